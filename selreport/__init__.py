@@ -1,0 +1,1 @@
+"""Compare generalised linear models and report the choice."""

@@ -1,0 +1,34 @@
+"""Findings: what a reader of a comparison should know, as data."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+Severity: TypeAlias = Literal["serious", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that bears on how far a result can be trusted.
+
+    Attributes
+    ----------
+    code : str
+        A stable name for the kind of finding, explained in docs/findings.md.
+    severity : {"serious", "warning", "note"}
+        A serious finding may change the decision.
+    candidate : str or None
+        The candidate's name, or None where it concerns the whole comparison.
+    message : str
+        What was found and what to do next, in plain text.
+    """
+
+    code: str
+    severity: Severity
+    candidate: str | None
+    message: str
+
+
+def counted(count: float, noun: str) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
