@@ -1,0 +1,119 @@
+"""Recognise text that should not become categories unasked, from its distinct labels."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from selreport.arrays import Array
+
+# Quotes the level with a given code, and a row that holds it.
+Quote: TypeAlias = Callable[[int], str]
+
+FEW_LEVELS = 12
+IDENTIFIER_LEVELS = 5
+IDENTIFIER_SHARE = 0.8
+STRAY_SHARE = 0.05
+
+_SIGN = r"[-+\u2212]?"
+_CURRENCY = r"(?:[A-Z]{0,2}[$\xa2-\xa5\u20a0-\u20bf]|USD|EUR|GBP|CHF)"
+_DIGITS = r"(?:\d+(?:[.,'\u2019_\s]\d{2,3}(?!\d))*(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = re.compile(rf"\(?{_SIGN}(?:{_CURRENCY}\s?)?{_SIGN}{_DIGITS}(?:\s?(?:%|{_CURRENCY}))?\)?")
+_PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+_MEASUREMENT = re.compile(rf"{_SIGN}{_DIGITS}\s?([^\d\s.,][^\d]{{0,11}})")
+_BAND = re.compile(r"[<>+\u2264\u2265]|\d\s?(?:-|\u2013|to)\s?\d|more|less|over|under|plus", re.I)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[-\s]?{_MONTH}[-\s,]*\d\d(?:\d\d)?|{_MONTH}\s\d\d?(?:st|nd|rd|th)?,?\s\d{{4}})"
+    r"(?:[T\s]+\d\d?:\d\d.*)?",
+    re.I,
+)
+_MISSING = re.compile(
+    r"[-.?*\u2013\u2014]+|#.+|n[/.]?[ad]\.?|<na>|nan|null|nil|none|missing|unknown|-?inf", re.I
+)
+
+
+def numbers_as_text(name: str, labels: Sequence[str], counts: Array, quote: Quote) -> str | None:
+    """Say how the labels are numbers stored as text, if they are."""
+    labels = [label.strip() for label in labels]
+    numeric = np.array([_NUMBER.fullmatch(label) is not None for label in labels], dtype=bool)
+    if not numeric.any():
+        return _measurements(name, labels, quote)
+    numbers, others = np.flatnonzero(numeric), np.flatnonzero(~numeric)
+    if not others.size:
+        odd = next((code for code in numbers if not _PLAIN_NUMBER.fullmatch(labels[code])), None)
+        first = "" if odd is None else "Remove the symbols and separators, using '.' for decimals. "
+        return (
+            f"Column {name!r} is text, but all of its values are numbers, such as "
+            f"{quote(odd or 0)}. {first}Convert it with pd.to_numeric"
+        )
+    markers = [code for code in others if _MISSING.fullmatch(labels[code])]
+    total, found = counts.sum(), counts[numeric].sum()
+    if len(markers) < others.size and 2 * found <= total and numbers.size <= 2 * others.size:
+        return None
+    # A short scale with a top class ("0", "1", "2", "3+") or a common named one ("K", "1", "2").
+    short = numbers.size <= FEW_LEVELS and all(labels[code].isdigit() for code in numbers)
+    common = counts[others].max() > max(1, STRAY_SHARE * total)
+    banded = any(_BAND.search(labels[code]) for code in others)
+    if short and (banded or (common and not markers)):
+        return None
+    return (
+        f"Column {name!r} is text, but {found:,} of its {total:,} values are numbers; the others "
+        f"include {quote(markers[0] if markers else others[0])}. Convert it with pd.to_numeric"
+    )
+
+
+def _measurements(name: str, labels: Sequence[str], quote: Quote) -> str | None:
+    """Say how the labels are many numbers that share a unit, such as "12.5 kg"."""
+    if len(labels) <= 2 * FEW_LEVELS:
+        return None
+    units = {match[1] if match else None for match in map(_MEASUREMENT.fullmatch, labels)}
+    if len(units) > 1 or None in units:
+        return None
+    return (
+        f"Column {name!r} is text, but its values are numbers with a unit, such as {quote(0)}. "
+        "Remove the unit and convert it with pd.to_numeric"
+    )
+
+
+def plain_numbers(labels: Sequence[str]) -> bool:
+    """Return whether every label is a number with no symbol, separator or padding."""
+    return all(map(_PLAIN_NUMBER.fullmatch, labels))
+
+
+def dates_as_text(name: str, labels: Sequence[str], quote: Quote) -> str | None:
+    """Say how the labels are dates stored as text, if they are."""
+    dates = [code for code, label in enumerate(labels) if _DATE.fullmatch(label.strip())]
+    if 2 * len(dates) <= len(labels):
+        return None
+    return (
+        f"Column {name!r} holds dates as text, such as {quote(dates[0])}. Convert it with "
+        "pd.to_datetime and derive a number, such as the year or the days since a start"
+    )
+
+
+def identifier(name: str, counts: Array, quote: Quote) -> str | None:
+    """Say how the column has nearly a level per row, if it has."""
+    if counts.size < IDENTIFIER_LEVELS or counts.size <= IDENTIFIER_SHARE * counts.sum():
+        return None
+    return (
+        f"Column {name!r} looks like an identifier: it has {counts.size:,} levels in "
+        f"{counts.sum():,} rows, such as {quote(0)}. Leave it out of the formula"
+    )
+
+
+def near_duplicates(name: str, labels: Sequence[str], quote: Quote) -> str | None:
+    """Name two labels that differ only in case, spaces or Unicode form, if there are any."""
+    seen: dict[str, int] = {}
+    for code, label in enumerate(labels):
+        folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+        if seen.setdefault(folded, code) != code:
+            return (
+                f"Column {name!r} has levels that differ only in case, spaces or Unicode form: "
+                f"{quote(seen[folded])} and {quote(code)}. Merge them, as with "
+                ".str.normalize('NFKC').str.strip().str.lower()"
+            )
+    return None

@@ -1,0 +1,292 @@
+"""Read the columns of a data frame into one plain form, whatever their dtypes."""
+
+import datetime
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from selreport import ambiguity
+from selreport.arrays import Array
+from selreport.errors import ArgumentError, DataError, suggest
+
+Kind: TypeAlias = Literal["number", "bool", "text", "date"]
+
+_BOOLS = (bool, np.bool_)
+_NUMBERS = (Real, Decimal, np.bool_)
+_DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, pd.Period)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One variable, apart from the frame that it came from.
+
+    Attributes
+    ----------
+    name : str
+    kind : {"number", "bool", "text", "date"}
+    values : ndarray
+        For numbers and bools, float64 with NaN where missing. For text and dates, codes into
+        `levels` with -1 where missing.
+    levels : tuple
+        The labels that occur: in a Categorical's own order, else sorted.
+    integer : bool
+        Whether numbers came as integers.
+    declared : bool
+        Whether text came as a Categorical.
+    index, rows
+        The data's row labels, and the values' positions among them, for messages.
+    """
+
+    name: str
+    kind: Kind
+    values: Array
+    levels: tuple[Any, ...] = ()
+    integer: bool = False
+    declared: bool = False
+    index: pd.Index | None = field(default=None, repr=False)
+    rows: Array | None = field(default=None, repr=False)
+
+    @property
+    def missing(self) -> Array:
+        """Whether each value is missing."""
+        return np.isnan(self.values) if self.kind in ("number", "bool") else self.values < 0
+
+    def take(self, rows: Array) -> "Column":
+        """Return the column on some rows (positions or a mask), without the unused levels."""
+        rows = np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        values, levels = self.values[rows], self.levels
+        if levels:
+            values, levels = _drop_unused(values, levels)
+        origin = rows if self.rows is None else self.rows[rows]
+        return replace(self, values=values, levels=levels, rows=origin)
+
+    def row(self, position: int) -> str:
+        """Return "row 17" for a position among the values, by the data's own label."""
+        return row_name(self.index, position if self.rows is None else self.rows[position])
+
+    def check_categorical(self) -> None:
+        """Raise a DataError where using the column as categories is ambiguous."""
+        if not self.levels:
+            return
+        name, quote, counts = self.name, self._quote, self._counts()
+        if self.kind == "date":
+            problem: str | None = self._dates()
+        else:
+            labels = [str(level) for level in self.levels]
+            coded = self.declared and (
+                not isinstance(self.levels[0], str) or ambiguity.plain_numbers(labels)
+            )
+            problem = (
+                ambiguity.dates_as_text(name, labels, quote)
+                or (None if coded else ambiguity.numbers_as_text(name, labels, counts, quote))
+                or ambiguity.identifier(name, counts, quote)
+                or ambiguity.near_duplicates(name, labels, quote)
+            )
+        if problem:
+            spelt = name if name.replace(".", "_").isidentifier() else f"`{name}`"
+            raise DataError(f"{problem}, or write factor({spelt}) to use it as categories.")
+
+    def as_numbers(self) -> Array:
+        """Return the values as float64, or raise a DataError that says why they aren't numbers."""
+        if self.kind in ("number", "bool"):
+            return self.values
+        if not self.levels:
+            return np.full(self.values.size, np.nan)
+        if self.kind == "date":
+            raise DataError(f"{self._dates()}.")
+        labels = [str(level) for level in self.levels]
+        if self.declared and ambiguity.plain_numbers(labels):
+            raise DataError(
+                f"Column {self.name!r} is categorical, with levels such as {self._quote(0)}, but "
+                "numbers are needed here. Convert it with .astype(float)."
+            )
+        problem = (
+            ambiguity.dates_as_text(self.name, labels, self._quote)
+            or ambiguity.numbers_as_text(self.name, labels, self._counts(), self._quote)
+            or f"Column {self.name!r} is text, such as {self._quote(0)}, but numbers are needed "
+            "here. Use a numeric column, or map its levels to numbers"
+        )
+        raise DataError(f"{problem}.")
+
+    def _counts(self) -> Array:
+        return np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:]
+
+    def _quote(self, code: int) -> str:
+        label = str(self.levels[code])
+        shown = label if len(label) <= 60 else f"{label[:57]}..."
+        return f"{shown!r} ({self.row(int(np.argmax(self.values == code)))})"
+
+    def _dates(self) -> str:
+        return (
+            f"Column {self.name!r} holds dates or times, such as {self._quote(0)}. Derive a "
+            "number from it, such as the year or the days since a start"
+        )
+
+
+def row_name(index: pd.Index | None, position: int) -> str:
+    """Return "row 17" or "row 'Fiat 128'" for a position in the data."""
+    label = int(position) if index is None else index[position : position + 1].tolist()[0]
+    return f"row {label!r}" if isinstance(label, str) else f"row {label}"
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Return a pandas, Polars or Arrow table, or a dict of columns, as a pandas DataFrame."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, Mapping):
+        try:
+            return pd.DataFrame(dict(data))
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"The dict given as data is not a table ({error}). Give a list or array of the "
+                "same length for each column."
+            ) from error
+    frame = data.to_pandas() if hasattr(data, "to_pandas") else None
+    if not isinstance(frame, pd.DataFrame):
+        hint = " Call .collect() on it first." if hasattr(data, "collect") else ""
+        raise ArgumentError(
+            "data must be a pandas or Polars DataFrame, an Arrow table or a dict of columns, "
+            f"not {type(data).__name__}.{hint}"
+        )
+    if type(data).__module__.startswith("polars"):
+        # Polars lists a Categorical's levels as they were met; only an Enum's order is meant.
+        for name, dtype in frame.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+                frame[name] = frame[name].cat.reorder_categories(sorted(dtype.categories))
+    return frame
+
+
+def find_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.Series]:
+    """Return the frame's column for each name, which must be the text of exactly one label."""
+    labels: dict[str, list[Any]] = {}
+    for label in frame.columns.tolist():
+        labels.setdefault(str(label), []).append(label)
+    found = {}
+    for name in names:
+        if name not in labels:
+            raise DataError(f"The data has no column {name!r}.{_hint(name, labels, frame)}")
+        if len(labels[name]) > 1:
+            raise DataError(
+                f"The data has {len(labels[name])} columns named {name!r}. Rename or drop all "
+                "but one."
+            )
+        found[name] = frame[labels[name][0]]
+    return found
+
+
+def read_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Column]:
+    """Return a copy of each named column.
+
+    Raises
+    ------
+    DataError
+        If a name is absent or duplicated, or a column holds neither numbers, text nor dates.
+    """
+    return {
+        name: read_column(name, series, frame.index)
+        for name, series in find_columns(frame, names).items()
+    }
+
+
+def read_column(name: str, series: pd.Series, index: pd.Index | None = None) -> Column:
+    """Return a copy of one series, whose rows are named by `index` in messages."""
+    dtype = series.dtype
+    if dtype.kind in "biuf":
+        if isinstance(dtype, np.dtype):
+            values = np.array(series.values, dtype=np.float64)
+        else:
+            values = np.array(series.to_numpy(dtype=np.float64, na_value=np.nan))
+        kind: Kind = "bool" if dtype.kind == "b" else "number"
+        return Column(name, kind, values, integer=dtype.kind in "iu", index=index)
+
+    declared = isinstance(dtype, pd.CategoricalDtype)
+    codes, labels = factorize(name, series)
+    types = set(map(type, labels))
+
+    def all_are(wanted: Any) -> bool:
+        return all(issubclass(found, wanted) for found in types)
+
+    if all_are(_BOOLS if declared else _NUMBERS):
+        values = np.array([*labels, np.nan], dtype=np.float64)[codes]
+        kind = "bool" if labels and all_are(_BOOLS) else "number"
+        integer = bool(labels) and kind == "number" and all_are(Integral)
+        return Column(name, kind, values, integer=integer, index=index)
+    kind = "date" if all_are(_DATES) else "text"
+    if kind == "text" and types != {str} and not (declared and all_are((Real, pd.Interval))):
+        labels = [_as_text(name, label) for label in labels]
+    try:
+        levels = tuple(dict.fromkeys(labels) if declared else sorted(dict.fromkeys(labels)))
+    except TypeError:  # dates mixed with times, or with and without a time zone
+        levels = tuple(sorted(dict.fromkeys(labels), key=str))
+    code_of = {level: code for code, level in enumerate(levels)}
+    codes = np.array([*map(code_of.get, labels), -1], dtype=np.intp)[codes]
+    return Column(name, kind, codes, levels, declared=declared, index=index)
+
+
+def factorize(name: str, series: pd.Series) -> tuple[Array, list[Any]]:
+    """Return codes (-1 where missing or blank) and the distinct labels that they point to.
+
+    The labels are in a Categorical's own order, else in order of appearance.
+    """
+    array = series.array
+    if isinstance(array, pd.Categorical):
+        codes, used = _drop_unused(array.codes.astype(np.intp), tuple(array.categories.tolist()))
+        labels = list(used)
+    else:
+        try:
+            codes, distinct = array.factorize()
+        except (TypeError, NotImplementedError) as error:
+            raise DataError(
+                f"Column {name!r} holds lists or other containers ({error}). Give it one number "
+                "or label per row."
+            ) from error
+        labels = distinct.to_numpy(dtype=object).tolist()
+    blank = [isinstance(label, str) and not label.strip() for label in labels]
+    if any(blank):
+        codes, used = _keep_levels(codes, tuple(labels), ~np.array(blank))
+        labels = list(used)
+    return codes, labels
+
+
+def _as_text(name: str, label: object) -> str:
+    if isinstance(label, complex | np.complexfloating):
+        raise DataError(
+            f"Column {name!r} holds complex numbers, such as {label}. Use the real part or the "
+            "modulus."
+        )
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def _drop_unused(codes: Array, levels: tuple[Any, ...]) -> tuple[Array, tuple[Any, ...]]:
+    used = np.zeros(len(levels) + 1, dtype=bool)  # the last place takes the code -1
+    used[codes] = True
+    return (codes, levels) if used[:-1].all() else _keep_levels(codes, levels, used[:-1])
+
+
+def _keep_levels(
+    codes: Array, levels: tuple[Any, ...], keep: Array
+) -> tuple[Array, tuple[Any, ...]]:
+    new_codes = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)
+    return new_codes[codes], tuple(levels[code] for code in np.flatnonzero(keep))
+
+
+def _hint(name: str, labels: Iterable[str], frame: pd.DataFrame) -> str:
+    """Return a sentence on what an absent column's name may have meant."""
+    for label in labels:
+        # The second is a byte-order mark read as Latin-1.
+        if label.removeprefix("\ufeff").removeprefix("\xef\xbb\xbf").strip() == name:
+            return (
+                f" It has {label!r}, with stray spaces or a byte-order mark. Rename it, or read "
+                "the file with skipinitialspace=True and encoding='utf-8-sig'."
+            )
+    if name in frame.index.names:
+        return " It is in the index; call data.reset_index() first."
+    shown = [repr(label) for label in labels]
+    listed = ", ".join(shown[:10]) + (", ..." if len(shown) > 10 else "")
+    return suggest(name, labels) or f" Its columns are: {listed or 'none'}."
