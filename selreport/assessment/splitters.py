@@ -1,0 +1,235 @@
+"""Splits that the user supplies: a scikit-learn splitter, or (train, test) pairs of positions."""
+
+import copy
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.assessment.folds import fresh_folds
+from selreport.assessment.scheme import Block, Splits
+from selreport.assessment.units import Population, Stream, compact, random_bits
+from selreport.errors import ArgumentError, LimitError
+from selreport.findings import counted
+
+MAX_SPLITS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class StoredSplits(Splits):
+    """Splits that need not partition the rows. All copies of a row move together.
+
+    Attributes
+    ----------
+    population : Population
+    packed : tuple of bytes
+        For each split, how often it lists each row for training and for testing, compressed.
+    test_sizes : ndarray of shape (splits,)
+    tested : float
+        The number of copies that are ever tested.
+    partition : bool
+    dtype : dtype
+        That of the blocks.
+    splitter, y
+        What is needed to split again; `splitter` is None for a list of pairs.
+    """
+
+    population: Population
+    packed: tuple[bytes, ...]
+    test_sizes: Array
+    tested: float
+    partition: bool
+    dtype: np.dtype[Any]
+    splitter: Any
+    y: Array
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+    @property
+    def sizes(self) -> Array:
+        """The number of copies that each split tests."""
+        return self.test_sizes.copy()
+
+    @property
+    def repeats(self) -> float:
+        """How often a tested row is tested, on average."""
+        return float(self.test_sizes.sum() / self.tested)
+
+    @property
+    def is_partition(self) -> bool:
+        """Whether the splits are those of plain folds."""
+        return self.partition
+
+    def within(self, counts: Array, seed: int, *, together: bool = False) -> Splits:
+        """Apply the splitter to a training set; see `Splits.within`.
+
+        A list of pairs, or a splitter that can't split fewer rows (PredefinedSplit), is cut down
+        to the training set instead. If under two of its splits remain, the folds are fresh.
+        """
+        inner = self.population.within(counts, together)
+        if self.splitter is not None:
+            with suppress(ArgumentError):
+                return from_splitter(self.splitter, inner, self.y, seed, str)
+        cut = (self._unpack(split) * (counts > 0) for split in range(len(self)))
+        with suppress(ArgumentError):
+            return _store((pair for pair in cut if pair.any(axis=1).all()), inner, None, self.y)
+        return fresh_folds(inner, seed)
+
+    def _unpack(self, split: int) -> Array:
+        raw, size = zlib.decompress(self.packed[split]), self.population.counts.size
+        return np.frombuffer(raw, dtype=f"<u{len(raw) // (2 * size)}").reshape(2, size)
+
+    def _block(self, start: int, stop: int) -> Block:
+        counts = self.population.counts
+        weights = np.empty((2, stop - start, counts.size), dtype=self.dtype)
+        for split in range(start, stop):
+            weights[:, split - start] = self._unpack(split)
+        weights *= counts.astype(self.dtype)
+        return Block(weights[0], weights[1])
+
+    def _content(self) -> Iterator[Array]:
+        yield self.population.counts
+        yield from map(self._unpack, range(len(self)))
+
+
+def from_splitter(
+    splitter: Any, population: Population, y: Array, seed: int, name_row: Callable[[int], str]
+) -> StoredSplits:
+    """Call a splitter once on the population's rows, and store its splits."""
+    rows = np.flatnonzero(population.counts)
+    groups = None if population.groups is None else population.groups[rows]
+    seeded = splitter
+    if hasattr(splitter, "random_state"):
+        # The same call must give the same splits, so neither use up nor omit a random state.
+        splitter, seeded = copy.deepcopy(splitter), copy.deepcopy(splitter)
+        if seeded.random_state is None:
+            seeded.random_state = int(random_bits(seed, Stream.FOLDS).random_raw()) >> 32
+
+    def pairs() -> Iterator[Any]:
+        try:
+            yield from seeded.split(rows[:, None].copy(), y[rows], groups)
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"cv={type(splitter).__name__} could not split the {counted(rows.size, 'row')} "
+                f"used: {str(error).rstrip('.')}. It is called as split(X, y, groups), with the "
+                "groups given as groups=."
+            ) from error
+
+    return _store(_checked(pairs(), population, name_row), population, splitter, y)
+
+
+def from_pairs(
+    pairs: Iterable[Any], population: Population, y: Array, name_row: Callable[[int], str]
+) -> StoredSplits:
+    """Store (train, test) pairs of positions among the rows used."""
+    return _store(_checked(pairs, population, name_row), population, None, y)
+
+
+def as_positions(what: str, value: Any, size: int) -> Array:
+    """Return `value` as an integer array, after checking that it holds positions below `size`."""
+    try:
+        positions = np.asarray(value)
+    except ValueError as error:
+        raise ArgumentError(f"{what} has rows of unequal length. Give a regular array.") from error
+    kind = positions.dtype.kind
+    if positions.size and kind not in "iuf":
+        raise ArgumentError(
+            f"{what} must hold row positions, but holds {positions.ravel()[:1].tolist()[0]!r:.60}. "
+            "Give whole numbers."
+        )
+    if positions.size and (kind == "f" or positions.min() < 0 or positions.max() >= size):
+        wrong = (positions < 0) | (positions >= size) | (positions != np.floor(positions))
+        if wrong.any():
+            raise ArgumentError(
+                f"{what} holds {positions[wrong][0]}, but positions are whole numbers from 0 to "
+                f"{size - 1:,}. Count from 0 among the rows used, after incomplete rows are dropped."
+            )
+    return compact(positions)
+
+
+def check_groups_whole(
+    what: str, inside: Array, outside: Array, groups: Array, name_row: Callable[[int], str]
+) -> None:
+    """Raise if a group has rows both in the training mask `inside` and in the test mask."""
+    trains = np.zeros(groups.max() + 1, dtype=bool)
+    trains[groups[inside]] = True
+    if (leaks := outside & trains[groups]).any():
+        tested = int(np.argmax(leaks))
+        trained = int(np.argmax(inside & (groups == groups[tested])))
+        raise ArgumentError(
+            f"{what} splits a group: it tests {name_row(tested)} and trains on "
+            f"{name_row(trained)}. Keep each group on one side, or give a number instead to have "
+            "that done for you."
+        )
+
+
+def _checked(
+    pairs: Iterable[Any], population: Population, name_row: Callable[[int], str]
+) -> Iterator[Array]:
+    """Yield how often each pair lists each row, as arrays of shape (2, rows)."""
+    rows = np.flatnonzero(population.counts)
+    for number, pair in enumerate(pairs, start=1):
+        what = f"Split {number} of cv"
+        if not hasattr(pair, "__len__") or len(pair) != 2:
+            raise ArgumentError(f"{what} is {pair!r:.60}. Give a (train, test) pair of positions.")
+        listed = np.zeros((2, population.counts.size), dtype=np.intp)
+        for side, name, value in zip(listed, ("training", "test"), pair, strict=True):
+            if getattr(value, "dtype", None) == np.bool_ and value.shape == rows.shape:
+                value = np.flatnonzero(value)
+            positions = as_positions(f"The {name} set of split {number} of cv", value, rows.size)
+            if not positions.size:
+                raise ArgumentError(f"{what} has an empty {name} set. Leave that split out.")
+            side[rows] = np.bincount(positions.ravel(), minlength=rows.size)
+        train, test = listed > 0
+        if (train & test).any():
+            raise ArgumentError(
+                f"{what} both trains on and tests {name_row(int(np.argmax(train & test)))}. A "
+                "tested row must be left out of the training set."
+            )
+        if population.groups is not None:
+            check_groups_whole(what, train, test, population.groups, name_row)
+        yield listed
+
+
+def _store(pairs: Iterable[Array], population: Population, splitter: Any, y: Array) -> StoredSplits:
+    counts = population.counts.astype(np.int64)
+    present = counts > 0
+    packed: list[bytes] = []
+    sizes, times_tested = [], np.zeros(counts.size, dtype=np.int64)
+    complementary, largest = True, 0
+    for pair in pairs:
+        if len(packed) == MAX_SPLITS:
+            raise LimitError(
+                f"cv gives more than the limit of {MAX_SPLITS:,} splits. Use fewer, or cv='loo' "
+                "for leave-one-out, which has no limit."
+            )
+        small = compact(pair)
+        packed.append(zlib.compress(small.astype(small.dtype.newbyteorder("<")).tobytes(), 1))
+        weights = pair * counts
+        sizes.append(weights[1].sum())
+        largest = max(largest, int(weights.max()))
+        times_tested += pair[1]
+        complementary = complementary and np.array_equal(pair[0] + pair[1], present)
+    if len(packed) < 2:
+        raise ArgumentError(
+            f"cv gives {counted(len(packed), 'split')}, but a standard error needs at least 2. "
+            "For a single test set, use Comparison.evaluate."
+        )
+    source = "given splits" if splitter is None else f"splits by {type(splitter).__name__}"
+    return StoredSplits(
+        kind="splitter",
+        description=f"cross-validation on {len(packed):,} {source}",
+        population=population.whole(),
+        packed=tuple(packed),
+        test_sizes=np.array(sizes, dtype=np.float64),
+        tested=float(counts[times_tested > 0].sum()),
+        partition=complementary and np.array_equal(times_tested, present),
+        dtype=np.min_scalar_type(largest),
+        splitter=splitter,
+        y=y,
+    )

@@ -1,0 +1,160 @@
+"""Line up a per-row argument (a column name, a Series or an array) with the rows of the data."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array
+from selreport.columns import Column, factorize, find_columns, read_column, row_name
+from selreport.errors import ArgumentError, DataError
+
+
+@dataclass(frozen=True, eq=False)
+class PerRow:
+    """A per-row argument, as given.
+
+    Attributes
+    ----------
+    argument : str
+        Its name in messages.
+    series : Series
+    index : Index
+        The data's row labels.
+    source : str or None
+        The column that it is, if any.
+    complete : bool
+        Whether `series` has a value for each row of the data, in order.
+    indexed : bool
+        Whether the index of `series` is the user's own, and so must be respected.
+    """
+
+    argument: str
+    series: pd.Series
+    index: pd.Index
+    source: str | None
+    complete: bool
+    indexed: bool
+
+    @property
+    def name(self) -> str:
+        """The column's name, else the argument's."""
+        return self.argument if self.source is None else self.source
+
+    @property
+    def title(self) -> str:
+        """The argument and its column, for the start of a message."""
+        return self.argument + ("" if self.source is None else f" (column {self.source!r})")
+
+    def column(self, rows: Array) -> Column:
+        """Return it on all rows of the data; `rows` are those that an incomplete one must cover."""
+        return read_column(self.name, self._spread(rows), self.index)
+
+    def numbers(self, rows: Array) -> Array:
+        """Return it as float64 on all rows of the data, with NaN where missing."""
+        return self.column(rows).as_numbers()
+
+    def codes(self, rows: Array) -> Array:
+        """Return a code for each row's label, with -1 where missing."""
+        codes, labels = factorize(self.name, self._spread(rows))
+        if any(isinstance(label, str) for label in labels):
+            seen: dict[str, int] = {}
+            for code, label in enumerate(labels):
+                first = seen.setdefault(str(label).strip(), code)
+                if first != code:
+                    raise DataError(
+                        f"{self.title} has labels that differ only in type or surrounding spaces: "
+                        f"{labels[first]!r} and {label!r} "
+                        f"({row_name(self.index, int(np.argmax(codes == code)))}). Merge them "
+                        "with .astype('string').str.strip(), or rename one."
+                    )
+        return codes
+
+    def _spread(self, rows: Array) -> pd.Series:
+        if self.complete:
+            return self.series
+        places = np.full(len(self.index), -1)
+        places[rows] = self._places(rows)
+        return pd.Series(self.series.array.take(places, allow_fill=True))
+
+    def _places(self, rows: Array) -> Array:
+        """Return where in the series each of the rows is found."""
+        if not self.indexed:
+            if len(self.series) == rows.size:
+                return np.arange(rows.size)
+            used = "" if rows.size == len(self.index) else f", of which {rows.size:,} are used"
+            raise ArgumentError(
+                f"{self.argument} has length {len(self.series):,}, but the data has "
+                f"{len(self.index):,} rows{used}. Give one value per row, or a column's name."
+            )
+        own, wanted = self.series.index, self.index[rows]
+        if own.equals(wanted):
+            return np.arange(rows.size)
+        remedy = "Give it the data's index, or pass .to_numpy() to match rows by position."
+        for whose, index in (("its", own), ("the data's", self.index)):
+            if not index.is_unique:
+                repeated = row_name(index, int(np.argmax(index.duplicated())))
+                raise ArgumentError(
+                    f"{self.argument} can't be aligned with the data: the indexes differ, and "
+                    f"{whose} index repeats {repeated}. {remedy}"
+                )
+        places = _locate(own, wanted)
+        if (places < 0).any():
+            raise ArgumentError(
+                f"{self.argument} is a Series whose index lacks {(places < 0).sum():,} of the "
+                f"data's rows, such as {row_name(wanted, int(np.argmin(places)))}. {remedy}"
+            )
+        return places
+
+
+def per_row(frame: pd.DataFrame, argument: str, value: Any) -> PerRow:
+    """Read the value of a per-row argument."""
+    index = frame.index
+    if isinstance(value, str):
+        try:
+            series = find_columns(frame, [value])[value]
+        except DataError as error:
+            raise DataError(f"{argument}={value!r} must name one column. {error}") from None
+        return PerRow(argument, series, index, value, complete=True, indexed=True)
+    if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
+        value = value.iloc[:, 0]
+    if not isinstance(value, pd.Series):
+        series = _as_series(argument, value)
+        return PerRow(argument, series, index, None, len(series) == len(index), indexed=False)
+    complete = value.index.equals(index)
+    if not complete and value.index.is_unique and index.is_unique:
+        places = _locate(value.index, index)
+        if (places >= 0).all():
+            value, complete = value.iloc[places], True
+    source = _source(frame, value) if complete else None
+    return PerRow(argument, value, index, source, complete, indexed=True)
+
+
+def _locate(own: pd.Index, wanted: pd.Index) -> Array:
+    return own.get_indexer(wanted) if own.nlevels == wanted.nlevels else np.full(len(wanted), -1)
+
+
+def _as_series(argument: str, value: Any) -> pd.Series:
+    if hasattr(value, "to_pandas"):
+        value = value.to_pandas()
+    if getattr(value, "ndim", 1) == 2 and value.shape[1] == 1:
+        value = np.asarray(value)[:, 0]
+    flat = getattr(value, "ndim", 1) == 1 and hasattr(value, "__len__")
+    if not flat or isinstance(value, Mapping | Set | bytes):
+        shape = getattr(value, "shape", ())
+        given = f"an array of shape {shape}" if shape else f"{value!r:.60}"
+        raise ArgumentError(
+            f"{argument} must be a column's name, a Series or an array with one value per row, "
+            f"not {given}."
+        )
+    return pd.Series(value)
+
+
+def _source(frame: pd.DataFrame, series: pd.Series) -> str | None:
+    """Return the name of the data's column that has the name and values of `series`."""
+    name = str(series.name)
+    if series.name is None or [str(label) for label in frame.columns].count(name) != 1:
+        return None
+    return name if find_columns(frame, [name])[name].array.equals(series.array) else None
