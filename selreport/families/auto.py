@@ -1,0 +1,52 @@
+"""The families that family="auto" tries."""
+
+from selreport.arrays import Array
+from selreport.families.distribution import Weights, fractional, weigh
+from selreport.families.family import Family
+from selreport.families.parse import parse_family
+
+_BINOMIAL = ("binomial(logit)", "binomial(probit)", "binomial(cloglog)")
+_POSITIVE = ("gamma", "inverse_gaussian", "lognormal")
+
+
+def auto_families(
+    y: Array, trials_or_weights: Weights, binomial: bool, has_exposure: bool
+) -> tuple[tuple[Family, ...], str]:
+    """Return every likelihood family that suits a response, and a sentence that says why.
+
+    Parameters
+    ----------
+    y : ndarray of shape (n,)
+    trials_or_weights : ndarray of shape (n,) or None
+    binomial : bool
+        Whether the response was given as two labels, or as successes and failures.
+    has_exposure : bool
+        If so, every family gets a log link.
+    """
+    gaussian = "gaussian(log)" if has_exposure else "gaussian"
+    weights = trials_or_weights
+    whole = not fractional(y).any()
+    counts = y.min() >= 0 and not fractional(weigh(y, weights)).any()
+    proportions = counts and y.max() <= 1 and (weights is None or not fractional(weights).any())
+    names: tuple[str, ...]
+    if binomial and has_exposure:
+        names, reason = ("binomial(log)",), "is binomial and has an exposure"
+    elif binomial or (proportions and not has_exposure):
+        names, reason = _BINOMIAL, "is binary" if whole else "is a proportion of known trials"
+    elif counts and weights is not None and not whole:
+        # The probability of w * y can't be set against a density of y.
+        names, reason = ("poisson", "negbin"), "times its weights is a count"
+    elif counts and y.min() > 0:
+        names, reason = ("poisson", "negbin", gaussian, *_POSITIVE), "is positive whole numbers"
+    elif counts:
+        names, reason = ("poisson", "negbin", gaussian), "is a count with zeros"
+    elif y.min() > 0:
+        names, reason = (gaussian, *_POSITIVE), "is a positive amount"
+    elif y.min() == 0:
+        names, reason = ("tweedie",), "is a non-negative amount with exact zeros"
+    else:
+        names, reason = (gaussian,), "has negative values"
+    families = tuple(parse_family(name) for name in names)
+    *others, last = (family.label for family in families)
+    tried = f"{', '.join(others)} and {last} were" if others else f"{last} was"
+    return families, f"The response {reason}, so {tried} tried."

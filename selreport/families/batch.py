@@ -1,0 +1,77 @@
+"""Sums and one-parameter maximisation over a batch of fits."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from selreport.arrays import Array
+
+STEP_TOLERANCE = 1e-5  # Newton's method converges quadratically: this step leaves about 1e-10
+MAX_STEPS = 200
+_LONGEST_STEP = 2.0
+_TILE = 32_000  # elements
+
+
+def tiles(fits: int, rows: int) -> list[slice]:
+    """Split a batch into runs of fits that stay in the cache."""
+    size = max(_TILE // max(rows, 1), 1)
+    return [slice(first, first + size) for first in range(0, fits, size)]
+
+
+def row_dot(a: Array, b: Array) -> Array:
+    """Return the sum of a * b for each fit: (B, n) and (B, n) give (B,)."""
+    return (a[:, None, :] @ b[:, :, None])[:, 0, 0]
+
+
+def training_sum(values: Array, counts: Array) -> Array:
+    """Return the sum of counts * values for each fit, ignoring whatever uncounted rows hold."""
+    total = row_dot(values, counts)
+    spoilt = ~np.isfinite(total)
+    if spoilt.any():
+        total[spoilt] = row_dot(np.where(counts[spoilt] > 0, values[spoilt], 0), counts[spoilt])
+    return total
+
+
+def tally(values: Array, counts: Array) -> tuple[Array, Array]:
+    """Return the distinct `values`, (U,), and how often each fit counts them, (B, U)."""
+    order = np.argsort(values)
+    distinct, first = np.unique(values[order], return_index=True)
+    return distinct, np.add.reduceat(counts.take(order, axis=1), first, axis=1)
+
+
+def by_distinct(f: Callable[[Array, Array], Array], values: Array, parameter: Array) -> Array:
+    """Return f(values, parameter), evaluating each distinct value once for each fit."""
+    if np.ndim(values) != 1 or np.shape(parameter)[-1:] not in ((), (1,)):
+        return f(values, parameter)
+    distinct, position = np.unique(values, return_inverse=True)
+    return f(distinct, parameter).take(position, axis=-1)
+
+
+def maximise(
+    slopes: Callable[[Array, Array], tuple[Array, Array]], start: Array, low: Array, high: Array
+) -> Array:
+    """Maximise a batch of functions of one variable by Newton's method, kept in a bracket.
+
+    Parameters
+    ----------
+    slopes : callable
+        `slopes(x, which)` gives the first and second derivatives at `x` of the functions
+        whose positions are `which`.
+    start, low, high : ndarray of shape (B,)
+    """
+    x, low, high = np.clip(start, low, high), low.copy(), high.copy()
+    active = np.flatnonzero(np.isfinite(x))
+    for _ in range(MAX_STEPS):
+        if not active.size:
+            break
+        at = x[active]
+        first, second = slopes(at, active)
+        low[active] = below = np.where(first > 0, at, low[active])
+        high[active] = above = np.where(first < 0, at, high[active])
+        step = np.where(second < 0, -first / second, np.sign(first) * _LONGEST_STEP)
+        trial = at + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+        converged = np.abs(step) < STEP_TOLERANCE
+        inside = (below < trial) & (trial < above)
+        x[active] = np.where(inside | converged, trial, (below + above) / 2)
+        active = active[~converged & (above - below > STEP_TOLERANCE**2) & ~np.isnan(first)]
+    return x

@@ -1,0 +1,194 @@
+"""The binomial distribution of a proportion, whose weights are the trials."""
+
+# ruff: noqa: D102 (the methods are documented on Distribution)
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from selreport.arrays import Array
+from selreport.families.distribution import (
+    Distribution,
+    Kernel,
+    Nuisance,
+    Parameter,
+    Weights,
+    count_below,
+    fractional,
+    refuse,
+)
+from selreport.families.links import Link, TailLink
+from selreport.families.special import (
+    LOG_2PI,
+    finite_exp,
+    log_probability,
+    stirling_error,
+    xlogx,
+)
+
+
+class Binomial(Distribution):
+    """Variance mu (1 - mu)."""
+
+    name, kind, statsmodels_name = "binomial", "discrete", "Binomial"
+    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    mean_range = (0.0, 1.0)
+
+    def check(self, y: Array, weights: Weights, column: str) -> None:
+        refuse(
+            ~((y >= 0) & (y <= 1)),
+            y,
+            f"The {self.name} family needs a response from 0 to 1, but {column!r} has other values",
+            "Code two outcomes as 0 and 1, write counts as cbind(successes, failures), or use family='poisson' for counts with no upper limit.",
+        )
+        if self.kind == "quasi":
+            return
+        if weights is None:
+            refuse(
+                fractional(y),
+                y,
+                f"Response {column!r} has proportions with no number of trials",
+                "Write cbind(successes, failures), give the trials as var_weights, or use family='quasibinomial'.",
+            )
+            return
+        remedy = "Give whole numbers of successes and trials, or use family='quasibinomial'."
+        refuse(
+            fractional(weights),
+            weights,
+            f"The trials of {column!r} aren't all whole numbers",
+            remedy,
+        )
+        successes = y * weights
+        refuse(
+            fractional(successes),
+            successes,
+            f"Response {column!r} times its trials gives successes that aren't whole numbers",
+            remedy,
+        )
+
+    def variance(self, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        return mu * (1 - mu)
+
+    def variance_slope(self, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        return 1 - 2 * mu
+
+    def canonical(self, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        return special.logit(mu)
+
+    def deviance(self, y: Array, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        # Adding 1 where a term's coefficient is 0 keeps 0 log 0 at 0.
+        fitted = y * np.log(mu + (y == 0)) + (1 - y) * np.log1p((y == 1) - mu)
+        return 2 * (_negative_entropy(y) - fitted)
+
+    def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        saturated = np.zeros(np.broadcast(y, weights).shape)
+        y, trials = np.broadcast_arrays(y, 1.0 if weights is None else weights)
+        inside = (y > 0) & (y < 1)
+        p, n = y[inside], trials[inside]
+        saturated[inside] = (
+            stirling_error(n)
+            - stirling_error(n * p)
+            - stirling_error(n * (1 - p))
+            - (LOG_2PI + np.log(n * p * (1 - p))) / 2
+        )
+        return saturated
+
+    def log_tail(
+        self, q: Array, mu: Array, nuisance: Nuisance, weights: Weights, upper: bool
+    ) -> Array:
+        k, trials = count_below(q, weights), 1.0 if weights is None else weights
+        above = special.betainc(k + 1, trials - k, mu)
+        below = special.betainc(trials - k, k + 1, 1 - mu)
+        tail = log_probability(above, below) if upper else log_probability(below, above)
+        return np.where((k < 0) | (k >= trials), np.log(1.0 * ((k < 0) == upper)), tail)
+
+    def sample(
+        self, rng: np.random.RandomState, mu: Array, nuisance: Nuisance, weights: Weights
+    ) -> Array:
+        trials = 1 if weights is None else np.maximum(np.rint(weights), 1).astype(np.int64)
+        return rng.binomial(trials, mu) / trials
+
+    def kernel(self, link: Link) -> Kernel:
+        if isinstance(link, TailLink):
+            return _FromTails(self, link)
+        return (_Logistic if link.name == "logit" else Kernel)(self, link)
+
+
+class QuasiBinomial(Binomial):
+    """The binomial's variance function times a dispersion, for any proportion."""
+
+    name, kind = "quasibinomial", "quasi"
+
+    @property
+    def likelihood(self) -> Distribution:
+        return Binomial()
+
+
+def _negative_entropy(y: Array) -> Array:
+    return xlogx(y) + xlogx(1 - y)
+
+
+class _Logistic(Kernel):
+    """y - mu is written y (1 - mu) - (1 - y) mu, which keeps its digits in both tails."""
+
+    def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        odds = finite_exp(eta)
+        score = odds * (y - 1)
+        score += y
+        odds += 1
+        score /= odds
+        return score
+
+    def derivatives(
+        self, y: Array, eta: Array, shape: Array, weights: Weights
+    ) -> tuple[Array, Array]:
+        odds = finite_exp(eta)
+        complement = odds + 1
+        np.reciprocal(complement, out=complement)
+        score = odds * (y - 1)
+        score += y
+        score *= complement
+        odds *= complement
+        odds *= complement
+        return score, odds
+
+    def information(self, eta: Array, shape: Array, weights: Weights) -> Array:
+        return self.link.slope(eta)
+
+    def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        # log(1 + exp(eta)) - y eta = log(1 + exp(-|eta|)) + |eta| / 2 + (1/2 - y) eta
+        work = np.abs(eta)
+        deviance = eta * (1 - 2 * y)
+        deviance += work
+        np.negative(work, out=work)
+        np.log1p(np.exp(work, out=work), out=work)
+        work *= 2
+        deviance += work
+        if (y * (1 - y)).any():
+            deviance += 2 * _negative_entropy(y)
+        return deviance
+
+
+@dataclass(frozen=True)
+class _FromTails(Kernel):
+    """The log-likelihood as y log mu + (1 - y) log(1 - mu), each term by itself."""
+
+    link: TailLink
+
+    def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        return self.derivatives(y, eta, shape, weights)[0]
+
+    def derivatives(
+        self, y: Array, eta: Array, shape: Array, weights: Weights
+    ) -> tuple[Array, Array]:
+        rise, rise_curvature = self.link.log_mean_slopes(eta)
+        fall, fall_curvature = self.link.log_complement_slopes(eta)
+        return y * rise - (1 - y) * fall, y * rise_curvature + (1 - y) * fall_curvature
+
+    def information(self, eta: Array, shape: Array, weights: Weights) -> Array:
+        return self.link.log_mean_slopes(eta)[0] * self.link.log_complement_slopes(eta)[0]
+
+    def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        fitted = y * self.link.log_mean(eta) + (1 - y) * self.link.log_complement(eta)
+        return 2 * (_negative_entropy(y) - fitted)

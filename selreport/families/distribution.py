@@ -1,0 +1,275 @@
+"""What every response distribution provides, and how it combines with a link."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.errors import DataError
+from selreport.families.batch import training_sum
+from selreport.families.links import Link
+
+Weights: TypeAlias = Array | None
+Parameter: TypeAlias = Any  # a number, or an array that broadcasts against the means
+
+POSITIVE_LINKS = ("log", "identity", "inverse", "inverse_squared", "sqrt")
+
+
+@dataclass(frozen=True)
+class Nuisance:
+    """The parameters of a batch of fits other than the mean.
+
+    Attributes
+    ----------
+    dispersion : ndarray of shape (B, 1), or anything that broadcasts against eta
+        1 where it is not free.
+    shape : ndarray of shape (B, 1), or anything that broadcasts against eta
+        The negative binomial's alpha or the Tweedie power, else 0.
+    """
+
+    dispersion: Parameter = 1.0
+    shape: Parameter = 0.0
+
+
+def weigh(values: Array, weights: Weights) -> Array:
+    """Return values * weights, where None means 1."""
+    return values if weights is None else values * weights
+
+
+def row_dispersion(nuisance: Nuisance, weights: Weights) -> Array:
+    """Return each row's own dispersion, phi / w."""
+    return np.asarray(nuisance.dispersion if weights is None else nuisance.dispersion / weights)
+
+
+def refuse(bad: Array, values: Array, problem: str, remedy: str) -> None:
+    """Raise a DataError if any of `values` is `bad`, showing the first."""
+    if bad.any():
+        count = np.count_nonzero(bad)
+        where = "1 row" if count == 1 else f"{count:,} rows"
+        raise DataError(f"{problem}, such as {values[bad][0]:.10g} ({where}). {remedy}")
+
+
+def fractional(values: Array) -> Array:
+    """Return where `values` are not whole numbers, beyond the rounding of a stored rate."""
+    return np.abs(values - np.rint(values)) > np.minimum(1e-6 * np.maximum(np.abs(values), 1), 0.01)
+
+
+def count_below(q: Array, weights: Weights) -> Array:
+    """Return the largest count whose rate is at most `q`, up to rounding."""
+    count = weigh(np.asarray(q, float), weights)
+    return np.where(fractional(count), np.floor(count), np.rint(count))
+
+
+@dataclass(frozen=True)
+class Distribution(ABC):
+    """An exponential dispersion model, with Var y = dispersion * variance(mu) / w.
+
+    Its log density is `log_saturated` - w * `deviance` / (2 * dispersion). Responses and
+    weights have shape (n,), means (n,) or (B, n), and weights of None are 1.
+
+    Attributes
+    ----------
+    name : str
+    kind : {"discrete", "continuous", "mixed", "quasi"}
+    links : tuple of str
+        The links that suit it, the default first.
+    mean_range : tuple of float
+    has_dispersion : bool
+        Whether the likelihood has a dispersion to estimate.
+    shape_name : str or None
+        The name of its shape parameter, which is also the field that holds a fixed value.
+    statsmodels_name : str
+    """
+
+    name: ClassVar[str]
+    kind: ClassVar[Literal["discrete", "continuous", "mixed", "quasi"]]
+    statsmodels_name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]] = POSITIVE_LINKS
+    mean_range: ClassVar[tuple[float, float]] = (0.0, np.inf)
+    has_dispersion: ClassVar[bool] = False
+    shape_name: ClassVar[str | None] = None
+    statsmodels_shape: ClassVar[str | None] = None
+    default_shape: ClassVar[float] = 0.0
+    resolution: ClassVar[float] = 4e-15  # relative residuals below this are rounding error
+
+    @property
+    def fixed_shape(self) -> float | None:
+        """The shape, where the user gave it."""
+        return getattr(self, self.shape_name) if self.shape_name else None
+
+    @property
+    def free(self) -> tuple[str, ...]:
+        """The fields of `Nuisance` that are estimated by maximum likelihood."""
+        free_shape = self.shape_name is not None and self.fixed_shape is None
+        return ("dispersion",) * self.has_dispersion + ("shape",) * free_shape
+
+    @property
+    def initial_shape(self) -> float:
+        """The fixed shape, or else a value to start from."""
+        return self.default_shape if self.fixed_shape is None else self.fixed_shape
+
+    @property
+    def pearson_scale(self) -> bool:
+        """Whether standard errors use the Pearson dispersion."""
+        return self.kind != "discrete"
+
+    @property
+    def variance_key(self) -> Hashable:
+        """A value shared by distributions with one fixed variance function, or else None."""
+        return None if "shape" in self.free else (self.likelihood.name, self.fixed_shape)
+
+    @property
+    def likelihood(self) -> Distribution:
+        """The distribution whose log density stands for this one's."""
+        return self
+
+    @abstractmethod
+    def check(self, y: Array, weights: Weights, column: str) -> None:
+        """Raise a DataError if the response is outside the support."""
+
+    @abstractmethod
+    def variance(self, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        """Return the variance function."""
+
+    @abstractmethod
+    def variance_slope(self, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        """Return the derivative of the variance function."""
+
+    @abstractmethod
+    def canonical(self, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        """Return the canonical parameter theta, up to a constant."""
+
+    @abstractmethod
+    def deviance(self, y: Array, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        """Return the unit deviance, not multiplied by the weights."""
+
+    @abstractmethod
+    def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        """Return the log density of y where its mean is y."""
+
+    @abstractmethod
+    def log_tail(
+        self, q: Array, mu: Array, nuisance: Nuisance, weights: Weights, upper: bool
+    ) -> Array:
+        """Return log P(Y > q) if `upper`, else log P(Y <= q)."""
+
+    @abstractmethod
+    def sample(
+        self, rng: np.random.RandomState, mu: Array, nuisance: Nuisance, weights: Weights
+    ) -> Array:
+        """Draw a response for each mean."""
+
+    def log_cdf(self, q: Array, mu: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        """Return log P(Y <= q)."""
+        return self.log_tail(q, mu, nuisance, weights, upper=False)
+
+    def log_sf(self, q: Array, mu: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        """Return log P(Y > q)."""
+        return self.log_tail(q, mu, nuisance, weights, upper=True)
+
+    def kernel(self, link: Link) -> Kernel:
+        """Return the quickest accurate form of the per-row functions of eta."""
+        return Kernel(self, link)
+
+    def estimate(
+        self, y: Array, mu: Array, weights: Weights, counts: Array, start: Nuisance | None = None
+    ) -> Nuisance:
+        """Estimate the free parameters of each fit by maximum likelihood, given its means.
+
+        Parameters
+        ----------
+        y, weights : ndarray of shape (n,)
+        mu : ndarray of shape (B, n)
+            Rows that a fit doesn't count may hold anything.
+        counts : ndarray of shape (B, n)
+            How many times each row is in each fit's training set.
+        start : Nuisance, optional
+            Nearby values, which save time.
+
+        Returns
+        -------
+        Nuisance
+            With fields of shape (B, 1).
+        """
+        mu, counts = np.broadcast_arrays(np.atleast_2d(mu), counts)
+        found = Nuisance(1.0, self.initial_shape)
+        size = len(mu)
+        if self.free and size:
+            if start is not None:
+                start = Nuisance(_per_fit(start.dispersion, size), _per_fit(start.shape, size))
+            y, mu, counts = (np.asarray(values, float) for values in (y, mu, counts))
+            found = self._maximise(y, mu, weights, counts, start)
+        dispersion, shape = _per_fit(found.dispersion, size), _per_fit(found.shape, size)
+        return Nuisance(dispersion[:, None], shape[:, None])
+
+    def at_boundary(self, nuisance: Nuisance) -> Array:
+        """Return, for each fit, whether an estimated shape is at the edge of its range."""
+        shape = np.broadcast_arrays(nuisance.shape, nuisance.dispersion)[0].ravel()
+        return self._at_edge(shape) & ("shape" in self.free)
+
+    def _at_edge(self, shape: Array) -> Array:
+        return np.zeros(len(shape), bool)
+
+    def _maximise(
+        self, y: Array, mu: Array, weights: Weights, counts: Array, start: Nuisance | None
+    ) -> Nuisance:
+        """Do the work of `estimate`, with parameters of shape (B,).
+
+        The mean deviance is exact for the Gaussian and the inverse Gaussian.
+        """
+        return Nuisance(self._mean_deviance(y, mu, weights, counts))
+
+    def _mean_deviance(self, y: Array, mu: Array, weights: Weights, counts: Array) -> Array:
+        """Return each fit's mean deviance, which for an exact fit is that of rounding error."""
+        shape = self.initial_shape
+        total = training_sum(weigh(self.deviance(y, mu, shape), weights), counts)
+        size = weigh(np.where(y == 0, 0, y**2 / self.variance(y, shape)), weights)
+        least = np.maximum(self.resolution**2 * (counts @ size), 1e-150)
+        return np.maximum(total, least) / counts.sum(axis=1)
+
+
+def _per_fit(value: Parameter, size: int) -> Array:
+    return np.full(size, np.ravel(value), float)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The per-row functions of eta for one distribution and link, by the chain rule.
+
+    Subclasses give shorter forms. All are at dispersion 1, and are not yet multiplied by the
+    weights. `eta` has the shape and type of the results, which are new arrays.
+    """
+
+    distribution: Distribution
+    link: Link
+
+    def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        """Return d loglik / d eta."""
+        mu = self.link.inverse(eta)
+        return (y - mu) * (self.link.slope(eta) / self.distribution.variance(mu, shape, weights))
+
+    def derivatives(
+        self, y: Array, eta: Array, shape: Array, weights: Weights
+    ) -> tuple[Array, Array]:
+        """Return the score and the observed information."""
+        mu, slope = self.link.inverse(eta), self.link.slope(eta)
+        variance = self.distribution.variance(mu, shape, weights)
+        gain = slope / variance
+        variance_slope = self.distribution.variance_slope(mu, shape, weights)
+        gain_slope = self.link.bend(eta) / variance - gain**2 * variance_slope
+        residual = y - mu
+        return residual * gain, slope * gain - residual * gain_slope
+
+    def information(self, eta: Array, shape: Array, weights: Weights) -> Array:
+        """Return the expected information."""
+        slope = self.link.slope(eta)
+        return slope * (slope / self.distribution.variance(self.link.inverse(eta), shape, weights))
+
+    def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        """Return the unit deviance."""
+        return self.distribution.deviance(y, self.link.inverse(eta), shape, weights)

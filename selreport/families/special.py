@@ -1,0 +1,114 @@
+"""Special functions, in the forms that stay accurate where the textbook ones cancel."""
+
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from selreport.arrays import Array
+
+LOG_2PI = float(np.log(2 * np.pi))
+
+# B_2k / (2k (2k - 1)): Stirling's series, good to double precision from _SERIES_FROM on.
+_STIRLING = np.array(
+    [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400]
+)
+_ODD = np.arange(1, 2 * len(_STIRLING), 2)
+_SERIES_FROM = 10
+_FRACTION_DEPTH = 60
+
+
+def stirling_error(x: Array) -> Array:
+    """Return log x! - (x + 1/2) log x + x - log(2 pi) / 2, which is 0 at infinity."""
+    x = np.asarray(x, float)
+    error = np.asarray(np.polyval(_STIRLING[::-1], 1 / x**2) / x)
+    small = x < _SERIES_FROM
+    s = x[small]
+    error[small] = special.gammaln(s + 1) - (s + 0.5) * np.log(s) + s - LOG_2PI / 2
+    return error
+
+
+def stirling_slopes(x: Array) -> tuple[Array, Array]:
+    """Return the first and second derivatives of `stirling_error`."""
+    inverse_square = 1 / x**2
+    first = -np.polyval((_STIRLING * _ODD)[::-1], inverse_square) * inverse_square
+    second = np.polyval((_STIRLING * _ODD * (_ODD + 1))[::-1], inverse_square) * inverse_square / x
+    small = x < _SERIES_FROM
+    if small.any():
+        s = x[small]
+        first[small] = special.digamma(s) - np.log(s) + 0.5 / s
+        # The trigamma function by its recurrence, which is far quicker than scipy's.
+        far = s + _SERIES_FROM
+        trigamma = sum(1 / (s + j) ** 2 for j in range(_SERIES_FROM))
+        trigamma += stirling_slopes(far)[1] + 1 / far + 0.5 / far**2
+        second[small] = trigamma - 1 / s - 0.5 / s**2
+    return first, second
+
+
+def x_minus_log1p(x: Array) -> Array:
+    """Return x - log(1 + x), to full relative accuracy near zero."""
+    series = x * x * np.polyval([(-1) ** j / j for j in range(9, 1, -1)], x)
+    return np.where(np.abs(x) < 0.01, series, x - np.log1p(x))
+
+
+def xlogx(x: Array) -> Array:
+    """Return x log x, which is 0 at 0."""
+    return x * np.log(x + (x == 0))
+
+
+def log1mexp(x: Array) -> Array:
+    """Return log(1 - exp(x)) for x <= 0."""
+    return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+@cache
+def _largest_exponent(dtype: np.dtype) -> float:
+    return 0.9 * float(np.log(np.finfo(dtype).max))
+
+
+def finite_exp(x: Array) -> Array:
+    """Return exp(x), levelling off just short of overflow so that 0 * exp(x) stays 0."""
+    largest = _largest_exponent(x.dtype)
+    return np.exp(x if x.max(initial=0) <= largest else np.minimum(x, largest))
+
+
+def log_probability(p: Array, complement: Array) -> Array:
+    """Return log p from whichever of p and 1 - p is known more accurately."""
+    return np.where(p < 0.5, np.log(p), np.log1p(-complement))
+
+
+def log_gamma_tail(a: Array, x: Array, upper: bool) -> Array:
+    """Return the log of a tail at `x` of the gamma distribution with shape `a` and scale 1."""
+    a, x = np.broadcast_arrays(a, x)
+    # Four standard deviations out, scipy begins to lose digits and the fractions converge fast.
+    left = (x < a - 4 * np.sqrt(a)) | (x < 1e-6 * a)
+    right = (x > a + 4 * np.sqrt(a) + 4) & (x < np.inf)
+    middle = ~(left | right)
+    result = np.empty(a.shape)
+    tail = special.gammaincc if upper else special.gammainc
+    result[middle] = np.log(tail(a[middle], x[middle]))
+    for rows, fraction, is_upper in (left, _lower_fraction, False), (right, _upper_fraction, True):
+        if rows.any():
+            shape, at = a[rows], x[rows]
+            ratio = at / shape
+            far = np.log(shape) / 2 - LOG_2PI / 2 - stirling_error(shape)
+            far -= shape * (ratio - 1 - np.log(ratio)) + np.log(fraction(shape, at))
+            result[rows] = far if upper == is_upper else log1mexp(far)
+    return result
+
+
+def _lower_fraction(a: Array, x: Array) -> Array:
+    """Return x^a exp(-x) over the lower incomplete gamma function (DLMF 8.9.1)."""
+    value = a + 2 * _FRACTION_DEPTH
+    for j in range(_FRACTION_DEPTH - 1, -1, -1):
+        value = a + 2 * j - (a + j) * x / (a + 2 * j + 1 + (j + 1) * x / value)
+    return value
+
+
+def _upper_fraction(a: Array, x: Array) -> Array:
+    """Return x^a exp(-x) over the upper incomplete gamma function (Legendre's fraction)."""
+    excess = x - a
+    value = excess + 2 * _FRACTION_DEPTH + 1
+    for j in range(_FRACTION_DEPTH, 0, -1):
+        value = excess + (2 * j - 1) + j * (a - j) / value
+    return value
