@@ -1,0 +1,236 @@
+"""Numeric transforms that learn from data. Each returns a function that replays it on any rows."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import patsy
+
+from selreport.arrays import Array
+from selreport.formulas.limits import MAX_DEGREE, MAX_SPLINE_DF, check_cells
+from selreport.formulas.values import (
+    Misuse,
+    Numbers,
+    Replay,
+    Value,
+    as_numbers,
+    finite_column,
+    flag,
+    number,
+    one_column,
+    per_row,
+    vector,
+    whole,
+)
+
+
+def scale(x: Value, center: Value = True, scale: Value = True) -> Replay:
+    """Centre and scale as R does: each option is TRUE, FALSE or the number to use."""
+    values = finite_column(x)
+    shift = values.mean() * center if isinstance(center, bool) else number(center, "center")
+    if not isinstance(scale, bool):
+        return partial(_affine, shift, number(scale, "scale"))
+    if scale and center is True:
+        _check_varies(values)
+    spread = np.sqrt(np.sum((values - shift) ** 2) / max(len(values) - 1, 1))
+    return partial(_affine, shift, spread if scale else 1.0)
+
+
+def center(x: Value) -> Replay:
+    """Subtract the mean."""
+    return scale(x, scale=False)
+
+
+def standardize(x: Value, center: Value = True, rescale: Value = True, ddof: Value = 0) -> Replay:
+    """Centre and scale as patsy does, dividing the sum of squares by n - ddof."""
+    values = finite_column(x)
+    spread = 1.0
+    if flag(rescale, "rescale"):
+        _check_varies(values)
+        spread = values.std(ddof=whole(ddof, "ddof", 0, len(values) - 1))
+    return partial(_affine, values.mean() * flag(center, "center"), spread)
+
+
+def _affine(shift: float, spread: float, x: Value) -> Numbers:
+    x = as_numbers(x)
+    return Numbers((x.values - shift) / spread, slope=None if x.slope is None else x.slope / spread)
+
+
+def _check_varies(values: Array) -> None:
+    if values.min() == values.max():
+        raise Misuse(f"its argument is {values[0]:g} in every row used. Remove the term")
+
+
+def poly(x: Value, degree: Value = 1, *, raw: Value = False) -> Replay:
+    """Learn R's orthonormal polynomials, or give plain powers."""
+    if per_row(degree):
+        raise Misuse("it takes one variable; write poly(x, 2) * poly(z, 2) for a surface")
+    degree = whole(degree, "degree", 1, MAX_DEGREE)
+    values = finite_column(x)
+    check_cells(len(values) * degree, "The polynomial basis")
+    if flag(raw, "raw"):
+        return partial(_powers, degree)
+    distinct = len(np.unique(values))
+    if degree >= distinct:
+        raise Misuse(
+            f"degree {degree} needs {degree + 1} distinct values, and the rows used have "
+            f"{distinct}. Lower the degree"
+        )
+    mean = values.mean()
+    centred = values - mean
+    alphas, betas = [], [np.sqrt(len(values))]
+    previous, current = np.zeros_like(values), np.full_like(values, 1 / betas[0])
+    for _ in range(degree):
+        alphas.append(centred @ current**2)
+        following = (centred - alphas[-1]) * current - betas[-1] * previous
+        betas.append(np.linalg.norm(following))
+        previous, current = current, following / betas[-1]
+    return partial(_orthogonal, mean, alphas, betas)
+
+
+def _powers(degree: int, x: Value) -> Numbers:
+    return Numbers(one_column(x) ** np.arange(1.0, degree + 1)[:, None])
+
+
+def _orthogonal(mean: float, alphas: list[float], betas: list[float], x: Value) -> Numbers:
+    """Run the three-term recurrence b[k+1] p[k+1] = (x - a[k]) p[k] - b[k] p[k-1]."""
+    centred = one_column(x) - mean
+    p = np.zeros((len(alphas) + 2, len(centred)))
+    p[1] = 1 / betas[0]
+    for k, alpha in enumerate(alphas):
+        p[k + 2] = ((centred - alpha) * p[k + 1] - betas[k] * p[k]) / betas[k + 1]
+    return Numbers(p[2:])
+
+
+@dataclass(frozen=True, eq=False)
+class _Spline:
+    """Combinations of B-splines, continued past the ends as the end pieces or as lines."""
+
+    knots: Array
+    degree: int
+    coefficients: Array
+    linear_tails: bool = False
+
+    def __call__(self, x: Value) -> Numbers:
+        values = one_column(x)
+        check_cells(len(values) * self.coefficients.shape[1], "The spline basis")
+        inside = np.clip(values, self.knots[0], self.knots[-1]) if self.linear_tails else values
+        basis = self.at(inside)
+        beyond = np.flatnonzero(inside != values)
+        basis[beyond] += (values - inside)[beyond, None] * self.at(inside[beyond], derivative=1)
+        return Numbers(basis.T)
+
+    def at(self, values: Array, derivative: int = 0) -> Array:
+        from scipy.interpolate import BSpline
+
+        return BSpline(self.knots, self.coefficients, self.degree)(values, derivative)
+
+
+def bs(
+    x: Value,
+    df: Value = None,
+    knots: Value = None,
+    degree: Value = 3,
+    intercept: Value = False,
+    boundary_knots: Value = None,
+    *,
+    include_intercept: Value = False,
+    lower_bound: Value = None,
+    upper_bound: Value = None,
+) -> Replay:
+    """Learn R's B-spline basis. The last three arguments are patsy's spellings."""
+    values = finite_column(x)
+    degree = whole(degree, "degree", 0, MAX_DEGREE)
+    intercept = flag(intercept, "intercept") or flag(include_intercept, "include_intercept")
+    ends = _ends(values, boundary_knots, lower_bound, upper_bound)
+    inner = _inner_knots(values, ends, knots, df, degree + intercept)
+    size = len(inner) + degree + 1
+    if size == 1 and not intercept:
+        raise Misuse("degree 0 needs at least one knot")
+    all_knots = np.sort(np.r_[np.repeat(ends, degree + 1), inner])
+    return _Spline(all_knots, degree, np.eye(size)[:, 1 - intercept :])
+
+
+def ns(
+    x: Value,
+    df: Value = None,
+    knots: Value = None,
+    intercept: Value = False,
+    boundary_knots: Value = None,
+) -> Replay:
+    """Learn R's natural spline basis: cubic B-splines with no curvature at the ends."""
+    values = finite_column(x)
+    intercept = flag(intercept, "intercept")
+    ends = _ends(values, boundary_knots)
+    inner = _inner_knots(values, ends, knots, df, 1 + intercept)
+    all_knots = np.sort(np.r_[np.repeat(ends, 4), inner])
+    cubic = _Spline(all_knots, 3, np.eye(len(inner) + 4)[:, 1 - intercept :])
+    q, _ = np.linalg.qr(cubic.at(ends, derivative=2).T, mode="complete")
+    return _Spline(all_knots, 3, cubic.coefficients @ q[:, 2:], linear_tails=True)
+
+
+def regression_spline(
+    name: str,
+    x: Value,
+    df: Value = None,
+    knots: Value = None,
+    lower_bound: Value = None,
+    upper_bound: Value = None,
+    constraints: Value = None,
+) -> Replay:
+    """Learn the knots of patsy's cr or cc, which lie at quantiles of the distinct values."""
+    if constraints not in (None, "center"):
+        raise Misuse("constraints must be 'center' or left out")
+    if df is None and knots is None:
+        raise Misuse("it needs df or knots")
+    values = finite_column(x)
+    ends = _ends(values, None, lower_bound, upper_bound)
+    fixed_df = 2 - (name == "cc") - (constraints is not None)
+    inner = np.unique(_inner_knots(np.unique(values), ends, knots, df, fixed_df))
+    if not inner.size:
+        raise Misuse("it needs at least one inner knot. Raise df")
+    free = partial(_patsy_spline, name, inner, ends, None)
+    if constraints is None:
+        return free
+    return partial(_patsy_spline, name, inner, ends, free(x).values.mean(axis=1))
+
+
+def _patsy_spline(name: str, inner: Array, ends: Array, means: Array | None, x: Value) -> Numbers:
+    values = one_column(x)
+    check_cells(len(values) * (len(inner) + 2), "The spline basis")
+    known = np.isfinite(values)
+    basis = getattr(patsy, name)(np.where(known, values, ends[0]), None, inner, *ends, means)
+    return Numbers(np.where(known, basis.T, np.nan))
+
+
+def _ends(values: Array, both: Value, lower: Value = None, upper: Value = None) -> Array:
+    if both is not None:
+        ends = np.sort(vector(both, "Boundary.knots"))
+    else:
+        if lower is None and upper is None:
+            _check_varies(values)
+        low = values.min() if lower is None else number(lower, "lower_bound")
+        ends = np.array([low, values.max() if upper is None else number(upper, "upper_bound")])
+    if len(ends) != 2 or not 0 < ends[1] - ends[0] < np.inf:
+        raise Misuse(f"it needs two finite boundary knots, one below the other, not {ends}")
+    return ends
+
+
+def _inner_knots(values: Array, ends: Array, knots: Value, df: Value, fixed_df: int) -> Array:
+    """Return the knots given, or enough quantiles to bring `fixed_df` columns up to `df`."""
+    if knots is not None:
+        inner = vector(knots, "knots")
+        whole(len(inner), "the number of knots", 0, MAX_SPLINE_DF)
+        if np.any((inner < ends[0]) | (inner > ends[1])):
+            raise Misuse(
+                f"its knots must lie between {ends[0]:g} and {ends[1]:g}. "
+                "Move them, or set wider boundary knots"
+            )
+    else:
+        count = 0 if df is None else whole(df, "df", max(fixed_df, 1), MAX_SPLINE_DF) - fixed_df
+        inside = values[(ends[0] <= values) & (values <= ends[1])]
+        if not inside.size:
+            raise Misuse("no value lies between its boundary knots")
+        inner = np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1])
+    # Ties can put a quantile on an end, where a knot adds nothing but an aliased column.
+    return inner[(ends[0] < inner) & (inner < ends[1])]

@@ -1,0 +1,175 @@
+"""Functions that make categories. Each returns a function that replays its levels on any rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.errors import suggest
+from selreport.formulas.limits import MAX_VECTOR
+from selreport.formulas.values import (
+    Categories,
+    Contrast,
+    Misuse,
+    Numbers,
+    Replay,
+    Value,
+    as_categories,
+    constants,
+    finite_column,
+    flag,
+    look_up,
+    one_column,
+    positions,
+    some,
+    vector,
+    whole,
+)
+
+CONTRASTS = {
+    **{name: Contrast(name) for name in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
+    **{
+        prefix + name.lower(): Contrast(name)
+        for name in ("Treatment", "Sum", "Helmert", "Poly")
+        for prefix in ("", "contr.")
+    },
+}
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Matches values to fixed levels; any other value gets the code -1."""
+
+    levels: tuple[Any, ...]
+    contrast: Contrast = Contrast()
+    labels: tuple[Any, ...] | None = None
+
+    def __call__(self, x: Value) -> Categories:
+        """Code `x` by these levels."""
+        data = as_categories(x)
+        codes = data.codes
+        if data.levels != self.levels:
+            codes = look_up(positions(data.levels, self.levels), codes, -1)
+        if self.labels is None:
+            return Categories(self.levels, codes, self.contrast)
+        merged = tuple(dict.fromkeys(self.labels))
+        return Categories(merged, look_up(positions(self.labels, merged), codes, -1))
+
+
+def used_levels(data: Categories) -> tuple[Any, ...]:
+    """Return the levels that some row has."""
+    counts = np.bincount(data.codes[data.codes >= 0], minlength=len(data.levels))
+    return tuple(level for level, count in zip(data.levels, counts, strict=True) if count)
+
+
+def factor(x: Value, levels: Value = None, labels: Value = None, ordered: Value = False) -> Replay:
+    """Learn R's factor. Ordered factors are coded like any other, which spans the same model."""
+    flag(ordered, "ordered")
+    levels = used_levels(as_categories(x)) if levels is None else constants(levels, "levels")
+    if len(set(levels)) < len(levels):
+        raise Misuse("its levels must be distinct")
+    return Levels(levels, labels=None if labels is None else _labels(labels, len(levels)))
+
+
+def categorical(data: Value, contrast: Value = None, levels: Value = None) -> Replay:
+    """Learn patsy's C."""
+    if isinstance(contrast, tuple):
+        contrast = Contrast("custom", contrast)
+    elif contrast is None:
+        contrast = data.contrast if isinstance(data, Categories) else Contrast()
+    elif isinstance(contrast, str):
+        contrast = CONTRASTS.get(contrast)
+    if not isinstance(contrast, Contrast):
+        raise Misuse("its contrast must be Treatment, Sum, Helmert, Poly, Diff or a matrix")
+    return Levels(factor(data, levels)(data).levels, contrast)
+
+
+def relevel(x: Value, ref: Value) -> Replay:
+    """Put a level first. As in R, a number counts the levels from 1 if it can."""
+    levels = used_levels(as_categories(x))
+    by_position = isinstance(ref, int | float) and not isinstance(ref, bool)
+    if by_position and ref in range(1, len(levels) + 1):
+        first = int(ref) - 1
+    else:
+        first = find_level(ref, levels)
+    return Levels((levels[first], *levels[:first], *levels[first + 1 :]))
+
+
+def find_level(label: Value, levels: tuple[Any, ...]) -> int:
+    """Return the position of the level that a formula names."""
+    found = positions(constants(label, "the level"), levels)
+    if len(found) != 1 or found[0] < 0:
+        raise Misuse(
+            f"{label!r:.60} is not a level in the rows used.{suggest(label, levels)} "
+            f"The levels are {some(levels)}"
+        )
+    return int(found[0])
+
+
+@dataclass(frozen=True, eq=False)
+class _Intervals:
+    breaks: Array
+    right: bool
+    include_lowest: bool
+    labels: tuple[Any, ...] | None
+
+    def __call__(self, x: Value) -> Value:
+        values = one_column(x)
+        last = len(self.breaks) - 2
+        codes = np.searchsorted(self.breaks, values, "left" if self.right else "right") - 1
+        if self.include_lowest:
+            codes[values == self.breaks[0]] = 0
+            codes[values == self.breaks[-1]] = last
+        codes[codes > last] = -1
+        if self.labels is None:
+            return Numbers(np.where(codes < 0, np.nan, codes + 1.0), integer=True)
+        numbered = tuple(range(last + 1))
+        return Levels(numbered, labels=self.labels)(Categories(numbered, codes))
+
+
+def cut(
+    x: Value,
+    breaks: Value,
+    labels: Value = None,
+    include_lowest: Value = False,
+    right: Value = True,
+    dig_lab: Value = 3,
+    ordered_result: Value = False,
+) -> Replay:
+    """Learn R's intervals, from their ends or from how many there are."""
+    edges = np.sort(vector(breaks, "breaks"))
+    if len(edges) < 2:
+        count = whole(breaks, "the number of intervals", 2, MAX_VECTOR)
+        values = finite_column(x)
+        edges = np.linspace(values.min(), values.max(), count + 1)
+        edges[[0, -1]] += np.array([-1, 1]) * np.ptp(values) / 1000
+    if not np.all(edges[1:] > edges[:-1]):
+        raise Misuse(f"its breaks must be distinct, but are {some(edges.tolist())}")
+    right, include_lowest = flag(right, "right"), flag(include_lowest, "include.lowest")
+    flag(ordered_result, "ordered_result")
+    if labels is None:
+        labels = _interval_labels(edges, right, include_lowest, whole(dig_lab, "dig.lab", 1, 17))
+    labels = None if labels is False else _labels(labels, len(edges) - 1)
+    return _Intervals(edges, right, include_lowest, labels)
+
+
+def _interval_labels(edges: Array, right: bool, closed: bool, digits: int) -> tuple[str, ...]:
+    for precision in range(digits, 18):
+        ends = [f"{edge + 0:.{precision}g}".replace("inf", "Inf") for edge in edges]
+        if len(set(ends)) == len(ends):
+            break
+    count = len(ends) - 1
+    return tuple(
+        ("[" if not right or (closed and i == 0) else "(")
+        + f"{ends[i]},{ends[i + 1]}"
+        + ("]" if right or (closed and i == count - 1) else ")")
+        for i in range(count)
+    )
+
+
+def _labels(labels: Value, count: int) -> tuple[Any, ...]:
+    labels = constants(labels, "labels")
+    if len(labels) != count:
+        raise Misuse(f"it has {count} levels but {len(labels)} labels")
+    return labels

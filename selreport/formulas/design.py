@@ -1,0 +1,223 @@
+"""A design matrix held as its factors, and the encoding that rebuilds it on new rows."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from selreport.arrays import Array
+from selreport.columns import Column, as_frame, read_columns
+from selreport.formulas.blocks import Block, Entries
+from selreport.formulas.evaluation import Recipe, one_number_per_row
+from selreport.formulas.limits import check_cells
+from selreport.formulas.response import Response, as_response
+from selreport.formulas.values import Categories, Numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A categorical factor: its canonical text, its levels, and each row's level."""
+
+    name: str
+    levels: tuple[Any, ...]
+    codes: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """All that a design learnt from its training rows, and none of the rows."""
+
+    names: tuple[str, ...]
+    term_of: Array
+    blocks: tuple[Block, ...]
+    factors: Mapping[str, Recipe]
+    offsets: tuple[Recipe, ...]
+    left: Recipe
+    no_rows: Response
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that `apply` needs."""
+        recipes = (*self.factors.values(), *self.offsets)
+        return tuple(dict.fromkeys(name for recipe in recipes for name in recipe.kinds))
+
+    def apply(self, frame: Any) -> tuple["Design", Array]:
+        """Return the design of the complete rows of new data, and the mask of those rows."""
+        columns, complete = _complete_rows(frame, self.variables)
+        n = int(complete.sum())
+        if n == 0:
+            data = {
+                factor: np.empty((width, 0)) if coding is None else np.empty(0, np.intp)
+                for block in self.blocks
+                for factor, width, coding in block.parts
+            }
+            return Design(self, 0, data, np.empty(0) if self.offsets else None), complete
+        data = {name: factor_data(x.replay(columns)) for name, x in self.factors.items()}
+        offset = total_offset((x, x.replay(columns)) for x in self.offsets)
+        return Design(self, n, data, offset), complete
+
+    def response(self, frame: Any) -> tuple[Response, Array]:
+        """Return the response of the new rows that have one, and the mask of those rows."""
+        columns, complete = _complete_rows(frame, self.left.expression.variables)
+        if not complete.any():
+            return self.no_rows, complete
+        return as_response(self.left, self.left.replay(columns)), complete
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A design matrix, held as its factors' values until it is asked for.
+
+    Attributes
+    ----------
+    encoding : Encoding
+        Rebuilds the design on new rows.
+    n : int
+        The number of rows.
+    data : mapping
+        Each factor's codes (n,) or numbers (k, n).
+    offset : ndarray of shape (n,) or None
+        The sum of the offset() terms.
+    """
+
+    encoding: Encoding
+    n: int
+    data: Mapping[str, Array]
+    offset: Array | None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns' names, as patsy gives and orders them."""
+        return self.encoding.names
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return self.n, len(self.names)
+
+    @property
+    def term_of(self) -> Array:
+        """Each column's position in the formula's terms, and -1 for the intercept."""
+        return self.encoding.term_of
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        """The categorical factors."""
+        return tuple(
+            Factor(name, recipe.levels.levels, self.data[name])
+            for name, recipe in self.encoding.factors.items()
+            if recipe.levels is not None
+        )
+
+    @cached_property
+    def nonzeros(self) -> Array:
+        """An upper bound on each column's number of non-zero cells."""
+        counts = np.zeros(len(self.names), np.intp)
+        for rows, columns, values in self._entries(None):
+            if rows is not None:
+                np.add.at(counts, columns, 1)
+            else:
+                counts[columns] = np.count_nonzero(values) if np.ndim(values) else self.n
+        return counts
+
+    def dense(self, columns: ArrayLike | None = None) -> Array:
+        """Return a fresh Fortran-ordered matrix, of all columns or of these distinct positions."""
+        wanted = self._positions(columns)
+        p = len(self.names if wanted is None else wanted)
+        check_cells(self.n * p, f"A dense design of {self.n:,} rows and {p:,} columns")
+        matrix = np.zeros((self.n, p), order="F")
+        for rows, where, values in self._entries(wanted):
+            matrix[slice(None) if rows is None else rows, where] = values
+        return matrix
+
+    def sparse(self, columns: ArrayLike | None = None) -> csr_array:
+        """Return a fresh sparse matrix, of all columns or of these distinct positions."""
+        wanted = self._positions(columns)
+        counts = self.nonzeros if wanted is None else self.nonzeros[wanted]
+        size = int(counts.sum())
+        check_cells(size, "The sparse design")
+        cells, i, j = np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32)
+        end = 0
+        for rows, where, values in self._entries(wanted):
+            rows = np.arange(self.n) if rows is None else rows
+            values = np.broadcast_to(values, rows.shape)
+            kept = values.nonzero()[0]
+            start, end = end, end + len(kept)
+            cells[start:end], i[start:end] = values[kept], rows[kept]
+            j[start:end] = where if isinstance(where, int) else where[kept]
+        return csr_array((cells[:end], (i[:end], j[:end])), shape=(self.n, len(counts)))
+
+    def mixed_rows(self, rows: Array, shares: Mapping[str, Array]) -> Array:
+        """Return some rows of the design, with some factors at a mixture of their levels.
+
+        Parameters
+        ----------
+        rows : ndarray of shape (m,)
+            Row positions.
+        shares : mapping
+            For a factor's name, the (m, levels) weights that replace its level in these rows.
+
+        Returns
+        -------
+        ndarray of shape (m, p)
+        """
+        pieces = [block.mixed_rows(self.data, rows, shares) for block in self.encoding.blocks]
+        return np.hstack([np.empty((len(rows), 0)), *pieces])
+
+    def _positions(self, columns: ArrayLike | None) -> Array | None:
+        if columns is None:
+            return None
+        chosen = np.asarray(columns)
+        return np.arange(len(self.names))[chosen] if chosen.size else np.empty(0, np.intp)
+
+    def _entries(self, wanted: Array | None) -> Iterator[Entries]:
+        """Yield the blocks' cells, with their columns numbered as in the result."""
+        target = np.arange(len(self.names))
+        if wanted is not None:
+            target[:] = -1
+            target[wanted] = np.arange(len(wanted))
+            if np.count_nonzero(target >= 0) < len(wanted):
+                raise ValueError("Column positions must be distinct.")
+        end = 0
+        for block in self.encoding.blocks:
+            start, end = end, end + len(block.names)
+            local = target[start:end]
+            if wanted is not None and not (local >= 0).any():
+                continue
+            for rows, columns, values in block.entries(self.data):
+                where = local[columns]
+                if rows is None:
+                    if where >= 0:
+                        yield Entries(None, int(where), values)
+                elif wanted is None:
+                    yield Entries(rows, where, values)
+                else:
+                    kept = where >= 0
+                    yield Entries(rows[kept], where[kept], np.broadcast_to(values, len(rows))[kept])
+
+
+def factor_data(value: Numbers | Categories) -> Array:
+    """Return a factor as a design holds it: codes (n,), or numbers (k, n)."""
+    return value.codes if isinstance(value, Categories) else np.atleast_2d(value.values)
+
+
+def total_offset(offsets: Iterable[tuple[Recipe, Numbers | Categories]]) -> Array | None:
+    """Return the sum of some offsets, or None if there are none."""
+    values = [one_number_per_row(recipe.expression, value) for recipe, value in offsets]
+    return np.sum(values, axis=0) if values else None
+
+
+def _complete_rows(data: Any, names: tuple[str, ...]) -> tuple[dict[str, Column], Array]:
+    frame = as_frame(data)
+    columns = read_columns(frame, names)
+    complete = np.ones(len(frame), bool)
+    for column in columns.values():
+        complete &= ~column.missing
+    if not complete.all():
+        rows = complete.nonzero()[0]
+        columns = {name: column.take(rows) for name, column in columns.items()}
+    return columns, complete

@@ -1,0 +1,219 @@
+"""Operators and element-wise functions, each carrying its derivative forward."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.formulas.values import (
+    Categories,
+    Misuse,
+    Numbers,
+    Value,
+    as_categories,
+    as_numbers,
+    constants,
+    look_up,
+    one_column,
+    per_row,
+    positions,
+    spelling,
+    whole,
+)
+
+# The partial derivatives of NumPy's functions, by argument.
+_PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
+    "add": lambda a, b: (1, 1),
+    "subtract": lambda a, b: (1, -1),
+    "multiply": lambda a, b: (b, a),
+    "divide": lambda a, b: (1 / b, -a / b**2),
+    **dict.fromkeys(["power", "float_power"], lambda a, b: (b * a ** (b - 1), a**b * np.log(a))),
+    "remainder": lambda a, b: (1, -np.floor(a / b)),
+    "fmod": lambda a, b: (1, -np.trunc(a / b)),
+    **dict.fromkeys(["minimum", "fmin"], lambda a, b: (a <= b, a > b)),
+    **dict.fromkeys(["maximum", "fmax"], lambda a, b: (a >= b, a < b)),
+    "hypot": lambda a, b: (a / np.hypot(a, b), b / np.hypot(a, b)),
+    "arctan2": lambda a, b: (b / (a**2 + b**2), -a / (a**2 + b**2)),
+    "logaddexp": lambda a, b: (1 / (1 + np.exp(b - a)), 1 / (1 + np.exp(a - b))),
+    "logaddexp2": lambda a, b: (1 / (1 + np.exp2(b - a)), 1 / (1 + np.exp2(a - b))),
+    "copysign": lambda a, b: (np.sign(a) * np.copysign(1, b), 0),
+    "nextafter": lambda a, b: (1, 0),
+    **dict.fromkeys(["positive", "conjugate"], lambda x: (1,)),
+    "negative": lambda x: (-1,),
+    **dict.fromkeys(["absolute", "fabs"], lambda x: (np.copysign(1, x),)),
+    "reciprocal": lambda x: (-1 / x**2,),
+    "square": lambda x: (2 * x,),
+    "sqrt": lambda x: (0.5 / np.sqrt(x),),
+    "cbrt": lambda x: (1 / (3 * np.cbrt(x) ** 2),),
+    **dict.fromkeys(["exp", "expm1"], lambda x: (np.exp(x),)),
+    "exp2": lambda x: (np.exp2(x) * np.log(2),),
+    "log": lambda x: (1 / x,),
+    "log2": lambda x: (1 / (x * np.log(2)),),
+    "log10": lambda x: (1 / (x * np.log(10)),),
+    "log1p": lambda x: (1 / (1 + x),),
+    "sin": lambda x: (np.cos(x),),
+    "cos": lambda x: (-np.sin(x),),
+    "tan": lambda x: (1 / np.cos(x) ** 2,),
+    "arcsin": lambda x: (1 / np.sqrt(1 - x**2),),
+    "arccos": lambda x: (-1 / np.sqrt(1 - x**2),),
+    "arctan": lambda x: (1 / (1 + x**2),),
+    "sinh": lambda x: (np.cosh(x),),
+    "cosh": lambda x: (np.sinh(x),),
+    "tanh": lambda x: (1 / np.cosh(x) ** 2,),
+    "arcsinh": lambda x: (1 / np.hypot(x, 1),),
+    "arccosh": lambda x: (1 / np.sqrt(x**2 - 1),),
+    "arctanh": lambda x: (1 / (1 - x**2),),
+    **dict.fromkeys(["deg2rad", "radians"], lambda x: (np.pi / 180,)),
+    **dict.fromkeys(["rad2deg", "degrees"], lambda x: (180 / np.pi,)),
+}
+_STEPS = {"floor", "ceil", "trunc", "rint", "sign", "heaviside", "floor_divide", "spacing"}
+_LOGICAL = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "signbit"}
+_LOGICAL |= {"logical_and", "logical_or", "logical_xor", "logical_not", "isinf"}
+_KEEP_INTEGERS = {"add", "subtract", "multiply", "negative", "positive", "absolute", "power"}
+_KEEP_INTEGERS |= {"remainder", "floor_divide", "minimum", "maximum", "sign", "square"}
+UFUNCS = frozenset(_PARTIALS) | _STEPS | _LOGICAL
+
+
+def ufunc(name: str, *arguments: Value) -> Value:
+    """Apply one of NumPy's element-wise functions."""
+    function = getattr(np, name)
+    if len(arguments) != function.nin:
+        raise Misuse(f"it takes {function.nin} argument(s), but was given {len(arguments)}")
+    operands = _operands(arguments)
+    inputs = [operand.values for operand in operands]
+    values = function(*inputs)
+    slope = None
+    if name in _LOGICAL:
+        values = np.where(reduce(np.logical_or, map(np.isnan, inputs)), np.nan, values)
+    elif name in _PARTIALS and any(operand.slope is not None for operand in operands):
+        pairs = zip(_PARTIALS[name](*inputs), operands, strict=True)
+        # What doesn't move adds nothing, even where its partial derivative is infinite.
+        parts = [np.where(x.slope == 0, 0.0, d * x.slope) for d, x in pairs if x.slope is not None]
+        slope = reduce(np.add, parts)
+    integer = name in _KEEP_INTEGERS and all(x.integer or x.logical for x in operands)
+    return _result(Numbers(values, name in _LOGICAL, integer, slope), arguments)
+
+
+def log(x: Value, base: Value = None) -> Value:
+    """Return the natural logarithm, or that to a base."""
+    natural = ufunc("log", x)
+    return natural if base is None else ufunc("divide", natural, ufunc("log", base))
+
+
+def qlogis(p: Value) -> Value:
+    """Return the log odds."""
+    return ufunc("subtract", ufunc("log", p), ufunc("log1p", ufunc("negative", p)))
+
+
+def plogis(q: Value) -> Value:
+    """Return the probability with these log odds."""
+    return ufunc("reciprocal", ufunc("add", 1, ufunc("exp", ufunc("negative", q))))
+
+
+def fold(name: str, first: Value, *others: Value) -> Value:
+    """Apply a function of two arguments along any number of them."""
+    return reduce(partial(ufunc, name), others, first)
+
+
+def clip(a: Value, a_min: Value = None, a_max: Value = None) -> Value:
+    """Limit values to an interval."""
+    a = a if a_min is None else ufunc("maximum", a, a_min)
+    return a if a_max is None else ufunc("minimum", a, a_max)
+
+
+def round_to(x: Value, digits: Value = 0) -> Value:
+    """Round to a number of decimals, halves going to the even digit."""
+    decimals = whole(digits, "digits", -22, 22)
+    return _result(Numbers(np.round(as_numbers(x).values, decimals)), [x])
+
+
+def as_numeric(x: Value) -> Value:
+    """Return logical values as 0 and 1, and a factor as its level numbers from 1, as R does."""
+    if isinstance(x, Categories) and x.column is None:
+        return Numbers(np.where(x.codes < 0, np.nan, x.codes + 1.0), integer=True)
+    return _result(replace(as_numbers(x), logical=False), [x])
+
+
+def as_integer(x: Value) -> Value:
+    """Return numbers without their fractions."""
+    return _result(Numbers(np.trunc(as_numbers(as_numeric(x)).values), integer=True), [x])
+
+
+def is_in(x: Value, table: Value) -> Value:
+    """Tell which values are among some constants."""
+    wanted = constants(table, "the values to look for")
+    data = as_categories(x)
+    return Numbers(look_up(positions(data.levels, wanted) >= 0, data.codes, np.nan), logical=True)
+
+
+def equal(a: Value, b: Value) -> Value:
+    """Compare numbers or labels."""
+    if not (_is_text(a) or _is_text(b)):
+        return ufunc("equal", a, b)
+    if per_row(a) and per_row(b):
+        a, b = as_categories(a), as_categories(b)
+        same = look_up(positions(a.levels, b.levels), b.codes, -1) == a.codes
+        return Numbers(np.where((a.codes < 0) | (b.codes < 0), np.nan, same), logical=True)
+    data, label = (a, b) if per_row(a) else (b, a)
+    if isinstance(label, tuple):
+        raise Misuse("'==' compares with one label; use %in% for several")
+    if isinstance(data, Numbers) and data.logical and label in ("TRUE", "FALSE"):
+        label = label == "TRUE"
+    return is_in(data, label)
+
+
+def ifelse(test: Value, yes: Value, no: Value) -> Value:
+    """Choose between numbers or between labels, row by row."""
+    if _is_text(yes) or _is_text(no):
+        return _choose_labels(one_column(test), yes, no)
+    condition, a, b = _operands([test, yes, no])
+    chosen = condition.values != 0
+    values = np.where(np.isnan(condition.values), np.nan, np.where(chosen, a.values, b.values))
+    slope = None
+    if a.slope is not None or b.slope is not None:
+        slope = np.where(chosen, *(0.0 if x.slope is None else x.slope for x in (a, b)))
+    result = Numbers(values, a.logical and b.logical, a.integer and b.integer, slope)
+    return _result(result, [test, yes, no])
+
+
+def _choose_labels(condition: Array, *choices: Value) -> Categories:
+    branches = []
+    for choice in choices:
+        if isinstance(choice, Numbers | tuple):
+            raise Misuse("its choices must both be labels or both be numbers")
+        if not isinstance(choice, Categories):
+            choice = Categories(constants(choice, "a choice"), np.zeros(1, np.intp))
+        elif choice.column is not None and not all(map(_is_text, choices)):
+            choice.column.check_categorical()
+        branches.append(choice)
+    levels = sorted({spelling(level) for branch in branches for level in branch.levels})
+    yes, no = (look_up(positions(x.levels, levels), x.codes, -1) for x in branches)
+    codes = np.where(np.isnan(condition), -1, np.where(condition != 0, yes, no))
+    return Categories(tuple(levels), codes)
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, str | Categories)
+
+
+def _operands(arguments: Sequence[Value]) -> list[Numbers]:
+    operands = [as_numbers(argument) for argument in arguments]
+    lengths = {len(argument) for argument in arguments if isinstance(argument, tuple)} - {1}
+    if len(lengths) > 1 or (lengths and any(map(per_row, arguments))):
+        raise Misuse("a list of constants isn't recycled; use one number, or %in% for several")
+    if len({len(x.values) for x in operands if x.values.ndim == 2}) > 1:
+        raise Misuse("its matrices have different numbers of columns")
+    return operands
+
+
+def _result(result: Numbers, arguments: Sequence[Value]) -> Value:
+    """Return what was computed from constants alone as a constant."""
+    if any(map(per_row, arguments)):
+        return result
+    values = np.asarray(result.values)
+    if (result.logical or result.integer) and np.all((abs(values) < 2**53) & (values % 1 == 0)):
+        values = values.astype(bool if result.logical else int)
+    return tuple(values.tolist()) if values.ndim else values.item()

@@ -1,0 +1,200 @@
+"""Evaluating checked expressions, learning from the training rows and replaying on new ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.columns import Column
+from selreport.errors import DataError, SelreportError
+from selreport.formulas.categories import Levels, used_levels
+from selreport.formulas.custom import call_custom, is_rowwise
+from selreport.formulas.expressions import Expression
+from selreport.formulas.functions import FUNCTIONS, LEARNERS, OPERATORS, SUMMARIES
+from selreport.formulas.values import (
+    Categories,
+    Misuse,
+    Numbers,
+    Value,
+    as_categories,
+    count_rows,
+    from_column,
+    look_up,
+    one_column,
+    per_row,
+    some,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """An expression with what it learnt from the training rows, and none of those rows.
+
+    Attributes
+    ----------
+    kinds : mapping
+        The kind that each of its columns had.
+    state : mapping
+        What each call inside it learnt, by the call's text.
+    levels : Levels or None
+        The levels of the result, if that is categories.
+    """
+
+    expression: Expression
+    kinds: Mapping[str, str]
+    state: Mapping[str, Any]
+    levels: Levels | None
+
+    def evaluate(self, data: Mapping[str, Value]) -> Value:
+        """Return the value on other data, which may hold NaN or infinity."""
+        with np.errstate(all="ignore"):
+            return _Evaluator(data, dict(self.state), learning=False).evaluate(self.expression)
+
+    def replay(self, columns: Mapping[str, Column]) -> Numbers | Categories:
+        """Return the checked value on new, complete rows."""
+        data = {name: _as_kind(columns[name], kind) for name, kind in self.kinds.items()}
+        value = self.evaluate(data)
+        if self.levels is not None:
+            value = self.levels(value)
+        _check_defined(self.expression, value, data)
+        return value
+
+
+def learn(
+    expression: Expression, columns: Mapping[str, Column]
+) -> tuple[Recipe, Numbers | Categories]:
+    """Evaluate an expression on the training rows, keeping only the levels that they have."""
+    data = {name: from_column(columns[name]) for name in expression.variables}
+    evaluator = _Evaluator(data, {}, learning=True)
+    with np.errstate(all="ignore"):
+        value = evaluator.evaluate(expression)
+    if not per_row(value):
+        raise expression.place.error(f"{expression.label:.60} must give a value for each row.")
+    _check_defined(expression, value, data)
+    levels = None
+    if isinstance(value, Categories):
+        levels = Levels(used_levels(value), value.contrast)
+        value = replace(levels(value), column=value.column)
+    kinds = {name: columns[name].kind for name in data}
+    return Recipe(expression, kinds, evaluator.state, levels), value
+
+
+def explain(misuse: Misuse, expression: Expression) -> SelreportError:
+    """Return the error for an expression that can't be evaluated."""
+    return expression.place.error(f"Can't use {expression.label:.80}: {misuse}.")
+
+
+@dataclass
+class _Evaluator:
+    data: Mapping[str, Value]
+    state: dict[str, Any]
+    learning: bool
+
+    def evaluate(self, x: Expression) -> Value:
+        if x.kind == "column":
+            return self.data[x.value]
+        if x.kind == "constant":
+            return x.value
+        try:
+            return self.chain(x) if x.kind == "chain" else self.call(x)
+        except Misuse as misuse:
+            raise explain(misuse, x) from misuse.__cause__
+
+    def chain(self, x: Expression) -> Value:
+        result = self.evaluate(x.arguments[0])
+        for operator, operand in zip(x.value, x.arguments[1:], strict=True):
+            result = OPERATORS[operator](result, self.evaluate(operand))
+        return result
+
+    def call(self, x: Expression) -> Value:
+        name = x.value if x.kind == "call" else None
+        if name in SUMMARIES and x.text in self.state:
+            return self.state[x.text]
+        if name in LEARNERS and x.text in self.state:
+            return self.state[x.text](self.evaluate(x.arguments[0]))
+
+        arguments = [self.evaluate(argument) for argument in x.arguments]
+        if name is None:
+            return self.custom(x, arguments)
+        result = _invoke(FUNCTIONS[name], x.keywords, *arguments)
+        if name in SUMMARIES or name in LEARNERS:
+            self.state[x.text] = result
+        return result(arguments[0]) if name in LEARNERS else result
+
+    def custom(self, x: Expression, arguments: list[Value]) -> Value:
+        function = partial(_invoke, x.value, x.keywords)
+        if not self.learning and not self.state[x.text]:
+            raise Misuse(
+                "its value for a row depends on the other rows, so it can't be repeated on new "
+                "ones. Use scale(), mean() and the like, which remember the training rows"
+            )
+        result = call_custom(function, arguments)
+        if self.learning:
+            self.state[x.text] = is_rowwise(function, arguments, result)
+        return result
+
+
+def _invoke(function: Any, keywords: tuple[str, ...], *arguments: Any) -> Any:
+    split = len(arguments) - len(keywords)
+    return function(*arguments[:split], **dict(zip(keywords, arguments[split:], strict=True)))
+
+
+def _as_kind(column: Column, kind: str) -> Value:
+    """Read a column of new rows as the training column was read, whatever its dtype."""
+    value = from_column(column)
+    if kind in ("text", "date"):
+        return replace(as_categories(value), column=column)
+    if isinstance(value, Categories):
+        try:
+            value = Numbers(look_up([float(x) for x in value.levels], value.codes, np.nan))
+        except (TypeError, ValueError):
+            value = Numbers(column.as_numbers())
+    others = value.values[(value.values != 0) & (value.values != 1)] if kind == "bool" else ()
+    if len(others):
+        raise DataError(
+            f"Column {column.name!r} was True or False in the training rows, but the new rows "
+            f"have {others[0]:g}. Give it True and False, or 1 and 0."
+        )
+    return replace(value, logical=kind == "bool")
+
+
+def _check_defined(x: Expression, value: Numbers | Categories, data: Mapping[str, Value]) -> None:
+    if isinstance(value, Categories):
+        bad = value.codes < 0
+    else:
+        bad = ~np.isfinite(np.atleast_2d(value.values)).all(axis=0)
+    if not bad.any():
+        return
+    row = int(bad.argmax())
+    where = ", ".join(f"{name} = {_cell(data[name], row)}" for name in x.variables[:4])
+    if isinstance(value, Numbers):
+        found = "NaN" if np.isnan(value.values[..., row]).any() else "infinite"
+        message = f"is {found} in {count_rows(bad)}, as where {where}. Change the transform"
+    elif x.calls("cut"):
+        message = (
+            f"has no level for {count_rows(bad)}, as where {where}. Its levels are "
+            f"{some(value.levels)}. Widen the breaks or set include.lowest = TRUE"
+        )
+    else:
+        message = (
+            f"has an unseen level in {count_rows(bad)}, as where {where}. Its levels are "
+            f"{some(value.levels)}. Recode the value"
+        )
+    raise x.place.error(f"{x.label:.80} {message}, or leave those rows out.", DataError)
+
+
+def _cell(value: Numbers | Categories, row: int) -> str:
+    if isinstance(value, Numbers):
+        return f"{value.values[row]:.15g}"
+    return f"{value.levels[value.codes[row]]!r:.60}"
+
+
+def one_number_per_row(x: Expression, value: Numbers | Categories) -> Array:
+    """Return the value of an offset or a response, which can't be labels or a matrix."""
+    try:
+        return one_column(value)
+    except Misuse as misuse:
+        raise explain(misuse, x) from None

@@ -1,0 +1,211 @@
+"""The operators, functions and constants that a formula may use."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.formulas import bases, categories, elementwise
+from selreport.formulas.elementwise import ufunc
+from selreport.formulas.limits import MAX_VECTOR, check_cells
+from selreport.formulas.values import (
+    Contrast,
+    Misuse,
+    Numbers,
+    Value,
+    as_numbers,
+    constants,
+    finite_column,
+    number,
+    per_row,
+    vector,
+    whole,
+)
+
+
+def _identity(x: Value) -> Value:
+    return x
+
+
+def _list(*items: Value) -> tuple[Any, ...]:
+    if any(map(per_row, items)):
+        raise Misuse("a list holds constants, not columns; for a factor write C(g) or factor(g)")
+    return items
+
+
+def _combine(*items: Value) -> tuple[Any, ...]:
+    combined = tuple(value for item in _list(*items) for value in constants(item, "its items"))
+    whole(len(combined), "its length", 0, MAX_VECTOR)
+    return combined
+
+
+def _seq(from_: Value, to: Value, by: Value = None, length_out: Value = None) -> tuple[Any, ...]:
+    first, last = number(from_, "the start"), number(to, "the end")
+    if length_out is not None:
+        if by is not None:
+            raise Misuse("give by or length.out, not both")
+        return tuple(np.linspace(first, last, whole(length_out, "length", 1, MAX_VECTOR)).tolist())
+    step = (1.0 if last >= first else -1.0) if by is None else number(by, "by")
+    count = whole(np.floor(np.divide(last - first, step) + 1e-10) + 1, "its length", 1, MAX_VECTOR)
+    values = np.clip(first + step * np.arange(count), *sorted([first, last])).tolist()
+    return tuple(map(int, values) if first.is_integer() and step.is_integer() else values)
+
+
+def _linspace(start: Value, stop: Value, num: Value = 50) -> tuple[Any, ...]:
+    return _seq(start, stop, length_out=num)
+
+
+def _cbind(first: Value, *others: Value) -> Numbers:
+    if not all(map(per_row, (first, *others))):
+        raise Misuse("each of its arguments must use a column of the data")
+    parts = [as_numbers(x).values for x in (first, *others)]
+    check_cells(sum(part.size for part in parts), "cbind()")
+    return Numbers(np.vstack(parts))
+
+
+def _summary(statistic: Callable[[Array], Any], x: Value) -> Value:
+    values = finite_column(x) if per_row(x) else vector(x, "its argument")
+    if len(values) < 2:
+        raise Misuse("it needs at least two values")
+    result = np.asarray(statistic(values))
+    return tuple(result.tolist()) if result.ndim else result.item()
+
+
+def _quantile(x: Value, probs: Value = (0, 0.25, 0.5, 0.75, 1)) -> Value:
+    shares = vector(probs, "probs")
+    if np.any((shares < 0) | (shares > 1)):
+        raise Misuse("probs must lie between 0 and 1")
+    return _summary(partial(np.quantile, q=shares), x)
+
+
+def _contrast(name: str, argument: Value = None) -> Contrast:
+    return Contrast(name, *_list(argument))
+
+
+OPERATORS: dict[str, Callable[..., Value]] = {
+    **{
+        symbol: partial(ufunc, name)
+        for name, symbols in {
+            "add": "+",
+            "subtract": "-",
+            "multiply": "*",
+            "divide": "/",
+            "power": "^ **",
+            "remainder": "%% %",
+            "floor_divide": "%/% //",
+            "less": "<",
+            "less_equal": "<=",
+            "greater": ">",
+            "greater_equal": ">=",
+            "logical_and": "&",
+            "logical_or": "| ||",
+        }.items()
+        for symbol in symbols.split()
+    },
+    "==": elementwise.equal,
+    "!=": lambda a, b: ufunc("logical_not", elementwise.equal(a, b)),
+    "%in%": elementwise.is_in,
+    ":": _seq,
+}
+PREFIXES = {"-": "negative", "+": "positive", "!": "logical_not", "~": "logical_not"}
+
+# These depend on their arguments alone.
+PLAIN: dict[str, Callable[..., Value]] = {
+    **{name: partial(ufunc, name) for name in elementwise.UFUNCS},
+    "I": _identity,
+    "offset": _identity,
+    "np.array": _identity,
+    "list": _list,
+    "c": _combine,
+    "seq": _seq,
+    "np.linspace": _linspace,
+    "cbind": _cbind,
+    "log": elementwise.log,
+    "abs": partial(ufunc, "absolute"),
+    "qlogis": elementwise.qlogis,
+    "plogis": elementwise.plogis,
+    "pmin": partial(elementwise.fold, "minimum"),
+    "pmax": partial(elementwise.fold, "maximum"),
+    "np.clip": elementwise.clip,
+    "np.isin": elementwise.is_in,
+    "round": elementwise.round_to,
+    "ifelse": elementwise.ifelse,
+    "as.numeric": elementwise.as_numeric,
+    "as.integer": elementwise.as_integer,
+    "Treatment": lambda reference=None: _contrast("Treatment", reference),
+    "Sum": lambda omit=None: _contrast("Sum", omit),
+    "Poly": lambda scores=None: _contrast("Poly", scores),
+    "Helmert": lambda: _contrast("Helmert"),
+    "Diff": lambda: _contrast("Diff"),
+}
+
+# These give a constant, which is kept for new rows.
+SUMMARIES: dict[str, Callable[..., Value]] = {
+    "mean": partial(_summary, np.mean),
+    "median": partial(_summary, np.median),
+    "min": partial(_summary, np.min),
+    "max": partial(_summary, np.max),
+    "sum": partial(_summary, np.sum),
+    "range": partial(_summary, lambda x: (x.min(), x.max())),
+    "sd": partial(_summary, partial(np.std, ddof=1)),
+    "var": partial(_summary, partial(np.var, ddof=1)),
+    "np.std": partial(_summary, np.std),
+    "np.var": partial(_summary, np.var),
+    "quantile": _quantile,
+}
+
+# These give a function of their first argument, which is kept for new rows.
+LEARNERS: dict[str, Callable[..., Value]] = {
+    "scale": bases.scale,
+    "center": bases.center,
+    "standardize": bases.standardize,
+    "poly": bases.poly,
+    "bs": bases.bs,
+    "ns": bases.ns,
+    "cr": partial(bases.regression_spline, "cr"),
+    "cc": partial(bases.regression_spline, "cc"),
+    "factor": categories.factor,
+    "C": categories.categorical,
+    "relevel": categories.relevel,
+    "cut": categories.cut,
+}
+
+FUNCTIONS = PLAIN | SUMMARIES | LEARNERS
+
+# Every accepted spelling, with the name that it has above.
+SPELLINGS = {
+    **{name: name for name in FUNCTIONS},
+    **{f"np.{name}": name for name in elementwise.UFUNCS},
+    **{f"np.{name}": name for name in ("mean", "median", "min", "max", "sum", "quantile", "round")},
+    **{
+        f"{prefix}a{name}": f"arc{name}"
+        for prefix in ("", "np.")
+        for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
+    },
+    **dict.fromkeys(["as.factor", "ordered", "as.ordered"], "factor"),
+    **dict.fromkeys(["np.abs", "np.absolute"], "abs"),
+    "ceiling": "ceil",
+    "xor": "logical_xor",
+    "as.double": "as.numeric",
+    "np.around": "round",
+    "np.where": "ifelse",
+    "np.minimum": "pmin",
+    "np.maximum": "pmax",
+    "np.mod": "remainder",
+    "np.pow": "power",
+    "np.true_divide": "divide",
+}
+
+# The pandas methods that may follow a column's name, as in x.mean().
+METHODS = {name: name for name in ("mean", "median", "min", "max", "sum", "var")} | {"std": "sd"}
+
+CONSTANTS: dict[str, Value] = {
+    **dict.fromkeys(["TRUE", "True", "T"], True),
+    **dict.fromkeys(["FALSE", "False", "F"], False),
+    **dict.fromkeys(["NULL", "None"], None),
+    **dict.fromkeys(["Inf", "np.inf"], np.inf),
+    **dict.fromkeys(["pi", "np.pi"], np.pi),
+    "np.e": np.e,
+}

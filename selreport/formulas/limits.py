@@ -1,0 +1,24 @@
+"""The largest formulas and designs that are accepted."""
+
+from selreport.errors import LimitError
+
+MAX_CHARACTERS = 500_000
+MAX_NESTING = 64
+MAX_TERMS = 10_000
+MAX_CROSSED_FACTORS = 10
+MAX_COLUMNS = 100_000
+MAX_CELLS = 1_000_000_000
+MAX_VECTOR = 10_000
+MAX_DEGREE = 50
+MAX_SPLINE_DF = 1_000
+MAX_CONTRAST_LEVELS = 2_000
+MAX_POLY_LEVELS = 95
+
+
+def check_cells(cells: int, what: str) -> None:
+    """Refuse a matrix that would hold too many numbers."""
+    if cells > MAX_CELLS:
+        raise LimitError(
+            f"{what} would hold {cells:,} numbers, and the limit is {MAX_CELLS:,}. "
+            "Use fewer terms, levels or rows."
+        )

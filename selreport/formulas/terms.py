@@ -1,0 +1,192 @@
+"""The right side of a formula, expanded into terms by patsy's algebra."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import comb
+from typing import NamedTuple
+
+import patsy
+from patsy.desc import Evaluator, IntermediateExpr
+from patsy.infix_parser import ParseNode, Token
+
+from selreport.errors import LimitError
+from selreport.formulas import syntax
+from selreport.formulas.expressions import Expression, Scope, column
+from selreport.formulas.limits import MAX_TERMS
+from selreport.formulas.syntax import INFIX, Node, Place
+
+_TERM_OPERATORS = {"+", "-", "*", "/", ":", "%in%", "^", "**"}
+
+_ALGEBRA = Evaluator()
+_ALGEBRA.add_op("TERMS", 0, lambda _, node: IntermediateExpr(False, None, False, node.token.extra))
+
+
+@dataclass(frozen=True)
+class Term:
+    """A main effect or an interaction. Terms are equal when they have the same factors.
+
+    Attributes
+    ----------
+    factors : frozenset of str
+        The factors' canonical texts. A term is marginal to those whose factors include its own.
+    label : str
+        The term as a formula spells it.
+    expressions : tuple of Expression
+        The factors in the order written.
+    """
+
+    factors: frozenset[str] = field(repr=False)
+    label: str = field(compare=False)
+    expressions: tuple[Expression, ...] = field(compare=False, repr=False)
+
+
+class _Sum(NamedTuple):
+    """Terms, and whether the intercept was last added, removed, or never mentioned."""
+
+    terms: tuple[patsy.Term, ...] = ()
+    intercept: bool | None = None
+
+
+def expand(right: Node, scope: Scope, dot: Iterable[str]) -> tuple[list[Term], bool]:
+    """Return the terms as written, offsets among them, and whether there is an intercept."""
+    expander = _Expander(scope, list(dot))
+    result = expander.expand(right)
+    terms = []
+    for term in result.terms:
+        parts = tuple(expander.factors[text] for text in term.factors)
+        labels = [x.label if x.precedence == syntax.ATOM else f"({x.label})" for x in parts]
+        terms.append(Term(frozenset(term.factors), ":".join(labels), parts))
+    return terms, result.intercept is not False
+
+
+@dataclass
+class _Expander:
+    scope: Scope
+    dot: list[str]
+    factors: dict[str, Expression] = field(default_factory=dict)
+
+    def expand(self, node: Node) -> _Sum:
+        kind, value, children, place, _ = node
+        if kind == "group":
+            return self.expand(children[0])
+        if kind == "number" and float(value.removesuffix("L")) in (0, 1):
+            return _Sum((), float(value.removesuffix("L")) == 1)
+        if kind == "name" and value == ".":
+            _check_count(len(self.dot), place)
+            return _Sum(tuple(self.term(column(name, place)) for name in self.dot))
+        if kind == "prefix" and value in "+-":
+            return self.add([value], children)
+        if kind == "prefix" and value == "~":
+            raise place.error("A formula has only one '~'.")
+        if kind == "chain" and _TERM_OPERATORS.issuperset(value):
+            if INFIX[value[0]] == syntax.SUM:
+                return self.add(["+", *value], children)
+            return self.power(node) if INFIX[value[0]] == syntax.POWER else self.multiply(node)
+        _check_operators(node)
+        return _Sum((self.term(self.scope.variable(node)),))
+
+    def term(self, factor: Expression) -> patsy.Term:
+        self.factors.setdefault(factor.text, factor)
+        return patsy.Term([factor.text])
+
+    def add(self, signs: list[str], operands: Iterable[Node]) -> _Sum:
+        """Add and remove terms in one pass; patsy's own sum is recursive and quadratic."""
+        terms: dict[patsy.Term, None] = {}
+        intercept = None
+        for sign, operand in zip(signs, operands, strict=True):
+            part = self.expand(operand)
+            if part.intercept is not None:
+                intercept = part.intercept == (sign == "+")
+            if sign == "+":
+                terms.update(dict.fromkeys(part.terms))
+                _check_count(len(terms), operand.place)
+                continue
+            for term in part.terms:
+                if any(self.factors[text].calls("offset") for text in term.factors):
+                    raise operand.place.error("An offset can't be subtracted; write offset(-x).")
+                terms.pop(term, None)
+        return _Sum(tuple(terms), intercept)
+
+    def multiply(self, node: Node) -> _Sum:
+        left, intercept = self.operand(node.children[0])
+        for operator, child in zip(node.value, node.children[1:], strict=True):
+            right, mentioned = self.operand(child)
+            intercept = intercept if mentioned is None else mentioned
+            if operator == "%in%":
+                operator, right = ":", (patsy.Term([x for term in right for x in term.factors]),)
+            if operator != "/" and len(left) * len(right) > 2 * MAX_TERMS:
+                _check_count(len(left) * len(right), node.place)
+            left = _apply(operator, left, _leaf(right))
+            _check_count(len(left), node.place)
+        return _Sum(left, intercept)
+
+    def power(self, node: Node) -> _Sum:
+        base, intercept = self.operand(node.children[0])
+        exponent = self.scope.resolve(node.children[1]).value
+        if not isinstance(exponent, int | float) or exponent < 1 or exponent % 1 != 0:
+            raise node.place.error(
+                "Among terms, a power crosses them up to a whole order, as in (a + b + c)^2. "
+                "For arithmetic use I(), as in I(x^0.5)."
+            )
+        order = int(min(exponent, len(base)))
+        distinct = len({x for term in base for x in term.factors})
+        widest = order * max((len(term.factors) for term in base), default=0)
+        count = min(_choices(len(base), order), _choices(distinct, widest))
+        _check_count(count, node.place)
+        if order > 1 and count * len(base) > 100 * MAX_TERMS:
+            _check_count(count * len(base), node.place)
+        number = ParseNode("NUMBER", Token("NUMBER", None, str(max(order, 1))), [], None)
+        return _Sum(_apply("**", base, number), intercept)
+
+    def operand(self, node: Node) -> _Sum:
+        result = self.expand(node)
+        if not result.terms and (result.intercept is not None or node.kind == "prefix"):
+            raise node.place.error(
+                "Only terms can be crossed or nested. For arithmetic use I(), as in I(1 / x)."
+            )
+        return result
+
+
+def _leaf(terms: tuple[patsy.Term, ...]) -> ParseNode:
+    return ParseNode("TERMS", Token("TERMS", None, terms), [], None)
+
+
+def _apply(operator: str, left: tuple[patsy.Term, ...], right: ParseNode) -> tuple[patsy.Term, ...]:
+    result = _ALGEBRA.eval(ParseNode(operator, None, [_leaf(left), right], None))
+    return result.terms
+
+
+def _choices(items: int, most: int) -> int:
+    """Count the ways to choose from 1 to `most` items, stopping once past the limit."""
+    count = 0
+    for size in range(1, min(items, most) + 1):
+        count += comb(items, size)
+        if count > MAX_TERMS:
+            break
+    return count
+
+
+def _check_count(count: int, place: Place) -> None:
+    if count > MAX_TERMS:
+        raise place.error(
+            f"The formula expands to more than {MAX_TERMS:,} terms, which is the limit. "
+            "Cross fewer columns, or to a lower order.",
+            LimitError,
+        )
+
+
+def _check_operators(node: Node) -> None:
+    """Refuse operators outside I() whose meaning among terms is in doubt."""
+    if node.kind not in ("chain", "prefix"):
+        return
+    if node.kind == "chain" and INFIX[node.value[0]] == syntax.OR:
+        raise node.place.error(
+            "Random effects such as (1 | g) aren't supported. Use factor(g) for fixed effects, "
+            "groups= to keep a group's rows together, or I(a | b) for a logical 'or'."
+        )
+    mixed = node.kind == "chain" and not _TERM_OPERATORS.isdisjoint(node.value)
+    if mixed or any(x.kind == "chain" and x.value[0] in _TERM_OPERATORS for x in node.children):
+        raise node.place.error(
+            "It isn't clear which of these operators join terms. "
+            "Put each calculation inside I(), as in z + I(x > 3)."
+        )
