@@ -82,10 +82,11 @@ class Column:
             coded = self.declared and (
                 not isinstance(self.levels[0], str) or ambiguity.plain_numbers(labels)
             )
+            few = self.declared and len(labels) <= ambiguity.FEW_LEVELS
             problem = (
                 ambiguity.dates_as_text(name, labels, quote)
                 or (None if coded else ambiguity.numbers_as_text(name, labels, counts, quote))
-                or ambiguity.identifier(name, counts, quote)
+                or (None if few else ambiguity.identifier(name, counts, quote))
                 or ambiguity.near_duplicates(name, labels, quote)
             )
         if problem:
@@ -240,13 +241,13 @@ def factorize(name: str, series: pd.Series) -> tuple[Array, list[Any]]:
         labels = list(used)
     else:
         try:
-            codes, distinct = array.factorize()
+            codes, distinct = pd.factorize(series.to_numpy() if series.dtype == object else array)
         except (TypeError, NotImplementedError) as error:
             raise DataError(
                 f"Column {name!r} holds lists or other containers ({error}). Give it one number "
                 "or label per row."
             ) from error
-        labels = distinct.to_numpy(dtype=object).tolist()
+        labels = np.asarray(distinct, dtype=object).tolist()
     blank = [isinstance(label, str) and not label.strip() for label in labels]
     if any(blank):
         codes, used = _keep_levels(codes, tuple(labels), ~np.array(blank))

@@ -50,7 +50,10 @@ class PerRow:
 
     def column(self, rows: Array) -> Column:
         """Return it on all rows of the data; `rows` are those that an incomplete one must cover."""
-        return read_column(self.name, self._spread(rows), self.index)
+        series = self.series
+        if not self.complete:
+            series = pd.Series(series.array.take(self._places(rows), allow_fill=True))
+        return read_column(self.name, series, self.index)
 
     def numbers(self, rows: Array) -> Array:
         """Return it as float64 on all rows of the data, with NaN where missing."""
@@ -58,7 +61,9 @@ class PerRow:
 
     def codes(self, rows: Array) -> Array:
         """Return a code for each row's label, with -1 where missing."""
-        codes, labels = factorize(self.name, self._spread(rows))
+        codes, labels = factorize(self.name, self.series)
+        if not self.complete:
+            codes = np.append(codes, -1)[self._places(rows)]
         if any(isinstance(label, str) for label in labels):
             seen: dict[str, int] = {}
             for code, label in enumerate(labels):
@@ -72,15 +77,13 @@ class PerRow:
                     )
         return codes
 
-    def _spread(self, rows: Array) -> pd.Series:
-        if self.complete:
-            return self.series
-        places = np.full(len(self.index), -1)
-        places[rows] = self._places(rows)
-        return pd.Series(self.series.array.take(places, allow_fill=True))
-
     def _places(self, rows: Array) -> Array:
-        """Return where in the series each of the rows is found."""
+        """Return each data row's position in the series, with -1 for those not in `rows`."""
+        places = np.full(len(self.index), -1)
+        places[rows] = self._match(rows)
+        return places
+
+    def _match(self, rows: Array) -> Array:
         if not self.indexed:
             if len(self.series) == rows.size:
                 return np.arange(rows.size)

@@ -19,8 +19,13 @@ MAX_TOTAL_FREQUENCY = 10**15  # whole numbers up to here add exactly in double p
 BLANK = "wholly blank"
 MISSING = "missing values"
 ZERO_FREQUENCY = "zero frequency weight"
-ZERO_WEIGHT = "zero weight"
-ZERO_EXPOSURE = "zero exposure and a zero response"
+
+# The arguments that can't be negative, and why a row goes where they are zero.
+_NOT_NEGATIVE = {
+    "freq_weights": ZERO_FREQUENCY,
+    "var_weights": "zero weight",
+    "exposure": "zero exposure and a zero response",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,12 +147,15 @@ def build_sample(
     if drop is not None:
         complete = sieve.rows
         for reason, mask in drop(sieve.kept_columns()).items():
-            sieve.drop(reason, np.isin(np.arange(len(frame)), complete[mask]))
+            unwanted = np.zeros(len(frame), dtype=bool)
+            unwanted[complete] = mask
+            sieve.drop(reason, unwanted)
     # Only now is it known which rows an argument as long as the rows used refers to.
     sieve.apply([argument for argument in given.values() if not argument.complete])
 
     rows, columns = sieve.rows, sieve.kept_columns()
-    index = frame.index.copy() if rows.size == len(frame) else frame.index[rows]
+    full_index = frame.index.copy(deep=True)
+    index = full_index if rows.size == len(frame) else full_index[rows]
     values = {key: array[rows] for key, array in sieve.values.items()}
     for name, column in columns.items():
         if column.kind == "number" and not column.integer:
@@ -161,7 +169,7 @@ def build_sample(
         columns=columns,
         rows=rows,
         index=index,
-        full_index=frame.index.copy(),
+        full_index=full_index,
         counts=counts,
         offset=values.get("offset"),
         exposure=values.get("exposure"),
@@ -184,9 +192,6 @@ def read_rows(frame: pd.DataFrame, argument_name: str, value: object) -> Array:
     if argument_name in _NOT_NEGATIVE:
         _check_not_negative(given.title, values, frame.index)
     return values
-
-
-_NOT_NEGATIVE = ("freq_weights", "var_weights", "exposure")
 
 
 class _Sieve:
@@ -214,14 +219,14 @@ class _Sieve:
         rows = self.rows
         return {name: column.take(rows) for name, column in self.columns.items()}
 
-    def drop(self, reason: str, mask: Array) -> None:
+    def drop(self, reason: str, mask: Array, cause: str = "") -> None:
         if count := np.count_nonzero(mask & self.keep):
             self.dropped[reason] = self.dropped.get(reason, 0) + int(count)
             self.keep &= ~mask
             if not self.keep.any():
                 raise DataError(
-                    f"No rows are left of the data's {self.keep.size:,}: {self._reasons()} Fill "
-                    "in or correct these values, or leave out the columns that hold them."
+                    f"No rows are left of the data's {self.keep.size:,}: {self._reasons()} "
+                    f"{cause}Fill in or correct these values, or leave out their columns."
                 )
 
     def apply(self, arguments: Sequence[PerRow]) -> None:
@@ -243,15 +248,13 @@ class _Sieve:
             self.drop(MISSING, gap)
 
         titles = {given.argument: given.title for given in arguments}
-        for key, reason in zip(
-            _NOT_NEGATIVE, (ZERO_FREQUENCY, ZERO_WEIGHT, ZERO_EXPOSURE), strict=True
-        ):
+        for key, reason in _NOT_NEGATIVE.items():
             if key in titles:
                 values = np.where(self.keep, self.values[key], np.nan)
                 _check_not_negative(titles[key], values, self.index)
                 if key == "exposure":
                     self._check_unexposed(titles[key], values == 0)
-                self.drop(reason, values == 0)
+                self.drop(reason, values == 0, f"{titles[key]} is 0 in every complete row. ")
 
     def findings(self) -> tuple[Finding, ...]:
         if not self.dropped:

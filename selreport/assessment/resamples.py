@@ -4,7 +4,7 @@ An observation that c resamples leave out has test weight 1 / c in each of them,
 mean of all held-out losses is the mean over observations of each one's mean loss.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.assessment.scheme import Block, Splits
+from selreport.assessment.scheme import Block, Kind, Splits
 from selreport.assessment.splitters import as_positions, check_groups_whole
 from selreport.assessment.units import Population, Stream, Units, compact, random_bits
 from selreport.columns import row_name
@@ -111,10 +111,8 @@ class Resamples(Splits):
         return np.where(times_out > 0, self.units.copies / np.maximum(times_out, 1.0), 0.0)
 
     def _chunks(self, start: int, stop: int) -> Iterator[Array]:
-        if self.kept is None:
-            return self.draws.chunks(start, stop)
-        kept, step = self.kept[start:stop], max(1, 8 * CHUNK_DRAWS // self.units.count)
-        return (kept[first : first + step] for first in range(0, len(kept), step))
+        drawn = self.draws.chunks(start, stop) if self.kept is None else [self.kept[start:stop]]
+        return _in_chunks(drawn, self.units)
 
     def _block(self, start: int, stop: int) -> Block:
         units, size = self.units, self.population.counts.size
@@ -141,7 +139,8 @@ class Resamples(Splits):
         return Block(train, test, row_weight)
 
     def _content(self) -> Iterator[Array]:
-        for resample in range(0, len(self), step := max(1, 2**20 // self.population.counts.size)):
+        step = max(1, 2**20 // self.population.counts.size)
+        for resample in range(0, len(self), step):
             yield self.block(resample, resample + step).train
 
 
@@ -225,16 +224,14 @@ def _check_limit(resamples: int) -> None:
 def _first_pass(description: str, population: Population, units: Units, draws: Draws) -> Resamples:
     """Go through the resamples once, to count how often each unit is left out."""
     firsts = None if population.frequency is None else _first_parts(units)
-    keep = draws.resamples * units.count <= KEPT_BYTES
     times_out = np.zeros(units.count, dtype=np.min_scalar_type(draws.resamples))
     largest = 0
     kept = None
-    chunks = (compact(drawn) for drawn in draws.chunks(0, draws.resamples))
-    if keep:
+    chunks: Iterable[Array] = map(compact, draws.chunks(0, draws.resamples))
+    if draws.resamples * units.count <= KEPT_BYTES:
         kept = np.concatenate(list(chunks))
-        step = max(1, 8 * CHUNK_DRAWS // units.count)
-        chunks = (kept[first : first + step] for first in range(0, len(kept), step))
-    for drawn in chunks:
+        chunks = [kept]
+    for drawn in _in_chunks(chunks, units):
         times_out += np.add.reduce((drawn == 0).view(np.uint8), axis=0, dtype=times_out.dtype)
         largest = max(largest, int(_row_weights(drawn, units, firsts).max()))
     if not times_out.any():
@@ -242,9 +239,17 @@ def _first_pass(description: str, population: Population, units: Units, draws: D
             f"No resample of bootstrap leaves out any {units.noun}, so nothing can be tested. Use "
             "more resamples, drawn with replacement."
         )
-    kind: Any = "bootstrap" if draws.positions is None else "given"
+    kind: Kind = "bootstrap" if draws.positions is None else "given"
     dtype = np.min_scalar_type(largest)
     return Resamples(kind, description, population, units, draws, times_out, dtype, kept)
+
+
+def _in_chunks(arrays: Iterable[Array], units: Units) -> Iterator[Array]:
+    """Cut counts of units into pieces that stay small once they are spread over the rows."""
+    step = max(1, 8 * CHUNK_DRAWS // units.row.size)
+    for drawn in arrays:
+        for first in range(0, len(drawn), step):
+            yield drawn[first : first + step]
 
 
 def _first_parts(units: Units) -> Array:

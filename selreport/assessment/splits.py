@@ -60,6 +60,8 @@ def make_folds(
         return from_splitter(cv, population, np.array(y), seed, name_row)
     elif _holds_pairs(cv):
         return from_pairs(cv, population, np.array(y), name_row)
+    elif not hasattr(cv, "__len__"):
+        raise ArgumentError(f"cv is a {type(cv).__name__}, which has no split method. {_FORMS}")
     labels = sample.labels("cv", cv, frame)
     _check_labels(labels, sample.groups, name_row)
     return labelled_folds(population, labels)

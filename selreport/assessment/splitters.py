@@ -147,7 +147,7 @@ def as_positions(what: str, value: Any, size: int) -> Array:
         if wrong.any():
             raise ArgumentError(
                 f"{what} holds {positions[wrong][0]}, but positions are whole numbers from 0 to "
-                f"{size - 1:,}. Count from 0 among the rows used, after incomplete rows are dropped."
+                f"{size - 1:,}. Count from 0 among the rows used, leaving out the dropped rows."
             )
     return compact(positions)
 
