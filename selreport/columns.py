@@ -157,9 +157,9 @@ def as_frame(data: Any) -> pd.DataFrame:
         )
     if type(data).__module__.startswith("polars"):
         # Polars lists a Categorical's levels as they were met; only an Enum's order is meant.
-        for name, dtype in frame.dtypes.items():
-            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-                frame[name] = frame[name].cat.reorder_categories(sorted(dtype.categories))
+        for name, dtype in data.schema.items():
+            if type(dtype).__name__ == "Categorical":
+                frame[name] = frame[name].astype(object)
     return frame
 
 
@@ -240,8 +240,9 @@ def factorize(name: str, series: pd.Series) -> tuple[Array, list[Any]]:
         codes, used = _drop_unused(array.codes.astype(np.intp), tuple(array.categories.tolist()))
         labels = list(used)
     else:
+        plain = isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM"
         try:
-            codes, distinct = pd.factorize(series.to_numpy() if series.dtype == object else array)
+            codes, distinct = pd.factorize(series.to_numpy() if plain else array)
         except (TypeError, NotImplementedError) as error:
             raise DataError(
                 f"Column {name!r} holds lists or other containers ({error}). Give it one number "
