@@ -5,5 +5,16 @@ from selreport.families.distribution import Distribution, Nuisance
 from selreport.families.family import Family
 from selreport.families.links import LINKS, Link
 from selreport.families.parse import parse_family
+from selreport.families.scale import Scale, log_scale
 
-__all__ = ["LINKS", "Distribution", "Family", "Link", "Nuisance", "auto_families", "parse_family"]
+__all__ = [
+    "LINKS",
+    "Distribution",
+    "Family",
+    "Link",
+    "Nuisance",
+    "Scale",
+    "auto_families",
+    "log_scale",
+    "parse_family",
+]

@@ -27,7 +27,8 @@ def auto_families(
     weights = trials_or_weights
     whole = not fractional(y).any()
     counts = y.min() >= 0 and not fractional(weigh(y, weights)).any()
-    proportions = counts and y.max() <= 1 and (weights is None or not fractional(weights).any())
+    trials = counts and (weights is None or not fractional(weights).any())
+    proportions = y.min() >= 0 and y.max() <= 1 and (whole or trials)
     names: tuple[str, ...]
     if binomial and has_exposure:
         names, reason = ("binomial(log)",), "is binomial and has an exposure"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.polynomial import chebyshev, polynomial
 
 from selreport.arrays import Array
 
@@ -10,6 +11,10 @@ STEP_TOLERANCE = 1e-5  # Newton's method converges quadratically: this step leav
 MAX_STEPS = 200
 _LONGEST_STEP = 2.0
 _TILE = 32_000  # elements
+
+# Interpolation on a cell from -1/2 to 1/2. The nodes include its ends, so that neighbours join.
+CELL_NODES = chebyshev.chebpts2(8) / 2
+TO_POWERS = np.linalg.inv(polynomial.polyvander(CELL_NODES, len(CELL_NODES) - 1))
 
 
 def tiles(fits: int, rows: int) -> list[slice]:
@@ -39,6 +44,23 @@ def tally(values: Array, counts: Array) -> tuple[Array, Array]:
     return distinct, np.add.reduceat(counts.take(order, axis=1), first, axis=1)
 
 
+def condense(x: Array, counts: Array, width: float) -> tuple[Array, Array]:
+    """Return fewer points and counts that give the same sums of any smooth function of x.
+
+    Smooth means as good as a polynomial over `width`. Each count is shared among the nodes of
+    its cell as interpolation dictates, so some shares are negative.
+    """
+    order = np.argsort(x)
+    place = x[order] / width
+    cells, first = np.unique(np.rint(place), return_index=True)
+    if 2 * len(cells) * len(CELL_NODES) > len(x):
+        return x, counts
+    shares = polynomial.polyvander(place - np.rint(place), len(CELL_NODES) - 1) @ TO_POWERS
+    by_cell = np.split(counts.take(order, axis=1), first[1:], axis=1)
+    shared = [c @ share for c, share in zip(by_cell, np.split(shares, first[1:]), strict=True)]
+    return (cells[:, None] + CELL_NODES).ravel() * width, np.hstack(shared)
+
+
 def by_distinct(f: Callable[[Array, Array], Array], values: Array, parameter: Array) -> Array:
     """Return f(values, parameter), evaluating each distinct value once for each fit."""
     if np.ndim(values) != 1 or np.shape(parameter)[-1:] not in ((), (1,)):
@@ -59,7 +81,8 @@ def maximise(
         whose positions are `which`.
     start, low, high : ndarray of shape (B,)
     """
-    x, low, high = np.clip(start, low, high), low.copy(), high.copy()
+    x, bounds = np.clip(start, low, high), np.array([low, high])
+    low, high = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)  # so each can be tried once
     active = np.flatnonzero(np.isfinite(x))
     for _ in range(MAX_STEPS):
         if not active.size:
@@ -69,9 +92,9 @@ def maximise(
         low[active] = below = np.where(first > 0, at, low[active])
         high[active] = above = np.where(first < 0, at, high[active])
         step = np.where(second < 0, -first / second, np.sign(first) * _LONGEST_STEP)
-        trial = at + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+        trial = np.clip(at + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP), *bounds[:, active])
         converged = np.abs(step) < STEP_TOLERANCE
         inside = (below < trial) & (trial < above)
         x[active] = np.where(inside | converged, trial, (below + above) / 2)
         active = active[~converged & (above - below > STEP_TOLERANCE**2) & ~np.isnan(first)]
-    return x
+    return np.clip(x, *bounds)

@@ -3,6 +3,7 @@
 # ruff: noqa: D102 (the methods are documented on Distribution)
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -11,6 +12,7 @@ from selreport.arrays import Array
 from selreport.families.distribution import (
     Distribution,
     Kernel,
+    Kind,
     Nuisance,
     Parameter,
     Weights,
@@ -31,7 +33,8 @@ from selreport.families.special import (
 class Binomial(Distribution):
     """Variance mu (1 - mu)."""
 
-    name, kind, statsmodels_name = "binomial", "discrete", "Binomial"
+    name, statsmodels_name = "binomial", "Binomial"
+    kind: ClassVar[Kind] = "discrete"
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     mean_range = (0.0, 1.0)
 
@@ -40,7 +43,8 @@ class Binomial(Distribution):
             ~((y >= 0) & (y <= 1)),
             y,
             f"The {self.name} family needs a response from 0 to 1, but {column!r} has other values",
-            "Code two outcomes as 0 and 1, write counts as cbind(successes, failures), or use family='poisson' for counts with no upper limit.",
+            "Code two outcomes as 0 and 1, write counts as cbind(successes, failures), "
+            "or use family='poisson' for counts with no upper limit.",
         )
         if self.kind == "quasi":
             return
@@ -49,7 +53,8 @@ class Binomial(Distribution):
                 fractional(y),
                 y,
                 f"Response {column!r} has proportions with no number of trials",
-                "Write cbind(successes, failures), give the trials as var_weights, or use family='quasibinomial'.",
+                "Write cbind(successes, failures), give the trials as var_weights, "
+                "or use family='quasibinomial'.",
             )
             return
         remedy = "Give whole numbers of successes and trials, or use family='quasibinomial'."
@@ -82,8 +87,8 @@ class Binomial(Distribution):
         return 2 * (_negative_entropy(y) - fitted)
 
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
-        saturated = np.zeros(np.broadcast(y, weights).shape)
         y, trials = np.broadcast_arrays(y, 1.0 if weights is None else weights)
+        saturated = np.zeros(y.shape)
         inside = (y > 0) & (y < 1)
         p, n = y[inside], trials[inside]
         saturated[inside] = (
@@ -123,6 +128,10 @@ class QuasiBinomial(Binomial):
     @property
     def likelihood(self) -> Distribution:
         return Binomial()
+
+
+def _is_binary(y: Array) -> bool:
+    return not (y * (1 - y)).any()
 
 
 def _negative_entropy(y: Array) -> Array:
@@ -165,7 +174,7 @@ class _Logistic(Kernel):
         np.log1p(np.exp(work, out=work), out=work)
         work *= 2
         deviance += work
-        if (y * (1 - y)).any():
+        if not _is_binary(y):
             deviance += 2 * _negative_entropy(y)
         return deviance
 
@@ -182,6 +191,9 @@ class _FromTails(Kernel):
     def derivatives(
         self, y: Array, eta: Array, shape: Array, weights: Weights
     ) -> tuple[Array, Array]:
+        if self.link.symmetric and _is_binary(y):
+            slope, curvature = self.link.log_mean_slopes((2 * y - 1) * eta)
+            return (2 * y - 1) * slope, curvature
         rise, rise_curvature = self.link.log_mean_slopes(eta)
         fall, fall_curvature = self.link.log_complement_slopes(eta)
         return y * rise - (1 - y) * fall, y * rise_curvature + (1 - y) * fall_curvature
@@ -190,5 +202,7 @@ class _FromTails(Kernel):
         return self.link.log_mean_slopes(eta)[0] * self.link.log_complement_slopes(eta)[0]
 
     def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        if self.link.symmetric and _is_binary(y):
+            return -2 * self.link.log_mean((2 * y - 1) * eta)
         fitted = y * self.link.log_mean(eta) + (1 - y) * self.link.log_complement(eta)
         return 2 * (_negative_entropy(y) - fitted)

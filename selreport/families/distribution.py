@@ -14,6 +14,7 @@ from selreport.errors import DataError
 from selreport.families.batch import training_sum
 from selreport.families.links import Link
 
+Kind: TypeAlias = Literal["discrete", "continuous", "mixed", "quasi"]
 Weights: TypeAlias = Array | None
 Parameter: TypeAlias = Any  # a number, or an array that broadcasts against the means
 
@@ -87,7 +88,7 @@ class Distribution(ABC):
     """
 
     name: ClassVar[str]
-    kind: ClassVar[Literal["discrete", "continuous", "mixed", "quasi"]]
+    kind: ClassVar[Kind]
     statsmodels_name: ClassVar[str]
     links: ClassVar[tuple[str, ...]] = POSITIVE_LINKS
     mean_range: ClassVar[tuple[float, float]] = (0.0, np.inf)

@@ -109,7 +109,7 @@ class Family:
     def log_interval(
         self, lower: Array, upper: Array, eta: Array, nuisance: Nuisance, weights: Weights
     ) -> Array:
-        """Return log P(lower < Y <= upper) for a continuous distribution; bounds may be infinite."""
+        """Return log P(lower < Y <= upper) for a continuous Y; the bounds may be infinite."""
         w = 1.0 if weights is None else weights
         lower, upper, eta, dispersion, shape = np.broadcast_arrays(
             lower, upper, eta, nuisance.dispersion / w, nuisance.shape
@@ -137,12 +137,12 @@ class Family:
         from statsmodels.genmod import families
 
         distribution, options = self.distribution, {}
-        if distribution.statsmodels_shape:
+        if keyword := distribution.statsmodels_shape:
             value = distribution.initial_shape if shape is None else np.asarray(shape).item()
             if value == 0:  # statsmodels' negative binomial divides by alpha
                 distribution = Poisson()
             else:
-                options[distribution.statsmodels_shape] = float(value)
+                options[keyword] = float(value)
         link = getattr(families.links, self.link.statsmodels_name)()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*does not respect the domain")
@@ -155,9 +155,10 @@ def _aligned(
     y: Array, eta: Array, shape: Parameter, weights: Weights
 ) -> tuple[Array, Array, Array, Weights]:
     """Give the arguments one float type, and eta the result's shape, so kernels work in place."""
-    dtype = np.result_type(y, eta, eta if weights is None else weights, np.float32)
+    rows = (y, eta) if weights is None else (y, eta, weights)
+    dtype = np.result_type(*rows, np.float32)
     y, eta, shape = np.asarray(y, dtype), np.asarray(eta, dtype), np.asarray(shape, dtype)
-    full = np.broadcast(y, eta, shape, weights).shape or (1,)
+    full = np.broadcast(*rows, shape).shape or (1,)
     if eta.shape != full:
         eta = np.broadcast_to(eta, full)
     return y, eta, shape, None if weights is None else np.asarray(weights, dtype)

@@ -5,7 +5,7 @@
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.families.batch import by_distinct, maximise, row_dot, tally
+from selreport.families.batch import by_distinct, condense, maximise, row_dot, tally
 from selreport.families.distribution import (
     Distribution,
     Kernel,
@@ -78,6 +78,8 @@ class Gamma(Distribution):
         mean_deviance = self._mean_deviance(y, mu, weights, counts)
         n = counts.sum(axis=1)
         w, tallies = (np.ones(1), n[:, None]) if weights is None else tally(weights, counts)
+        log_w, tallies = condense(np.log(w), tallies, width=0.5)
+        w = np.exp(log_w)
 
         def slopes(log_dispersion: Array, fits: Array) -> tuple[Array, Array]:
             precision = np.exp(-log_dispersion)

@@ -148,6 +148,7 @@ class TailLink(Link):
     """
 
     image = (0.0, 1.0)
+    symmetric: ClassVar[bool] = True
 
     @abstractmethod
     def log_mean(self, eta: Array) -> Array:
@@ -186,7 +187,10 @@ class _Probit(TailLink):
 
     def log_mean_slopes(self, eta: Array) -> tuple[Array, Array]:
         wide = np.asarray(eta, float)  # ratio + eta cancels in the lower tail
-        ratio = (2 / np.pi) ** 0.5 / special.erfcx(wide * -(0.5**0.5))
+        # erfcx(-x) = 2 exp(x^2) - erfcx(x); scipy is much quicker on arguments of one sign.
+        mills = np.copysign(special.erfcx(np.abs(wide) * 0.5**0.5), -wide)
+        mills += 2 * finite_exp(wide**2 / 2) * ~np.signbit(wide)
+        ratio = (2 / np.pi) ** 0.5 / mills
         second = ratio * (ratio + wide)
         far = wide < -1e3
         second[far] = 1 - 1 / wide[far] ** 2
@@ -194,7 +198,7 @@ class _Probit(TailLink):
 
 
 class _CLogLog(TailLink):
-    name, statsmodels_name = "cloglog", "CLogLog"
+    name, statsmodels_name, symmetric = "cloglog", "CLogLog", False
 
     def link(self, mu: Array) -> Array:
         return np.log(-np.log1p(-mu))

@@ -14,6 +14,7 @@ from selreport.families.inverse_gaussian import InverseGaussian
 from selreport.families.links import LINKS
 from selreport.families.negbin import NegativeBinomial
 from selreport.families.poisson import Poisson, QuasiPoisson
+from selreport.families.tweedie import Tweedie
 
 DISTRIBUTIONS: dict[str, type[Distribution]] = {
     distribution.name: distribution
@@ -24,6 +25,7 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
         NegativeBinomial,
         Gamma,
         InverseGaussian,
+        Tweedie,
         QuasiPoisson,
         QuasiBinomial,
     )

@@ -2,12 +2,15 @@
 
 # ruff: noqa: D102 (the methods are documented on Distribution)
 
+from typing import ClassVar
+
 import numpy as np
 
 from selreport.arrays import Array
 from selreport.families.distribution import (
     Distribution,
     Kernel,
+    Kind,
     Nuisance,
     Parameter,
     Weights,
@@ -27,7 +30,8 @@ from selreport.families.special import (
 class Poisson(Distribution):
     """Variance mu."""
 
-    name, kind, statsmodels_name = "poisson", "discrete", "Poisson"
+    name, statsmodels_name = "poisson", "Poisson"
+    kind: ClassVar[Kind] = "discrete"
 
     def check(self, y: Array, weights: Weights, column: str) -> None:
         check_counts(self, y, weights, column)
@@ -85,7 +89,8 @@ def check_counts(distribution: Distribution, y: Array, weights: Weights, column:
             fractional(k),
             k,
             f"{needs}{'' if weights is None else ' times var_weights'} has fractions",
-            "For a rate, model the count and give its exposure; for an amount, use family='quasipoisson', 'tweedie' or 'gamma'.",
+            "For a rate, model the count and give its exposure; for an amount, "
+            "use family='quasipoisson', 'tweedie' or 'gamma'.",
         )
 
 

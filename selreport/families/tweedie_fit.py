@@ -1,0 +1,191 @@
+"""Maximum-likelihood estimates of the Tweedie dispersion and power, given the means."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.families.batch import condense, maximise, row_dot, tiles, training_sum
+from selreport.families.distribution import (
+    Nuisance,
+    Parameter,
+    Weights,
+)
+from selreport.families.tweedie_series import cell_width, gamma_shape, log_series
+
+POWER_RANGE = (1.01, 1.99)
+_SPIKY = 1.2  # below this power the density, and so the likelihood, can have many peaks
+_STEP = 1e-4  # of central differences in log a
+
+
+def unit_deviance(log_y: Array, log_mu: Array, power: Array) -> Array:
+    """Return the unit deviance of a positive y, in a form that keeps its digits near mu."""
+    log_ratio, rise, fall = log_mu - log_y, 2 - power, 1 - power
+    deviance = np.expm1(rise * log_ratio) * (2 / rise)
+    deviance -= np.expm1(fall * log_ratio) * (2 / fall)
+    deviance *= np.exp(rise * log_y)
+    return deviance
+
+
+def zero_deviance(log_mu: Array, power: Array) -> Array:
+    """Return the unit deviance of y = 0."""
+    return np.exp((2 - power) * log_mu) * (2 / (2 - power))
+
+
+def log_rate(log_y: Array, power: Parameter, log_dispersion: Parameter) -> Array:
+    """Return the log of the Poisson mean of a Tweedie variable whose mean is y."""
+    return (2 - power) * log_y - (np.log(2 - power) + log_dispersion)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Each fit's log-likelihood in t = log dispersion and the power, up to a constant.
+
+    Fields that aren't named for the zeros hold the rows with a positive response.
+    """
+
+    log_y: Array
+    log_w: Array
+    log_mu: Array
+    counts: Array
+    weighted: Array
+    zero_log_mu: Array
+    zero_weighted: Array
+    resolution: float
+
+    @classmethod
+    def of(
+        cls, y: Array, mu: Array, weights: Weights, counts: Array, resolution: float
+    ) -> "Likelihood":
+        """Split the rows by whether the response is zero."""
+        w = np.ones(len(y)) if weights is None else weights
+        log_mu, positive, zero = np.log(mu), np.flatnonzero(y > 0), np.flatnonzero(y == 0)
+        kept = counts.take(positive, axis=1)
+        return cls(
+            np.log(y[positive]),
+            np.log(w[positive]),
+            log_mu.take(positive, axis=1),
+            kept,
+            kept * w[positive],
+            log_mu.take(zero, axis=1),
+            counts.take(zero, axis=1) * w[zero],
+            resolution,
+        )
+
+    def deviance(self, power: Array, fits: Array) -> Array:
+        """Return each fit's deviance, which for an exact fit is that of rounding error."""
+        total = np.empty(len(fits))
+        for tile in tiles(len(fits), len(self.log_y) + self.zero_log_mu.shape[1]):
+            i, p = fits[tile], power[tile, None]
+            p = p[:1] if (p == p[0]).all() else p
+            weighted = self.weighted[i]
+            total[tile] = np.maximum(
+                training_sum(unit_deviance(self.log_y, self.log_mu[i], p), weighted)
+                + training_sum(zero_deviance(self.zero_log_mu[i], p), self.zero_weighted[i]),
+                self.resolution**2 * row_dot(weighted, np.exp((2 - p) * self.log_y)),
+            )
+        return total
+
+    def at_power(self, power: Array, fits: Array) -> "_Slice":
+        """Return the likelihood of `fits` as a function of t alone."""
+        deviance = self.deviance(power, fits)
+        counts = self.counts[fits]
+        guess = np.log(deviance / counts.sum(axis=1))  # the saddlepoint approximation's estimate
+        if (power == power[0]).all():
+            s = log_rate(self.log_y, power[0], -self.log_w)
+            s, counts = condense(s, counts, cell_width(power[0]))
+        else:
+            s = log_rate(self.log_y, power[:, None], 0) + self.log_w
+        return _Slice(np.broadcast_to(s, counts.shape), counts, power, deviance, guess)
+
+
+@dataclass(frozen=True)
+class _Slice:
+    s: Array
+    counts: Array
+    power: Array
+    deviance: Array
+    guess: Array
+
+    def derivatives(self, t: Array, fits: Array, order: int) -> Array:
+        """Return the log-likelihood and its derivatives in t, (order + 1, len(fits))."""
+        result = np.empty((order + 1, len(fits)))
+        for tile in tiles(len(fits), self.s.shape[1]):
+            i = fits[tile]
+            series, counts = (
+                log_series(self.s[i] - t[tile, None], self.power[i], order),
+                self.counts[i],
+            )
+            result[:, tile] = [row_dot(values, counts) for values in series]
+        result -= self.deviance[fits] * np.exp(-t) / 2
+        result[1::2] *= -1
+        return result
+
+    def climb(self, t: Array) -> Array:
+        """Return the log dispersion at the peak that is uphill from `t`."""
+        return maximise(
+            lambda x, i: tuple(self.derivatives(x, i, 2)[1:]), t, self.guess - 30, self.guess + 10
+        )
+
+    def best(self) -> Array:
+        """Return the best log dispersion, searching a grid where there may be several peaks."""
+        t, spiky = self.guess.copy(), np.flatnonzero(self.power < _SPIKY)
+        if spiky.size:
+            shifts = np.arange(-2, 1, 0.4 / np.sqrt(gamma_shape(self.power[spiky].min())))
+            heights = [self.derivatives(t[spiky] + shift, spiky, 0)[0] for shift in shifts]
+            t[spiky] += shifts[np.argmax(heights, axis=0)]
+        return self.climb(t)
+
+
+def estimate_dispersion(likelihood: Likelihood, power: float, fits: Array) -> Array:
+    """Return the dispersion of each of `fits` at a fixed power."""
+    return np.exp(likelihood.at_power(np.full(len(fits), power), fits).best())
+
+
+def estimate_both(
+    likelihood: Likelihood, fits: Array, start: Nuisance | None
+) -> tuple[Array, Array]:
+    """Return the dispersion and the power of each of `fits`.
+
+    The estimate is the peak that is uphill from power 1.5. A start saves time, but is not
+    trusted where the likelihood can have several peaks.
+    """
+    dispersion, power = np.full((2, len(fits)), np.nan)
+    if start is not None:
+        warm = (start.shape[fits] > _SPIKY) & (start.shape[fits] < 2) & (start.dispersion[fits] > 0)
+        i = fits[warm]
+        dispersion[warm], power[warm] = _profile(likelihood, i, start.dispersion[i], start.shape[i])
+    cold = ~(power > _SPIKY)
+    if cold.any():
+        first = estimate_dispersion(likelihood, 1.5, fits[cold])
+        dispersion[cold], power[cold] = _profile(
+            likelihood, fits[cold], first, np.full_like(first, 1.5)
+        )
+    return dispersion, power
+
+
+def _profile(
+    likelihood: Likelihood, fits: Array, dispersion: Array, power: Array
+) -> tuple[Array, Array]:
+    """Maximise the profile likelihood over b = log a, carrying the best t along."""
+    t, last = np.log(dispersion), np.log(gamma_shape(power))
+    drift = np.zeros(len(fits))  # d t / d b along the profile
+
+    def slopes(b: Array, i: Array) -> tuple[Array, Array]:
+        below, at, above = (likelihood.at_power(_power(b + h), fits[i]) for h in (-_STEP, 0, _STEP))
+        t[i] = at.climb(t[i] + drift[i] * (b - last[i]))
+        everyone = np.arange(len(i))
+        value, slope, bend = at.derivatives(t[i], everyone, 2)
+        down, up = (side.derivatives(t[i], everyone, 1) for side in (below, above))
+        in_b, cross = (up - down) / (2 * _STEP)
+        drift[i], last[i] = -cross / bend, b
+        in_b_twice = (up[0] - 2 * value + down[0]) / _STEP**2
+        return in_b + drift[i] * slope, in_b_twice + drift[i] * cross
+
+    high, low = (np.full(len(fits), np.log(gamma_shape(np.asarray(p)))) for p in POWER_RANGE)
+    b = maximise(slopes, np.where(np.isnan(t), t, last), low, high)
+    return np.exp(t + drift * (b - last)), np.clip(_power(b), *POWER_RANGE)
+
+
+def _power(log_a: Array) -> Array:
+    return 1 + 1 / (1 + np.exp(log_a))
