@@ -199,7 +199,10 @@ def _patsy_spline(name: str, inner: Array, ends: Array, means: Array | None, x: 
     values = one_column(x)
     check_cells(len(values) * (len(inner) + 2), "The spline basis")
     known = np.isfinite(values)
-    basis = getattr(patsy, name)(np.where(known, values, ends[0]), None, inner, *ends, means)
+    try:
+        basis = getattr(patsy, name)(np.where(known, values, ends[0]), None, inner, *ends, means)
+    except ValueError as error:
+        raise Misuse("its knots are too close together or too far apart. Rescale it") from error
     return Numbers(np.where(known, basis.T, np.nan))
 
 

@@ -9,6 +9,7 @@ from selreport.arrays import Array
 from selreport.errors import suggest
 from selreport.formulas.limits import MAX_VECTOR
 from selreport.formulas.values import (
+    TREATMENT,
     Categories,
     Contrast,
     Misuse,
@@ -42,7 +43,7 @@ class Levels:
     """Matches values to fixed levels; any other value gets the code -1."""
 
     levels: tuple[Any, ...]
-    contrast: Contrast = Contrast()
+    contrast: Contrast = TREATMENT
     labels: tuple[Any, ...] | None = None
 
     def __call__(self, x: Value) -> Categories:
@@ -77,7 +78,7 @@ def categorical(data: Value, contrast: Value = None, levels: Value = None) -> Re
     if isinstance(contrast, tuple):
         contrast = Contrast("custom", contrast)
     elif contrast is None:
-        contrast = data.contrast if isinstance(data, Categories) else Contrast()
+        contrast = data.contrast if isinstance(data, Categories) else TREATMENT
     elif isinstance(contrast, str):
         contrast = CONTRASTS.get(contrast)
     if not isinstance(contrast, Contrast):
@@ -159,6 +160,8 @@ def _interval_labels(edges: Array, right: bool, closed: bool, digits: int) -> tu
         ends = [f"{edge + 0:.{precision}g}".replace("inf", "Inf") for edge in edges]
         if len(set(ends)) == len(ends):
             break
+    if (ends[0], ends[-1]) == ("-Inf", "Inf"):
+        ends[-1] = " Inf"  # R pads the two to one width.
     count = len(ends) - 1
     return tuple(
         ("[" if not right or (closed and i == 0) else "(")

@@ -155,13 +155,15 @@ def _choose_codings(
     groups: dict[frozenset[str], list[tuple[int, Term]]] = {
         frozenset(): [(-1, _INTERCEPT)] if formula.intercept else []
     }
+    for term in formula.written:
+        groups.setdefault(term.factors & numeric, [])
     for position, term in enumerate(formula.terms):
         if len(term.factors - numeric) > MAX_CROSSED_FACTORS:
             raise LimitError(
                 f"The term {term.label:.80} crosses more than {MAX_CROSSED_FACTORS} categorical "
                 "factors, which is the limit. Combine them into one column."
             )
-        groups.setdefault(term.factors & numeric, []).append((position, term))
+        groups[term.factors & numeric].append((position, term))
     for group in groups.values():
         spanned: set[Any] = set()
         for position, term in group:

@@ -44,26 +44,28 @@ def call_custom(function: Callable[..., Any], arguments: list[Value]) -> Value:
 
 
 def is_rowwise(function: Callable[..., Any], arguments: list[Value], result: Value) -> bool:
-    """Tell whether the first half of the rows give the same values without the rest."""
+    """Tell whether each half of the rows gives the same values without the other."""
     if not per_row(result):
         return True
     whole = _to_array(result)
-    half = (len(whole) + 1) // 2
+    halves = np.array_split(np.arange(len(whole)), min(len(whole), 2))
     try:
-        part = _to_array(call_custom(function, [_first(x, half) for x in arguments]))
-    except Misuse:
+        parts = [call_custom(function, [_take(x, rows) for x in arguments]) for rows in halves]
+        joined = np.concatenate([_to_array(part) for part in parts])
+    except (Misuse, ValueError):
         return False
-    if part.shape != whole[:half].shape or part.dtype != whole.dtype:
+    if joined.shape != whole.shape or joined.dtype != whole.dtype:
         return False
     if isinstance(result, Categories):
-        return np.array_equal(part, whole[:half])
-    return np.allclose(part, whole[:half], rtol=1e-9, atol=0, equal_nan=True)
+        return np.array_equal(joined, whole)
+    rounding = 1e-12 * np.max(abs(whole), initial=0, where=np.isfinite(whole))
+    return np.allclose(joined, whole, rtol=1e-9, atol=rounding, equal_nan=True)
 
 
-def _first(x: Value, count: int) -> Value:
+def _take(x: Value, rows: Array) -> Value:
     if isinstance(x, Categories):
-        return replace(x, codes=x.codes[:count])
-    return Numbers(x.values[..., :count]) if isinstance(x, Numbers) else x
+        return replace(x, codes=x.codes[rows])
+    return Numbers(x.values[..., rows]) if isinstance(x, Numbers) else x
 
 
 def _to_array(x: Numbers | Categories) -> Array:

@@ -125,8 +125,18 @@ def clip(a: Value, a_min: Value = None, a_max: Value = None) -> Value:
 
 
 def round_to(x: Value, digits: Value = 0) -> Value:
-    """Round to a number of decimals, halves going to the even digit."""
-    decimals = whole(digits, "digits", -22, 22)
+    """Round as R does: to the nearer candidate in floating point, or else to the even one."""
+    values, unit = as_numbers(x).values, 10.0 ** whole(digits, "digits", -22, 22)
+    steps = np.floor(abs(values) * unit)
+    down, up = steps / unit, np.ceil(abs(values) * unit) / unit
+    below, above = abs(values) - down, up - abs(values)
+    nearer = np.where((below < above) | ((below == above) & (steps % 2 == 0)), down, up)
+    return _result(Numbers(np.copysign(nearer, values)), [x])
+
+
+def numpy_round(x: Value, decimals: Value = 0) -> Value:
+    """Round as NumPy does, which differs from R at some decimal halves."""
+    decimals = whole(decimals, "decimals", -22, 22)
     return _result(Numbers(np.round(as_numbers(x).values, decimals)), [x])
 
 
@@ -155,7 +165,7 @@ def equal(a: Value, b: Value) -> Value:
         return ufunc("equal", a, b)
     if per_row(a) and per_row(b):
         a, b = as_categories(a), as_categories(b)
-        same = look_up(positions(a.levels, b.levels), b.codes, -1) == a.codes
+        same = look_up(positions(b.levels, a.levels), b.codes, -1) == a.codes
         return Numbers(np.where((a.codes < 0) | (b.codes < 0), np.nan, same), logical=True)
     data, label = (a, b) if per_row(a) else (b, a)
     if isinstance(label, tuple):
@@ -174,7 +184,8 @@ def ifelse(test: Value, yes: Value, no: Value) -> Value:
     values = np.where(np.isnan(condition.values), np.nan, np.where(chosen, a.values, b.values))
     slope = None
     if a.slope is not None or b.slope is not None:
-        slope = np.where(chosen, *(0.0 if x.slope is None else x.slope for x in (a, b)))
+        slopes = [0.0 if x.slope is None else x.slope for x in (a, b)]
+        slope = np.where(chosen, slopes[0], slopes[1])
     result = Numbers(values, a.logical and b.logical, a.integer and b.integer, slope)
     return _result(result, [test, yes, no])
 
@@ -186,13 +197,14 @@ def _choose_labels(condition: Array, *choices: Value) -> Categories:
             raise Misuse("its choices must both be labels or both be numbers")
         if not isinstance(choice, Categories):
             choice = Categories(constants(choice, "a choice"), np.zeros(1, np.intp))
-        elif choice.column is not None and not all(map(_is_text, choices)):
-            choice.column.check_categorical()
         branches.append(choice)
     levels = sorted({spelling(level) for branch in branches for level in branch.levels})
     yes, no = (look_up(positions(x.levels, levels), x.codes, -1) for x in branches)
     codes = np.where(np.isnan(condition), -1, np.where(condition != 0, yes, no))
-    return Categories(tuple(levels), codes)
+    # Only a quoted label shows that categories were meant; else a text column is still in doubt.
+    meant = any(isinstance(choice, str) for choice in choices)
+    column = None if meant else branches[0].column or branches[1].column
+    return Categories(tuple(levels), codes, column=column)
 
 
 def _is_text(value: Value) -> bool:

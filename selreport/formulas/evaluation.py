@@ -152,8 +152,7 @@ def _as_kind(column: Column, kind: str) -> Value:
             value = Numbers(look_up([float(x) for x in value.levels], value.codes, np.nan))
         except (TypeError, ValueError):
             value = Numbers(column.as_numbers())
-    others = value.values[(value.values != 0) & (value.values != 1)] if kind == "bool" else ()
-    if len(others):
+    if kind == "bool" and (others := np.setdiff1d(value.values, [0, 1])).size:
         raise DataError(
             f"Column {column.name!r} was True or False in the training rows, but the new rows "
             f"have {others[0]:g}. Give it True and False, or 1 and 0."

@@ -162,6 +162,8 @@ class Scope:
 
         parts = [self.resolve(c.children[0] if c.kind == "keyword" else c) for c in node.children]
         label = _call_text(typed, names, [part.label for part in parts])
+        if label.startswith(f"{typed}(~"):
+            label = label.replace("~", " ~", 1)  # As patsy spaces it.
         ordered = [part for key, part in zip(names, parts, strict=True) if not key]
         named = {key: part for key, part in zip(names, parts, strict=True) if key}
         if len(ordered) + len(named) < len(parts):
@@ -169,7 +171,9 @@ class Scope:
         if not callable(custom):
             ordered, named = _bind(name, ordered, named, place)
         parts = [*ordered, *named.values()]
-        text = _call_text(name, [""] * len(ordered) + list(named), [part.text for part in parts])
+        # A built-in function must not share its text with one that hides it in the namespace.
+        head = typed if name in self.namespace else name
+        text = _call_text(head, [""] * len(ordered) + list(named), [part.text for part in parts])
         kind, value = ("custom", custom) if callable(custom) else ("call", name)
         return Expression(
             text, label, _variables(parts), place, kind, value, tuple(parts), tuple(named)

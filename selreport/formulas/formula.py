@@ -1,7 +1,7 @@
 """A parsed formula."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from selreport.errors import FormulaError
@@ -26,6 +26,8 @@ class Formula:
         Whether the model has one.
     offsets : tuple of Expression
         The `offset(...)` terms.
+    written : tuple of Term
+        The terms in the order written, on which patsy's order of columns depends.
     """
 
     text: str
@@ -33,6 +35,7 @@ class Formula:
     terms: tuple[Term, ...] = field(repr=False)
     intercept: bool = field(repr=False)
     offsets: tuple[Expression, ...] = field(repr=False)
+    written: tuple[Term, ...] = field(repr=False, compare=False)
 
     @cached_property
     def predictors(self) -> tuple[Expression, ...]:
@@ -50,7 +53,7 @@ class Formula:
         """Return the formula with other terms, and the same response, intercept and offsets."""
         ordered = _in_order(terms)
         text = self.text_with(ordered)
-        return _checked(Formula(text, self.response, ordered, self.intercept, self.offsets))
+        return _checked(replace(self, text=text, terms=ordered, written=ordered))
 
     def text_with(self, terms: Iterable[Term]) -> str:
         """Return the text that `with_terms` would give."""
@@ -99,8 +102,10 @@ def parse(
     for term, offset in offsets.items():
         if len(term.factors) > 1:
             raise offset.place.error("An offset can't be part of an interaction; add it with '+'.")
-    ordered = _in_order(term for term in terms if term not in offsets)
-    return _checked(Formula(text, response, ordered, intercept, tuple(offsets.values())))
+    written = tuple(term for term in terms if term not in offsets)
+    return _checked(
+        Formula(text, response, _in_order(written), intercept, tuple(offsets.values()), written)
+    )
 
 
 def _in_order(terms: Iterable[Term]) -> tuple[Term, ...]:

@@ -49,7 +49,7 @@ def _seq(from_: Value, to: Value, by: Value = None, length_out: Value = None) ->
         return tuple(np.linspace(first, last, whole(length_out, "length", 1, MAX_VECTOR)).tolist())
     step = (1.0 if last >= first else -1.0) if by is None else number(by, "by")
     count = whole(np.floor(np.divide(last - first, step) + 1e-10) + 1, "its length", 1, MAX_VECTOR)
-    values = np.clip(first + step * np.arange(count), *sorted([first, last])).tolist()
+    values = np.clip(first + step * np.arange(count), min(first, last), max(first, last)).tolist()
     return tuple(map(int, values) if first.is_integer() and step.is_integer() else values)
 
 
@@ -131,6 +131,7 @@ PLAIN: dict[str, Callable[..., Value]] = {
     "np.clip": elementwise.clip,
     "np.isin": elementwise.is_in,
     "round": elementwise.round_to,
+    "np.round": elementwise.numpy_round,
     "ifelse": elementwise.ifelse,
     "as.numeric": elementwise.as_numeric,
     "as.integer": elementwise.as_integer,
@@ -154,6 +155,7 @@ SUMMARIES: dict[str, Callable[..., Value]] = {
     "np.std": partial(_summary, np.std),
     "np.var": partial(_summary, np.var),
     "quantile": _quantile,
+    "np.percentile": lambda x, q: _quantile(x, ufunc("divide", q, 100)),
 }
 
 # These give a function of their first argument, which is kept for new rows.
@@ -178,7 +180,7 @@ FUNCTIONS = PLAIN | SUMMARIES | LEARNERS
 SPELLINGS = {
     **{name: name for name in FUNCTIONS},
     **{f"np.{name}": name for name in elementwise.UFUNCS},
-    **{f"np.{name}": name for name in ("mean", "median", "min", "max", "sum", "quantile", "round")},
+    **{f"np.{name}": name for name in ("mean", "median", "min", "max", "sum", "quantile")},
     **{
         f"{prefix}a{name}": f"arc{name}"
         for prefix in ("", "np.")
@@ -189,7 +191,7 @@ SPELLINGS = {
     "ceiling": "ceil",
     "xor": "logical_xor",
     "as.double": "as.numeric",
-    "np.around": "round",
+    "np.around": "np.round",
     "np.where": "ifelse",
     "np.minimum": "pmin",
     "np.maximum": "pmax",

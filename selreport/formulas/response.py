@@ -90,7 +90,7 @@ def as_response(recipe: Recipe, value: Numbers | Categories) -> Response:
     if isinstance(value, Categories):
         return Response(value.codes.astype(float), event=str(value.levels[1]), labelled=True)
     if left.calls("cbind") and len(value.values) == 2:
-        negative = (value.values < 0).any(axis=0)
+        negative = value.values.min(axis=0) < 0
         if negative.any():
             raise left.place.error(
                 f"{left.label:.80} has a negative count in {count_rows(negative)}, such as "

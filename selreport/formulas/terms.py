@@ -12,7 +12,7 @@ from patsy.infix_parser import ParseNode, Token
 from selreport.errors import LimitError
 from selreport.formulas import syntax
 from selreport.formulas.expressions import Expression, Scope, column
-from selreport.formulas.limits import MAX_TERMS
+from selreport.formulas.limits import MAX_EXPANSION_STEPS, MAX_TERMS
 from selreport.formulas.syntax import INFIX, Node, Place
 
 _TERM_OPERATORS = {"+", "-", "*", "/", ":", "%in%", "^", "**"}
@@ -64,6 +64,7 @@ class _Expander:
     scope: Scope
     dot: list[str]
     factors: dict[str, Expression] = field(default_factory=dict)
+    steps: int = 0
 
     def expand(self, node: Node) -> _Sum:
         kind, value, children, place, _ = node
@@ -73,6 +74,7 @@ class _Expander:
             return _Sum((), float(value.removesuffix("L")) == 1)
         if kind == "name" and value == ".":
             _check_count(len(self.dot), place)
+            self.spend(10 * len(self.dot), place)
             return _Sum(tuple(self.term(column(name, place)) for name in self.dot))
         if kind == "prefix" and value in "+-":
             return self.add([value], children)
@@ -116,6 +118,7 @@ class _Expander:
                 operator, right = ":", (patsy.Term([x for term in right for x in term.factors]),)
             if operator != "/" and len(left) * len(right) > 2 * MAX_TERMS:
                 _check_count(len(left) * len(right), node.place)
+            self.spend(len(left) * _size(right) + len(right) * _size(left), node.place)
             left = _apply(operator, left, _leaf(right))
             _check_count(len(left), node.place)
         return _Sum(left, intercept)
@@ -133,8 +136,7 @@ class _Expander:
         widest = order * max((len(term.factors) for term in base), default=0)
         count = min(_choices(len(base), order), _choices(distinct, widest))
         _check_count(count, node.place)
-        if order > 1 and count * len(base) > 100 * MAX_TERMS:
-            _check_count(count * len(base), node.place)
+        self.spend(2 * _size(base) * min(count, _choices(len(base), order - 1)), node.place)
         number = ParseNode("NUMBER", Token("NUMBER", None, str(max(order, 1))), [], None)
         return _Sum(_apply("**", base, number), intercept)
 
@@ -145,6 +147,20 @@ class _Expander:
                 "Only terms can be crossed or nested. For arithmetic use I(), as in I(1 / x)."
             )
         return result
+
+    def spend(self, steps: int, place: Place) -> None:
+        """Bound the work, which repeated terms can make far larger than the result."""
+        self.steps += steps
+        if self.steps > MAX_EXPANSION_STEPS:
+            raise place.error(
+                f"Expanding the formula takes more than {MAX_EXPANSION_STEPS:,} steps, which is "
+                "the limit. Write each interaction once.",
+                LimitError,
+            )
+
+
+def _size(terms: tuple[patsy.Term, ...]) -> int:
+    return sum(len(term.factors) for term in terms)
 
 
 def _leaf(terms: tuple[patsy.Term, ...]) -> ParseNode:

@@ -41,13 +41,16 @@ class Contrast:
     argument: Any = None
 
 
+TREATMENT = Contrast()
+
+
 @dataclass(frozen=True, eq=False)
 class Categories:
     """Codes into `levels`, with -1 for none. `column` is set until a function vouches for them."""
 
     levels: tuple[Any, ...]
     codes: Array
-    contrast: Contrast = Contrast()
+    contrast: Contrast = TREATMENT
     column: Column | None = None
 
 
