@@ -7,9 +7,8 @@ from numpy.polynomial import chebyshev, polynomial
 
 from selreport.arrays import Array
 
-STEP_TOLERANCE = 1e-5  # Newton's method converges quadratically: this step leaves about 1e-10
-MAX_STEPS = 200
-_LONGEST_STEP = 2.0
+_TOLERANCE = 1e-5  # Newton's method converges quadratically: this step leaves about 1e-10
+_MAX_STEPS = 200
 _TILE = 32_000  # elements
 
 # Interpolation on a cell from -1/2 to 1/2. The nodes include its ends, so that neighbours join.
@@ -70,7 +69,11 @@ def by_distinct(f: Callable[[Array, Array], Array], values: Array, parameter: Ar
 
 
 def maximise(
-    slopes: Callable[[Array, Array], tuple[Array, Array]], start: Array, low: Array, high: Array
+    slopes: Callable[[Array, Array], tuple[Array, Array]],
+    start: Array,
+    low: Array,
+    high: Array,
+    longest_step: float = 2.0,
 ) -> Array:
     """Maximise a batch of functions of one variable by Newton's method, kept in a bracket.
 
@@ -80,21 +83,22 @@ def maximise(
         `slopes(x, which)` gives the first and second derivatives at `x` of the functions
         whose positions are `which`.
     start, low, high : ndarray of shape (B,)
+    longest_step : float
     """
     x, bounds = np.clip(start, low, high), np.array([low, high])
     low, high = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)  # so each can be tried once
     active = np.flatnonzero(np.isfinite(x))
-    for _ in range(MAX_STEPS):
+    for _ in range(_MAX_STEPS):
         if not active.size:
             break
         at = x[active]
         first, second = slopes(at, active)
         low[active] = below = np.where(first > 0, at, low[active])
         high[active] = above = np.where(first < 0, at, high[active])
-        step = np.where(second < 0, -first / second, np.sign(first) * _LONGEST_STEP)
-        trial = np.clip(at + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP), *bounds[:, active])
-        converged = np.abs(step) < STEP_TOLERANCE
+        step = np.where(second < 0, -first / second, np.sign(first) * longest_step)
+        trial = np.clip(at + np.clip(step, -longest_step, longest_step), *bounds[:, active])
+        converged = np.abs(step) < _TOLERANCE
         inside = (below < trial) & (trial < above)
         x[active] = np.where(inside | converged, trial, (below + above) / 2)
-        active = active[~converged & (above - below > STEP_TOLERANCE**2) & ~np.isnan(first)]
+        active = active[~converged & (above - below > _TOLERANCE**2) & ~np.isnan(first)]
     return np.clip(x, *bounds)

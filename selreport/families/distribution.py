@@ -57,7 +57,7 @@ def refuse(bad: Array, values: Array, problem: str, remedy: str) -> None:
 
 def fractional(values: Array) -> Array:
     """Return where `values` are not whole numbers, beyond the rounding of a stored rate."""
-    return np.abs(values - np.rint(values)) > np.minimum(1e-6 * np.maximum(np.abs(values), 1), 0.01)
+    return np.abs(values - np.rint(values)) > np.minimum(1e-6 * np.abs(values), 0.01)
 
 
 def count_below(q: Array, weights: Weights) -> Array:

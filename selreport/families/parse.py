@@ -85,6 +85,11 @@ def _from_text(text: str) -> Family:
     for argument in filter(str.strip, (match[2] or "").split(",")):
         key, _, value = argument.rpartition("=")
         key = _KEY_SPELLINGS.get(_fold(key), _fold(key)) or "link"
+        if key == "link" and re.fullmatch(r"[\d.]+", value.strip()):
+            raise ArgumentError(
+                f"The family {text!r} has a number with no name. Write it as in "
+                "'tweedie(power=1.5)' or 'negbin(alpha=0.5)'."
+            )
         if key in options:
             raise ArgumentError(
                 f"The family {text!r} gives its {key} twice. Give it once, and write "

@@ -18,6 +18,7 @@ _REACH = 144.0  # the scaled deviance at the ends of the range: 12 standard devi
 _GRID_MEANS = 129
 _WORTH_A_GRID = 4000  # rows
 _TOLERANCE = 1e-6
+_UNBOUNDED = 1e100  # a limit where f is this large stands for infinity
 
 
 def expectation(
@@ -79,7 +80,7 @@ def _integrate(
     mus: Array,
     dispersions: Array,
 ) -> Array:
-    """Apply the Gauss-Legendre rule to each row, in log y for a positive distribution."""
+    """Apply the Gauss-Legendre rule to each row, in asinh(log(y / mu)) where y is positive."""
     nodes, node_weights = special.roots_legendre(_NODES)
     positive = distribution.mean_range[0] == 0
     at_limits = f(np.array(limits))
@@ -88,13 +89,15 @@ def _integrate(
         mu, nuisance = mus[tile, None], Nuisance(dispersions[tile, None])
         bulk = _bulk(distribution, mu, nuisance.dispersion)
         ends = np.clip(bulk, *limits)
-        cut = ends != bulk
-        start, stop = np.hsplit(np.log(ends) if positive else ends, 2)
-        x = start + (stop - start) * (nodes + 1) / 2
-        y = np.exp(x) if positive else x
-        log_density = distribution.log_saturated(y, nuisance, None) + (x if positive else 0)
-        log_density = log_density - distribution.deviance(y, mu, 0.0) / (2 * nuisance.dispersion)
-        terms = f(y) * np.exp(log_density) * node_weights * (stop - start) / 2
+        cut = (ends != bulk) & (np.abs(at_limits) < _UNBOUNDED)
+        start, stop = np.hsplit(np.arcsinh(np.log(ends / mu)) if positive else ends, 2)
+        y = x = start + (stop - start) * (nodes + 1) / 2
+        widths = node_weights * (stop - start) / 2
+        if positive:
+            y = mu * np.exp(np.sinh(x))
+            widths *= y * np.cosh(x)
+        misfit = distribution.deviance(y, mu, 0.0) / (2 * nuisance.dispersion)
+        terms = f(y) * np.exp(distribution.log_saturated(y, nuisance, None) - misfit) * widths
         total, size = terms.sum(axis=1), np.abs(terms).sum(axis=1)
         for side, upper in (0, False), (1, True):
             beyond = np.exp(

@@ -15,6 +15,7 @@ from selreport.families.tweedie_series import cell_width, gamma_shape, log_serie
 
 POWER_RANGE = (1.01, 1.99)
 _SPIKY = 1.2  # below this power the density, and so the likelihood, can have many peaks
+_POWER_GRID = (1.01, 1.02, 1.035, 1.06, 1.1, 1.15, 1.25, 1.4, 1.6, 1.85)
 _STEP = 1e-4  # of central differences in log a
 
 
@@ -147,21 +148,33 @@ def estimate_both(
 ) -> tuple[Array, Array]:
     """Return the dispersion and the power of each of `fits`.
 
-    The estimate is the peak that is uphill from power 1.5. A start saves time, but is not
-    trusted where the likelihood can have several peaks.
+    The climb begins at power 1.5, or at `start`. If it ends where the likelihood can have
+    several peaks, it is made again from the best point of a grid, whatever the start. A
+    peak at a higher power is kept, even if a few rows happen to lie near a lattice and so make
+    a taller spike near power 1.
     """
     dispersion, power = np.full((2, len(fits)), np.nan)
     if start is not None:
         warm = (start.shape[fits] > _SPIKY) & (start.shape[fits] < 2) & (start.dispersion[fits] > 0)
         i = fits[warm]
         dispersion[warm], power[warm] = _profile(likelihood, i, start.dispersion[i], start.shape[i])
-    cold = ~(power > _SPIKY)
-    if cold.any():
-        first = estimate_dispersion(likelihood, 1.5, fits[cold])
-        dispersion[cold], power[cold] = _profile(
-            likelihood, fits[cold], first, np.full_like(first, 1.5)
-        )
+    for powers in (1.5,), _POWER_GRID:
+        again = ~(power > _SPIKY)
+        if again.any():
+            first = _best_of(likelihood, fits[again], powers)
+            dispersion[again], power[again] = _profile(likelihood, fits[again], *first)
     return dispersion, power
+
+
+def _best_of(likelihood: Likelihood, fits: Array, powers: tuple[float, ...]) -> tuple[Array, Array]:
+    """Return the dispersion and the power that suit each fit best, among some fixed powers."""
+    everyone, peaks, heights = np.arange(len(fits)), [], []
+    for power in powers:
+        at = likelihood.at_power(np.full(len(fits), power), fits)
+        peaks.append(at.best())
+        heights.append(at.derivatives(peaks[-1], everyone, 0)[0])
+    best = np.argmax(heights, axis=0)
+    return np.exp(np.array(peaks)[best, everyone]), np.array(powers)[best]
 
 
 def _profile(
@@ -183,7 +196,7 @@ def _profile(
         return in_b + drift[i] * slope, in_b_twice + drift[i] * cross
 
     high, low = (np.full(len(fits), np.log(gamma_shape(np.asarray(p)))) for p in POWER_RANGE)
-    b = maximise(slopes, np.where(np.isnan(t), t, last), low, high)
+    b = maximise(slopes, np.where(np.isnan(t), t, last), low, high, longest_step=0.7)
     return np.exp(t + drift * (b - last)), np.clip(_power(b), *POWER_RANGE)
 
 

@@ -1,0 +1,59 @@
+"""Which responses suit which families."""
+
+import numpy as np
+import pytest
+
+from selreport.errors import DataError
+from selreport.families import auto_families, parse_family
+
+
+def array(values):
+    return None if values is None else np.array(values, float)
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "weights", "message"),
+    [
+        ("binomial", [0, 2], None, "such as 2 .*cbind"),
+        ("binomial", [0, 0.25], None, "0.25.*cbind.*var_weights.*quasibinomial"),
+        ("binomial", [0, 0.25], [3, 3], "0.75.*quasibinomial"),
+        ("binomial", [0, 1], [1.5, 3], "trials.*1.5"),
+        ("quasibinomial", [-0.1, 1], None, "-0.1"),
+        ("poisson", [1, 2.5], None, "2.5.*quasipoisson"),
+        ("poisson", [1, 2e6 + 0.5], None, "2000000.5"),
+        ("negbin", [1, 2], [1, 1.25], "var_weights.*2.5"),
+        ("quasipoisson", [-3, 2], None, "-3.*gaussian"),
+        ("gamma", [0, 0, 2], None, "2 rows.*tweedie"),
+        ("inverse_gaussian", [-1, 2], None, "-1.*gaussian"),
+        ("tweedie", [0, -2], None, "-2"),
+        ("gaussian", [0, np.inf], None, "inf"),
+    ],
+)
+def test_a_response_outside_the_support_is_refused(name, y, weights, message):
+    with pytest.raises(DataError, match=message) as error:
+        parse_family(name).distribution.check(array(y), array(weights), "claims")
+    assert "'claims'" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("y", "weights", "binomial", "exposure", "expected"),
+    [
+        ([0, 1], None, False, False, "binomial(logit) binomial(probit) binomial(cloglog)"),
+        ([1 / 49, 1], [49, 2], False, False, "binomial(logit) binomial(probit) binomial(cloglog)"),
+        ([0, 1], None, False, True, "poisson(log) negbin(log) gaussian(log)"),
+        ([0, 1], None, True, True, "binomial(log)"),
+        ([0, 5], None, False, False, "poisson negbin gaussian"),
+        ([1, 5], None, False, False, "poisson negbin gaussian gamma inverse_gaussian lognormal"),
+        ([0, 3 / 0.7], [2, 0.7], False, False, "poisson negbin"),
+        ([0.5, 5], None, False, False, "gaussian gamma inverse_gaussian lognormal"),
+        ([0, 5.5], None, False, False, "tweedie"),
+        ([0, 5.5e-9], None, False, False, "tweedie"),
+        ([-1, 5], None, False, False, "gaussian"),
+    ],
+)
+def test_auto(y, weights, binomial, exposure, expected):
+    families, sentence = auto_families(array(y), array(weights), binomial, exposure)
+    assert families == tuple(map(parse_family, expected.split()))
+    for family in families:
+        family.distribution.check(array(y), array(weights), "y")
+        assert family.label in sentence
