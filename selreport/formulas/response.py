@@ -69,17 +69,17 @@ class Response:
 
 def check_labels(recipe: Recipe, value: Categories) -> None:
     """Refuse a training response whose labels aren't plainly two categories."""
-    count = len(value.levels)
+    left, count = recipe.expression, len(value.levels)
     if value.column is not None:
         if count == 2:
             value.column.check_categorical()
         elif 2 * sum(any(map(str.isdigit, str(level))) for level in value.levels) > count:
             value.column.as_numbers()
     if count != 2:
-        raise recipe.expression.place.error(
+        raise left.place.error(
             f"The response has {count:,} level{'s' * (count != 1)} in the rows used "
             f"({some(value.levels)}), but a response of labels needs exactly two. Convert it to "
-            f"numbers, or name the event, as in I(y == {value.levels[-1]!r:.40}).",
+            f"numbers, or name the event, as in I({left.label:.80} == {value.levels[-1]!r:.40}).",
             DataError,
         )
 
