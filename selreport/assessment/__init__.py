@@ -1,1 +1,1 @@
-"""The assessment layer."""
+"""Criteria, losses and resampling, written once for every procedure."""

@@ -1,1 +1,1 @@
-"""The selection layer."""
+"""Candidates, families of them, and the rules that choose among them."""

@@ -1,0 +1,142 @@
+"""Losses: what a prediction costs, row by row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.errors import ArgumentError, unknown
+from selreport.families import Nuisance
+from selreport.footing import Footing, same
+from selreport.model import Model, Observations
+
+
+def squared_error(y: Array, mu: Array) -> Array:
+    """Return (y - mu)^2."""
+    return (y - mu) ** 2
+
+
+def absolute_error(y: Array, mu: Array) -> Array:
+    """Return |y - mu|."""
+    return np.abs(y - mu)
+
+
+def brier(y: Array, mu: Array) -> Array:
+    """Return the mean of (outcome - mu)^2 over trials, of which a share y were events."""
+    return (y - mu) ** 2 + y * (1 - y)
+
+
+def zero_one(y: Array, mu: Array) -> Array:
+    """Return the share of trials misclassified, predicting the event where mu > 1/2."""
+    return np.where(mu > 0.5 + 1e-9, 1 - y, y)  # rounding must not decide an exact tie
+
+
+_ON_THE_MEAN = {"mse": squared_error, "mae": absolute_error, "brier": brier, "zero_one": zero_one}
+DESCRIPTIONS = {
+    "nll": "negative log-likelihood",
+    "deviance": "deviance",
+    "mse": "squared error",
+    "mae": "absolute error",
+    "brier": "Brier score",
+    "zero_one": "misclassification rate",
+}
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss.
+
+    Attributes
+    ----------
+    name : str
+        A key of `DESCRIPTIONS`, or the name of the user's function.
+    function : callable or None
+        f(y, mu), for a loss on the mean.
+    own : bool
+        Whether the function is the user's.
+    """
+
+    name: str
+    function: Callable[[Array, Array], Array] | None = None
+    own: bool = False
+
+    @property
+    def description(self) -> str:
+        """The loss in words."""
+        return f"the function {self.name}" if self.own else DESCRIPTIONS[self.name]
+
+    def needs_dispersion(self, model: Model) -> bool:
+        """Say whether scoring a refit needs its dispersion."""
+        if self.function is None:
+            return self.name == "nll"
+        return model.scale is not None and not model.scale.is_affine
+
+    def __call__(self, model: Model, rows: Observations, eta: Array, nuisance: Nuisance) -> Array:
+        """Return the loss of each of (B, n) linear predictors."""
+        if self.function is None:
+            if self.name == "nll":
+                return -model.log_likelihood(rows, eta, nuisance)
+            return model.family.deviance(rows.y, eta, nuisance.shape, rows.weights)
+        mu = model.mean(eta, nuisance, rows.weights)
+        losses = (self._own if self.own else self.function)(rows.observed, mu)
+        return losses if rows.importance is None else losses * rows.importance
+
+    def _own(self, y: Array, mu: Array) -> Array:
+        """Call the user's function on flat copies, so that it need not broadcast."""
+        assert self.function is not None
+        y, mu = np.broadcast_arrays(y, mu)
+        losses = np.asarray(self.function(y.flatten(), mu.flatten()), dtype=float)
+        if losses.shape != (mu.size,):
+            raise ArgumentError(
+                f"The loss {self.name} must return one number per row, but for {mu.size:,} rows it "
+                f"gave the shape {losses.shape}. Leave out any mean or sum."
+            )
+        return losses.reshape(mu.shape)
+
+
+def check_loss(loss: Any) -> None:
+    """Refuse a `loss` argument that names no loss."""
+    if not (loss is None or callable(loss) or (isinstance(loss, str) and loss in DESCRIPTIONS)):
+        raise unknown("loss", loss, DESCRIPTIONS)
+
+
+def choose_loss(loss: Any, models: Sequence[Model], footing: Footing) -> Loss:
+    """Return the loss asked for, or the default, provided that it suits every candidate."""
+    objections = {name: _objection(name, models, footing) for name in ("deviance", "nll")}
+    name = "mse" if callable(loss) else loss or ("nll" if objections["deviance"] else "deviance")
+    if objection := objections.get(name) or _objection(name, models, footing):
+        suitable = [repr(other) for other in DESCRIPTIONS if not _objection(other, models, footing)]
+        remedy = f"Pass loss={' or '.join(suitable)}" if suitable else "Compare them separately"
+        which = "A loss on the mean" if callable(loss) else f"The loss {name!r}"
+        raise ArgumentError(f"{which} can't be used: {objection}. {remedy}.")
+    if callable(loss):
+        return Loss(getattr(loss, "__name__", type(loss).__name__), loss, own=True)
+    return Loss(name, _ON_THE_MEAN.get(name))
+
+
+def _objection(name: str, models: Sequence[Model], footing: Footing) -> str | None:
+    first = models[0]
+    if name == "nll":
+        quasi = [model.family for model in models if model.family.distribution.kind == "quasi"]
+        return f"{quasi[0].label} has no likelihood" if quasi else footing.mismatch
+    if name == "deviance":
+        for model in models:
+            key = model.family.distribution.variance_key
+            if key is None:
+                return f"{model.family.label} estimates its variance function"
+            if key != first.family.distribution.variance_key:
+                return f"{first.family.label} and {model.family.label} differ in variance function"
+            if not (
+                same(model.rows.y, first.rows.y) and same(model.rows.weights, first.rows.weights)
+            ):
+                return "the candidates differ in the scale or the weights of the response"
+        return None
+    for model in models:
+        if not model.has_mean:
+            return f"under {model.formula.text!r}, {footing.response} has no mean"
+    if name in ("brier", "zero_one") and footing.event is None:
+        binomial = any(model.family.distribution.likelihood.name == "binomial" for model in models)
+        return None if binomial else f"{footing.response} is not binary"
+    return None

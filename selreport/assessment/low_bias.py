@@ -1,0 +1,90 @@
+"""The low-bias model, whose variance Cp and QAIC charge to every candidate of its family."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.assessment.procedure import Glm, Procedure
+from selreport.errors import SelreportError
+from selreport.footing import same
+from selreport.solver.glm import Fits
+from selreport.solver.problem import Status, total
+
+_WIDEST = 4  # times the rows: a union of more columns than this is not worth factorising
+
+
+@dataclass(frozen=True, eq=False)
+class LowBias:
+    """A procedure with one member, and whether it holds the terms of all its peers."""
+
+    procedure: Procedure
+    is_union: bool
+
+    def noise(self, counts: Array | None = None) -> tuple[Array, Array]:
+        """Return the (B,) Pearson dispersion, and the (B, n) variance of each response."""
+        model, problem = self.procedure.model, self.procedure.problem
+        fits = self.procedure.full if counts is None else self.procedure.fit(counts)
+        counts = model.counts[None] if counts is None else counts
+        mu = model.family.link.inverse(problem.eta(fits.theta))
+        variance = model.family.distribution.variance(mu, fits.shape, problem.weights)
+        variance = variance / (1 if problem.weights is None else problem.weights)
+        pearson = total((problem.y - mu) ** 2 / (variance + 1e-300), counts)
+        dispersion = pearson / (counts.sum(axis=1) - fits.df)
+        return dispersion, dispersion[:, None] * variance
+
+
+def peer_groups(procedures: Sequence[Procedure]) -> list[list[int]]:
+    """Group the procedures, by position, that share a family, a response and weights."""
+    groups: list[list[int]] = []
+    for i, procedure in enumerate(procedures):
+        model = procedure.model
+        for group in groups:
+            peer = procedures[group[0]].model
+            if (
+                peer.family == model.family
+                and same(peer.rows.y, model.rows.y)
+                and same(peer.rows.weights, model.rows.weights)
+            ):
+                group.append(i)
+                break
+        else:
+            groups.append([i])
+    return groups
+
+
+def low_bias(peers: Sequence[Procedure]) -> LowBias | None:
+    """Return the union of the peers' terms, or else the largest peer that leaves enough rows."""
+    n = int(peers[0].model.counts.sum())
+    most_df = n - max(3, n // 10)
+
+    def eligible(fits: Fits, limit: float) -> Array:
+        return (fits.status < Status.NOT_CONVERGED) & (fits.df <= limit)
+
+    try:
+        union = _union(peers)
+        if union.model.design.shape[1] <= _WIDEST * n and eligible(union.full, most_df)[0]:
+            return LowBias(union, True)
+    except SelreportError:  # the union may be beyond a limit that each peer is within
+        pass
+    largest, df = None, -1.0
+    for peer in peers:
+        # A fit that chose its own complexity near saturation leaves residuals that say little.
+        adaptive = peer.alphas is not None or peer.searches
+        sizes = np.where(eligible(peer.full, n / 2 if adaptive else most_df), peer.full.df, -1)
+        if sizes.max() > df:
+            largest, df = peer.final(int(sizes.argmax())), sizes.max()
+        peer.release()
+    return None if largest is None else LowBias(largest, False)
+
+
+def _union(peers: Sequence[Procedure]) -> Procedure:
+    formulas = [peer.model.formula for peer in peers]
+    terms = list(dict.fromkeys(term for formula in formulas for term in formula.terms))
+    widest = max(
+        peers, key=lambda peer: (peer.model.formula.intercept, len(peer.model.formula.terms))
+    )
+    if len(widest.model.formula.terms) < len(terms):
+        return Glm(widest.model.with_terms(terms))
+    return widest if isinstance(widest, Glm) else Glm(widest.model)

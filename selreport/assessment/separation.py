@@ -1,0 +1,26 @@
+"""Which coefficients diverge in a fit with no finite maximum."""
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.assessment.procedure import Procedure
+from selreport.solver.glm import Fits
+from selreport.solver.undetermined import determined_axes
+
+_NO_INFORMATION = 1e-5
+
+
+def diverging_columns(procedure: Procedure, fit: Fits) -> Array:
+    """Return the design columns that the rows not fitted perfectly leave undetermined."""
+    problem, span = procedure.problem, procedure.span(fit)
+    matrix, basis = problem.matrix, problem.basis
+    information = problem.family.information(problem.eta(fit.theta), fit.shape, problem.weights)
+    informative = information / fit.dispersion > _NO_INFORMATION * (
+        1 if problem.unitless else 1 / np.mean(problem.eta(fit.theta) ** 2)
+    )
+    axes = np.eye(matrix.width)[None] if span is None else span.axes
+    null = determined_axes(matrix.gram(informative), axes)[1] if informative.any() else axes
+    directions = basis.standardised(null, span)[0]
+    directions[0] -= (basis.centre / basis.scale) @ directions
+    size = np.abs(directions)
+    return (size > 1e-6 * size.max(axis=0)).any(axis=1)

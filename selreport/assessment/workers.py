@@ -1,0 +1,121 @@
+"""Run a list of independent tasks, here or through joblib, behind a progress bar."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral
+from typing import Any, Protocol
+
+import numpy as np
+
+from selreport.errors import ArgumentError
+
+_SHARES_PER_WORKER = 4
+_LONG = 3e7  # in a task's units of cost: rows times refits; about half a second
+
+
+class Task(Protocol):
+    """A small, picklable piece of work on data that all tasks share."""
+
+    @property
+    def cost(self) -> float:
+        """About the rows times the refits."""
+
+    def run(self, shared: Any) -> Any:
+        """Do the work."""
+
+    def leave(self, shared: Any, following: Any) -> None:
+        """Free whatever the following task, if there is one, does not need."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    """The `n_jobs` and `progress` arguments. Neither changes any result."""
+
+    n_jobs: int | None = None
+    progress: bool | str = "auto"
+
+    def __post_init__(self) -> None:
+        n_jobs = self.n_jobs
+        if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
+            raise ArgumentError(
+                f"n_jobs={n_jobs!r} can't be used. Give a number of workers, or -1."
+            )
+        if self.progress not in ("auto", True, False):
+            raise ArgumentError(
+                f"progress={self.progress!r} can't be used. Give True, False or 'auto'."
+            )
+
+    def map(self, tasks: Sequence[Task], shared: Any, label: str) -> Iterator[Any]:
+        """Yield each task's result, in order."""
+        costs = np.array([task.cost for task in tasks])
+        workers = self._count(costs.sum())
+        results = _run(tasks, shared) if workers == 1 else _spread(tasks, costs, shared, workers)
+        with self._bar(label, costs.sum()) as advance:
+            for cost, result in zip(costs, results, strict=True):
+                advance(cost)
+                yield result
+
+    def _count(self, cost: float) -> int:
+        if self.n_jobs is None and cost < _LONG:  # not worth even importing joblib
+            return 1
+        from joblib import effective_n_jobs
+        from joblib.parallel import get_active_backend
+
+        backend, configured = get_active_backend()
+        return int(effective_n_jobs(self.n_jobs or configured or backend.default_n_jobs))
+
+    @contextmanager
+    def _bar(self, label: str, cost: float) -> Iterator[Callable[[float], Any]]:
+        if not self.progress or (self.progress == "auto" and cost < _LONG):
+            yield lambda _: None
+            return
+        from tqdm import tqdm
+
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        delay = 2 if self.progress == "auto" else 0
+        with tqdm(
+            total=1.000001 * cost, desc=label, bar_format=layout, delay=delay, leave=False
+        ) as bar:
+            yield bar.update
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """Work on one BLAS thread, and let infinities and NaN pass, as the code checks for them.
+
+    The products are sized for one core's cache, and their rounding must not depend on the threads.
+    """
+    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        yield
+
+
+def _run(tasks: Sequence[Task], shared: Any) -> Iterator[Any]:
+    for task, following in zip(tasks, [*tasks[1:], None], strict=False):
+        result = task.run(shared)
+        task.leave(shared, following)
+        yield result
+
+
+def _run_share(tasks: Sequence[Task], shared: Any) -> list[Any]:
+    with numerics():
+        return list(_run(tasks, shared))
+
+
+def _spread(tasks: Sequence[Task], costs: Any, shared: Any, workers: int) -> Iterator[Any]:
+    """Give each worker runs of neighbouring tasks, which reuse each other's arrays."""
+    from joblib import Parallel, delayed
+
+    share = ((costs.cumsum() - costs / 2) / costs.sum() * workers * _SHARES_PER_WORKER).astype(int)
+    runs = np.split(np.arange(len(tasks)), np.flatnonzero(np.diff(share)) + 1)
+    calls = (delayed(_run_share)([tasks[i] for i in run], shared) for run in runs)
+    for results in Parallel(workers, batch_size=1, return_as="generator")(calls):
+        yield from results

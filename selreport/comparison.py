@@ -1,0 +1,221 @@
+"""The public face: `compare` and the `Comparison` that it returns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from selreport import pipeline
+from selreport.assessment.workers import Workers, numerics
+from selreport.findings import Finding
+from selreport.inference.fit import Fit, fit_of
+from selreport.inference.predictions import cv_means
+from selreport.results import Results
+
+
+def compare(
+    candidates: Any,
+    data: Any,
+    *,
+    family: Any = "gaussian",
+    loss: Any = None,
+    cv: Any = 10,
+    groups: Any = None,
+    bootstrap: Any = "auto",
+    rule: str | None = None,
+    offset: Any = None,
+    exposure: Any = None,
+    var_weights: Any = None,
+    freq_weights: Any = None,
+    sigma2: float | None = None,
+    namespace: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | str = "auto",
+) -> "Comparison":
+    """Fit GLMs to the same rows, and rank them by criteria, cross-validation and the bootstrap.
+
+    A per-row argument is a column's name, a Series (aligned by index), or an array as long as
+    `data` or as the rows used.
+
+    Parameters
+    ----------
+    candidates : str, Candidate, statsmodels result, list or dict
+        Formulas, sets such as `subsets`, paths such as `lasso`, searches such as `stepwise`, and
+        statsmodels results fitted from a formula. A dict's keys name them.
+    data : DataFrame
+        From pandas or Polars. It is never modified.
+    family : str, statsmodels Family or list
+        Such as "poisson", "binomial(probit)" or "tweedie(power=1.5)". A list is crossed with each
+        candidate that names no family; "auto" tries every family that suits the response.
+    loss : {"nll", "deviance", "mse", "mae", "brier", "zero_one"} or callable, optional
+        A callable `f(y, mu)` gives a loss per row. The default is the deviance where all candidates
+        share a variance function and a scale, and otherwise "nll".
+    cv : int, "loo", per-row labels, splitter or None
+        A splitter has scikit-learn's `split` method.
+    groups : per-row labels, optional
+        Rows that stay together in folds and resamples.
+    bootstrap : int, "auto" or array of shape (resamples, rows used)
+        "auto" is 200, or none where your own folds come without `groups`.
+    rule : str, optional
+        A key of `Comparison.picks`: by default "cv_1se_paired", or "aicc" where `cv` is None.
+    offset, exposure, var_weights, freq_weights : per-row numbers, optional
+        As in statsmodels. For a binomial, `var_weights` are the trials.
+    sigma2 : float, optional
+        A known noise variance for Cp.
+    namespace : mapping, optional
+        Your own functions and constants for formulas.
+    seed : int
+    n_jobs : int, optional
+        Workers, as in joblib. The result does not depend on them.
+    progress : bool or "auto"
+        "auto" shows a bar once the work has taken two seconds.
+
+    Returns
+    -------
+    Comparison
+
+    Raises
+    ------
+    SelreportError
+        For input that can't be used, with the cause and the remedy.
+    """
+    arguments = {
+        "family": family,
+        "loss": loss,
+        "cv": cv,
+        "groups": groups,
+        "bootstrap": bootstrap,
+        "rule": rule,
+        "offset": offset,
+        "exposure": exposure,
+        "var_weights": var_weights,
+        "freq_weights": freq_weights,
+        "sigma2": sigma2,
+        "namespace": namespace,
+        "seed": seed,
+    }
+    with numerics():
+        return Comparison(pipeline.run(candidates, data, arguments, Workers(n_jobs, progress)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """A finished comparison, as `compare` returns it. It is immutable, and can be pickled."""
+
+    results: Results
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per candidate in the order given, unrounded; docs/methods.md defines the columns."""
+        return self.results.table.copy()
+
+    @property
+    def picks(self) -> dict[str, str]:
+        """The name that each rule picks, for the rules that apply."""
+        return dict(self.results.picks)
+
+    @property
+    def rule(self) -> str:
+        """The rule that chose `best`."""
+        return self.results.rule
+
+    @property
+    def loss(self) -> str:
+        """The name of the loss behind `train_err`, `cv` and the bootstrap columns."""
+        return self.results.plan.loss.name
+
+    @property
+    def best(self) -> Fit:
+        """The chosen candidate's fit."""
+        return self[self.results.choice]
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What bears on how far the result can be trusted, the most serious first."""
+        from selreport.diagnostics import all_findings
+
+        return all_findings(self.results)
+
+    def __getitem__(self, name: str) -> Fit:
+        return fit_of(self.results, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.results.table.index)
+
+    def __len__(self) -> int:
+        return len(self.results.table)
+
+    def cv_predictions(self, name: str | None = None) -> pd.Series:
+        """Return each row's mean as predicted by the refit that did not see it.
+
+        Parameters
+        ----------
+        name : str, optional
+            A candidate; by default the chosen one.
+
+        Returns
+        -------
+        Series
+            On the index of the rows used. A row that no fold tests is NaN, and one that several
+            do gets their average.
+        """
+        name = self.results.choice if name is None else name
+        return pd.Series(
+            cv_means(self.results, name), self.results.footing.sample.index, name=name, copy=True
+        )
+
+    def diagnostics(self, name: str | None = None) -> Any:
+        """Return a candidate's residual, influence and calibration checks; by default the chosen's."""
+        from selreport.diagnostics import diagnostics_of
+
+        return diagnostics_of(self.results, self.results.choice if name is None else name)
+
+    def anova(self, names: Any = None) -> pd.DataFrame:
+        """Return tests between nested candidates."""
+        from selreport.inference.anova import anova
+
+        return anova(self.results, names)
+
+    def validate(self, bootstrap: int = 0) -> Any:
+        """Assess the whole choice."""
+        from selreport.inference.validation import validate
+
+        return validate(self.results, bootstrap)
+
+    def evaluate(self, test_data: Any, **per_row: Any) -> pd.DataFrame:
+        """Score new rows."""
+        from selreport.inference.evaluation import evaluate
+
+        return evaluate(self.results, test_data, **per_row)
+
+    def average(self, by: str = "aicc") -> Any:
+        """Average the candidates."""
+        from selreport.inference.averaging import average
+
+        return average(self.results, by)
+
+    def to_json(self, path: Any = None) -> Any:
+        """Write the record."""
+        from selreport.record import write_json
+
+        return write_json(self.results, path)
+
+    def to_html(self, path: Any = None, **options: Any) -> Any:
+        """Write the report."""
+        from selreport.report import write_html
+
+        return write_html(self.results, path, **options)
+
+    def to_markdown(self, path: Any = None, **options: Any) -> Any:
+        """Write the report."""
+        from selreport.report import write_markdown
+
+        return write_markdown(self.results, path, **options)
+
+    def plot(self, kind: str = "error", ax: Any = None) -> Any:
+        """Draw a plot."""
+        from selreport.report import plot
+
+        return plot(self.results, kind, ax)

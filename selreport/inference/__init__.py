@@ -1,0 +1,1 @@
+"""What follows from a finished comparison: single fits, tests, validation and averaging."""

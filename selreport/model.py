@@ -1,0 +1,143 @@
+"""One formula and family on the shared rows, scored on the comparison's common scale."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.errors import LimitError
+from selreport.families import Family, Nuisance
+from selreport.families.scale import Scale
+from selreport.formulas import Coder, Design, Formula, Term
+from selreport.solver.basis import Basis, dense_basis, sparse_basis
+from selreport.solver.matrix import Matrix
+from selreport.solver.problem import Problem, part
+
+MAX_FITTED_COLUMNS = 10_000
+_SPARSE_FROM = 100  # thin columns, from which sparse storage is the faster
+_THIN = 0.02  # the share of rows in which a thin column is not zero
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """What a model is scored against, a value per row.
+
+    Attributes
+    ----------
+    y : ndarray
+        The response as the model sees it.
+    observed : ndarray
+        The response on the comparison's scale.
+    weights : ndarray or None
+        Variance weights, or trials.
+    offset : ndarray or None
+        All offsets and the log of the exposure, added up.
+    importance : ndarray or None
+        The weights of losses on the mean, which average 1.
+    """
+
+    y: Array
+    observed: Array
+    weights: Array | None
+    offset: Array | None
+    importance: Array | None
+
+    def __getitem__(self, rows: Any) -> "Observations":
+        return Observations(*(part(values, rows) for values in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A GLM, ready to be fitted to any counts of the shared rows.
+
+    Attributes
+    ----------
+    formula : Formula
+    family : Family
+    coder : Coder
+    rows : Observations
+    counts : ndarray
+        The copies of each row in the data.
+    scale : Scale or None
+        How `rows.y` is made from `rows.observed`, where they differ.
+    by_interval : bool
+        Whether a continuous family is scored by the probability of rounding to the count.
+    sources : dict
+        For "offset", "exposure" and "var_weights", where given: the column, or None for values.
+    """
+
+    formula: Formula
+    family: Family
+    coder: Coder
+    rows: Observations
+    counts: Array
+    scale: Scale | None
+    by_interval: bool
+    sources: dict[str, str | None]
+
+    @cached_property
+    def design(self) -> Design:
+        """The design, held as its factors."""
+        return self.coder.design(self.formula)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The arrays that the solver works on. They are large, so see `release`."""
+        basis, matrix = _factorise(self.design, self.formula.intercept)
+        return Problem(basis, matrix, self.family, self.rows.y, self.rows.offset, self.rows.weights)
+
+    def release(self) -> None:
+        """Free `problem`, which is built again if it is needed."""
+        vars(self).pop("problem", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "problem"}
+
+    def with_terms(self, terms: Iterable[Term]) -> "Model":
+        """Return the same model with other terms."""
+        return replace(self, formula=self.formula.with_terms(terms))
+
+    def log_likelihood(self, rows: Observations, eta: Array, nuisance: Nuisance) -> Array:
+        """Return each row's log probability or density, on the comparison's scale."""
+        if self.by_interval:
+            lower = np.where(rows.observed == 0, -np.inf, rows.observed - 0.5)
+            upper = rows.observed + 0.5
+            if self.scale is not None:
+                lower, upper = self.scale.interval(lower, upper)
+            return self.family.log_interval(lower, upper, eta, nuisance, rows.weights)
+        density = self.family.log_density(rows.y, eta, nuisance, rows.weights)
+        kind = self.family.distribution.kind
+        if self.scale is not None and kind in ("continuous", "mixed"):
+            has_density = slice(None) if kind == "continuous" else rows.y > 0
+            density[..., has_density] += self.scale.log_jacobian(rows.observed[has_density])
+        return density
+
+    @property
+    def has_mean(self) -> bool:
+        """Whether the response has a mean on the comparison's scale."""
+        return self.scale is None or self.scale.has_mean(self.family)
+
+    def mean(self, eta: Array, nuisance: Nuisance, weights: Array | None) -> Array:
+        """Return the mean response on the comparison's scale."""
+        if self.scale is None:
+            return self.family.link.inverse(eta)
+        return self.scale.mean(self.family, eta, nuisance, weights)
+
+
+def _factorise(design: Design, intercept: bool) -> tuple[Basis, Matrix]:
+    n, p = design.shape
+    if p > MAX_FITTED_COLUMNS:
+        raise LimitError(
+            f"A model has {p:,} columns, and the limit for an unpenalised fit is "
+            f"{MAX_FITTED_COLUMNS:,}. Merge rare levels, or use sr.lasso or sr.screen."
+        )
+    if p > _SPARSE_FROM and n * p > 2**20:
+        thin = design.nonzeros < _THIN * n
+        if thin.sum() >= _SPARSE_FROM:
+            order = np.argsort(thin, kind="stable")
+            dense, sparse = np.split(order, [p - thin.sum()])
+            return sparse_basis(design.dense(dense).T, design.sparse(sparse), order, intercept)
+    return dense_basis(design.dense().T, intercept)

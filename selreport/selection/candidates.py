@@ -1,0 +1,133 @@
+"""What the user asks to have compared."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.assessment.procedure import Glm, Procedure
+from selreport.errors import ArgumentError
+from selreport.formulas import Formula
+from selreport.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A formula with a family of its own.
+
+    Parameters
+    ----------
+    formula : str
+    family : str, statsmodels Family or list, optional
+        By default, the `family` given to `compare`.
+    offset, exposure, var_weights : column name, Series or array, optional
+        For this candidate alone.
+
+    Examples
+    --------
+    >>> Candidate("Days ~ Eth + Age", family="negbin").formula
+    'Days ~ Eth + Age'
+    """
+
+    formula: str
+    family: Any = None
+    _: KW_ONLY
+    offset: Any = None
+    exposure: Any = None
+    var_weights: Any = None
+
+    def check(self, formula: Formula) -> None:
+        """Refuse, before the data is read, a formula that this kind of candidate can't use."""
+
+    def procedures(self, model: Model) -> list[Procedure]:
+        """Return the procedures whose members are this candidate's rows in the table."""
+        return [Glm(model)]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A candidate, the name that the user gave it, and any frequency weights that it brings."""
+
+    candidate: Candidate
+    name: str | None = None
+    freq_weights: Any = None
+
+
+def entries(candidates: Any, name: str | None = None) -> Iterator[Entry]:
+    """Flatten the `candidates` argument."""
+    if isinstance(candidates, str):
+        yield Entry(Candidate(candidates), name)
+    elif isinstance(candidates, Candidate):
+        yield Entry(candidates, name)
+    elif isinstance(candidates, Mapping):
+        for key, value in candidates.items():
+            yield from entries(value, str(key) if name is None else f"{name}: {key}")
+    elif (
+        "statsmodels" in sys.modules
+        and hasattr(candidates, "model")
+        and hasattr(candidates, "params")
+    ):
+        yield _from_statsmodels(candidates.model, name)
+    elif isinstance(candidates, Iterable) and not isinstance(candidates, pd.DataFrame | bytes):
+        # A set has no order of its own, and the table must be the same in every run.
+        items = sorted(candidates, key=str) if isinstance(candidates, set) else list(candidates)
+        for entry in (entry for item in items for entry in entries(item)):
+            label = entry.name or entry.candidate.formula
+            named = entry.name if name is None else name if len(items) == 1 else f"{name}: {label}"
+            yield Entry(entry.candidate, named, entry.freq_weights)
+    else:
+        raise ArgumentError(
+            f"A candidate can't be a {type(candidates).__name__}. Give a formula such as 'y ~ x', "
+            "sr.Candidate, a set such as sr.subsets, a statsmodels result, or a list or dict of "
+            "these, and the data as the second argument."
+        )
+
+
+def _from_statsmodels(model: Any, name: str | None) -> Entry:
+    """Read back how a statsmodels model was specified."""
+    kind = type(model).__name__
+    plain = {
+        "OLS": "gaussian",
+        "WLS": "gaussian",
+        "Logit": "binomial",
+        "Probit": "binomial(probit)",
+        "Poisson": "poisson",
+    }
+    if kind not in ("GLM", *plain):
+        raise ArgumentError(
+            f"A statsmodels {kind} is not a GLM that can be refitted. Give its formula with a "
+            "family, as sr.Candidate(formula, family=...)."
+        )
+    if not isinstance(getattr(model, "formula", None), str):
+        raise ArgumentError(
+            f"This statsmodels {kind} was not fitted from a formula, so it can't be refitted on "
+            "the common rows. Fit it with statsmodels.formula.api, or give its formula."
+        )
+
+    def per_row(values: Any, neutral: float) -> Any:
+        if values is None or np.all(values == neutral):
+            return None
+        series = pd.Series(np.broadcast_to(values, len(model.endog)), model.data.row_labels, float)
+        return _named_after_column(series, model.data.frame)
+
+    log_exposure = getattr(model, "exposure", None)
+    candidate = Candidate(
+        model.formula,
+        plain.get(kind) or model.family,
+        offset=per_row(getattr(model, "offset", None), 0),
+        exposure=per_row(None if log_exposure is None else np.exp(log_exposure), 1),
+        var_weights=per_row(getattr(model, "weights" if kind == "WLS" else "var_weights", None), 1),
+    )
+    return Entry(candidate, name, per_row(getattr(model, "freq_weights", None), 1))
+
+
+def _named_after_column(values: pd.Series, frame: Any) -> Any:
+    """Return the name of the column that statsmodels was given, so that `predict` can read it."""
+    if isinstance(frame, pd.DataFrame) and frame.index.is_unique:
+        for name, column in frame.select_dtypes("number").loc[values.index].items():
+            if np.allclose(column.to_numpy(float, na_value=np.nan), values, 1e-12, 0):
+                return str(name)
+    return values

@@ -1,0 +1,199 @@
+"""A well-conditioned basis for a design's columns, and the way back to its coefficients.
+
+Fits are solved for theta in X beta = Z theta, where Z has orthogonal columns. So nothing depends
+on a predictor's units, and Z owes nothing to the response.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from selreport.arrays import Array
+from selreport.solver.matrix import TILE, DenseMatrix, Matrix, SparseMatrix, pieces
+
+ALIASED = 1e-10  # the share of a column that the earlier ones must leave unexplained
+_SPARSE_ALIASED = 1e-5  # the same, where only the Gram matrix is at hand
+_ROUNDING = 100 * np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Span:
+    """For each of B fits, the subspace of theta that some of the columns span.
+
+    Attributes
+    ----------
+    axes : (B, r, q) array
+        Orthonormal columns, zero where `live` is false.
+    columns : (B, q) array
+        The design column behind each axis.
+    live : (B, q) array
+        False for padding, and for a column aliased with earlier ones.
+    """
+
+    axes: Array
+    columns: Array
+    live: Array
+
+    def __getitem__(self, fits: Any) -> "Span":
+        return Span(self.axes[fits], self.columns[fits], self.live[fits])
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The factorisation (X - centre) / scale = Z @ coordinates.
+
+    Attributes
+    ----------
+    centre, scale : (p,) arrays
+    coordinates : (r, p) array
+        Upper triangular in the columns `kept`.
+    kept : (r,) array
+        The columns that are not aliased with earlier ones.
+    tolerance : (p,) array
+        The unexplained share below which a column is aliased.
+    intercept : bool
+        Whether the first column is the intercept.
+    """
+
+    centre: Array
+    scale: Array
+    coordinates: Array
+    kept: Array
+    tolerance: Array
+    intercept: bool
+
+    def span(self, masks: Array) -> Span:
+        """Return the subspaces for a (B, p) array of column masks."""
+        columns = np.argsort(~masks, axis=1, kind="stable")[:, : max(masks.sum(axis=1).max(), 1)]
+        vectors = self.coordinates.T[columns] * np.take_along_axis(masks, columns, 1)[..., None]
+        axes, live = _orthonormalise(vectors, self.tolerance[columns])
+        return Span(axes.transpose(0, 2, 1), columns, live)
+
+    def standardised(self, theta: Array, span: Span | None) -> Array:
+        """Return the coefficients of the standardised columns: (B, r, d) to (B, p, d)."""
+        count, width, depth = theta.shape
+        result = np.zeros((count, len(self.scale), depth))
+        if span is None:
+            flat = theta.transpose(1, 0, 2).reshape(width, -1)
+            solved = solve_triangular(self.coordinates[:, self.kept], flat, check_finite=False)
+            result[:, self.kept] = solved.reshape(width, count, depth).transpose(1, 0, 2)
+            return result
+        axes = span.axes.transpose(0, 2, 1)
+        vectors = self.coordinates.T[span.columns] * span.live[..., None]
+        triangle = axes @ vectors.transpose(0, 2, 1) + ~span.live[..., None] * np.eye(axes.shape[1])
+        result[np.arange(count)[:, None], span.columns] = np.linalg.solve(triangle, axes @ theta)
+        return result
+
+    def coefficients(self, theta: Array, span: Span | None = None) -> Array:
+        """Return beta in the design's own units, zero for unused columns: (B, r) to (B, p)."""
+        beta = self.standardised(theta[..., None], span)[..., 0] / self.scale
+        beta[:, 0] -= beta @ self.centre
+        return beta
+
+
+def standardise(columns: Array, intercept: bool) -> tuple[Array, Array]:
+    """Centre (given an intercept) and scale (p, n) columns in place; a constant becomes zero.
+
+    Returns
+    -------
+    centre, scale : (p,) arrays
+    """
+    centre = np.zeros(len(columns))
+    if intercept:
+        centre[1:] = columns[1:].mean(axis=1)
+        columns -= centre[:, None]
+    scale = np.sqrt(np.einsum("ij,ij->i", columns, columns) / columns.shape[1])
+    constant = scale <= _ROUNDING * np.abs(centre)
+    scale[constant] = 1
+    columns *= (~constant / scale)[:, None]
+    return centre, scale
+
+
+def dense_basis(columns: Array, intercept: bool) -> tuple[Basis, Matrix]:
+    """Factorise a design, given as (p, n) columns that are overwritten."""
+    p, n = columns.shape
+    centre, scale = standardise(columns, intercept)
+    tolerance = np.maximum(ALIASED, _ROUNDING * np.abs(centre) / scale)
+    triangle, failed = dpotrf(columns @ columns.T / n, clean=True)
+    kept = np.arange(p)
+    if failed or triangle.diagonal().min() < 1e-2:  # the Gram matrix squares the conditioning
+        triangle = np.empty((0, p))
+        for rows in pieces(n, max(4 * p, 4 * TILE / p)):
+            triangle = np.linalg.qr(np.vstack([triangle, columns[:, rows].T]), mode="r")
+        axes, live = _orthonormalise(triangle.T[None] / np.sqrt(n), tolerance[None])
+        kept = np.flatnonzero(live[0])
+        triangle = axes[0, kept] @ triangle / np.sqrt(n)
+    basis = Basis(centre, scale, triangle, kept, tolerance, intercept)
+    if len(kept):
+        whiten = dtrtri(np.triu(triangle[:, kept]))[0].T
+        for rows in pieces(n, max(256, 2 * TILE / p)):
+            columns[: len(kept), rows] = whiten @ columns[kept, rows]
+    return basis, DenseMatrix(columns[: len(kept)])
+
+
+def sparse_basis(dense: Array, sparse: Any, order: Array, intercept: bool) -> tuple[Basis, Matrix]:
+    """Factorise a design whose sparse columns are only scaled, so that they stay sparse.
+
+    Parameters
+    ----------
+    dense : (q, n) array
+        Columns that are overwritten.
+    sparse : (n, p - q) sparse array
+    order : (p,) array
+        The position in the design of each dense column, then of each sparse one.
+    intercept : bool
+    """
+    head, matrix = dense_basis(dense, intercept)
+    assert isinstance(matrix, DenseMatrix)
+    q, rank, others = len(head.scale), matrix.width, sparse.shape[1]
+    scale = np.sqrt(np.asarray(sparse.power(2).mean(axis=0)).ravel())
+    scale[scale == 0] = 1
+    sparse = sparse.multiply(1 / scale).tocsc()
+    whole = SparseMatrix(matrix.columns, sparse)
+    gram = whole.metric
+    live = _independent(gram)
+    coordinates = np.eye(len(gram))[live]
+    if not live.all():
+        coordinates[:, ~live] = np.linalg.solve(gram[np.ix_(live, live)], gram[np.ix_(live, ~live)])
+        whole = SparseMatrix(matrix.columns, sparse[:, np.flatnonzero(live[rank:])])
+    coordinates = np.hstack([coordinates[:, :rank] @ head.coordinates, coordinates[:, rank:]])
+    back = np.argsort(order)
+    basis = Basis(
+        np.r_[head.centre, np.zeros(others)][back],
+        np.r_[head.scale, scale][back],
+        coordinates[:, back],
+        order[np.r_[head.kept, q + np.flatnonzero(live[rank:])]],
+        np.r_[head.tolerance, np.full(others, _SPARSE_ALIASED)][back],
+        intercept,
+    )
+    return basis, whole
+
+
+def _orthonormalise(vectors: Array, tolerance: Array) -> tuple[Array, Array]:
+    """Gram-Schmidt on (B, q, r) vectors, zeroing those that earlier ones explain."""
+    axes = np.zeros(vectors.shape)
+    live = np.zeros(vectors.shape[:2], dtype=bool)
+    for j in range(vectors.shape[1]):
+        rest, earlier = vectors[:, j, None], axes[:, :j]
+        for _ in range(2 if j else 0):  # twice keeps the axes orthogonal to rounding
+            rest = rest - (rest @ earlier.transpose(0, 2, 1)) @ earlier
+        length = np.sqrt(np.einsum("bij,bij->b", rest, rest))
+        live[:, j] = length > tolerance[:, j]
+        axes[:, j] = rest[:, 0] / np.where(live[:, j], length, np.inf)[:, None]
+    return axes, live
+
+
+def _independent(gram: Array) -> Array:
+    """Return which columns of a Gram matrix are independent of the earlier ones."""
+    triangle, failed = dpotrf(gram)
+    if not failed and triangle.diagonal().min() > _SPARSE_ALIASED:
+        return np.ones(len(gram), dtype=bool)
+    lower = np.zeros(gram.shape)
+    for j in range(len(gram)):
+        rest = gram[j:, j] - lower[j:, :j] @ lower[j, :j]
+        if rest[0] > _SPARSE_ALIASED**2:
+            lower[j:, j] = rest / np.sqrt(rest[0])
+    return lower.diagonal() > 0

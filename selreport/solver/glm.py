@@ -1,0 +1,174 @@
+"""Maximum likelihood for a batch of GLMs that share a design."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.families import Nuisance
+from selreport.solver.basis import Span
+from selreport.solver.cold import solve_cold
+from selreport.solver.matrix import TILE, pieces
+from selreport.solver.problem import Problem, Status, part
+from selreport.solver.warm import refine
+
+TIGHT = 1e-10  # the error allowed in eta, where predictions are shown
+AVERAGED = 1e-7  # and where only a mean over hundreds of refits is
+_MOST_ROUNDS = 100
+
+
+@dataclass(frozen=True)
+class Fits:
+    """A batch of R fits.
+
+    Attributes
+    ----------
+    theta : (R, r) array
+        Coefficients of the problem's matrix.
+    dispersion, shape : (R, 1) arrays
+        A free dispersion is 1 until `with_nuisance` has estimated it, as most refits need none.
+    status : (R,) array of `Status`
+    df : (R,) array
+        Effective degrees of freedom on the training rows.
+    complete : (R,) array of bool
+        True where the training rows are known to determine every coefficient.
+    masks : (R, p) array of bool, or None
+        The design columns that each fit uses, if not all.
+    """
+
+    theta: Array
+    dispersion: Array
+    shape: Array
+    status: Array
+    df: Array
+    complete: Array
+    masks: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.theta)
+
+    def __getitem__(self, fits: Any) -> "Fits":
+        return Fits(*(part(values, fits) for values in vars(self).values()))
+
+    @property
+    def nuisance(self) -> Nuisance:
+        """The dispersion and shape."""
+        return Nuisance(self.dispersion, self.shape)
+
+    @staticmethod
+    def join(batches: "list[Fits]") -> "Fits":
+        """Put batches end to end."""
+        if len(batches) == 1:
+            return batches[0]
+        columns: Any = ([getattr(fits, field.name) for fits in batches] for field in fields(Fits))
+        joined: Any = (None if parts[0] is None else np.concatenate(parts) for parts in columns)
+        return Fits(*joined)
+
+
+def batch_size(n: int, width: int) -> int:
+    """Return how many fits to solve at once, so that memory is flat in their number."""
+    return max(1, min(max(2**22 // n, 12), 2**22 // max(width, 1) ** 2, 512))
+
+
+def solve(
+    problem: Problem,
+    counts: Array,
+    start: Fits | None = None,
+    span: Span | None = None,
+    tolerance: float = TIGHT,
+) -> Fits:
+    """Fit the mean, and any free shape, to each row of `counts`.
+
+    Parameters
+    ----------
+    problem : Problem
+    counts : (B, n) array
+        B should not exceed `batch_size`.
+    start : Fits, optional
+        One fit, or B of them, near the solutions and inside `span`. It saves time and changes no
+        result.
+    span : Span, optional
+        The columns that each fit may use.
+    tolerance : float
+        The root mean square error allowed in eta.
+    """
+    distribution = problem.family.distribution
+    if start is not None and (start.status != Status.CONVERGED).all():
+        start = None
+    shape = np.full((1, 1), distribution.initial_shape, float) if start is None else start.shape
+    fits = _solve_mean(
+        problem, counts, None if start is None else start.theta, shape, span, tolerance
+    )
+    if "shape" not in distribution.free:
+        return fits
+
+    # The mean and the shape are nearly orthogonal, so taking turns converges in a few rounds.
+    if start is not None:
+        fits.dispersion[:] = start.dispersion
+    active = np.flatnonzero(fits.status < Status.NOT_CONVERGED)
+    for _ in range(_MOST_ROUNDS):
+        if not len(active):
+            break
+        found = with_nuisance(problem, fits[active], counts[active])
+        moved = np.abs(found.shape - fits.shape[active]) > 30 * tolerance * found.shape + 1e-9
+        fits.shape[active], fits.dispersion[active] = found.shape, found.dispersion
+        active = active[moved[:, 0]]
+        if len(active):
+            theta, shape = fits.theta[active], fits.shape[active]
+            again = _solve_mean(
+                problem, counts[active], theta, shape, part(span, active), tolerance
+            )
+            fits.theta[active], fits.status[active] = again.theta, again.status
+            active = active[again.status < Status.NOT_CONVERGED]
+    fits.status[active] = Status.NOT_CONVERGED
+    return fits
+
+
+def with_nuisance(problem: Problem, fits: Fits, counts: Array) -> Fits:
+    """Return the fits with the dispersion and shape that maximise the likelihood given the mean."""
+    family = problem.family
+    if not family.distribution.free:
+        return fits
+    dispersion, shape = fits.dispersion.copy(), fits.shape.copy()
+    usable = np.flatnonzero(fits.status < Status.FAILED)
+    for piece in pieces(len(usable), 4 * TILE / len(problem.y)):
+        some = usable[piece]
+        mu = family.link.inverse(problem.eta(fits.theta[some]))
+        known = (
+            None
+            if (dispersion[some] == 1).all() and len(family.distribution.free) > 1
+            else (Nuisance(dispersion[some], shape[some]))
+        )
+        found = family.distribution.estimate(problem.y, mu, problem.weights, counts[some], known)
+        dispersion[some], shape[some] = found.dispersion, found.shape
+    return replace(fits, dispersion=dispersion, shape=shape)
+
+
+def _solve_mean(
+    problem: Problem,
+    counts: Array,
+    start: Array | None,
+    shape: Array,
+    span: Span | None,
+    tolerance: float,
+) -> Fits:
+    """Try the fast path, and start again cold wherever its answer can't be trusted."""
+    count, width = len(counts), problem.matrix.width
+    if start is None and problem.family.is_least_squares:
+        start = np.zeros((1, width))
+    if width == 0:
+        theta, solved = np.zeros((count, 0)), np.ones(count, dtype=bool)
+    elif start is None:
+        theta, solved = np.empty((count, width)), np.zeros(count, dtype=bool)
+    else:
+        theta, solved = refine(problem, counts, start, shape, span and span.axes, tolerance)
+    full_rank = np.full(count, width) if span is None else span.live.sum(axis=1)
+    shape = np.broadcast_to(shape, (count, 1)).copy()
+    status, df = np.zeros(count, dtype=np.int8), full_rank.astype(float)
+    rest = np.flatnonzero(~solved)
+    if len(rest):
+        theta[rest], status[rest], df[rest] = solve_cold(
+            problem, counts[rest], shape[rest], part(span, rest)
+        )
+    return Fits(theta, np.ones((count, 1)), shape, status, df, df == full_rank)

@@ -1,0 +1,235 @@
+"""The four products that fitting needs from a design, for dense and sparse storage."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from selreport.arrays import Array
+
+Rows: TypeAlias = slice | Array
+
+ALL = slice(None)
+TILE = 2**15  # elements in a piece of a (B, n) array that stays in the cache
+_PAIRS_FROM = 12  # with fewer fits, forming the column pairs costs more than it saves
+
+
+def pieces(count: int, size: float) -> Iterator[slice]:
+    """Cut range(count) into even slices no longer than `size`."""
+    step = -(-count // -(-count // max(int(size), 1))) if count else 1
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+class Matrix(Protocol):
+    """An n x r matrix Z, multiplied by B vectors at a time."""
+
+    n: int
+    width: int
+    condition_limit: float  # up to which a Gram matrix of `rough` can steer Newton's method
+
+    @property
+    def rough(self) -> "Matrix":
+        """The same matrix in a faster precision, if it has one."""
+
+    @property
+    def dtype(self) -> Any:
+        """The precision of the products."""
+
+    def tiles(self, batch: int) -> Iterator[slice]:
+        """Return the row ranges in which to work through a batch."""
+
+    def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
+        """Return Z theta: (B, r) to (B, rows)."""
+
+    def project(self, values: Array, rows: Rows = ALL) -> Array:
+        """Return Z' values: (B, rows) to (B, r)."""
+
+    def gram(self, weights: Array, factor: Array | None = None) -> Array:
+        """Return Z' diag(weights * factor) Z in double precision: (B, n), (n,) to (B, r, r)."""
+
+    def quadratic(self, inner: Array) -> Array:
+        """Return the diagonal of Z inner Z': (B, r, r) to (B, n)."""
+
+    def grouped(self, membership: Any) -> Any:
+        """Return membership @ Z, for a sparse (G, n) membership."""
+
+    def norm(self, theta: Array) -> Array:
+        """Return the root mean square of Z theta: (B, r) to (B,)."""
+
+
+@cache
+def _triangle(width: int) -> tuple[Array, Array, Array]:
+    """Return the column pairs i <= j, and the pair that each cell of a square reads."""
+    first, second = np.triu_indices(width)
+    cell = np.empty((width, width), dtype=np.intp)
+    cell[first, second] = cell[second, first] = np.arange(len(first))
+    return first, second, cell
+
+
+class DenseMatrix:
+    """A matrix whose columns have a root mean square of 1, stored as an (r, n) array."""
+
+    condition_limit = 1e5
+
+    def __init__(self, columns: Array) -> None:
+        self.columns = columns
+        self.width, self.n = columns.shape
+        self.dtype = columns.dtype
+
+    @cached_property
+    def rough(self) -> "DenseMatrix":
+        """The same matrix in single precision."""
+        return DenseMatrix(self.columns.astype(np.float32))
+
+    def tiles(self, batch: int) -> Iterator[slice]:
+        """Return the row ranges in which to work through a batch."""
+        elements = TILE * 8 // self.dtype.itemsize
+        return pieces(self.n, max(256, elements / max(batch, self.width / 4)))
+
+    def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
+        """Return Z theta."""
+        return (
+            np.dot(theta, self.columns[:, rows])
+            if self.width == 1
+            else theta @ self.columns[:, rows]
+        )
+
+    def project(self, values: Array, rows: Rows = ALL) -> Array:
+        """Return Z' values."""
+        return values @ self.columns[:, rows].T
+
+    def gram(self, weights: Array, factor: Array | None = None) -> Array:
+        """Return Z' diag(weights * factor) Z."""
+        by_pairs = self._by_pairs(len(weights))
+        total: Any = np.float64(0)
+        for rows in self._gram_tiles(by_pairs):
+            z, w = self.columns[:, rows], weights[:, rows].astype(self.dtype, copy=False)
+            if factor is not None:
+                w = w * factor[rows]
+            part = w @ self._pairs(z).T if by_pairs else np.array([(z * v) @ z.T for v in w])
+            total = total + part.astype(np.float64, copy=False)
+        return total[:, _triangle(self.width)[2]] if by_pairs else total
+
+    def quadratic(self, inner: Array) -> Array:
+        """Return the diagonal of Z inner Z'."""
+        result = np.empty((len(inner), self.n))
+        by_pairs = self._by_pairs(len(inner))
+        if by_pairs:
+            first, second, _ = _triangle(self.width)
+            inner = inner[:, first, second] * np.where(first == second, 1, 2)
+        for rows in self._gram_tiles(by_pairs):
+            z = self.columns[:, rows]
+            if by_pairs:
+                result[:, rows] = inner @ self._pairs(z)
+            else:
+                result[:, rows] = [np.einsum("ij,ij->j", square @ z, z) for square in inner]
+        return result
+
+    def grouped(self, membership: Any) -> Array:
+        """Return membership @ Z."""
+        return np.array([membership @ column for column in self.columns]).T
+
+    def norm(self, theta: Array) -> Array:
+        """Return the root mean square of Z theta, the columns being orthogonal."""
+        return np.sqrt(np.einsum("ij,ij->i", theta, theta))
+
+    def _by_pairs(self, batch: int) -> bool:
+        """Say whether one product with all pairs of columns beats a product for each fit."""
+        return batch >= _PAIRS_FROM and self.width <= 96
+
+    def _gram_tiles(self, by_pairs: bool) -> Iterator[slice]:
+        height = self.width**2 / 2 if by_pairs else self.width
+        return pieces(self.n, min(max(256, 2 * TILE / max(height, 1)), 1024 if by_pairs else TILE))
+
+    def _pairs(self, z: Array) -> Array:
+        first, second, _ = _triangle(self.width)
+        pairs = z[first]
+        pairs *= z[second]
+        return pairs
+
+
+class SparseMatrix:
+    """A few dense columns beside many sparse ones, such as a large factor's."""
+
+    condition_limit = 1e10
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, dense: Array, sparse: Any) -> None:
+        self.dense = DenseMatrix(dense)
+        self.sparse = sparse.tocsr()
+        self.transposed = sparse.T.tocsr()
+        self.split = len(dense)
+        self.n, self.width = sparse.shape[0], self.split + sparse.shape[1]
+
+    @property
+    def rough(self) -> "SparseMatrix":
+        """This matrix: single precision would gain nothing."""
+        return self
+
+    def tiles(self, batch: int) -> Iterator[slice]:
+        """Return all rows at once, as slicing sparse rows copies them."""
+        return iter([ALL])
+
+    def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
+        """Return Z theta."""
+        sparse = self.sparse if rows is ALL else self.sparse[rows]
+        result = self.dense.predictor(theta[:, : self.split], rows)
+        for eta, part in zip(result, theta[:, self.split :], strict=True):
+            eta += sparse @ part
+        return result
+
+    def project(self, values: Array, rows: Rows = ALL) -> Array:
+        """Return Z' values."""
+        sparse = self.sparse if rows is ALL else self.sparse[rows]
+        return np.hstack([self.dense.project(values, rows), [sparse.T @ v for v in values]])
+
+    def gram(self, weights: Array, factor: Array | None = None) -> Array:
+        """Return Z' diag(weights * factor) Z."""
+        weights = weights * (1.0 if factor is None else factor)
+        q = self.split
+        result = np.empty((len(weights), self.width, self.width))
+        result[:, :q, :q] = self.dense.gram(weights)
+        for square, w in zip(result, weights, strict=True):
+            weighted = self.transposed.copy()
+            weighted.data *= w[weighted.indices]
+            square[q:, q:] = (weighted @ self.sparse).toarray()
+            square[q:, :q] = weighted @ self._dense_rows
+            square[:q, q:] = square[q:, :q].T
+        return result
+
+    def quadratic(self, inner: Array) -> Array:
+        """Return the diagonal of Z inner Z'."""
+        q, sparse = self.split, self.sparse
+        result = self.dense.quadratic(inner[:, :q, :q])
+        lengths = np.diff(sparse.indptr)
+        for total, square in zip(result, inner, strict=True):
+            total += 2 * np.einsum("ij,ij->i", sparse @ square[q:, :q], self._dense_rows)
+            for second in range(lengths.max(initial=0)):
+                rows = np.flatnonzero(lengths > second)
+                start = sparse.indptr[rows]
+                for first in range(second + 1):
+                    i, j = start + first, start + second
+                    cell = square[q + sparse.indices[i], q + sparse.indices[j]]
+                    total[rows] += (2 - (first == second)) * sparse.data[i] * sparse.data[j] * cell
+        return result
+
+    def grouped(self, membership: Any) -> Any:
+        """Return membership @ Z, still sparse."""
+        from scipy import sparse
+
+        parts = [sparse.csr_array(self.dense.grouped(membership)), membership @ self.sparse]
+        return sparse.hstack(parts, format="csr")
+
+    def norm(self, theta: Array) -> Array:
+        """Return the root mean square of Z theta."""
+        return np.sqrt(np.abs(np.einsum("ij,ij->i", theta @ self.metric, theta)))
+
+    @cached_property
+    def metric(self) -> Array:
+        """Z'Z / n."""
+        return self.gram(np.ones((1, self.n)))[0] / self.n
+
+    @cached_property
+    def _dense_rows(self) -> Array:
+        return np.ascontiguousarray(self.dense.columns.T)
