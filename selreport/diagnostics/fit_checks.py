@@ -1,0 +1,154 @@
+"""Checks that go through a fit's rows, and so are kept for the candidates that matter.
+
+A departure must be both beyond chance and large enough to matter. The thresholds come from
+benchmarks/thresholds.py.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from selreport.assessment.remarks import listed
+from selreport.columns import row_name
+from selreport.diagnostics import influence, residuals
+from selreport.diagnostics.candidate import Diagnostics
+from selreport.diagnostics.ranking import BINS, equal_bins
+from selreport.diagnostics.table_checks import sample_size
+from selreport.findings import Finding, counted
+from selreport.inference.fit import Fit
+from selreport.solver.problem import Status
+
+ZEROS_SE = 2.5
+ZEROS_RATIO = 1.1
+ZEROS_SHARE = 0.01  # of the rows, and at least three
+INFLATION = 10.0
+COOK_OUTLIER = 0.5  # for a row that is also an outlier
+COOK = 3.0
+OUTLIER_LEVEL = 0.02  # for all rows together
+DISTANCE = 0.05  # Kolmogorov's, in a large sample
+DISTANCE_NOISE = 1.3  # over the root of the sample size
+CALIBRATION_LEVEL = 0.001
+CALIBRATION_SHARE = 0.02  # squared bias, in units of the noise variance
+
+_WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would show
+_MOST_ROWS = 50_000  # enough to measure Kolmogorov's distance to 0.005
+
+
+def fit_findings(fit: Fit, diagnostics: Diagnostics) -> Iterator[Finding]:
+    """Check one fit. The severities are those for a chosen candidate."""
+    found = {}
+    if not fit.penalised:
+        found["collinearity"] = _collinearity(fit)
+    if fit.final.full.status[0] <= Status.SEPARATED and fit.df_resid > 0 and not _is_exact(fit):
+        found["excess_zeros"] = _excess_zeros(fit, diagnostics.zeros)
+        found["poor_residuals"] = _poor_residuals(fit)
+        if not fit.penalised and not fit.diverging.any():  # shrinkage is miscalibration by design
+            found["influential_rows"] = _influential_rows(fit, diagnostics)
+            found["poor_calibration"] = _poor_calibration(fit, diagnostics.dispersion or 1.0)
+    return (Finding(code, "warning", fit.name, text) for code, text in found.items() if text)
+
+
+def _is_exact(fit: Fit) -> bool:
+    """Say whether the residuals are only rounding error."""
+    y = fit.model.rows.y
+    return bool(np.abs(y - fit.model.family.link.inverse(fit.eta)).max() <= 1e-10 * np.abs(y).max())
+
+
+def _collinearity(fit: Fit) -> str | None:
+    formula = fit.model.formula
+    if not formula.intercept or len(formula.terms) < 2 or fit.df > _WIDEST:
+        return None
+    inflation = influence.predictor_inflation(fit.model)
+    high = sorted((x for x in inflation if inflation[x] > INFLATION), key=lambda x: -inflation[x])
+    if not high:
+        return None
+    return (
+        f"The other predictors nearly determine {listed(high)} (variance inflation up to "
+        f"{inflation[high[0]]:,.0f}). Predictions are sound, but those coefficients, and which of "
+        "the terms gets chosen, are unstable. Drop or combine them, or use sr.ridge."
+    )
+
+
+def _excess_zeros(fit: Fit, zeros: residuals.Zeros | None) -> str | None:
+    if zeros is None:
+        return None
+    least = max(ZEROS_SE * zeros.se, (ZEROS_RATIO - 1) * zeros.expected, ZEROS_SHARE * fit.nobs, 3)
+    if not zeros.observed - zeros.expected > least:
+        return None
+    first = "Try family='negbin', or model" if fit.family.startswith("poisson") else "Model"
+    return (
+        f"The response is zero in {counted(zeros.observed, 'row')}, where the fit expects "
+        f"{zeros.expected:,.0f}. {first} the zeros apart: a binomial for whether the response is "
+        "positive, and a second model for its size."
+    )
+
+
+def _poor_residuals(fit: Fit) -> str | None:
+    model = fit.model
+    distribution = model.family.distribution
+    if distribution.kind == "quasi" or (
+        distribution.kind == "discrete" and not residuals.is_count(model)
+    ):
+        return None
+    counts = model.counts
+    rows = np.flatnonzero(counts)
+    if len(rows) > _MOST_ROWS and counts.max() == 1:
+        rows = np.random.RandomState(0).choice(rows, _MOST_ROWS, replace=False)
+    distance = residuals.uniform_distance(residuals.tails(fit, rows), counts[rows])
+    groups = fit.footing.sample.groups
+    size = fit.nobs if groups is None else groups.max() + 1
+    if not distance > max(DISTANCE, DISTANCE_NOISE / np.sqrt(size)):
+        return None
+    return (
+        f"The responses don't have the shape of {fit.family}: the share of rows below a fitted "
+        f"quantile is off by as much as {distance:.0%}. The means may be sound, but likelihoods "
+        "and prediction intervals are not. Look at the quantile residuals, and try family='auto'."
+    )
+
+
+def _influential_rows(fit: Fit, diagnostics: Diagnostics) -> str | None:
+    model, rows = fit.model, fit.model.rows
+    distance, hat = diagnostics.cooks_distance.to_numpy(), diagnostics.leverage.to_numpy()
+    deviance = model.family.deviance(rows.y, fit.eta, fit.nuisance.shape, rows.weights)
+    dispersion = model.counts @ deviance / fit.df_resid
+    if not fit.use_t:  # overdispersion alone would make every row look influential
+        dispersion = max(dispersion, 1.0)
+        distance = distance / dispersion
+    outlying = deviance / (dispersion * (1 - hat)) > ndtri(OUTLIER_LEVEL / (2 * fit.nobs)) ** 2
+    found = np.flatnonzero(distance > np.where(outlying, COOK_OUTLIER, COOK))
+    if not found.size:
+        return None
+    found = found[np.argsort(-distance[found], kind="stable")]
+    names = listed((row_name(fit.footing.sample.index, row) for row in found), 5)
+    return (
+        f"The coefficients lean heavily on {names} (Cook's distance up to "
+        f"{diagnostics.cooks_distance.iloc[found].max():,.1f}). Check for an error in the data, "
+        "and whether the choice holds without such rows."
+    )
+
+
+def _poor_calibration(fit: Fit, pearson: float) -> str | None:
+    """Test the sums of the scores in bins of the prediction, much as Hosmer and Lemeshow do.
+
+    The fit's own residuals serve, as held-out ones are miscalibrated by mere overfitting.
+    """
+    model, rows, groups = fit.model, fit.model.rows, fit.footing.sample.groups
+    size = sample_size(model, None)
+    if size < 30 or fit.df < 2:
+        return None
+    information = model.counts * influence.information(fit)
+    score = model.counts * model.family.score(rows.y, fit.eta, fit.nuisance.shape, rows.weights)
+    linear = fit.eta if rows.offset is None else fit.eta - rows.offset
+    bins = equal_bins(linear, information, int(min(BINS, size // 10)))
+    dispersion = pearson if fit.use_t else max(pearson, 1.0) if residuals.is_count(model) else 1.0
+    statistic = (np.bincount(bins, score) ** 2 / np.bincount(bins, information)).sum() / dispersion
+    # At worst, the rows of a group are copies of each other.
+    independent = statistic * (1 if groups is None else (groups.max() + 1) / fit.nobs)
+    df = bins.max() + 1
+    if not (chdtrc(df, independent) < CALIBRATION_LEVEL and statistic > CALIBRATION_SHARE * size):
+        return None
+    return (
+        "The fitted means run too high over part of their range and too low over another. Look at "
+        "the calibration table, and try a spline such as ns(x, 3), an interaction or another link."
+    )

@@ -1,0 +1,60 @@
+"""All of a comparison's findings: those made on the way, and those of the diagnostics."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from selreport.diagnostics.candidate import diagnostics_of
+from selreport.diagnostics.fit_checks import fit_findings
+from selreport.diagnostics.table_checks import table_remarks
+from selreport.findings import SEVERITIES, Finding
+from selreport.inference.fit import fit_of
+from selreport.results import Results
+
+FEW = 12  # candidates, up to which all are examined row by row
+
+
+def all_findings(results: Results) -> tuple[Finding, ...]:
+    """Return every finding, the most serious first."""
+    return results.derive("findings", lambda: _gather(results))
+
+
+def _gather(results: Results) -> tuple[Finding, ...]:
+    diagnosed = [
+        finding if finding.candidate == results.choice else replace(finding, severity="note")
+        for finding in (*_from_table(results), *_from_fits(results))
+    ]
+
+    def rank(finding: Finding) -> tuple[int, bool]:
+        return SEVERITIES.index(finding.severity), finding.candidate not in (None, results.choice)
+
+    return tuple(sorted([*results.findings, *diagnosed], key=rank))
+
+
+def _from_table(results: Results) -> Iterator[Finding]:
+    table, start = results.table, 0
+    columns = {name: table[name].to_numpy() for name in ("df", "k", "df_tic")}
+    columns |= {"pearson": results.pearson, "fitted": table["train_err"].notna().to_numpy()}
+    for procedure in results.plan.procedures:
+        own = {name: values[start : start + procedure.size] for name, values in columns.items()}
+        for member, code, severity, message in table_remarks(
+            procedure, own, results.footing.sample.groups
+        ):
+            yield Finding(code, severity, table.index[start + member], message)
+        start += procedure.size
+
+
+def _from_fits(results: Results) -> Iterator[Finding]:
+    for name in _examined(results):
+        fit = fit_of(results, name)
+        yield from fit_findings(fit, diagnostics_of(results, name))
+        fit.final.release_if_large()
+
+
+def _examined(results: Results) -> list[str]:
+    """Return all fitted candidates if they are few, else the choice and each family's best."""
+    table = results.table[results.table["train_err"].notna()]
+    if len(table) <= FEW:
+        return list(table.index)
+    order = [column for column in ("cv", "aicc", "qaicc") if column in table]
+    best = table.sort_values(order, kind="stable").drop_duplicates("family").index[:FEW]
+    return list(table.index[table.index.isin([results.choice, *best])])

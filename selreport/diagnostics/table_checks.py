@@ -1,0 +1,118 @@
+"""Checks that are cheap enough for every candidate.
+
+A departure must be both beyond chance and large enough to matter. The thresholds come from
+benchmarks/thresholds.py.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy.special import chdtrc
+
+from selreport.arrays import Array
+from selreport.assessment.procedure import Procedure
+from selreport.assessment.remarks import Remark
+from selreport.diagnostics.candidate import events
+from selreport.diagnostics.residuals import is_count
+from selreport.findings import counted
+from selreport.model import Model
+from selreport.solver.matrix import TILE, pieces
+
+OVERDISPERSED = 1.2  # the Pearson dispersion; standard errors are then 10% too small
+OVERDISPERSION_LEVEL = 0.005
+GROSSLY_OVERDISPERSED = 1.5
+DF_RATIO = 1.4  # of df_tic to k, in a large sample
+DF_RATIO_NOISE = 3.0  # over the root of the sample size, added to the log of that ratio
+PER_PARAMETER = 5  # rows or events
+
+
+def sample_size(model: Model, groups: Array | None) -> float:
+    """Return what limits the precision of a check: the rows, the events or the groups."""
+    sizes = [model.counts.sum(dtype=float), None if groups is None else groups.max() + 1]
+    if model.family.distribution.kind != "quasi":  # whose totals have units
+        sizes.append(events(model))
+    return max(1.0, min(float(size) for size in sizes if size is not None))
+
+
+def table_remarks(
+    procedure: Procedure, columns: Mapping[str, Array], groups: Array | None
+) -> Iterator[Remark]:
+    """Check a procedure's members. The severities are those for a chosen candidate."""
+    yield from _overdispersion(procedure, columns["pearson"])
+    yield from _misspecified(procedure.model, columns["df_tic"], columns["k"], groups)
+    if procedure.alphas is None:
+        yield from _scarcity(procedure.model, np.where(columns["fitted"], columns["df"], np.nan))
+
+
+def _overdispersion(procedure: Procedure, pearson: Array) -> Iterator[Remark]:
+    model = procedure.model
+    remedy = {"poisson": "'negbin' or 'quasipoisson'", "binomial": "'quasibinomial'"}.get(
+        model.family.distribution.name
+    )
+    suspects = np.flatnonzero(pearson > OVERDISPERSED)
+    if remedy is None or not is_count(model) or not suspects.size:
+        return
+    for piece in pieces(len(suspects), TILE / len(model.counts)):
+        some = suspects[piece]
+        for m in some[_dispersion_p(procedure, some, pearson[some]) < OVERDISPERSION_LEVEL]:
+            message = (
+                f"The counts vary {pearson[m]:,.1f} times as much as {model.family.label} allows, "
+                f"so its standard errors should be about {np.sqrt(pearson[m]):,.1f} times as large, "
+                f"and AIC favours too many terms. Try family={remedy}, or look for a missing term."
+            )
+            gross = pearson[m] > GROSSLY_OVERDISPERSED
+            yield Remark(int(m), "overdispersion", "serious" if gross else "warning", message)
+    procedure.release_if_large()
+
+
+def _dispersion_p(procedure: Procedure, members: Array, pearson: Array) -> Array:
+    """Test Pearson's statistic with Farrington's (1996) term, which steadies it in sparse data."""
+    model, fits = procedure.model, procedure.full[members]
+    distribution, rows, counts = model.family.distribution, model.rows, model.counts.astype(float)
+    mu = model.family.link.inverse(procedure.problem.eta(fits.theta))
+    slope = distribution.variance_slope(mu, 0) / (distribution.variance(mu, 0) + 1e-300)
+    n = counts.sum()
+    excess = (pearson - 1) * (n - fits.df) - (slope * (rows.y - mu)) @ counts
+    telling = n
+    if distribution.name == "binomial" and rows.weights is not None:
+        telling -= counts @ (1 / rows.weights)  # a single trial says nothing about dispersion
+    df = telling * (1 - fits.df / n)
+    return chdtrc(df, np.maximum(df + excess, 0))
+
+
+def _misspecified(model: Model, df_tic: Array, k: Array, groups: Array | None) -> Iterator[Remark]:
+    size, gap = sample_size(model, groups), np.log(df_tic / k)
+    limit = np.log(DF_RATIO) + DF_RATIO_NOISE / np.sqrt(size)
+    # With few rows for each parameter, df_tic falls short of k even in a true model.
+    for m in np.flatnonzero((gap > limit) | ((gap < -limit) & (size >= 20 * k))).tolist():
+        cause = "the variance or the tails are not those of " + model.family.label
+        if groups is not None:
+            cause = "rows within a group depend on each other, or " + cause
+        message = (
+            f"TIC counts {df_tic[m]:,.1f} parameters where the model has {k[m]:,.0f}, a sign that "
+            f"{cause}. Trust TIC and cross-validation over AIC, take standard errors from "
+            f"cov_params({'HC3' if groups is None else 'cluster'!r}), or try another family."
+        )
+        yield Remark(m, "misspecified", "warning", message)
+
+
+def _scarcity(model: Model, df: Array) -> Iterator[Remark]:
+    distribution, n = model.family.distribution, model.counts.sum(dtype=float)
+    count = None if distribution.kind == "quasi" else events(model)
+    # With a known variance, a few rows of large counts are plenty.
+    few_rows = (n < PER_PARAMETER * df) & (distribution.pearson_scale or bool(distribution.free))
+    few_events = (np.inf if count is None else count) < PER_PARAMETER * df
+    for m in np.flatnonzero((few_rows | few_events) & (df > 1)).tolist():
+        code, have = (
+            ("few_rows", counted(n, "row"))
+            if few_rows[m] or count is None
+            else ("few_events", counted(count, "event"))
+        )
+        if code == "few_events" and distribution.name == "binomial":
+            have += " of the rarer outcome"
+        message = (
+            f"It estimates {counted(df[m], 'coefficient')} from {have}, fewer than {PER_PARAMETER} "
+            "for each, so they are unstable and AIC undercharges for them. Rely on "
+            "cross-validation, and use fewer terms or sr.ridge."
+        )
+        yield Remark(m, code, "warning", message)
