@@ -1,0 +1,125 @@
+"""From results to a record of format 1, which docs/record.md describes."""
+
+from collections import defaultdict
+from functools import cache
+from importlib.metadata import version
+from math import isinf, isnan
+from platform import python_version
+from typing import Any
+
+from selreport.assessment.scheme import Splits
+from selreport.errors import SelreportError
+from selreport.inference.fit import fit_of
+from selreport.record.call import named_in_formulas, record_call
+from selreport.record.fingerprints import fingerprint
+from selreport.results import Results
+
+FORMAT = 1
+_PACKAGES = ("selreport", "numpy", "scipy", "pandas", "patsy")
+
+
+def build_record(results: Results) -> dict[str, Any]:
+    """Return the record of a comparison, as values that strict JSON can hold."""
+    return {
+        "record": "selreport",
+        "format": FORMAT,
+        "versions": dict(versions()),
+        "call": record_call(results),
+        "data": _data(results),
+        **record_outcome(results),
+    }
+
+
+def record_outcome(results: Results) -> dict[str, Any]:
+    """Return the fields that a rerun must arrive at again."""
+    table, sample = results.table.reset_index(), results.footing.sample
+    return {
+        "rows": {"used": sample.size, "n": sample.n, "dropped": dict(sample.dropped)},
+        "response": {"name": results.footing.response, "event": results.footing.event},
+        "loss": results.plan.loss.name,
+        "rule": results.rule,
+        "folds": _splits(results.plan.folds),
+        "resamples": _splits(results.plan.resamples),
+        "picks": dict(results.picks),
+        "chosen": record_fit(results, results.choice),
+        "validation": _validation(results),
+        "findings": _findings(results),
+        "table": {
+            "columns": table.columns.tolist(),
+            "rows": [list(map(_cell, row)) for row in table.itertuples(index=False, name=None)],
+        },
+    }
+
+
+def record_fit(results: Results, name: str) -> dict[str, Any]:
+    """Return a candidate's coefficients and standard errors."""
+    fit = fit_of(results, name)
+    rows = zip(fit.params.index, fit.params, fit.bse, strict=True)
+    return {
+        "candidate": name,
+        "dispersion": _cell(fit.dispersion),
+        "shape": _cell(fit.shape),
+        "coefficients": [list(map(_cell, row)) for row in rows],
+    }
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Return the versions of the packages that compute the results."""
+    return {name: version(name) for name in _PACKAGES} | {"python": python_version()}
+
+
+def _cell(value: Any) -> Any:
+    """Keep twelve digits of a float, and spell the values that JSON has no number for."""
+    if not isinstance(value, float):
+        return value
+    return None if isnan(value) else str(value) if isinf(value) else float(f"{value:.12g}")
+
+
+def _data(results: Results) -> dict[str, Any]:
+    inputs = results.inputs
+    # A formula such as `y ~ . - id` names a column without reading it.
+    unread = set(named_in_formulas(results, set(inputs.names) - set(inputs.columns)))
+    columns = [
+        {"name": name, **({"type": "unread"} if column is None else fingerprint(column))}
+        for name in dict.fromkeys(inputs.names)
+        if (column := inputs.columns.get(name)) is not None or name in unread
+    ]
+    return {
+        "rows": results.footing.sample.n_given,
+        "columns": columns,
+        "arguments": [{"name": key, **fingerprint(x)} for key, x in inputs.arguments.items()],
+    }
+
+
+def _splits(splits: Splits | None) -> dict[str, Any] | None:
+    if splits is None:
+        return None
+    return {"kind": splits.kind, "count": len(splits), "sha256": splits.fingerprint}
+
+
+def _validation(results: Results) -> dict[str, Any] | None:
+    from selreport.inference.validation import validate
+
+    if results.plan.folds is None:
+        return None
+    try:
+        validation = validate(results)
+    except SelreportError:  # then no report quotes an expected error either
+        return None
+    return {"cv": _cell(validation.cv), "cv_se": _cell(validation.cv_se)}
+
+
+def _findings(results: Results) -> list[dict[str, Any]]:
+    """List each message once, with the table rows that it is about."""
+    from selreport.diagnostics import all_findings
+
+    position = {name: at for at, name in enumerate(results.table.index)}
+    rows: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for finding in all_findings(results):
+        about = [] if finding.candidate is None else [position[finding.candidate]]
+        rows[finding.code, finding.severity, finding.message] += about
+    return [
+        {"code": code, "severity": severity, "rows": about, "message": message}
+        for (code, severity, message), about in rows.items()
+    ]
