@@ -20,6 +20,7 @@ from selreport.families import Family, parse_family
 from selreport.findings import SEVERITIES, Finding
 from selreport.footing import OWN_ARGUMENTS, Footing, Request, place
 from selreport.formulas import parse
+from selreport.inputs import read_inputs
 from selreport.per_row import per_row
 from selreport.results import BY_VALUE, Call, Results
 from selreport.selection.candidates import Entry, entries
@@ -90,6 +91,7 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
         fold_sums=assessment.fold_sums,
         pearson=assessment.columns["pearson"],
         call=_call(listed, options, frame),
+        inputs=read_inputs(frame, sample, listed, options, folds),
         workers=workers,
     )
 

@@ -15,6 +15,7 @@ from selreport.assessment.workers import Workers, numerics
 from selreport.errors import ArgumentError, suggest
 from selreport.findings import Finding
 from selreport.footing import Footing
+from selreport.inputs import Inputs
 from selreport.selection.candidates import Entry
 
 T = TypeVar("T")
@@ -68,6 +69,8 @@ class Results:
     pearson : ndarray
         Each candidate's Pearson statistic over its residual degrees of freedom.
     call : Call
+    inputs : Inputs
+        What a record takes its fingerprints from.
     workers : Workers
     """
 
@@ -80,6 +83,7 @@ class Results:
     fold_sums: Array | None
     pearson: Array
     call: Call
+    inputs: Inputs
     workers: Workers
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 

@@ -1,5 +1,6 @@
 """Run a list of independent tasks, here or through joblib, behind a progress bar."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -50,15 +51,15 @@ class Workers:
     def map(self, tasks: Sequence[Task], shared: Any, label: str) -> Iterator[Any]:
         """Yield each task's result, in order."""
         costs = np.array([task.cost for task in tasks])
-        workers = self._count(costs.sum())
+        workers = self._count()
         results = _run(tasks, shared) if workers == 1 else _spread(tasks, costs, shared, workers)
         with self._bar(label, costs.sum()) as advance:
             for cost, result in zip(costs, results, strict=True):
                 advance(cost)
                 yield result
 
-    def _count(self, cost: float) -> int:
-        if self.n_jobs is None and cost < _LONG:  # not worth even importing joblib
+    def _count(self) -> int:
+        if self.n_jobs is None and "joblib" not in sys.modules:  # so none is configured
             return 1
         from joblib import effective_n_jobs
         from joblib.parallel import get_active_backend
