@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import wraps
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,18 +21,15 @@ from selreport.results import Results
 T = TypeVar("T")
 
 
-class _Part(property, Generic[T]):
-    """A property that is computed once, and that hands out copies so that it can't be changed."""
+def _once(compute: Callable[["Diagnostics"], T]) -> Callable[["Diagnostics"], T]:
+    """Keep a part with the results, and hand out copies so that it can't be changed."""
 
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        super().__init__(compute)
-        self.compute, self.__doc__ = compute, compute.__doc__
+    @wraps(compute)
+    def part(self: "Diagnostics") -> T:
+        key = ("diagnostics", self.name, compute.__name__)
+        return copy(self.results.derive(key, lambda: compute(self)))
 
-    def __get__(self, owner: Any, kind: type | None = None) -> T:  # type: ignore[override]
-        if owner is None:
-            return self  # type: ignore[return-value]
-        key = ("diagnostics", owner.name, self.compute.__name__)
-        return copy(owner.results.derive(key, lambda: self.compute(owner)))
+    return part
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +50,8 @@ class Diagnostics:
     def __repr__(self) -> str:
         return f"<Diagnostics of {self.name}>"
 
-    @_Part
+    @property
+    @_once
     def quantile_residuals(self) -> pd.Series | None:
         """Residuals that are standard normal if the model is right; None for a quasi family.
 
@@ -64,18 +63,21 @@ class Diagnostics:
         values = residuals.quantile_residuals(residuals.tails(self._fit), self.results.seed)
         return self._by_row(values, "quantile_residual")
 
-    @_Part
+    @property
+    @_once
     def dispersion(self) -> float | None:
         """Pearson's statistic over the residual degrees of freedom, if there are any."""
         value = float(self.results.pearson[self.results.table.index.get_loc(self.name)])
         return None if np.isnan(value) else value
 
-    @_Part
+    @property
+    @_once
     def zeros(self) -> residuals.Zeros | None:
         """The zeros `observed` and `expected`, with their `se`; for counts and the Tweedie."""
         return residuals.zeros(self._fit)
 
-    @_Part
+    @property
+    @_once
     def rootogram(self) -> pd.DataFrame | None:
         """The `observed` and `expected` number of rows, in up to 40 classes of counts.
 
@@ -83,18 +85,21 @@ class Diagnostics:
         """
         return residuals.rootogram(self._fit)
 
-    @_Part
+    @property
+    @_once
     def rows_per_parameter(self) -> float | None:
         """The rows for each degree of freedom of the mean."""
         return self._fit.nobs / self._fit.df if self._fit.df else None
 
-    @_Part
+    @property
+    @_once
     def events_per_parameter(self) -> float | None:
         """The same for events: the rarer outcome, the total count, or a Tweedie's amounts."""
         count = events(self._fit.model)
         return count / self._fit.df if count is not None and self._fit.df else None
 
-    @_Part
+    @property
+    @_once
     def vif(self) -> pd.Series | None:
         """Each term's generalised variance inflation factor, as in R's `car::vif`.
 
@@ -105,18 +110,21 @@ class Diagnostics:
             return None
         return pd.Series(influence.term_inflation(self._fit), dtype=float, name="vif")
 
-    @_Part
+    @property
+    @_once
     def leverage(self) -> pd.Series:
         """The diagonal of the hat matrix, for one copy of each row."""
         return self._by_row(influence.leverage(self._fit), "leverage")
 
-    @_Part
+    @property
+    @_once
     def cooks_distance(self) -> pd.Series:
         """About how far the fit moves without one copy of each row; NaN where the leverage is 1."""
         values = influence.cooks_distance(self._fit, self.leverage.to_numpy())
         return self._by_row(values, "cooks_distance")
 
-    @_Part
+    @property
+    @_once
     def calibration(self) -> pd.DataFrame | None:
         """The `predicted` and `observed` rate per unit of exposure, in up to ten bins.
 
@@ -126,13 +134,15 @@ class Diagnostics:
         rows = self._held_out()
         return None if rows is None else ranking.calibration(rows)
 
-    @_Part
+    @property
+    @_once
     def auc(self) -> float | None:
         """The chance that an event has a higher prediction than a non-event; for a binomial."""
         rows = self._held_out() if self._is_binomial else None
         return None if rows is None else auc(rows.observed, rows.predicted, rows.weight)
 
-    @_Part
+    @property
+    @_once
     def brier(self) -> float | None:
         """The mean over trials of (outcome - probability)^2; for a binomial."""
         if not self._is_binomial or (rows := self._held_out()) is None:
@@ -140,7 +150,8 @@ class Diagnostics:
         y, p = rows.observed, rows.predicted
         return float(np.average(y * (1 - p) ** 2 + (1 - y) * p**2, weights=rows.weight))
 
-    @_Part
+    @property
+    @_once
     def lorenz(self) -> pd.DataFrame | None:
         """The `response_share` at each hundredth of `exposure_share`, lowest predicted rate first.
 
@@ -151,13 +162,15 @@ class Diagnostics:
         grid = np.linspace(0, 1, 101)
         return pd.DataFrame({"exposure_share": grid, "response_share": np.interp(grid, *curve)})
 
-    @_Part
+    @property
+    @_once
     def gini(self) -> float | None:
         """Twice the area between the diagonal and the Lorenz curve; not normalised."""
         curve = self._lorenz_curve()
         return None if curve is None else ranking.gini(*curve)
 
-    @_Part
+    @property
+    @_once
     def lift(self) -> float | None:
         """The observed rate in the tenth of the exposure predicted highest, over that of all."""
         curve = self._lorenz_curve()

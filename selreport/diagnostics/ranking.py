@@ -71,7 +71,7 @@ def ranks(values: Array) -> Array:
 
 
 def equal_bins(values: Array, weight: Array, bins: int) -> Array:
-    """Number the rows' bins, of rising value and about equal weight. Ties share a bin."""
+    """Return each row's bin, of rising value and about equal weight. Ties share a bin."""
     rank = ranks(values)
     mass = np.bincount(rank, weight)
     middle = (mass.cumsum() - mass / 2) / mass.sum()

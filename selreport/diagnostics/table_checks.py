@@ -57,7 +57,7 @@ def _overdispersion(procedure: Procedure, pearson: Array) -> Iterator[Remark]:
         for m in some[_dispersion_p(procedure, some, pearson[some]) < OVERDISPERSION_LEVEL]:
             message = (
                 f"The counts vary {pearson[m]:,.1f} times as much as {model.family.label} allows, "
-                f"so its standard errors should be about {np.sqrt(pearson[m]):,.1f} times as large, "
+                f"so its standard errors should be {np.sqrt(pearson[m]):,.1f} times as large, "
                 f"and AIC favours too many terms. Try family={remedy}, or look for a missing term."
             )
             gross = pearson[m] > GROSSLY_OVERDISPERSED
