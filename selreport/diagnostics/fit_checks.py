@@ -19,7 +19,7 @@ from selreport.findings import Finding, counted
 from selreport.inference.fit import Fit
 from selreport.solver.problem import Status
 
-ZEROS_SE = 2.5
+ZEROS_SE = 2.25
 ZEROS_RATIO = 1.1
 ZEROS_SHARE = 0.01  # of the rows, and at least three
 INFLATION = 10.0
@@ -27,8 +27,8 @@ COOK_OUTLIER = 0.5  # for a row that is also an outlier
 COOK = 3.0
 OUTLIER_LEVEL = 0.02  # for all rows together
 DISTANCE = 0.05  # Kolmogorov's, in a large sample
-DISTANCE_NOISE = 1.3  # over the root of the sample size
-CALIBRATION_LEVEL = 0.001
+DISTANCE_NOISE = 1.15  # over the root of the sample size
+CALIBRATION_LEVEL = 0.005
 CALIBRATION_SHARE = 0.02  # squared bias, in units of the noise variance
 
 _WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would show

@@ -64,7 +64,7 @@ def _inflation(
     values, vectors = np.linalg.eigh(matrix.gram((model.counts * weights)[None])[0])
     root = np.sqrt(np.maximum(values, 1e-16 * values[-1]))[:, None] * vectors.T
     # Columns with the design's weighted inner products; dropping the intercept's row centres them.
-    centred = np.linalg.qr(root @ basis.coordinates[:, basis.kept], mode="r")[1:]
+    centred = np.linalg.qr(root @ basis.coordinates[:, basis.kept])[1][1:]
     term_of = model.design.term_of[basis.kept]
     axes = {
         label: np.linalg.qr(centred[:, columns])[0]

@@ -19,7 +19,9 @@ def glm_results(
     shape: float,
 ) -> Any:
     """Return statsmodels' `GLMResults` for these coefficients, leaving out aliased columns."""
-    from statsmodels.genmod.generalized_linear_model import GLM, GLMResults, GLMResultsWrapper
+    from statsmodels.genmod.generalized_linear_model import GLM, GLMResultsWrapper
+
+    from selreport.inference.formula_results import FormulaResults
 
     kept = params.notna().to_numpy()
     exog = pd.DataFrame(model.design.dense(np.flatnonzero(kept)), index, params.index[kept])
@@ -55,9 +57,10 @@ def glm_results(
     beta = params.to_numpy()[kept]
     glm.scaletype, glm.scale = "X2" if distribution.pearson_scale else None, scale
     glm.mu = glm.predict(beta)
-    results = GLMResults(
+    results = FormulaResults(
         glm, beta, unscaled.to_numpy()[np.ix_(kept, kept)], scale, use_t=distribution.pearson_scale
     )
+    results.source, results.kept = model, np.flatnonzero(kept)
     results.method, results.converged = "Newton", True
     results.fit_history, results.mle_settings = {"iteration": 0}, {"optimizer": "Newton"}
     return GLMResultsWrapper(results)

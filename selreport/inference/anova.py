@@ -1,0 +1,187 @@
+"""Likelihood-ratio and F tests between nested candidates."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve
+from scipy.special import chdtrc, fdtrc
+
+from selreport.assessment.procedure import usable
+from selreport.assessment.workers import numerics
+from selreport.errors import ArgumentError, FitError
+from selreport.footing import same
+from selreport.inference.fit import Fit, fit_of
+from selreport.model import Model
+from selreport.results import Results
+
+_COLUMNS = ("family", "df_resid", "deviance", "against", "test", "df", "statistic", "pvalue")
+_OUTSIDE = 1e-6  # the share of a column that may lie outside a span, through rounding
+
+
+def anova(results: Results, names: Iterable[str] | None = None) -> pd.DataFrame:
+    """Test each candidate against the next smaller one of its family.
+
+    Parameters
+    ----------
+    results : Results
+    names : list of str, optional
+        The candidates, in any order; by default all. Those of one family, link, response and
+        weights must be nested.
+
+    Returns
+    -------
+    DataFrame
+        A row per candidate, by family and then by size, with `family`, `df_resid` and `deviance`.
+        Where there is a smaller candidate, `against` names it, and `test`, `df`, `statistic` and
+        `pvalue` follow. The `test` is "F" where the dispersion is estimated, which is then
+        Pearson's from the family's largest candidate, and else "LR". The smallest negative
+        binomial is tested against a Poisson inside it, by "LR at boundary".
+    """
+    with numerics():
+        chains = [_nested(results, group) for group in _groups(results, _checked(results, names))]
+        rows = {}
+        for chain in chains:
+            for small, large in zip(
+                [_poisson_inside(chain[0], chains), *chain], chain, strict=False
+            ):
+                rows[large.name] = {
+                    "family": large.family,
+                    "df_resid": large.df_resid,
+                    "deviance": _deviance(large),
+                } | ({} if small is None else _test(small, large, chain[-1]))
+    if not any("test" in row for row in rows.values()):
+        raise ArgumentError(
+            "No candidate is nested in another, as they differ in family, link, response or "
+            "weights. Compare them by cv or aic in the table."
+        )
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="candidate"), _COLUMNS)
+
+
+def _checked(results: Results, names: Iterable[str] | None) -> list[str]:
+    if names is None:
+        names = results.table.index
+    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else []
+    for name in names:
+        procedure, _ = results.locate(name)
+        if procedure.searches or procedure.alphas is not None:
+            cause = "chose its terms from the response" if procedure.searches else "is penalised"
+            raise ArgumentError(
+                f"{name!r} {cause}, so its likelihood ratio has no known distribution. Compare it "
+                "by cross-validation, and give anova() a list of the other names."
+            )
+    if len(set(names)) < 2:
+        raise ArgumentError(
+            "anova() needs two or more candidates, as a list of names from the table. To test a "
+            "formula's terms in turn, compare sr.nested(formula)."
+        )
+    return list(dict.fromkeys(names))
+
+
+def _groups(results: Results, names: list[str]) -> list[list[str]]:
+    """Group the candidates that differ only in their linear predictors."""
+    groups: list[tuple[Model, list[str]]] = []
+    for name in names:
+        model = results.locate(name)[0].model
+        for peer, members in groups:
+            if peer.family.distribution == model.family.distribution and _alike(peer, model):
+                members.append(name)
+                break
+        else:
+            groups.append((model, [name]))
+    return [members for _, members in groups]
+
+
+def _alike(first: Model, second: Model) -> bool:
+    return (
+        first.family.link.name == second.family.link.name
+        and same(first.rows.y, second.rows.y)
+        and same(first.rows.weights, second.rows.weights)
+    )
+
+
+def _nested(results: Results, names: list[str]) -> list[Fit]:
+    """Return the fits from the smallest up, having checked that each lies in the next."""
+    chain: list[Fit] = []
+    for name in results.table.loc[names, "df"].sort_values(kind="stable").index:
+        fit = fit_of(results, name)
+        if not usable(fit.final.full)[0]:
+            raise FitError(f"{name!r} did not converge, so it can't be tested. Leave it out.")
+        if chain and not _lies_in(chain[-1].model, fit.model):
+            raise ArgumentError(
+                f"{chain[-1].name!r} is not nested in {name!r}: no coefficients of the second give "
+                "every fit of the first. Give anova() a list of names that are nested, or compare "
+                "these by cv or aic in the table."
+            )
+        if chain:
+            chain[-1].final.release_if_large()
+        chain.append(fit)
+    return chain
+
+
+def _lies_in(small: Model, large: Model) -> bool:
+    """Say whether the span of `large` holds that of `small`, and the gap between their offsets."""
+    inner, outer = small.problem.matrix, large.problem.matrix
+    # A subspace that holds a few random vectors of another holds all of it.
+    probes = inner.predictor(np.random.RandomState(0).standard_normal((3, inner.width)))
+    first, second = (
+        np.zeros(outer.n) if model.rows.offset is None else model.rows.offset
+        for model in (small, large)
+    )
+    sizes = np.linalg.norm(np.vstack([probes, np.abs(first) + np.abs(second)]), axis=1)
+    left, gram = np.vstack([probes, first - second]), outer.gram(np.ones((1, outer.n)))[0]
+    left -= outer.predictor(solve(gram, outer.project(left).T, assume_a="pos").T)
+    return bool((np.linalg.norm(left, axis=1) <= _OUTSIDE * sizes).all())
+
+
+def _poisson_inside(fit: Fit, chains: list[list[Fit]]) -> Fit | None:
+    """Return the largest Poisson fit that this negative binomial becomes at alpha = 0."""
+    distribution = fit.model.family.distribution
+    if distribution.name != "negbin" or not distribution.free:
+        return None
+    inside = (
+        other
+        for chain in chains
+        if chain[0].model.family.distribution.name == "poisson"
+        and _alike(chain[0].model, fit.model)
+        for other in reversed(chain)
+        if _lies_in(other.model, fit.model)
+    )
+    return next(inside, None)
+
+
+def _test(small: Fit, large: Fit, largest: Fit) -> dict[str, Any]:
+    distribution, df = large.model.family.distribution, large.df - small.df
+    if "shape" in distribution.free:  # each fit has its own deviance function
+        test, statistic = "LR", max(2 * (_loglik(large) - _loglik(small)), 0)
+    else:
+        test, statistic = "LR", max(_deviance(small) - _deviance(large), 0)
+
+    if small.model.family.distribution != distribution:
+        # Half of the time, the estimate of alpha stays at 0 (Self and Liang, 1987).
+        if df == 0 and large.shape == 0:
+            statistic = 0
+        without_alpha = chdtrc(df, statistic) if df else float(statistic == 0)
+        test, df = "LR at boundary", df + 1
+        pvalue = (without_alpha + chdtrc(df, statistic)) / 2
+    elif distribution.pearson_scale and "shape" not in distribution.free:
+        test, statistic = "F", statistic / (df * largest.scale) if df * largest.scale else np.nan
+        pvalue = fdtrc(df, largest.df_resid, statistic)
+    else:
+        pvalue = chdtrc(df, statistic) if df else np.nan
+    return {"against": small.name, "test": test, "df": df, "statistic": statistic, "pvalue": pvalue}
+
+
+def _deviance(fit: Fit) -> float:
+    model, rows = fit.model, fit.model.rows
+    each = model.family.deviance(rows.y, fit.eta, fit.nuisance.shape, rows.weights)
+    return float(model.counts @ each)
+
+
+def _loglik(fit: Fit) -> float:
+    """Return the likelihood that was maximised; the table's may be that of rounded values."""
+    model, rows = fit.model, fit.model.rows
+    return float(
+        model.counts @ model.family.log_density(rows.y, fit.eta, fit.nuisance, rows.weights)
+    )
