@@ -67,7 +67,7 @@ def _is_binary(results: Results) -> bool:
 def _measures(
     results: Results, model: Model, eta: Array, nuisance: Nuisance, counts: Array
 ) -> Array:
-    """Score one fit under each row of counts, of which the first is the one that it was fitted to."""
+    """Score one fit under each row of counts, the first being those that it was fitted to."""
     rows, binary = model.rows, _is_binary(results)
     measures = np.full((1 + len(_FOR_BINARY if binary else _FOR_OTHERS), len(counts)), np.nan)
     if np.isnan(eta).all():  # a failed refit must not make the choice look better

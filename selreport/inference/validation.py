@@ -14,6 +14,7 @@ from selreport.assessment.scheme import Splits
 from selreport.errors import ArgumentError, LimitError
 from selreport.findings import counted
 from selreport.inference.choice import Winners, choose, inner_scheme
+from selreport.inference.codings import common_terms
 from selreport.inference.optimism import optimism_table, optimisms
 from selreport.results import Results
 from selreport.selection.rules import CV_RULES, RULES
@@ -108,24 +109,24 @@ class _Tally:
     def __init__(self, results: Results, splits: Splits) -> None:
         self.names, self.splits, self.copies = results.table.index, splits, splits.multiplicity
         self.winners = np.zeros(len(splits), dtype=np.intp)
-        self.kept = {t: 0.0 for p in results.plan.procedures for t in p.model.formula.terms}
+        models = [procedure.model for procedure in results.plan.procedures]
+        self.labels, positions = results.derive("terms", lambda: common_terms(models))
+        self.terms = dict(zip(models, positions, strict=True))
+        self.kept = np.zeros(len(self.labels))
         self.fallbacks = 0
 
     def add(self, winners: Winners) -> None:
         self.winners[winners.splits] = winners.candidates
         self.fallbacks += int(winners.fell_back.sum())
-        used = self.copies[winners.splits] @ winners.procedure.terms_used(winners.fits)
-        for term, count in zip(winners.procedure.model.formula.terms, used, strict=True):
-            self.kept[term] += count
+        used = winners.procedure.terms_used(winners.fits)
+        self.kept[self.terms[winners.procedure.model]] += self.copies[winners.splits] @ used
 
     def frequencies(self) -> pd.Series:
         wins = np.bincount(self.winners, self.copies, len(self.names))
         return pd.Series(wins / wins.sum(), self.names.copy(), name="frequency")
 
     def term_frequencies(self) -> pd.Series:
-        labels = pd.Index([term.label for term in self.kept], name="term")
-        counts = pd.Series(list(self.kept.values()), labels, float, "frequency")
-        return counts / self.copies.sum()
+        return pd.Series(self.kept / self.copies.sum(), self.labels.copy(), name="frequency")
 
     def describe(self) -> str:
         where = self.splits.description
@@ -199,7 +200,7 @@ def _nested_cv(results: Results, folds: Splits) -> tuple[_Tally, float, float]:
 
     tally = _Tally(results, folds)
     if alone and not first.searches and first.alphas is None:
-        tally.kept = dict.fromkeys(tally.kept, folds.multiplicity.sum())
+        tally.kept[:] = tally.copies.sum()
     else:
         for winners in choose(results, folds, inner, "Validating"):
             tally.add(winners)

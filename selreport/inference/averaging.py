@@ -1,0 +1,231 @@
+"""Model averaging: of predictions always, and of coefficients where they mean the same thing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from selreport.arrays import Array
+from selreport.assessment.separation import diverging_columns
+from selreport.assessment.workers import numerics
+from selreport.columns import as_frame
+from selreport.errors import ArgumentError, FitError, unknown
+from selreport.footing import Footing
+from selreport.inference.codings import common_columns, common_terms
+from selreport.inference.evaluation import check_arguments, own_arguments
+from selreport.inference.new_rows import NewRows, new_rows
+from selreport.inference.settled import Settled, settled
+from selreport.inference.stacking import stacking_weights
+from selreport.results import Results
+from selreport.solver.glm import batch_size
+from selreport.solver.matrix import pieces
+from selreport.solver.problem import Status
+
+WEIGHTINGS = ("aic", "aicc", "bic", "qaic", "qaicc", "stacking")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Average:
+    """A weighted average of the candidates. Get one from `Comparison.average`.
+
+    The coefficients and their standard errors raise an error where the candidates differ in link,
+    in the scale of the response or in the coding of a term. The rest always works.
+
+    Attributes
+    ----------
+    by : str
+        What the weights come from.
+    """
+
+    by: str
+    _names: pd.Index
+    _log_weights: Array  # up to a constant; a weight that underflows still counts conditionally
+    _parts: tuple[Settled, ...]
+    _pearson: Array
+    _footing: Footing
+
+    @property
+    def weights(self) -> pd.Series:
+        """Each candidate's weight, which is 0 for one with no finite score. They sum to 1."""
+        return pd.Series(self._weights, self._names.copy(), name="weight", copy=True)
+
+    @property
+    def params(self) -> pd.Series:
+        """The full average of the coefficients, counting 0 where a candidate lacks a column."""
+        return self._coefficients["params"].copy()
+
+    @property
+    def bse(self) -> pd.Series:
+        """The unconditional standard errors of `params`.
+
+        They are sqrt(sum of w ((se t / z)^2 + (b - average)^2)), MuMIn's adjusted standard
+        errors, where t and z are the 97.5% points of Student's t on the candidate's residual
+        degrees of freedom and of the normal. They are NaN for a coefficient that is penalised or
+        diverges in a candidate with any weight.
+        """
+        return self._coefficients["bse"].copy()
+
+    @property
+    def conditional(self) -> pd.Series:
+        """Each coefficient averaged over only the candidates that have it."""
+        return self._coefficients["conditional"].copy()
+
+    @property
+    def conditional_bse(self) -> pd.Series:
+        """The unconditional standard errors of `conditional`."""
+        return self._coefficients["conditional_bse"].copy()
+
+    @property
+    def importance(self) -> pd.Series:
+        """For each term, the total weight of the candidates that have it."""
+        labels, positions = common_terms([part.model for part in self._parts])
+        sums = np.zeros(len(labels))
+        for part, terms in zip(self._parts, positions, strict=True):
+            sums[terms] += self._weights[part.candidates] @ part.procedure.terms_used(part.fits)
+        return pd.Series(sums.clip(max=1), labels, name="importance")
+
+    def predict(
+        self, data: Any = None, *, offset: Any = None, exposure: Any = None, var_weights: Any = None
+    ) -> pd.Series:
+        """Return the weighted average of the candidates' mean responses.
+
+        Parameters
+        ----------
+        data, offset, exposure, var_weights
+            As in `Fit.predict`.
+
+        Returns
+        -------
+        Series
+            On the index of `data`, with NaN for a row that lacks a value which any candidate with
+            weight needs.
+        """
+        given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
+        if data is None and any(value is not None for value in given.values()):
+            raise ArgumentError("To predict with another offset or exposure, give the data too.")
+        check_arguments([part.model for part in self._parts], given)
+        frame = None if data is None else as_frame(data)
+        index = self._footing.sample.index if frame is None else frame.index
+        means = np.zeros(len(index))
+        with numerics():
+            for part in self._parts:
+                if (weighted := self._weights[part.candidates] > 0).any():
+                    means += self._weighted_means(part[weighted], frame, given)
+        return pd.Series(means, index, name=self._footing.response)
+
+    def __repr__(self) -> str:
+        return f"<Average of {len(self._names):,} candidates by {self.by}>"
+
+    def _weighted_means(
+        self, part: Settled, frame: pd.DataFrame | None, given: dict[str, Any]
+    ) -> Array:
+        model = part.model
+        if frame is None:
+            everyone = np.ones(model.design.n, dtype=bool)
+            rows = NewRows(everyone, model.design, model.rows.offset, model.rows.weights)
+        else:
+            curved = model.scale is not None and not model.scale.is_affine
+            rows = new_rows(model, frame, own_arguments(model, given), curved)
+        means = np.where(rows.complete, 0, np.nan)
+        for candidates, eta, nuisance in part.predictors(rows):
+            mu = model.mean(eta, nuisance, rows.weights)
+            means[rows.complete] += self._weights[candidates] @ mu
+        return means
+
+    @cached_property
+    def _weights(self) -> Array:
+        weights = np.exp(self._log_weights - self._log_weights.max())
+        return weights / weights.sum()
+
+    @cached_property
+    def _coefficients(self) -> pd.DataFrame:
+        names, positions = common_columns([part.model for part in self._parts])
+        beta, variance = np.zeros((2, len(self._names), len(names)))
+        with numerics():
+            for part, columns in zip(self._parts, positions, strict=True):
+                widening = stdtrit(self._footing.sample.n - part.fits.df, 0.975) / ndtri(0.975)
+                variances = _variances(part, self._pearson[part.candidates])
+                variances = np.where(variances == 0, 0, variances * widening[:, None] ** 2)
+                # Two spellings of one column in one model: the later is aliased, and adds nothing.
+                np.add.at(beta, np.ix_(part.candidates, columns), part.beta)
+                np.add.at(variance, np.ix_(part.candidates, columns), variances)
+            log_weights = np.broadcast_to(self._log_weights[:, None], beta.shape)
+            full = _pool(beta, variance, log_weights)
+            conditional = _pool(beta, variance, np.where(variance != 0, log_weights, -np.inf))
+        labels = ("params", "bse", "conditional", "conditional_bse")
+        return pd.DataFrame(dict(zip(labels, (*full, *conditional), strict=True)), names)
+
+
+def average(results: Results, by: str = "aicc") -> Average:
+    """Average the candidates with the weights of a criterion, or by stacking."""
+    if not (isinstance(by, str) and by in WEIGHTINGS):
+        raise unknown("kind of weight", by, WEIGHTINGS)
+    return results.derive(("average", by), lambda: _average(results, by))
+
+
+def _average(results: Results, by: str) -> Average:
+    if by == "stacking":
+        log_weights = np.log(stacking_weights(results))
+        eligible = ~np.isnan(log_weights)
+    else:
+        log_weights = -_criterion(results, by) / 2
+        eligible = np.isfinite(log_weights)
+    parts = (part[eligible[part.candidates]] for part in settled(results))
+    return Average(
+        by,
+        results.table.index,
+        np.where(eligible, log_weights, -np.inf),
+        tuple(part for part in parts if len(part.candidates)),
+        results.pearson,
+        results.footing,
+    )
+
+
+def _criterion(results: Results, by: str) -> Array:
+    table, mismatch = results.table, results.footing.mismatch
+    usable = [
+        name
+        for name in WEIGHTINGS[:-1]
+        if f"weight_{name}" in table and (table[f"weight_{name}"] > 0).any()
+    ]
+    if by in usable:
+        return np.asarray(table[by], dtype=float)
+    remedy = f"Use by={' or '.join(map(repr, [*usable, 'stacking']))}."
+    if mismatch and not by.startswith("q"):
+        raise ArgumentError(f"{by!r} can't weigh these candidates, as {mismatch}. {remedy}")
+    raise FitError(f"No candidate has a finite {by!r}, so it gives no weights. {remedy}")
+
+
+def _pool(beta: Array, variance: Array, log_weights: Array) -> tuple[Array, Array]:
+    """Average (candidates, columns) estimates, with Burnham and Anderson's revised variance."""
+    weights = np.exp(log_weights - log_weights.max(axis=0))
+    weights /= weights.sum(axis=0)
+    mean = (weights * beta).sum(axis=0)
+    spread = np.where(weights == 0, 0, weights * (variance + (beta - mean) ** 2))
+    return mean, np.sqrt(spread.sum(axis=0))
+
+
+def _variances(part: Settled, pearson: Array) -> Array:
+    """Return each coefficient's variance: 0 if it is absent or aliased, NaN if it has none."""
+    procedure, model = part.procedure, part.model
+    if procedure.alphas is not None:
+        return np.where(part.beta == 0, 0, np.nan)
+    problem, variances = procedure.problem, np.empty(part.beta.shape)
+    basis, width = problem.basis, problem.matrix.width
+    for piece in pieces(len(variances), batch_size(problem.matrix.n, width)):
+        fits = part.fits[piece]
+        information = model.family.information(problem.eta(fits.theta), fits.shape, problem.weights)
+        inverse = procedure.inverse_information(fits, model.counts[None], information)
+        identities = np.broadcast_to(np.eye(width), inverse.shape)
+        to_beta = basis.standardised(identities, procedure.span(fits)) / basis.scale[:, None]
+        to_beta[:, :1] -= (basis.centre @ to_beta)[:, None]
+        variances[piece] = np.einsum("bij,bij->bi", to_beta @ inverse, to_beta)
+    if model.family.distribution.pearson_scale:
+        variances *= np.maximum(pearson, 1e-200)[:, None]  # an exact fit still has its columns
+    for i in np.flatnonzero(part.fits.status == Status.SEPARATED):
+        variances[i, diverging_columns(procedure, part.fits[i : i + 1])] = np.nan
+    procedure.release()
+    return variances

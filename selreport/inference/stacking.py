@@ -1,0 +1,180 @@
+"""Stacking: the mixture of the candidates that has the least held-out loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.assessment.held_out import predictions
+from selreport.assessment.plan import Plan
+from selreport.assessment.resampling import held_out_means
+from selreport.assessment.run import ProcedureTask
+from selreport.errors import ArgumentError, FitError, LimitError
+from selreport.inference.choice import refit_ranges
+from selreport.model import Model
+from selreport.results import Results
+
+MAX_CELLS = 50_000_000  # candidates times held-out predictions
+_MOST_STEPS = 500
+
+Quadratic = tuple[Array, Array]  # each row's loss near a mixture m is curvature (m - target)^2
+
+
+def stacking_weights(results: Results) -> Array:
+    """Return the weights, NaN for a candidate whose cross-validated error is not finite."""
+    plan, folds = results.plan, results.plan.folds
+    if folds is None:
+        raise ArgumentError("Stacking needs held-out predictions. Compare again with cv=10.")
+    if plan.loss.name == "zero_one" and not plan.loss.own:
+        raise ArgumentError(
+            "The misclassification rate is a step function of the weights, so it doesn't determine "
+            "them. For stacking, compare with loss='brier' or the default loss."
+        )
+    eligible = np.isfinite(results.table["cv"].to_numpy())
+    if not eligible.any():
+        raise FitError("No candidate has a finite cross-validated error, so none can be stacked.")
+    tested = min(folds.sizes.sum(), len(folds) * results.footing.sample.size)
+    if len(eligible) * tested > MAX_CELLS:
+        raise LimitError(
+            f"Stacking {len(eligible):,} candidates on {tested:,.0f} held-out predictions each is "
+            f"beyond the limit of {MAX_CELLS:,} in all. Compare fewer, or use by='aicc'."
+        )
+    cells = _cells(plan)
+    tasks = [_HeldOut(i, p.cost * len(folds)) for i, p in enumerate(plan.procedures)]
+    values = np.vstack(list(results.workers.map(tasks, (plan, cells), "Stacking")))[eligible]
+    share = cells.weight / cells.weight.sum()
+    if _by_density(plan):
+        values = np.exp(values - values.max(axis=0))
+        loss, near = (lambda m: -np.log(m)), (lambda m: (m**-2, 2 * m))
+    else:
+        loss, near = _loss_on_the_mean(plan, plan.procedures[0].model, cells.row)
+    weights = np.full(len(eligible), np.nan)
+    weights[eligible] = _minimise(values, share, loss, near)
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """Each tested row of each split, in the order of the splits, and its number of copies."""
+
+    split: Array
+    row: Array
+    weight: Array
+
+
+def _cells(plan: Plan) -> _Cells:
+    folds, parts = plan.folds, []
+    assert folds is not None
+    for piece in refit_ranges(plan.procedures[0], len(folds)):
+        test = folds.block(piece.start, piece.stop).test
+        split, row = np.divmod(np.flatnonzero(test), test.shape[1])
+        parts.append((split + piece.start, row, test[split, row]))
+    split, row, copies = map(np.concatenate, zip(*parts, strict=True))
+    return _Cells(split, row, copies * folds.multiplicity[split])
+
+
+def _by_density(plan: Plan) -> bool:
+    return plan.loss.function is None and plan.loss.name == "nll"
+
+
+@dataclass(frozen=True)
+class _HeldOut(ProcedureTask):
+    def run(self, shared: tuple[Plan, _Cells]) -> Array:
+        """Return the members' log densities, or the means that the loss judges, in each cell."""
+        plan, cells = shared
+        procedure, folds = plan.procedures[self.position], plan.folds
+        assert folds is not None
+        model, n = procedure.model, len(procedure.model.counts)
+        if folds.kind == "loo" and model.scale is None and not _by_density(plan):
+            return held_out_means(procedure, folds)[:, cells.row]  # which may need no refit
+        values, keys = (
+            np.full((procedure.size, len(cells.row)), np.nan),
+            cells.split * n + cells.row,
+        )
+        for piece in refit_ranges(procedure, len(folds)):
+            block = folds.block(piece.start, piece.stop)
+            fits = procedure.fit(block.train)
+            if plan.loss.needs_dispersion(model):
+                fits = procedure.with_nuisance(fits, block.train)
+            for some, rows, eta in predictions(procedure, fits, block.train, block.test):
+                observations, nuisance = model.rows[rows], fits[some].nuisance
+                if _by_density(plan):
+                    found = model.log_likelihood(observations, eta, nuisance)
+                elif plan.loss.function is None:
+                    found = model.family.link.inverse(eta)
+                else:
+                    found = model.mean(eta, nuisance, observations.weights)
+                member, split = np.divmod(some, len(block.train))
+                fit, row = block.test[:, rows][split].nonzero()
+                cell = keys.searchsorted((piece.start + split[fit]) * n + np.arange(n)[rows][row])
+                values[member[fit], cell] = found[fit, row]
+        return values
+
+
+def _loss_on_the_mean(
+    plan: Plan, model: Model, row: Array
+) -> tuple[Callable[[Array], Array], Callable[[Array], Quadratic]]:
+    """Return the rows' losses as a function of the mixed mean, and a quadratic with their slope."""
+    rows, function, distribution = model.rows[row], plan.loss.function, model.family.distribution
+    if function is None:
+        y, shape, w = rows.y, distribution.initial_shape, rows.weights
+        scale: Any = 1 if w is None else w
+        return (
+            lambda m: scale * distribution.deviance(y, m, shape, w),
+            lambda m: (scale / (distribution.variance(m, shape, w) + 1e-100), y),
+        )
+    y = rows.observed
+
+    def loss(m: Array) -> Array:
+        losses = np.asarray(function(y.copy(), m.copy()), dtype=float)
+        return losses if rows.importance is None else losses * rows.importance
+
+    def near(m: Array) -> Quadratic:
+        distance = np.abs(m - y)
+        distance = np.maximum(distance, 1e-7 * distance.mean() + 1e-300)
+        step = 1e-3 * distance
+        slope = np.nan_to_num((loss(m + step) - loss(m - step)) / (2 * step), posinf=0, neginf=0)
+        return np.abs(slope) / distance, m - np.sign(slope) * distance
+
+    return loss, near
+
+
+def _minimise(
+    values: Array, share: Array, loss: Callable[[Array], Array], near: Callable[[Array], Quadratic]
+) -> Array:
+    """Minimise the mean loss of weights @ values on the simplex, by reweighted least squares."""
+
+    def objective(weights: Array) -> float:
+        return float(np.nan_to_num(loss(weights @ values) @ share, nan=np.inf))
+
+    weights = np.full(len(values), 1 / len(values))
+    current = objective(weights)
+    for _ in range(_MOST_STEPS):
+        curvature, target = near(weights @ values)
+        aim = _nearest_mixture((values - target) * np.sqrt(curvature * share))
+        trials = (weights + (aim - weights) / 2**halvings for halvings in range(30))
+        better = next((trial for trial in trials if objective(trial) < current), None)
+        if better is None:
+            break
+        weights, previous, current = better, current, objective(better)
+        if previous - current < 1e-13 * abs(current):
+            break
+    # A loss of the user's need not be convex, and the mixture must not lose to its own parts.
+    alone = np.nan_to_num([loss(row) @ share for row in values], nan=np.inf)
+    return weights if current < alone.min() else 1.0 * (np.arange(len(values)) == alone.argmin())
+
+
+def _nearest_mixture(points: Array) -> Array:
+    """Return the weights on the simplex that bring the mixture of (M, n) points nearest to zero.
+
+    The objective is homogeneous, so a non-negative fit that merely aims at a total of 1 has the
+    right proportions.
+    """
+    from scipy.optimize import nnls
+
+    scale = np.linalg.norm(points, axis=1).min() or 1.0
+    system = np.vstack([points.T / scale, np.ones(len(points))])
+    weights = nnls(system, np.r_[np.zeros(points.shape[1]), 1], maxiter=50 * len(points))[0]
+    return weights / weights.sum()
