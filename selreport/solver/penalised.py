@@ -1,0 +1,215 @@
+"""Penalty paths for a batch of training sets.
+
+Each path grows from its own training set's null model, so no held-out response can reach it. A
+few penalties are solved in turn, and the gaps are then halved, all at once, from starts that
+interpolate their ends.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.solver.glm import TIGHT, Fits, batch_size
+from selreport.solver.matrix import DenseMatrix, pieces
+from selreport.solver.penalised_hessians import BATCHED_UP_TO, Form, Squares, form_of
+from selreport.solver.penalised_newton import Newton, Points
+from selreport.solver.penalised_quadratic import Penalty
+from selreport.solver.penalised_refits import Refits
+from selreport.solver.penalised_ridge import least_squares_ridge, principal_axes
+from selreport.solver.problem import Problem, Status, dot
+
+GRID_SIZE = 100
+_CELLS = 2**22  # the numbers that the points of the paths in hand may take
+
+
+def default_alphas(problem: Problem, counts: Array, l1_ratio: float) -> Array:
+    """Return penalties that fall evenly in the log, from one that leaves next to nothing."""
+    refits = Refits.of(problem, counts[None])
+    steepest, information, unit = refits.steepest[0], refits.information[0], refits.unit[0]
+    if refits.null.status[0] != Status.CONVERGED or not steepest > 1e-12 * information * unit:
+        return np.geomspace(1, 1e-4, GRID_SIZE)  # every penalty gives the null model
+    # A ridge penalty, unlike a lasso's, doesn't carry the units of eta.
+    first = steepest * (1 + 1e-9) / (l1_ratio if l1_ratio >= 1e-3 else 1e-3 * unit)
+    ratio = 1e-2 if counts.sum() < problem.matrix.width - problem.basis.intercept else 1e-4
+    last = first * ratio
+    if l1_ratio < 1:
+        last = min(last, 10 * ratio * information / (1 - l1_ratio))
+    return np.geomspace(first, last, GRID_SIZE)
+
+
+def solve_path(
+    problem: Problem, counts: Array, alphas: Array, l1_ratio: float, tolerance: float = TIGHT
+) -> Fits:
+    """Minimise deviance / (2 sum of weights) + the elastic net penalty.
+
+    Parameters
+    ----------
+    problem : Problem
+        On `scaled_columns`.
+    counts : (B, n) array
+    alphas : (M,) array
+        Positive and falling.
+    l1_ratio : float
+    tolerance : float
+        The root mean square error allowed in eta.
+
+    Returns
+    -------
+    Fits
+        The fits for penalty m are rows m B to m B + B. Their masks are the active sets.
+    """
+    form, matrix = form_of(problem), problem.matrix
+    size = min(batch_size(matrix.n, 1), _CELLS / (len(alphas) * _cells(form)))
+    batches, places = [], []
+    for some in pieces(len(counts), size):
+        refits = Refits.of(problem, counts[some])
+        for splits, fits in _paths(refits, form, alphas, l1_ratio, tolerance):
+            batches.append(fits)
+            places.append(np.arange(len(alphas))[:, None] * len(counts) + some.start + splits)
+    fits = Fits.join(batches)
+    if len(batches) > 1:
+        fits = fits[np.concatenate(places, axis=None).argsort()]
+    masks = fits.theta != 0
+    masks[:, 0] |= problem.basis.intercept
+    return replace(fits, masks=masks)
+
+
+def _cells(form: Form) -> int:
+    return form.cells + 8 * form.matrix.width
+
+
+def _paths(
+    refits: Refits, form: Form, alphas: Array, l1_ratio: float, tolerance: float
+) -> Iterator[tuple[Array, Fits]]:
+    """Yield some of the training sets, and their paths."""
+    # Where even the null model has no maximum, as with one class alone, no penalty changes it.
+    stuck = (refits.null.status != Status.CONVERGED) | ~refits.spread.any(axis=1)
+    if len(splits := np.flatnonzero(stuck)):
+        yield splits, refits.null[np.tile(splits, len(alphas))]
+    splits = np.flatnonzero(~stuck)
+    if l1_ratio == 0 and refits.problem.family.is_least_squares:
+        for split in splits:
+            theta, df = least_squares_ridge(refits, split, alphas)
+            yield split, replace(refits.null[np.full(len(alphas), split)], theta=theta, df=df)
+    elif l1_ratio == 0 and not isinstance(form, Squares):
+        for split in splits:
+            yield split, _wide_ridge(refits, split, alphas, tolerance)
+    elif len(splits):
+        yield splits, _follow(Newton(refits, form, tolerance), splits, alphas, l1_ratio)
+
+
+def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> Fits:
+    """Solve one path on its principal axes, where the penalty is the same for each."""
+    problem, counts = refits.problem, refits.counts[split]
+    matrix, basis, rows = problem.matrix, problem.basis, counts.nonzero()[0]
+    intercept = np.eye(int(basis.intercept), matrix.width)
+    directions = np.vstack([intercept, principal_axes(refits, split).directions])
+    width = len(directions)
+    y, offset, weights = (
+        None if values is None else values[rows]
+        for values in (problem.y, problem.offset, problem.weights)
+    )
+    assert y is not None
+    rotated = Problem(
+        replace(basis, centre=np.zeros(width), scale=np.ones(width)),
+        DenseMatrix(matrix.predictor(directions, rows)),
+        problem.family,
+        y,
+        offset,
+        weights,
+    )
+    spread = 1.0 * (np.arange(width)[None] >= basis.intercept)
+    alone = replace(Refits.of(rotated, counts[None, rows]), spread=spread)
+    fits = _follow(Newton(alone, form_of(rotated), tolerance), np.zeros(1, np.intp), alphas, 0)
+    return replace(fits, theta=fits.theta @ directions)
+
+
+def _follow(newton: Newton, splits: Array, alphas: Array, l1_ratio: float) -> Fits:
+    """Solve the paths of some training sets, in stretches that fit in memory."""
+    last, parts = newton.start()[splits], []
+    independent = np.array(
+        [_independent(newton, *each) for each in zip(splits, last.hessian, strict=True)]
+    )
+    for stretch in pieces(len(alphas), max(_CELLS / (len(splits) * _cells(newton.form)), 3)):
+        points = _stretch(newton, last, splits, alphas[stretch], l1_ratio)
+        last = points[np.arange(-len(splits), 0)]
+        length = stretch.stop - stretch.start
+        split = np.tile(splits, length)
+        penalty = newton.refits.penalty(split, alphas[stretch].repeat(len(splits)), l1_ratio)
+        df = _df(newton, points, split, penalty, np.tile(independent, length), l1_ratio)
+        complete = np.ones(len(df), dtype=bool)
+        parts.append(
+            Fits(points.theta, points.dispersion, points.shape, points.status, df, complete)
+        )
+    return Fits.join(parts)
+
+
+def _stretch(newton: Newton, last: Points, splits: Array, alphas: Array, l1_ratio: float) -> Points:
+    """Solve some penalties, given the points at a larger one."""
+    count = len(splits)
+    points = last[np.tile(np.arange(count), len(alphas))]
+
+    def cells(members: Array) -> Array:
+        return (members[:, None] * count + np.arange(count)).ravel()
+
+    def solve(members: Array, start: Points) -> None:
+        split = np.tile(splits, len(members))
+        penalty = newton.refits.penalty(split, alphas[members].repeat(count), l1_ratio)
+        newton.solve(start, split, penalty)
+        points[cells(members)] = start
+
+    stride = 16 if newton.form.matrix.width <= BATCHED_UP_TO else 4
+    known = np.union1d(np.arange(0, len(alphas), stride), len(alphas) - 1)
+    for before, member in zip(np.r_[0, known], known, strict=False):
+        solve(np.array([member]), points[cells(np.array([before]))])
+    while len(gaps := np.flatnonzero(np.diff(known) > 1)):
+        above, below = known[gaps], known[gaps + 1]
+        middle = (above + below) // 2
+        share = (alphas[above] - alphas[middle]) / (alphas[above] - alphas[below])
+        ends = points[cells(above)], points[cells(below)]
+        unit = np.tile(newton.refits.unit[splits], len(gaps))
+        solve(middle, _between(*ends, share.repeat(count), unit))
+        known = np.union1d(known, middle)
+    return points
+
+
+def _between(above: Points, below: Points, share: Array, unit: Array) -> Points:
+    """Move the points `above` a share of the way to those `below`."""
+    # A free shape can jump along a path; then the branch that comes from above is followed.
+    smooth = np.abs(below.shape - above.shape)[:, 0] <= 0.25 * above.shape[:, 0]
+    share = share * (smooth & (below.status == Status.CONVERGED))
+    squared = np.abs(dot(below.theta - above.theta, below.gradient - above.gradient))
+    error = share * (1 - share) * squared / (above.curvature * unit**2)
+    for name in ("theta", "gradient", "hessian", "curvature", "drift", "dispersion", "shape"):
+        values, change = getattr(above, name), getattr(below, name)
+        change -= values
+        change.T[...] *= share
+        values += change
+    above.drift += error
+    return above
+
+
+def _independent(newton: Newton, split: int, hessian: Array) -> bool:
+    """Say whether a training set's columns, and so all its active sets, are of full rank."""
+    refits = newton.refits
+    columns = np.flatnonzero(refits.penalty(np.array([split]), np.ones(1), 1).live)
+    few = isinstance(newton.form, Squares)
+    return few and newton.form.rank(hessian, columns) == len(columns)
+
+
+def _df(
+    newton: Newton, points: Points, split: Array, penalty: Penalty, independent: Array, ratio: float
+) -> Array:
+    """Return the trace of the hat matrix, which for a lasso is the rank of the active set."""
+    active = (points.theta != 0) | (penalty.live & (penalty.lasso == 0))
+    if ratio == 1:
+        df = active.sum(axis=1, dtype=float)
+        for i in np.flatnonzero(~independent):
+            df[i] = newton.form.rank(points.hessian[i], active[i].nonzero()[0])
+        return df
+    hessian = points.hessian
+    if not newton.refits.problem.family.is_least_squares:
+        hessian = newton.expected(points.theta, points.shape, split)
+    return newton.form.trace(hessian, active, penalty.ridge)

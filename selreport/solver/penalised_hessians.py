@@ -1,0 +1,217 @@
+"""Two ways to hold a batch of Hessians Z'WZ: as matrices, or as the weights W alone."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dposv, dpotrf, dpstrf, dtrtri
+
+from selreport.arrays import Array
+from selreport.solver.matrix import DenseMatrix
+from selreport.solver.problem import Problem, times
+
+BATCHED_UP_TO = 32  # columns; wider systems are quicker to solve one by one
+_DEPENDENT = 1e-11  # the share of a column's sum of squares that the others leave unexplained
+
+
+@dataclass(frozen=True)
+class Form(ABC):
+    """The algebra of R Hessians on their active columns.
+
+    `active` is an (R, p) mask, and `ridge` an (R, p) addition to the diagonal.
+    """
+
+    matrix: DenseMatrix
+    intercept: bool
+
+    @property
+    @abstractmethod
+    def cells(self) -> int:
+        """The numbers that one Hessian takes."""
+
+    @property
+    @abstractmethod
+    def stale_above(self) -> float:
+        """The move in eta after which a new Hessian costs less than the steps that it saves."""
+
+    @abstractmethod
+    def build(self, weights: Array) -> Array:
+        """Return the Hessians for (R, n) weights."""
+
+    @abstractmethod
+    def times(self, hessians: Array, vectors: Array) -> Array:
+        """Multiply each Hessian by its row of (R, p) vectors."""
+
+    @abstractmethod
+    def block(self, hessian: Array, columns: Array) -> Array:
+        """Return a new matrix of one Hessian's rows and columns at these positions."""
+
+    def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
+        """Return (H + ridge)^-1 targets on the active columns; NaN where that is singular."""
+        result = np.zeros(targets.shape)
+        for i in np.flatnonzero(active.any(axis=1)):
+            columns = active[i].nonzero()[0]
+            result[i, columns] = self._solve(
+                hessians[i], columns, ridge[i, columns], targets[i, columns]
+            )
+        return result
+
+    def trace(self, hessians: Array, active: Array, ridge: Array) -> Array:
+        """Return the trace of (H + ridge)^-1 H on the active columns."""
+        result = np.zeros(len(active))
+        for i in np.flatnonzero(active.any(axis=1)):
+            columns = active[i].nonzero()[0]
+            result[i] = self._trace(hessians[i], columns, ridge[i, columns])
+        return result
+
+    def rank(self, hessian: Array, columns: Array) -> int:
+        """Return the rank of some columns, none of which is zero."""
+        if len(columns) < 2:
+            return len(columns)
+        square = self.block(hessian, columns)
+        length = np.sqrt(square.diagonal())
+        square /= length * length[:, None]
+        triangle, failed = dpotrf(square.T, lower=True, clean=False)
+        if not failed and triangle.diagonal().min() > 1e-3:
+            return len(columns)
+        return int(dpstrf(square.T, tol=_DEPENDENT, overwrite_a=True)[2])
+
+    def _solve(self, hessian: Array, columns: Array, ridge: Array, target: Array) -> Array:
+        return _solve_positive(self.block(hessian, columns), ridge, target)
+
+    def _trace(self, hessian: Array, columns: Array, ridge: Array) -> float:
+        root = inverse_root(self.block(hessian, columns), ridge)
+        return float(len(columns) - np.einsum("ij,ij->j", root, root) @ ridge)
+
+
+class Squares(Form):
+    """Hessians as an (R, p, p) array, for more rows than columns."""
+
+    @property
+    def cells(self) -> int:
+        """The numbers that one Hessian takes."""
+        return self.matrix.width**2
+
+    @property
+    def stale_above(self) -> float:
+        """The move in eta after which a new Hessian costs less than the steps that it saves."""
+        return float(np.clip(self.matrix.width / 2000, 0.005, 0.1))
+
+    def build(self, weights: Array) -> Array:
+        """Return the Hessians for (R, n) weights."""
+        return self.matrix.gram(weights)
+
+    def times(self, hessians: Array, vectors: Array) -> Array:
+        """Multiply each Hessian by its vector."""
+        return times(hessians, vectors)
+
+    def block(self, hessian: Array, columns: Array) -> Array:
+        """Return one Hessian's rows and columns at these positions."""
+        return hessian.take(columns, 0).take(columns, 1)
+
+    def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
+        """Return (H + ridge)^-1 targets on the active columns."""
+        if self.matrix.width > BATCHED_UP_TO:
+            return super().solve(hessians, active, ridge, targets)
+        try:
+            squares = padded(hessians, active, ridge)
+            return np.linalg.solve(squares, (targets * active)[..., None])[..., 0]
+        except np.linalg.LinAlgError:
+            return super().solve(hessians, active, ridge, targets)
+
+
+class RowWeights(Form):
+    """Hessians as their (R, n) weights, so that only the active columns are ever multiplied."""
+
+    stale_above = 0.0
+
+    @property
+    def cells(self) -> int:
+        """The numbers that one Hessian takes."""
+        return self.matrix.n
+
+    def build(self, weights: Array) -> Array:
+        """Return the weights themselves."""
+        return weights
+
+    def times(self, hessians: Array, vectors: Array) -> Array:
+        """Multiply each Hessian by its vector."""
+        used = np.flatnonzero(vectors.any(axis=0))
+        return self.matrix.project(hessians * (vectors[:, used] @ self.matrix.columns[used]))
+
+    def block(self, hessian: Array, columns: Array) -> Array:
+        """Return one Hessian's rows and columns at these positions."""
+        weighted = self.matrix.columns.take(columns, 0)
+        weighted *= np.sqrt(hessian)
+        return weighted @ weighted.T
+
+    def leverage(self, weights: Array, columns: Array, ridge: Array) -> Array:
+        """Return z'(H + ridge)^-1 z for each row z of some columns."""
+        if not self._is_dual(weights, columns):
+            root = inverse_root(self.block(weights, columns), ridge)
+            return np.square(root @ self.matrix.columns[columns]).sum(axis=0)
+        first = int(self.intercept)
+        scaled = self._centred(weights, columns)[0] / np.sqrt(ridge[first:, None])
+        values, vectors = np.linalg.eigh((scaled.T @ scaled) * np.sqrt(np.outer(weights, weights)))
+        hat = vectors**2 @ (values / (1 + values))
+        return first / weights.sum() + hat / np.where(weights > 0, weights, np.inf)
+
+    def _is_dual(self, weights: Array, columns: Array) -> bool:
+        """Say whether a system in the rows is much smaller than one in the columns."""
+        return len(columns) > 1.5 * np.count_nonzero(weights) + 1
+
+    def _centred(self, weights: Array, columns: Array) -> tuple[Array, Array]:
+        """Return the penalised columns with any intercept projected out, and their means."""
+        z = self.matrix.columns.take(columns[self.intercept :], 0)
+        mean = self.intercept * (z @ weights) / weights.sum()
+        z -= mean[:, None]
+        return z, mean
+
+    def _dual(self, weights: Array, columns: Array, ridge: Array) -> tuple[Array, Array, Array]:
+        """Return the training rows scaled so that the ridge is 1, the scales and the means."""
+        z, mean = self._centred(weights, columns)
+        scale, rows = 1 / np.sqrt(ridge[self.intercept :]), weights.nonzero()[0]
+        return z.take(rows, 1) * np.sqrt(weights[rows]) * scale[:, None], scale, mean
+
+    def _solve(self, hessian: Array, columns: Array, ridge: Array, target: Array) -> Array:
+        if not self._is_dual(hessian, columns):
+            return super()._solve(hessian, columns, ridge, target)
+        z, scale, mean = self._dual(hessian, columns, ridge)
+        rest = (target[self.intercept :] - mean * target[0]) * scale
+        slopes = scale * (rest - z @ _solve_positive(z.T @ z, 1.0, rest @ z))  # Woodbury
+        level = target[: self.intercept] / hessian.sum() - mean @ slopes
+        return np.concatenate([level, slopes])
+
+    def _trace(self, hessian: Array, columns: Array, ridge: Array) -> float:
+        if not self._is_dual(hessian, columns):
+            return super()._trace(hessian, columns, ridge)
+        z = self._dual(hessian, columns, ridge)[0]
+        return float(self.intercept + z.shape[1] - np.square(inverse_root(z.T @ z, 1.0)).sum())
+
+
+def form_of(problem: Problem) -> Form:
+    """Return the cheaper form for a problem's shape."""
+    matrix = problem.matrix
+    assert isinstance(matrix, DenseMatrix)
+    narrow = matrix.width <= max(min(matrix.n + 1, 2000), BATCHED_UP_TO)
+    return (Squares if narrow else RowWeights)(matrix, problem.basis.intercept)
+
+
+def padded(squares: Array, active: Array, ridge: Array) -> Array:
+    """Return (R, p, p) squares plus the ridge, with the identity on columns that aren't active."""
+    result = squares * (active[:, None] & active[..., None])
+    np.einsum("bii->bi", result)[...] += np.where(active, ridge, 1)
+    return result
+
+
+def inverse_root(square: Array, ridge: Array | float) -> Array:
+    """Return L with L'L = (square + ridge)^-1, overwriting the square."""
+    square.flat[:: len(square) + 1] += ridge
+    triangle, failed = dpotrf(square.T, lower=True, overwrite_a=True)
+    return np.nan * square if failed else dtrtri(triangle, lower=True, overwrite_c=True)[0]
+
+
+def _solve_positive(square: Array, ridge: Array | float, target: Array) -> Array:
+    square.flat[:: len(square) + 1] += ridge
+    _, solution, failed = dposv(square.T, target, lower=True, overwrite_a=True)
+    return np.nan * target if failed else solution

@@ -1,0 +1,103 @@
+"""The exact minimum of a penalised quadratic, by an active-set method on a batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.solver.penalised_hessians import BATCHED_UP_TO, Form
+from selreport.solver.problem import dot
+
+
+class Penalty(NamedTuple):
+    """sum(lasso * |theta| + ridge * theta^2 / 2), with theta zero where not live: (R, p) arrays."""
+
+    lasso: Array
+    ridge: Array
+    live: Array
+
+    def of(self, fits: Array) -> "Penalty":
+        """Return the penalties of some of the fits."""
+        return Penalty(*(values[fits] for values in self))
+
+
+def minimise(form: Form, hessian: Array, theta: Array, gradient: Array, penalty: Penalty) -> Array:
+    """Return theta + d, where d minimises d'Hd / 2 - gradient'd + penalty(theta + d).
+
+    Given the coefficients' signs, the minimum solves a linear system. Coefficients that it would
+    take through zero are dropped; once there are none, columns that break the optimality (KKT)
+    conditions are added. The objective never rises, so no set of signs is settled on twice.
+
+    Returns
+    -------
+    (R, p) array
+        NaN where no minimum was found.
+    """
+    result, going = np.full(theta.shape, np.nan), np.arange(len(theta))
+    lasso, ridge, live = penalty
+    unsigned = live & (lasso == 0)
+    bound = np.where(live & ~unsigned, lasso * (1 + 1e-13), np.inf)
+    slope = gradient - ridge * theta
+    signs = np.sign(theta) * ~unsigned
+    signs += _entering(slope, bound, signs)
+    settled = np.full(theta.shape, np.nan)
+    for _ in range(100 + 20 * min(theta.shape[1], form.matrix.n)):
+        pull = slope - lasso * signs
+        step = form.solve(hessian, unsigned | (signs != 0), ridge, pull)
+        crossing = (theta + step) * signs < 0
+        blocked = crossing.any(axis=1)
+        if blocked.any():
+            i = np.flatnonzero(blocked)
+            step[i], crossing[i] = _within_signs(
+                form, hessian[i], ridge[i], theta[i], step[i], pull[i], crossing[i]
+            )
+            signs[crossing] = 0
+        theta = theta + step
+        slope -= form.times(hessian, step) + ridge * step
+        entering = _entering(slope, bound, signs) * ~blocked[:, None]
+        # Only rounding can lead back to the same signs.
+        done = ~blocked & (~entering.any(axis=1) | (signs == settled).all(axis=1))
+        result[going[done]] = theta[done]
+        if done.all():
+            break
+        np.copyto(settled, signs, where=~blocked[:, None])
+        signs += entering
+        if done.any():
+            state = going, hessian, theta, slope, signs, settled, lasso, ridge, unsigned, bound
+            going, hessian, theta, slope, signs, settled, lasso, ridge, unsigned, bound = (
+                values[~done] for values in state
+            )
+    return result
+
+
+def _entering(slope: Array, bound: Array, signs: Array) -> Array:
+    """Return the signs of the unused columns whose slope is steeper than their penalty."""
+    excess = np.abs(slope) / bound
+    entering = (excess > 1) & (signs == 0)
+    if slope.shape[1] > BATCHED_UP_TO:  # of many, few would stay, so take the steepest
+        most = 10 + np.count_nonzero(signs, axis=1) // 4
+        for i in np.flatnonzero(entering.sum(axis=1) > most):
+            entering[i] &= excess[i] >= np.sort(excess[i, entering[i]])[-most[i]]
+    return np.sign(slope, where=entering, out=np.zeros(slope.shape))
+
+
+def _within_signs(
+    form: Form,
+    hessian: Array,
+    ridge: Array,
+    theta: Array,
+    step: Array,
+    pull: Array,
+    crossing: Array,
+) -> tuple[Array, Array]:
+    """Stop at the first zero, or hold all that cross at zero, whichever gains more.
+
+    Returns the step, and the coefficients that it takes to zero.
+    """
+    reach = np.where(crossing, -theta / step, np.inf)
+    length = reach.min(axis=1)
+    held = np.where(crossing, -theta, step)
+    gain_held = dot(held, pull - (form.times(hessian, held) + ridge * held) / 2)
+    hold = gain_held > (length - length**2 / 2) * dot(step, pull)
+    dropped = np.where(hold[:, None], crossing, reach <= length[:, None])
+    return np.where(dropped, -theta, step * np.where(hold, 1, length)[:, None]), dropped

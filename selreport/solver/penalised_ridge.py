@@ -1,0 +1,54 @@
+"""Ridge regression on each training set's principal axes, of which there are at most n."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.solver.matrix import DenseMatrix
+from selreport.solver.penalised_refits import Refits
+
+
+class Axes(NamedTuple):
+    """The principal axes of one training set's standardised columns.
+
+    Attributes
+    ----------
+    variances : (r,) array
+    directions : (r, p) array
+        The theta of a unit step along each axis, which leaves the mean of eta alone.
+    """
+
+    variances: Array
+    directions: Array
+
+
+def principal_axes(refits: Refits, split: int) -> Axes:
+    """Decompose the smaller of the two Gram matrices."""
+    problem, spread = refits.problem, refits.spread[split]
+    assert isinstance(problem.matrix, DenseMatrix)
+    rows = refits.counts[split].nonzero()[0]
+    weights = refits.shares[split] * (1 if problem.weights is None else problem.weights)
+    mean = refits.mean[split] * problem.basis.intercept
+    scale = 1 / np.where(spread > 0, spread, np.inf)
+    z = problem.matrix.columns.take(rows, 1)
+    z -= mean[:, None]
+    z *= np.sqrt(weights[rows])
+    if len(z) <= len(rows):
+        variances, vectors = np.linalg.eigh((z @ z.T) * scale * scale[:, None])
+    else:
+        z *= scale[:, None]
+        variances, vectors = np.linalg.eigh(z.T @ z)
+        vectors = z @ vectors / np.sqrt(np.abs(variances))
+    real = variances > 1e-14 * variances[-1]
+    directions = vectors.T[real] * scale
+    directions[:, 0] -= directions @ mean
+    return Axes(variances[real], directions)
+
+
+def least_squares_ridge(refits: Refits, split: int, alphas: Array) -> tuple[Array, Array]:
+    """Return one training set's (M, p) theta and (M,) degrees of freedom, in closed form."""
+    variances, directions = principal_axes(refits, split)
+    shrunk = 1 / (variances + alphas[:, None])
+    theta = refits.null.theta[split] + (shrunk * (directions @ refits.gradient[split])) @ directions
+    return theta, refits.problem.basis.intercept + shrunk @ variances
