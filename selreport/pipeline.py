@@ -25,7 +25,14 @@ from selreport.per_row import per_row
 from selreport.results import BY_VALUE, Call, Results
 from selreport.selection.candidates import Entry, entries
 from selreport.selection.decisive import decisive_rows
-from selreport.selection.rules import CV_RULES, LIKELIHOOD_RULES, RULES, path_labels, pick
+from selreport.selection.rules import (
+    CV_RULES,
+    FALLBACKS,
+    LIKELIHOOD_RULES,
+    RULES,
+    path_labels,
+    pick,
+)
 from selreport.selection.sets import whole_number
 from selreport.selection.table import build_table, candidate_names
 
@@ -196,7 +203,7 @@ def _usable_rule(
     """Return the rule, or a criterion in its place where the default finds no finite score."""
     if rule in picks:
         return rule, []
-    for other in ("aicc", "qaicc", "aic", "qaic") if by_default else ():
+    for other in FALLBACKS if by_default else ():
         if other in picks:
             message = (
                 f"No candidate has a finite score for {RULES[rule]}, so the choice is by "

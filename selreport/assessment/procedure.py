@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.assessment.merging import Merged, merged
 from selreport.model import Model
 from selreport.solver.basis import Span
 from selreport.solver.glm import TIGHT, Fits, batch_size, solve, with_nuisance
@@ -31,12 +32,15 @@ class Procedure(ABC):
         Each member's penalty, in falling order, for a penalty path.
     searches : bool
         Whether it chooses its terms by looking at the response.
+    mergeable : bool
+        Whether it reads the rows through `model.problem` alone, so that they may be merged.
     """
 
     model: Model
     labels: list[str]
     alphas: Array | None = None
     searches: bool = False
+    mergeable: bool = False
 
     @property
     def size(self) -> int:
@@ -60,7 +64,8 @@ class Procedure(ABC):
     def on(self, model: Model) -> "Procedure":
         """Return the same procedure for the same design with another response."""
         other = copy(self)
-        vars(other).pop("full", None)
+        for derived in ("full", "merged"):
+            vars(other).pop(derived, None)
         other.model = model
         return other
 
@@ -82,6 +87,12 @@ class Procedure(ABC):
         chunks = pieces(len(fits), batch_size(counts.shape[1], 1))
         return Fits.join([with_nuisance(self.problem, fits[i], counts[split[i]]) for i in chunks])
 
+    @cached_property
+    def merged(self) -> tuple["Procedure", Merged] | None:
+        """The same procedure on the model's distinct rows, if that is quicker."""
+        rows = merged(self.model) if self.mergeable else None
+        return None if rows is None else (self.on(rows.model), rows)
+
     @property
     def problem(self) -> Problem:
         """The problem whose matrix the fits' theta multiplies."""
@@ -90,6 +101,7 @@ class Procedure(ABC):
     def release(self) -> None:
         """Free the large arrays, which are built again if they are needed."""
         self.model.release()
+        vars(self).pop("merged", None)
 
     def release_if_large(self) -> None:
         """Free the large arrays, unless they are too small to matter."""
@@ -130,6 +142,8 @@ class Procedure(ABC):
 class Glm(Procedure):
     """Maximum likelihood on all of a model's columns."""
 
+    mergeable = True
+
     def __init__(self, model: Model) -> None:
         self.model, self.labels = model, [model.formula.text]
 
@@ -153,6 +167,8 @@ class Submodels(Procedure):
 
     The model's columns must code each subset as its own formula would: see `can_slice`.
     """
+
+    mergeable = True
 
     def __init__(self, model: Model, chosen: Array) -> None:
         self.model, self.chosen = model, chosen

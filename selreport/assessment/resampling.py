@@ -9,7 +9,7 @@ from selreport.arrays import Array
 from selreport.assessment.held_out import Troubles, predictions
 from selreport.assessment.losses import Loss
 from selreport.assessment.procedure import Glm, Procedure, usable
-from selreport.assessment.scheme import Splits
+from selreport.assessment.scheme import Block, Splits
 from selreport.families import Nuisance
 from selreport.solver.glm import AVERAGED, TIGHT, batch_size
 from selreport.solver.matrix import pieces
@@ -45,6 +45,11 @@ class Scores:
     troubles: Troubles
     extremes: Extremes
 
+    @classmethod
+    def none(cls, size: int, splits: int) -> "Scores":
+        """Return scores to fill in."""
+        return cls(np.empty((size, splits)), Troubles.none(size), Extremes.none(size))
+
 
 def ranges(procedure: Procedure, splits: Splits) -> Iterator[slice]:
     """Return the ranges of splits to refit at once, so that memory is flat in their number."""
@@ -56,19 +61,14 @@ def ranges(procedure: Procedure, splits: Splits) -> Iterator[slice]:
 
 def score_splits(procedure: Procedure, loss: Loss, splits: Splits, some: slice) -> Scores:
     """Score one of the `ranges` of splits."""
-    scores = Scores(
-        np.empty((procedure.size, some.stop - some.start)),
-        Troubles.none(procedure.size),
-        Extremes.none(procedure.size),
-    )
-    bootstrap = splits.kind in ("bootstrap", "given")
-    todo = [some]
+    if splits.kind in ("bootstrap", "given"):
+        return _score_resamples(procedure, loss, splits.block(some.start, some.stop))
+    scores, todo = Scores.none(procedure.size, some.stop - some.start), [some]
     if _has_shortcut(procedure, splits):
         eta, nuisance, exact = _least_squares_loo(procedure)
-        losses = scores.sums[:] = loss(procedure.model, procedure.model.rows, eta, nuisance)
-        scores.extremes.add(
-            np.zeros(exact.sum(), int), *losses[[0, 0]][:, exact], exact.nonzero()[0]
-        )
+        scores.sums[:] = loss(procedure.model, procedure.model.rows, eta, nuisance)
+        rows = np.flatnonzero(exact)
+        scores.extremes.add(0 * rows, scores.sums[0, rows], scores.sums[0, rows], rows)
         todo = [slice(i, i + 1) for i in np.flatnonzero(~exact)]
     for piece in todo:
         block = splits.block(piece.start, piece.stop)
@@ -77,12 +77,28 @@ def score_splits(procedure: Procedure, loss: Loss, splits: Splits, some: slice) 
             loss,
             block.train,
             [block.test],
-            block.row_weight,
-            AVERAGED if bootstrap else TIGHT,
+            None,
+            TIGHT,
             scores.troubles,
-            None if bootstrap else scores.extremes,
+            scores.extremes,
         )[0]
     return scores
+
+
+def _score_resamples(procedure: Procedure, loss: Loss, block: Block) -> Scores:
+    def score(procedure: Procedure, block: Block) -> Scores:
+        scores = Scores.none(procedure.size, len(block.train))
+        scores.sums[:] = held_out_sums(
+            procedure, loss, block.train, [block.test], block.row_weight, AVERAGED, scores.troubles
+        )[0]
+        return scores
+
+    if procedure.merged is not None:
+        smaller, rows = procedure.merged
+        scores = score(smaller, rows.block(block))
+        if not (scores.troubles.unseen.any() or scores.troubles.outside.any()):
+            return scores  # otherwise the findings need their rows counted one by one
+    return score(procedure, block)
 
 
 def held_out_sums(

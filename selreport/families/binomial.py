@@ -166,15 +166,19 @@ class _Logistic(Kernel):
         return self.link.slope(eta)
 
     def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        binary, deviance = _is_binary(y), eta * (1 - 2 * y)
+        if binary and deviance.max(initial=0) < 80:
+            np.log1p(np.exp(deviance, out=deviance), out=deviance)
+            deviance *= 2
+            return deviance
         # log(1 + exp(eta)) - y eta = log(1 + exp(-|eta|)) + |eta| / 2 + (1/2 - y) eta
         work = np.abs(eta)
-        deviance = eta * (1 - 2 * y)
         deviance += work
         np.negative(work, out=work)
         np.log1p(np.exp(work, out=work), out=work)
         work *= 2
         deviance += work
-        if not _is_binary(y):
+        if not binary:
             deviance += 2 * _negative_entropy(y)
         return deviance
 

@@ -9,6 +9,7 @@ from selreport.assessment.procedure import Procedure
 
 CV_RULES = ("cv_min", "cv_1se", "cv_1se_paired")
 LIKELIHOOD_RULES = ("aic", "aicc", "bic", "tic")
+FALLBACKS = ("aicc", "qaicc", "aic", "qaic")  # where the default rule finds no finite score
 RULES = {
     "aic": "the least AIC",
     "aicc": "the least AICc",

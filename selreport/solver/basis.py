@@ -119,7 +119,9 @@ def dense_basis(columns: Array, intercept: bool) -> tuple[Basis, Matrix]:
     tolerance = np.maximum(ALIASED, _ROUNDING * np.abs(centre) / scale)
     triangle, failed = dpotrf(columns @ columns.T / n, clean=True)
     kept = np.arange(p)
-    if failed or triangle.diagonal().min() < 1e-2:  # the Gram matrix squares the conditioning
+    if (
+        failed or triangle.diagonal().min(initial=1) < 1e-2
+    ):  # the Gram matrix squares the conditioning
         triangle = np.empty((0, p))
         for rows in pieces(n, max(4 * p, 4 * TILE / p)):
             triangle = np.linalg.qr(np.vstack([triangle, columns[:, rows].T]), mode="r")

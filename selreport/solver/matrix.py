@@ -12,7 +12,7 @@ Rows: TypeAlias = slice | Array
 
 ALL = slice(None)
 TILE = 2**15  # elements in a piece of a (B, n) array that stays in the cache
-_PAIRS_FROM = 12  # with fewer fits, forming the column pairs costs more than it saves
+_PAIRS_FROM = 8  # with fewer fits, forming the column pairs costs more than it saves
 
 
 def pieces(count: int, size: float) -> Iterator[slice]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,9 @@ class Problem:
             eta += self.offset[rows]
         return eta
 
-    def roughened(self) -> "Problem":
-        """Return this problem in the matrix's faster precision."""
+    @cached_property
+    def rough(self) -> "Problem":
+        """This problem in the matrix's faster precision."""
         matrix = self.matrix.rough
         y, offset, weights = (
             None if values is None else values.astype(matrix.dtype, copy=False)

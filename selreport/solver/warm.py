@@ -40,65 +40,95 @@ def refine(
     solved : (B,) array of bool
     """
     matrix, count = problem.matrix, len(counts)
-    one_step = problem.family.is_least_squares
-    rough = problem.roughened() if problem.unitless else problem
+    if problem.family.is_least_squares:
+        return _least_squares(problem, counts, start, axes)
+    rough = problem.rough if problem.unitless else problem
     unit = 1 if problem.unitless else np.sqrt(np.mean(problem.eta(start[:1]) ** 2))
     stale_above = _stale_above(matrix.n, matrix.width)
 
-    gradient, hessian = _derivatives(rough, counts, start, shape, np.arange(count))
-    inverse, condition = invert(hessian, axes, 1e-16 if rough is problem else 1e-9)
-    step = times(inverse, gradient)
-    theta, solved = start + step, np.zeros(count, dtype=bool)
-    going = condition < matrix.condition_limit
-    if one_step:
-        return theta, going & np.isfinite(step).all(axis=1)
+    theta, size = np.broadcast_to(start, (count, matrix.width)).copy(), np.ones(count)
+    if len(start) == len(shape) == 1 < count and axes is None:
+        step = _shared_step(rough, counts, start, shape)
+        theta += step
+        size = matrix.norm(step) / unit
 
-    active = np.arange(count)
-    size = matrix.norm(step) / unit
-    rate = np.minimum(size, 1)  # the factor by which the next step should be shorter
+    # Each fit gets a Hessian of its own at least once, which shows whether its answer is unique.
+    active = stale = np.arange(count)
+    inverse, solved = np.empty((count, matrix.width, matrix.width)), np.zeros(count, dtype=bool)
+    exact = rough is problem
     for _ in range(_MOST_STEPS):
-        going &= size < 10
-        if not going.all():
-            active, size, rate, inverse = active[going], size[going], rate[going], inverse[going]
-            counts = counts[going]
-        if not len(active):
-            break
-        exact = rough is problem or 2 * np.count_nonzero(size * rate > _ROUGH_ABOVE) <= len(active)
-        stale = np.flatnonzero((rate > stale_above) & (size * rate > 30 * tolerance))
-        gradient, hessian = _derivatives(
-            problem if exact else rough,
-            counts,
-            theta[active],
-            shape if len(shape) == 1 else shape[active],
-            stale,
-            rough,
-        )
+        own_shape = shape if len(shape) == 1 else shape[active]
+        here = problem if exact else rough
+        gradient, hessian = derivatives(here, counts, theta[active], own_shape, stale, rough)
         going = np.ones(len(active), dtype=bool)
         if len(stale):
             inverse[stale], condition = invert(hessian, part(axes, active[stale]))
             going[stale] = condition < matrix.condition_limit
         step = times(inverse, gradient)
         theta[active] += step
+
         before, size = size, matrix.norm(step) / unit
         shrinkage = size / (before + 1e-300)
-        rate = np.minimum(2 * shrinkage, 1)
-        rate[stale] = np.minimum(shrinkage[stale] ** 2 * 4 + size[stale], 1)
+        rate = 2 * shrinkage  # the factor by which the next step should be shorter
+        rate[stale] = 3 * size[stale] + np.minimum(rate[stale] ** 2, 30 * size[stale])
+        error = size * np.minimum(rate, 1)
         if exact:
-            done = going & (size * rate < tolerance)
+            done = going & (error < tolerance)
             solved[active[done]] = True
             going &= ~done
-        going &= (shrinkage < 1.5) | (size < 1e-3)
+        going &= (size < 1e-3) | ((shrinkage < 3) & (size < 10))
+        if not going.all():
+            if not going.any():
+                break
+            active, size, rate, error, inverse, counts = (
+                values[going] for values in (active, size, rate, error, inverse, counts)
+            )
+        exact = rough is problem or 2 * np.count_nonzero(error > _ROUGH_ABOVE) <= len(active)
+        stale = np.flatnonzero((rate > stale_above) & (error > 30 * tolerance))
     return theta, solved
+
+
+def _least_squares(
+    problem: Problem, counts: Array, start: Array, axes: Array | None
+) -> tuple[Array, Array]:
+    """Take the one Newton step that solves a least-squares problem."""
+    matrix, residual = problem.matrix, problem.y - problem.eta(start)
+    if problem.weights is not None:
+        residual *= problem.weights
+    inverse, condition = invert(matrix.gram(counts, problem.weights), axes)
+    step = times(inverse, _weighted_gradient(problem, counts, residual))
+    return start + step, (condition < matrix.condition_limit) & np.isfinite(step).all(axis=1)
+
+
+def _shared_step(problem: Problem, counts: Array, start: Array, shape: Array) -> Array:
+    """Step from the one start of all fits, whose residuals and Hessian they can share."""
+    matrix = problem.matrix
+    eta = problem.eta(start.astype(matrix.dtype))
+    score, curvature = problem.family.derivatives(problem.y, eta, shape, problem.weights)
+    typical = counts[:32].mean(axis=0, dtype=matrix.dtype)
+    # Rows that these fits all leave out may be tested ones, whose curvature must not steer.
+    inverse = invert(matrix.gram(curvature * typical), ridge=1e-6)[0]
+    return _weighted_gradient(problem, counts, score) @ inverse[0]
+
+
+def _weighted_gradient(problem: Problem, counts: Array, score: Array) -> Array:
+    matrix = problem.matrix
+    gradient = np.zeros((len(counts), matrix.width))
+    for rows in matrix.tiles(len(counts)):
+        weighted = counts[:, rows].astype(matrix.dtype)
+        weighted *= score[:, rows]
+        gradient += matrix.project(weighted, rows)
+    return gradient
 
 
 def _stale_above(n: int, width: int) -> float:
     """Return the rate of convergence at which a new Hessian costs less than the steps it saves."""
     hessian = n * (1 + width**2 / 120) + 1000 + 25 * width**2  # nanoseconds, roughly
     step = n * (1.5 + width / 20) + 200 + width**2
-    return min(0.03 * hessian / step, 0.25)
+    return min(0.08 * hessian / step, 0.4)
 
 
-def _derivatives(
+def derivatives(
     problem: Problem,
     counts: Array,
     theta: Array,
@@ -111,13 +141,6 @@ def _derivatives(
     steer = (steering or problem).matrix
     theta, shape = theta.astype(matrix.dtype), shape.astype(matrix.dtype)
     gradient = np.zeros((len(counts), matrix.width))
-
-    if len(theta) == len(shape) == 1 and len(curved) == len(counts) > 1:  # all share one eta
-        score, curvature = family.derivatives(problem.y, problem.eta(theta), shape, problem.weights)
-        for rows in matrix.tiles(len(counts)):
-            gradient += matrix.project(counts[:, rows] * score[:, rows], rows)
-        return gradient, matrix.gram(counts, np.broadcast_to(curvature, score.shape)[0])
-
     curvatures = np.empty((len(curved), matrix.n), dtype=steer.dtype)
     which = slice(None) if len(curved) == len(counts) else curved
     for rows in matrix.tiles(len(counts)):
@@ -125,7 +148,6 @@ def _derivatives(
         times_in = counts[:, rows].astype(matrix.dtype)
         if len(curved):
             score, curvature = family.derivatives(y, eta, shape, weights)
-            curvature = np.broadcast_to(curvature, times_in.shape)
             np.multiply(curvature[which], times_in[which], out=curvatures[:, rows])
         else:
             score = family.score(y, eta, shape, weights)

@@ -1,0 +1,40 @@
+"""Results don't depend on the workers."""
+
+import joblib
+import pandas as pd
+import pytest
+from support import simulated
+
+import selreport as sr
+
+
+def comparison(**options):
+    candidates = ["y ~ x", sr.subsets("y ~ x * g")]
+    return sr.compare(
+        candidates, simulated("poisson", 300), family=["poisson", "negbin"], **options
+    )
+
+
+def assert_identical(first, second):
+    pd.testing.assert_frame_equal(first.table, second.table, check_exact=True)
+    assert first.findings == second.findings
+
+
+def test_two_workers_give_the_same_bits():
+    assert_identical(comparison(n_jobs=2), comparison())
+
+
+def test_a_dask_cluster_does_the_work_and_gives_the_same_bits():
+    distributed = pytest.importorskip("distributed", reason="Dask is an optional extra")
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": "127.0.0.1:0",
+        "host": "127.0.0.1",
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        with joblib.parallel_config(backend="dask"):
+            spread = comparison()
+        done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert min(done.values()) > 0
+    assert_identical(spread, comparison())

@@ -1,0 +1,152 @@
+"""The batched solver against a plain loop over statsmodels."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+import statsmodels.api as sm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from support import FAMILIES, assert_same_numbers, codes, simulated
+
+import selreport as sr
+from selreport import model
+from selreport.families import parse_family
+
+FORMULA = "y ~ x + z + g"
+
+
+def loop_fit(family, y, design):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        glm = sm.GLM(y, design, family=parse_family(family).to_statsmodels())
+        start = np.r_[glm.family.link(y.mean()), np.zeros(design.shape[1] - 1)]
+        return glm.fit(start, tol=1e-13, maxiter=500, tol_criterion="params")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@settings(max_examples=2)
+@given(seed=st.integers(0, 1000))
+def test_refits_equal_a_statsmodels_loop(family, seed):
+    data = simulated(family, 300, seed)
+    y, design = data["y"].to_numpy(), np.asarray(patsy.dmatrix("x + z + g", data))
+    folds = np.arange(300) % 3
+    draws = np.random.RandomState(seed).randint(300, size=(13, 300))
+    comparison = sr.compare(FORMULA, data, family=family, cv=folds, bootstrap=draws, loss="mse")
+
+    full = loop_fit(family, y, design)
+    np.testing.assert_allclose(comparison.best.fittedvalues, full.fittedvalues, rtol=1e-7)
+    np.testing.assert_allclose(comparison.best.bse, full.bse, rtol=1e-6)
+    held_out = np.empty(300)
+    for fold in range(3):
+        train = folds != fold
+        held_out[~train] = loop_fit(family, y[train], design[train]).predict(design[~train])
+    np.testing.assert_allclose(comparison.cv_predictions(), held_out, rtol=1e-7)
+    losses = np.array([(y - loop_fit(family, y[i], design[i]).predict(design)) ** 2 for i in draws])
+    for row, drawn in zip(losses, draws, strict=True):
+        row[drawn] = np.nan
+    expected = pd.DataFrame(losses).mean().mean()
+    assert comparison.table["boot_loo"].item() == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "negbin"])
+def test_units_and_reference_level_do_not_matter(family):
+    data = simulated(family, 200)
+    other = data.assign(
+        x=1e9 * data["x"] + 3e12, z=1e-9 * data["z"], g=pd.Categorical(data["g"], list("cab"))
+    )
+    first, second = (
+        sr.compare(["y ~ x", FORMULA], each, family=family, bootstrap=20) for each in (data, other)
+    )
+    assert_same_numbers(first, second)
+
+
+@pytest.mark.parametrize(
+    "family", ["gaussian", "gaussian(log)", "gamma(inverse)", "inverse_gaussian"]
+)
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_the_units_of_the_response_do_not_matter(family, unit):
+    data = simulated(family)
+    first, second = (
+        sr.compare(FORMULA, data.assign(y=data["y"] * u), family=family, loss="nll", bootstrap=20)
+        for u in (1, unit)
+    )
+    for column in ("cv", "boot_632plus"):
+        assert second.table[column].item() - np.log(unit) == pytest.approx(
+            first.table[column].item()
+        )
+    np.testing.assert_allclose(second.cv_predictions() / unit, first.cv_predictions(), rtol=1e-8)
+
+
+def test_a_raw_cubic_in_calendar_year_fits_as_an_orthogonal_one():
+    data = simulated("poisson").assign(year=lambda d: np.round(2005 + 15 * d["x"]))
+    raw, orthogonal = (
+        sr.compare(formula, data, family="poisson", bootstrap=20)
+        for formula in ("y ~ year + I(year^2) + I(year^3)", "y ~ poly(year, 3)")
+    )
+    assert raw.table["df"].item() == 4
+    assert_same_numbers(raw, orthogonal)
+    np.testing.assert_allclose(raw.best.predict(data), orthogonal.best.predict(data), rtol=1e-7)
+
+
+def test_an_aliased_column_is_named_and_changes_nothing():
+    data = simulated("gamma").assign(both=lambda d: 1000 + d["x"] - 2 * d["z"], one=7.1)
+    aliased = sr.compare("y ~ x + z + both + one", data, family="gamma")
+    assert_same_numbers(aliased, sr.compare("y ~ x + z", data, family="gamma"))
+    assert aliased.best.params.isna().to_dict() == {
+        "Intercept": False, "x": False, "z": False, "both": True, "one": True,
+    }  # fmt: skip
+    assert "both, one" in next(f.message for f in aliased.findings if f.code == "aliased")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_inverse_link_gamma_finds_the_valid_maximum_on_hard_data(seed):
+    rng = np.random.RandomState(seed)
+    x = rng.exponential(size=40)
+    y = rng.gamma(0.7, np.exp(1.5 * x))
+    fit = sr.compare("y ~ x", {"x": x, "y": y}, family="gamma(inverse)", cv=None, bootstrap=0).best
+    mu = fit.fittedvalues.to_numpy()
+    assert mu.min() > 0
+    # The likelihood is concave, and the canonical link's score equations match these moments.
+    np.testing.assert_allclose([mu.sum(), x @ mu], [y.sum(), x @ y], rtol=1e-7)
+
+
+def test_a_maximum_on_the_edge_of_the_domain_is_found_and_reported():
+    x, y = np.arange(10.0), np.array([0, 0, 0, 0, 1, 0, 3, 2, 6, 9.0])
+    comparison = sr.compare(
+        "y ~ x", {"x": x, "y": y}, family="poisson(identity)", cv=None, bootstrap=0
+    )
+    best = minimize(
+        lambda b: np.sum(b[0] + b[1] * x - y * np.log(b[0] + b[1] * x)),
+        [1, 1],
+        bounds=[(1e-12, None)] * 2,
+        tol=1e-14,
+    )
+    np.testing.assert_allclose(comparison.best.params, best.x, atol=1e-5)
+    assert "boundary" in codes(comparison)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "negbin"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_sparse_storage_gives_the_dense_answers(family, grouped, monkeypatch):
+    rng = np.random.RandomState(0)
+    data = simulated("negbin(alpha=0.3)", 7000)
+    data["site"] = [f"s{i}" for i in np.r_[rng.randint(155, size=6999), 155]]
+    data["twin"] = (data["site"] == "s7") * 1.0
+    options = {
+        "family": family,
+        "cv": 3,
+        "bootstrap": 2,
+        "groups": np.arange(7000) // 5 if grouped else None,
+    }
+    formulas = ["y ~ x + g + site + twin"]
+    sparse = sr.compare(formulas, data, **options)
+    assert type(sparse.best.model.problem.matrix).__name__ == "SparseMatrix"
+    monkeypatch.setattr(model, "_SPARSE_FROM", 10**6)
+    dense = sr.compare(formulas, data, **options)
+    assert_same_numbers(sparse, dense)
+    np.testing.assert_allclose(sparse.best.params, dense.best.params, atol=1e-7)
+    np.testing.assert_allclose(sparse.best.bse, dense.best.bse, rtol=1e-6)
