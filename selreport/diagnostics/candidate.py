@@ -139,7 +139,8 @@ class Diagnostics:
     def auc(self) -> float | None:
         """The chance that an event has a higher prediction than a non-event; for a binomial."""
         rows = self._held_out() if self._is_binomial else None
-        return None if rows is None else auc(rows.observed, rows.predicted, rows.weight)
+        value = np.nan if rows is None else auc(rows.observed, rows.predicted, rows.weight)
+        return None if np.isnan(value) else value
 
     @property
     @_once

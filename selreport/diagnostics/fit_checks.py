@@ -9,15 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
+from selreport.assessment.procedure import usable
 from selreport.assessment.remarks import listed
 from selreport.columns import row_name
 from selreport.diagnostics import influence, residuals
 from selreport.diagnostics.candidate import Diagnostics
 from selreport.diagnostics.ranking import BINS, equal_bins
-from selreport.diagnostics.table_checks import sample_size
+from selreport.diagnostics.table_checks import is_exact, sample_size
 from selreport.findings import Finding, counted
 from selreport.inference.fit import Fit
-from selreport.solver.problem import Status
 
 ZEROS_SE = 2.25
 ZEROS_RATIO = 1.1
@@ -37,22 +37,21 @@ _MOST_ROWS = 50_000  # enough to measure Kolmogorov's distance to 0.005
 
 def fit_findings(fit: Fit, diagnostics: Diagnostics) -> Iterator[Finding]:
     """Check one fit. The severities are those for a chosen candidate."""
-    found = {}
-    if not fit.penalised:
-        found["collinearity"] = _collinearity(fit)
-    if fit.final.full.status[0] <= Status.SEPARATED and fit.df_resid > 0 and not _is_exact(fit):
-        found["excess_zeros"] = _excess_zeros(fit, diagnostics.zeros)
-        found["poor_residuals"] = _poor_residuals(fit)
-        if not fit.penalised and not fit.diverging.any():  # shrinkage is miscalibration by design
-            found["influential_rows"] = _influential_rows(fit, diagnostics)
-            found["poor_calibration"] = _poor_calibration(fit, diagnostics.dispersion or 1.0)
-    return (Finding(code, "warning", fit.name, text) for code, text in found.items() if text)
-
-
-def _is_exact(fit: Fit) -> bool:
-    """Say whether the residuals are only rounding error."""
-    y = fit.model.rows.y
-    return bool(np.abs(y - fit.model.family.link.inverse(fit.eta)).max() <= 1e-10 * np.abs(y).max())
+    if not fit.penalised and (message := _collinearity(fit)):
+        yield Finding("collinearity", "warning", fit.name, message)
+    pearson = diagnostics.dispersion
+    if not usable(fit.final.full)[0] or pearson is None or is_exact(fit.model, pearson):
+        return
+    if message := _excess_zeros(fit, diagnostics.zeros):
+        yield Finding("excess_zeros", "warning", fit.name, message)
+    if message := _poor_residuals(fit):
+        yield Finding("poor_residuals", "warning", fit.name, message)
+    if fit.penalised or fit.diverging.any():  # shrinkage is miscalibration by design
+        return
+    if message := _influential_rows(fit, diagnostics):
+        yield Finding("influential_rows", "warning", fit.name, message)
+    if message := _poor_calibration(fit, pearson):
+        yield Finding("poor_calibration", "warning", fit.name, message)
 
 
 def _collinearity(fit: Fit) -> str | None:
@@ -92,7 +91,7 @@ def _poor_residuals(fit: Fit) -> str | None:
     ):
         return None
     counts = model.counts
-    rows = np.flatnonzero(counts)
+    rows = np.arange(len(counts))
     if len(rows) > _MOST_ROWS and counts.max() == 1:
         rows = np.random.RandomState(0).choice(rows, _MOST_ROWS, replace=False)
     distance = residuals.uniform_distance(residuals.tails(fit, rows), counts[rows])

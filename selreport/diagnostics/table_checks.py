@@ -34,12 +34,21 @@ def sample_size(model: Model, groups: Array | None) -> float:
     return max(1.0, min(float(size) for size in sizes if size is not None))
 
 
+def is_exact(model: Model, pearson: Array | float) -> Array:
+    """Say, given their Pearson dispersions, which fits leave only rounding error to judge."""
+    y, weights = model.rows.y, model.rows.weights
+    distribution = model.family.distribution
+    variance = pearson * distribution.variance(y.mean(), distribution.initial_shape)
+    return variance / (1 if weights is None else weights.mean()) <= (1e-13 * np.abs(y).max()) ** 2
+
+
 def table_remarks(
     procedure: Procedure, columns: Mapping[str, Array], groups: Array | None
 ) -> Iterator[Remark]:
     """Check a procedure's members. The severities are those for a chosen candidate."""
     yield from _overdispersion(procedure, columns["pearson"])
-    yield from _misspecified(procedure.model, columns["df_tic"], columns["k"], groups)
+    df_tic = np.where(is_exact(procedure.model, columns["pearson"]), np.nan, columns["df_tic"])
+    yield from _misspecified(procedure.model, df_tic, columns["k"], groups)
     if procedure.alphas is None:
         yield from _scarcity(procedure.model, np.where(columns["fitted"], columns["df"], np.nan))
 
@@ -102,17 +111,17 @@ def _scarcity(model: Model, df: Array) -> Iterator[Remark]:
     # With a known variance, a few rows of large counts are plenty.
     few_rows = (n < PER_PARAMETER * df) & (distribution.pearson_scale or bool(distribution.free))
     few_events = (np.inf if count is None else count) < PER_PARAMETER * df
-    for m in np.flatnonzero((few_rows | few_events) & (df > 1)).tolist():
-        code, have = (
-            ("few_rows", counted(n, "row"))
-            if few_rows[m] or count is None
-            else ("few_events", counted(count, "event"))
-        )
-        if code == "few_events" and distribution.name == "binomial":
-            have += " of the rarer outcome"
-        message = (
-            f"It estimates {counted(df[m], 'coefficient')} from {have}, fewer than {PER_PARAMETER} "
-            "for each, so they are unstable and AIC undercharges for them. Rely on "
-            "cross-validation, and use fewer terms or sr.ridge."
-        )
-        yield Remark(m, code, "warning", message)
+    for m in np.flatnonzero(few_rows & (df > 1)).tolist():
+        yield Remark(m, "few_rows", "warning", _too_few(df[m], counted(n, "row")))
+    for m in np.flatnonzero(few_events & ~few_rows & (df > 1)).tolist():
+        rarer = " of the rarer outcome" * (distribution.name == "binomial")
+        have = counted(count or 0, "event") + rarer
+        yield Remark(m, "few_events", "warning", _too_few(df[m], have))
+
+
+def _too_few(df: float, have: str) -> str:
+    return (
+        f"It estimates {counted(df, 'coefficient')} from {have}, fewer than {PER_PARAMETER} for "
+        "each, so they are unstable and AIC undercharges for them. Rely on cross-validation, and "
+        "use fewer terms or sr.ridge."
+    )

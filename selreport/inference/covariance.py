@@ -8,6 +8,7 @@ from selreport.assessment.takeuchi import group_outer
 from selreport.errors import ArgumentError, unknown
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster")
+_WHOLE = 1 - 1e-8  # the leverage at which one row determines a parameter
 
 
 def covariance(procedure: Procedure, kind: str, scale: float, groups: Array | None) -> Array:
@@ -30,6 +31,8 @@ def covariance(procedure: Procedure, kind: str, scale: float, groups: Array | No
     information = family.information(eta, fit.shape, problem.weights)
     bread = procedure.inverse_information(fit, counts, information)[0]
     score = family.score(problem.y, eta, fit.shape, problem.weights)
+    to_beta = problem.basis.coefficients(np.eye(len(bread)))
+    unknowable = np.zeros(to_beta.shape[1], dtype=bool)
     if kind == "nonrobust":
         inner = scale * bread
     elif kind == "cluster":
@@ -42,9 +45,16 @@ def covariance(procedure: Procedure, kind: str, scale: float, groups: Array | No
         inner = bread @ meat @ bread * clusters / (clusters - 1)
     else:
         if kind == "HC3":
-            score = score / (1 - procedure.leverage(fit, counts, information))
+            leverage = procedure.leverage(fit, counts, information)
+            whole = leverage > _WHOLE
+            score = np.where(whole, 0, score / (1 - leverage))
+            if whole.any():  # such a row's term is 0 / 0, which spoils the coefficients it moves
+                moves = to_beta.T @ bread
+                own = ((moves @ problem.matrix.gram(information * whole)[0]) * moves).sum(axis=1)
+                unknowable = own > 1e-10 * (moves * to_beta.T).sum(axis=1)
         inner = bread @ problem.matrix.gram(score**2 * counts)[0] @ bread
         if kind == "HC1":
             inner *= n / (n - fit.df[0])
-    to_beta = problem.basis.coefficients(np.eye(len(inner)))
-    return to_beta.T @ inner @ to_beta
+    values = to_beta.T @ inner @ to_beta
+    values[unknowable] = values[:, unknowable] = np.nan
+    return values

@@ -53,7 +53,12 @@ class FormulaResults(GLMResults):
         return super().get_prediction(matrix, offset=rows.offset, transform=False, **options)
 
     def _is_raw(self, exog: Any) -> bool:
-        return isinstance(exog, pd.DataFrame | Mapping) and list(exog) != self.model.exog_names
+        if not isinstance(exog, pd.DataFrame | Mapping):
+            return False
+        columns = list(exog)
+        # Without an intercept, plain columns are their own design, but may still hold an exposure.
+        plain = "Intercept" not in columns and set(self.source.design.encoding.variables) <= {*exog}
+        return plain or columns != self.model.exog_names
 
     def _encode(self, frame: pd.DataFrame, options: dict[str, Any]) -> tuple[NewRows, Array]:
         given = {name: options.pop(name, None) for name in ("offset", "exposure")}

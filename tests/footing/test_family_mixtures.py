@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import codes, dataset, simulated, small
+
+import selreport as sr
+
+
+def compare(candidates, data, **options):
+    return sr.compare(candidates, data, **{"cv": None, "bootstrap": 0} | options)
+
+
+def test_tweedie_on_the_small_data():
+    fixed, free = compare("k ~ x", small(), family=["tweedie(power=1.5)", "tweedie"]).table.loglik
+    assert fixed == pytest.approx(-20.768, abs=5e-4)
+    assert free >= fixed
+
+
+def test_a_gaussian_among_counts_is_scored_by_intervals():
+    data = small()
+    comparison = compare("k ~ x", data, family=["gaussian", "poisson"], cv="loo")
+
+    def log_probability(train, test):
+        line = np.polyfit(train.x, train.k, 1)
+        law = stats.norm(np.polyval(line, test.x), np.std(train.k - np.polyval(line, train.x)))
+        return np.log(np.where(test.k > 0, law.sf(test.k - 0.5), 1) - law.sf(test.k + 0.5)).sum()
+
+    row = comparison.table.iloc[0]
+    assert row.loglik == pytest.approx(log_probability(data, data))
+    held_out = [log_probability(data.drop(i), data.loc[[i]]) for i in data.index]
+    assert row.cv == pytest.approx(-np.mean(held_out))
+
+
+def test_interval_scores_hold_far_in_the_tail():
+    y = np.r_[np.tile([4, 5, 6], 1000), 5000]
+    found = compare("y ~ 1", {"y": y}, family=["gaussian", "poisson"]).table.loglik.iloc[0]
+    lower, upper = (stats.norm.logsf(y + half, y.mean(), y.std()) for half in (-0.5, 0.5))
+    assert lower[-1] < -1400
+    assert found == pytest.approx((lower + np.log(-np.expm1(upper - lower))).sum(), rel=1e-9)
+
+
+def test_a_mass_at_zero_is_not_set_against_a_density():
+    data = small().assign(k=lambda d: 1.1 * d.k)
+    options = {"family": ["tweedie(power=1.5)", "gaussian"], "cv": 4}
+    with pytest.raises(sr.SelreportError, match=r"probability at zero.*'mse'"):
+        compare("k ~ x", data, **options)
+    comparison = compare("k ~ x", data, loss="mse", **options)
+    assert "likelihoods_differ" in codes(comparison)
+    assert not {"aic", "aicc", "bic", "tic"} & set(comparison.picks)
+    assert comparison.table.weight_aic.isna().all()
+
+
+def test_qaic_by_hand():
+    quine, formulas = dataset("MASS", "quine"), ["Days ~ Eth", "Days ~ Age"]
+    *fits, union = (
+        smf.glm(formula, quine, family=sm.families.Poisson()).fit()
+        for formula in [*formulas, "Days ~ Eth + Age"]
+    )
+    k = np.array([3, 5])
+    qaic = -2 * np.array([fit.llf for fit in fits]) / (union.pearson_chi2 / union.df_resid) + 2 * k
+    table = compare(formulas, quine, family="quasipoisson").table
+    assert_allclose(table.qaic, qaic)
+    assert_allclose(table.qaicc, qaic + 2 * k * (k + 1) / (146 - k - 1))
+    assert table[["loglik", "aic"]].isna().all(axis=None)
+
+
+def test_quasibinomial_takes_proportions():
+    data = simulated("gamma").assign(y=lambda d: d.y / 30)
+    expected = smf.glm("y ~ x", data, family=sm.families.Binomial()).fit(scale="X2")
+    assert_allclose(compare("y ~ x", data, family="quasibinomial").best.bse, expected.bse, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("left", "families"),
+    [
+        ("b", "binomial binomial binomial"),
+        ("cbind(k, 20 - k)", "binomial binomial binomial"),
+        ("k", "poisson negbin gaussian"),
+        ("y", "poisson negbin gaussian gamma inverse_gaussian lognormal"),
+        ("I(y / 3)", "gaussian gamma inverse_gaussian lognormal"),
+        ("I(k / 3)", "tweedie"),
+        ("I(k - 3)", "gaussian"),
+    ],
+)
+def test_auto_tries_the_families_that_suit(left, families):
+    table = compare(f"{left} ~ x", small(), family="auto").table
+    assert [label.split("(")[0] for label in table.family] == families.split()
+    assert table.family.is_unique
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_auto_finds_the_true_family(seed):
+    rng = np.random.RandomState(seed)
+    x = rng.normal(size=2000)
+    mu = np.exp(0.7 * x)
+    draws = {
+        "gamma": rng.gamma(2, mu / 2),
+        "inverse_gaussian": rng.wald(mu, 3),
+        "lognormal": mu * rng.lognormal(0, 0.7, 2000),
+        "negbin": rng.poisson(rng.gamma(2, mu)),
+    }
+    for family, y in draws.items():
+        table = compare("y ~ x", {"y": y, "x": x}, family="auto", cv=10).table
+        assert table.family[table.cv.idxmin()].startswith(family)
+
+
+def test_a_gaussian_on_a_binary_response_gets_a_finding():
+    assert "binary_response" in codes(compare("b ~ x", small()))
+    assert "binary_response" not in codes(compare("b ~ x", small(), family="binomial"))
