@@ -106,7 +106,7 @@ def subsets(
     """
     if max_terms is not None:
         max_terms = whole_number("max_terms", max_terms, least=0)
-    return Subsets(formula, family, (keep,) if isinstance(keep, str) else tuple(keep), max_terms)
+    return Subsets(formula, family, term_names(keep), max_terms)
 
 
 def grid(template: str, /, **values: Iterable[Any]) -> list[str]:
@@ -154,6 +154,14 @@ def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ArgumentError(f"{name}={value!r} can't be used. Give a whole number from {least} up.")
     return int(value)
+
+
+def term_names(keep: Any) -> tuple[str, ...]:
+    """Return a `keep` argument as a tuple of text."""
+    names = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"keep={keep!r:.60} can't be used. Name terms, as in keep=['age'].")
+    return tuple(sorted(names) if isinstance(keep, set | frozenset) else names)
 
 
 def margins(terms: Sequence[Term]) -> Array:

@@ -1,0 +1,96 @@
+"""What all searches share: they choose terms anew for each training set, and then fit them."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from copy import copy
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.assessment.procedure import Glm, Procedure, formula_texts, with_chosen
+from selreport.model import Model
+from selreport.selection.scope import Scope
+from selreport.selection.scores import COMPRESS_UP_TO, Scorer
+from selreport.selection.sets import named_terms
+from selreport.solver.glm import TIGHT, Fits
+from selreport.solver.matrix import pieces
+from selreport.solver.problem import Problem, Status
+
+TIE = 1e-6  # scores on the scale of -2 loglik that are closer than this count as equal
+
+
+class Search(Procedure):
+    """A procedure whose members each choose a subset of the model's terms.
+
+    Attributes
+    ----------
+    kept : (terms,) array of bool
+        The terms that every subset has.
+    """
+
+    model: Scope
+    searches = True
+    by_deviance = False
+
+    def __init__(self, model: Model, keep: Iterable[str], kind: str, details: list[str]) -> None:
+        self.model, self.kept = Scope.of(model), named_terms(model.formula, keep)
+        keeping = f", keep {' + '.join(keep)}" if keep else ""
+        self.labels = [f"{kind}({model.formula.text}, {each}{keeping})" for each in details]
+
+    @abstractmethod
+    def choose(self, scorer: Scorer) -> Array:
+        """Return the (members, B, terms) choices for each of the scorer's training sets."""
+
+    @property
+    def cost(self) -> float:
+        """The work in one refit, taking a search as a few fits for each term."""
+        return super().cost * (1 + len(self.kept))
+
+    @property
+    def problem(self) -> Problem:
+        """The problem whose matrix the fits' theta multiplies."""
+        return self.model.basis_problem
+
+    def fit(self, counts: Array, tolerance: float = TIGHT) -> Fits:
+        """Repeat the whole search on each row of counts, and fit what it finds."""
+        n, p = self.model.design.shape
+        batches, order = [], []
+        for piece in pieces(len(counts), 2**22 / ((p + 1) * min(n, p + 1, COMPRESS_UP_TO))):
+            scorer = Scorer(self.model, counts[piece], self.by_deviance)
+            chosen = np.concatenate(list(self.choose(scorer)))
+            member, split = np.divmod(np.arange(len(chosen)), len(scorer.counts))
+            fits = scorer.fit(chosen, split, tolerance)
+            fits.status[scorer.saturated(fits.df, split)] = Status.FAILED
+            batches.append(fits)
+            order.append(member * len(counts) + piece.start + split)
+        return Fits.join(batches)[np.argsort(np.concatenate(order))]
+
+    def only(self, member: int) -> "Search":
+        """Return the search for this member alone."""
+        other = copy(self)
+        other.labels = [self.labels[member]]
+        vars(other)["full"] = self.full[[member]]
+        return other
+
+    def on(self, model: Model) -> Procedure:
+        """Return the same search with another response."""
+        return super().on(Scope.of(model))
+
+    def final(self, member: int) -> Glm:
+        """Return the plain model of the terms that a member chooses on all rows."""
+        return Glm(with_chosen(self.model, self.terms_used(self.full[[member]])[0]))
+
+    def terms_used(self, fits: Fits) -> Array:
+        """Return which of the model's terms each fit has, as an (R, terms) array."""
+        assert fits.masks is not None
+        terms, first = np.unique(self.model.design.term_of, return_index=True)
+        return fits.masks[:, first[terms >= 0]]
+
+    def formulas(self) -> list[str]:
+        """Return the formula that each member chooses on all rows."""
+        return formula_texts(self.model, self.terms_used(self.full))
+
+
+def first_least(scores: Array) -> Array:
+    """Return the first position in each row whose score ties with the least."""
+    return (scores <= scores.min(axis=1, keepdims=True) + TIE).argmax(axis=1)
