@@ -188,3 +188,12 @@ def test_parts_cannot_be_changed_and_survive_pickling():
     leverage = comparison.diagnostics().leverage
     leverage.iloc[:] = 0
     assert pickle.loads(pickle.dumps(comparison)).diagnostics().leverage.sum() == pytest.approx(2)
+
+
+def test_a_penalised_fit_has_the_leverage_of_its_shrunken_hat_matrix():
+    comparison = compare(sr.ridge("y ~ x + e", alphas=[2]), insured(), family="poisson")
+    found = comparison.diagnostics()
+    assert found.leverage.sum() == pytest.approx(comparison.best.df)
+    assert comparison.best.df < 2.5
+    assert found.vif is None
+    assert "poor_calibration" not in {finding.code for finding in comparison.findings}
