@@ -8,8 +8,9 @@ from platform import python_version
 from typing import Any
 
 from selreport.assessment.scheme import Splits
-from selreport.errors import SelreportError
+from selreport.diagnostics import all_findings
 from selreport.inference.fit import fit_of
+from selreport.inference.validation import can_validate, validate
 from selreport.record.call import named_in_formulas, record_call
 from selreport.record.fingerprints import fingerprint
 from selreport.results import Results
@@ -73,7 +74,9 @@ def _cell(value: Any) -> Any:
     """Keep twelve digits of a float, and spell the values that JSON has no number for."""
     if not isinstance(value, float):
         return value
-    return None if isnan(value) else str(value) if isinf(value) else float(f"{value:.12g}")
+    if isinf(value):
+        return "inf" if value > 0 else "-inf"
+    return None if isnan(value) else float(f"{value:.12g}")
 
 
 def _data(results: Results) -> dict[str, Any]:
@@ -99,21 +102,19 @@ def _splits(splits: Splits | None) -> dict[str, Any] | None:
 
 
 def _validation(results: Results) -> dict[str, Any] | None:
-    from selreport.inference.validation import validate
-
-    if results.plan.folds is None:
+    if can_validate(results) is not None:  # then no report quotes an expected error either
         return None
-    try:
-        validation = validate(results)
-    except SelreportError:  # then no report quotes an expected error either
-        return None
-    return {"cv": _cell(validation.cv), "cv_se": _cell(validation.cv_se)}
+    validation = validate(results)
+    shares = validation.frequencies.reindex(results.table.index)
+    return {
+        "cv": _cell(validation.cv),
+        "cv_se": _cell(validation.cv_se),
+        "frequencies": [[row, _cell(share)] for row, share in enumerate(shares) if share > 0],
+    }
 
 
 def _findings(results: Results) -> list[dict[str, Any]]:
     """List each message once, with the table rows that it is about."""
-    from selreport.diagnostics import all_findings
-
     position = {name: at for at, name in enumerate(results.table.index)}
     rows: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for finding in all_findings(results):

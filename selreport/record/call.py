@@ -8,8 +8,12 @@ from selreport.errors import ArgumentError
 from selreport.footing import OWN_ARGUMENTS
 from selreport.inputs import own_name
 from selreport.results import BY_VALUE, Results
+from selreport.selection.best_subset import BestSubset, best_subset
 from selreport.selection.candidates import Candidate, Entry
+from selreport.selection.paths import Penalised, elastic_net, lasso, ridge
+from selreport.selection.screen import Screen, screen
 from selreport.selection.sets import Nested, Subsets, nested, subsets
+from selreport.selection.stepwise import Stepwise, stepwise
 
 SUPPLIED = {"supplied": True}  # stands for an array, a splitter or a function
 DEFAULTS = {
@@ -32,6 +36,20 @@ KINDS: dict[str, tuple[Callable[..., Candidate], tuple[str, ...]]] = {
     "formula": (Candidate, ()),
     "nested": (nested, ()),
     "subsets": (subsets, ("keep", "max_terms")),
+    "ridge": (ridge, ("alphas",)),
+    "lasso": (lasso, ("alphas",)),
+    "elastic_net": (elastic_net, ("alphas", "l1_ratio")),
+    "stepwise": (stepwise, ("direction", "criterion", "keep")),
+    "best_subset": (best_subset, ("sizes", "keep")),
+    "screen": (screen, ("top", "keep")),
+}
+_KIND_OF = {
+    Candidate: "formula",
+    Nested: "nested",
+    Subsets: "subsets",
+    Stepwise: "stepwise",
+    BestSubset: "best_subset",
+    Screen: "screen",
 }
 _MOST_SHOWN = 12
 
@@ -116,13 +134,14 @@ def _plain(value: Any) -> Any:
 
 
 def _kind(candidate: Candidate) -> str:
-    kinds = {Candidate: "formula", Nested: "nested", Subsets: "subsets"}
-    if type(candidate) not in kinds:
+    if type(candidate) is Penalised:
+        return {0.0: "ridge", 1.0: "lasso"}.get(candidate.l1_ratio, "elastic_net")
+    if type(candidate) not in _KIND_OF:
         raise ArgumentError(
             f"A record can't hold a candidate of your own class {type(candidate).__name__}. Use "
             "formulas, and the sets, paths and searches of selreport."
         )
-    return kinds[type(candidate)]
+    return _KIND_OF[type(candidate)]
 
 
 def _record_entry(entry: Entry) -> dict[str, Any]:

@@ -28,7 +28,7 @@ LABEL_TYPES: dict[str, Callable[[str], Any]] = {
 }
 MAX_BLOCKS = 32
 _BLOCK_ROWS = 2_000  # fewer values leave wider gaps, and so allow a finer grid
-_MARGIN = 13  # 2^13 units in the last place; pandas' CSV reader errs by up to 7,400
+_MARGIN = 13  # 2^13 units in the last place; a CSV reader that keeps 16 decimals loses 7,400
 _WHOLE_MARGIN = 4  # whole numbers survive text exactly
 
 

@@ -1,0 +1,63 @@
+"""How far each number may move between machines. All of it is worked out from the rerun."""
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.inference.fit import Fit
+from selreport.results import Results
+
+RELATIVE = 1e-6  # ten times the tolerance to which refits are solved
+_LIKELIHOOD = 1e-8  # flat at its maximum, so the solver's error enters squared
+_DIFFERENCED = 1e-4  # TIC's finite differences
+_SEPARATED = 1e-3  # a fit with no maximum stops somewhere along a ridge
+_CRITERIA = ("loglik", "aic", "aicc", "bic", "qaic", "qaicc", "tic", "mdl_bits")
+_LOSSES = (
+    *("train_err", "cv", "cv_se", "cv_diff", "cv_diff_se"),
+    *("boot_loo", "boot_632", "no_info_err", "boot_632plus"),
+)
+
+
+def table_tolerances(results: Results) -> dict[str, Array]:
+    """Return the absolute tolerance of each cell, by numeric column."""
+    table = results.table
+    size = {name: _size(cells.to_numpy()) for name, cells in table.select_dtypes("number").items()}
+    separated = table.index.isin([f.candidate for f in results.findings if f.code == "separation"])
+    relative = np.where(separated, _SEPARATED, RELATIVE)
+    allowed = {name: RELATIVE * values for name, values in size.items()} | {"n": 0 * size["n"]}
+
+    # A standard error or a difference carries the noise of the loss that it is taken from.
+    loss = np.maximum(size["train_err"], 1e-6 * size["no_info_err"])
+    for name in _LOSSES:
+        allowed[name] = relative * np.maximum(size["cv" if "cv" in name else name], loss)
+    best = np.argmin(np.nan_to_num(table["cv"].to_numpy(), nan=np.inf))
+    for name in ("cv_diff", "cv_diff_se"):
+        allowed[name] = allowed["cv"] + allowed["cv"][best]
+    span = _size((table["no_info_err"] - table["train_err"]).to_numpy())
+    allowed["overfit_rate"] = 2 * allowed["boot_loo"] / np.maximum(span, np.finfo(float).tiny)
+    allowed["cp"] = relative * size["cp"]
+    allowed["df_tic"] = _DIFFERENCED * size["df_tic"]
+
+    penalised = size.get("alpha", 0) > 0  # the likelihood is not flat at a penalised optimum
+    for name in (name for name in _CRITERIA if name in size):
+        steep = penalised | name.startswith("q")  # QAIC divides by a Pearson dispersion
+        allowed[name] = np.where(steep, RELATIVE, _LIKELIHOOD) * (size[name] + size["n"])
+        allowed[name] += np.where(separated, _SEPARATED, 0)
+        if f"delta_{name}" in size:
+            least = np.argmin(np.nan_to_num(table[name].to_numpy(), nan=np.inf))
+            allowed[f"delta_{name}"] = allowed[name] + allowed[name][least]
+            allowed[f"weight_{name}"] = allowed[f"delta_{name}"] * size[f"weight_{name}"] + 1e-9
+    allowed["tic"] = allowed["tic"] + 2 * allowed["df_tic"]
+    return allowed
+
+
+def coefficient_tolerances(fit: Fit) -> tuple[Array, Array]:
+    """Return the absolute tolerances of the coefficients and of their standard errors."""
+    estimate, error = _size(fit.params.to_numpy()), _size(fit.bse.to_numpy())
+    relative = _SEPARATED if fit.diverging.any() else 10 * RELATIVE
+    floor = RELATIVE * estimate.max(initial=0)
+    allowed = relative * (estimate + error) + np.where(fit.penalised, floor, RELATIVE * floor)
+    return np.where(fit.diverging, np.inf, allowed), relative * error + RELATIVE * floor
+
+
+def _size(values: Array) -> Array:
+    return np.where(np.isfinite(values), np.abs(values), 0.0)
