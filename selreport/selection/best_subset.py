@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
 from selreport.errors import ArgumentError, LimitError
 from selreport.formulas import Formula
+from selreport.formulas.limits import MAX_TERMS
 from selreport.model import Model
 from selreport.selection.candidates import Candidate
 from selreport.selection.scores import Scorer
@@ -92,10 +94,10 @@ def best_subset(
     if sizes is None:
         return BestSubset(formula, family, None, term_names(keep))
     given = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
-    numbers = sorted({whole_number("sizes", size, least=0) for size in given})
+    numbers = [whole_number("sizes", size, least=0) for size in islice(given, MAX_TERMS + 2)]
     if not numbers:
         raise ArgumentError("sizes is empty. Give at least one number of terms, or None for all.")
-    return BestSubset(formula, family, tuple(numbers), term_names(keep))
+    return BestSubset(formula, family, tuple(sorted(set(numbers))), term_names(keep))
 
 
 class BestSubsetSearch(Search):

@@ -165,7 +165,7 @@ class Scorer:
             )
 
     def _start(self, span: Span, split: Array) -> Fits | None:
-        """Return each subset's maximum of the quadratic that fits the largest model's likelihood."""
+        """Return each subset's maximum of the largest model's quadratic approximation."""
         if self.scope.family.is_least_squares or not self.scope.problem.matrix.width:
             return None
         largest, information = self._largest
@@ -222,7 +222,7 @@ class Scorer:
 
 
 def _distinct_rows(chosen: Array) -> tuple[Array, Array]:
-    """Number the distinct rows as they first appear; return where each does, and every row's."""
+    """Return where each distinct row first appears, and which of them every row equals."""
     numbers: dict[bytes, int] = {}
     packed = np.packbits(chosen, axis=1)
     subset = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in packed], int)

@@ -135,7 +135,8 @@ def grid(template: str, /, **values: Iterable[Any]) -> list[str]:
     if fields != set(values):
         raise ArgumentError(
             f"The template has the fields {sorted(fields)}, but values were given for "
-            f"{sorted(values)}. Give each field its values, as in grid('y ~ poly(x, {{d}})', d=[1, 2])."
+            f"{sorted(values)}. Give each field its values, as in "
+            "grid('y ~ poly(x, {d})', d=[1, 2])."
         )
     options: list[Any] = [
         [each] if isinstance(each, str) or not isinstance(each, Iterable) else each
@@ -200,7 +201,7 @@ def named_terms(formula: Formula, names: Iterable[str]) -> Array:
 def marginal_subsets(
     terms: Sequence[Term], kept: Array, max_terms: int | None, limit: int = MAX_SUBSETS
 ) -> Array:
-    """Return, as (M, terms) booleans by size, the subsets that have `kept` and all their margins."""
+    """Return the subsets that have `kept` and their margins, as (M, terms) booleans by size."""
     needs, most = margins(terms), len(terms) if max_terms is None else max_terms
     bits = np.packbits(np.eye(len(terms), dtype=bool), axis=1)
     chosen, sizes = np.packbits(kept)[None], np.array([kept.sum()])

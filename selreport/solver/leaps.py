@@ -62,7 +62,7 @@ def contenders(vectors: Array, term_of: Array, needs: Array, wanted: Array) -> t
     widths = np.bincount(term_of[term_of >= 0], minlength=len(needs))
     order = np.argsort(widths, kind="stable")
     columns = np.concatenate([np.flatnonzero(term_of == term) for term in (-1, *order)])
-    below = _triangle(vectors[:, np.r_[columns, -1]], np.count_nonzero(term_of < 0))
+    below = _triangle(vectors[:, np.r_[columns, -1]], int((term_of < 0).sum()))
     above = np.linalg.inv(below).transpose(0, 2, 1)
     none = np.zeros(len(vectors), dtype=np.int64)
     free = np.tile(bits[order], (len(vectors), 1))
@@ -81,10 +81,9 @@ def contenders(vectors: Array, term_of: Array, needs: Array, wanted: Array) -> t
 def _triangle(vectors: Array, always: int) -> Array:
     """Return the vectors in as few dimensions, less their projection on the first `always`."""
     count, size, _ = vectors.shape
-    lengths = np.full((count, size), _RIDGE)
-    rows = np.concatenate([vectors, lengths[..., None] * np.eye(size)], axis=2)
+    rows = np.concatenate([vectors, np.tile(_RIDGE * np.eye(size), (count, 1, 1))], axis=2)
     rows[:, -1, -1] = 0
-    triangle = np.linalg.qr(rows.transpose(0, 2, 1), mode="r")[:, always:, always:]
+    triangle = np.asarray(np.linalg.qr(rows.transpose(0, 2, 1), mode="r"))[:, always:, always:]
     response = triangle[:, :, -1]
     response /= np.sqrt(dot(response, response))[:, None] + 1e-150
     response[:, -1] = np.sqrt(response[:, -1] ** 2 + _FLOOR)

@@ -65,7 +65,7 @@ def toggled(vectors: Array, mask: Array, columns: Array) -> tuple[Array, Array] 
 
     There is no answer if the columns of `mask` are dependent, as one may then replace another.
     """
-    width = np.count_nonzero(mask)
+    width = int(mask.sum())
     if not 0 < width < vectors.shape[1]:
         return None
     axes, triangle = np.linalg.qr(vectors[:-1][mask].T)
