@@ -17,7 +17,9 @@ from selreport.model import Model
 
 def common_terms(models: Sequence[Model]) -> tuple[pd.Index, list[Array]]:
     """Return the labels of all distinct terms, and where each model's terms are among them."""
-    factors, places, labels, positions = _Factors(), dict[Hashable, int](), [], []
+    factors, positions = _Factors(), []
+    places: dict[Hashable, int] = {}
+    labels: list[str] = []
     for model in models:
         keys = factors.terms(model)
         for key, term in zip(keys, model.formula.terms, strict=True):
@@ -39,9 +41,9 @@ def common_columns(models: Sequence[Model]) -> tuple[list[str], list[Array]]:
         Where links, responses or codings differ.
     """
     _check_scales(models)
-    factors = _Factors()
+    factors, positions = _Factors(), []
     places: dict[Hashable, int] = {}
-    names, positions = [], []
+    names: list[str] = []
     codings: dict[Hashable, tuple[set[Hashable], Model]] = {}
     for model in models:
         keys, columns = factors.terms(model), list(factors.columns(model))

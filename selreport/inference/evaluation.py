@@ -144,7 +144,8 @@ def _read(
     models = [part.model for part in settled(results)]
     check_arguments(models, given)
     variables = [name for model in models for name in model.formula.variables]
-    sources, named = results.footing.sample.sources, {}
+    sources = results.footing.sample.sources
+    named: dict[str, Any] = {}
     for key, value in given.items():
         columns = list(dict.fromkeys(m.sources[key] for m in models if key in m.sources))
         if isinstance(value, int | float | np.number):
@@ -156,7 +157,7 @@ def _read(
 
     left = models[0].formula.response
 
-    def without_trials(columns: Mapping[str, Any]) -> dict[str, Array]:
+    def without_trials(columns: Mapping[str, Any]) -> dict[str, Any]:
         recipe = models[0].design.encoding.left
         return {"no trials": as_response(recipe, recipe.replay(columns)).trials == 0}
 
