@@ -1,0 +1,170 @@
+"""Put a comparison's sections together as one document."""
+
+import datetime
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from selreport.diagnostics import all_findings, diagnostics_of
+from selreport.document import (
+    Block,
+    Document,
+    Facts,
+    Figure,
+    Gallery,
+    Notices,
+    Paragraph,
+    Section,
+    code,
+    fill,
+)
+from selreport.document.numbers import fixed, significant
+from selreport.errors import ArgumentError
+from selreport.findings import counted
+from selreport.inference.fit import fit_of
+from selreport.inference.validation import validate
+from selreport.inference.views import coefficient_table, fit_facts, optimism_table
+from selreport.report import tables
+from selreport.report.canvas import Chart
+from selreport.report.data import data_account
+from selreport.report.decision import decision
+from selreport.report.fit_plots import ranks_rows
+from selreport.report.methods import methods, record_account
+from selreport.report.notices import notices
+from selreport.report.plots import CHECKS, CHOICE, MODEL, charts
+from selreport.results import Results
+from selreport.selection.sets import whole_number
+
+MOST_COEFFICIENTS = 100
+Painter = Callable[[str, Chart], Figure]
+
+
+def build_document(
+    results: Results,
+    paint: Painter | None,
+    *,
+    title: str | None = None,
+    author: str | None = None,
+    purpose: str | None = None,
+    limitations: str | Sequence[str] | None = None,
+    date: datetime.date | str | None = None,
+    optimism: int = 0,
+) -> Document:
+    """Return the report, with figures by `paint`, or without any if that is None."""
+    title = _text("title", title) or f"Choosing a model for {results.footing.response}"
+    byline = [_text("author", author), _date(date)]
+    opening, caveats = _paragraphs("purpose", purpose), _paragraphs("limitations", limitations)
+    optimism = whole_number("optimism", optimism, least=0)
+    if paint is None:
+        opening.append(Paragraph("The figures are left out of this text-only version.", "note"))
+
+    def gallery(kinds: Sequence[str]) -> list[Gallery]:
+        figures = [paint(*each) for each in charts(results, kinds).items()] if paint else []
+        return [Gallery(figures)] if figures else []
+
+    fit = fit_of(results, results.choice)
+    sections: dict[str, tuple[str, list[Block]]] = {
+        "decision": ("Decision", list(decision(results))),
+        "limitations": ("Limitations", list(caveats)),
+        "data": ("Data", list(data_account(results))),
+        "comparison": ("Comparison", [*_comparison(results), *gallery(CHOICE)]),
+        "checks": ("Checks of the fit", [*_checks(results, optimism), *gallery(CHECKS)]),
+        "model": (
+            "The chosen model",
+            [Facts(fit_facts(fit)), coefficient_table(fit, MOST_COEFFICIENTS), *gallery(MODEL)],
+        ),
+        "findings": ("Findings", list(_findings(results))),
+        "methods": ("Methods", [Facts(list(methods(results)))]),
+        "record": ("Record", list(record_account(results))),
+    }
+    return Document(
+        title,
+        list(filter(None, byline)),
+        opening,
+        {name: Section(*section) for name, section in sections.items() if section[1]},
+    )
+
+
+def _comparison(results: Results) -> Iterator[Block]:
+    rows, size = tables.shown_rows(results), len(results.table)
+    if size > 1:
+        yield tables.disagreement(results)
+        if len(set(results.picks.values())) > 1:
+            yield tables.picks_table(results)
+    if len(rows.rows) < size:
+        on_path = ", or evenly spaced penalties along a path" * ("alpha" in results.table)
+        yield Paragraph(
+            f"The next tables show {len(rows.rows)} of the {size:,} candidates: every rule's pick, "
+            f"and the leaders among the rest{on_path}. The record keeps every row."
+        )
+    yield from tables.definitions_table(rows)
+    yield tables.error_table(rows)
+    yield from tables.criteria_table(rows)
+    yield from tables.terms_table(results)
+
+
+def _checks(results: Results, optimism: int) -> Iterator[Block]:
+    checks, fit = diagnostics_of(results, results.choice), fit_of(results, results.choice)
+    sentences = []
+    if ranks_rows(
+        results
+    ):  # a constant's held-out predictions rank the rows by nothing but their folds
+        if checks.auc is not None and checks.brier is not None:
+            sentences.append(
+                f"The chosen model's held-out predictions have an AUC of {fixed(checks.auc, 3)} and "
+                f"a Brier score of {significant(checks.brier)}."
+            )
+        if checks.gini is not None and checks.lift is not None:
+            sentences.append(
+                "The chosen model's held-out predictions have a Gini index of "
+                f"{fixed(checks.gini, 3)}, and the tenth that they rank highest has "
+                f"{fixed(checks.lift, 2)} times the overall rate."
+            )
+        if sentences and len(results.table) > 1:
+            sentences.append("The same folds helped to choose it, so these flatter it a little.")
+    if fit.model.family.distribution.name == "poisson" and checks.dispersion is not None:
+        sentences.append(
+            f"The Pearson dispersion is {significant(checks.dispersion)}, where a Poisson assumes 1."
+        )
+    if (zeros := checks.zeros) is not None:
+        sentences.append(
+            f"The response has {counted(zeros.observed, 'zero')}, and the model expects "
+            f"{fixed(zeros.expected, 1)} (SD {fixed(zeros.se, 1)})."
+        )
+    if sentences:
+        yield Paragraph(" ".join(sentences))
+    if optimism and (metrics := (validation := validate(results, optimism)).metrics) is not None:
+        yield Paragraph(validation.description)
+        yield optimism_table(metrics)
+
+
+def _findings(results: Results) -> Iterator[Block]:
+    entries = notices(results, all_findings(results))
+    if not entries:
+        yield Paragraph("The checks of the data, the fits and the refits found nothing to report.")
+        return
+    yield Paragraph(
+        fill(
+            "A serious finding may change the decision, a warning qualifies it, and a note is for "
+            "the record. The package's page {} explains each code.",
+            code("docs/findings.md"),
+        )
+    )
+    yield Notices(entries)
+
+
+def _text(name: str, value: Any) -> str:
+    if value is not None and not isinstance(value, str):
+        raise ArgumentError(f"{name}={value!r:.60} can't be used. Give text, or leave it out.")
+    return (value or "").strip()
+
+
+def _paragraphs(name: str, value: Any) -> list[Paragraph]:
+    texts = [_text(name, each) for each in (value if isinstance(value, list | tuple) else [value])]
+    return [Paragraph(part) for text in texts for part in re.split(r"\n\s*\n", text) if part]
+
+
+def _date(value: Any) -> str:
+    if value is None:
+        value = datetime.date.today()
+    return f"{value:%Y-%m-%d}" if isinstance(value, datetime.date) else _text("date", value)

@@ -1,0 +1,228 @@
+"""Plots that set the candidates against each other."""
+
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.document.numbers import percent
+from selreport.inference.views import loss_words
+from selreport.report import canvas
+from selreport.report.canvas import (
+    BLUE,
+    FAINT,
+    GREEN,
+    INK,
+    MUTED,
+    RED,
+    SERIES,
+    SKY,
+    TINT,
+    Chart,
+    NotApplicableError,
+    label_axis,
+    legend,
+    rows_height,
+)
+from selreport.report.standings import SHORT, column, leaders, nested, row_of
+from selreport.report.tables import weighted_criteria
+from selreport.results import Results
+
+_ROWS = 9
+_POINTS = 300
+_NEEDS_CV = "It needs cross-validation: compare again with cv=10."
+
+
+def error(results: Results) -> Chart:
+    """Training, cross-validated and bootstrap error against the degrees of freedom."""
+    df, train, cv, boot = (column(results, x) for x in ("df", "train_err", "cv", "boot_632plus"))
+    has_cv = "cv_min" in results.picks
+    score = cv if has_cv else boot
+    usable = np.flatnonzero(np.isfinite(score) & np.isfinite(df))
+    if not len(usable):
+        raise NotApplicableError("It needs a finite error from cross-validation or the bootstrap.")
+    usable = usable[np.argsort(score[usable], kind="stable")]
+    front = usable[np.unique(df[usable].round(6), return_index=True)[1]]
+    front = front[_evenly(len(front), _POINTS)]
+    rest = usable[~np.isin(usable, front)]
+    rest = rest[_evenly(len(rest), _POINTS)]
+    chosen, least = row_of(results, results.choice), usable[0]
+    band = column(results, "cv_se")[least] if has_cv else 0.0
+    # One wild held-out error must not flatten the rest.
+    anchors = np.r_[train[usable], score[[least, chosen]], score[least] + band]
+    anchors = anchors[np.isfinite(anchors)]
+    ceiling = anchors.max() + np.ptp(anchors) + 2 * band
+
+    def draw(ax: Any) -> None:
+        entries = {}
+        size = 4 if len(front) <= 30 else 0
+        for name, values, colour, style in (
+            ("Training", train, MUTED, "s:"),
+            (".632+", boot, GREEN, "^--"),
+            ("CV", cv, BLUE, "o-"),
+        ):
+            if np.isfinite(values[front]).any():
+                (entries[name],) = ax.plot(df[front], values[front], style, color=colour, ms=size)
+        shade = SKY if has_cv else FAINT
+        ax.plot(df[rest], score[rest], "o", color=shade, ms=3, mew=0, alpha=0.6, zorder=1)
+        if has_cv:
+            entries["One SE"] = ax.axhspan(cv[least], cv[least] + band, color=TINT, lw=0, zorder=0)
+        (entries["Chosen"],) = ax.plot(
+            df[chosen], score[chosen], "o", ms=10, mfc="none", mec=RED, mew=1.5
+        )
+        if ax.get_ylim()[1] > ceiling > anchors.min():
+            ax.set_ylim(anchors.min() - 0.05 * (ceiling - anchors.min()), ceiling)
+        label_axis(ax.xaxis, "Effective degrees of freedom")
+        ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        label_axis(ax.yaxis, canvas.clipped(f"Mean {loss_words(results)}", 40))
+        legend(ax, entries)
+
+    caption = (
+        "Training error tends to fall as models grow; held-out error stops falling where they "
+        "start to overfit."
+    )
+    if has_cv:
+        caption += " The band reaches one standard error above the least CV error."
+    if len(rest):
+        caption += " Lines join the best candidate of each size, and pale dots are others."
+    if score[usable[-1]] > ceiling or np.isinf(score).any():
+        caption += " Some errors are off the top."
+    return Chart("Error against model size", caption, draw, telling=len(usable) > 1)
+
+
+def differences(results: Results) -> Chart:
+    """Each leader's excess over the least cross-validated error, with its paired standard error."""
+    if "cv_min" not in results.picks:
+        raise NotApplicableError(_NEEDS_CV)
+    excess, errors = column(results, "cv_diff"), column(results, "cv_diff_se")
+    rows = leaders(results, _ROWS)
+    rows = rows[np.isfinite(excess[rows])]
+    rows = rows[np.argsort(excess[rows], kind="stable")]
+
+    def draw(ax: Any) -> None:
+        places = np.arange(len(rows))
+        ax.axvline(0, color=INK, lw=0.7)
+        ax.hlines(places, excess[rows] - errors[rows], excess[rows] + errors[rows], BLUE, lw=1.6)
+        ax.plot(excess[rows], places, "o", color=BLUE)
+        label_axis(ax.xaxis, "Excess CV error")
+        ax.locator_params(axis="x", nbins=4)
+        _label_candidates(ax, results, rows)
+
+    caption = (
+        "How far each candidate's CV error is above the least, give or take one standard error of "
+        "that difference. A bar that reaches zero is within the paired rule's threshold. The "
+        "chosen model is in bold."
+    )
+    return Chart("Paired differences", caption, draw, rows_height(len(rows)), len(rows) > 1)
+
+
+def criteria(results: Results) -> Chart:
+    """Each leader's distance from the least value of the information criteria."""
+    names = _criteria(results)
+    deltas = np.array([column(results, f"delta_{name}") for name in names])
+    rows = leaders(results, _ROWS)
+    rows = rows[np.isfinite(deltas[:, rows]).any(axis=0)]
+    rows = rows[np.argsort(deltas[0, rows], kind="stable")]
+
+    def draw(ax: Any) -> None:
+        shown = np.where(np.isfinite(deltas[:, rows]), deltas[:, rows], np.nan)
+        entries, top = {}, max(np.nanmax(shown), 4)
+        for j, (name, (colour, marker)) in enumerate(zip(names, SERIES, strict=False)):
+            places = np.arange(len(rows)) + 0.24 * (j - (len(names) - 1) / 2)
+            (entries[SHORT[name]],) = ax.plot(shown[j], places, marker, color=colour, clip_on=False)
+        entries["Within 2"] = ax.axvspan(0, 2, color=TINT, lw=0, zorder=-1)
+        if top > 40:
+            ax.set_xscale("symlog", linthresh=10)
+            decades = np.arange(1, np.log10(top) + 0.01)
+            ax.set_xticks([0, *10 ** decades[:: 1 + len(decades) // 4]])
+            ax.minorticks_off()
+        ax.set_xlim(0, top * (1.3 if top > 40 else 1.05))
+        label_axis(ax.xaxis, "Distance from the least")
+        _label_candidates(ax, results, rows)
+        legend(ax, entries)
+
+    caption = (
+        "A criterion picks the candidate at zero. Those within 2 have nearly as much support, and "
+        "those beyond 10 have almost none."
+    )
+    if np.nanmax(np.where(np.isfinite(deltas[:, rows]), deltas[:, rows], 0)) > 40:
+        caption += " The axis is logarithmic beyond 10."
+    return Chart("Information criteria", caption, draw, rows_height(len(rows)), len(rows) > 1)
+
+
+def weights(results: Results) -> Chart:
+    """The candidates with the most weight."""
+    shares = {SHORT[name]: column(results, f"weight_{name}") for name in _criteria(results)}
+    caption = (
+        "The share of the evidence that each candidate has, among these candidates alone. Weight "
+        "that is spread thin means that no single model stands out."
+    )
+    if "BIC" in shares:
+        caption += " BIC's weights approximate posterior probabilities."
+    on_path = all(procedure.alphas is not None for procedure in results.plan.procedures)
+    telling = len(results.table) > 1 and not on_path  # there they depend on the grid of penalties
+    return _shares(results, shares, "Weights of evidence", caption, "Weight", telling)
+
+
+def frequencies(results: Results) -> Chart:
+    """How often each candidate wins when the choice is made again."""
+    if isinstance(validation := nested(results), str):
+        raise NotApplicableError(_NEEDS_CV if results.plan.folds is None else validation)
+    shares = validation.frequencies.to_numpy()
+    caption = (
+        "The whole choice was made again on each training set of the cross-validation. Wins spread "
+        "over several candidates mean that slightly different data would change the choice."
+    )
+    title, axis = "How often each candidate wins", "Share of training sets"
+    return _shares(results, {"Wins": shares}, title, caption, axis, len(shares) > 1)
+
+
+def _criteria(results: Results) -> list[str]:
+    if not (names := weighted_criteria(results)):
+        raise NotApplicableError("No information criterion can rank these candidates.")
+    return names
+
+
+def _shares(
+    results: Results, shares: dict[str, Array], title: str, caption: str, axis: str, telling: bool
+) -> Chart:
+    values = np.nan_to_num(list(shares.values()))
+    greatest, chosen = values.max(axis=0), row_of(results, results.choice)
+    order = np.argsort(-greatest, kind="stable")
+    rows = order if len(order) <= _ROWS else order[greatest[order] > 0][:_ROWS]
+    if chosen not in rows:
+        rows = np.r_[rows[: _ROWS - 1], chosen]
+    rows = rows[np.argsort(-values[0, rows], kind="stable")]
+    if (values[:, rows].sum(axis=1) < 0.995).any():
+        caption += " Candidates with smaller shares are left out."
+
+    def draw(ax: Any) -> None:
+        entries, thickness = {}, 0.66 / len(shares)
+        for j, (name, (colour, _)) in enumerate(zip(shares, SERIES, strict=False)):
+            places = np.arange(len(rows)) + thickness * (j - (len(shares) - 1) / 2)
+            entries[name] = ax.barh(places, values[j, rows], thickness, color=colour)
+        ax.set_xlim(0, min(1.0, max(1.1 * greatest.max(), 0.04)))
+        label_axis(ax.xaxis, axis, percent)
+        _label_candidates(ax, results, rows)
+        if list(shares) != ["Wins"]:
+            legend(ax, entries)
+
+    return Chart(title, caption, draw, rows_height(len(rows)), telling)
+
+
+def _label_candidates(ax: Any, results: Results, rows: Array) -> None:
+    """Label rows by number and name, without the left side that all would repeat."""
+    left = "\0" if results.footing.transformed else f"{results.footing.response} ~ "
+    labels = []
+    for row in rows:
+        name = results.table.index[row]
+        if name.startswith(left):
+            name = name.removeprefix(left)
+            name = f"intercept only{name[1:]}" if name == "1" or name.startswith("1 [") else name
+        labels.append(f"#{row + 1} {name}")
+    chosen = np.flatnonzero(rows == row_of(results, results.choice))
+    canvas.label_rows(ax, labels, int(chosen[0]) if len(chosen) else None)
+
+
+def _evenly(size: int, most: int) -> Array:
+    return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)

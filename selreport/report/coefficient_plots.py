@@ -1,0 +1,137 @@
+"""Plots of coefficients: the chosen model's, and those along a penalty path."""
+
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.inference.fit import fit_of
+from selreport.model import Model
+from selreport.report.canvas import (
+    BLUE,
+    FAINT,
+    INK,
+    SERIES,
+    Chart,
+    NotApplicableError,
+    label_axis,
+    label_rows,
+    legend,
+)
+from selreport.report.standings import ranking
+from selreport.results import Results
+from selreport.solver.matrix import pieces
+
+_ROWS = 16
+_LINES = 60
+_PENALTIES = 100
+
+
+def coefficients(results: Results) -> Chart:
+    """The chosen model's coefficients, with intervals that take the choice as given."""
+    fit = fit_of(results, results.choice)
+    design = fit.model.design
+    usable = (design.term_of >= 0) & ~fit.aliased & ~fit.diverging
+    columns = np.flatnonzero(usable & (fit.beta != 0))
+    if not len(columns):
+        raise NotApplicableError("The chosen model has no finite coefficient besides an intercept.")
+    sd, is_indicator = _spreads(fit.model, columns)
+    total = len(columns)
+    kept = np.sort(np.argsort(-np.abs(fit.beta[columns] * sd), kind="stable")[:_ROWS])
+    columns, is_indicator = columns[kept], is_indicator[kept]
+    unit = np.where(is_indicator, 1, sd[kept])
+    low, high = fit.conf_int().to_numpy()[columns].T * unit
+    family = fit.model.family
+
+    def draw(ax: Any) -> None:
+        places = np.arange(len(columns))
+        ax.axvline(0, color=INK, lw=0.7)
+        if not fit.penalised:
+            ax.hlines(places, low, high, BLUE, lw=1.6)
+        ax.plot(fit.beta[columns] * unit, places, "o", color=BLUE)
+        label_axis(ax.xaxis, f"Effect, {'log' if family.log_response else family.link.name} link")
+        ax.locator_params(axis="x", nbins=4)
+        label_rows(
+            ax,
+            [
+                design.names[j] + " (per SD)" * (not flag)
+                for j, flag in zip(columns, is_indicator, strict=True)
+            ],
+        )
+
+    if fit.penalised:
+        caption = (
+            "The coefficients are shrunk and conditional on the choice, and have no intervals."
+        )
+    else:
+        caption = (
+            "Bars are 95% Wald intervals, conditional on the choice: they take this model as "
+            "given, and so are too narrow."
+        )
+    if not is_indicator.all():
+        caption += (
+            " So that effects can be compared, a numeric column's is for one standard deviation "
+            "(SD) of that column."
+        )
+    if total > len(columns):
+        caption += f" These are the {len(columns)} largest of {total:,}."
+    return Chart(
+        "Coefficients of the chosen model", caption, draw, max(0.7 + 0.27 * len(columns), 1.5)
+    )
+
+
+def path(results: Results) -> Chart:
+    """Standardised coefficients along the chosen penalty path, or else along the best one."""
+    if "alpha" not in results.table:
+        raise NotApplicableError("It needs a penalty path: sr.lasso, sr.ridge or sr.elastic_net.")
+    order = ranking(results)
+    on_path = results.table["alpha"].notna()
+    name = results.choice if on_path[results.choice] else on_path.iloc[order].idxmax()
+    procedure, member = results.locate(str(name))
+    alphas, design = np.asarray(procedure.alphas), procedure.model.design
+    steps = np.flatnonzero(alphas > 0)
+    steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _PENALTIES)).astype(np.intp)]
+    beta = np.nan_to_num(procedure.coefficients(procedure.full))
+    columns = np.flatnonzero((design.term_of >= 0) & beta.any(axis=0))
+    if len(steps) < 2 or not len(columns):
+        raise NotApplicableError(
+            "The path needs two positive penalties, and a coefficient above zero."
+        )
+    beta = beta[:, columns] * _spreads(procedure.model, columns)[0]
+    lines = np.lexsort((-np.abs(beta).max(axis=0), -np.abs(beta[member])))[:_LINES]
+
+    def draw(ax: Any) -> None:
+        x, entries = np.log10(alphas[steps]), {}
+        ax.axhline(0, color=INK, lw=0.5)
+        for j, (colour, marker) in zip(lines, SERIES, strict=False):
+            every = max(len(steps) // 6, 1)
+            style = {"color": colour, "marker": marker, "ms": 3, "markevery": every, "zorder": 3}
+            (entries[design.names[columns[j]]],) = ax.plot(x, beta[steps, j], **style)
+        if len(lines) > len(SERIES):
+            ax.plot(x, beta[np.ix_(steps, lines[len(SERIES) :])], color=FAINT, lw=0.6)
+        if alphas[member] > 0:
+            ax.axvline(np.log10(alphas[member]), color=INK, ls="--", lw=0.8)
+        ax.set_xlim(x.max(), x.min())
+        label_axis(ax.xaxis, "Penalty, log10(alpha)")
+        label_axis(ax.yaxis, "Standardised coefficient")
+        legend(ax, entries)
+
+    caption = (
+        "Coefficients grow as the penalty weakens, from left to right. The dashed line is the "
+        f"{'chosen' if name == results.choice else 'best'} penalty, and the largest coefficients "
+        "there are named."
+    )
+    if len(columns) > len(lines):
+        caption += f" Of {len(columns):,} paths, {len(lines)} are drawn."
+    return Chart("Coefficient paths", caption, draw)
+
+
+def _spreads(model: Model, columns: Array) -> tuple[Array, Array]:
+    """Return the standard deviations of some design columns, and which hold only 0 and 1."""
+    sds, flags = [], []
+    share = model.counts / model.counts.sum(dtype=float)
+    for piece in pieces(len(columns), max(2**22 // len(share), 1)):
+        x = model.design.dense(columns[piece])
+        sds.append(np.sqrt(share @ (x - share @ x) ** 2))
+        flags.append(((x == 0) | (x == 1)).all(axis=0))
+    return np.concatenate(sds), np.concatenate(flags)

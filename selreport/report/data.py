@@ -1,0 +1,129 @@
+"""The account of the data: its rows, its response and a summary of each variable."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from selreport import columns
+from selreport.arrays import Array
+from selreport.document import Block, Cell, Column, Fact, Facts, Table, Text, code, fill, series
+from selreport.document.numbers import number_column, percent, trimmed
+from selreport.findings import counted
+from selreport.inference.views import response_text
+from selreport.results import Results
+from selreport.sample import Sample
+
+MOST_VARIABLES = 60
+_ARGUMENTS = {
+    "exposure": "Exposure",
+    "offset": "Offset",
+    "var_weights": "Variance weights",
+    "freq_weights": "Frequency weights",
+}
+_LEAST_NAMED = 5  # rows; a rarer level may be a person's name or number
+
+
+def data_account(results: Results) -> Iterator[Block]:
+    """Describe the rows and the variables, without giving any row."""
+    sample = results.footing.sample
+    yield Facts([Fact("Rows", _rows(sample)), *_response(results), *_arguments(results)])
+    shown = list(sample.columns.values())[:MOST_VARIABLES]
+    caption = "Summaries are of the rows used; missing values are counted in the rows given."
+    if len(shown) < len(sample.columns):
+        caption += f" These are the first {len(shown)} of {len(sample.columns):,}."
+    missing = [sample.missing_by_column.get(each.name, 0) for each in shown]
+    table = [
+        Column("Variable", [Cell(code(each.name)) for each in shown], "name"),
+        Column("Type", [Cell(_type(each)) for each in shown], "label"),
+        number_column("Missing", missing, trimmed),
+        Column("Summary", [Cell(_summary(each, sample.counts)) for each in shown], "prose"),
+    ]
+    yield Table(table, "Variables", caption)
+
+
+def _rows(sample: Sample) -> str:
+    reasons = [f"{count:,} for {reason}" for reason, count in sample.dropped.items() if count]
+    dropped = f"{sample.n_given - sample.size:,} dropped ({'; '.join(reasons)})"
+    dropped = dropped.replace("for wholly blank", "wholly blank")
+    text = (
+        f"{sample.n_given:,} given, {dropped if reasons else 'none dropped'}, {sample.size:,} used"
+    )
+    return text if sample.n == sample.size else f"{text}, which stand for {sample.n:,} observations"
+
+
+def _response(results: Results) -> Iterator[Fact]:
+    footing, sample = results.footing, results.footing.sample
+    yield Fact("Response", response_text(footing))
+    if footing.event is not None and np.isin(footing.observed, (0, 1)).all():
+        events = footing.observed @ sample.counts
+        yield Fact("Events", f"{events:,.0f} of {sample.n:,} ({percent(events / sample.n)})")
+    if footing.auto_note:
+        yield Fact("Families tried", footing.auto_note)
+
+
+def _arguments(results: Results) -> Iterator[Fact]:
+    sample, models = results.footing.sample, [p.model for p in results.plan.procedures]
+    facts = []
+    for key, label in _ARGUMENTS.items():
+        if (values := getattr(sample, key)) is not None:
+            copies = np.ones(sample.size) if key == "freq_weights" else sample.counts
+            total = "" if key == "offset" else f"total {trimmed(values @ copies)}; "
+            summary = total + _numbers(values, copies)
+            facts.append(Fact(label, fill("{}: {}", _source(sample.sources.get(key)), summary)))
+        elif own := dict.fromkeys(model.sources[key] for model in models if key in model.sources):
+            facts.append(Fact(label, fill("{}, set by candidate", series(map(_source, own), 4))))
+    if offsets := dict.fromkeys(x.label for model in models for x in model.formula.offsets):
+        facts.append(Fact("In formulas", series(map(code, offsets), 4)))
+    yield from facts or [Fact("Weights", "none, and no exposure or offset")]
+    if sample.groups is not None:
+        groups = counted(sample.groups.max() + 1, "group")
+        source = _source(sample.sources.get("groups"))
+        yield Fact("Groups", fill("{}: {}, kept whole in folds and resamples", source, groups))
+
+
+def _source(name: str | None) -> Text:
+    return "values given directly" if name is None else code(name)
+
+
+def _type(column: columns.Column) -> str:
+    if column.kind == "number":
+        return "integer" if column.integer else "number"
+    return {"bool": "true or false", "text": "category", "date": "date"}[column.kind]
+
+
+def _summary(column: columns.Column, counts: Array) -> Text:
+    if column.kind == "bool":
+        return f"true in {percent(np.average(column.values, weights=counts))}"
+    if column.kind == "number":
+        if np.isin(column.values, (0, 1)).all():
+            return f"0 or 1; 1 in {percent(np.average(column.values, weights=counts))}"
+        return _numbers(column.values, counts)
+    if column.kind == "date":
+        return counted(len(column.levels), "distinct date")
+    sizes = np.bincount(column.values, counts, len(column.levels))
+    common = np.argsort(-sizes, kind="stable")[:6]
+    common = common[sizes[common] >= _LEAST_NAMED]
+    levels = counted(len(sizes), "level")
+    if not len(common):
+        return f"{levels}, each with fewer than {_LEAST_NAMED} rows"
+    parts: list[Text] = [
+        (code(column.levels[level]), f" ({percent(sizes[level] / sizes.sum())})")
+        for level in common
+    ]
+    if len(common) < len(sizes):
+        parts.append(f"{len(sizes) - len(common):,} rarer")
+    return fill("{}: {}", levels, series(parts))
+
+
+def _numbers(values: Array, counts: Array) -> str:
+    order = np.argsort(values)
+    ordered, below = values[order], np.cumsum(counts[order], dtype=float)
+    n, unit = below[-1], np.abs(ordered[[0, -1]]).max() or 1.0  # so that squares can't overflow
+    median = ordered[np.searchsorted(below, [n / 2, (n + 1) / 2])].mean()
+    mean = np.average(values / unit, weights=counts)
+    sd = np.sqrt(counts @ (values / unit - mean) ** 2 / max(n - 1, 1))
+    mean = 0 if abs(mean) < 1e-12 else mean
+    return (
+        f"mean {trimmed(mean * unit)}, SD {trimmed(sd * unit, 3)}; median {trimmed(median)}; "
+        f"range {trimmed(ordered[0])} to {trimmed(ordered[-1])}"
+    )

@@ -1,0 +1,226 @@
+"""The decision, in sentences drawn from the numbers."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from selreport.diagnostics import all_findings
+from selreport.document import Block, Fact, Facts, Notices, Paragraph, Text, code, fill, strong
+from selreport.document.numbers import fixed, percent, significant, to_within, with_error
+from selreport.findings import counted
+from selreport.inference.validation import Validation
+from selreport.inference.views import loss_words, response_text
+from selreport.report.notices import notices, worries
+from selreport.report.standings import (
+    SHORT,
+    column,
+    mention,
+    nested,
+    paired_difference,
+    row_of,
+    runner_up,
+)
+from selreport.results import Results
+from selreport.selection.rules import CV_RULES, RULES
+
+_MOST_WARNINGS = 3  # on the first screen
+
+
+def decision(results: Results) -> Iterator[Block]:
+    """Say which model was chosen, how sure that is, what error to expect and what to worry about."""
+    validation = nested(results)
+    yield Paragraph(_lead(results), "lead")
+    yield Facts(list(_headline(results, validation)), headline=True)
+    yield Paragraph((strong("The choice. "), _rule(results), _classic(results)))
+    if sureness := (*_runner_up(results), *_stability(results, validation)):
+        yield Paragraph((strong("How sure it is."), sureness))
+    yield Paragraph((strong("The error to expect. "), _expected(results, validation)))
+
+    pressing = worries(results, all_findings(results))
+    serious = sum(notice.level == "serious" for notice in pressing)
+    shown = pressing[: max(serious, _MOST_WARNINGS)]
+    if not pressing:
+        remark = "The checks raised no serious finding, and no warning about the chosen model."
+    else:
+        remark = "" if serious else "No finding is serious. "
+        remark += "These bear on the result" if len(shown) > 1 else "This bears on the result"
+        remark += ":" if shown == pressing else ", and the section on findings has more:"
+    yield Paragraph((strong("What to worry about. "), remark))
+    if shown:
+        yield Notices(shown)
+
+
+def _lead(results: Results) -> Text:
+    row = results.table.loc[results.choice]
+    procedure, _ = results.locate(results.choice)
+    formula: Text = ""
+    if row["formula"] not in results.choice and procedure.alphas is None:
+        formula = fill(", which is {}", code(row["formula"]))
+    family = procedure.model.family
+    name = row["family"].partition("(")[0].replace("_", " ")
+    name = {"negbin": "negative binomial", "lognormal": "log-normal"}.get(name, name)
+    for person in ("gaussian", "poisson", "tweedie"):
+        name = name.replace(person, person.title()).replace("quasiP", "quasi-P")
+    link = "log" if family.log_response else family.link.name
+    opening = "The chosen model" if len(results.table) > 1 else "The only candidate"
+    return fill(
+        "{} is {}{}, with the {} family and the {} link.",
+        opening,
+        code(results.choice),
+        formula,
+        name,
+        link,
+    )
+
+
+def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
+    if isinstance(validation, Validation):
+        error = with_error(validation.cv, validation.cv_se)
+        yield Fact("Expected error", error, f"mean {loss_words(results)} on new rows")
+    if len(results.table) > 1:
+        if isinstance(validation, Validation):
+            share = percent(validation.frequencies[results.choice])
+            yield Fact("Stability", share, "of training sets lead to the same choice")
+        agree = sum(name == results.choice for name in results.picks.values())
+        yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
+    kinds = {(notice.level, notice.code) for notice in notices(results, all_findings(results))}
+    levels = [level for level, _ in kinds]
+    rest = f"{counted(levels.count('warning'), 'warning')}, {counted(levels.count('note'), 'note')}"
+    yield Fact("Findings", f"{levels.count('serious') or 'None'} serious", rest)
+
+
+def _rule(results: Results) -> Text:
+    size, n = len(results.table), results.footing.sample.n
+    rule = fill("{} ({})", RULES[results.rule], code(results.rule))
+    if size == 1:
+        return fill(
+            "It was fitted to {}, and {} had nothing else to pick.", counted(n, "row"), rule
+        )
+    return fill(
+        "It was picked from {} candidates, each fitted to the same {}, by {}{}",
+        f"{size:,}",
+        counted(n, "row"),
+        rule,
+        _threshold(results),
+    )
+
+
+def _threshold(results: Results) -> str:
+    chosen, rule = row_of(results, results.choice), results.rule
+    if rule not in CV_RULES:
+        value = column(results, rule)[chosen]
+        return f", which is {significant(value, 4) if rule in ('cp', 'boot_632plus') else fixed(value, 1)}."
+    if rule == "cv_min":
+        return "."
+    cv, excess = column(results, "cv"), column(results, "cv_diff")[chosen]
+    least = row_of(results, results.picks["cv_min"])
+    if rule == "cv_1se":
+        error = column(results, "cv_se")[least]
+        show = to_within([error])
+        return (
+            ": the simplest candidate whose cross-validated error is within one standard error of "
+            f"the least. The threshold is {show(cv[least])} + {show(error)} = "
+            f"{show(cv[least] + error)}, and it scores {show(cv[chosen])}."
+        )
+    meaning = (
+        ": the simplest candidate whose cross-validated error exceeds the least by no more than "
+        "one standard error of that difference."
+    )
+    errors = column(results, "cv_diff_se")
+    if chosen != least:
+        show = to_within([errors[chosen]])
+        return f"{meaning} Its excess is {show(excess)}, against a threshold of {show(errors[chosen])}."
+    k = column(results, "k")
+    simpler = np.flatnonzero((k < k[chosen] - 1e-6) & np.isfinite(cv))
+    if not len(simpler):
+        return f"{meaning} It has the least error itself, and no candidate is simpler."
+    nearest = simpler[cv[simpler].argmin()]
+    show = to_within([errors[nearest]])
+    return (
+        f"{meaning} It has the least error itself; the best simpler candidate, #{nearest + 1}, has an "
+        f"excess of {show(cv[nearest] - cv[least])} against a threshold of {show(errors[nearest])}."
+    )
+
+
+def _classic(results: Results) -> Text:
+    name = results.picks.get("cv_1se")
+    if name is None or results.rule == "cv_1se" or len(results.table) == 1:
+        return ""
+    verdict: Text = "agrees"
+    if name != results.choice:
+        verdict = ("picks ", mention(results, row_of(results, name)))
+    return fill(" The classic one-standard-error rule ({}) {}.", code("cv_1se"), verdict)
+
+
+def _runner_up(results: Results) -> Iterator[Text]:
+    chosen, other = row_of(results, results.choice), runner_up(results)
+    if other is None:
+        if len(results.table) > 1:
+            yield " No other candidate has a finite score, so there is no runner-up."
+        return
+    yield fill(" The runner-up is {}.", mention(results, other))
+    rule = results.rule
+    if rule not in CV_RULES:
+        scores, weight = column(results, rule), column(results, f"weight_{rule}")
+        gap = scores[other] - scores[chosen]
+        shown = significant(gap, 2) if rule in ("cp", "boot_632plus") else fixed(gap, 1)
+        yield f" Its {SHORT[rule]} is higher by {shown}"
+        if np.isfinite(weight[chosen]):
+            yield (
+                f", and it has {percent(weight[other])} of the {SHORT[rule]} weight to the chosen "
+                f"model's {percent(weight[chosen])}"
+            )
+        yield "."
+    if (paired := paired_difference(results, other, chosen)) is None:
+        return
+    difference, error = paired
+    if max(abs(difference), error) <= 1e-9 * abs(column(results, "cv")[chosen]):
+        yield " The two have the same cross-validated error in every fold."
+        return
+    if abs(difference) < 2 * error:
+        verdict = "under two standard errors, so the data do not clearly separate the two"
+    else:
+        verdict = f"a clear {'lead' if difference > 0 else 'deficit'} for the chosen model"
+    yield (
+        f" Its cross-validated error is {'higher' if difference > 0 else 'lower'} by "
+        f"{with_error(abs(difference), error)}, paired over the same folds: {verdict}."
+    )
+
+
+def _stability(results: Results, validation: Validation | str) -> Iterator[Text]:
+    if isinstance(validation, str) or len(results.table) == 1:
+        return
+    shares = validation.frequencies
+    share, rivals = shares[results.choice], shares.drop(results.choice)
+    yield " When the whole choice was made again on each training set, it won "
+    if rivals.max() == 0:
+        yield "every time; as those sets overlap, fresh data would be less unanimous."
+    else:
+        rival = row_of(results, str(rivals.idxmax()))
+        yield (
+            f"{percent(share) + ' of the time' if share else 'in none'}, and its strongest rival, "
+            f"#{rival + 1}, {'won ' if not share else ''}{percent(rivals.max())}."
+        )
+
+
+def _expected(results: Results, validation: Validation | str) -> Text:
+    response = fill("The response is {}.", response_text(results.footing))
+    loss = loss_words(results)
+    if isinstance(validation, str):
+        return fill(
+            "None can be quoted. {} The loss is the mean {}. {}", validation, loss, response
+        )
+    if not math.isfinite(validation.cv):
+        figure = f"In nested cross-validation the mean {loss} was infinite: some held-out prediction failed"
+    else:
+        figure = (
+            f"On new rows like these, expect a mean {loss} of "
+            f"{with_error(validation.cv, validation.cv_se)}"
+        )
+        if "squared error" in loss and not results.plan.loss.own:
+            figure += f", whose square root is {significant(math.sqrt(validation.cv))}"
+    source = "This is from nested cross-validation, which pays for having made a choice."
+    if len(results.table) == 1:
+        source = "This is from cross-validation."
+    return fill("{}. {} {}", figure, source, response)

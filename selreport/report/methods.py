@@ -1,0 +1,118 @@
+"""The methods that a comparison used, and the record from which to run it again."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+
+from selreport.document import Block, Fact, Facts, Listing, Paragraph, code, fill
+from selreport.inference.views import loss_words
+from selreport.record import build_record, call_text
+from selreport.report.standings import nested
+from selreport.results import Results
+
+_LOSSES = {
+    "nll": "It is minus the log probability or density of a row, so it can tell families apart.",
+    "deviance": "It is twice a row's log-likelihood ratio against a perfect fit, at dispersion 1.",
+    "zero_one": "The event is predicted where its probability exceeds one half.",
+}
+
+
+def methods(results: Results) -> Iterator[Fact]:
+    """State the conventions behind the numbers, for those methods that were used."""
+    plan, footing, procedures = results.plan, results.footing, results.plan.procedures
+    fitting = (
+        "All candidates use the same rows. Likelihoods keep every constant, and any dispersion or "
+        "shape is estimated by maximum likelihood. Standard errors use the expected information "
+        "and, where the dispersion is free, Pearson's estimate of it."
+    )
+    if footing.transformed or any(each.model.scale is not None for each in procedures):
+        fitting += (
+            " A transformed response is scored on the original scale: its density includes the "
+            "Jacobian, and its prediction is the mean after transforming back."
+        )
+    if footing.by_interval:
+        fitting += " A continuous family is scored by its probability of rounding to each count."
+    yield Fact("Fitting", fitting)
+    meaning = "" if plan.loss.own else _LOSSES.get(plan.loss.name, "")
+    loss = f"Errors are means over rows of the {loss_words(results)}"
+    yield Fact("Loss", fill("{} ({}). {}", loss, code(plan.loss.name), meaning))
+    yield Fact("Criteria", _criteria(results))
+    if plan.folds is not None:
+        yield Fact(
+            "Cross-validation",
+            f"All candidates share one {plan.folds.description}. The standard error comes from the "
+            "spread of the folds' mean losses, and the paired one from the spread of their "
+            "differences; as training sets overlap, both are approximate. The one-standard-error "
+            "rules take the least k among the candidates within their threshold.",
+        )
+    if not isinstance(validation := nested(results), str):
+        yield Fact(
+            "Validation",
+            f"{validation.description} The expected error is each winner's mean loss on the rows "
+            "that played no part in fitting or choosing it.",
+        )
+    if plan.resamples is not None:
+        yield Fact(
+            "Bootstrap",
+            f"All candidates share {plan.resamples.description}. Efron and Tibshirani's .632+ "
+            "estimate blends the training error with the error on the rows that a resample lacks, "
+            "leaning on the latter the more a model overfits.",
+        )
+    if any(each.alphas is not None for each in procedures):
+        yield Fact(
+            "Penalties",
+            "A penalised fit minimises deviance / 2n plus alpha times the penalty, with a free "
+            "intercept and columns standardised afresh in each refit. Coefficients are in the "
+            "original units. Along a path, the more penalised fit counts as the simpler.",
+        )
+    if any(each.searches for each in procedures):
+        yield Fact(
+            "Searches",
+            "A search is run again in every fold and resample, so their errors pay for it. The "
+            "information criteria of the model that it finds do not.",
+        )
+
+
+def _criteria(results: Results) -> str:
+    def has(name: str) -> bool:
+        return name in results.table and bool(results.table[name].notna().any())
+
+    parts = {
+        "aic": "AIC is -2 log L + 2k, AICc adds 2k(k + 1) / (n - k - 1), and BIC is -2 log L + "
+        "k log n.",
+        "tic": "TIC replaces AIC's k by an estimate that holds for a wrong model too.",
+        "qaic": "QAIC and QAICc divide the parent family's log L by one dispersion, from the model "
+        "with all the terms.",
+        "cp": "Cp is the mean squared residual plus its optimism, with the noise variance "
+        + ("as given." if results.plan.sigma2 else "from a low-bias model of the same family."),
+        "train_err": "A weight is exp(-d / 2), scaled to add to one, where d is a criterion's "
+        "distance from its least value.",
+    }
+    opening = (
+        "df is the trace of the hat matrix, and k adds the estimated dispersion and shape "
+        "parameters."
+    )
+    return " ".join([opening, *(text for name, text in parts.items() if has(name))])
+
+
+def record_account(results: Results) -> Iterator[Block]:
+    """Give the call, the seed, the fingerprints and the versions."""
+    record = build_record(results)
+    yield Paragraph(
+        fill(
+            "The HTML report holds a full record, with every candidate's row and none of the data; "
+            "so does the file from {}. Given either and the data, {} runs this call again and "
+            "lists any differences.",
+            code("to_json"),
+            code("sr.reproduce(path, data)"),
+        )
+    )
+    yield Listing(call_text(results))
+    # One digest stands for the record's fingerprints of each column and per-row argument.
+    data = hashlib.sha256(json.dumps(record["data"], sort_keys=True).encode()).hexdigest()
+    facts = [Fact("Seed", str(results.seed)), Fact("Data, SHA-256", code(data))]
+    for key in ("folds", "resamples"):
+        if record[key] is not None:
+            facts.append(Fact(f"{key.capitalize()}, SHA-256", code(record[key]["sha256"])))
+    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
+    yield Facts([*facts, Fact("Versions", versions)])

@@ -1,0 +1,107 @@
+"""Who leads, by how much, and which rows of a long table deserve showing."""
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.assessment.estimates import cv_columns
+from selreport.document import Text, code
+from selreport.errors import SelreportError
+from selreport.inference.validation import Validation, validate
+from selreport.results import Results
+from selreport.selection.rules import CV_RULES, path_labels
+
+SHORT = {
+    "aic": "AIC",
+    "aicc": "AICc",
+    "bic": "BIC",
+    "tic": "TIC",
+    "cp": "Cp",
+    "qaic": "QAIC",
+    "qaicc": "QAICc",
+    "cv_min": "least CV",
+    "cv_1se": "one-SE",
+    "cv_1se_paired": "paired one-SE",
+    "boot_632plus": ".632+",
+}
+
+
+def row_of(results: Results, name: str) -> int:
+    """Return a candidate's position in the table."""
+    return int(results.table.index.get_indexer([name])[0])
+
+
+def mention(results: Results, row: int) -> Text:
+    """Name a candidate, with the number that tables and figures give it."""
+    return (code(results.table.index[row]), f" (#{row + 1})")
+
+
+def column(results: Results, name: str) -> Array:
+    """Return a column of the table, which is empty if the table lacks it."""
+    table = results.table
+    return table[name].to_numpy() if name in table else np.full(len(table), np.nan)
+
+
+def score_name(results: Results) -> str:
+    """Return the column that the rule reads."""
+    return "cv" if results.rule in CV_RULES else results.rule
+
+
+def ranking(results: Results) -> Array:
+    """Return the rows from the best score to the worst; those without one come last."""
+    return np.argsort(column(results, score_name(results)), kind="stable")
+
+
+def runner_up(results: Results) -> int | None:
+    """Return the best-scoring row besides the chosen one, if any has a finite score."""
+    chosen, scores = row_of(results, results.choice), column(results, score_name(results))
+    others = (row for row in ranking(results)[:2] if row != chosen and np.isfinite(scores[row]))
+    return next(map(int, others), None)
+
+
+def paired_difference(results: Results, row: int, other: int) -> tuple[float, float] | None:
+    """Return one row's CV error minus another's, and its standard error, if both are finite."""
+    folds, cv = results.plan.folds, column(results, "cv")
+    if folds is None or results.fold_sums is None or not np.isfinite(cv[[row, other]]).all():
+        return None
+    pair = cv_columns(
+        results.fold_sums[[row, other]], folds.sizes, folds.multiplicity, folds.repeats
+    )
+    return float(cv[row] - cv[other]), float(pair["cv_diff_se"].max())
+
+
+def leaders(results: Results, most: int) -> Array:
+    """Return every row if there are at most `most`, else every pick and the best of the rest.
+
+    Neighbours on a penalty path are nearly the same model, so a path offers evenly spaced rows.
+    """
+    size = len(results.table)
+    if size <= most:
+        return np.arange(size)
+    paths = path_labels(results.plan.procedures)
+    step = np.ceil(np.bincount(paths)[paths] / max(most - 4, 4))
+    offered = (np.arange(size) - np.searchsorted(paths, paths)) % step == 0
+    order = ranking(results)
+    wanted = [row_of(results, name) for name in (results.choice, *results.picks.values())]
+    wanted += order[:2].tolist()
+    rest = order[offered[order]][:most].tolist()
+    rows = np.array(list(dict.fromkeys(wanted + rest))[: max(most, len(set(wanted)))])
+    return np.sort(rows) if step.max() > 1 else order[np.isin(order, rows)]
+
+
+def family_leaders(results: Results, most: int) -> list[int]:
+    """Return the chosen row, and then the best row of each other family."""
+    families, order = column(results, "family"), ranking(results)
+    order = np.r_[row_of(results, results.choice), order]
+    order = order[np.isfinite(column(results, "train_err")[order])]
+    first = np.unique(families[order].astype(str), return_index=True)[1]
+    return order[np.sort(first)][:most].tolist()
+
+
+def nested(results: Results) -> Validation | str:
+    """Return the nested validation, or why there is none."""
+    if results.plan.folds is None:
+        return "The comparison was made without cross-validation."
+    try:
+        return validate(results)
+    except SelreportError as error:
+        return str(error)

@@ -1,0 +1,84 @@
+"""The compact view of a comparison."""
+
+from functools import partial
+
+from selreport.diagnostics import all_findings
+from selreport.document import Fact, Facts, Notices, Paragraph, Table, Text, View, code, fill
+from selreport.document.numbers import fixed, percent, to_within, with_error
+from selreport.findings import counted
+from selreport.inference.views import setting
+from selreport.report.notices import notices, worries
+from selreport.report.standings import SHORT, leaders, nested
+from selreport.report.tables import Rows, picks_table, shown_rows, weighted_criteria
+from selreport.results import Results
+
+_BRIEF = 10  # rows
+_INSTANT = 6e6  # in a procedure's units of cost; about a tenth of a second
+
+
+def comparison_view(results: Results, full: bool) -> View:
+    """Describe a comparison. Unless `full`, nothing slow is computed for it."""
+    cost = sum(procedure.cost for procedure in results.plan.procedures)
+    folds = results.plan.folds
+    refits = 0 if folds is None else len(folds) * min(len(folds), 10)
+    validated = full or results.has(("validation", 0)) or cost * refits < _INSTANT
+    diagnosed = full or results.has("findings") or cost * 100 < _INSTANT
+    findings = all_findings(results) if diagnosed else results.findings
+
+    chosen = results.table.loc[results.choice]
+    facts = [Fact("Chosen", code(results.choice))]
+    if chosen["formula"] not in results.choice:
+        facts.append(Fact("Formula", code(chosen["formula"])))
+    if "cv_1se" in results.picks:
+        facts.append(Fact("Classic cv_1se", code(results.picks["cv_1se"])))
+    if folds is not None:
+        facts.append(Fact("Expected error", _expected(results, validated)))
+    rows = shown_rows(results) if full else Rows(results, leaders(results, _BRIEF))
+    blocks: list[Paragraph | Facts | Table | Notices] = [
+        Facts([*facts, *setting(results)]),
+        _table(rows, full),
+    ]
+    if full and len(results.table) > 1:
+        blocks.append(picks_table(results))
+    shown = notices(results, findings) if full else worries(results, findings)
+    if shown:
+        blocks.append(Notices(shown))
+    if not diagnosed:
+        blocks.append(Paragraph("The checks of the fit run on summary() or .findings.", "note"))
+    elif not full and len(notices(results, findings)) > len(shown):
+        blocks.append(Paragraph("summary() lists the other findings.", "note"))
+    size, n = counted(len(results.table), "candidate"), counted(results.footing.sample.n, "row")
+    return View(f"Comparison of {size} on {n}", blocks)
+
+
+def _expected(results: Results, validated: bool) -> Text:
+    if not validated:
+        return fill("not yet computed; {} and {} give it", code("validate()"), code("summary()"))
+    if isinstance(validation := nested(results), str):
+        return f"not available. {validation}"
+    share = percent(validation.frequencies[results.choice])
+    text = f"{with_error(validation.cv, validation.cv_se)}, by nested cross-validation"
+    return text if len(results.table) == 1 else f"{text}; this choice won {share} of its folds"
+
+
+def _table(rows: Rows, full: bool) -> Table:
+    results, show = rows.results, rows.error_format
+    columns = [*rows.heads(), *rows.size("k")]
+    criteria = [*weighted_criteria(results), results.rule]
+    for name in ("aic", "aicc", "bic", "tic", "qaic", "qaicc"):
+        if name in criteria:
+            columns += rows.numbers(SHORT[name], name, partial(fixed, decimals=1))
+    if results.rule == "cp":
+        columns += rows.numbers("Cp", "cp", to_within(rows.values("cp"), digits=4))
+    paired = to_within(rows.values("cv_diff_se"))
+    columns += rows.numbers("CV", "cv", show, "cv_min") + rows.numbers("SE", "cv_se", show)
+    columns += rows.numbers("Excess", "cv_diff", paired)
+    columns += rows.numbers("Paired SE", "cv_diff_se", paired)
+    if full or results.rule == "boot_632plus":
+        columns += rows.numbers(".632+", "boot_632plus", show)
+    caption = "Each column's pick is marked."
+    if len(rows.rows) < len(results.table):
+        caption += (
+            f" These are {len(rows.rows)} of {len(results.table):,} rows; .table has them all."
+        )
+    return Table(columns, caption=caption, spotlight=rows.chosen)
