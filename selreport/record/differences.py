@@ -13,7 +13,12 @@ from selreport.inference.fit import fit_of
 from selreport.record.build import record_fit, record_outcome, versions
 from selreport.record.call import SUPPLIED
 from selreport.record.schema import TEXT_COLUMNS
-from selreport.record.tolerances import RELATIVE, coefficient_tolerances, table_tolerances
+from selreport.record.tolerances import (
+    RELATIVE,
+    coefficient_tolerances,
+    nuisance_tolerances,
+    table_tolerances,
+)
 from selreport.results import Results
 from selreport.sample import BLANK, MISSING
 from selreport.selection.rules import CV_RULES
@@ -108,9 +113,7 @@ class _Check:
             return
         name = self.results.table.index[self.names.index(old["candidate"])]
         new, fit = record_fit(self.results, name), fit_of(self.results, name)
-        for key in ("dispersion", "shape"):
-            # The likelihood is nearly flat in a shape that is close to its boundary.
-            allowed = 100 * RELATIVE * abs(getattr(fit, key) or 0) + RELATIVE * (key == "shape")
+        for key, allowed in nuisance_tolerances(self.results, fit).items():
             if _apart([old[key]], [new[key]], allowed).size:
                 yield _differs(f"chosen.{key}", f"The chosen fit's {key}", old[key], new[key])
         before, after = (
@@ -165,7 +168,7 @@ class _Check:
 
     def _tied(self, rule: str, recorded: str, rerun: str) -> bool:
         """Say whether two picks are one row, or rows that the rule can't tell apart."""
-        rows = [self.names.index(recorded), self.results.table.index.get_loc(rerun)]
+        rows = [self.names.index(recorded), self.new_cells["candidate"].index(rerun)]
         return rows[0] == rows[1] or all(
             abs(np.subtract(*self.results.table[column].to_numpy()[rows].clip(-1e300, 1e300)))
             <= self.allowed[column][rows].min()

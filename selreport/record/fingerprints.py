@@ -29,7 +29,7 @@ LABEL_TYPES: dict[str, Callable[[str], Any]] = {
 MAX_BLOCKS = 32
 _BLOCK_ROWS = 2_000  # fewer values leave wider gaps, and so allow a finer grid
 _MARGIN = 13  # 2^13 units in the last place; a CSV reader that keeps 16 decimals loses 7,400
-_WHOLE_MARGIN = 4  # whole numbers survive text exactly
+_WHOLE_MARGIN = 4  # whole numbers of up to 15 digits survive text exactly
 
 
 def fingerprint(column: Column) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def _bits(values: Array) -> Array:
 
 def _grid(values: Array) -> list[int]:
     """Return [width, origin] of the finest cells whose edges keep a margin from every value."""
-    whole = np.array_equal(values, np.rint(values), equal_nan=True)
+    whole = np.array_equal(values, np.rint(values).clip(-1e15, 1e15), equal_nan=True)
     margin = _WHOLE_MARGIN if whole else _MARGIN
     slots = (_bits(values) >> np.uint64(margin)).astype(np.int64)
     for depth in count(2):

@@ -5,6 +5,7 @@ run, and so may hold only what is listed here.
 """
 
 import re
+import reprlib
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -60,8 +61,7 @@ def _require(condition: bool, problem: str) -> None:
 def _is(what: str, test: Callable[[Any], bool]) -> Check:
     def check(value: Any, place: str) -> None:
         if not test(value):
-            kind = {dict: "an object", list: "a list"}.get(type(value))
-            raise Malformed(f"{place} must be {what}, not {kind or format(repr(value), '.60')}")
+            raise Malformed(f"{place} must be {what}, not {reprlib.repr(value)}")
 
     return check
 

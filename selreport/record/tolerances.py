@@ -10,6 +10,7 @@ RELATIVE = 1e-6  # ten times the tolerance to which refits are solved
 _LIKELIHOOD = 1e-8  # flat at its maximum, so the solver's error enters squared
 _DIFFERENCED = 1e-4  # TIC's finite differences
 _SEPARATED = 1e-3  # a fit with no maximum stops somewhere along a ridge
+_ANYTHING = 1e30  # finite, so that it can be multiplied by zero
 _CRITERIA = ("loglik", "aic", "aicc", "bic", "qaic", "qaicc", "tic", "mdl_bits")
 _LOSSES = (
     *("train_err", "cv", "cv_se", "cv_diff", "cv_diff_se"),
@@ -20,7 +21,7 @@ _LOSSES = (
 def table_tolerances(results: Results) -> dict[str, Array]:
     """Return the absolute tolerance of each cell, by numeric column."""
     table = results.table
-    size = {name: _size(cells.to_numpy()) for name, cells in table.select_dtypes("number").items()}
+    size = {name: _size(table[name].to_numpy()) for name in table.select_dtypes("number").columns}
     separated = table.index.isin([f.candidate for f in results.findings if f.code == "separation"])
     relative = np.where(separated, _SEPARATED, RELATIVE)
     allowed = {name: RELATIVE * values for name, values in size.items()} | {"n": 0 * size["n"]}
@@ -33,15 +34,16 @@ def table_tolerances(results: Results) -> dict[str, Array]:
     for name in ("cv_diff", "cv_diff_se"):
         allowed[name] = allowed["cv"] + allowed["cv"][best]
     span = _size((table["no_info_err"] - table["train_err"]).to_numpy())
-    allowed["overfit_rate"] = 2 * allowed["boot_loo"] / np.maximum(span, np.finfo(float).tiny)
-    allowed["cp"] = relative * size["cp"]
-    allowed["df_tic"] = _DIFFERENCED * size["df_tic"]
+    allowed["overfit_rate"] = 2 * allowed["boot_loo"] / (span + allowed["boot_loo"] + 1e-300)
+    arbitrary = np.where(_perfect(results), _ANYTHING, 0)
+    allowed["cp"] = relative * size["cp"] + arbitrary
+    allowed["df_tic"] = _DIFFERENCED * size["df_tic"] + arbitrary
 
     penalised = size.get("alpha", 0) > 0  # the likelihood is not flat at a penalised optimum
     for name in (name for name in _CRITERIA if name in size):
         steep = penalised | name.startswith("q")  # QAIC divides by a Pearson dispersion
         allowed[name] = np.where(steep, RELATIVE, _LIKELIHOOD) * (size[name] + size["n"])
-        allowed[name] += np.where(separated, _SEPARATED, 0)
+        allowed[name] += np.where(separated, _SEPARATED, 0) + arbitrary
         if f"delta_{name}" in size:
             least = np.argmin(np.nan_to_num(table[name].to_numpy(), nan=np.inf))
             allowed[f"delta_{name}"] = allowed[name] + allowed[name][least]
@@ -57,6 +59,22 @@ def coefficient_tolerances(fit: Fit) -> tuple[Array, Array]:
     floor = RELATIVE * estimate.max(initial=0)
     allowed = relative * (estimate + error) + np.where(fit.penalised, floor, RELATIVE * floor)
     return np.where(fit.diverging, np.inf, allowed), relative * error + RELATIVE * floor
+
+
+def nuisance_tolerances(results: Results, fit: Fit) -> dict[str, float]:
+    """Return the absolute tolerances of the dispersion and the shape."""
+    perfect = _perfect(results)[results.table.index == fit.name].any()
+    relative = 100 * RELATIVE  # the likelihood is nearly flat in a shape near its boundary
+    return {
+        "dispersion": _ANYTHING if perfect else relative * fit.dispersion,
+        "shape": relative * (fit.shape or 0) + RELATIVE,
+    }
+
+
+def _perfect(results: Results) -> Array:
+    """Mark the fits whose residuals are rounding error, as is then all that is drawn from them."""
+    error, no_information = results.table[["train_err", "no_info_err"]].to_numpy().T
+    return _size(error) < 1e-18 * _size(no_information)
 
 
 def _size(values: Array) -> Array:

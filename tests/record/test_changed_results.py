@@ -24,9 +24,9 @@ def test_floating_point_noise_is_no_difference(record, save, claims):
 
 def test_a_change_to_any_column_is_seen(record, save, claims):
     table = record["table"]
-    table["rows"][0] = ["a", "b", "c", 90, *(x * 1.01 + 1e-4 for x in table["rows"][0][4:])]
+    table["rows"][2][1:] = ["b", "c", 90, *(x * 1.001 + 1e-4 for x in table["rows"][2][4:])]
     outcome = sr.reproduce(save(record), claims)
-    assert subjects(outcome) == [f"table.{column}" for column in table["columns"]]
+    assert subjects(outcome) == [f"table.{column}" for column in table["columns"][1:]]
     assert "the results differ" in repr(outcome)
 
 
@@ -34,6 +34,7 @@ def test_a_change_to_any_column_is_seen(record, save, claims):
     ("place", "change", "subject"),
     [
         (("table", "rows", 0, 7), lambda x: x + 1e-3, "table.aic"),
+        (("table", "rows", 0, 0), lambda x: "y ~ 2", "table.candidate"),
         (("table", "rows"), lambda x: [*x, x[0]], "table"),
         (("picks", "bic"), lambda x: "y ~ 1", "picks.bic"),
         (("picks",), lambda x: {"aic": x["aic"]}, "picks.bic"),
@@ -86,3 +87,10 @@ def test_a_separated_fit_survives_last_bit_noise(save, family):
     assert "separation" in {finding.code for finding in comparison.findings}
     noisy = frame.assign(x=np.nextafter(x, z), z=np.nextafter(z, x))
     assert sr.reproduce(save(comparison), noisy).differences == ()
+
+
+def test_the_likelihood_of_a_perfect_fit_is_noise(save):
+    x = np.random.RandomState(0).normal(size=30)
+    frame = pd.DataFrame({"x": x, "y": 2 * x + 1})
+    path = save(sr.compare(["y ~ 1", "y ~ x"], frame, bootstrap=10))
+    assert sr.reproduce(path, frame.assign(x=x + 1e-14 * x**2)).differences == ()

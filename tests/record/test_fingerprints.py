@@ -23,7 +23,7 @@ def through_csv(values):
     return pd.read_csv(io.StringIO(text))["v"]
 
 
-@pytest.mark.parametrize("scale", [1e-300, 1e-9, 3e-4, 1, 1e15])
+@pytest.mark.parametrize("scale", [1e-300, 1e-9, 3e-4, 1, 1e15, 1e30])
 def test_csv_noise_never_flips_it_and_a_small_change_does(scale):
     values = np.random.RandomState(0).normal(size=20_000) * scale
     mark = recorded(values)
