@@ -8,17 +8,11 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.errors import LimitError
 from selreport.families import Family, Nuisance
 from selreport.families.scale import Scale
 from selreport.formulas import Coder, Design, Formula, Term
-from selreport.solver.basis import Basis, dense_basis, sparse_basis
-from selreport.solver.matrix import Matrix
 from selreport.solver.problem import Problem, part
-
-MAX_FITTED_COLUMNS = 10_000
-_SPARSE_FROM = 100  # thin columns, from which sparse storage is the faster
-_THIN = 0.02  # the share of rows in which a thin column is not zero
+from selreport.storage import factorise
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +80,7 @@ class Model:
     @cached_property
     def problem(self) -> Problem:
         """The arrays that the solver works on. They are large, so see `release`."""
-        basis, matrix = _factorise(self.design, self.formula.intercept)
+        basis, matrix = factorise(self.design, self.formula)
         return Problem(basis, matrix, self.family, self.rows.y, self.rows.offset, self.rows.weights)
 
     def release(self) -> None:
@@ -125,19 +119,3 @@ class Model:
         if self.scale is None:
             return self.family.link.inverse(eta)
         return self.scale.mean(self.family, eta, nuisance, weights)
-
-
-def _factorise(design: Design, intercept: bool) -> tuple[Basis, Matrix]:
-    n, p = design.shape
-    if p > MAX_FITTED_COLUMNS:
-        raise LimitError(
-            f"A model has {p:,} columns, and the limit for an unpenalised fit is "
-            f"{MAX_FITTED_COLUMNS:,}. Merge rare levels, or use sr.lasso or sr.screen."
-        )
-    if p > _SPARSE_FROM and n * p > 2**20:
-        thin = design.nonzeros < _THIN * n
-        if thin.sum() >= _SPARSE_FROM:
-            order = np.argsort(thin, kind="stable")
-            dense, sparse = np.split(order, [p - thin.sum()])
-            return sparse_basis(design.dense(dense).T, design.sparse(sparse), order, intercept)
-    return dense_basis(design.dense().T, intercept)

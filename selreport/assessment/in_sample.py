@@ -124,13 +124,19 @@ def _sums(
         spread = family.distribution.variance(mu, fits.shape, rows.weights)
         weighted = counts if rows.weights is None else counts * rows.weights
         sums["pearson"] = total(squares / (spread + 1e-300), weighted)
-    if with_cp or with_tic:
+    # Where every row's weighted variance is the same, only the trace of the hat matrix matters.
+    by_trace = family.is_least_squares and (rows.weights is None or rows.importance is not None)
+    if with_tic or (with_cp and not by_trace):
         information = family.information(eta, fits.shape, rows.weights)
         leverage = procedure.leverage(fits, counts, information)
     if with_cp:
         weighted = counts if rows.importance is None else counts * rows.importance
         sums["squared_error"] = total(squares, weighted)
-        sums["covariance"] = total(leverage * variance, weighted)
+        assert variance is not None
+        if by_trace:
+            sums["covariance"] = fits.df * total(variance, weighted) / counts.sum(axis=1)
+        else:
+            sums["covariance"] = total(leverage * variance, weighted)
     if with_tic:
         span = procedure.span(fits)
         df_tic = takeuchi_df(problem, fits, span and span.axes, eta, counts, leverage, groups)

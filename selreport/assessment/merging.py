@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csc_array
 
 from selreport.arrays import Array
 from selreport.assessment.scheme import Block
 from selreport.model import Model
 from selreport.solver.matrix import TILE, pieces
+from selreport.storage import distinct_rows
 
 _FEWEST_ROWS = 1500
 _LEAST_GAIN = 3  # rows per distinct row, below which adding up the weights costs more than it saves
@@ -46,18 +46,10 @@ def merged(model: Model) -> Merged | None:
     if n < _FEWEST_ROWS:
         return None
     per_row = [values for values in vars(model.rows).values() if values is not None]
-    distinct: Any = 0
-    for values in (
-        *(row for data in design.data.values() for row in np.atleast_2d(data)),
-        *per_row,
-    ):
-        codes, levels = pd.factorize(values)
-        distinct, seen = pd.factorize(distinct * len(levels) + codes)
-        if len(seen) * _LEAST_GAIN > n:
-            return None
-    first = np.empty(len(seen), dtype=np.intp)
-    first[distinct] = np.arange(n)
-    smaller = replace(model, rows=model.rows[first], counts=np.bincount(distinct, model.counts))
-    data = {name: values[..., first] for name, values in design.data.items()}
-    vars(smaller)["design"] = replace(design, n=len(first), data=data, offset=None)
+    found = distinct_rows([*design.data.values(), *per_row], n / _LEAST_GAIN)
+    if found is None:
+        return None
+    examples, distinct = found
+    smaller = replace(model, rows=model.rows[examples], counts=np.bincount(distinct, model.counts))
+    vars(smaller)["design"] = design.take(examples)
     return Merged(smaller, distinct)

@@ -57,11 +57,14 @@ class Plan:
 
     def __post_init__(self) -> None:
         references: list[LowBias | None] = [None] * len(self.procedures)
-        for group in peer_groups(self.procedures):
+        groups = peer_groups(self.procedures)
+        for group in groups:
             peers = [self.procedures[i] for i in group]
             model = peers[0].model
             if _is_quasi(peers[0]) or (self.sigma2 is None and model.scale is None):
                 reference = low_bias(peers)
+                if reference is not None and len(groups) > 1:
+                    reference.procedure.release_if_large()
                 for i in group:
                     references[i] = reference
         object.__setattr__(self, "references", references)
@@ -69,9 +72,11 @@ class Plan:
     def noise(self, counts: Array | None = None) -> Noise:
         """Ask the low-bias models, fitted to all rows or to (B, n) counts."""
         found = {}
-        for reference in dict.fromkeys(filter(None, self.references)):
+        references = dict.fromkeys(filter(None, self.references))
+        for reference in references:
             found[reference] = reference.noise(counts)
-            reference.procedure.release_if_large()
+            if len(references) > 1:  # a lone one is often the candidate that is fitted next
+                reference.procedure.release_if_large()
         variances: list[Array | None] = []
         dispersions: list[Array | float] = []
         for procedure, source in zip(self.procedures, self.references, strict=True):

@@ -16,8 +16,9 @@ from selreport.assessment.merging import Merged, merged
 from selreport.model import Model
 from selreport.solver.basis import Span
 from selreport.solver.glm import TIGHT, Fits, batch_size, solve, with_nuisance
+from selreport.solver.inverse import invert
 from selreport.solver.matrix import pieces
-from selreport.solver.problem import Problem, Status, invert, part
+from selreport.solver.problem import Problem, Status, part
 
 
 class Procedure(ABC):

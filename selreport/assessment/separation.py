@@ -5,7 +5,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
 from selreport.solver.glm import Fits
-from selreport.solver.undetermined import determined_axes
+from selreport.solver.undetermined import pin_undetermined
 
 _NO_INFORMATION = 1e-5
 
@@ -19,7 +19,11 @@ def diverging_columns(procedure: Procedure, fit: Fits) -> Array:
         1 if problem.unitless else 1 / np.mean(problem.eta(fit.theta) ** 2)
     )
     axes = np.eye(matrix.width)[None] if span is None else span.axes
-    null = determined_axes(matrix.gram(informative), axes)[1] if informative.any() else axes
+    null = (
+        pin_undetermined(matrix.gram(informative), span and span.axes)[2]
+        if informative.any()
+        else axes
+    )
     directions = basis.standardised(null, span)[0]
     directions[0] -= (basis.centre / basis.scale) @ directions
     size = np.abs(directions)

@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from selreport.arrays import Array
 from selreport.families import Nuisance
 from selreport.solver.glm import Fits
-from selreport.solver.problem import Problem, invert, total
+from selreport.solver.inverse import invert
+from selreport.solver.problem import Problem, total
 
 _STEP = 5e-4  # in the log of a dispersion or shape
 _WHOLE = 1 - 1e-8  # the leverage at which a parameter is determined

@@ -124,6 +124,13 @@ class Design:
                 counts[columns] = np.count_nonzero(values) if np.ndim(values) else self.n
         return counts
 
+    def take(self, rows: Array) -> "Design":
+        """Return the design of some of the rows."""
+        data = {name: values[..., rows] for name, values in self.data.items()}
+        return Design(
+            self.encoding, len(rows), data, None if self.offset is None else self.offset[rows]
+        )
+
     def dense(self, columns: ArrayLike | None = None) -> Array:
         """Return a fresh Fortran-ordered matrix, of all columns or of these distinct positions."""
         wanted = self._positions(columns)

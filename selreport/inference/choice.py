@@ -18,11 +18,17 @@ from selreport.assessment.run import ProcedureTask
 from selreport.assessment.scheme import Splits
 from selreport.errors import ArgumentError, DataError, FitError
 from selreport.results import Results
-from selreport.selection.rules import CV_RULES, LIKELIHOOD_RULES, RULES, path_labels, pick
+from selreport.selection.rules import (
+    CV_RULES,
+    FALLBACKS,
+    LIKELIHOOD_RULES,
+    RULES,
+    path_labels,
+    pick,
+)
 from selreport.solver.glm import AVERAGED, TIGHT, Fits, batch_size
 from selreport.solver.matrix import pieces
 
-FALLBACKS = ("aicc", "qaicc", "aic", "qaic")
 _EXTRAS = {"cp": ["cp"], "tic": ["tic"], "boot_632plus": ["train_err", "no_info_err"]}
 
 

@@ -13,7 +13,8 @@ from selreport.inference.optimism import predict_all
 from selreport.model import Model
 from selreport.selection.sets import whole_number
 from selreport.solver.glm import Fits
-from selreport.solver.problem import invert, part
+from selreport.solver.inverse import invert
+from selreport.solver.problem import part
 
 LEAST_SIMULATIONS = 10
 MAX_SIMULATIONS = 100_000

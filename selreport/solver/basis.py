@@ -12,10 +12,9 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from selreport.arrays import Array
-from selreport.solver.matrix import TILE, DenseMatrix, Matrix, SparseMatrix, pieces
+from selreport.solver.matrix import TILE, DenseMatrix, Matrix, pieces
 
 ALIASED = 1e-10  # the share of a column that the earlier ones must leave unexplained
-_SPARSE_ALIASED = 1e-5  # the same, where only the Gram matrix is at hand
 _ROUNDING = 100 * np.finfo(float).eps
 
 
@@ -136,44 +135,6 @@ def dense_basis(columns: Array, intercept: bool) -> tuple[Basis, Matrix]:
     return basis, DenseMatrix(columns[: len(kept)])
 
 
-def sparse_basis(dense: Array, sparse: Any, order: Array, intercept: bool) -> tuple[Basis, Matrix]:
-    """Factorise a design whose sparse columns are only scaled, so that they stay sparse.
-
-    Parameters
-    ----------
-    dense : (q, n) array
-        Columns that are overwritten.
-    sparse : (n, p - q) sparse array
-    order : (p,) array
-        The position in the design of each dense column, then of each sparse one.
-    intercept : bool
-    """
-    head, matrix = dense_basis(dense, intercept)
-    assert isinstance(matrix, DenseMatrix)
-    q, rank, others = len(head.scale), matrix.width, sparse.shape[1]
-    scale = np.sqrt(np.asarray(sparse.power(2).mean(axis=0)).ravel())
-    scale[scale == 0] = 1
-    sparse = sparse.multiply(1 / scale).tocsc()
-    whole = SparseMatrix(matrix.columns, sparse)
-    gram = whole.metric
-    live = _independent(gram)
-    coordinates = np.eye(len(gram))[live]
-    if not live.all():
-        coordinates[:, ~live] = np.linalg.solve(gram[np.ix_(live, live)], gram[np.ix_(live, ~live)])
-        whole = SparseMatrix(matrix.columns, sparse[:, np.flatnonzero(live[rank:])])
-    coordinates = np.hstack([coordinates[:, :rank] @ head.coordinates, coordinates[:, rank:]])
-    back = np.argsort(order)
-    basis = Basis(
-        np.r_[head.centre, np.zeros(others)][back],
-        np.r_[head.scale, scale][back],
-        coordinates[:, back],
-        order[np.r_[head.kept, q + np.flatnonzero(live[rank:])]],
-        np.r_[head.tolerance, np.full(others, _SPARSE_ALIASED)][back],
-        intercept,
-    )
-    return basis, whole
-
-
 def _orthonormalise(vectors: Array, tolerance: Array) -> tuple[Array, Array]:
     """Gram-Schmidt on (B, q, r) vectors, zeroing those that earlier ones explain."""
     axes = np.zeros(vectors.shape)
@@ -186,16 +147,3 @@ def _orthonormalise(vectors: Array, tolerance: Array) -> tuple[Array, Array]:
         live[:, j] = length > tolerance[:, j]
         axes[:, j] = rest[:, 0] / np.where(live[:, j], length, np.inf)[:, None]
     return axes, live
-
-
-def _independent(gram: Array) -> Array:
-    """Return which columns of a Gram matrix are independent of the earlier ones."""
-    triangle, failed = dpotrf(gram)
-    if not failed and triangle.diagonal().min() > _SPARSE_ALIASED:
-        return np.ones(len(gram), dtype=bool)
-    lower = np.zeros(gram.shape)
-    for j in range(len(gram)):
-        rest = gram[j:, j] - lower[j:, :j] @ lower[j, :j]
-        if rest[0] > _SPARSE_ALIASED**2:
-            lower[j:, j] = rest / np.sqrt(rest[0])
-    return lower.diagonal() > 0

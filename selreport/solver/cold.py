@@ -8,8 +8,9 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.solver.basis import Span
-from selreport.solver.problem import Problem, Status, dot, invert, part, times, total
-from selreport.solver.undetermined import determined_axes, least_norm
+from selreport.solver.inverse import invert
+from selreport.solver.problem import Problem, Status, dot, part, times, total
+from selreport.solver.undetermined import least_norm, pin_undetermined
 
 MOST_STEPS = 300
 _DECREMENT = 1e-8  # twice the gain in log-likelihood that is left, before one last step
@@ -39,20 +40,19 @@ def solve_cold(
     inverse, condition = invert(gram, axes)
     rank = np.full(len(counts), problem.matrix.width) if span is None else span.live.sum(axis=1)
     doubtful = np.flatnonzero(~(condition < 1e10))
+    pinned = np.zeros((len(counts), gram.shape[1] if axes is None else axes.shape[2]), dtype=bool)
     if len(doubtful):
-        if axes is None:
-            axes = np.broadcast_to(np.eye(problem.matrix.width), gram.shape)
-        axes = axes.copy()
-        axes[doubtful], null = determined_axes(gram[doubtful], axes[doubtful])
-        inverse[doubtful] = invert(gram[doubtful], axes[doubtful])[0]
-        rank[doubtful] = axes[doubtful].any(axis=1).sum(axis=1)
+        pinned[doubtful], inverse[doubtful], null = pin_undetermined(
+            gram[doubtful], part(axes, doubtful)
+        )
 
-    theta, status = _newton(problem, counts, _start(problem, counts, inverse), shape, axes, gram)
+    start = _start(problem, counts, inverse)
+    theta, status = _newton(problem, counts, start, shape, axes, pinned, gram)
     if len(doubtful):
         theta[doubtful] = least_norm(
             problem, theta[doubtful], null, counts[doubtful], gram[doubtful], part(span, doubtful)
         )
-    return theta, status, rank
+    return theta, status, rank - pinned.sum(axis=1)
 
 
 def _start(problem: Problem, counts: Array, inverse_gram: Array) -> Array:
@@ -86,7 +86,13 @@ def _start(problem: Problem, counts: Array, inverse_gram: Array) -> Array:
 
 
 def _newton(
-    problem: Problem, counts: Array, start: Array, shape: Array, axes: Array | None, gram: Array
+    problem: Problem,
+    counts: Array,
+    start: Array,
+    shape: Array,
+    axes: Array | None,
+    pinned: Array,
+    gram: Array,
 ) -> tuple[Array, Array]:
     """Climb from `start`: by Fisher scoring at first, by Newton's method near the top."""
     count = len(counts)
@@ -108,7 +114,7 @@ def _newton(
         at_edge |= np.isinf(trial) & ~scoring & (halvings > 1) & (not problem.family.unbounded)
         halvings = (halvings + 1) * ~accepted
 
-        newton = times(invert(hessian, axes)[0], gradient)
+        newton = times(invert(hessian, axes, pinned=pinned)[0], gradient)
         gain = dot(gradient, newton)
         uphill = accepted & (gain >= 0)
         theta += np.where(accepted[:, None], step, 0)
@@ -142,8 +148,8 @@ def _newton(
             active, theta, step, deviance, decrement, move, halvings, scoring, at_edge = (
                 values[~ended] for values in state
             )
-            counts, shape, axes, gram, rows, noise = (
-                part(values, ~ended) for values in (counts, shape, axes, gram, rows, noise)
+            counts, shape, axes, pinned, gram, rows, noise = (
+                part(values, ~ended) for values in (counts, shape, axes, pinned, gram, rows, noise)
             )
     result[status == Status.FAILED] = np.nan
     return result, status

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
 
 from selreport.arrays import Array
 from selreport.families import Family
@@ -79,47 +78,3 @@ def total(values: Array, counts: Array) -> Array:
     if np.isnan(sums).any():
         return np.where(counts > 0, values * counts, 0).sum(axis=1)
     return sums
-
-
-def invert(squares: Array, axes: Array | None = None, ridge: float = 1e-16) -> tuple[Array, Array]:
-    """Invert symmetric matrices within the subspaces that `axes` span.
-
-    Parameters
-    ----------
-    squares : (B, r, r) array
-    axes : (B, r, q) array, optional
-        Orthonormal or zero columns.
-    ridge : float
-        Added to the diagonal, relative to its largest entry.
-
-    Returns
-    -------
-    inverses : (B, r, r) array
-    condition : (B,) array
-        A lower bound on the condition number that is near it; infinite where the matrix is seen
-        not to be positive definite.
-    """
-    squares = squares.copy() if axes is None else axes.transpose(0, 2, 1) @ squares @ axes
-    diagonal = np.einsum("bii->bi", squares)
-    largest = diagonal.max(axis=1, initial=1e-300, keepdims=True)
-    diagonal += largest * (ridge if axes is None else ridge + ~axes.any(axis=1))
-    inverses = _inverses(squares)
-    diagonal = np.einsum("bii->bi", inverses)
-    condition = np.where((diagonal > 0).all(axis=1), diagonal.sum(axis=1) * largest[:, 0], np.inf)
-    return inverses if axes is None else axes @ inverses @ axes.transpose(0, 2, 1), condition
-
-
-def _inverses(squares: Array) -> Array:
-    """Invert each matrix; a singular one gives NaN."""
-    if squares.shape[1] > 128:  # Cholesky takes a third of the work, but is not batched
-        for square in squares:
-            triangle, failed = dpotrf(square.T, overwrite_a=True)
-            upper = np.nan * square if failed else dpotri(triangle, overwrite_c=True)[0]
-            square[:] = upper + np.triu(upper, 1).T
-        return squares
-    try:
-        return np.linalg.inv(squares)
-    except np.linalg.LinAlgError:
-        singular = np.linalg.slogdet(squares)[0] == 0
-        squares[singular] = np.nan
-        return np.linalg.inv(squares)

@@ -1,29 +1,48 @@
 """Directions about which a refit's training rows say nothing."""
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from selreport.arrays import Array
 from selreport.solver.basis import Span
+from selreport.solver.inverse import invert, within
 from selreport.solver.problem import Problem, times
 
 _EMPTY = 1e-12  # the share of a direction's sum of squares that training rows must hold
 
 
-def determined_axes(gram: Array, axes: Array) -> tuple[Array, Array]:
-    """Split (B, r, q) axes into those that training rows determine and the rest.
+def pin_undetermined(gram: Array, axes: Array | None) -> tuple[Array, Array, Array]:
+    """Find coordinates that, held at zero, leave a unique solution.
 
-    Both parts are padded with zero columns; the second is only as wide as it must be.
+    Parameters
+    ----------
+    gram : (B, r, r) array
+        Z'Z over the training rows.
+    axes : (B, r, q) array or None
+
+    Returns
+    -------
+    pinned : (B, q) array of bool
+    inverse : (B, r, r) array
+        Of `gram`, with those coordinates pinned.
+    null : (B, r, d) array
+        Unit vectors that span what the rows leave undetermined, padded with zeros.
     """
-    largest = np.einsum("bii->bi", gram).max(axis=1, keepdims=True)
-    reduced = axes.transpose(0, 2, 1) @ gram @ axes
-    padding = ~axes.any(axis=1)
-    np.einsum("bii->bi", reduced)[...] += padding * largest * 2 * gram.shape[1]
-    values, vectors = np.linalg.eigh(reduced)
-    rotated = axes @ vectors
-    real = np.arange(axes.shape[2]) < (~padding).sum(axis=1, keepdims=True)  # padding sorts last
-    empty = real & (values <= _EMPTY * largest)
-    depth = max(empty.sum(axis=1).max(), 1)
-    return rotated * (real & ~empty)[:, None], (rotated * empty[:, None])[..., :depth]
+    squares, largest = within(gram, axes)
+    pinned = np.zeros(squares.shape[:2], dtype=bool)
+    tolerance = max(_EMPTY, 1e-14 * squares.shape[1])
+    for pins, square, scale in zip(pinned, squares, largest[:, 0], strict=True):
+        _, order, rank, _ = dpstrf(square.T, tolerance * scale, overwrite_a=True)
+        pins[order[rank:] - 1] = True
+    inverse = invert(gram, axes, pinned=pinned)[0]
+    first = np.argsort(~pinned, axis=1, kind="stable")[:, None, : max(pinned.sum(axis=1).max(), 1)]
+    null = np.take_along_axis(inverse if axes is None else inverse @ axes, first, axis=2)
+    length = np.linalg.norm(null, axis=1, keepdims=True)
+    return (
+        pinned,
+        inverse,
+        null / np.where(np.take_along_axis(pinned[:, None], first, 2), length, np.inf),
+    )
 
 
 def least_norm(

@@ -7,7 +7,8 @@ Everything else is handed back for a cold start.
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.solver.problem import Problem, invert, part, times
+from selreport.solver.inverse import invert
+from selreport.solver.problem import Problem, part, times
 
 _MOST_STEPS = 25
 _ROUGH_ABOVE = 3e-6  # steps longer than this lose nothing by single precision

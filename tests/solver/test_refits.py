@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from support import FAMILIES, assert_same_numbers, codes, simulated
 
 import selreport as sr
-from selreport import model
+from selreport import storage
 from selreport.families import parse_family
 
 FORMULA = "y ~ x + z + g"
@@ -145,7 +145,7 @@ def test_sparse_storage_gives_the_dense_answers(family, grouped, monkeypatch):
     formulas = ["y ~ x + g + site + twin"]
     sparse = sr.compare(formulas, data, **options)
     assert type(sparse.best.model.problem.matrix).__name__ == "SparseMatrix"
-    monkeypatch.setattr(model, "_SPARSE_FROM", 10**6)
+    monkeypatch.setattr(storage, "_SPARSE_FROM", 10**12)
     dense = sr.compare(formulas, data, **options)
     assert_same_numbers(sparse, dense)
     np.testing.assert_allclose(sparse.best.params, dense.best.params, atol=1e-7)

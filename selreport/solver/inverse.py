@@ -1,0 +1,84 @@
+"""Inverses of batches of information matrices, within subspaces."""
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
+
+from selreport.arrays import Array
+
+_BATCHED_UP_TO = 128
+
+
+def invert(
+    squares: Array, axes: Array | None = None, ridge: float = 1e-16, pinned: Array | None = None
+) -> tuple[Array, Array]:
+    """Invert symmetric matrices within the subspaces that `axes` span.
+
+    Parameters
+    ----------
+    squares : (B, r, r) array
+    axes : (B, r, q) array, optional
+        Orthonormal or zero columns.
+    ridge : float
+        Added to the diagonal, relative to its largest entry.
+    pinned : (B, q) array of bool, optional
+        Coordinates to hold at zero, which make a singular matrix's solutions unique.
+
+    Returns
+    -------
+    inverses : (B, r, r) array
+    condition : (B,) array
+        A lower bound on the condition number that is near it; infinite where the matrix is seen
+        not to be positive definite.
+    """
+    squares, largest = within(squares, axes)
+    np.einsum("bii->bi", squares)[...] += largest * (ridge if pinned is None else ridge + pinned)
+    inverses = _inverses(squares)
+    diagonal = np.einsum("bii->bi", inverses)
+    positive = diagonal.min(axis=1, initial=1) > 0
+    condition = np.where(positive, diagonal.sum(axis=1) * largest[:, 0], np.inf)
+    return inverses if axes is None else axes @ inverses @ axes.transpose(0, 2, 1), condition
+
+
+def within(squares: Array, axes: Array | None) -> tuple[Array, Array]:
+    """Return new matrices in the coordinates of `axes`, and their (B, 1) largest diagonals.
+
+    A zero axis gets that value on the diagonal, so that it makes nothing singular.
+    """
+    squares = squares.copy() if axes is None else axes.transpose(0, 2, 1) @ squares @ axes
+    diagonal = np.einsum("bii->bi", squares)
+    largest = diagonal.max(axis=1, initial=1e-300, keepdims=True)
+    if axes is not None:
+        diagonal += largest * (np.einsum("bij,bij->bj", axes, axes) == 0)
+    return squares, largest
+
+
+def _inverses(squares: Array) -> Array:
+    """Invert each matrix, perhaps in place; a singular one gives NaN."""
+    if squares.shape[1] > _BATCHED_UP_TO:
+        for square in squares:
+            _invert_large(square)
+        return squares
+    try:
+        return np.linalg.inv(squares)
+    except np.linalg.LinAlgError:
+        squares[np.linalg.slogdet(squares)[0] == 0] = np.nan
+        return np.linalg.inv(squares)
+
+
+def _invert_large(square: Array) -> None:
+    """Invert in place. A large factor's block is diagonal, which leaves a small Schur complement."""
+    filled = square != 0
+    lengths = filled.sum(axis=1)
+    lone = lengths <= np.median(lengths) * 1.5
+    lone &= filled[:, lone].sum(axis=1) == 1
+    if lone.sum() < len(square) / 2:
+        triangle, failed = dpotrf(square.T, overwrite_a=True)
+        upper = np.nan * square if failed else dpotri(triangle, overwrite_c=True)[0]
+        square[:] = upper + np.triu(upper, 1).T
+        return
+    rest, reciprocal = np.flatnonzero(~lone), np.where(lone, 1 / square.diagonal(), 0)
+    slope = square[rest] * reciprocal
+    complement = square[np.ix_(rest, rest)] - slope @ square[rest].T
+    slope[np.arange(len(rest)), rest] = -1
+    np.matmul(slope.T @ _inverses(complement[None])[0], slope, out=square)
+    np.einsum("ii->i", square)[...] += reciprocal

@@ -1,0 +1,72 @@
+"""How a design is stored for the solver: dense, or by the cells of its factors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array
+from selreport.errors import LimitError
+from selreport.formulas import Design, Formula
+from selreport.solver.basis import Basis, dense_basis
+from selreport.solver.matrix import Matrix
+from selreport.solver.sparse import sparse_basis
+
+MAX_FITTED_COLUMNS = 10_000
+_SPARSE_FROM = 2**20  # cells of the dense design
+_MANY_THIN = 100  # columns, from which sparse storage always wins
+_THIN = 0.02  # the share of rows in which a thin column is not zero
+
+
+def factorise(design: Design, formula: Formula) -> tuple[Basis, Matrix]:
+    """Return a basis for the design's columns, and its matrix in the quicker storage."""
+    n, p = design.shape
+    if p > MAX_FITTED_COLUMNS:
+        raise LimitError(
+            f"A model has {p:,} columns, and the limit for an unpenalised fit is "
+            f"{MAX_FITTED_COLUMNS:,}. Merge rare levels, or use sr.lasso or sr.screen."
+        )
+    if n * p > _SPARSE_FROM:
+        categorical = {factor.name for factor in design.factors}
+        only_factors = [term.factors <= categorical for term in formula.terms]
+        sparse = np.array([*only_factors, False])[design.term_of]
+        thin = design.nonzeros < _THIN * n if p > _MANY_THIN else np.zeros(p, dtype=bool)
+        many_thin = thin.sum() >= _MANY_THIN
+        sparse |= thin & many_thin
+        # Each dense column costs the sparse Gram matrix a slow pass of its own.
+        if many_thin or sparse.sum() >= 12 + 4 * (~sparse).sum():
+            used = {f for j in set(design.term_of[sparse]) for f in formula.terms[j].factors}
+            data = (values for name, values in design.data.items() if name in used)
+            found = distinct_rows(data, n if many_thin else n / sparse.sum() * 8)
+            if found is not None:
+                order = np.argsort(sparse, kind="stable")
+                dense = design.dense(order[: p - sparse.sum()]).T
+                cells = design.take(found[0]).sparse(order[len(dense) :])
+                return sparse_basis(dense, cells, found[1], order, formula.intercept)
+    return dense_basis(design.dense().T, formula.intercept)
+
+
+def distinct_rows(arrays: Iterable[Array], most: float) -> tuple[Array, Array] | None:
+    """Group the rows that are equal in all of some (n,) or (k, n) arrays.
+
+    Returns
+    -------
+    examples, distinct : arrays, or None if there are more than `most` distinct rows
+        A row of each kind, and each row's kind.
+    """
+    distinct: Any = 0
+    kinds = 1
+    for values in (row for array in arrays for row in np.atleast_2d(array)):
+        codes = values if values.dtype.kind in "iu" else pd.factorize(values)[0]
+        if (levels := int(codes.max()) + 1) > most:
+            return None
+        distinct, kinds = distinct * levels + codes.astype(np.int64), kinds * levels
+        if kinds > 2**24:
+            distinct = pd.factorize(distinct)[0]
+            if (kinds := int(distinct.max()) + 1) > most:
+                return None
+    distinct, seen = pd.factorize(distinct)
+    examples = np.empty(len(seen), dtype=np.intp)
+    examples[distinct] = np.arange(len(distinct))
+    return (examples, distinct) if len(seen) <= most else None
