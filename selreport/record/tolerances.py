@@ -23,19 +23,19 @@ def table_tolerances(results: Results) -> dict[str, Array]:
     table = results.table
     size = {name: _size(table[name].to_numpy()) for name in table.select_dtypes("number").columns}
     separated = table.index.isin([f.candidate for f in results.findings if f.code == "separation"])
+    arbitrary = np.where(_perfect(results), _ANYTHING, 0)
     relative = np.where(separated, _SEPARATED, RELATIVE)
     allowed = {name: RELATIVE * values for name, values in size.items()} | {"n": 0 * size["n"]}
 
     # A standard error or a difference carries the noise of the loss that it is taken from.
-    loss = np.maximum(size["train_err"], 1e-6 * size["no_info_err"])
     for name in _LOSSES:
-        allowed[name] = relative * np.maximum(size["cv" if "cv" in name else name], loss)
+        loss = np.maximum(size["cv" if "cv" in name else name], size["train_err"])
+        allowed[name] = relative * loss + arbitrary
     best = np.argmin(np.nan_to_num(table["cv"].to_numpy(), nan=np.inf))
     for name in ("cv_diff", "cv_diff_se"):
         allowed[name] = allowed["cv"] + allowed["cv"][best]
     span = _size((table["no_info_err"] - table["train_err"]).to_numpy())
     allowed["overfit_rate"] = 2 * allowed["boot_loo"] / (span + allowed["boot_loo"] + 1e-300)
-    arbitrary = np.where(_perfect(results), _ANYTHING, 0)
     allowed["cp"] = relative * size["cp"] + arbitrary
     allowed["df_tic"] = _DIFFERENCED * size["df_tic"] + arbitrary
 
@@ -73,8 +73,12 @@ def nuisance_tolerances(results: Results, fit: Fit) -> dict[str, float]:
 
 def _perfect(results: Results) -> Array:
     """Mark the fits whose residuals are rounding error, as is then all that is drawn from them."""
-    error, no_information = results.table[["train_err", "no_info_err"]].to_numpy().T
-    return _size(error) < 1e-18 * _size(no_information)
+    limits = []
+    for procedure in results.plan.procedures:
+        distribution, y = procedure.model.family.distribution, procedure.model.rows.y
+        unit = np.mean(y**2) if distribution.name == "gaussian" else distribution.pearson_scale
+        limits += [1e-24 * unit] * procedure.size
+    return results.pearson < np.array(limits)
 
 
 def _size(values: Array) -> Array:

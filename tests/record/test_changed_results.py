@@ -89,8 +89,9 @@ def test_a_separated_fit_survives_last_bit_noise(save, family):
     assert sr.reproduce(save(comparison), noisy).differences == ()
 
 
-def test_the_likelihood_of_a_perfect_fit_is_noise(save):
+@pytest.mark.parametrize("bootstrap", [0, 10])
+def test_the_likelihood_of_a_perfect_fit_is_noise(save, bootstrap):
     x = np.random.RandomState(0).normal(size=30)
     frame = pd.DataFrame({"x": x, "y": 2 * x + 1})
-    path = save(sr.compare(["y ~ 1", "y ~ x"], frame, bootstrap=10))
+    path = save(sr.compare(["y ~ 1", "y ~ x"], frame, bootstrap=bootstrap))
     assert sr.reproduce(path, frame.assign(x=x + 1e-14 * x**2)).differences == ()
