@@ -11,11 +11,12 @@ from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
 from selreport.model import Model
 from selreport.solver.glm import TIGHT, Fits
+from selreport.solver.inverse import invert
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised import default_alphas, solve_path
 from selreport.solver.penalised_hessians import BATCHED_UP_TO, RowWeights, padded
 from selreport.solver.penalised_refits import scaled_columns, training_moments
-from selreport.solver.problem import Problem, invert, part
+from selreport.solver.problem import Problem, part
 
 _DAMPING = 1e-12  # added to the diagonal, relatively, as a lasso's active columns may be dependent
 

@@ -213,5 +213,8 @@ def inverse_root(square: Array, ridge: Array | float) -> Array:
 
 def _solve_positive(square: Array, ridge: Array | float, target: Array) -> Array:
     square.flat[:: len(square) + 1] += ridge
-    _, solution, failed = dposv(square.T, target, lower=True, overwrite_a=True)
+    _, solution, failed = dposv(square.T, target, lower=True)
+    if failed:  # rounding in a vast diagonal has swamped the ridge
+        square.flat[:: len(square) + 1] *= 1 + 1e-13
+        _, solution, failed = dposv(square.T, target, lower=True)
     return np.nan * target if failed else solution

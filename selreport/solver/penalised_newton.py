@@ -1,6 +1,6 @@
 """Proximal Newton's method for a batch of penalised GLMs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,17 +69,9 @@ class Newton:
 
     def expected(self, theta: Array, shape: Array, split: Array) -> Array:
         """Return the expected information of the mean log-likelihood."""
-        problem, parts = self.refits.problem, []
-        for some in pieces(len(split), min(batch_size(problem.matrix.n, 1), 64)):
-            shares = self.refits.shares[split[some]]
-            if problem.family.is_least_squares:
-                weights = shares if problem.weights is None else shares * problem.weights
-            else:
-                eta = problem.eta(theta[some])
-                information = problem.family.information(eta, shape[some], problem.weights)
-                weights = np.where(shares > 0, information * shares, 0)
-            parts.append(self.form.build(weights))
-        return np.concatenate(parts)
+        chunks = pieces(len(split), min(batch_size(self.refits.problem.matrix.n, 1), 64))
+        weights = (self._information(theta[i], shape[i], split[i]) for i in chunks)
+        return np.concatenate([self.form.build(each) for each in weights])
 
     def solve(self, points: Points, split: Array, penalty: Penalty) -> None:
         """Move the points to their minima, with any free shape at its maximum likelihood."""
@@ -127,80 +119,127 @@ class Newton:
         points.status[going] = Status.NOT_CONVERGED
 
     def _solve_mean(self, points: Points, going: Array, split: Array, penalty: Penalty) -> None:
-        """Step to each model's minimum, halving a step along which the model proves too flat."""
+        """Solve the fits `going` at their present shapes."""
+        problem = self.refits.problem
+        low, high = problem.family.distribution.mean_range
+        inward = 1.0 * (problem.y == low) - (problem.y == high)
+        if problem.family.unbounded or not inward.any():
+            self._descend(points, going, split, penalty, self.form.stale_above)
+            return
+        self._descend(points, going, split, penalty, 0, shortest=0.01)
+        # The minimum may lie where a mean reaches the end of its range. A response just inside the
+        # range acts as a log barrier, so these are the stages of an interior-point method.
+        if len(i := np.flatnonzero(points.status[going] != Status.CONVERGED)):
+            going, split, penalty = going[i], split[i], penalty.of(i)
+            points.theta[going] += 0.02 * (self.refits.null.theta[split] - points.theta[going])
+            for barrier in 1e-2, 1e-4, 1e-6, 1e-8:
+                refits = replace(
+                    self.refits, problem=replace(problem, y=problem.y + barrier * inward)
+                )
+                replace(self, refits=refits)._descend(points, going, split, penalty, 0, stay=True)
+
+    def _descend(
+        self,
+        points: Points,
+        going: Array,
+        split: Array,
+        penalty: Penalty,
+        stale_above: float,
+        shortest: float = 1e-15,
+        stay: bool = False,
+    ) -> None:
+        """Step to each model's minimum, halving a step along which the model proves too flat.
+
+        A fit gives up at the `shortest` share of a step. With `stay`, the models that the points
+        bring are not used.
+        """
         form, at, count = self.form, points[going], len(going)
         at.status[:] = Status.NOT_CONVERGED
-        step = minimise(form, at.hessian, at.theta, at.gradient, penalty) - at.theta
+        step = np.zeros(at.theta.shape)
+        if not stay:
+            step = minimise(form, at.hessian, at.theta, at.gradient, penalty) - at.theta
         bend = dot(step, form.times(at.hessian, step))
-        length, guessed, scoring = np.ones(count), np.ones(count, bool), np.zeros(count, bool)
+        length, guessed = np.ones(count), np.ones(count, dtype=bool)
         for _ in range(_MOST_STEPS):
-            unit = self.refits.unit[split]
-            size = length * np.sqrt(np.abs(bend) / at.curvature) / unit
+            size = length * self._size(bend, at, split)
             trial = at.theta + length[:, None] * step
-            fresh = np.flatnonzero((at.drift + size >= form.stale_above) | scoring)
-            gradient, hessian, curvature = self._derivatives(trial, at.shape, split, fresh, scoring)
-            valid = np.isfinite(gradient).all(axis=1)
+            fresh = np.flatnonzero(at.drift + size >= stale_above)
+            gradient, hessian, curvature = self._derivatives(trial, at.shape, split, fresh)
             allowed = 1.5 * bend + dot(step, penalty.ridge * step) / 2
             # The first gradient is only a guess, so it can't judge a short step.
-            taken = valid & (
+            taken = np.isfinite(gradient).all(axis=1) & (
                 (dot(at.gradient - gradient, step) <= allowed)
                 | (size < np.where(guessed, 0.05, 1e-13))
             )
-            # At the edge of the domain only the expected information gives usable steps.
-            scoring |= ~valid & ~guessed & (not self.refits.problem.family.unbounded)
             at.theta[taken], at.gradient[taken] = trial[taken], gradient[taken]
             at.drift += size * taken
             if len(renewed := fresh[taken[fresh]]):
                 at.hessian[renewed] = hessian[taken[fresh]]
                 at.curvature[renewed], at.drift[renewed] = curvature[taken[fresh]], 0
 
-            newton = minimise(form, at.hessian, at.theta, at.gradient, penalty) - at.theta
-            step = np.where(taken[:, None], newton, step)
+            i = slice(None) if taken.all() else np.flatnonzero(taken)
+            model = at.hessian[i], at.theta[i], at.gradient[i]
+            step[i] = minimise(form, *model, penalty.of(i)) - at.theta[i]
             change = form.times(at.hessian, step)
             bend = dot(step, change)
-            following = np.sqrt(np.abs(bend) / at.curvature) / unit
+            following = self._size(bend, at, split)
             rate = np.where(guessed | (length < 1), 1, np.fmin(3 * following / size, 1))
             done = taken & (following * rate < self.tolerance)
-            at.drift[taken & ~guessed & (rate > 10 * form.stale_above)] = 1
+            at.drift[taken & ~guessed & (rate > 10 * stale_above)] = 1
             length, guessed = np.where(taken, 1, length / 2), guessed & ~taken
 
-            ended = done | np.isnan(bend) | (length < 1e-15)
+            ended = done | np.isnan(bend) | (length < shortest)
             if ended.any():
-                last = (done & ~scoring)[:, None]
-                at.theta += np.where(last, step, 0)
-                at.gradient -= np.where(last, change, 0)
+                at.theta[done] += step[done]
+                at.gradient[done] -= change[done]
                 at.status[done] = Status.CONVERGED
                 points[going[ended]] = at[ended]
                 if ended.all():
                     return
                 at, penalty = at[~ended], penalty.of(~ended)
-                going, split, step, bend, length, guessed, scoring = (
-                    each[~ended] for each in (going, split, step, bend, length, guessed, scoring)
+                going, split, step, bend, length, guessed = (
+                    each[~ended] for each in (going, split, step, bend, length, guessed)
                 )
         points[going] = at
 
+    def _size(self, bend: Array, at: Points, split: Array) -> Array:
+        """Return the weighted root mean square of the changes in eta, given d'Hd for steps d."""
+        weight = np.minimum(
+            at.curvature, 10 * self.refits.information[split]
+        )  # a barrier's is vast
+        return np.sqrt(np.abs(bend) / weight) / self.refits.unit[split]
+
     def _derivatives(
-        self, theta: Array, shape: Array, split: Array, fresh: Array, scoring: Array
+        self, theta: Array, shape: Array, split: Array, fresh: Array
     ) -> tuple[Array, Array, Array]:
         """Return every gradient, and the Hessians and their total weights for the fits `fresh`."""
-        problem = self.refits.problem
+        n = self.refits.problem.matrix.n
         gradient, hessians, sums = np.empty(theta.shape), [], np.empty(len(theta))
         stale = np.ones(len(theta), dtype=bool)
         stale[fresh] = False
         if stale.any():
             gradient[stale] = self._gradient(theta[stale], shape[stale], split[stale])
-        for piece in pieces(len(fresh), min(batch_size(problem.matrix.n, 1), 128)):
+        for piece in pieces(len(fresh), min(batch_size(n, 1), 128)):
             i = fresh[piece]
-            weights = np.empty((len(i), problem.matrix.n))
+            weights = np.empty((len(i), n))
             gradient[i] = self._gradient(theta[i], shape[i], split[i], weights)
             # The observed information converges faster, but must not bend the wrong way.
-            if len(j := np.flatnonzero(scoring[i] | ~(weights.min(axis=1) >= 0))):
-                eta, shares = problem.eta(theta[i[j]]), self.refits.shares[split[i[j]]]
-                information = problem.family.information(eta, shape[i[j]], problem.weights)
-                weights[j] = np.where(shares > 0, information * shares, 0)
+            least = weights.min(axis=1)
+            if len(j := np.flatnonzero(~(least >= 0))):
+                expected = self._information(theta[i[j]], shape[i[j]], split[i[j]])
+                rounding = (weights[j] >= -1e-9 * expected).all(axis=1, keepdims=True)
+                weights[j] = np.where(rounding, np.abs(weights[j]), expected)
             hessians.append(self.form.build(weights))
             sums[i] = weights.sum(axis=1)
         return gradient, np.concatenate(hessians or [sums[:0]]), sums[fresh]
+
+    def _information(self, theta: Array, shape: Array, split: Array) -> Array:
+        """Return the rows' weights in the expected information."""
+        problem, shares = self.refits.problem, self.refits.shares[split]
+        if problem.family.is_least_squares:
+            return shares if problem.weights is None else shares * problem.weights
+        information = problem.family.information(problem.eta(theta), shape, problem.weights)
+        return np.where(shares > 0, information * shares, 0)
 
     def _gradient(
         self, theta: Array, shape: Array, split: Array, curvatures: Array | None = None

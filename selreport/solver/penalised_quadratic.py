@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.solver.penalised_hessians import BATCHED_UP_TO, Form
+from selreport.solver.matrix import DenseMatrix
+from selreport.solver.penalised_hessians import BATCHED_UP_TO, Form, RowWeights
 from selreport.solver.problem import dot
+
+_NEAR = 0.85  # the share of its penalty that a column's slope needs to be in the working set
 
 
 class Penalty(NamedTuple):
@@ -16,7 +19,7 @@ class Penalty(NamedTuple):
     ridge: Array
     live: Array
 
-    def of(self, fits: Array) -> "Penalty":
+    def of(self, fits: Array | slice) -> "Penalty":
         """Return the penalties of some of the fits."""
         return Penalty(*(values[fits] for values in self))
 
@@ -24,14 +27,40 @@ class Penalty(NamedTuple):
 def minimise(form: Form, hessian: Array, theta: Array, gradient: Array, penalty: Penalty) -> Array:
     """Return theta + d, where d minimises d'Hd / 2 - gradient'd + penalty(theta + d).
 
-    Given the coefficients' signs, the minimum solves a linear system. Coefficients that it would
-    take through zero are dropped; once there are none, columns that break the optimality (KKT)
-    conditions are added. The objective never rises, so no set of signs is settled on twice.
-
     Returns
     -------
     (R, p) array
         NaN where no minimum was found.
+    """
+    if not isinstance(form, RowWeights) or not len(theta):
+        return _active_set(form, hessian, theta, gradient, penalty)
+    # Of very many columns, only those near entering are worked on, until no other would enter.
+    lasso, live = penalty.lasso, penalty.live
+    working = ((theta != 0) | (live & (np.abs(gradient) >= _NEAR * lasso))).any(axis=0)
+    working[0] = True  # any intercept stays first
+    result, gradient, going = theta.copy(), gradient.copy(), np.arange(len(theta))
+    while len(going):
+        columns = np.flatnonzero(working)
+        cells = np.ix_(going, columns)
+        few = RowWeights(DenseMatrix(form.matrix.columns[columns]), form.intercept)
+        own = Penalty(*(values[cells] for values in penalty))
+        start = result[cells]
+        result[cells] = found = _active_set(few, hessian, start, gradient[cells], own)
+        gradient[going] -= form.matrix.project(hessian * few.matrix.predictor(found - start))
+        missed = (np.abs(gradient[going]) > lasso[going]) & live[going] & ~working
+        working |= missed.any(axis=0)
+        going, hessian = going[missed.any(axis=1)], hessian[missed.any(axis=1)]
+    return result
+
+
+def _active_set(
+    form: Form, hessian: Array, theta: Array, gradient: Array, penalty: Penalty
+) -> Array:
+    """Do the work of `minimise` on all of a form's columns.
+
+    Given the coefficients' signs, the minimum solves a linear system. Coefficients that it would
+    take through zero are dropped; once there are none, columns that break the optimality (KKT)
+    conditions are added. The objective never rises, so no set of signs is settled on twice.
     """
     result, going = np.full(theta.shape, np.nan), np.arange(len(theta))
     lasso, ridge, live = penalty
@@ -41,7 +70,7 @@ def minimise(form: Form, hessian: Array, theta: Array, gradient: Array, penalty:
     signs = np.sign(theta) * ~unsigned
     signs += _entering(slope, bound, signs)
     settled = np.full(theta.shape, np.nan)
-    for _ in range(100 + 20 * min(theta.shape[1], form.matrix.n)):
+    for _ in range(100 + 20 * theta.shape[1]):
         pull = slope - lasso * signs
         step = form.solve(hessian, unsigned | (signs != 0), ridge, pull)
         crossing = (theta + step) * signs < 0
