@@ -1,16 +1,23 @@
 """The public face: `compare` and the `Comparison` that it returns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import pandas as pd
 
 from selreport import pipeline
 from selreport.assessment.workers import Workers, numerics
+from selreport.diagnostics import Diagnostics, all_findings, diagnostics_of
 from selreport.findings import Finding
+from selreport.inference.anova import anova
+from selreport.inference.averaging import Average, average
+from selreport.inference.evaluation import evaluate
 from selreport.inference.fit import Fit, fit_of
 from selreport.inference.predictions import cv_means
+from selreport.inference.validation import Validation, validate
+from selreport.record import write_json
 from selreport.results import Results
 
 
@@ -134,8 +141,6 @@ class Comparison:
     @property
     def findings(self) -> tuple[Finding, ...]:
         """What bears on how far the result can be trusted, the most serious first."""
-        from selreport.diagnostics import all_findings
-
         return all_findings(self.results)
 
     def __getitem__(self, name: str) -> Fit:
@@ -166,40 +171,110 @@ class Comparison:
             cv_means(self.results, name), self.results.footing.sample.index, name=name, copy=True
         )
 
-    def diagnostics(self, name: str | None = None) -> Any:
-        """Return a candidate's residual, influence and calibration checks; by default the chosen's."""
-        from selreport.diagnostics import diagnostics_of
+    def diagnostics(self, name: str | None = None) -> Diagnostics:
+        """Return a candidate's residuals, influence, collinearity and held-out calibration.
 
+        Parameters
+        ----------
+        name : str, optional
+            By default, the chosen candidate.
+
+        Returns
+        -------
+        Diagnostics
+        """
         return diagnostics_of(self.results, self.results.choice if name is None else name)
 
-    def anova(self, names: Any = None) -> pd.DataFrame:
-        """Return tests between nested candidates."""
-        from selreport.inference.anova import anova
+    def anova(self, names: Iterable[str] | None = None) -> pd.DataFrame:
+        """Test each candidate against the next smaller one of its family.
 
+        Parameters
+        ----------
+        names : list of str, optional
+            The candidates, in any order; by default all. Those of one family, link, response and
+            weights must be nested.
+
+        Returns
+        -------
+        DataFrame
+            A row per candidate, by family and then by size, with `family`, `df_resid` and
+            `deviance`. Where there is a smaller candidate, `against` names it, and `test`, `df`,
+            `statistic` and `pvalue` follow. The `test` is "F" where the dispersion is estimated,
+            which is then Pearson's from the family's largest candidate, and else "LR". The smallest
+            negative binomial is tested against a Poisson inside it, by "LR at boundary".
+        """
         return anova(self.results, names)
 
-    def validate(self, bootstrap: int = 0) -> Any:
-        """Assess the whole choice."""
-        from selreport.inference.validation import validate
+    def validate(self, bootstrap: int = 0) -> Validation:
+        """Estimate the error of the whole choice, by repeating it inside each outer fold.
 
+        The winner's own `cv` is too low, because it won; this estimate is not.
+
+        Parameters
+        ----------
+        bootstrap : int
+            Resamples for Harrell's optimism table, with the choice repeated in each.
+
+        Returns
+        -------
+        Validation
+        """
         return validate(self.results, bootstrap)
 
-    def evaluate(self, test_data: Any, **per_row: Any) -> pd.DataFrame:
-        """Score new rows."""
-        from selreport.inference.evaluation import evaluate
+    def evaluate(
+        self,
+        test_data: Any,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        var_weights: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+    ) -> pd.DataFrame:
+        """Score each candidate's fit to all rows on the same new rows, by the comparison's loss.
 
-        return evaluate(self.results, test_data, **per_row)
+        Parameters
+        ----------
+        test_data : DataFrame
+            Rows that lack a value which any candidate needs are left out for all.
+        offset, exposure, var_weights, freq_weights, groups : per-row arguments, optional
+            By default, the columns that were named in `compare`.
 
-    def average(self, by: str = "aicc") -> Any:
-        """Average the candidates."""
-        from selreport.inference.averaging import average
+        Returns
+        -------
+        DataFrame
+            With `loss` and `loss_se`; `loss_diff` and `loss_diff_se`, paired against the least
+            loss; and `n`. A candidate with no fit has NaN.
+        """
+        given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
+        return evaluate(self.results, test_data, given, freq_weights, groups)
 
+    def average(self, by: str = "aicc") -> Average:
+        """Average the candidates instead of choosing one.
+
+        Parameters
+        ----------
+        by : {"aicc", "aic", "bic", "qaic", "qaicc", "stacking"}
+            A criterion's weights, or those that minimise the mixture's held-out loss.
+
+        Returns
+        -------
+        Average
+        """
         return average(self.results, by)
 
-    def to_json(self, path: Any = None) -> Any:
-        """Write the record."""
-        from selreport.record import write_json
+    def to_json(self, path: str | PathLike[str] | None = None) -> str | None:
+        """Write the record from which `reproduce` reruns and checks this comparison.
 
+        Parameters
+        ----------
+        path : str or path, optional
+
+        Returns
+        -------
+        str or None
+            The text, where there is no path.
+        """
         return write_json(self.results, path)
 
     def to_html(self, path: Any = None, **options: Any) -> Any:

@@ -51,7 +51,8 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
     loss = choose_loss(options["loss"], [model for group in models for model in group], footing)
     binary, seed = footing.event is not None, options["seed"]
     folds = make_folds(options["cv"], sample, frame, y=footing.observed, stratify=binary, seed=seed)
-    bootstrap, notes = options["bootstrap"], []
+    bootstrap = options["bootstrap"]
+    notes: list[Finding] = []
     if isinstance(bootstrap, str) and bootstrap == "auto":
         dependent = folds is not None and folds.own and sample.groups is None
         bootstrap, notes = (0, [_NO_BOOTSTRAP]) if dependent else (DEFAULT_RESAMPLES, [])
@@ -163,7 +164,7 @@ def _request(entry: Entry, frame: pd.DataFrame, options: Mapping[str, Any]) -> R
     own = {key: value for key in OWN_ARGUMENTS if (value := getattr(candidate, key)) is not None}
     roles = [*own.values(), *(options[key] for key in (*PER_ROW, "cv"))]
     excluded = [
-        role if isinstance(role, str) else role.name
+        role if isinstance(role, str) else str(role.name)
         for role in roles
         if isinstance(role, str | pd.Series)
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -105,9 +105,17 @@ class Results:
                 f"No candidate is named {name!r}.{suggest(name, names[:2000])} The names are the "
                 "index of the table."
             )
-        row = names.get_loc(name)
+        row = self.position(name)
         position = int(np.searchsorted(self._starts, row, side="right")) - 1
-        return self.plan.procedures[position], int(row - self._starts[position])
+        return self.plan.procedures[position], row - int(self._starts[position])
+
+    def position(self, name: str) -> int:
+        """Return a candidate's row number in the table."""
+        return cast(int, self.table.index.get_loc(name))
+
+    def has(self, key: Hashable) -> bool:
+        """Say whether `derive` already has this."""
+        return key in self._derived
 
     def derive(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return something that follows from these results, computing it on first use."""

@@ -12,6 +12,7 @@ from selreport.assessment.no_information import no_information_error
 from selreport.assessment.procedure import Procedure
 from selreport.assessment.takeuchi import takeuchi_df
 from selreport.families import Nuisance
+from selreport.solver.basis import axes_of
 from selreport.solver.glm import Fits
 from selreport.solver.matrix import TILE, pieces
 from selreport.solver.problem import Status, total
@@ -139,6 +140,6 @@ def _sums(
             sums["covariance"] = total(leverage * variance, weighted)
     if with_tic:
         span = procedure.span(fits)
-        df_tic = takeuchi_df(problem, fits, span and span.axes, eta, counts, leverage, groups)
+        df_tic = takeuchi_df(problem, fits, axes_of(span), eta, counts, leverage, groups)
         sums["df_tic"] = np.where(fits.status == Status.CONVERGED, df_tic, np.nan)
     return sums

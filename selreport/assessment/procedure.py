@@ -14,7 +14,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.merging import Merged, merged
 from selreport.model import Model
-from selreport.solver.basis import Span
+from selreport.solver.basis import Span, axes_of
 from selreport.solver.glm import TIGHT, Fits, batch_size, solve, with_nuisance
 from selreport.solver.inverse import invert
 from selreport.solver.matrix import pieces
@@ -121,7 +121,7 @@ class Procedure(ABC):
     def inverse_information(self, fits: Fits, counts: Array, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each fit's columns, W being (R, n) counts times information."""
         span = self.span(fits)
-        return invert(self.problem.matrix.gram(counts * information), span and span.axes, 1e-14)[0]
+        return invert(self.problem.matrix.gram(counts * information), axes_of(span), 1e-14)[0]
 
     def leverage(self, fits: Fits, counts: Array, information: Array) -> Array:
         """Return the (R, n) diagonal of the hat matrix, for one copy of each row."""

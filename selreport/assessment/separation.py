@@ -4,6 +4,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
+from selreport.solver.basis import axes_of
 from selreport.solver.glm import Fits
 from selreport.solver.undetermined import pin_undetermined
 
@@ -20,9 +21,7 @@ def diverging_columns(procedure: Procedure, fit: Fits) -> Array:
     )
     axes = np.eye(matrix.width)[None] if span is None else span.axes
     null = (
-        pin_undetermined(matrix.gram(informative), span and span.axes)[2]
-        if informative.any()
-        else axes
+        pin_undetermined(matrix.gram(informative), axes_of(span))[2] if informative.any() else axes
     )
     directions = basis.standardised(null, span)[0]
     directions[0] -= (basis.centre / basis.scale) @ directions

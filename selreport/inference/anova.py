@@ -21,24 +21,7 @@ _OUTSIDE = 1e-6  # the share of a column that may lie outside a span, through ro
 
 
 def anova(results: Results, names: Iterable[str] | None = None) -> pd.DataFrame:
-    """Test each candidate against the next smaller one of its family.
-
-    Parameters
-    ----------
-    results : Results
-    names : list of str, optional
-        The candidates, in any order; by default all. Those of one family, link, response and
-        weights must be nested.
-
-    Returns
-    -------
-    DataFrame
-        A row per candidate, by family and then by size, with `family`, `df_resid` and `deviance`.
-        Where there is a smaller candidate, `against` names it, and `test`, `df`, `statistic` and
-        `pvalue` follow. The `test` is "F" where the dispersion is estimated, which is then
-        Pearson's from the family's largest candidate, and else "LR". The smallest negative
-        binomial is tested against a Poisson inside it, by "LR at boundary".
-    """
+    """Test each candidate against the next smaller one of its family; see `Comparison.anova`."""
     with numerics():
         chains = [_nested(results, group) for group in _groups(results, _checked(results, names))]
         rows = {}

@@ -23,32 +23,9 @@ from selreport.sample import Sample, build_sample
 
 
 def evaluate(
-    results: Results,
-    test_data: Any,
-    *,
-    offset: Any = None,
-    exposure: Any = None,
-    var_weights: Any = None,
-    freq_weights: Any = None,
-    groups: Any = None,
+    results: Results, test_data: Any, given: Mapping[str, Any], freq_weights: Any, groups: Any
 ) -> pd.DataFrame:
-    """Score each candidate's fit to all rows on the same new rows, by the comparison's loss.
-
-    Parameters
-    ----------
-    results : Results
-    test_data : DataFrame
-        Rows that lack a value which any candidate needs are left out for all.
-    offset, exposure, var_weights, freq_weights, groups : column name, Series or array, optional
-        By default, the columns that were named in `compare`.
-
-    Returns
-    -------
-    DataFrame
-        With `loss` and `loss_se`; `loss_diff` and `loss_diff_se`, paired against the least loss;
-        and `n`. A candidate with no fit has NaN.
-    """
-    given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
+    """Do `Comparison.evaluate`; `given` holds its offset, exposure and variance weights."""
     with numerics():
         test = _read(results, as_frame(test_data), given, freq_weights, groups)
         loss, loss_se, diff_se = np.full((3, len(results.table)), np.nan)

@@ -18,6 +18,7 @@ from selreport.errors import ArgumentError, FitError
 from selreport.families import Nuisance
 from selreport.footing import Footing
 from selreport.inference.covariance import covariance
+from selreport.inference.covariance_df import covariance_df
 from selreport.inference.new_rows import new_rows
 from selreport.inference.to_statsmodels import glm_results
 from selreport.model import Model
@@ -248,8 +249,6 @@ class Fit:
         ----------
         simulations : int
         """
-        from selreport.inference.covariance_df import covariance_df
-
         with numerics():
             return covariance_df(self.procedure, self.eta, self.nuisance, simulations, self.seed)
 
@@ -303,7 +302,7 @@ def fit_of(results: Results, name: str) -> Fit:
 
 
 def _build(results: Results, name: str, procedure: Procedure, member: int) -> Fit:
-    position = results.table.index.get_loc(name)
+    position = results.position(name)
     row = results.table.iloc[position]
     if np.isnan(row["train_err"]):
         cause = next(

@@ -93,6 +93,11 @@ class Basis:
         return beta
 
 
+def axes_of(span: Span | None) -> Array | None:
+    """Return a span's axes, or None for the whole space."""
+    return None if span is None else span.axes
+
+
 def standardise(columns: Array, intercept: bool) -> tuple[Array, Array]:
     """Centre (given an intercept) and scale (p, n) columns in place; a constant becomes zero.
 

@@ -7,7 +7,7 @@ in a held-out row. So the result is too, even where no finite or no unique maxim
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.solver.basis import Span
+from selreport.solver.basis import Span, axes_of
 from selreport.solver.inverse import invert
 from selreport.solver.problem import Problem, Status, dot, part, times, total
 from selreport.solver.undetermined import least_norm, pin_undetermined
@@ -35,7 +35,7 @@ def solve_cold(
     theta : (B, r) array
     status, rank : (B,) arrays
     """
-    axes = None if span is None else span.axes
+    axes = axes_of(span)
     gram = problem.matrix.gram(counts)
     inverse, condition = invert(gram, axes)
     rank = np.full(len(counts), problem.matrix.width) if span is None else span.live.sum(axis=1)

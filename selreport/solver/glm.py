@@ -7,7 +7,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.families import Nuisance
-from selreport.solver.basis import Span
+from selreport.solver.basis import Span, axes_of
 from selreport.solver.cold import solve_cold
 from selreport.solver.matrix import TILE, pieces
 from selreport.solver.problem import Problem, Status, part
@@ -162,7 +162,7 @@ def _solve_mean(
     elif start is None:
         theta, solved = np.empty((count, width)), np.zeros(count, dtype=bool)
     else:
-        theta, solved = refine(problem, counts, start, shape, span and span.axes, tolerance)
+        theta, solved = refine(problem, counts, start, shape, axes_of(span), tolerance)
     full_rank = np.full(count, width) if span is None else span.live.sum(axis=1)
     shape = np.broadcast_to(shape, (count, 1)).copy()
     status, df = np.zeros(count, dtype=np.int8), full_rank.astype(float)

@@ -66,7 +66,7 @@ def _inverses(squares: Array) -> Array:
 
 
 def _invert_large(square: Array) -> None:
-    """Invert in place. A large factor's block is diagonal, which leaves a small Schur complement."""
+    """Invert in place. A large factor's block is diagonal, so its Schur complement is small."""
     filled = square != 0
     lengths = filled.sum(axis=1)
     lone = lengths <= np.median(lengths) * 1.5

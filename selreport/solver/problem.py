@@ -42,7 +42,7 @@ class Problem:
 
     @cached_property
     def rough(self) -> "Problem":
-        """This problem in the matrix's faster precision."""
+        """The same problem in the matrix's faster precision."""
         matrix = self.matrix.rough
         y, offset, weights = (
             None if values is None else values.astype(matrix.dtype, copy=False)

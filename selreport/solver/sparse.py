@@ -36,7 +36,7 @@ class SparseMatrix:
 
     @property
     def rough(self) -> "SparseMatrix":
-        """This matrix: single precision would gain little."""
+        """The matrix itself: single precision would gain little."""
         return self
 
     def tiles(self, batch: int) -> Iterator[slice]:
