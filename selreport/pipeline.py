@@ -114,7 +114,7 @@ _NO_BOOTSTRAP = Finding(
 
 
 def _checked(options: dict[str, Any], listed: Sequence[Entry]) -> dict[str, Any]:
-    """Refuse arguments that are wrong whatever the data, and make the user's functions picklable."""
+    """Refuse arguments that are wrong whatever the data, and make functions picklable."""
     if not listed:
         raise ArgumentError("There are no candidates. Give at least one formula, such as 'y ~ x'.")
     check_loss(options["loss"])

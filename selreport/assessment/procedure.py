@@ -56,7 +56,7 @@ class Procedure(ABC):
 
     @abstractmethod
     def fit(self, counts: Array, tolerance: float = TIGHT) -> Fits:
-        """Fit every member to each row of (B, n) counts; member m's fits are rows m B to m B + B."""
+        """Fit every member to each row of (B, n) counts: the first member's B fits come first."""
 
     @abstractmethod
     def only(self, member: int) -> "Procedure":

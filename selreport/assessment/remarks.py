@@ -164,8 +164,8 @@ def refit_remarks(
     for m in members("separated"):
         message = (
             f"The likelihood had no finite maximum in {where('separated', m)}. Their held-out "
-            f"means were kept at least {BOUND:g} from the ends of their range, so a wrong one costs "
-            "much but not infinitely. Merging sparse levels or a penalty would avoid this."
+            f"means were kept at least {BOUND:g} from the ends of their range, so a wrong one "
+            "costs much but not infinitely. Merging sparse levels or a penalty would avoid this."
         )
         yield Remark(m, "separation", severity("separated", m, "warning", "note"), message)
     for m in members("unseen"):
