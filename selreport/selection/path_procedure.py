@@ -57,7 +57,7 @@ class Path(Procedure):
         ]
 
     @cached_property
-    def problem(self) -> Problem:  # type: ignore[override]
+    def problem(self) -> Problem:
         """The design's own columns, shifted and scaled."""
         model, rows = self.model, self.model.rows
         basis, matrix = scaled_columns(model.design.dense().T, model.formula.intercept)

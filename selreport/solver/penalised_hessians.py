@@ -158,7 +158,7 @@ class RowWeights(Form):
 
     def _is_dual(self, weights: Array, columns: Array) -> bool:
         """Say whether a system in the rows is much smaller than one in the columns."""
-        return len(columns) > 1.5 * np.count_nonzero(weights) + 1
+        return len(columns) > 1.5 * int(np.count_nonzero(weights)) + 1
 
     def _centred(self, weights: Array, columns: Array) -> tuple[Array, Array]:
         """Return the penalised columns with any intercept projected out, and their means."""

@@ -15,6 +15,7 @@ from selreport.solver.problem import Status, dot, part
 
 _MOST_STEPS = 500
 _MOST_ROUNDS = 200
+_REACH = 0.004  # of a secant step, relative to the shape: it keeps a Tweedie power from 1 and 2
 
 
 @dataclass
@@ -78,8 +79,7 @@ class Newton:
         family = self.refits.problem.family
         if family.is_least_squares:
             theta = minimise(self.form, points.hessian, points.theta, points.gradient, penalty)
-            found = np.isfinite(theta).all(axis=1)
-            step = np.where(found[:, None], theta - points.theta, 0)
+            step, found = np.nan_to_num(theta - points.theta), np.isfinite(theta).all(axis=1)
             points.gradient -= self.form.times(points.hessian, step)
             points.theta += step
             points.status[:] = np.where(found, Status.CONVERGED, Status.NOT_CONVERGED)
@@ -107,9 +107,8 @@ class Newton:
             # The shape sets how hard the penalty bites, so turns alone are slow: use the secant.
             slope = (change - last_change[going]) / (shape - last_shape[going])
             further = np.where(moved & (slope < 0), -change / slope - change, 0)
-            points.shape[going] += np.clip(further, -0.004 * shape, 0.004 * shape) * (
-                points.shape[going] > 0.5 * shape
-            )
+            reach = _REACH * points.shape[going]
+            points.shape[going] += np.clip(further, -reach, reach)
             last_shape[going], last_change[going] = shape, change
             going = going[moved[:, 0]]
             points.drift[going] += np.abs(change[moved])

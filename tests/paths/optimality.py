@@ -35,7 +35,7 @@ def resamples(n, count=2):
 
 
 def violation(path, counts):
-    """Return the worst breach of the KKT conditions over a path's refits, on a scale where alpha is 1."""
+    """Return the worst breach of the KKT conditions in a path's refits, as a share of alpha."""
     with numerics():
         fits = path.fit(counts)
         beta = path.coefficients(fits)
