@@ -70,7 +70,7 @@ def entries(candidates: Any, name: str | None = None) -> Iterator[Entry]:
         and hasattr(candidates, "model")
         and hasattr(candidates, "params")
     ):
-        yield _from_statsmodels(candidates.model, name)
+        yield _from_statsmodels(candidates, name)
     elif isinstance(candidates, Iterable) and not isinstance(candidates, pd.DataFrame | bytes):
         # A set has no order of its own, and the table must be the same in every run.
         items = sorted(candidates, key=str) if isinstance(candidates, set) else list(candidates)
@@ -80,14 +80,15 @@ def entries(candidates: Any, name: str | None = None) -> Iterator[Entry]:
             yield Entry(entry.candidate, named, entry.freq_weights)
     else:
         raise ArgumentError(
-            f"A candidate can't be a {type(candidates).__name__}. Give a formula such as 'y ~ x', "
-            "sr.Candidate, a set such as sr.subsets, a statsmodels result, or a list or dict of "
-            "these, and the data as the second argument."
+            f"A candidate can't be of type {type(candidates).__name__}. Give a formula such as "
+            "'y ~ x', sr.Candidate, a set such as sr.subsets, a statsmodels result, or a list or "
+            "dict of these, and the data as the second argument."
         )
 
 
-def _from_statsmodels(model: Any, name: str | None) -> Entry:
+def _from_statsmodels(result: Any, name: str | None) -> Entry:
     """Read back how a statsmodels model was specified."""
+    model = result.model
     kind = type(model).__name__
     plain = {
         "OLS": "gaussian",
@@ -107,27 +108,52 @@ def _from_statsmodels(model: Any, name: str | None) -> Entry:
             "the common rows. Fit it with statsmodels.formula.api, or give its formula."
         )
 
-    def per_row(values: Any, neutral: float) -> Any:
-        if values is None or np.all(values == neutral):
-            return None
-        series = pd.Series(np.broadcast_to(values, len(model.endog)), model.data.row_labels, float)
-        return _named_after_column(series, model.data.frame)
+    if "Regularized" in type(result).__name__ or type(result).__name__.startswith("L1"):
+        raise ArgumentError(
+            f"This statsmodels {kind} was fitted with a penalty, which a refit would lose. Use "
+            "sr.lasso, sr.ridge or sr.elastic_net."
+        )
+    if hasattr(result, "constraints"):
+        raise ArgumentError(
+            f"This statsmodels {kind} was fitted under a constraint, which a refit would lose. "
+            "Write it into the formula, as in I(x + z) or offset(2 * x)."
+        )
 
     log_exposure = getattr(model, "exposure", None)
     candidate = Candidate(
-        model.formula,
+        _formula(model),
         plain.get(kind) or model.family,
-        offset=per_row(getattr(model, "offset", None), 0),
-        exposure=per_row(None if log_exposure is None else np.exp(log_exposure), 1),
-        var_weights=per_row(getattr(model, "weights" if kind == "WLS" else "var_weights", None), 1),
+        offset=_per_row(model, getattr(model, "offset", None), 0),
+        exposure=_per_row(model, None if log_exposure is None else np.exp(log_exposure), 1),
+        var_weights=_per_row(
+            model, getattr(model, "weights" if kind == "WLS" else "var_weights", None), 1
+        ),
     )
-    return Entry(candidate, name, per_row(getattr(model, "freq_weights", None), 1))
+    return Entry(candidate, name, _per_row(model, getattr(model, "freq_weights", None), 1))
 
 
-def _named_after_column(values: pd.Series, frame: Any) -> Any:
-    """Return the name of the column that statsmodels was given, so that `predict` can read it."""
-    if isinstance(frame, pd.DataFrame) and frame.index.is_unique:
-        for name, column in frame.select_dtypes("number").loc[values.index].items():
-            if np.allclose(column.to_numpy(float, na_value=np.nan), values, 1e-12, 0):
-                return str(name)
-    return values
+def _formula(model: Any) -> str:
+    """Return the formula, with a left side of successes + failures written as R writes it."""
+    left, right = model.formula.split("~", 1)
+    counts = model.data.orig_endog
+    if counts.ndim == 2 and counts.shape[1] == 2 and "+" in left:
+        return f"cbind({', '.join(counts.columns)}) ~{right}"
+    return str(model.formula)
+
+
+def _per_row(model: Any, values: Any, neutral: float) -> Any:
+    """Return per-row values, if possible as their column's name, which `predict` can read."""
+    if values is None or np.all(values == neutral):
+        return None
+    series = pd.Series(np.broadcast_to(values, len(model.endog)), model.data.row_labels, float)
+    frame = model.data.frame
+    if not isinstance(frame, pd.DataFrame):
+        return series
+    used = np.delete(np.arange(len(frame)), getattr(model.data, "missing_row_idx", []))
+    for name, column in frame.select_dtypes("number").items():
+        if np.allclose(column.to_numpy(float, na_value=np.nan)[used], series, 1e-12, 0):
+            return str(name)
+    if frame.index.is_unique:
+        return series
+    # Repeated labels can be aligned only if none is left out.
+    return series.set_axis(used).reindex(range(len(frame))).set_axis(frame.index)

@@ -15,7 +15,8 @@ from selreport.solver.additions import add_each
 from selreport.solver.basis import Span
 from selreport.solver.glm import AVERAGED, Fits, batch_size, solve
 from selreport.solver.matrix import TILE, pieces
-from selreport.solver.problem import Problem, Status, invert, times, total
+from selreport.solver.inverse import invert
+from selreport.solver.problem import Problem, Status, times, total
 from selreport.solver.squares import compress, residual_squares, toggled
 
 COMPRESS_UP_TO = 256  # the lesser of the rows and the columns

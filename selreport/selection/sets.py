@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from math import prod
 from numbers import Integral
 from string import Formatter
@@ -58,6 +58,11 @@ class Subsets(Candidate):
             raise ArgumentError(
                 f"keep needs {kept.sum()} terms, their margins included, but max_terms is "
                 f"{self.max_terms}. Raise max_terms, or keep fewer."
+            )
+        if self.max_terms == 0 and not formula.intercept:
+            raise ArgumentError(
+                f"{formula.text!r:.80} has no intercept, so max_terms=0 leaves nothing to fit. "
+                "Raise max_terms."
             )
         chosen = marginal_subsets(formula.terms, kept, self.max_terms)
         return chosen if formula.intercept or len(chosen) == 1 else chosen[chosen.any(axis=1)]
@@ -128,6 +133,10 @@ def grid(template: str, /, **values: Iterable[Any]) -> list[str]:
     >>> grid("y ~ poly(x, {d})", d=range(1, 3))
     ['y ~ poly(x, 1)', 'y ~ poly(x, 2)']
     """
+    if not isinstance(template, str):
+        raise ArgumentError(
+            f"A template is text such as 'y ~ poly(x, {{d}})', not {template!r:.60}."
+        )
     try:
         fields = {name for _, name, _, _ in Formatter().parse(template) if name is not None}
     except ValueError as error:
@@ -138,16 +147,25 @@ def grid(template: str, /, **values: Iterable[Any]) -> list[str]:
             f"{sorted(values)}. Give each field its values, as in "
             "grid('y ~ poly(x, {d})', d=[1, 2])."
         )
-    options: list[Any] = [
-        [each] if isinstance(each, str) or not isinstance(each, Iterable) else each
-        for each in values.values()
-    ]
-    options = [each if isinstance(each, range) else list(each) for each in options]
-    if (count := prod(map(len, options))) > MAX_GRID:
-        raise LimitError(
-            f"The grid has {count:,} formulas; the limit is {MAX_GRID:,}. Thin it out."
-        )
-    return [template.format(**dict(zip(values, row, strict=True))) for row in product(*options)]
+    options = [_options(name, each) for name, each in values.items()]
+    if prod(map(len, options)) > MAX_GRID:
+        raise LimitError(f"The grid has too many formulas; the limit is {MAX_GRID:,}. Thin it out.")
+    try:
+        return [template.format(**dict(zip(values, row, strict=True))) for row in product(*options)]
+    except (ValueError, TypeError, LookupError) as error:
+        raise ArgumentError(
+            f"The template {template!r} can't be filled: {error}. Write plain fields, such as {{d}}."
+        ) from None
+
+
+def _options(name: str, values: Any) -> list[Any]:
+    """Return a field's values, with arrays as lists so that they are written in full."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    options = [x.tolist() if hasattr(x, "tolist") else x for x in islice(values, MAX_GRID + 1)]
+    if not options:
+        raise ArgumentError(f"The field {name!r} has no values. Give it at least one.")
+    return options
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -4,7 +4,7 @@ A node has fixed some terms and dropped others; the rest are free. As in Furniva
 leaps and bounds it is seen from both ends. From below it holds the free columns, less their
 projection on the fixed ones. From above it holds the dual basis, in which dropping a term is the
 same projection and the response's squared length is 1 / RSS. Dropping d free terms costs at least
-as much as dropping the d-th cheapest alone, and that is the bound.
+as much as dropping the d-th cheapest alone. That bound is tried first, and then `_joint_bounds`.
 
 The nodes of one depth are worked on together, whichever training set they belong to.
 """
@@ -21,7 +21,8 @@ from selreport.solver.problem import dot, times
 _RIDGE = 1e-8  # a length lent to each column, so that aliased ones have a dual basis too
 _FLOOR = 1e-6  # a share of the total sum of squares added to every RSS, so that none is zero
 _NEAR = 1 + 1e-6  # within this factor of the best, exact arithmetic must decide
-_CELLS = 2**18  # numbers in a batch of nodes
+_JOINT_FROM = 9  # free terms, from which the dearer bound pays
+_CELLS = 2**17  # numbers in a batch of nodes
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,12 @@ class _Tree:
         sizes = nodes.size[:, None] + np.arange(m - 2, 1, -1)
         best = self.best[nodes.split[:, None], sizes]
         bounds = np.sort(dropped, axis=1)[:, 1 : max(m - 2, 1)]
-        hopeful = ((bounds <= _NEAR * best) & (best > _FLOOR * (1 + 1e-9))).any(axis=1)
-        hopeful &= self._has_margins(nodes.fixed, nodes.fixed + nodes.free.sum(axis=1))
-        alive = np.flatnonzero(hopeful)
+        hopeful = (bounds <= _NEAR * best) & (best > _FLOOR * (1 + 1e-9))
+        possible = self._has_margins(nodes.fixed, nodes.fixed + nodes.free.sum(axis=1))
+        alive = np.flatnonzero(hopeful.any(axis=1) & possible)
+        if m >= _JOINT_FROM and self.widths[m - 1] == 1 and len(alive):
+            bounds = _joint_bounds(nodes.above[alive])
+            alive = alive[(hopeful[alive] & (bounds <= _NEAR * best[alive])).any(axis=1)]
         for piece in pieces(len(alive), _CELLS / nodes.below[0].size):
             children = self._branch(nodes[alive[piece]], dropped[alive[piece]])
             both = zip(*(vars(child).values() for child in children), strict=True)
@@ -187,6 +191,29 @@ def _remaining(vectors: Array, widths: list[int]) -> Array:
             axes = _orthonormal(block.reshape(len(y) * count, width, -1)).reshape(block.shape)
             explained.append((times(axes, y) ** 2).reshape(len(y), count, width).sum(axis=2))
     return dot(y, y)[:, None] - np.hstack(explained)
+
+
+def _joint_bounds(above: Array) -> Array:
+    """Return lower bounds on the RSS after dropping any 2, ..., m - 2 of m single columns.
+
+    Dropping D costs z' C^-1 z on D, z being the standardised coefficients and C their correlation.
+    That is at least 2t z'z - t^2 z'Cz for any t, which splits into a share for each column once
+    the column is given the partners that are worst for it.
+    """
+    y, duals, m = above[:, 0], above[:, 1:], above.shape[1] - 1
+    squares = 1 / dot(y, y)
+    beta = times(duals, y) * squares[:, None]
+    duals = duals - beta[..., None] * y[:, None]
+    products = duals @ duals.transpose(0, 2, 1)
+    diagonal = np.einsum("bii->bi", products)
+    scaled = beta / diagonal
+    costs = (beta * scaled)[:, None]
+    products *= scaled[:, :, None] * scaled[:, None]
+    diagonal[...] = -np.inf
+    worst = costs + np.sort(products, axis=2)[:, :, :2:-1].cumsum(axis=2).transpose(0, 2, 1)
+    t = np.clip(costs.sum(axis=2) / (worst.sum(axis=2) + 1e-300), 0, 4)[..., None]
+    shares = np.sort(t * (2 * costs - t * worst), axis=2)
+    return squares[:, None] + np.einsum("bdj,dj->bd", shares, np.tri(m - 3, m, 1))
 
 
 def _orthonormal(blocks: Array) -> Array:
