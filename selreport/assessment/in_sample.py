@@ -58,6 +58,7 @@ def in_sample(
     size = counts.sum(axis=1, dtype=float)[split]
     # With a dispersion and no residual, the likelihood has no maximum.
     saturated = (fits.df > size - 1e-6) & ("dispersion" in family.distribution.free)
+    saturated &= procedure.alphas is None
     fitted = np.flatnonzero((fits.status < Status.FAILED) & ~saturated)
 
     columns: dict[str, Array] = defaultdict(lambda: np.full(len(fits), np.nan))

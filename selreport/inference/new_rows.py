@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
-from selreport.errors import ArgumentError
+from selreport.errors import ArgumentError, DataError
+from selreport.findings import counted
 from selreport.footing import total_offset
 from selreport.formulas import Design
 from selreport.model import Model
@@ -73,6 +74,13 @@ def new_rows(
     offset, exposure, weights = (
         part(values.get(key), complete) for key in ("offset", "exposure", "var_weights")
     )
+    if weights is not None and (weights == 0).any():
+        raise DataError(
+            f"Under {model.family.label}, the back-transformed mean of {model.formula.text!r} grows "
+            f"as a row's weight falls, and var_weights is 0 in {counted((weights == 0).sum(), 'row')}. "
+            "Pass the var_weights= that these rows will have, or use the gamma family, whose mean "
+            "does not depend on the weight."
+        )
     return NewRows(
         complete, design, total_offset(design.offset, offset, exposure=exposure), weights
     )

@@ -163,3 +163,9 @@ def test_the_progress_bar_shows_only_when_asked_or_long(capsys):
 def test_bad_input_names_its_cause(candidates, change, options, words):
     with pytest.raises(sr.SelreportError, match=words):
         sr.compare(candidates, small().assign(**change), **{"cv": 4, **options})
+
+
+def test_a_weighted_lognormal_has_no_mean_at_zero_weight():
+    fit = sr.compare("y ~ x", small(), family="lognormal", var_weights="e", cv=4).best
+    with pytest.raises(sr.DataError, match="var_weights is 0 in 8 rows"):
+        fit.predict(small().assign(e=0))
