@@ -1,0 +1,93 @@
+"""Large data against glum, growth with the size of the job, workers, and the import."""
+
+import resource
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+from default_call import simulated
+from timing import Row, installed, timed
+
+import selreport as sr
+
+
+def factors(n: int, levels: tuple[int, ...], skewed: bool = False) -> pd.DataFrame:
+    """Return Poisson counts with three numeric predictors and some text factors."""
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(rng.randn(n, 3)).add_prefix("x")
+    eta = 0.2 * data["x0"] - 2 * skewed
+    for j, count in enumerate(levels):
+        shares = 1 / np.arange(1, count + 1) ** skewed
+        codes = rng.choice(count, n, p=shares / shares.sum())
+        data[f"f{j}"] = pd.Categorical.from_codes(codes, [f"level {i}" for i in range(count)])
+        eta += rng.normal(0, 0.2, count)[codes]
+    return data.assign(y=rng.poisson(np.exp(eta)))
+
+
+def alone(function, *arguments):
+    """Call a function in a process of its own; return its result and the peak gigabytes."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
+
+
+def _with_peak(function, *arguments):
+    return function(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def _large(*design):
+    data = factors(*design)
+    seconds, comparison = timed(
+        partial(sr.compare, "y ~ .", data, family="poisson", bootstrap=0, progress=False), 5, 3
+    )
+    return seconds, comparison.best.fittedvalues.to_numpy()
+
+
+def _job(n=5000, resamples=200, candidates=6, **options):
+    data = simulated("binomial", n, 12)
+    formulas = [f"y ~ . - x{j % 12} - x{(j + 1 + j // 12) % 12}" for j in range(candidates)]
+    call = partial(sr.compare, formulas, data, family="binomial", bootstrap=resamples)
+    return timed(partial(call, progress=False, **options))[0]
+
+
+def run() -> Iterator[Row]:
+    for job, *design in [
+        ("1,000,000 x 40, five factors", 10**6, (12, 10, 8, 6, 5)),
+        ("200,000 rows, 1,000 even levels", 200_000, (1000, 5)),
+        ("200,000 rows, 1,000 skewed levels, some all zero", 200_000, (1000, 5), True),
+    ]:
+        (ours, fitted), peak = alone(_large, *design)
+        if installed("glum"):
+            from glum import GeneralizedLinearRegressor
+
+            data = factors(*design)
+            formula = "y ~ " + " + ".join(data.columns[:-1])
+            glum = GeneralizedLinearRegressor(
+                family="poisson", alpha=0, drop_first=True, formula=formula, gradient_tol=1e-8
+            )
+            seconds = timed(partial(glum.fit, data[: len(data) * 9 // 10]), 3)[0]
+            gap = np.abs(glum.fit(data).predict(data) - fitted).max()
+            yield f"{job}, 10 folds ({peak:.2f} GB)", ours, "ten glum fits", 10 * seconds, gap
+
+    base, base_peak = alone(_job)
+    for job, sizes in [
+        ("rows", [50_000]),
+        ("resamples", [5000, 2000]),
+        ("candidates", [5000, 200, 60]),
+    ]:
+        seconds, peak = alone(_job, *sizes)
+        label = f"ten times the {job} ({peak:.2f} GB, from {base_peak:.2f})"
+        yield label, seconds, "ten times the base job", 10 * base, None
+
+    sizes = 100_000, 200, 40
+    yield "n_jobs=2, started cold", _job(*sizes, n_jobs=2), "one worker", _job(*sizes), None
+
+    def importing(modules: str) -> float:
+        return timed(partial(subprocess.run, [sys.executable, "-c", f"import {modules}"]), 5)[0]
+
+    baseline = "pandas, scipy.linalg"
+    yield "import selreport", importing("selreport"), baseline, importing(baseline), None
