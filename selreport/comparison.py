@@ -1,15 +1,17 @@
 """The public face: `compare` and the `Comparison` that it returns."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import datetime
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from selreport import pipeline
 from selreport.assessment.workers import Workers, numerics
 from selreport.diagnostics import Diagnostics, all_findings, diagnostics_of
+from selreport.document import View, Viewable
 from selreport.findings import Finding
 from selreport.inference.anova import anova
 from selreport.inference.averaging import Average, average
@@ -18,7 +20,12 @@ from selreport.inference.fit import Fit, fit_of
 from selreport.inference.predictions import cv_means
 from selreport.inference.validation import Validation, validate
 from selreport.record import write_json
+from selreport.report import comparison_view, plot, write_html, write_markdown
 from selreport.results import Results
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def compare(
@@ -108,14 +115,14 @@ def compare(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Viewable):
     """A finished comparison, as `compare` returns it. It is immutable, and can be pickled."""
 
     results: Results
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row per candidate in the order given, unrounded; docs/methods.md defines the columns."""
+        """A row per candidate in the order given, unrounded; see docs/methods.md."""
         return self.results.table.copy()
 
     @property
@@ -277,20 +284,111 @@ class Comparison:
         """
         return write_json(self.results, path)
 
-    def to_html(self, path: Any = None, **options: Any) -> Any:
-        """Write the report."""
-        from selreport.report import write_html
+    def to_html(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        author: str | None = None,
+        purpose: str | None = None,
+        limitations: str | Sequence[str] | None = None,
+        date: datetime.date | str | None = None,
+        optimism: int = 0,
+        templates: str | PathLike[str] | None = None,
+    ) -> str | None:
+        """Write the report as one self-contained page, with the record that `reproduce` reruns.
 
-        return write_html(self.results, path, **options)
+        Parameters
+        ----------
+        path : str or path, optional
+        title, author, purpose : str, optional
+            Plain text for the head of the report. A blank line starts a paragraph of `purpose`.
+        limitations : str or list of str, optional
+            Paragraphs to follow the decision.
+        date : date or str, optional
+            By default, today; "" leaves it out. Nothing else varies between runs.
+        optimism : int
+            Resamples for Harrell's table, as in `validate`; by default it is left out.
+        templates : str or path, optional
+            A folder of Jinja templates that replace or extend the package's own.
 
-    def to_markdown(self, path: Any = None, **options: Any) -> Any:
-        """Write the report."""
-        from selreport.report import write_markdown
+        Returns
+        -------
+        str or None
+            The text, where there is no path.
+        """
+        return write_html(
+            self.results,
+            path,
+            title=title,
+            author=author,
+            purpose=purpose,
+            limitations=limitations,
+            date=date,
+            optimism=optimism,
+            templates=templates,
+        )
 
-        return write_markdown(self.results, path, **options)
+    def to_markdown(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        author: str | None = None,
+        purpose: str | None = None,
+        limitations: str | Sequence[str] | None = None,
+        date: datetime.date | str | None = None,
+        optimism: int = 0,
+        templates: str | PathLike[str] | None = None,
+    ) -> str | None:
+        """Write the report as Markdown, with its figures in a folder beside it.
 
-    def plot(self, kind: str = "error", ax: Any = None) -> Any:
-        """Draw a plot."""
-        from selreport.report import plot
+        Parameters
+        ----------
+        path : str or path, optional
+            The figures of "report.md" go in "report_files".
+        title, author, purpose, limitations, date, optimism, templates
+            As in `to_html`.
 
+        Returns
+        -------
+        str or None
+            The text, without figures, where there is no path.
+        """
+        return write_markdown(
+            self.results,
+            path,
+            title=title,
+            author=author,
+            purpose=purpose,
+            limitations=limitations,
+            date=date,
+            optimism=optimism,
+            templates=templates,
+        )
+
+    def plot(self, kind: str = "error", ax: "Axes | None" = None) -> "Figure":
+        """Draw one of the report's figures.
+
+        Parameters
+        ----------
+        kind : str
+            Of the candidates: "error", "differences", "criteria", "weights", "frequencies" or
+            "path". Of the families: "residuals" or "rootogram". Of the chosen model:
+            "calibration", "lift" or "coefficients".
+        ax : matplotlib Axes, optional
+            By default, those of a new figure, which pyplot knows nothing of.
+
+        Returns
+        -------
+        matplotlib Figure
+
+        Raises
+        ------
+        ArgumentError
+            If the kind does not apply to this comparison.
+        """
         return plot(self.results, kind, ax)
+
+    def _view(self, full: bool) -> View:
+        return comparison_view(self.results, full)

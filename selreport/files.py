@@ -8,8 +8,8 @@ from pathlib import Path
 from selreport.errors import ArgumentError
 
 
-def write_atomically(path: str | os.PathLike[str], text: str) -> None:
-    """Write text as UTF-8 with Unix line ends; a failure leaves any earlier file as it was."""
+def checked_target(path: str | os.PathLike[str]) -> Path:
+    """Return where a file would be written, or raise an error if none can be there."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(
             f"The path is a {type(path).__name__}. Give a file name, or no path to get the text."
@@ -22,10 +22,17 @@ def write_atomically(path: str | os.PathLike[str], text: str) -> None:
         )
     if target.exists() and not target.is_file():
         raise ArgumentError(f"{str(path)!r} is a folder or a device. Give the name of a file.")
+    return target
+
+
+def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
+    """Write bytes, or text as UTF-8; a failure leaves any earlier file as it was."""
+    target = checked_target(path)
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     draft = target.with_name(f".selreport-{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.write(text)
+        with draft.open("xb") as file:
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

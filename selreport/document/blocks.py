@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
-from selreport.document.inline import Text
+from selreport.document.inline import Text, plain
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,11 @@ class Column:
     title: str
     cells: Sequence[Cell]
     role: Literal["number", "label", "name", "prose"] = "number"
+
+    @property
+    def longest(self) -> int:
+        """The characters in the longest cell."""
+        return max(len(plain(text)) for text in (self.title, *(cell.text for cell in self.cells)))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from selreport.document.inline import Span, Text, printable, spans
 
 _SPECIAL = re.compile(
     r"""
-    [\\`*\[\]<>|~$&\#^@{}"]
+    [\\`*\[\]<>|~$&^@{}"] | \#(?!\d)
     | (?<![^\W_])_ | _(?![^\W_])      # an underscore inside a word is harmless
     | :(?=\S) | (?<=www)\.            # emoji and automatic links
     | -(?=-) | \.(?=\.)               # pandoc's dashes and ellipses

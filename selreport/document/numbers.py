@@ -10,6 +10,7 @@ from selreport.document.blocks import Cell, Column
 
 Format: TypeAlias = Callable[[float], str]
 EMPTY = "-"
+_HUGE = 1e10
 
 
 def fixed(value: float, decimals: int) -> str:
@@ -18,17 +19,18 @@ def fixed(value: float, decimals: int) -> str:
         return EMPTY if math.isnan(value) else f"{value}"
     if value == 0 and decimals > 7:
         return "0"
-    if abs(value) >= 1e10 or (decimals > 7 and abs(value) < 1e-3):
+    if abs(value) >= _HUGE or (decimals > 7 and abs(value) < 1e-3):
         digits = min(max(_exponent(value) + decimals, 0), 14)
         return f"{value:.{digits}e}"
-    return f"{value:z,.{min(max(decimals, 0), 14)}f}"
+    return f"{round(float(value), decimals):z,.{min(max(decimals, 0), 14)}f}"
 
 
 def significant(value: float, digits: int = 3) -> str:
     """Show some significant digits, and all those before the point."""
     if value == 0 or not math.isfinite(value):
         return fixed(value, 0)
-    return fixed(value, digits - 1 - _exponent(float(f"{value:.{digits - 1}e}")))
+    decimals = digits - 1 - _exponent(float(f"{value:.{digits - 1}e}"))
+    return fixed(value, decimals if abs(value) >= _HUGE else max(decimals, 0))
 
 
 def trimmed(value: float, digits: int = 4) -> str:

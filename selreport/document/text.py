@@ -23,7 +23,7 @@ def _block(block: Paragraph | Facts | Table | Notices) -> str:
         case Facts():
             indent = max(len(fact.label) for fact in block.facts) + 2
             return "\n".join(
-                _wrapped((f.value, ", " if f.note else "", f.note), f.label.ljust(indent), indent)
+                _wrapped((f.value, " " if f.note else "", f.note), f.label.ljust(indent), indent)
                 for f in block.facts
             )
         case Notices():

@@ -12,6 +12,7 @@ from selreport.arrays import Array
 from selreport.assessment.separation import diverging_columns
 from selreport.assessment.workers import numerics
 from selreport.columns import as_frame
+from selreport.document import Fact, View, Viewable
 from selreport.errors import ArgumentError, FitError, unknown
 from selreport.footing import Footing
 from selreport.inference.codings import common_columns, common_terms
@@ -19,6 +20,7 @@ from selreport.inference.evaluation import check_arguments, own_arguments
 from selreport.inference.new_rows import NewRows, new_rows
 from selreport.inference.settled import Settled, settled
 from selreport.inference.stacking import stacking_weights
+from selreport.inference.views import BRIEF, average_view, setting
 from selreport.results import Results
 from selreport.solver.glm import batch_size
 from selreport.solver.matrix import pieces
@@ -28,7 +30,7 @@ WEIGHTINGS = ("aic", "aicc", "bic", "qaic", "qaicc", "stacking")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Average:
+class Average(Viewable):
     """A weighted average of the candidates. Get one from `Comparison.average`.
 
     The coefficients and their standard errors raise an error where the candidates differ in link,
@@ -46,6 +48,7 @@ class Average:
     _parts: tuple[Settled, ...]
     _pearson: Array
     _footing: Footing
+    _setting: tuple[Fact, ...]
 
     @property
     def weights(self) -> pd.Series:
@@ -116,8 +119,8 @@ class Average:
                     means += self._weighted_means(part[weighted], frame, given)
         return pd.Series(means, index, name=self._footing.response)
 
-    def __repr__(self) -> str:
-        return f"<Average of {len(self._names):,} candidates by {self.by}>"
+    def _view(self, full: bool) -> View:
+        return average_view(self, self._setting, None if full else BRIEF)
 
     def _weighted_means(
         self, part: Settled, frame: pd.DataFrame | None, given: dict[str, Any]
@@ -181,6 +184,7 @@ def _average(results: Results, by: str) -> Average:
         tuple(part for part in parts if len(part.candidates)),
         results.pearson,
         results.footing,
+        tuple(setting(results)),
     )
 
 

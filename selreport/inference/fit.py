@@ -14,6 +14,7 @@ from selreport.assessment.remarks import aliased_columns
 from selreport.assessment.separation import diverging_columns
 from selreport.assessment.workers import numerics
 from selreport.columns import as_frame
+from selreport.document import View, Viewable
 from selreport.errors import ArgumentError, FitError
 from selreport.families import Nuisance
 from selreport.footing import Footing
@@ -21,13 +22,14 @@ from selreport.inference.covariance import covariance
 from selreport.inference.covariance_df import covariance_df
 from selreport.inference.new_rows import new_rows
 from selreport.inference.to_statsmodels import glm_results
+from selreport.inference.views import BRIEF, fit_view
 from selreport.model import Model
 from selreport.results import Results
 from selreport.solver.problem import Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Viewable):
     """One candidate fitted to all rows used. It reads like a statsmodels result.
 
     Get one from `Comparison.best` or `comparison[name]`. Its standard errors and p-values take the
@@ -273,6 +275,9 @@ class Fit:
                 f"Under {self.formula!r}, {self.footing.response} has no mean to predict. Compare "
                 "this candidate alone to predict its own left side."
             )
+
+    def _view(self, full: bool) -> View:
+        return fit_view(self, None if full else BRIEF)
 
     def _mean(self, eta: Array, weights: Array | None) -> Array:
         self.require_mean()

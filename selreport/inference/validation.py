@@ -11,11 +11,13 @@ from selreport.assessment.folds import INNER_FOLDS, REUSABLE_FOLDS
 from selreport.assessment.resamples import make_resamples
 from selreport.assessment.run import assess
 from selreport.assessment.scheme import Splits
+from selreport.document import Fact, View, Viewable
 from selreport.errors import ArgumentError, LimitError
 from selreport.findings import counted
 from selreport.inference.choice import Winners, choose, inner_scheme
 from selreport.inference.codings import common_terms
 from selreport.inference.optimism import optimism_table, optimisms
+from selreport.inference.views import BRIEF, picked, setting, validation_view
 from selreport.results import Results
 from selreport.selection.rules import CV_RULES, RULES
 from selreport.selection.sets import whole_number
@@ -25,7 +27,7 @@ MAX_INNER_REFITS = 25_000  # of each candidate, over all outer folds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation:
+class Validation(Viewable):
     """An assessment of the whole choice: all candidates, any searches, and the rule.
 
     Get one from `Comparison.validate`.
@@ -50,6 +52,7 @@ class Validation:
     _term_frequencies: pd.Series
     _bootstrap_frequencies: pd.Series | None
     _metrics: pd.DataFrame | None
+    _setting: tuple[Fact, ...]
 
     @property
     def frequencies(self) -> pd.Series:
@@ -71,8 +74,8 @@ class Validation:
         """Harrell's table, in which corrected = apparent - optimism, or None without resamples."""
         return None if self._metrics is None else self._metrics.copy()
 
-    def __repr__(self) -> str:
-        return f"<Validation of {self.rule}: {self.loss} {self.cv:.4g} (SE {self.cv_se:.2g})>"
+    def _view(self, full: bool) -> View:
+        return validation_view(self, self._setting, None if full else BRIEF)
 
 
 def can_validate(results: Results) -> str | None:
@@ -175,6 +178,7 @@ def _validate(results: Results, bootstrap: int) -> Validation:
         _term_frequencies=tallies[-1].term_frequencies(),
         _bootstrap_frequencies=None if resamples is None else tallies[-1].frequencies(),
         _metrics=metrics,
+        _setting=(*picked(results), *setting(results)),
     )
 
 

@@ -31,7 +31,7 @@ from selreport.report.decision import decision
 from selreport.report.fit_plots import ranks_rows
 from selreport.report.methods import methods, record_account
 from selreport.report.notices import notices
-from selreport.report.plots import CHECKS, CHOICE, MODEL, charts
+from selreport.report.plots import charts
 from selreport.results import Results
 from selreport.selection.sets import whole_number
 
@@ -58,7 +58,7 @@ def build_document(
     if paint is None:
         opening.append(Paragraph("The figures are left out of this text-only version.", "note"))
 
-    def gallery(kinds: Sequence[str]) -> list[Gallery]:
+    def gallery(*kinds: str) -> list[Gallery]:
         figures = [paint(*each) for each in charts(results, kinds).items()] if paint else []
         return [Gallery(figures)] if figures else []
 
@@ -67,11 +67,21 @@ def build_document(
         "decision": ("Decision", list(decision(results))),
         "limitations": ("Limitations", list(caveats)),
         "data": ("Data", list(data_account(results))),
-        "comparison": ("Comparison", [*_comparison(results), *gallery(CHOICE)]),
-        "checks": ("Checks of the fit", [*_checks(results, optimism), *gallery(CHECKS)]),
+        "comparison": ("Comparison", list(_comparison(results, gallery))),
+        "checks": (
+            "Checks of the fit",
+            [
+                *_checks(results, optimism),
+                *gallery("residuals", "rootogram", "calibration", "lift"),
+            ],
+        ),
         "model": (
             "The chosen model",
-            [Facts(fit_facts(fit)), coefficient_table(fit, MOST_COEFFICIENTS), *gallery(MODEL)],
+            [
+                Facts(fit_facts(fit)),
+                coefficient_table(fit, MOST_COEFFICIENTS),
+                *gallery("coefficients"),
+            ],
         ),
         "findings": ("Findings", list(_findings(results))),
         "methods": ("Methods", [Facts(list(methods(results)))]),
@@ -85,7 +95,7 @@ def build_document(
     )
 
 
-def _comparison(results: Results) -> Iterator[Block]:
+def _comparison(results: Results, gallery: Callable[..., list[Gallery]]) -> Iterator[Block]:
     rows, size = tables.shown_rows(results), len(results.table)
     if size > 1:
         yield tables.disagreement(results)
@@ -99,8 +109,11 @@ def _comparison(results: Results) -> Iterator[Block]:
         )
     yield from tables.definitions_table(rows)
     yield tables.error_table(rows)
+    yield from gallery("error", "differences")
     yield from tables.criteria_table(rows)
+    yield from gallery("criteria", "weights")
     yield from tables.terms_table(results)
+    yield from gallery("frequencies", "path")
 
 
 def _checks(results: Results, optimism: int) -> Iterator[Block]:
@@ -111,8 +124,8 @@ def _checks(results: Results, optimism: int) -> Iterator[Block]:
     ):  # a constant's held-out predictions rank the rows by nothing but their folds
         if checks.auc is not None and checks.brier is not None:
             sentences.append(
-                f"The chosen model's held-out predictions have an AUC of {fixed(checks.auc, 3)} and "
-                f"a Brier score of {significant(checks.brier)}."
+                f"The chosen model's held-out predictions have an AUC of {fixed(checks.auc, 3)} "
+                f"and a Brier score of {significant(checks.brier)}."
             )
         if checks.gini is not None and checks.lift is not None:
             sentences.append(
@@ -121,10 +134,10 @@ def _checks(results: Results, optimism: int) -> Iterator[Block]:
                 f"{fixed(checks.lift, 2)} times the overall rate."
             )
         if sentences and len(results.table) > 1:
-            sentences.append("The same folds helped to choose it, so these flatter it a little.")
+            sentences.append("These are rough guides, as the same folds helped to choose it.")
     if fit.model.family.distribution.name == "poisson" and checks.dispersion is not None:
         sentences.append(
-            f"The Pearson dispersion is {significant(checks.dispersion)}, where a Poisson assumes 1."
+            f"The Pearson dispersion is {significant(checks.dispersion)}, and a Poisson assumes 1."
         )
     if (zeros := checks.zeros) is not None:
         sentences.append(

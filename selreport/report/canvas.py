@@ -61,7 +61,7 @@ _LOCK = threading.RLock()  # matplotlib's settings are shared by all threads
 
 
 class NotApplicableError(ArgumentError):
-    """This comparison has nothing to show in a plot of this kind."""
+    """The comparison has nothing to show in a plot of this kind."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Chart:
 
 def rows_height(rows: int) -> float:
     """Return the height for a plot with a row for each of some items."""
-    return max(0.8 + 0.29 * rows, 1.9)
+    return max(0.8 + 0.29 * rows, 1.6)
 
 
 def label_rows(ax: Any, labels: Sequence[str], bold: int | None = None) -> None:
@@ -99,7 +99,7 @@ def label_axis(axis: Any, label: str, show: Callable[[float], str] | None = None
 
     axis.set_label_text(label, parse_math=False)
     if axis.get_scale() == "linear":
-        axis.set_major_locator(MaxNLocator(4 if show else 5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(4 if show else 6, steps=[1, 2, 5, 10], min_n_ticks=3))
     axis.set_major_formatter(lambda x, _: (show or _tick)(x).replace("-", "\N{MINUS SIGN}"))
 
 
@@ -200,8 +200,9 @@ def _drawn(chart: Chart) -> Any:
 
     figure = Figure((WIDTH, chart.height))
     ax = figure.add_subplot()
+    ax.tick_params(axis="y", pad=3.5)
     chart.draw(ax)
-    left = ax.yaxis.get_major_ticks()[0].get_pad() + 2
+    left = ax.yaxis.get_tick_params()["pad"] + 2
     if ax.get_ylabel():
         left += max(_width(label.get_text()) for label in ax.get_yticklabels()) + 2.4 * FONT
     top = 6.0
@@ -241,7 +242,9 @@ def _two_lines(label: str) -> str:
     if not rest:
         return first
     second = label.strip()[len(first) :].strip()
-    return f"{first}\n{second if len(second) <= most else '…' + second[1 - most :]}"
+    if len(second) > most:
+        second = "…" + re.sub(r"^\S{1,8} ", " ", second[1 - most :])
+    return f"{first}\n{second}"
 
 
 def _width(text: str) -> float:

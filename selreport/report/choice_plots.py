@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.document.numbers import percent
+from selreport.document.numbers import percent, with_error
 from selreport.inference.views import loss_words
 from selreport.report import canvas
 from selreport.report.canvas import (
     BLUE,
     FAINT,
+    FONT,
     GREEN,
     INK,
     MUTED,
+    PAPER,
     RED,
     SERIES,
     SKY,
@@ -24,7 +26,7 @@ from selreport.report.canvas import (
     legend,
     rows_height,
 )
-from selreport.report.standings import SHORT, column, leaders, nested, row_of
+from selreport.report.standings import SHORT, column, leaders, nested, ranking
 from selreport.report.tables import weighted_criteria
 from selreport.results import Results
 
@@ -34,7 +36,7 @@ _NEEDS_CV = "It needs cross-validation: compare again with cv=10."
 
 
 def error(results: Results) -> Chart:
-    """Training, cross-validated and bootstrap error against the degrees of freedom."""
+    """Chart training, cross-validated and bootstrap error against the degrees of freedom."""
     df, train, cv, boot = (column(results, x) for x in ("df", "train_err", "cv", "boot_632plus"))
     has_cv = "cv_min" in results.picks
     score = cv if has_cv else boot
@@ -46,10 +48,10 @@ def error(results: Results) -> Chart:
     front = front[_evenly(len(front), _POINTS)]
     rest = usable[~np.isin(usable, front)]
     rest = rest[_evenly(len(rest), _POINTS)]
-    chosen, least = row_of(results, results.choice), usable[0]
+    chosen, least = results.position(results.choice), usable[0]
     band = column(results, "cv_se")[least] if has_cv else 0.0
     # One wild held-out error must not flatten the rest.
-    anchors = np.r_[train[usable], score[[least, chosen]], score[least] + band]
+    anchors = np.r_[train[front], score[[least, chosen]], score[least] + band]
     anchors = anchors[np.isfinite(anchors)]
     ceiling = anchors.max() + np.ptp(anchors) + 2 * band
 
@@ -91,7 +93,7 @@ def error(results: Results) -> Chart:
 
 
 def differences(results: Results) -> Chart:
-    """Each leader's excess over the least cross-validated error, with its paired standard error."""
+    """Chart each leader's excess over the least CV error, with its paired standard error."""
     if "cv_min" not in results.picks:
         raise NotApplicableError(_NEEDS_CV)
     excess, errors = column(results, "cv_diff"), column(results, "cv_diff_se")
@@ -99,13 +101,23 @@ def differences(results: Results) -> Chart:
     rows = rows[np.isfinite(excess[rows])]
     rows = rows[np.argsort(excess[rows], kind="stable")]
 
+    # A hopeless candidate must not squeeze the contenders' bars into dots.
+    contenders = [*rows[:2], results.position(results.choice)]
+    reach = np.nan_to_num((excess + errors)[contenders], posinf=0).max()
+    far = (excess - errors)[rows] > (12 * reach or np.inf)
+
     def draw(ax: Any) -> None:
-        places = np.arange(len(rows))
+        places, near = np.flatnonzero(~far), rows[~far]
         ax.axvline(0, color=INK, lw=0.7)
-        ax.hlines(places, excess[rows] - errors[rows], excess[rows] + errors[rows], BLUE, lw=1.6)
-        ax.plot(excess[rows], places, "o", color=BLUE)
+        ax.hlines(places, excess[near] - errors[near], excess[near] + errors[near], BLUE, lw=1.6)
+        ax.plot(excess[near], places, "o", color=BLUE)
+        for place in np.flatnonzero(far):
+            text = f"{with_error(excess[rows[place]], errors[rows[place]])} \N{RIGHTWARDS ARROW}"
+            style = {"ha": "right", "va": "center", "size": FONT, "color": MUTED}
+            box = {"fc": PAPER, "lw": 0, "pad": 1}
+            ax.text(1, place, text, transform=ax.get_yaxis_transform(), bbox=box, **style)
         label_axis(ax.xaxis, "Excess CV error")
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=4, min_n_ticks=3)
         _label_candidates(ax, results, rows)
 
     caption = (
@@ -117,7 +129,7 @@ def differences(results: Results) -> Chart:
 
 
 def criteria(results: Results) -> Chart:
-    """Each leader's distance from the least value of the information criteria."""
+    """Chart each leader's distance from the least value of the information criteria."""
     names = _criteria(results)
     deltas = np.array([column(results, f"delta_{name}") for name in names])
     rows = leaders(results, _ROWS)
@@ -151,7 +163,7 @@ def criteria(results: Results) -> Chart:
 
 
 def weights(results: Results) -> Chart:
-    """The candidates with the most weight."""
+    """Chart the candidates with the most weight."""
     shares = {SHORT[name]: column(results, f"weight_{name}") for name in _criteria(results)}
     caption = (
         "The share of the evidence that each candidate has, among these candidates alone. Weight "
@@ -165,7 +177,7 @@ def weights(results: Results) -> Chart:
 
 
 def frequencies(results: Results) -> Chart:
-    """How often each candidate wins when the choice is made again."""
+    """Chart how often each candidate wins when the choice is made again."""
     if isinstance(validation := nested(results), str):
         raise NotApplicableError(_NEEDS_CV if results.plan.folds is None else validation)
     shares = validation.frequencies.to_numpy()
@@ -187,14 +199,18 @@ def _shares(
     results: Results, shares: dict[str, Array], title: str, caption: str, axis: str, telling: bool
 ) -> Chart:
     values = np.nan_to_num(list(shares.values()))
-    greatest, chosen = values.max(axis=0), row_of(results, results.choice)
-    order = np.argsort(-greatest, kind="stable")
-    rows = order if len(order) <= _ROWS else order[greatest[order] > 0][:_ROWS]
+    greatest, chosen = values.max(axis=0), results.position(results.choice)
+    order = ranking(results)
+    order = order[np.argsort(-greatest[order], kind="stable")]
+    rows = order[: np.clip((greatest >= 0.005).sum(), 2, _ROWS)]
     if chosen not in rows:
         rows = np.r_[rows[: _ROWS - 1], chosen]
     rows = rows[np.argsort(-values[0, rows], kind="stable")]
-    if (values[:, rows].sum(axis=1) < 0.995).any():
-        caption += " Candidates with smaller shares are left out."
+    if len(rows) < len(order):
+        little = (values[:, rows].sum(axis=1) > 0.995).all()
+        caption += (
+            f" The candidates left out have {'little or none' if little else 'smaller shares'}."
+        )
 
     def draw(ax: Any) -> None:
         entries, thickness = {}, 0.66 / len(shares)
@@ -213,14 +229,17 @@ def _shares(
 def _label_candidates(ax: Any, results: Results, rows: Array) -> None:
     """Label rows by number and name, without the left side that all would repeat."""
     left = "\0" if results.footing.transformed else f"{results.footing.response} ~ "
+    paths = {p.model.formula.text for p in results.plan.procedures if p.alphas is not None}
     labels = []
     for row in rows:
         name = results.table.index[row]
+        if len(paths) == 1:
+            name = name.replace(f"({min(paths)}, ", "(")
         if name.startswith(left):
             name = name.removeprefix(left)
             name = f"intercept only{name[1:]}" if name == "1" or name.startswith("1 [") else name
         labels.append(f"#{row + 1} {name}")
-    chosen = np.flatnonzero(rows == row_of(results, results.choice))
+    chosen = np.flatnonzero(rows == results.position(results.choice))
     canvas.label_rows(ax, labels, int(chosen[0]) if len(chosen) else None)
 
 

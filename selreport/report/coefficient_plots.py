@@ -22,13 +22,13 @@ from selreport.report.standings import ranking
 from selreport.results import Results
 from selreport.solver.matrix import pieces
 
-_ROWS = 16
+_ROWS = 20
 _LINES = 60
 _PENALTIES = 100
 
 
 def coefficients(results: Results) -> Chart:
-    """The chosen model's coefficients, with intervals that take the choice as given."""
+    """Chart the chosen model's coefficients, with intervals that take the choice as given."""
     fit = fit_of(results, results.choice)
     design = fit.model.design
     usable = (design.term_of >= 0) & ~fit.aliased & ~fit.diverging
@@ -50,7 +50,7 @@ def coefficients(results: Results) -> Chart:
             ax.hlines(places, low, high, BLUE, lw=1.6)
         ax.plot(fit.beta[columns] * unit, places, "o", color=BLUE)
         label_axis(ax.xaxis, f"Effect, {'log' if family.log_response else family.link.name} link")
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=4, min_n_ticks=3)
         label_rows(
             ax,
             [
@@ -70,8 +70,7 @@ def coefficients(results: Results) -> Chart:
         )
     if not is_indicator.all():
         caption += (
-            " So that effects can be compared, a numeric column's is for one standard deviation "
-            "(SD) of that column."
+            " To make effects comparable, a numeric column's is shown per standard deviation (SD)."
         )
     if total > len(columns):
         caption += f" These are the {len(columns)} largest of {total:,}."
@@ -81,7 +80,7 @@ def coefficients(results: Results) -> Chart:
 
 
 def path(results: Results) -> Chart:
-    """Standardised coefficients along the chosen penalty path, or else along the best one."""
+    """Chart standardised coefficients along the chosen penalty path, or else along the best one."""
     if "alpha" not in results.table:
         raise NotApplicableError("It needs a penalty path: sr.lasso, sr.ridge or sr.elastic_net.")
     order = ranking(results)

@@ -11,7 +11,7 @@ from selreport.document.numbers import number_column, percent, trimmed
 from selreport.findings import counted
 from selreport.inference.views import response_text
 from selreport.results import Results
-from selreport.sample import Sample
+from selreport.sample import BLANK, Sample
 
 MOST_VARIABLES = 60
 _ARGUMENTS = {
@@ -42,9 +42,14 @@ def data_account(results: Results) -> Iterator[Block]:
 
 
 def _rows(sample: Sample) -> str:
-    reasons = [f"{count:,} for {reason}" for reason, count in sample.dropped.items() if count]
+    reasons = [
+        f"{count:,} {'as' if reason == BLANK else 'for'} {reason}"
+        for reason, count in sample.dropped.items()
+        if count
+    ]
     dropped = f"{sample.n_given - sample.size:,} dropped ({'; '.join(reasons)})"
-    dropped = dropped.replace("for wholly blank", "wholly blank")
+    if len(reasons) == 1:
+        dropped = reasons[0].replace(" ", " dropped ", 1)
     text = (
         f"{sample.n_given:,} given, {dropped if reasons else 'none dropped'}, {sample.size:,} used"
     )
@@ -93,15 +98,15 @@ def _type(column: columns.Column) -> str:
 
 def _summary(column: columns.Column, counts: Array) -> Text:
     if column.kind == "bool":
-        return f"true in {percent(np.average(column.values, weights=counts))}"
+        return f"true in {percent(column.values @ counts / counts.sum())}"
     if column.kind == "number":
         if np.isin(column.values, (0, 1)).all():
-            return f"0 or 1; 1 in {percent(np.average(column.values, weights=counts))}"
+            return f"0 or 1; 1 in {percent(column.values @ counts / counts.sum())}"
         return _numbers(column.values, counts)
     if column.kind == "date":
         return counted(len(column.levels), "distinct date")
     sizes = np.bincount(column.values, counts, len(column.levels))
-    common = np.argsort(-sizes, kind="stable")[:6]
+    common = np.argsort(-sizes, kind="stable")[:8]
     common = common[sizes[common] >= _LEAST_NAMED]
     levels = counted(len(sizes), "level")
     if not len(common):

@@ -18,47 +18,49 @@ from selreport.report.standings import (
     mention,
     nested,
     paired_difference,
-    row_of,
     runner_up,
+    wins,
 )
 from selreport.results import Results
-from selreport.selection.rules import CV_RULES, RULES
+from selreport.selection.rules import CV_RULES, RULES, path_labels
 
 _MOST_WARNINGS = 3  # on the first screen
 
 
 def decision(results: Results) -> Iterator[Block]:
-    """Say which model was chosen, how sure that is, what error to expect and what to worry about."""
+    """Say what was chosen, how sure that is, what error to expect and what to worry about."""
     validation = nested(results)
     yield Paragraph(_lead(results), "lead")
     yield Facts(list(_headline(results, validation)), headline=True)
-    yield Paragraph((strong("The choice. "), _rule(results), _classic(results)))
+    yield Paragraph((strong("The choice."), " ", _rule(results), _classic(results)))
     if sureness := (*_runner_up(results), *_stability(results, validation)):
         yield Paragraph((strong("How sure it is."), sureness))
-    yield Paragraph((strong("The error to expect. "), _expected(results, validation)))
+    yield Paragraph((strong("The error to expect."), " ", _expected(results, validation)))
 
     pressing = worries(results, all_findings(results))
     serious = sum(notice.level == "serious" for notice in pressing)
     shown = pressing[: max(serious, _MOST_WARNINGS)]
     if not pressing:
         remark = "The checks raised no serious finding, and no warning about the chosen model."
+        if any(finding.severity == "warning" for finding in all_findings(results)):
+            remark += " The section on findings has warnings about other candidates."
     else:
         remark = "" if serious else "No finding is serious. "
         remark += "These bear on the result" if len(shown) > 1 else "This bears on the result"
         remark += ":" if shown == pressing else ", and the section on findings has more:"
-    yield Paragraph((strong("What to worry about. "), remark))
+    yield Paragraph((strong("What to worry about."), " ", remark))
     if shown:
         yield Notices(shown)
 
 
 def _lead(results: Results) -> Text:
-    row = results.table.loc[results.choice]
+    written = str(results.table.at[results.choice, "formula"])
     procedure, _ = results.locate(results.choice)
     formula: Text = ""
-    if row["formula"] not in results.choice and procedure.alphas is None:
-        formula = fill(", which is {}", code(row["formula"]))
+    if written not in results.choice and procedure.alphas is None:
+        formula = fill(", which is {}", code(written))
     family = procedure.model.family
-    name = row["family"].partition("(")[0].replace("_", " ")
+    name = family.label.partition("(")[0].replace("_", " ")
     name = {"negbin": "negative binomial", "lognormal": "log-normal"}.get(name, name)
     for person in ("gaussian", "poisson", "tweedie"):
         name = name.replace(person, person.title()).replace("quasiP", "quasi-P")
@@ -80,14 +82,18 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
         yield Fact("Expected error", error, f"mean {loss_words(results)} on new rows")
     if len(results.table) > 1:
         if isinstance(validation, Validation):
-            share = percent(validation.frequencies[results.choice])
-            yield Fact("Stability", share, "of training sets lead to the same choice")
+            share, alphas = wins(results, validation)
+            if share == 1 and alphas:
+                yield Fact("Stability", f"alpha {alphas}", "across the training sets")
+            else:
+                what = "this path" if alphas else "the same choice"
+                yield Fact("Stability", percent(share), f"of training sets lead to {what}")
         agree = sum(name == results.choice for name in results.picks.values())
         yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
-    kinds = {(notice.level, notice.code) for notice in notices(results, all_findings(results))}
-    levels = [level for level, _ in kinds]
-    rest = f"{counted(levels.count('warning'), 'warning')}, {counted(levels.count('note'), 'note')}"
-    yield Fact("Findings", f"{levels.count('serious') or 'None'} serious", rest)
+    levels = [notice.level for notice in notices(results, all_findings(results))]
+    rest = " and ".join(counted(levels.count(level), level) for level in ("warning", "note"))
+    serious = sum(notice.level == "serious" for notice in worries(results, all_findings(results)))
+    yield Fact("Findings", f"{serious or 'None'} serious", f"besides {rest}")
 
 
 def _rule(results: Results) -> Text:
@@ -107,14 +113,13 @@ def _rule(results: Results) -> Text:
 
 
 def _threshold(results: Results) -> str:
-    chosen, rule = row_of(results, results.choice), results.rule
+    chosen, rule = results.position(results.choice), results.rule
     if rule not in CV_RULES:
-        value = column(results, rule)[chosen]
-        return f", which is {significant(value, 4) if rule in ('cp', 'boot_632plus') else fixed(value, 1)}."
+        return f", which is {_score(rule, column(results, rule)[chosen], 4)}."
     if rule == "cv_min":
         return "."
     cv, excess = column(results, "cv"), column(results, "cv_diff")[chosen]
-    least = row_of(results, results.picks["cv_min"])
+    least = results.position(results.picks["cv_min"])
     if rule == "cv_1se":
         error = column(results, "cv_se")[least]
         show = to_within([error])
@@ -130,17 +135,25 @@ def _threshold(results: Results) -> str:
     errors = column(results, "cv_diff_se")
     if chosen != least:
         show = to_within([errors[chosen]])
-        return f"{meaning} Its excess is {show(excess)}, against a threshold of {show(errors[chosen])}."
-    k = column(results, "k")
-    simpler = np.flatnonzero((k < k[chosen] - 1e-6) & np.isfinite(cv))
+        threshold = show(errors[chosen])
+        return f"{meaning} Its excess is {show(excess)}, against a threshold of {threshold}."
+    k, paths = column(results, "k"), path_labels(results.plan.procedures)
+    is_simpler = np.where(paths == paths[chosen], np.arange(len(k)) < chosen, k < k[chosen] - 1e-6)
+    simpler = np.flatnonzero(is_simpler & np.isfinite(cv) & (cv - cv[least] > errors))
+    meaning += " It has the least error itself"
     if not len(simpler):
-        return f"{meaning} It has the least error itself, and no candidate is simpler."
+        return f"{meaning}." if is_simpler.any() else f"{meaning}, and no candidate is simpler."
     nearest = simpler[cv[simpler].argmin()]
     show = to_within([errors[nearest]])
     return (
-        f"{meaning} It has the least error itself; the best simpler candidate, #{nearest + 1}, has an "
-        f"excess of {show(cv[nearest] - cv[least])} against a threshold of {show(errors[nearest])}."
+        f"{meaning}; the best simpler candidate, #{nearest + 1}, has an excess of "
+        f"{show(cv[nearest] - cv[least])} against a threshold of {show(errors[nearest])}."
     )
+
+
+def _score(rule: str, value: float, digits: int) -> str:
+    """Show a loss to some digits, and a criterion, whose scale is absolute, to one decimal."""
+    return significant(value, digits) if rule in ("cp", "boot_632plus") else fixed(value, 1)
 
 
 def _classic(results: Results) -> Text:
@@ -149,12 +162,12 @@ def _classic(results: Results) -> Text:
         return ""
     verdict: Text = "agrees"
     if name != results.choice:
-        verdict = ("picks ", mention(results, row_of(results, name)))
+        verdict = ("picks ", mention(results, results.position(name)))
     return fill(" The classic one-standard-error rule ({}) {}.", code("cv_1se"), verdict)
 
 
 def _runner_up(results: Results) -> Iterator[Text]:
-    chosen, other = row_of(results, results.choice), runner_up(results)
+    chosen, other = results.position(results.choice), runner_up(results)
     if other is None:
         if len(results.table) > 1:
             yield " No other candidate has a finite score, so there is no runner-up."
@@ -164,8 +177,10 @@ def _runner_up(results: Results) -> Iterator[Text]:
     if rule not in CV_RULES:
         scores, weight = column(results, rule), column(results, f"weight_{rule}")
         gap = scores[other] - scores[chosen]
-        shown = significant(gap, 2) if rule in ("cp", "boot_632plus") else fixed(gap, 1)
-        yield f" Its {SHORT[rule]} is higher by {shown}"
+        yield f" Its {SHORT[rule]} is "
+        yield (
+            f"higher by {_score(rule, gap, 2)}" if gap > 1e-9 * abs(scores[chosen]) else "the same"
+        )
         if np.isfinite(weight[chosen]):
             yield (
                 f", and it has {percent(weight[other])} of the {SHORT[rule]} weight to the chosen "
@@ -181,7 +196,8 @@ def _runner_up(results: Results) -> Iterator[Text]:
     if abs(difference) < 2 * error:
         verdict = "under two standard errors, so the data do not clearly separate the two"
     else:
-        verdict = f"a clear {'lead' if difference > 0 else 'deficit'} for the chosen model"
+        winner = "chosen model" if difference > 0 else "runner-up"
+        verdict = f"over two standard errors in favour of the {winner}"
     yield (
         f" Its cross-validated error is {'higher' if difference > 0 else 'lower'} by "
         f"{with_error(abs(difference), error)}, paired over the same folds: {verdict}."
@@ -191,16 +207,24 @@ def _runner_up(results: Results) -> Iterator[Text]:
 def _stability(results: Results, validation: Validation | str) -> Iterator[Text]:
     if isinstance(validation, str) or len(results.table) == 1:
         return
-    shares = validation.frequencies
-    share, rivals = shares[results.choice], shares.drop(results.choice)
-    yield " When the whole choice was made again on each training set, it won "
-    if rivals.max() == 0:
-        yield "every time; as those sets overlap, fresh data would be less unanimous."
+    share, alphas = wins(results, validation)
+    rivals = validation.frequencies.drop(results.choice)
+    yield " When the whole choice was made again on each training set, "
+    if alphas:
+        if share < 1:
+            yield f"this penalty path won {percent(share)} of the time, and "
+        yield f"the winning alpha was {alphas}."
+    elif rivals.max() == 0:
+        yield "the chosen model always won; as those sets overlap, new data might disagree."
     else:
-        rival = row_of(results, str(rivals.idxmax()))
-        yield (
-            f"{percent(share) + ' of the time' if share else 'in none'}, and its strongest rival, "
-            f"#{rival + 1}, {'won ' if not share else ''}{percent(rivals.max())}."
+        won = f"won {percent(share)} of the time" if share else "never won"
+        rival = results.position(str(rivals.idxmax()))
+        name = "the runner-up" if rival == runner_up(results) else mention(results, rival)
+        yield fill(
+            "the chosen model {}; its strongest rival, {}, won {}.",
+            won,
+            name,
+            percent(rivals.max()),
         )
 
 
@@ -212,7 +236,7 @@ def _expected(results: Results, validation: Validation | str) -> Text:
             "None can be quoted. {} The loss is the mean {}. {}", validation, loss, response
         )
     if not math.isfinite(validation.cv):
-        figure = f"In nested cross-validation the mean {loss} was infinite: some held-out prediction failed"
+        figure = f"The mean {loss} on new rows is infinite, as some held-out prediction failed"
     else:
         figure = (
             f"On new rows like these, expect a mean {loss} of "

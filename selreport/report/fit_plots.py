@@ -29,7 +29,7 @@ _BEST = " Each family is shown by its best candidate, or by the chosen one."
 
 
 def residuals(results: Results) -> Chart:
-    """Each family's quantile residuals against the normal's quantiles."""
+    """Chart each family's quantile residuals against the normal's quantiles."""
     found = _by_family(results, "quantile_residuals")
     if not found:
         raise NotApplicableError("A quasi family has no distribution to take residuals from.")
@@ -71,7 +71,7 @@ def residuals(results: Results) -> Chart:
 
 
 def rootogram(results: Results) -> Chart:
-    """The observed frequency of each count, and each family's expected frequency."""
+    """Chart the observed frequency of each count, and each family's expected frequency."""
     found = _by_family(results, "rootogram")
     if not found:
         raise NotApplicableError("It needs a family that gives probabilities to counts.")
@@ -101,7 +101,7 @@ def rootogram(results: Results) -> Chart:
 
 
 def calibration(results: Results) -> Chart:
-    """The chosen model's held-out predictions against what was observed, in bins."""
+    """Chart the chosen model's held-out predictions against what was observed, in bins."""
     bins = _bins(results)
     what = "share of events" if _is_binomial(results) else "mean"
     if results.footing.sample.exposure is not None and not _is_binomial(results):
@@ -128,7 +128,7 @@ def calibration(results: Results) -> Chart:
 
 
 def lift(results: Results) -> Chart:
-    """The share of the response in the rows that the chosen model ranks highest."""
+    """Chart the share of the response in the rows that the chosen model ranks highest."""
     bins, lorenz = _bins(results), diagnostics_of(results, results.choice).lorenz
     if lorenz is not None:
         x, y = (1 - lorenz[name].to_numpy()[::-1] for name in ("exposure_share", "response_share"))

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from selreport.document import Block, Fact, Facts, Listing, Paragraph, code, fill
-from selreport.inference.views import loss_words
+from selreport.inference.views import loss_text
 from selreport.record import build_record, call_text
 from selreport.report.standings import nested
 from selreport.results import Results
@@ -34,8 +34,9 @@ def methods(results: Results) -> Iterator[Fact]:
         fitting += " A continuous family is scored by its probability of rounding to each count."
     yield Fact("Fitting", fitting)
     meaning = "" if plan.loss.own else _LOSSES.get(plan.loss.name, "")
-    loss = f"Errors are means over rows of the {loss_words(results)}"
-    yield Fact("Loss", fill("{} ({}). {}", loss, code(plan.loss.name), meaning))
+    yield Fact(
+        "Loss", fill("Errors are means over rows of the {}. {}", loss_text(results), meaning)
+    )
     yield Fact("Criteria", _criteria(results))
     if plan.folds is not None:
         yield Fact(

@@ -1,11 +1,12 @@
 """Findings, grouped so that a thousand candidates with one trouble make one entry."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from selreport.document import Notice, Text, fill, series
 from selreport.findings import Finding
-from selreport.report.standings import mention, row_of
+from selreport.report.standings import mention
 from selreport.results import Results
 
 
@@ -13,7 +14,8 @@ def notices(results: Results, findings: Iterable[Finding], variants: int = 3) ->
     """Group findings by severity and code.
 
     What is said of the whole comparison or of the chosen model is always given. Where the other
-    candidates have more than `variants` different messages, the first stands for them all.
+    candidates have more than `variants` different messages, or notes that differ only in their
+    numbers, the first stands for them all.
     """
     groups: dict[tuple[str, str], dict[str, list[str | None]]] = defaultdict(dict)
     for finding in findings:
@@ -22,7 +24,7 @@ def notices(results: Results, findings: Iterable[Finding], variants: int = 3) ->
     return [
         Notice(severity, code, subject, message)
         for (severity, code), group in groups.items()
-        for subject, message in _entries(results, group, variants)
+        for subject, message in _entries(results, group, variants, severity == "note")
     ]
 
 
@@ -38,7 +40,7 @@ def worries(results: Results, findings: Iterable[Finding]) -> list[Notice]:
 
 
 def _entries(
-    results: Results, group: dict[str, list[str | None]], variants: int
+    results: Results, group: dict[str, list[str | None]], variants: int, minor: bool
 ) -> Iterator[tuple[Text, str]]:
     others = {}
     for message, names in group.items():
@@ -46,11 +48,12 @@ def _entries(
             yield _subject(results, names), message
         else:
             others[message] = names
-    if len(others) <= variants:
+    alike = minor and len({re.sub(r"[\d,.]+", "", message) for message in others}) < len(others)
+    if len(others) <= variants and not alike:
         yield from ((_subject(results, names), message) for message, names in others.items())
         return
     everyone = [name for names in others.values() for name in names]
-    example = f"for #{row_of(results, str(everyone[0])) + 1}"
+    example = f"for #{results.position(str(everyone[0])) + 1}"
     yield fill("{}; {}", _subject(results, everyone), example), next(iter(others))
 
 
@@ -63,9 +66,9 @@ def _subject(results: Results, candidates: Sequence[str | None]) -> Text:
     if len(names) == len(results.table):
         return "Every candidate"
     if len(names) == 1:
-        return mention(results, row_of(results, names[0]))
+        return mention(results, results.position(names[0]))
     others = [name for name in names if name != results.choice]
-    rows = sorted(results.table.index.get_indexer(others))
+    rows = sorted(map(results.position, others))
     numbers = series([f"#{row + 1}" for row in rows], most=4)
     if len(others) < len(names):
         return fill("The chosen model, and {}", numbers)

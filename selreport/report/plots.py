@@ -23,9 +23,6 @@ KINDS: dict[str, Callable[[Results], Chart]] = {
     "lift": fit_plots.lift,
     "coefficients": coefficient_plots.coefficients,
 }
-CHOICE = ("error", "differences", "criteria", "weights", "frequencies", "path")
-CHECKS = ("residuals", "rootogram", "calibration", "lift")
-MODEL = ("coefficients",)
 
 
 def charts(results: Results, kinds: Sequence[str]) -> dict[str, Chart]:
@@ -45,7 +42,7 @@ def plot(results: Results, kind: str, ax: Any = None) -> Any:
         raise unknown("kind of plot", kind, KINDS)
     if not (ax is None or isinstance(ax, Axes)):
         raise ArgumentError(
-            f"ax is a {type(ax).__name__}. Give one matplotlib Axes, or leave it out for a new figure."
+            f"ax is a {type(ax).__name__}. Give one matplotlib Axes, or none for a new figure."
         )
     with numerics():
         try:

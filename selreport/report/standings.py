@@ -5,6 +5,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.estimates import cv_columns
 from selreport.document import Text, code
+from selreport.document.numbers import trimmed
 from selreport.errors import SelreportError
 from selreport.inference.validation import Validation, validate
 from selreport.results import Results
@@ -23,11 +24,6 @@ SHORT = {
     "cv_1se_paired": "paired one-SE",
     "boot_632plus": ".632+",
 }
-
-
-def row_of(results: Results, name: str) -> int:
-    """Return a candidate's position in the table."""
-    return int(results.table.index.get_indexer([name])[0])
 
 
 def mention(results: Results, row: int) -> Text:
@@ -53,7 +49,7 @@ def ranking(results: Results) -> Array:
 
 def runner_up(results: Results) -> int | None:
     """Return the best-scoring row besides the chosen one, if any has a finite score."""
-    chosen, scores = row_of(results, results.choice), column(results, score_name(results))
+    chosen, scores = results.position(results.choice), column(results, score_name(results))
     others = (row for row in ranking(results)[:2] if row != chosen and np.isfinite(scores[row]))
     return next(map(int, others), None)
 
@@ -81,7 +77,7 @@ def leaders(results: Results, most: int) -> Array:
     step = np.ceil(np.bincount(paths)[paths] / max(most - 4, 4))
     offered = (np.arange(size) - np.searchsorted(paths, paths)) % step == 0
     order = ranking(results)
-    wanted = [row_of(results, name) for name in (results.choice, *results.picks.values())]
+    wanted = [results.position(name) for name in (results.choice, *results.picks.values())]
     wanted += order[:2].tolist()
     rest = order[offered[order]][:most].tolist()
     rows = np.array(list(dict.fromkeys(wanted + rest))[: max(most, len(set(wanted)))])
@@ -91,10 +87,24 @@ def leaders(results: Results, most: int) -> Array:
 def family_leaders(results: Results, most: int) -> list[int]:
     """Return the chosen row, and then the best row of each other family."""
     families, order = column(results, "family"), ranking(results)
-    order = np.r_[row_of(results, results.choice), order]
+    order = np.r_[results.position(results.choice), order]
     order = order[np.isfinite(column(results, "train_err")[order])]
     first = np.unique(families[order].astype(str), return_index=True)[1]
     return order[np.sort(first)][:most].tolist()
+
+
+def wins(results: Results, validation: Validation) -> tuple[float, str]:
+    """Return the share of training sets that the choice won, and any range of penalties.
+
+    One penalty of a hundred seldom wins twice, so a path is counted as a whole.
+    """
+    shares, paths = validation.frequencies.to_numpy(), path_labels(results.plan.procedures)
+    own = (paths == paths[results.position(results.choice)]) & (shares > 0)
+    alphas = np.sort(column(results, "alpha")[own])
+    if not np.isfinite(alphas).any():
+        return float(shares[own].sum()), ""
+    ends = dict.fromkeys(trimmed(alpha, 2) for alpha in alphas[[0, -1]])
+    return float(1 - shares[~own].sum()), " to ".join(ends)
 
 
 def nested(results: Results) -> Validation | str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from statistics import median_low
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,10 @@ from selreport.arrays import Array
 from selreport.document import Cell, Column, Paragraph, Table, code
 from selreport.document.numbers import Format, fixed, number_column, percent, to_within, trimmed
 from selreport.errors import SelreportError
+from selreport.inference.averaging import average
 from selreport.inference.fit import fit_of
 from selreport.inference.views import loss_words, name_column
-from selreport.report.standings import SHORT, column, leaders, nested, paired_difference, row_of
+from selreport.report.standings import SHORT, column, leaders, nested, paired_difference
 from selreport.results import Results
 
 ALL_UP_TO = 40  # candidates
@@ -68,10 +70,21 @@ class Rows:
         """The format of a loss."""
         if self.results.plan.folds is None:
             return to_within(self.values("train_err"), digits=4)
-        # The errors must show the differences between them, which are known more closely.
-        errors = self.values("cv_se")
-        paired = self.values("cv_diff_se")
-        return to_within(np.where(paired > 0, np.clip(10 * paired, errors / 10, errors), errors))
+        # One more digit is allowed where it shows a difference that is known that closely.
+        error = column(self.results, "cv_se")[self.results.position(self.results.choice)]
+        return to_within([np.fmin(error, np.maximum(10 * self._paired_error, error / 10))])
+
+    @property
+    def paired_format(self) -> Format:
+        """The format of a difference between losses."""
+        return to_within([self._paired_error])
+
+    @property
+    def _paired_error(self) -> float:
+        """A typical paired standard error among the contenders."""
+        errors = self.values("cv_diff_se")[np.argsort(self.values("cv"), kind="stable")]
+        errors = errors[np.isfinite(errors) & (errors > 0)]
+        return float(median_low(errors[:3])) if len(errors) else np.nan
 
 
 def shown_rows(results: Results) -> Rows:
@@ -85,7 +98,7 @@ def picks_table(results: Results) -> Table:
     """List each candidate that some rule picks."""
     rules = defaultdict(list)
     for rule, name in results.picks.items():
-        rules[row_of(results, name)].append(SHORT[rule])
+        rules[results.position(name)].append(SHORT[rule])
     rows = Rows(results, np.array(sorted(rules, key=lambda row: column(results, "k")[row])))
     by = Column("Picked by", [Cell(", ".join(rules[row])) for row in rows.rows], "prose")
     caption = "From the simplest up; k counts the estimated parameters."
@@ -94,7 +107,7 @@ def picks_table(results: Results) -> Table:
 
 def disagreement(results: Results) -> Paragraph:
     """Say whether the rules agree, and what it means here if they don't."""
-    picks = {rule: row_of(results, name) for rule, name in results.picks.items()}
+    picks = {rule: results.position(name) for rule, name in results.picks.items()}
     if len(set(picks.values())) == 1:
         return Paragraph(
             f"All {len(picks)} rules pick the same candidate, so the choice does not depend on "
@@ -113,16 +126,17 @@ def disagreement(results: Results) -> Paragraph:
         elif k[bic] < k[aic]:
             text += (
                 f" Here AIC's pick (#{aic + 1}) has {trimmed(k[aic], 3)} parameters to BIC's "
-                f"{trimmed(k[bic], 3)} (#{bic + 1}): the extra ones may help to predict, but are not "
-                "firmly established."
+                f"{trimmed(k[bic], 3)} (#{bic + 1}): the extra ones may help to predict, but are "
+                "not firmly established."
             )
     gaps = {row: paired_difference(results, row, chosen) for row in picks.values() if row != chosen}
     if all(gaps.values()):
         clear = [(row, gap[0]) for row, gap in gaps.items() if gap and abs(gap[0]) > 2 * gap[1]]
         for row, difference in clear:
             text += (
-                f" In cross-validation, #{row + 1} predicts {'worse' if difference > 0 else 'better'} "
-                "than the chosen model by over two paired standard errors."
+                f" In cross-validation, #{row + 1} predicts "
+                f"{'worse' if difference > 0 else 'better'} than the chosen model by over two "
+                "paired standard errors."
             )
         if not clear:
             text += (
@@ -145,8 +159,9 @@ def definitions_table(rows: Rows) -> Iterator[Table]:
         columns = [
             *rows.heads(),
             name_column("Formula", pd.Index(formulas)),
-            Column("Family (link)", [Cell(code(family)) for family in families], "label"),
         ]
+        if several:
+            columns.append(Column("Family (link)", [Cell(code(x)) for x in families], "label"))
         caption = "A search's formula is the one that it finds on all the rows."
         searches = any(procedure.searches for procedure in rows.results.plan.procedures)
         yield Table(columns, "The candidates", caption * searches, rows.chosen)
@@ -155,7 +170,7 @@ def definitions_table(rows: Rows) -> Iterator[Table]:
 def error_table(rows: Rows) -> Table:
     """Return the training, cross-validated and bootstrap errors."""
     results, show = rows.results, rows.error_format
-    paired = to_within(rows.values("cv_diff_se"))
+    paired = rows.paired_format
     columns = [
         *rows.heads(("cv_1se_paired", "cv_1se")),
         *rows.size("df"),
@@ -204,8 +219,6 @@ def weighted_criteria(results: Results) -> list[str]:
 
 def terms_table(results: Results) -> Iterator[Table]:
     """Return each term's importance, where the candidates are too many to see it by eye."""
-    from selreport.inference.averaging import average
-
     procedures = results.plan.procedures
     if len(results.table) <= LEADERS and not any(each.searches for each in procedures):
         return
@@ -218,16 +231,20 @@ def terms_table(results: Results) -> Iterator[Table]:
         notes.append("A weight is summed over the candidates that have the term.")
     if not isinstance(validation := nested(results), str):
         shares["Training sets"] = validation.term_frequencies
-        notes.append("The last column is the share of training sets whose winner has the term.")
+        notes.append("A training set counts for the terms of the candidate that wins on it.")
     frame = pd.DataFrame(shares).fillna(0)
     if not len(frame):
         return
     final = fit_of(results, results.choice).final
     used = zip(final.model.formula.terms, final.terms_used(final.full)[0], strict=True)
     kept = {term.label for term, is_used in used if is_used}
+    never = ~frame.any(axis=1) & ~frame.index.isin(kept)
+    if 3 < never.sum() < len(frame):
+        notes.append(f"Another {never.sum():,} terms were never kept.")
+        frame = frame[~never]
     if len(frame) > MOST_TERMS:
         notes.append(f"These are the leading {MOST_TERMS} of {len(frame):,} terms.")
-    frame = frame.sort_values(list(frame), ascending=False, kind="stable")[:MOST_TERMS]
+    frame = frame.sort_values(list(shares), ascending=False, kind="stable")[:MOST_TERMS]
     columns = [
         name_column("Term", frame.index),
         Column(

@@ -6,9 +6,9 @@ from selreport.diagnostics import all_findings
 from selreport.document import Fact, Facts, Notices, Paragraph, Table, Text, View, code, fill
 from selreport.document.numbers import fixed, percent, to_within, with_error
 from selreport.findings import counted
-from selreport.inference.views import setting
+from selreport.inference.views import picked, setting
 from selreport.report.notices import notices, worries
-from selreport.report.standings import SHORT, leaders, nested
+from selreport.report.standings import SHORT, leaders, nested, wins
 from selreport.report.tables import Rows, picks_table, shown_rows, weighted_criteria
 from selreport.results import Results
 
@@ -25,12 +25,7 @@ def comparison_view(results: Results, full: bool) -> View:
     diagnosed = full or results.has("findings") or cost * 100 < _INSTANT
     findings = all_findings(results) if diagnosed else results.findings
 
-    chosen = results.table.loc[results.choice]
-    facts = [Fact("Chosen", code(results.choice))]
-    if chosen["formula"] not in results.choice:
-        facts.append(Fact("Formula", code(chosen["formula"])))
-    if "cv_1se" in results.picks:
-        facts.append(Fact("Classic cv_1se", code(results.picks["cv_1se"])))
+    facts = picked(results)
     if folds is not None:
         facts.append(Fact("Expected error", _expected(results, validated)))
     rows = shown_rows(results) if full else Rows(results, leaders(results, _BRIEF))
@@ -56,9 +51,12 @@ def _expected(results: Results, validated: bool) -> Text:
         return fill("not yet computed; {} and {} give it", code("validate()"), code("summary()"))
     if isinstance(validation := nested(results), str):
         return f"not available. {validation}"
-    share = percent(validation.frequencies[results.choice])
+    share, alphas = wins(results, validation)
+    winner = f"alpha {alphas}" if alphas else "this choice"
     text = f"{with_error(validation.cv, validation.cv_se)}, by nested cross-validation"
-    return text if len(results.table) == 1 else f"{text}; this choice won {share} of its folds"
+    return (
+        text if len(results.table) == 1 else f"{text}; {winner} won {percent(share)} of its folds"
+    )
 
 
 def _table(rows: Rows, full: bool) -> Table:
@@ -70,7 +68,7 @@ def _table(rows: Rows, full: bool) -> Table:
             columns += rows.numbers(SHORT[name], name, partial(fixed, decimals=1))
     if results.rule == "cp":
         columns += rows.numbers("Cp", "cp", to_within(rows.values("cp"), digits=4))
-    paired = to_within(rows.values("cv_diff_se"))
+    paired = rows.paired_format
     columns += rows.numbers("CV", "cv", show, "cv_min") + rows.numbers("SE", "cv_se", show)
     columns += rows.numbers("Excess", "cv_diff", paired)
     columns += rows.numbers("Paired SE", "cv_diff_se", paired)
