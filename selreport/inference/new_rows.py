@@ -63,8 +63,8 @@ def new_rows(
             continue
         if value is None and (value := model.sources[argument]) is None:
             raise ArgumentError(
-                f"The model's {argument} was given as values, not as a column's name, so these rows "
-                f"need their own. Pass {argument}=."
+                f"The model's {argument} was given as values, not as a column's name, so these "
+                f"rows need their own. Pass {argument}=."
             )
         constant = isinstance(value, int | float | np.number)
         values[argument] = read_rows(
@@ -76,10 +76,10 @@ def new_rows(
     )
     if weights is not None and (weights == 0).any():
         raise DataError(
-            f"Under {model.family.label}, the back-transformed mean of {model.formula.text!r} grows "
-            f"as a row's weight falls, and var_weights is 0 in {counted((weights == 0).sum(), 'row')}. "
-            "Pass the var_weights= that these rows will have, or use the gamma family, whose mean "
-            "does not depend on the weight."
+            f"var_weights is 0 in {counted((weights == 0).sum(), 'row')}, but the back-transformed "
+            f"mean of {model.formula.text!r} under {model.family.label} grows without bound as the "
+            "weight falls. Pass the var_weights= that these rows will have, or use the gamma "
+            "family, whose mean does not depend on the weight."
         )
     return NewRows(
         complete, design, total_offset(design.offset, offset, exposure=exposure), weights

@@ -157,7 +157,7 @@ def test_the_progress_bar_shows_only_when_asked_or_long(capsys):
         ("y ~ x", {}, {"n_jobs": 0}, "n_jobs=0"),
         (["y ~ x", "k ~ x"], {}, {}, "different responses"),
         ([], {}, {}, "no candidates"),
-        (3, {}, {}, "can't be a"),
+        (3, {}, {}, "of type int"),
     ],
 )
 def test_bad_input_names_its_cause(candidates, change, options, words):
