@@ -14,12 +14,12 @@ from selreport.selection.scope import NARROW, Scope
 from selreport.solver.additions import add_each
 from selreport.solver.basis import Span
 from selreport.solver.glm import AVERAGED, Fits, batch_size, solve
-from selreport.solver.matrix import TILE, pieces
 from selreport.solver.inverse import invert
+from selreport.solver.matrix import TILE, pieces
 from selreport.solver.problem import Problem, Status, times, total
-from selreport.solver.squares import compress, residual_squares, toggled
+from selreport.solver.squares import Neighbours, compress, residual_squares, weigh_rows
 
-COMPRESS_UP_TO = 256  # the lesser of the rows and the columns
+_COMPRESS_UP_TO = 256  # the lesser of the rows and the columns
 _SCORED = 1e-6  # the error allowed in eta, whose square is the error in a row's likelihood
 _MANY_MOVES = 24  # from which it pays to take one training set at a time
 
@@ -40,11 +40,19 @@ class Scorer:
         self.by_deviance = "shape" not in distribution.free and (
             by_deviance or (family.is_least_squares and not scope.by_interval)
         )
+        n, p = scope.design.shape
         self.by_squares = (
             self.by_deviance
             and family.is_least_squares
-            and 0 < min(scope.design.shape) <= COMPRESS_UP_TO
+            and p > 0
+            and (
+                min(n, p) <= _COMPRESS_UP_TO
+                or _keeps_rows(scope)
+                # Only a search of many steps repays compressing so many columns.
+                or (not by_deviance and scope.widths.max() <= NARROW)
+            )
         )
+        self._neighbours: dict[int, Neighbours] = {}
 
     def score(self, chosen: Array, split: Array) -> tuple[Array, Array]:
         """Return the misfit and the rank of (R, terms) choices, each on its row of counts."""
@@ -98,7 +106,9 @@ class Scorer:
 
     @cached_property
     def vectors(self) -> Array:
-        """Each training set's least-squares problem, compressed."""
+        """Each training set's least-squares problem, as vectors."""
+        if _keeps_rows(self.scope):
+            return weigh_rows(self.scope.basis_problem, self.counts, self.scope.small_columns[0])
         return compress(self.scope.basis_problem, self.counts)
 
     @cached_property
@@ -193,7 +203,9 @@ class Scorer:
         """Score least-squares moves of one column from one factorisation."""
         for i, mask in enumerate(self.scope.masks(chosen)):
             terms = np.flatnonzero(single[i])
-            if found := toggled(self.vectors[split[i]], mask, self.scope.first_column[terms]):
+            if split[i] not in self._neighbours:
+                self._neighbours[split[i]] = Neighbours(self.vectors[split[i]])
+            if found := self._neighbours[split[i]].toggled(mask, self.scope.first_column[terms]):
                 yield i, terms, self._from_squares(found[0], split[i]), found[1]
 
     def _add(
@@ -220,6 +232,21 @@ class Scorer:
                     if (done := ~np.isnan(eta[:, 0])).any():
                         misfit = self._misfit(rows, eta[done], shapes[done], counts[None])
                         yield i, terms[done], misfit, rank[done]
+
+
+def splits_at_once(scope: Scope) -> float:
+    """Return how many training sets a scorer should have, for memory to stay flat."""
+    n, p = scope.design.shape
+    length = n if _keeps_rows(scope) else min(n, p + 1)
+    if not scope.family.is_least_squares or scope.widths.max(initial=0) > NARROW:
+        length = min(length, _COMPRESS_UP_TO)
+    return 2**22 / ((p + 1) * length)
+
+
+def _keeps_rows(scope: Scope) -> bool:
+    """Say whether the design is too wide to gain by compressing its rows."""
+    n, p = scope.design.shape
+    return p > min(n, _COMPRESS_UP_TO) and 4 * p >= n and scope.widths.max() <= NARROW
 
 
 def _distinct_rows(chosen: Array) -> tuple[Array, Array]:

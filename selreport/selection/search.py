@@ -10,7 +10,7 @@ from selreport.arrays import Array
 from selreport.assessment.procedure import Glm, Procedure, formula_texts, with_chosen
 from selreport.model import Model
 from selreport.selection.scope import Scope
-from selreport.selection.scores import COMPRESS_UP_TO, Scorer
+from selreport.selection.scores import Scorer, splits_at_once
 from selreport.selection.sets import named_terms
 from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.matrix import pieces
@@ -53,9 +53,8 @@ class Search(Procedure):
 
     def fit(self, counts: Array, tolerance: float = TIGHT) -> Fits:
         """Repeat the whole search on each row of counts, and fit what it finds."""
-        n, p = self.model.design.shape
         batches, order = [], []
-        for piece in pieces(len(counts), 2**22 / ((p + 1) * min(n, p + 1, COMPRESS_UP_TO))):
+        for piece in pieces(len(counts), splits_at_once(self.model)):
             scorer = Scorer(self.model, counts[piece], self.by_deviance)
             chosen = np.concatenate(list(self.choose(scorer)))
             member, split = np.divmod(np.arange(len(chosen)), len(scorer.counts))

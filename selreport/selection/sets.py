@@ -154,7 +154,7 @@ def grid(template: str, /, **values: Iterable[Any]) -> list[str]:
         return [template.format(**dict(zip(values, row, strict=True))) for row in product(*options)]
     except (ValueError, TypeError, LookupError) as error:
         raise ArgumentError(
-            f"The template {template!r} can't be filled: {error}. Write plain fields, such as {{d}}."
+            f"The template {template!r} can't be filled: {error}. Write fields as {{d}}."
         ) from None
 
 

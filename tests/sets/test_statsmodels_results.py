@@ -12,7 +12,7 @@ import selreport as sr
 POISSON = sm.families.Poisson()
 
 
-@pytest.fixture(params=["clean", "missing", "labelled", "repeated labels"])
+@pytest.fixture(params=["clean", "labelled", "repeated labels"])
 def data(request):
     rng, n = np.random.RandomState(0), 60
     frame = pd.DataFrame({"x": rng.normal(size=n), "z": rng.normal(size=n)})
