@@ -22,15 +22,25 @@ _CURRENCY = r"(?:[A-Z]{0,2}[$\xa2-\xa5\u20a0-\u20bf]|USD|EUR|GBP|CHF)"
 _DIGITS = r"(?:\d+(?:[.,'\u2019_\s]\d{2,3}(?!\d))*(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(rf"\(?{_SIGN}(?:{_CURRENCY}\s?)?{_SIGN}{_DIGITS}(?:\s?(?:%|{_CURRENCY}))?\)?")
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
-_MEASUREMENT = re.compile(rf"{_SIGN}{_DIGITS}\s?([^\d\s.,][^\d]{{0,11}})")
+_MEASUREMENT = re.compile(rf"{_CURRENCY}?{_SIGN}{_DIGITS}\s?([^\d\s.,][^\d]{{0,11}})")
+_MAGNITUDES = {"k", "K", "M", "B", "bn"}
 _BAND = re.compile(r"[<>+\u2264\u2265]|\d\s?(?:-|\u2013|to)\s?\d|more|less|over|under|plus", re.I)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
-    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?"
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
     rf"|\d\d?[-\s]?{_MONTH}[-\s,]*\d\d(?:\d\d)?|{_MONTH}\s\d\d?(?:st|nd|rd|th)?,?\s\d{{4}})"
     r"(?:[T\s]+\d\d?:\d\d.*)?",
     re.I,
 )
+# Months, quarters and times of day, a few of which make an ordinary factor.
+_PERIOD = re.compile(
+    rf"\d{{4}}(?:[-/M](?:0[1-9]|1[0-2])|[-\s]?(?:Q[1-4]|{_MONTH}))|(?:\d\d?/|Q[1-4][-\s])\d{{4}}"
+    rf"|{_MONTH}[-\s]\d\d(?:\d\d)?|\d\d?:[0-5]\d(?::\d\d)?(?:\s?[ap]m)?",
+    re.I,
+)
+# What astype(str) and spreadsheets make of a missing value.
+_PRINTED_MISSING = {"nan", "NaN", "<NA>", "NaT", "#N/A"}
 _MISSING = re.compile(
     r"[-.?*\u2013\u2014]+|#.+|n[/.]?[ad]\.?|<na>|nan|null|nil|none|missing|unknown|-?inf", re.I
 )
@@ -68,10 +78,10 @@ def numbers_as_text(name: str, labels: Sequence[str], counts: Array, quote: Quot
 
 def _measurements(name: str, labels: Sequence[str], quote: Quote) -> str | None:
     """Say how the labels are many numbers that share a unit, such as "12.5 kg"."""
-    if len(labels) <= 2 * FEW_LEVELS:
+    if len(labels) <= FEW_LEVELS:
         return None
     units = {match[1] if match else None for match in map(_MEASUREMENT.fullmatch, labels)}
-    if len(units) > 1 or None in units:
+    if None in units or (len(units) > 1 and not units <= _MAGNITUDES):
         return None
     return (
         f"Column {name!r} is text, but its values are numbers with a unit, such as {quote(0)}. "
@@ -84,13 +94,29 @@ def plain_numbers(labels: Sequence[str]) -> bool:
     return all(map(_PLAIN_NUMBER.fullmatch, labels))
 
 
+def codes(labels: Sequence[str]) -> bool:
+    """Return whether the labels are plain numbers, or digits mixed with names such as "7a"."""
+    return plain_numbers(labels) or (
+        all(
+            label.isdigit() or not (_NUMBER.fullmatch(label.strip()) or _MISSING.fullmatch(label))
+            for label in labels
+        )
+        and any(map(str.isdigit, labels))
+    )
+
+
 def dates_as_text(name: str, labels: Sequence[str], quote: Quote) -> str | None:
     """Say how the labels are dates stored as text, if they are."""
-    dates = [code for code, label in enumerate(labels) if _DATE.fullmatch(label.strip())]
+    many = len(labels) > FEW_LEVELS
+    dates = [
+        code
+        for code, label in enumerate(map(str.strip, labels))
+        if _DATE.fullmatch(label) or (many and _PERIOD.fullmatch(label))
+    ]
     if 2 * len(dates) <= len(labels):
         return None
     return (
-        f"Column {name!r} holds dates as text, such as {quote(dates[0])}. Convert it with "
+        f"Column {name!r} holds times or dates as text, such as {quote(dates[0])}. Convert it with "
         "pd.to_datetime and derive a number, such as the year or the days since a start"
     )
 
@@ -101,19 +127,35 @@ def identifier(name: str, counts: Array, quote: Quote) -> str | None:
         return None
     return (
         f"Column {name!r} looks like an identifier: it has {counts.size:,} levels in "
-        f"{counts.sum():,} rows, such as {quote(0)}. Leave it out of the formula"
+        f"{counts.sum():,} rows, such as {quote(0)}. Leave it out of the formula or the data"
     )
+
+
+def printed_missing(name: str, labels: Sequence[str], quote: Quote) -> str | None:
+    """Name a label that is a missing value turned into text, if there is one."""
+    for code, label in enumerate(labels):
+        if label in _PRINTED_MISSING:
+            return (
+                f"Column {name!r} has the text {quote(code)}, which looks like a missing value. "
+                f"Make it one with .replace({label!r}, np.nan)"
+            )
+    return None
+
+
+def folded(label: str) -> str:
+    """Return a label without regard to case, spaces, invisible characters or Unicode form."""
+    visible = re.sub("[\xad\u200b\u200e\u200f\u2060\ufeff]", "", label)
+    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
 
 
 def near_duplicates(name: str, labels: Sequence[str], quote: Quote) -> str | None:
     """Name two labels that differ only in case, spaces or Unicode form, if there are any."""
     seen: dict[str, int] = {}
     for code, label in enumerate(labels):
-        folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-        if seen.setdefault(folded, code) != code:
+        if (first := seen.setdefault(folded(label), code)) != code:
             return (
                 f"Column {name!r} has levels that differ only in case, spaces or Unicode form: "
-                f"{quote(seen[folded])} and {quote(code)}. Merge them, as with "
+                f"{quote(first)} and {quote(code)}. Merge them, as with "
                 ".str.normalize('NFKC').str.strip().str.lower()"
             )
     return None

@@ -1,7 +1,8 @@
 """Read the columns of a data frame into one plain form, whatever their dtypes."""
 
 import datetime
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
@@ -19,6 +20,11 @@ Kind: TypeAlias = Literal["number", "bool", "text", "date"]
 _BOOLS = (bool, np.bool_)
 _NUMBERS = (Real, Decimal, np.bool_)
 _DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, pd.Period)
+_INSTEAD = {
+    "LazyFrame": " Call .collect() on it first.",
+    "Series": " For one row, write data.iloc[[0]].",
+    "str": " Read a file with pd.read_csv first.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +44,8 @@ class Column:
         Whether numbers came as integers.
     declared : bool
         Whether text came as a Categorical.
+    order : tuple
+        All the categories of an ordered Categorical, whether or not they occur.
     index, rows
         The data's row labels, and the values' positions among them, for messages.
     """
@@ -48,6 +56,7 @@ class Column:
     levels: tuple[Any, ...] = ()
     integer: bool = False
     declared: bool = False
+    order: tuple[Any, ...] = ()
     index: pd.Index | None = field(default=None, repr=False)
     rows: Array | None = field(default=None, repr=False)
 
@@ -80,13 +89,14 @@ class Column:
         else:
             labels = [str(level) for level in self.levels]
             coded = self.declared and (
-                not isinstance(self.levels[0], str) or ambiguity.plain_numbers(labels)
+                not isinstance(self.levels[0], str) or ambiguity.codes(labels)
             )
             few = self.declared and len(labels) <= ambiguity.FEW_LEVELS
             problem = (
                 ambiguity.dates_as_text(name, labels, quote)
                 or (None if coded else ambiguity.numbers_as_text(name, labels, counts, quote))
                 or (None if few else ambiguity.identifier(name, counts, quote))
+                or ambiguity.printed_missing(name, labels, quote)
                 or ambiguity.near_duplicates(name, labels, quote)
             )
         if problem:
@@ -142,7 +152,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         return data
     if isinstance(data, Mapping):
         try:
-            return pd.DataFrame(dict(data))
+            one_row = bool(data) and all(map(pd.api.types.is_scalar, data.values()))
+            return pd.DataFrame([dict(data)] if one_row else dict(data))
         except (TypeError, ValueError) as error:
             raise DataError(
                 f"The dict given as data is not a table ({error}). Give a list or array of the "
@@ -150,7 +161,7 @@ def as_frame(data: Any) -> pd.DataFrame:
             ) from error
     frame = data.to_pandas() if hasattr(data, "to_pandas") else None
     if not isinstance(frame, pd.DataFrame):
-        hint = " Call .collect() on it first." if hasattr(data, "collect") else ""
+        hint = _INSTEAD.get(type(data).__name__, "")
         raise ArgumentError(
             "data must be a pandas or Polars DataFrame, an Arrow table or a dict of columns, "
             f"not {type(data).__name__}.{hint}"
@@ -171,7 +182,10 @@ def find_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.Seri
     found = {}
     for name in names:
         if name not in labels:
-            raise DataError(f"The data has no column {name!r}.{_hint(name, labels, frame)}")
+            indexed = name in frame.index.names
+            hint = " It is in the index; call data.reset_index() first." if indexed else ""
+            hint = hint or column_hint(name, labels)
+            raise DataError(f"The data has no column {name!r}.{hint}")
         if len(labels[name]) > 1:
             raise DataError(
                 f"The data has {len(labels[name])} columns named {name!r}. Rename or drop all "
@@ -203,6 +217,8 @@ def read_column(name: str, series: pd.Series, index: pd.Index | None = None) -> 
             values = np.array(series.values, dtype=np.float64)
         else:
             values = np.array(series.to_numpy(dtype=np.float64, na_value=np.nan))
+        if str(dtype).lower().startswith(("float32", "float[")):
+            values = _as_typed(values)
         kind: Kind = "bool" if dtype.kind == "b" else "number"
         return Column(name, kind, values, integer=dtype.kind in "iu", index=index)
 
@@ -214,7 +230,9 @@ def read_column(name: str, series: pd.Series, index: pd.Index | None = None) -> 
         return all(issubclass(found, wanted) for found in types)
 
     if all_are(_BOOLS if declared else _NUMBERS):
-        values = np.array([*labels, np.nan], dtype=np.float64)[codes]
+        # Through Decimal, an integer too large for a float becomes infinite, and is named later.
+        floats = [Decimal(label) if type(label) is int else label for label in labels]
+        values = np.array([*floats, np.nan], dtype=np.float64)[codes]
         kind = "bool" if labels and all_are(_BOOLS) else "number"
         integer = bool(labels) and kind == "number" and all_are(Integral)
         return Column(name, kind, values, integer=integer, index=index)
@@ -227,7 +245,8 @@ def read_column(name: str, series: pd.Series, index: pd.Index | None = None) -> 
         levels = tuple(sorted(dict.fromkeys(labels), key=str))
     code_of = {level: code for code, level in enumerate(levels)}
     codes = np.array([*map(code_of.get, labels), -1], dtype=np.intp)[codes]
-    return Column(name, kind, codes, levels, declared=declared, index=index)
+    order = tuple(series.cat.categories.tolist()) if declared and series.cat.ordered else ()
+    return Column(name, kind, codes, levels, declared=declared, order=order, index=index)
 
 
 def factorize(name: str, series: pd.Series) -> tuple[Array, list[Any]]:
@@ -256,6 +275,14 @@ def factorize(name: str, series: pd.Series) -> tuple[Array, list[Any]]:
     return codes, labels
 
 
+def _as_typed(values: Array) -> Array:
+    """Restore short decimals that were stored in single precision, so that 0.1 equals 0.1."""
+    with np.errstate(all="ignore"):
+        unit = 10 ** np.clip(5 - np.floor(np.log10(abs(values))), 0, 22)
+        typed = np.rint(values * unit) / unit
+    return typed if np.array_equal(typed.astype(np.float32), values, equal_nan=True) else values
+
+
 def _as_text(name: str, label: object) -> str:
     if isinstance(label, complex | np.complexfloating):
         raise DataError(
@@ -278,7 +305,7 @@ def _keep_levels(
     return new_codes[codes], tuple(levels[code] for code in np.flatnonzero(keep))
 
 
-def _hint(name: str, labels: Iterable[str], frame: pd.DataFrame) -> str:
+def column_hint(name: str, labels: Collection[str]) -> str:
     """Return a sentence on what an absent column's name may have meant."""
     for label in labels:
         # The second is a byte-order mark read as Latin-1.
@@ -287,8 +314,8 @@ def _hint(name: str, labels: Iterable[str], frame: pd.DataFrame) -> str:
                 f" It has {label!r}, with stray spaces or a byte-order mark. Rename it, or read "
                 "the file with skipinitialspace=True and encoding='utf-8-sig'."
             )
-    if name in frame.index.names:
-        return " It is in the index; call data.reset_index() first."
-    shown = [repr(label) for label in labels]
-    listed = ", ".join(shown[:10]) + (", ..." if len(shown) > 10 else "")
+        if len(labels) == 1 and name in re.split("[;,|\t]", label):
+            return f" Its only column is {label!r:.60}. Read the file with the right sep=."
+    shown = [f"{label!r:.60}" for label in labels]
+    listed = ", ".join(shown[:10]) + (f" and {len(shown) - 10:,} more" * (len(shown) > 10))
     return suggest(name, labels) or f" Its columns are: {listed or 'none'}."

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import partial
+from math import comb
 
 import numpy as np
 import patsy
 
 from selreport.arrays import Array
-from selreport.formulas.limits import MAX_DEGREE, MAX_SPLINE_DF, check_cells
+from selreport.formulas.limits import MAX_DEGREE, MAX_SPLINE_DF, MAX_VECTOR, check_cells
 from selreport.formulas.values import (
     Misuse,
     Numbers,
@@ -18,7 +19,6 @@ from selreport.formulas.values import (
     flag,
     number,
     one_column,
-    per_row,
     vector,
     whole,
 )
@@ -63,9 +63,12 @@ def _check_varies(values: Array) -> None:
 
 def poly(x: Value, degree: Value = 1, *, raw: Value = False) -> Replay:
     """Learn R's orthonormal polynomials, or give plain powers."""
-    if per_row(degree):
-        raise Misuse("it takes one variable; write poly(x, 2) * poly(z, 2) for a surface")
     degree = whole(degree, "degree", 1, MAX_DEGREE)
+    if isinstance(x, Numbers) and x.values.ndim == 2:
+        width = comb(len(x.values) + degree, degree) - 1
+        whole(min(width, 10**15), "its number of columns", 1, MAX_VECTOR)
+        check_cells(x.values.shape[1] * width, "The polynomial basis")
+        return partial(_surface, degree, [poly(Numbers(row), degree, raw=raw) for row in x.values])
     values = finite_column(x)
     check_cells(len(values) * degree, "The polynomial basis")
     if flag(raw, "raw"):
@@ -86,6 +89,19 @@ def poly(x: Value, degree: Value = 1, *, raw: Value = False) -> Replay:
         betas.append(np.linalg.norm(following))
         previous, current = current, following / betas[-1]
     return partial(_orthogonal, mean, alphas, betas)
+
+
+def _surface(degree: int, margins: list[Replay], x: Numbers) -> Numbers:
+    """Multiply the variables' polynomials up to a total degree, the first varying fastest."""
+    products = [(0, np.ones(x.values.shape[1]))]
+    for margin, row in zip(margins, x.values, strict=True):
+        products += [
+            (used + power, column * product)
+            for power, column in enumerate(margin(Numbers(row)).values, 1)
+            for used, product in products
+            if used + power <= degree
+        ]
+    return Numbers(np.array([product for _, product in products[1:]]))
 
 
 def _powers(degree: int, x: Value) -> Numbers:

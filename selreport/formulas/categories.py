@@ -16,6 +16,7 @@ from selreport.formulas.values import (
     Numbers,
     Replay,
     Value,
+    alphabetical,
     as_categories,
     constants,
     finite_column,
@@ -24,6 +25,7 @@ from selreport.formulas.values import (
     one_column,
     positions,
     some,
+    spelling,
     vector,
     whole,
 )
@@ -53,9 +55,9 @@ class Levels:
         if data.levels != self.levels:
             codes = look_up(positions(data.levels, self.levels), codes, -1)
         if self.labels is None:
-            return Categories(self.levels, codes, self.contrast)
+            return Categories(self.levels, codes, self.contrast, order=self.levels)
         merged = tuple(dict.fromkeys(self.labels))
-        return Categories(merged, look_up(positions(self.labels, merged), codes, -1))
+        return Categories(merged, look_up(positions(self.labels, merged), codes, -1), order=merged)
 
 
 def used_levels(data: Categories) -> tuple[Any, ...]:
@@ -64,10 +66,23 @@ def used_levels(data: Categories) -> tuple[Any, ...]:
     return tuple(level for level, count in zip(data.levels, counts, strict=True) if count)
 
 
+def r_levels(x: Value) -> tuple[Any, ...]:
+    """Return the levels that R's factor finds, in its order."""
+    data = as_categories(x)
+    levels = used_levels(data)
+    if isinstance(x, Numbers):
+        if x.integer and any(abs(level) > 2**53 for level in levels):
+            raise Misuse("its integers are too long to tell apart. Use .astype(str) on the data")
+        shortest_last = sorted(levels, key=lambda level: -len(str(level)))
+        return tuple(sorted({spelling(level): level for level in shortest_last}.values()))
+    given = data.order or (data.column and data.column.declared)
+    return levels if given or not all(isinstance(x, str) for x in levels) else alphabetical(levels)
+
+
 def factor(x: Value, levels: Value = None, labels: Value = None, ordered: Value = False) -> Replay:
     """Learn R's factor. Ordered factors are coded like any other, which spans the same model."""
     flag(ordered, "ordered")
-    levels = used_levels(as_categories(x)) if levels is None else constants(levels, "levels")
+    levels = r_levels(x) if levels is None else constants(levels, "levels")
     if len(set(levels)) < len(levels):
         raise Misuse("its levels must be distinct")
     return Levels(levels, labels=None if labels is None else _labels(labels, len(levels)))
@@ -83,12 +98,37 @@ def categorical(data: Value, contrast: Value = None, levels: Value = None) -> Re
         contrast = CONTRASTS.get(contrast)
     if not isinstance(contrast, Contrast):
         raise Misuse("its contrast must be Treatment, Sum, Helmert, Poly, Diff or a matrix")
+    if levels is None and isinstance(data, Categories):
+        return Levels(used_levels(data), contrast)  # in patsy's order, with capitals first
     return Levels(factor(data, levels)(data).levels, contrast)
+
+
+def as_character(x: Value) -> Categories:
+    """Return data as plain text."""
+    data = as_categories(x)
+    labels = tuple(map(spelling, data.levels))
+    levels = alphabetical(set(labels))
+    return Categories(levels, look_up(positions(labels, levels), data.codes, -1))
+
+
+def interaction(first: Value, *others: Value, drop: Value = True, sep: Value = ".") -> Categories:
+    """Return a level for each combination that occurs, with the first factor varying fastest."""
+    parts = [Levels(r_levels(x))(x) for x in (first, *others)]
+    table = np.array([part.codes for part in reversed(parts)])
+    cells, codes = np.unique(table, axis=1, return_inverse=True)
+    names = [
+        look_up([*map(spelling, x.levels)], row, "")
+        for x, row in zip(parts, cells[::-1], strict=True)
+    ]
+    levels = tuple(map(str(sep).join, zip(*names, strict=True)))
+    if len(set(levels)) < len(levels):
+        raise Misuse("two combinations get the same label. Choose another sep, such as '_'")
+    return Categories(levels, np.where(table.min(axis=0) < 0, -1, codes.ravel()))
 
 
 def relevel(x: Value, ref: Value) -> Replay:
     """Put a level first. As in R, a number counts the levels from 1 if it can."""
-    levels = used_levels(as_categories(x))
+    levels = r_levels(x)
     by_position = isinstance(ref, int | float) and not isinstance(ref, bool)
     if by_position and ref in range(1, len(levels) + 1):
         first = int(ref) - 1

@@ -13,7 +13,7 @@ from patsy.redundancy import pick_contrasts_for_term
 from selreport.columns import Column
 from selreport.errors import DataError, LimitError
 from selreport.formulas.blocks import Block, Part
-from selreport.formulas.categories import Levels
+from selreport.formulas.categories import Levels, r_levels
 from selreport.formulas.contrasts import Coding, code_levels
 from selreport.formulas.design import Design, Encoding, factor_data, total_offset
 from selreport.formulas.evaluation import Recipe, explain, learn
@@ -84,6 +84,9 @@ class Coder:
             recipe, value = learn(x, self._columns)
             if isinstance(value, Categories):
                 check_labels(recipe, value)
+                if value.column is not None and not value.column.declared:
+                    levels = Levels(r_levels(replace(value, order=())))  # "Yes" follows "no"
+                    recipe, value = replace(recipe, levels=levels), levels(value)
             response = as_response(recipe, value)
             trials = None if response.trials is None else np.empty(0)
             no_rows = replace(response, values=np.empty(0), trials=trials)
@@ -102,12 +105,9 @@ class Coder:
         if isinstance(value, Categories):
             if value.column is not None:
                 value.column.check_categorical()
-            if len(value.levels) < 2:
-                raise x.place.error(
-                    f"{x.label:.80} has only one level, {value.levels[0]!r:.60}, in the rows "
-                    "used, so it has no effect to estimate. Remove it from the formula.",
-                    DataError,
-                )
+            for part in x.arguments if x.calls("interaction", "paste") else ():
+                if part.kind == "column":
+                    self._columns[part.value].check_categorical()
         elif value.logical and value.values.ndim == 1:
             recipe, value = replace(recipe, levels=_LOGICAL), _LOGICAL(value)
         self._factors[x.text] = recipe, value

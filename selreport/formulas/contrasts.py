@@ -10,7 +10,7 @@ from selreport.arrays import Array
 from selreport.errors import LimitError
 from selreport.formulas.categories import find_level
 from selreport.formulas.limits import MAX_CONTRAST_LEVELS, MAX_POLY_LEVELS
-from selreport.formulas.values import Contrast, Misuse, vector
+from selreport.formulas.values import Contrast, Misuse, vector, whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,10 @@ Coding = Indicators | Scores
 def code_levels(levels: tuple[Any, ...], contrast: Contrast, full: bool) -> Coding:
     """Return patsy's coding of `levels`; a `full` one also spans the constant."""
     name, argument = contrast.name, contrast.argument
+    if len(levels) == 1:
+        return _treatment(levels, None)  # a constant column, which is reported as aliased
+    if name == "contr.treatment":
+        return _treatment(levels, None if full else whole(argument, "base", 1, len(levels)) - 1)
     if name == "Treatment":
         reference = 0 if argument is None else _position(argument, levels)
         return _treatment(levels, None if full else reference)

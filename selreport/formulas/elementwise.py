@@ -3,16 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from selreport.ambiguity import folded
 from selreport.arrays import Array
+from selreport.formulas.categories import find_level
 from selreport.formulas.values import (
     Categories,
     Misuse,
     Numbers,
     Value,
+    alphabetical,
     as_categories,
     as_numbers,
     constants,
@@ -20,6 +24,8 @@ from selreport.formulas.values import (
     one_column,
     per_row,
     positions,
+    ranks,
+    some,
     spelling,
     whole,
 )
@@ -142,8 +148,24 @@ def numpy_round(x: Value, decimals: Value = 0) -> Value:
 
 def as_numeric(x: Value) -> Value:
     """Return logical values as 0 and 1, and a factor as its level numbers from 1, as R does."""
-    if isinstance(x, Categories) and x.column is None:
-        return Numbers(np.where(x.codes < 0, np.nan, x.codes + 1.0), integer=True)
+    if isinstance(x, Categories) and x.order:
+        return ranks(x)
+    if isinstance(x, Categories) and x.column and x.column.declared:
+        raise Misuse(
+            "its categories have no order. Write as.numeric(factor(g)) to number them, or "
+            "as.numeric(as.character(g)) to read their labels as numbers"
+        )
+    return read_numbers(x)
+
+
+def read_numbers(x: Value) -> Value:
+    """Return plain numbers, reading labels such as "2.5" as the numbers that they spell."""
+    if isinstance(x, Categories):
+        try:
+            return Numbers(look_up([float(level) for level in x.levels], x.codes, np.nan))
+        except (TypeError, ValueError):
+            if x.column is None:
+                raise Misuse(f"its labels aren't all numbers: {some(x.levels)}") from None
     return _result(replace(as_numbers(x), logical=False), [x])
 
 
@@ -156,7 +178,26 @@ def is_in(x: Value, table: Value) -> Value:
     """Tell which values are among some constants."""
     wanted = constants(table, "the values to look for")
     data = as_categories(x)
-    return Numbers(look_up(positions(data.levels, wanted) >= 0, data.codes, np.nan), logical=True)
+    found = positions(data.levels, wanted) >= 0
+    if data.column is not None:
+        near = {folded(label): label for label in wanted if isinstance(label, str)}
+        for level in compress(data.levels, ~found):
+            if (label := near.get(folded(str(level)))) is not None:
+                raise Misuse(
+                    f"column {data.column.name!r} has {level!r:.60}, which differs from "
+                    f"{label!r:.60} only in case or spaces. Spell them alike, or put the column "
+                    "in factor() if they are different levels"
+                )
+    return Numbers(look_up(found, data.codes, np.nan), logical=True)
+
+
+def compare(name: str, a: Value, b: Value) -> Value:
+    """Compare numbers by size, or an ordered factor with one of its levels."""
+    for data, label in (a, b), (b, a):
+        if isinstance(data, Categories) and data.order and not per_row(label):
+            rank = find_level(label, data.order) + 1
+            return ufunc(name, *((ranks(a), rank) if data is a else (rank, ranks(b))))
+    return ufunc(name, a, b)
 
 
 def equal(a: Value, b: Value) -> Value:
@@ -198,13 +239,13 @@ def _choose_labels(condition: Array, *choices: Value) -> Categories:
         if not isinstance(choice, Categories):
             choice = Categories(constants(choice, "a choice"), np.zeros(1, np.intp))
         branches.append(choice)
-    levels = sorted({spelling(level) for branch in branches for level in branch.levels})
+    levels = alphabetical({spelling(level) for branch in branches for level in branch.levels})
     yes, no = (look_up(positions(x.levels, levels), x.codes, -1) for x in branches)
     codes = np.where(np.isnan(condition), -1, np.where(condition != 0, yes, no))
     # Only a quoted label shows that categories were meant; else a text column is still in doubt.
     meant = any(isinstance(choice, str) for choice in choices)
     column = None if meant else branches[0].column or branches[1].column
-    return Categories(tuple(levels), codes, column=column)
+    return Categories(levels, codes, column=column)
 
 
 def _is_text(value: Value) -> bool:

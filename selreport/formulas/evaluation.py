@@ -12,6 +12,7 @@ from selreport.columns import Column
 from selreport.errors import DataError, SelreportError
 from selreport.formulas.categories import Levels, used_levels
 from selreport.formulas.custom import call_custom, is_rowwise
+from selreport.formulas.elementwise import read_numbers
 from selreport.formulas.expressions import Expression
 from selreport.formulas.functions import FUNCTIONS, LEARNERS, OPERATORS, SUMMARIES
 from selreport.formulas.values import (
@@ -22,7 +23,6 @@ from selreport.formulas.values import (
     as_categories,
     count_rows,
     from_column,
-    look_up,
     one_column,
     per_row,
     some,
@@ -41,12 +41,15 @@ class Recipe:
         What each call inside it learnt, by the call's text.
     levels : Levels or None
         The levels of the result, if that is categories.
+    orders : mapping
+        The order that each column's categories had, if any.
     """
 
     expression: Expression
     kinds: Mapping[str, str]
     state: Mapping[str, Any]
     levels: Levels | None
+    orders: Mapping[str, tuple[Any, ...]]
 
     def evaluate(self, data: Mapping[str, Value]) -> Value:
         """Return the value on other data, which may hold NaN or infinity."""
@@ -55,7 +58,10 @@ class Recipe:
 
     def replay(self, columns: Mapping[str, Column]) -> Numbers | Categories:
         """Return the checked value on new, complete rows."""
-        data = {name: _as_kind(columns[name], kind) for name, kind in self.kinds.items()}
+        data = {
+            name: _as_kind(columns[name], kind, self.orders[name])
+            for name, kind in self.kinds.items()
+        }
         value = self.evaluate(data)
         if self.levels is not None:
             value = self.levels(value)
@@ -79,7 +85,8 @@ def learn(
         levels = Levels(used_levels(value), value.contrast)
         value = replace(levels(value), column=value.column)
     kinds = {name: columns[name].kind for name in data}
-    return Recipe(expression, kinds, evaluator.state, levels), value
+    orders = {name: columns[name].order for name in data}
+    return Recipe(expression, kinds, evaluator.state, levels, orders), value
 
 
 def explain(misuse: Misuse, expression: Expression) -> SelreportError:
@@ -142,16 +149,13 @@ def _invoke(function: Any, keywords: tuple[str, ...], *arguments: Any) -> Any:
     return function(*arguments[:split], **dict(zip(keywords, arguments[split:], strict=True)))
 
 
-def _as_kind(column: Column, kind: str) -> Value:
+def _as_kind(column: Column, kind: str, order: tuple[Any, ...]) -> Value:
     """Read a column of new rows as the training column was read, whatever its dtype."""
     value = from_column(column)
     if kind in ("text", "date"):
-        return replace(as_categories(value), column=column)
+        return replace(as_categories(value), column=replace(column, declared=False), order=order)
     if isinstance(value, Categories):
-        try:
-            value = Numbers(look_up([float(x) for x in value.levels], value.codes, np.nan))
-        except (TypeError, ValueError):
-            value = Numbers(column.as_numbers())
+        value = read_numbers(value)
     if kind == "bool" and (others := np.setdiff1d(value.values, [0, 1])).size:
         raise DataError(
             f"Column {column.name!r} was True or False in the training rows, but the new rows "
@@ -171,7 +175,8 @@ def _check_defined(x: Expression, value: Numbers | Categories, data: Mapping[str
     where = ", ".join(f"{name} = {_cell(data[name], row)}" for name in x.variables[:4])
     if isinstance(value, Numbers):
         found = "NaN" if np.isnan(value.values[..., row]).any() else "infinite"
-        message = f"is {found} in {count_rows(bad)}, as where {where}. Change the transform"
+        message = f"is {found} in {count_rows(bad)}, as where {where}. "
+        message += "Correct the value" if x.is_column else "Change the transform"
     elif x.calls("cut"):
         message = (
             f"has no level for {count_rows(bad)}, as where {where}. Its levels are "

@@ -5,11 +5,14 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import takewhile
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import patsy
 
+from selreport.columns import column_hint
 from selreport.errors import suggest
 from selreport.formulas import syntax
 from selreport.formulas.categories import CONTRASTS
@@ -102,6 +105,8 @@ class Scope:
             return _constant(value, repr(value), place.source, place)
         if kind == "call":
             return self._call(node)
+        if kind in ("method", "index"):
+            return self._method(node)
         if kind == "keyword":
             raise place.error("Only a function takes named arguments; to compare, write '=='.")
         parts = [self.resolve(child) for child in children]
@@ -134,11 +139,15 @@ class Scope:
             return _constant(CONTRASTS[name], CONTRASTS[name].name, name, place)
         if name == ".":
             raise place.error("'.' stands for the other columns only among the terms on the right.")
-        hint = suggest(name, [*self.columns, *self.namespace])
-        raise place.error(
-            f"The data has no column {name!r:.60}."
-            + (hint or " Pass any constant of your own in namespace=.")
-        )
+        if name in ("NA", "NaN", "np.nan"):
+            raise place.error(f"A formula can't use {name}. Set values to missing in the data.")
+        for known in self.columns:
+            if normalize("NFC", known) == normalize("NFC", name):
+                return column(known, place)
+        hint = suggest(name, self.namespace) or column_hint(name, self.columns)
+        if hint.startswith(" Its columns"):
+            hint += " An index needs reset_index(), and a constant of your own goes in namespace=."
+        raise place.error(f"The data has no column {name!r:.60}.{hint}")
 
     def _call(self, node: Node) -> Expression:
         typed, place = node.value, node.place
@@ -153,10 +162,9 @@ class Scope:
         owner, _, method = typed.rpartition(".")
         custom = self.namespace.get(typed)
         name = typed if callable(custom) else SPELLINGS.get(_plain_spelling(typed))
-        if name is None and owner in self.columns and method in METHODS and not names:
-            x, name = column(owner, place), METHODS[method]
-            text = f"{name}({x.text})"
-            return Expression(text, f"{typed}()", x.variables, place, "call", name, (x,))
+        if name is None and owner in self.columns:
+            children = (Node("name", owner, (), place), *node.children)
+            return self._method(Node("method", method, children, place))
         if name is None:
             raise place._replace(end=place.start + len(typed)).error(self._no_function(typed))
 
@@ -164,22 +172,39 @@ class Scope:
         label = _call_text(typed, names, [part.label for part in parts])
         if label.startswith(f"{typed}(~"):
             label = label.replace("~", " ~", 1)  # As patsy spaces it.
-        ordered = [part for key, part in zip(names, parts, strict=True) if not key]
-        named = {key: part for key, part in zip(names, parts, strict=True) if key}
-        if len(ordered) + len(named) < len(parts):
-            raise place.error(f"{typed}() is given the same argument twice.")
+        ordered, named = _split(names, parts, place)
+        if name == "poly" and not callable(custom):
+            ordered = _bind_variables(ordered, place)
         if not callable(custom):
             ordered, named = _bind(name, ordered, named, place)
-        parts = [*ordered, *named.values()]
         # A built-in function must not share its text with one that hides it in the namespace.
         head = typed if name in self.namespace else name
-        text = _call_text(head, [""] * len(ordered) + list(named), [part.text for part in parts])
-        kind, value = ("custom", custom) if callable(custom) else ("call", name)
-        return Expression(
-            text, label, _variables(parts), place, kind, value, tuple(parts), tuple(named)
+        return _call(custom if callable(custom) else name, head, label, ordered, named, place)
+
+    def _method(self, node: Node) -> Expression:
+        """Check x.f(a) or x[, a] as a call of a built-in function on x and a."""
+        kind, method, (owner, *others), place, _ = node
+        if kind == "method" and method not in METHODS:
+            raise place.error(f"Unknown method {method!r:.60}. Use {', '.join(METHODS)}.")
+        if method == "astype":
+            others = [x._replace(kind="string") if x.kind == "name" else x for x in others]
+        name = METHODS.get(method, method)
+        names = [x.value if x.kind == "keyword" else "" for x in others]
+        x, *parts = (
+            self.resolve(c.children[0] if c.kind == "keyword" else c) for c in (owner, *others)
         )
+        labels = [part.label for part in parts]
+        suffix = (
+            f"[, {', '.join(labels)}]"
+            if kind == "index"
+            else _call_text(f".{method}", names, labels)
+        )
+        ordered, named = _bind(name, *_split(["", *names], [x, *parts], place), place)
+        return _call(name, name, x.label + suffix, ordered, named, place)
 
     def _no_function(self, name: str) -> str:
+        if name in ("s", "te", "lo", "rcs"):
+            return f"{name}() isn't supported. For a smooth curve write ns(x, df = 4)."
         if name in _MISSING_TESTS:
             return (
                 f"{name}() can't be used, as rows with missing values are dropped before a "
@@ -239,6 +264,42 @@ def _chain(operators: tuple[str, ...], parts: list[Expression], place: Place) ->
     return Expression(
         text, label, _variables(parts), place, "chain", operators, tuple(parts), (), level
     )
+
+
+def _call(
+    function: object,
+    head: str,
+    label: str,
+    ordered: list[Expression],
+    named: dict[str, Expression],
+    place: Place,
+) -> Expression:
+    parts = [*ordered, *named.values()]
+    text = _call_text(head, [""] * len(ordered) + list(named), [part.text for part in parts])
+    kind = "custom" if callable(function) else "call"
+    return Expression(
+        text, label, _variables(parts), place, kind, function, tuple(parts), tuple(named)
+    )
+
+
+def _split(
+    names: list[str], parts: list[Expression], place: Place
+) -> tuple[list[Expression], dict[str, Expression]]:
+    """Return the arguments given in order, and those given by name."""
+    ordered = [part for key, part in zip(names, parts, strict=True) if not key]
+    named = {key: part for key, part in zip(names, parts, strict=True) if key}
+    if len(ordered) + len(named) < len(parts):
+        raise place.error("The same argument is given twice.")
+    return ordered, named
+
+
+def _bind_variables(ordered: list[Expression], place: Place) -> list[Expression]:
+    """Read poly(x, z) as poly(cbind(x, z))."""
+    data = list(takewhile(lambda part: part.variables, ordered))
+    if len(data) < 2:
+        return ordered
+    label = ", ".join(part.label for part in data)
+    return [_call("cbind", "cbind", label, data, {}, place), *ordered[len(data) :]]
 
 
 def _call_text(function: str, names: list[str], texts: list[str]) -> str:

@@ -1,5 +1,6 @@
 """A parsed formula."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -103,6 +104,12 @@ def parse(
         if len(term.factors) > 1:
             raise offset.place.error("An offset can't be part of an interaction; add it with '+'.")
     written = tuple(term for term in terms if term not in offsets)
+    for x in (x for term in written for x in term.expressions if x.kind == "column"):
+        if x.place.source == "." and re.fullmatch(r"Unnamed: \d+", x.value):
+            raise x.place.error(
+                f"'.' takes in {x.value!r}, which had no header and may be saved row numbers. "
+                f"Drop or rename it, or write '. - {x.text}'."
+            )
     return _checked(
         Formula(text, response, _in_order(written), intercept, tuple(offsets.values()), written)
     )

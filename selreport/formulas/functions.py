@@ -15,6 +15,7 @@ from selreport.formulas.values import (
     Misuse,
     Numbers,
     Value,
+    as_categories,
     as_numbers,
     constants,
     finite_column,
@@ -35,7 +36,9 @@ def _list(*items: Value) -> tuple[Any, ...]:
     return items
 
 
-def _combine(*items: Value) -> tuple[Any, ...]:
+def _combine(*items: Value) -> Value:
+    if len(items) == 1 and isinstance(items[0], Numbers) and items[0].values.ndim == 1:
+        return items[0]
     combined = tuple(value for item in _list(*items) for value in constants(item, "its items"))
     whole(len(combined), "its length", 0, MAX_VECTOR)
     return combined
@@ -63,6 +66,35 @@ def _cbind(first: Value, *others: Value) -> Numbers:
     parts = [as_numbers(x).values for x in (first, *others)]
     check_cells(sum(part.size for part in parts), "cbind()")
     return Numbers(np.vstack(parts))
+
+
+def _arange(start: Value, stop: Value = None, step: Value = 1) -> tuple[Any, ...]:
+    start, stop = (0, start) if stop is None else (start, stop)
+    values = _seq(start, stop, step)
+    return values[:-1] if np.isclose(values[-1], number(stop, "the end"), 1e-12, 0) else values
+
+
+def _columns(x: Value, chosen: Value) -> Numbers:
+    if not isinstance(x, Numbers):
+        raise Misuse("only a matrix, such as that of poly() or scale(), has columns to choose")
+    matrix = np.atleast_2d(x.values)
+    at = [whole(j, "a column", 1, len(matrix)) - 1 for j in constants(chosen, "the columns")]
+    whole(len(at), "the number of columns", 1, len(matrix))
+    return x if x.values.ndim == 1 else Numbers(matrix[at if len(at) > 1 else at[0]])
+
+
+def _astype(x: Value, dtype: Value) -> Value:
+    kind = str(dtype).removeprefix("np.").rstrip("0123456789").lower()
+    if kind in ("str", "string", "category"):
+        return as_categories(x) if kind == "category" else categories.as_character(x)
+    if kind not in ("float", "int", "bool"):
+        raise Misuse("the type must be float, int, bool, str or 'category'")
+    x = elementwise.read_numbers(x)
+    return x if kind == "float" else elementwise.as_integer(x) if kind == "int" else _logical(x)
+
+
+def _logical(x: Value) -> Value:
+    return ufunc("not_equal", x, 0)
 
 
 def _summary(statistic: Callable[[Array], Any], x: Value) -> Value:
@@ -95,15 +127,15 @@ OPERATORS: dict[str, Callable[..., Value]] = {
             "power": "^ **",
             "remainder": "%% %",
             "floor_divide": "%/% //",
-            "less": "<",
-            "less_equal": "<=",
-            "greater": ">",
-            "greater_equal": ">=",
             "logical_and": "&",
             "logical_or": "| ||",
         }.items()
         for symbol in symbols.split()
     },
+    "<": partial(elementwise.compare, "less"),
+    "<=": partial(elementwise.compare, "less_equal"),
+    ">": partial(elementwise.compare, "greater"),
+    ">=": partial(elementwise.compare, "greater_equal"),
     "==": elementwise.equal,
     "!=": lambda a, b: ufunc("logical_not", elementwise.equal(a, b)),
     "%in%": elementwise.is_in,
@@ -121,7 +153,9 @@ PLAIN: dict[str, Callable[..., Value]] = {
     "c": _combine,
     "seq": _seq,
     "np.linspace": _linspace,
+    "np.arange": _arange,
     "cbind": _cbind,
+    "[": _columns,
     "log": elementwise.log,
     "abs": partial(ufunc, "absolute"),
     "qlogis": elementwise.qlogis,
@@ -135,6 +169,15 @@ PLAIN: dict[str, Callable[..., Value]] = {
     "ifelse": elementwise.ifelse,
     "as.numeric": elementwise.as_numeric,
     "as.integer": elementwise.as_integer,
+    "as.logical": _logical,
+    "as.character": categories.as_character,
+    "astype": _astype,
+    "interaction": categories.interaction,
+    "paste": partial(categories.interaction, sep=" "),
+    "contr.treatment": lambda n, base=1: _contrast("contr.treatment", base),
+    "contr.sum": lambda n: _contrast("Sum"),
+    "contr.helmert": lambda n: _contrast("Helmert"),
+    "contr.poly": lambda n: _contrast("Poly"),
     "Treatment": lambda reference=None: _contrast("Treatment", reference),
     "Sum": lambda omit=None: _contrast("Sum", omit),
     "Poly": lambda scores=None: _contrast("Poly", scores),
@@ -154,6 +197,7 @@ SUMMARIES: dict[str, Callable[..., Value]] = {
     "var": partial(_summary, partial(np.var, ddof=1)),
     "np.std": partial(_summary, np.std),
     "np.var": partial(_summary, np.var),
+    "IQR": partial(_summary, lambda x: np.ptp(np.quantile(x, [0.25, 0.75]))),
     "quantile": _quantile,
     "np.percentile": lambda x, q: _quantile(x, ufunc("divide", q, 100)),
 }
@@ -186,9 +230,13 @@ SPELLINGS = {
         for prefix in ("", "np.")
         for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
     },
-    **dict.fromkeys(["as.factor", "ordered", "as.ordered"], "factor"),
+    **dict.fromkeys(["as.factor", "ordered", "as.ordered", "droplevels"], "factor"),
     **dict.fromkeys(["np.abs", "np.absolute"], "abs"),
     "ceiling": "ceil",
+    "as.vector": "c",
+    "polym": "poly",
+    "logb": "log",
+    "pow": "power",
     "xor": "logical_xor",
     "as.double": "as.numeric",
     "np.around": "np.round",
@@ -200,8 +248,13 @@ SPELLINGS = {
     "np.true_divide": "divide",
 }
 
-# The pandas methods that may follow a column's name, as in x.mean().
-METHODS = {name: name for name in ("mean", "median", "min", "max", "sum", "var")} | {"std": "sd"}
+# The pandas methods that may follow a column or a bracket, as in x.mean().
+METHODS = {
+    **{name: name for name in ("mean", "median", "min", "max", "sum", "var", "abs", "astype")},
+    **{name: f"np.{name}" for name in ("clip", "isin", "round")},
+    "std": "sd",
+    "pow": "power",
+}
 
 CONSTANTS: dict[str, Value] = {
     **dict.fromkeys(["TRUE", "True", "T"], True),

@@ -22,12 +22,17 @@ PREFIX = {"!": NOT, "+": SIGN, "-": SIGN, "~": SIGN}
 
 # Anything visible outside ASCII counts as a letter, since \w lacks the vowel signs of many scripts.
 _LETTER = r"(?:[A-Za-z_.]|[^\x00-\x7f\s])"
-_NAME = rf"(?!\.[0-9]){_LETTER}(?:{_LETTER}|[0-9])*"
+# What word processors and PDFs make of minus signs, tildes and quotes. No bare name starts so.
+_TYPESET = {"\u2013": "-", "\u2212": "-", "\u223c": "~", "\u02dc": "~"}
+_SINGLE, _DOUBLE = "\u2018\u2019", "\u201c\u201d"
+_NAME = rf"(?!\.[0-9]|[{''.join(_TYPESET)}{_SINGLE}{_DOUBLE}]){_LETTER}(?:{_LETTER}|[0-9])*"
 _PLAIN_NAME = re.compile(_NAME)
 _TOKEN = re.compile(
-    rf"""(?P<name>(?:(?:base|stats|splines)::)?{_NAME})
+    rf"""(?P<skip>(?<!\S)\#[^\n]*|\\\r?\n)
+    |(?P<name>(?:(?:base|stats|splines)::)?{_NAME})
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
-    |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
+    |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'
+        |[{_SINGLE}][^{_SINGLE}]*[{_SINGLE}]|[{_DOUBLE}][^{_DOUBLE}]*[{_DOUBLE}])
     |(?P<quoted>`(?:[^`\\]|\\.)*`)
     |(?P<symbol>%in%|%%|%/%|\*\*|//|\|\||[=!<>]=|\S)""",
     re.VERBOSE | re.DOTALL,
@@ -64,8 +69,9 @@ class Place(NamedTuple):
 class Node(NamedTuple):
     """A piece of syntax.
 
-    `kind` is name, quoted, number, string, call, keyword, list, group, prefix or chain. A chain
-    is a run of operators of one precedence, held flat in `value` so that long sums aren't deep.
+    `kind` is name, quoted, number, string, call, method, index, keyword, list, group, prefix or
+    chain. A chain is a run of operators of one precedence, held flat in `value` so that long sums
+    aren't deep.
     """
 
     kind: str
@@ -112,7 +118,11 @@ class _Reader:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        tokens = [_Token(str(m.lastgroup), m[0], *m.span()) for m in _TOKEN.finditer(text)]
+        tokens = [
+            _Token(str(m.lastgroup), _TYPESET.get(m[0], m[0]), *m.span())
+            for m in _TOKEN.finditer(text)
+            if m.lastgroup != "skip"
+        ]
         self.ahead = [_Token("end", "", len(text), len(text)), *reversed(tokens)]
         self.end = 0
 
@@ -130,7 +140,7 @@ class _Reader:
     def expression(self, floor: int, depth: int) -> Node:
         """Read operands joined by operators that bind tighter than `floor`."""
         self.check_depth(depth)
-        left = self.operand(depth)
+        left = self.suffixes(self.operand(depth), depth)
         while (level := INFIX.get(self.ahead[-1].text, 0)) > floor:
             operators, operands = [], [left]
             while INFIX.get(self.ahead[-1].text) == level:
@@ -155,6 +165,22 @@ class _Reader:
             return self.node("group" if grouping else "list", text, items, start)
         value = _unquote(text) if kind in ("string", "quoted") else text
         return Node(kind, value, (), Place(self.text, start, end))
+
+    def suffixes(self, owner: Node, depth: int) -> Node:
+        """Read what may follow a bracket: a method as in (x > 1).astype(int), or [, 1]."""
+        while owner.kind in ("call", "group", "method", "index") and len(self.ahead) > 2:
+            first, second = self.ahead[-1].text, self.ahead[-2].text
+            if first.startswith(".") and first[1:].isalpha() and second == "(":
+                kind, closer = "method", ")"
+            elif (first, second) == ("[", ","):
+                kind, closer = "index", "]"
+            else:
+                break
+            self.take()
+            self.take()
+            children = [owner, *self.arguments(closer, depth)]
+            owner = self.node(kind, first.removeprefix("."), children, owner.place.start)
+        return owner
 
     def arguments(self, closer: str, depth: int) -> list[Node]:
         items = []
@@ -191,6 +217,8 @@ class _Reader:
         place = Place(self.text, token.start, token.end)
         if token.text in ("'", '"', "`"):
             return place.error(f"The quote {token.text} is never closed.")
+        if token.text == "$":
+            return place.error("Name the column alone, as x for data$x; it is looked up in data=.")
         found = "the formula ends" if token.kind == "end" else f"found {token.text[:40]!r}"
         return place.error(f"Expected {wanted}, but {found}.")
 

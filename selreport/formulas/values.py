@@ -46,12 +46,17 @@ TREATMENT = Contrast()
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """Codes into `levels`, with -1 for none. `column` is set until a function vouches for them."""
+    """Codes into `levels`, with -1 for none.
+
+    `column` is set until a function vouches for them. `order` ranks the levels, the same on any
+    rows, and is empty for plain text.
+    """
 
     levels: tuple[Any, ...]
     codes: Array
     contrast: Contrast = TREATMENT
     column: Column | None = None
+    order: tuple[Any, ...] = ()
 
 
 Value: TypeAlias = Any
@@ -67,7 +72,7 @@ def from_column(column: Column) -> Numbers | Categories:
     """Return a data column as a value."""
     if column.kind in ("number", "bool"):
         return Numbers(column.values, column.kind == "bool", column.integer)
-    return Categories(column.levels, column.values, column=column)
+    return Categories(column.levels, column.values, column=column, order=column.order)
 
 
 def as_numbers(value: Value) -> Numbers:
@@ -173,10 +178,24 @@ def positions(labels: Iterable[Any], levels: Sequence[Any]) -> Array:
 
 
 def spelling(label: Any) -> str:
-    """Return a label as text that doesn't depend on its type."""
+    """Return a label as text that doesn't depend on its type. As in R, 15 digits count."""
+    if isinstance(label, float) and not label.is_integer():
+        label = float(f"{label:.15g}")
     if isinstance(label, float) and label.is_integer():
         return str(int(label))
     return str(label).removesuffix(" 00:00:00") if isinstance(label, date) else str(label)
+
+
+def alphabetical(labels: Iterable[Any]) -> tuple[Any, ...]:
+    """Sort text as R does, where "no" comes before "Yes"."""
+    return tuple(sorted(labels, key=lambda label: (label.casefold(), label.swapcase())))
+
+
+def ranks(data: Categories) -> Numbers:
+    """Return each row's place in the order of the levels, from 1."""
+    places = positions(data.levels, data.order)
+    places = np.where(places < 0, np.nan, places + 1.0)
+    return Numbers(look_up(places, data.codes, np.nan), integer=True)
 
 
 def look_up(table: Array | Sequence[Any], codes: Array, missing: object) -> Array:

@@ -121,6 +121,12 @@ y ~ ns(x, 3):h
 y ~ splines::ns(log(x), df = 2) + z
 y ~ bs(tied, df = 6)
 y ~ ns(tied, df = 4)
+y ~ interaction(g, flag, sep = "_") + x
+y ~ paste(h, k > 6) # a comment
+y ~ as.character(k) + droplevels(size)
+y ~ as.logical(tied) + logb(x, 2) + I(z / IQR(c(1, 4, 9)))
+y ~ I(size >= "m") + I("l" > size):x
+y ~ poly(x, z, degree = 2) + g
 )", "\n")[[1]][-1])
 
 # Here the columns themselves are compared.
@@ -133,7 +139,10 @@ exact <- paste("y ~", c(
   "ns(x)", "ns(x, 1)", "ns(x, 3)", "ns(x, df = 6)", "ns(x, knots = c(3, 6))",
   "ns(x, df = 4, intercept = TRUE) - 1", "ns(x, 3, Boundary.knots = c(2, 8))",
   "ns(x, knots = quantile(x, c(0.2, 0.7)))", "relevel(factor(k), 2)",
-  "C(factor(g), contr.helmert)", "C(factor(k), contr.poly)"
+  "C(factor(g), contr.helmert)", "C(factor(k), contr.poly)",
+  "poly(x, z, degree = 3)", "polym(x, z, w, degree = 2, raw = TRUE)", "poly(cbind(x, z), 2)",
+  "poly(x, 3, raw = TRUE)[, 2:3]", "as.numeric(size)", "as.numeric(as.character(factor(k)))",
+  "interaction(h, g)", "C(factor(g), contr.treatment(3, base = 2))", "C(factor(g), contr.sum(3))"
 ))
 
 pool <- list()

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selreport.errors import SelreportError
-from selreport.formulas.functions import FUNCTIONS, LEARNERS, SPELLINGS
+from selreport.formulas.functions import FUNCTIONS, LEARNERS, METHODS, SPELLINGS
 from selreport.formulas.syntax import INFIX, PREFIX
 
 CONSTANTS = "0 1 2 3 -1 0.5 1e308 1e999 TRUE FALSE NULL 'a' 'center' c() c(2,5) 1:3 [[1],2] Sum ."
@@ -23,6 +23,8 @@ def grow(parts):
     return st.one_of(
         st.builds("{}({}, {})".format, NAMES, parts, arguments),
         st.builds("{} {} {}".format, parts, st.sampled_from(sorted(INFIX)), parts),
+        st.builds("({})[, {}]".format, parts, parts),
+        st.builds("({}).{}({})".format, parts, st.sampled_from(sorted(METHODS)), arguments),
         st.builds("{}({})".format, st.sampled_from([*PREFIX, "", "I"]), parts),
     )
 

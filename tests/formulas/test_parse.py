@@ -42,6 +42,10 @@ def test_variables_are_those_really_needed():
         ("poly(x, 2, raw = T)", "poly(x, degree=2, raw=True)"),
         ("factor(k)", "as.factor(k)"),
         ("(g == 'a')", 'I(g=="a")'),
+        ("I(g == 'a')", "I(g == \u201ca\u201d)"),
+        ("I(x - 1)", "I(x \u2212 1) \u2013 z"),
+        ("x # and then\n", "\\\n x\n"),
+        ("np.clip(x, 1, 2)", "x.clip(1, 2)"),
     ],
 )
 def test_spellings_of_one_term_are_equal(one, other):
@@ -90,7 +94,9 @@ def test_awkward_names_need_no_quotes(name):
     assert design.dense()[:, 3:].tolist() == [[x, np.log(x)] for x in (3, 1, 2)]
 
 
-@pytest.mark.parametrize("name", ["a b", "2x", "a`b", "a\\", "x~y", ".", "", "a\nb", "1"])
+@pytest.mark.parametrize(
+    "name", ["a b", "2x", "a`b", "a\\", "x~y", ".", "", "a\nb", "1", "\u2013x"]
+)
 def test_any_name_survives_dot_and_the_rebuilt_text(name):
     formula = parse("y ~ .", ["y", name])
     assert parse(formula.text_with(formula.terms), ["y", name]).variables == ("y", name)
@@ -139,6 +145,11 @@ def test_error_underlines_the_place_and_suggests_a_name():
         ("y ~ __import__('os')", "Unknown function"),
         ("y ~ np.load('file')", "Unknown function"),
         ("y ~ I(x.__class__)", "no column"),
+        ("y ~ log(x).tofile('f')", "Unknown method"),
+        ("y ~ data$x", "column alone"),
+        ("y ~ x#2", "found '#'"),
+        ("y ~ ifelse(x > 1, x, NA)", "missing in the data"),
+        ("y ~ height", "Its columns are: 'y', 'x'.*reset_index"),
         ("y ~ I(x[0])", "found '\\['"),
         ("y ~ I(x * COLUMNS)", "no column"),
     ],
