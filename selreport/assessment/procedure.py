@@ -29,6 +29,8 @@ class Procedure(ABC):
     model : Model
     labels : list of str
         A name for each member.
+    details : list of str or None
+        What tells the members apart, where that is shorter than their labels.
     alphas : ndarray or None
         Each member's penalty, in falling order, for a penalty path.
     searches : bool
@@ -39,6 +41,7 @@ class Procedure(ABC):
 
     model: Model
     labels: list[str]
+    details: list[str] | None = None
     alphas: Array | None = None
     searches: bool = False
     mergeable: bool = False

@@ -34,8 +34,20 @@ class Draws:
     seed: int = 0
     positions: Array | None = None
 
-    def chunks(self, start: int, stop: int) -> Iterator[Array]:
-        """Yield the counts of resamples `start:stop`, in arrays of shape (a few, units)."""
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kept"}
+
+    def chunks(self, start: int, stop: int) -> Iterable[Array]:
+        """Return the counts of resamples `start:stop`, in arrays of shape (some, units)."""
+        if self.resamples * self.units <= KEPT_BYTES:
+            return [self._kept[start:stop]]
+        return map(compact, self._draw(start, stop))
+
+    @cached_property
+    def _kept(self) -> Array:
+        return np.concatenate(list(map(compact, self._draw(0, self.resamples))))
+
+    def _draw(self, start: int, stop: int) -> Iterator[Array]:
         units = self.units
         step = max(1, CHUNK_DRAWS // units)
         # Each resample has its own stretch of one stream, so any range can be drawn alone.
@@ -70,8 +82,6 @@ class Resamples(Splits):
         How many resamples leave each unit out.
     dtype : dtype
         That of the training weights.
-    kept : ndarray of shape (resamples, units) or None
-        The draws, where they are small. They are left out of a pickle, and drawn again.
     """
 
     population: Population
@@ -79,14 +89,12 @@ class Resamples(Splits):
     draws: Draws
     times_out: Array
     dtype: np.dtype[Any]
-    kept: Array | None
 
     def __len__(self) -> int:
         return self.draws.resamples
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_part_weight"}
-        return state | {"kept": None}
+        return {name: value for name, value in vars(self).items() if name != "_part_weight"}
 
     @cached_property
     def sizes(self) -> Array:
@@ -111,8 +119,7 @@ class Resamples(Splits):
         return np.where(times_out > 0, self.units.copies / np.maximum(times_out, 1.0), 0.0)
 
     def _chunks(self, start: int, stop: int) -> Iterator[Array]:
-        drawn = self.draws.chunks(start, stop) if self.kept is None else [self.kept[start:stop]]
-        return _in_chunks(drawn, self.units)
+        return _in_chunks(self.draws.chunks(start, stop), self.units)
 
     def _block(self, start: int, stop: int) -> Block:
         units, size = self.units, self.population.counts.size
@@ -226,12 +233,7 @@ def _first_pass(description: str, population: Population, units: Units, draws: D
     firsts = None if population.frequency is None else _first_parts(units)
     times_out = np.zeros(units.count, dtype=np.min_scalar_type(draws.resamples))
     largest = 0
-    kept = None
-    chunks: Iterable[Array] = map(compact, draws.chunks(0, draws.resamples))
-    if draws.resamples * units.count <= KEPT_BYTES:
-        kept = np.concatenate(list(chunks))
-        chunks = [kept]
-    for drawn in _in_chunks(chunks, units):
+    for drawn in _in_chunks(draws.chunks(0, draws.resamples), units):
         times_out += np.add.reduce((drawn == 0).view(np.uint8), axis=0, dtype=times_out.dtype)
         largest = max(largest, int(_row_weights(drawn, units, firsts).max()))
     if not times_out.any():
@@ -241,7 +243,7 @@ def _first_pass(description: str, population: Population, units: Units, draws: D
         )
     kind: Kind = "bootstrap" if draws.positions is None else "given"
     dtype = np.min_scalar_type(largest)
-    return Resamples(kind, description, population, units, draws, times_out, dtype, kept)
+    return Resamples(kind, description, population, units, draws, times_out, dtype)
 
 
 def _in_chunks(arrays: Iterable[Array], units: Units) -> Iterator[Array]:

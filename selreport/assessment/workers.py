@@ -106,9 +106,19 @@ def _run(tasks: Sequence[Task], shared: Any) -> Iterator[Any]:
         yield result
 
 
-def _run_share(tasks: Sequence[Task], shared: Any) -> list[Any]:
+@dataclass(eq=False)
+class _Parcel:
+    """The shared data, claiming a size at which joblib sends it to a Dask cluster only once."""
+
+    contents: Any
+
+    def __sizeof__(self) -> int:
+        return 2**20
+
+
+def _run_share(tasks: Sequence[Task], parcel: _Parcel) -> list[Any]:
     with numerics():
-        return list(_run(tasks, shared))
+        return list(_run(tasks, parcel.contents))
 
 
 def _spread(tasks: Sequence[Task], costs: Any, shared: Any, workers: int) -> Iterator[Any]:
@@ -117,6 +127,7 @@ def _spread(tasks: Sequence[Task], costs: Any, shared: Any, workers: int) -> Ite
 
     share = ((costs.cumsum() - costs / 2) / costs.sum() * workers * _SHARES_PER_WORKER).astype(int)
     runs = np.split(np.arange(len(tasks)), np.flatnonzero(np.diff(share)) + 1)
-    calls = (delayed(_run_share)([tasks[i] for i in run], shared) for run in runs)
+    parcel = _Parcel(shared)
+    calls = (delayed(_run_share)([tasks[i] for i in run], parcel) for run in runs)
     for results in Parallel(workers, batch_size=1, return_as="generator")(calls):
         yield from results

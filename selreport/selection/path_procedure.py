@@ -52,9 +52,8 @@ class Path(Procedure):
         self.alphas = alphas
         name = {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
         mix = f", l1_ratio={l1_ratio:g}" if name == "elastic_net" else ""
-        self.labels = [
-            f"{name}({model.formula.text}, alpha={text}{mix})" for text in _distinct(alphas)
-        ]
+        self.details = [f"alpha={text}" for text in _distinct(alphas)]
+        self.labels = [f"{name}({model.formula.text}, {each}{mix})" for each in self.details]
 
     @cached_property
     def problem(self) -> Problem:

@@ -35,6 +35,7 @@ class Search(Procedure):
     def __init__(self, model: Model, keep: Iterable[str], kind: str, details: list[str]) -> None:
         self.model, self.kept = Scope.of(model), named_terms(model.formula, keep)
         keeping = f", keep {' + '.join(keep)}" if keep else ""
+        self.details = details
         self.labels = [f"{kind}({model.formula.text}, {each}{keeping})" for each in details]
 
     @abstractmethod

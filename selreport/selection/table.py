@@ -29,7 +29,7 @@ def candidate_names(named: Sequence[tuple[str | None, Sequence[Procedure]]]) -> 
         alone = sum(procedure.size for procedure in procedures) == 1
         for procedure in procedures:
             family = procedure.model.family.label
-            for label in procedure.labels:
+            for label in (name is not None and procedure.details) or procedure.labels:
                 rows.append(
                     (label if name is None else name if alone else f"{name}: {label}", family)
                 )

@@ -6,6 +6,7 @@ import pytest
 from support import simulated
 
 import selreport as sr
+from selreport.assessment.plan import Plan
 
 
 def comparison(**options):
@@ -24,7 +25,9 @@ def test_two_workers_give_the_same_bits():
     assert_identical(comparison(n_jobs=2), comparison())
 
 
-def test_a_dask_cluster_does_the_work_and_gives_the_same_bits():
+def test_a_dask_cluster_gets_the_data_once_and_gives_the_same_bits(monkeypatch):
+    sent = []
+    monkeypatch.setattr(Plan, "__getstate__", lambda plan: sent.append(1) or vars(plan))
     distributed = pytest.importorskip("distributed", reason="Dask is an optional extra")
     options = {
         "n_workers": 2,
@@ -36,5 +39,6 @@ def test_a_dask_cluster_does_the_work_and_gives_the_same_bits():
         with joblib.parallel_config(backend="dask"):
             spread = comparison()
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert len(sent) == 1
     assert min(done.values()) > 0
     assert_identical(spread, comparison())
