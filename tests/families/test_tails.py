@@ -105,3 +105,17 @@ def test_binomial_links_keep_their_digits(link, y, eta, log_p, score, curvature)
     family, y, eta = parse_family(f"binomial({link})"), np.array([y * 1.0]), np.array([eta * 1.0])
     assert_allclose(family.log_density(y, eta, Nuisance(), None), log_p, rtol=1e-10)
     assert_allclose(np.ravel(family.derivatives(y, eta, 0, None)), [score, curvature], rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["gaussian(log)", "gamma", "inverse_gaussian", "tweedie"])
+def test_intervals_agree_with_the_distribution_function_at_every_width(name):
+    family, rng = parse_family(name), np.random.RandomState(0)
+    y = np.rint(np.exp(rng.uniform(0, 4, 300)))
+    mu, power = y * np.exp(rng.normal(0, 0.4, (12, 300))), np.linspace(1.01, 1.9, 12)[:, None]
+    variance = family.distribution.variance(np.array(5.0), power)
+    at = Nuisance(np.exp(rng.uniform(-2, 6, (12, 1))) / variance, power)
+    weights = rng.uniform(0.5, 2, 300)
+    below, above = (family.distribution.log_cdf(y + h, mu, at, weights) for h in (-0.5, 0.5))
+    expected = np.exp(above) - np.exp(below)
+    found = np.exp(family.log_interval(y - 0.5, y + 0.5, np.log(mu), at, weights))
+    assert_allclose(found, expected, rtol=2e-9, atol=1e-13)
