@@ -15,6 +15,7 @@ from selreport.families.tweedie_series import cell_width, gamma_shape, log_serie
 
 POWER_RANGE = (1.01, 1.99)
 _SPIKY = 1.2  # below this power the density, and so the likelihood, can have many peaks
+_PAST_SPIKY = 1.19  # a climb that gets this far need not go on, as the grid takes over
 _POWER_GRID = (1.01, 1.02, 1.035, 1.06, 1.1, 1.15, 1.25, 1.4, 1.6, 1.85)
 _STEP = 1e-4  # of central differences in log a
 
@@ -133,8 +134,9 @@ class _Slice:
         t, spiky = self.guess.copy(), np.flatnonzero(self.power < _SPIKY)
         if spiky.size:
             shifts = np.arange(-2, 1, 0.4 / np.sqrt(gamma_shape(self.power[spiky].min())))
-            heights = [self.derivatives(t[spiky] + shift, spiky, 0)[0] for shift in shifts]
-            t[spiky] += shifts[np.argmax(heights, axis=0)]
+            grid = (t[spiky, None] + shifts).ravel()
+            heights = self.derivatives(grid, spiky.repeat(len(shifts)), 0)
+            t[spiky] += shifts[heights.reshape(len(spiky), -1).argmax(axis=1)]
         return self.climb(t)
 
 
@@ -157,12 +159,13 @@ def estimate_both(
     if start is not None:
         warm = (start.shape[fits] > _SPIKY) & (start.shape[fits] < 2) & (start.dispersion[fits] > 0)
         i = fits[warm]
-        dispersion[warm], power[warm] = _profile(likelihood, i, start.dispersion[i], start.shape[i])
-    for powers in (1.5,), _POWER_GRID:
+        near = start.dispersion[i], start.shape[i]
+        dispersion[warm], power[warm] = _profile(likelihood, i, *near, _PAST_SPIKY)
+    for powers, least in ((1.5,), _PAST_SPIKY), (_POWER_GRID, POWER_RANGE[0]):
         again = ~(power > _SPIKY)
         if again.any():
             first = _best_of(likelihood, fits[again], powers)
-            dispersion[again], power[again] = _profile(likelihood, fits[again], *first)
+            dispersion[again], power[again] = _profile(likelihood, fits[again], *first, least)
     return dispersion, power
 
 
@@ -178,7 +181,7 @@ def _best_of(likelihood: Likelihood, fits: Array, powers: tuple[float, ...]) -> 
 
 
 def _profile(
-    likelihood: Likelihood, fits: Array, dispersion: Array, power: Array
+    likelihood: Likelihood, fits: Array, dispersion: Array, power: Array, least: float
 ) -> tuple[Array, Array]:
     """Maximise the profile likelihood over b = log a, carrying the best t along."""
     t, last = np.log(dispersion), np.log(gamma_shape(power))
@@ -195,7 +198,8 @@ def _profile(
         in_b_twice = (up[0] - 2 * value + down[0]) / _STEP**2
         return in_b + drift[i] * slope, in_b_twice + drift[i] * cross
 
-    high, low = (np.full(len(fits), np.log(gamma_shape(np.asarray(p)))) for p in POWER_RANGE)
+    ends = least, POWER_RANGE[1]
+    high, low = (np.full(len(fits), np.log(gamma_shape(np.asarray(p)))) for p in ends)
     b = maximise(slopes, np.where(np.isnan(t), t, last), low, high, longest_step=0.7)
     return np.exp(t + drift * (b - last)), np.clip(_power(b), *POWER_RANGE)
 

@@ -132,7 +132,7 @@ def _interpolate(s: Array, panel: float, place: Array, order: int) -> Array:
 
     places, which = np.unique(place, return_inverse=True)
     cell += which[:, None] * table.shape[2]
-    table = chebyshev.chebvander(places, len(_A_NODES) - 1) @ table
+    table = np.cos(np.arccos(places)[:, None] * np.arange(len(_A_NODES))) @ table
 
     # Horner's rule; result[k] gathers the k-th derivative over k factorial.
     result = np.zeros((order + 1, *s.shape))

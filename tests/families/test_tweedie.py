@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from selreport.families import Nuisance, parse_family
+from selreport.families import Nuisance, parse_family, tweedie_fit
 
 TWEEDIE = parse_family("tweedie")
 
@@ -74,3 +74,12 @@ def test_a_free_power_on_few_rows_beats_a_grid(seed):
     grid = Nuisance(dispersion.reshape(-1, 1), power.reshape(-1, 1))
     heights = TWEEDIE.log_density(y, np.log(mu), grid, None).sum(axis=1)
     assert TWEEDIE.log_density(y, np.log(mu), found, None).sum() >= heights.max()
+
+
+def test_the_search_among_spikes_sums_the_series_few_times(monkeypatch):
+    calls, series = [], tweedie_fit.log_series
+    monkeypatch.setattr(tweedie_fit, "log_series", lambda *a: calls.append(1) or series(*a))
+    y, ones = np.random.RandomState(0).poisson(3, 30) * 1.0, np.ones((1, 30))
+    found = TWEEDIE.distribution.estimate(y, y.mean() * ones, None, ones, None)
+    assert_allclose(found.shape, 1.01)
+    assert len(calls) < 100
