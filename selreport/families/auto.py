@@ -7,6 +7,7 @@ from selreport.families.parse import parse_family
 
 _BINOMIAL = ("binomial(logit)", "binomial(probit)", "binomial(cloglog)")
 _POSITIVE = ("gamma", "inverse_gaussian", "lognormal")
+_LARGEST_COUNT = 1e12  # larger values are amounts: a unit is all but lost in their rounding
 
 
 def auto_families(
@@ -26,7 +27,10 @@ def auto_families(
     gaussian = "gaussian(log)" if has_exposure else "gaussian"
     weights = trials_or_weights
     whole = not fractional(y).any()
-    counts = y.min() >= 0 and not fractional(weigh(y, weights)).any()
+    totals = weigh(y, weights)
+    counts = y.min() >= 0 and totals.max() <= _LARGEST_COUNT and not fractional(totals).any()
+    # Whole values with weights are no rates, so their weights are precisions, as for amounts.
+    unweighted = counts and (weights is None or (weights == 1).all())
     trials = counts and (weights is None or not fractional(weights).any())
     proportions = y.min() >= 0 and y.max() <= 1 and (whole or trials)
     names: tuple[str, ...]
@@ -37,9 +41,9 @@ def auto_families(
     elif counts and weights is not None and not whole:
         # The probability of w * y can't be set against a density of y.
         names, reason = ("poisson", "negbin"), "times its weights is a count"
-    elif counts and y.min() > 0:
+    elif unweighted and y.min() > 0:
         names, reason = ("poisson", "negbin", gaussian, *_POSITIVE), "is positive whole numbers"
-    elif counts:
+    elif unweighted:
         names, reason = ("poisson", "negbin", gaussian), "is a count with zeros"
     elif y.min() > 0:
         names, reason = (gaussian, *_POSITIVE), "is a positive amount"

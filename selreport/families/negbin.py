@@ -17,6 +17,7 @@ from selreport.families.distribution import (
     Parameter,
     Weights,
     count_below,
+    refuse,
     weigh,
 )
 from selreport.families.links import Link
@@ -29,6 +30,7 @@ from selreport.families.special import (
 )
 
 _LARGE_COUNT = 1e5  # beyond this, the short form of the deviance loses too many digits
+_LARGEST_COUNT = 1e13  # and beyond this, rounding hides the likelihood's peak in alpha
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,13 @@ class NegativeBinomial(Distribution):
 
     def check(self, y: Array, weights: Weights, column: str) -> None:
         check_counts(self, y, weights, column)
+        k = weigh(y, weights)
+        refuse(
+            k > _LARGEST_COUNT,
+            k,
+            f"The negbin family takes counts up to {_LARGEST_COUNT:g}, but {column!r} has more",
+            "Use family='gamma', which it equals at this size, or 'tweedie' if there are zeros.",
+        )
 
     def variance(self, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
         return mu * (1 + weigh(shape, weights) * mu)

@@ -57,3 +57,22 @@ def test_auto(y, weights, binomial, exposure, expected):
     for family in families:
         family.distribution.check(array(y), array(weights), "y")
         assert family.label in sentence
+
+
+@pytest.mark.parametrize(
+    ("y", "weights", "first"),
+    [
+        ([3e13, 5e14, 2e15], None, "gaussian"),
+        ([3, 5, 2], [1, 2, 3], "gaussian"),
+        ([3, 0, 2], [1, 2, 3], "tweedie"),
+        ([3, 0, 2], [1, 1, 1], "poisson"),
+    ],
+)
+def test_auto_takes_huge_or_weighted_whole_numbers_as_amounts(y, weights, first):
+    families, _ = auto_families(array(y), array(weights), False, False)
+    assert families[0].distribution.name == first
+
+
+def test_negbin_refuses_counts_too_large_to_estimate_alpha():
+    with pytest.raises(DataError, match="counts up to"):
+        parse_family("negbin").distribution.check(np.array([1, 2e15]), None, "y")
