@@ -52,7 +52,8 @@ def _grid(table: Table) -> str:
     texts = [_texts(column) for column in table.columns]
     widths = [max(map(len, column)) for column in texts]
     widest = max(range(len(widths)), key=widths.__getitem__)
-    widths[widest] = min(widths[widest], max(WIDTH - sum(widths) + widths[widest] - 14, 40))
+    room = WIDTH - (sum(widths) - widths[widest]) - 2 * len(widths)
+    widths[widest] = min(widths[widest], max(room, 32))
     align = [str.rjust if column.role == "number" else str.ljust for column in table.columns]
     lines = []
     for i, row in enumerate(zip(*texts, strict=True)):

@@ -167,7 +167,7 @@ def coefficient_table(fit: "Fit", most: int | None) -> Table:
         notes.insert(
             0,
             "Wald intervals and p-values are conditional on the choice of this model: they don't "
-            "allow for it, and so overstate the certainty.",
+            "allow for it, and so tend to overstate the certainty.",
         )
     columns = [name_column("Coefficient", estimates.index), *estimate_columns(values, errors)]
     if not fit.penalised:
@@ -189,7 +189,8 @@ def optimism_table(metrics: pd.DataFrame) -> Table:
     """Return Harrell's table."""
     names = [Cell(_METRICS.get(name) or code(name)) for name in metrics.index]
     values = {str(name).capitalize(): metrics[name] for name in metrics}
-    columns = estimate_columns(values, metrics["apparent"].abs() / 100)
+    unitless = metrics.index.isin(["auc", "brier", "calibration_slope", "r2"])
+    columns = estimate_columns(values, (metrics["apparent"].abs() / 100).mask(unitless, 0.01))
     return Table(
         [Column("Measure", names, "name"), *columns],
         "Optimism of the whole choice",

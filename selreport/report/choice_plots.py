@@ -72,8 +72,10 @@ def error(results: Results) -> Chart:
         (entries["Chosen"],) = ax.plot(
             df[chosen], score[chosen], "o", ms=10, mfc="none", mec=RED, mew=1.5
         )
-        if ax.get_ylim()[1] > ceiling > anchors.min():
-            ax.set_ylim(anchors.min() - 0.05 * (ceiling - anchors.min()), ceiling)
+        if ax.get_ylim()[1] > ceiling and np.ptp(anchors) > 0:
+            shown = np.r_[anchors, score[usable], boot[front]]
+            shown = shown[shown <= ceiling]
+            ax.set_ylim(shown.min() - 0.08 * np.ptp(shown), shown.max() + 0.15 * np.ptp(shown))
         label_axis(ax.xaxis, "Effective degrees of freedom")
         ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         label_axis(ax.yaxis, canvas.clipped(f"Mean {loss_words(results)}", 40))
@@ -125,6 +127,8 @@ def differences(results: Results) -> Chart:
         "that difference. A bar that reaches zero is within the paired rule's threshold. The "
         "chosen model is in bold."
     )
+    if far.any():
+        caption += " An arrow points to a value that is off the scale."
     return Chart("Paired differences", caption, draw, rows_height(len(rows)), len(rows) > 1)
 
 
@@ -202,7 +206,7 @@ def _shares(
     greatest, chosen = values.max(axis=0), results.position(results.choice)
     order = ranking(results)
     order = order[np.argsort(-greatest[order], kind="stable")]
-    rows = order[: np.clip((greatest >= 0.005).sum(), 2, _ROWS)]
+    rows = order[: np.clip((greatest >= 0.005).sum(), 3, _ROWS)]
     if chosen not in rows:
         rows = np.r_[rows[: _ROWS - 1], chosen]
     rows = rows[np.argsort(-values[0, rows], kind="stable")]

@@ -66,7 +66,7 @@ def coefficients(results: Results) -> Chart:
     else:
         caption = (
             "Bars are 95% Wald intervals, conditional on the choice: they take this model as "
-            "given, and so are too narrow."
+            "given, and so tend to be too narrow."
         )
     if not is_indicator.all():
         caption += (

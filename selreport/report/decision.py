@@ -91,9 +91,12 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
         agree = sum(name == results.choice for name in results.picks.values())
         yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
     levels = [notice.level for notice in notices(results, all_findings(results))]
-    rest = " and ".join(counted(levels.count(level), level) for level in ("warning", "note"))
+    rest = " and ".join(counted(levels.count(x), x) for x in ("warning", "note") if x in levels)
     serious = sum(notice.level == "serious" for notice in worries(results, all_findings(results)))
-    yield Fact("Findings", f"{serious or 'None'} serious", f"besides {rest}")
+    if serious:
+        yield Fact("Findings", f"{serious} serious", rest and f"besides {rest}")
+    else:
+        yield Fact("Findings", "None serious" if rest else "None", rest and f"among {rest}")
 
 
 def _rule(results: Results) -> Text:

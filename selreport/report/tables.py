@@ -203,11 +203,16 @@ def criteria_table(rows: Rows) -> Iterator[Table]:
     caption = "Lower criteria are better; Cp is on the scale of squared error."
     if len(rows.results.table) > 1:
         for name in weighted_criteria(rows.results):
-            columns += rows.numbers(f"{SHORT[name]} weight", f"weight_{name}", percent)
+            columns += rows.numbers(f"{SHORT[name]} weight", f"weight_{name}", _weight)
         caption += " A column's pick is in bold."
     if rows.results.footing.mismatch:
         caption += " These likelihoods can be compared only within a family."
     yield Table(columns, "Information criteria", caption, rows.chosen)
+
+
+def _weight(value: float) -> str:
+    """Show a weight, which is never quite zero or one, though it may round to either."""
+    return percent(np.clip(value, 1e-9, 1 - 1e-9))
 
 
 def weighted_criteria(results: Results) -> list[str]:

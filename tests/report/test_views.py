@@ -76,5 +76,5 @@ def test_text_suits_any_console():
     for thing in (logistic(), lasso(), lasso().best, logistic().validate(), logistic().average()):
         summary = thing.summary()
         assert summary.isascii()
-        assert max(map(len, summary.splitlines())) <= 110
+        assert max(map(len, summary.splitlines())) <= 100
         assert repr(summary) == summary.as_text() == pickle.loads(pickle.dumps(summary))
