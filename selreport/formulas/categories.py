@@ -75,8 +75,9 @@ def r_levels(x: Value) -> tuple[Any, ...]:
             raise Misuse("its integers are too long to tell apart. Use .astype(str) on the data")
         shortest_last = sorted(levels, key=lambda level: -len(str(level)))
         return tuple(sorted({spelling(level): level for level in shortest_last}.values()))
-    given = data.order or (data.column and data.column.declared)
-    return levels if given or not all(isinstance(x, str) for x in levels) else alphabetical(levels)
+    # Plain text and astype("category") put capitals first, which is nobody's choice.
+    unchosen = all(isinstance(level, str) for level in levels) and list(levels) == sorted(levels)
+    return alphabetical(levels) if unchosen and data.column is not None else levels
 
 
 def factor(x: Value, levels: Value = None, labels: Value = None, ordered: Value = False) -> Replay:

@@ -84,8 +84,8 @@ class Coder:
             recipe, value = learn(x, self._columns)
             if isinstance(value, Categories):
                 check_labels(recipe, value)
-                if value.column is not None and not value.column.declared:
-                    levels = Levels(r_levels(replace(value, order=())))  # "Yes" follows "no"
+                if value.column is not None:
+                    levels = Levels(r_levels(value))  # "Yes" follows "no"
                     recipe, value = replace(recipe, levels=levels), levels(value)
             response = as_response(recipe, value)
             trials = None if response.trials is None else np.empty(0)

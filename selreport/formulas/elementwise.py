@@ -11,6 +11,7 @@ import numpy as np
 from selreport.ambiguity import folded
 from selreport.arrays import Array
 from selreport.formulas.categories import find_level
+from selreport.formulas.syntax import quote_name
 from selreport.formulas.values import (
     Categories,
     Misuse,
@@ -150,10 +151,11 @@ def as_numeric(x: Value) -> Value:
     """Return logical values as 0 and 1, and a factor as its level numbers from 1, as R does."""
     if isinstance(x, Categories) and x.order:
         return ranks(x)
-    if isinstance(x, Categories) and x.column and x.column.declared:
+    if isinstance(x, Categories) and x.column is not None:
+        name = quote_name(x.column.name)
         raise Misuse(
-            "its categories have no order. Write as.numeric(factor(g)) to number them, or "
-            "as.numeric(as.character(g)) to read their labels as numbers"
+            f"{name} holds labels with no order. Write as.numeric(factor({name})) to number "
+            f"them, or as.numeric(as.character({name})) to read them as numbers"
         )
     return read_numbers(x)
 

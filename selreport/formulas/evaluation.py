@@ -153,7 +153,7 @@ def _as_kind(column: Column, kind: str, order: tuple[Any, ...]) -> Value:
     """Read a column of new rows as the training column was read, whatever its dtype."""
     value = from_column(column)
     if kind in ("text", "date"):
-        return replace(as_categories(value), column=replace(column, declared=False), order=order)
+        return replace(as_categories(value), column=column, order=order)
     if isinstance(value, Categories):
         value = read_numbers(value)
     if kind == "bool" and (others := np.setdiff1d(value.values, [0, 1])).size:

@@ -26,6 +26,15 @@ def test_yes_is_the_event_whatever_its_case(left):
     assert_allclose(labelled.evaluate(data)["loss"], plain.evaluate(data)["loss"])
 
 
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_mixed_case_levels_reproduce(dtype, tmp_path):
+    data = TRAIN.assign(b=TRAIN["flag"].map({True: "Yes", False: "no"}).astype(dtype))
+    comparison = compare("b ~ x", data, family="binomial")
+    assert_allclose(comparison.best.params, compare("flag ~ x", family="binomial").best.params)
+    comparison.to_json(tmp_path / "record.json")
+    assert sr.reproduce(tmp_path / "record.json", data).ok
+
+
 def test_labels_go_to_levels_in_rs_order():
     data = TRAIN.assign(g=TRAIN["g"].replace("c", "C"))
     column = last_column("factor(g, labels = c('first', 'second', 'third'))", data)
