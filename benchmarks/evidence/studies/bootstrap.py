@@ -1,0 +1,103 @@
+"""The share of rows in a resample, and the .632 and .632+ estimates under overfitting."""
+
+import numpy as np
+import pandas as pd
+
+import selreport as sr
+from studies import page
+from studies.monte_carlo import Claim, Estimate, estimates, formula, predictors, replicate
+
+RESAMPLES, N, CHANCE = 200, 40, 0.5
+ESTIMATORS = {"boot_632plus": ".632+", "boot_632": ".632", "cv": "10-fold", "train_err": "training"}
+
+
+def inclusion(runs=50, sizes=(10, 30, 100, 300)):
+    """Count the resamples that hold one marked row: just those in which its indicator wins."""
+
+    def trial(rng):
+        for n in sizes:
+            marked = 1.0 * (np.arange(n) == rng.randint(n))
+            data = pd.DataFrame({"marked": marked, "y": 1000 * marked + rng.standard_normal(n)})
+            options = {"cv": None, "bootstrap": 0, "rule": "bic", "seed": rng.randint(2**31 - 1)}
+            comparison = sr.compare(["y ~ 1", "y ~ marked"], data, **options)
+            wins = comparison.validate(bootstrap=RESAMPLES).bootstrap_frequencies
+            yield {"n": n, "share": wins["y ~ marked"]}
+
+    return replicate("inclusion", runs, trial)
+
+
+def overfitting(runs=80, sizes=(2, 5, 10, 20, 30)):
+    """Classify coin tosses from noise, so that every classifier's true error is a half."""
+
+    def trial(rng):
+        data = predictors(rng, N, max(sizes)).assign(y=rng.binomial(1, CHANCE, N))
+        candidates = [formula(p) for p in sizes]
+        table = sr.compare(candidates, data, family="binomial", loss="zero_one").table
+        return table[[*ESTIMATORS, "boot_loo"]].assign(p=sizes).to_dict("records")
+
+    return replicate("overfitting", runs, trial)
+
+
+def simulate():
+    return inclusion(), overfitting()
+
+
+def chance_of_inclusion(n):
+    return 1 - (1 - 1 / n) ** n
+
+
+def inclusion_claims(results):
+    text = "Resamples that hold a given row of {}, against 1 - (1 - 1/n)ⁿ"
+    shares = estimates(results["share"], results["n"])
+    return [Claim(text.format(n), e, "near", chance_of_inclusion(n)) for n, e in shares.items()]
+
+
+def overfitting_claims(results):
+    p = results["p"].max()
+    rows = results[results["p"] == p]
+    gain = Estimate.of((rows["boot_632"] - CHANCE).abs() - (rows["boot_632plus"] - CHANCE).abs())
+    where = f"with {p} predictors"
+    return [
+        Claim(f"`boot_loo` {where}", Estimate.of(rows["boot_loo"]), "near", CHANCE),
+        Claim(f"`cv` {where}", Estimate.of(rows["cv"]), "near", CHANCE),
+        Claim(
+            f"`boot_632` {where}, against 0.632 of the truth",
+            Estimate.of(rows["boot_632"]),
+            "near",
+            0.632 * CHANCE,
+        ),
+        Claim(f"How much nearer the truth `boot_632plus` is {where}", gain, "above", 0.1),
+    ]
+
+
+def section(results):
+    shares, errors = results
+    figure, axes = page.panels("A row is in a resample", "Classifying coin tosses")
+    grid = np.geomspace(shares["n"].min(), shares["n"].max())
+    page.theory(axes[0], grid, chance_of_inclusion(grid), "exact")
+    measured = {"measured": estimates(shares["share"], shares["n"])}
+    page.curves(axes[0], measured, "rows", "share of resamples", log=True, line="")
+    page.theory(axes[1], [errors["p"].min(), errors["p"].max()], [CHANCE] * 2, "truth")
+    series = {label: estimates(errors[name], errors["p"]) for name, label in ESTIMATORS.items()}
+    page.curves(axes[1], series, "noise predictors", "misclassification rate")
+    most = errors["p"].max()
+    text = f"""
+        A resample holds a given row with a chance that falls to 1 - 1/e = {1 - np.exp(-1):.1%}. To
+        see this from outside, one row gets a huge response and an indicator of its own. The model
+        with that indicator wins in `validate(bootstrap={RESAMPLES})` just when the resample has the
+        row ({shares["run"].nunique() * RESAMPLES:,} resamples at each n).
+
+        A logistic regression on noise then classifies {N} coin tosses, so its true error is
+        {CHANCE} ({errors["run"].nunique():,} runs). With {most} predictors it memorises the rows,
+        and .632 reports {series[".632"][most]:.3f}. The .632+ estimate removes most of that bias
+        but not all, at {series[".632+"][most]:.3f}: it caps the left-out error at the
+        no-information rate, so chance pulls it down more than up.
+        Cross-validation gives {series["10-fold"][most]:.3f}.
+    """
+    found = inclusion_claims(shares) + overfitting_claims(errors)
+    blocks = [
+        page.prose(text),
+        page.image("bootstrap", "The share of rows in a resample, and error estimates on noise"),
+        page.claims_table(found),
+    ]
+    return page.Section("The bootstrap", blocks, found, {"bootstrap": figure})

@@ -1,0 +1,136 @@
+"""AIC against BIC, with a true model among the candidates and without one."""
+
+import numpy as np
+from scipy import stats
+
+import selreport as sr
+from studies import page
+from studies.monte_carlo import (
+    Claim,
+    Estimate,
+    estimates,
+    formula,
+    predictors,
+    replicate,
+    squared_distance,
+)
+
+SLOPE = 0.4
+TERMS = 20
+TAPERING = 1 / np.arange(1, TERMS + 1)
+TAIL = np.pi**2 / 6 - np.sum(TAPERING**2)  # the variance of all later terms, which none can fit
+LIMIT = stats.chi2.sf(2, 1)
+
+
+def with_true_model(runs=1000, sizes=(25, 100, 400, 1600, 6400)):
+    """Offer too few terms, the true one, and a useless one more."""
+
+    def trial(rng):
+        for n in sizes:
+            data = predictors(rng, n, 2)
+            data["y"] = SLOPE * data["x1"] + rng.standard_normal(n)
+            comparison = sr.compare(sr.nested(formula(2)), data, cv=None, bootstrap=0)
+            table = comparison.table
+            for rule in ("aic", "bic"):
+                true = comparison.picks[rule] == formula(1)
+                keeps = table.at[formula(2), rule] < table.at[formula(1), rule]
+                yield {"n": n, "rule": rule, "true": true, "keeps": keeps}
+
+    return replicate("true model", runs, trial)
+
+
+def without_true_model(runs=120, sizes=(100, 400, 1600)):
+    """Give term j the slope 1 / j for ever, and offer the first few."""
+
+    def trial(rng):
+        for n in sizes:
+            data = predictors(rng, n, TERMS)
+            data["y"] = data.to_numpy() @ TAPERING + np.sqrt(1 + TAIL) * rng.standard_normal(n)
+            comparison = sr.compare(sr.nested(formula(TERMS)), data, cv=None, bootstrap=0)
+            fits = {rule: comparison[comparison.picks[rule]] for rule in ("aic", "bic")}
+            yield {"n": n} | {r: TAIL + squared_distance(fit, TAPERING) for r, fit in fits.items()}
+
+    return replicate("no true model", runs, trial)
+
+
+def simulate():
+    return with_true_model(), without_true_model()
+
+
+def chance_of_keeping(n, rule):
+    """Return the exact chance that n log(RSS ratio) exceeds the penalty, by the F distribution."""
+    penalty = 2 if rule == "aic" else np.log(n)
+    return stats.f.sf((n - 3) * np.expm1(penalty / n), 1, n - 3)
+
+
+def true_model_claims(results):
+    first, *_, last = results["n"].unique()
+    wide = results.pivot(index="run", columns=["rule", "n"], values=["true", "keeps"]).astype(float)
+    true, keeps = (wide[name].sort_index(axis=1) for name in ("true", "keeps"))
+    return [
+        Claim(
+            f"BIC picks the true model: share at n = {last:,} minus that at n = {first}",
+            Estimate.of(true["bic", last] - true["bic", first]),
+            "above",
+        ),
+        Claim(
+            f"The true model at n = {last:,}: BIC's share minus AIC's",
+            Estimate.of(true["bic", last] - true["aic", last]),
+            "above",
+        ),
+        Claim(
+            f"AIC keeps the useless term at n = {last:,}, against P(χ²₁ > 2)",
+            Estimate.of(keeps["aic", last]),
+            "near",
+            LIMIT,
+        ),
+        *(
+            Claim(
+                f"{rule.upper()} keeps it at n = {first}, against the exact F probability",
+                Estimate.of(keeps[rule, first]),
+                "near",
+                chance_of_keeping(first, rule),
+            )
+            for rule in ("aic", "bic")
+        ),
+    ]
+
+
+def prediction_claims(results):
+    gaps = estimates(results["bic"] - results["aic"], results["n"])
+    text = "No true model, n = {:,}: BIC's test error minus AIC's"
+    return [Claim(text.format(n), gap, "above") for n, gap in gaps.items()]
+
+
+def section(results):
+    finite, endless = results
+    figure, axes = page.panels("Picks the true model", "Keeps the useless term", "No true model")
+    grid = np.geomspace(finite["n"].min(), finite["n"].max())
+    page.theory(axes[1], grid, chance_of_keeping(grid, "aic"), "exact")
+    page.theory(axes[1], grid, chance_of_keeping(grid, "bic"))
+    for ax, column in zip(axes, ("true", "keeps"), strict=False):
+        series = {
+            r.upper(): estimates(rows[column], rows["n"]) for r, rows in finite.groupby("rule")
+        }
+        page.curves(ax, series, "rows", "share of runs", log=True, line="-" * (column == "true"))
+    axes[1].set_ylim(0, 0.3)
+    series = {rule.upper(): estimates(endless[rule], endless["n"]) for rule in ("aic", "bic")}
+    page.curves(axes[2], series, "rows", "test error above the noise", log=True)
+    bic = finite[finite["rule"] == "bic"]
+    shares = [f"{e:.3f} at n = {n:,}" for n, e in estimates(bic["true"], bic["n"]).items()]
+    text = f"""
+        First the truth is `y = {SLOPE} x1 + noise`, and the candidates are `y ~ 1`, `y ~ x1` and
+        `y ~ x1 + x2` ({finite["run"].nunique():,} runs at each n). BIC's share of true picks is
+        {", ".join(shares)}. AIC's levels off, as it keeps a useless term {LIMIT:.1%} of the time
+        however large n is.
+
+        Then term j has the slope 1 / j without end, and the candidates are nested up to {TERMS}
+        terms ({endless["run"].nunique():,} runs). Every candidate is wrong, and BIC stops too soon.
+    """
+    found = true_model_claims(finite) + prediction_claims(endless)
+    blocks = [
+        page.prose(text),
+        page.image("consistency", "How AIC and BIC choose and predict as the rows grow"),
+        page.claims_table(found),
+    ]
+    return page.Section("AIC and BIC", blocks, found, {"consistency": figure})
