@@ -41,6 +41,7 @@ _PERIOD = re.compile(
 )
 # What astype(str) and spreadsheets make of a missing value.
 _PRINTED_MISSING = {"nan", "NaN", "<NA>", "NaT", "#N/A"}
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\s\x00-\x1f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _MISSING = re.compile(
     r"[-.?*\u2013\u2014]+|#.+|n[/.]?[ad]\.?|<na>|nan|null|nil|none|missing|unknown|-?inf", re.I
 )
@@ -143,9 +144,8 @@ def printed_missing(name: str, labels: Sequence[str], quote: Quote) -> str | Non
 
 
 def folded(label: str) -> str:
-    """Return a label without regard to case, spaces, invisible characters or Unicode form."""
-    visible = re.sub("[\xad\u200b\u200e\u200f\u2060\ufeff]", "", label)
-    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+    """Return a label without its case, Unicode form, final period or anything invisible."""
+    return _INVISIBLE.sub("", unicodedata.normalize("NFKC", label)).casefold().removesuffix(".")
 
 
 def near_duplicates(name: str, labels: Sequence[str], quote: Quote) -> str | None:
@@ -154,8 +154,8 @@ def near_duplicates(name: str, labels: Sequence[str], quote: Quote) -> str | Non
     for code, label in enumerate(labels):
         if (first := seen.setdefault(folded(label), code)) != code:
             return (
-                f"Column {name!r} has levels that differ only in case, spaces or Unicode form: "
-                f"{quote(first)} and {quote(code)}. Merge them, as with "
-                ".str.normalize('NFKC').str.strip().str.lower()"
+                f"Column {name!r} has levels that differ only in case, spaces, a final period or "
+                f"Unicode form: {quote(first)} and {quote(code)}. Merge them, as with .replace() "
+                "or .str.normalize('NFKC').str.strip().str.lower()"
             )
     return None

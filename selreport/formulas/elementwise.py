@@ -187,8 +187,8 @@ def is_in(x: Value, table: Value) -> Value:
             if (label := near.get(folded(str(level)))) is not None:
                 raise Misuse(
                     f"column {data.column.name!r} has {level!r:.60}, which differs from "
-                    f"{label!r:.60} only in case or spaces. Spell them alike, or put the column "
-                    "in factor() if they are different levels"
+                    f"{label!r:.60} only in case, spaces or the like. Spell them alike, or put "
+                    "the column in factor() if they are different levels"
                 )
     return Numbers(look_up(found, data.codes, np.nan), logical=True)
 

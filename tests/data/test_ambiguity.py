@@ -29,6 +29,8 @@ def read(values):
         ([f"id{x}" for x in range(50)] + ["id0"], "identifier.*50 levels in 51 rows"),
         (["Male", "male", "Female"] * 3, r"'Male' \(row 0\) and 'male' \(row 1\)"),
         (["a", "a\u200b", "b"] * 3, "differ only"),
+        (["white", "white.", "b"] * 3, "final period"),
+        (["white", "whi\nte\x00", "b"] * 3, "differ only"),
         (["a", "b", "nan"] * 3, r"'nan' \(row 2\), which looks like a missing value"),
         (["01-03-24", "Mon, 4 Mar 2024"] * 4, "dates as text"),
         ([f"{2000 + x}-03" for x in range(13)] * 2, "dates as text"),
