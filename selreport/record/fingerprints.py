@@ -44,7 +44,11 @@ def fingerprint(column: Column) -> dict[str, Any]:
         "type": kind,
         "sha256": _label_digest(labels, codes),
         "order": None if order == list(range(len(labels))) else order,
-    }
+    } | (
+        {"ranks": pd.Index(column.order).get_indexer(column.levels).tolist()}
+        if column.order
+        else {}
+    )
 
 
 def restore(series: pd.Series, recorded: dict[str, Any]) -> tuple[pd.Series, bool]:
@@ -156,10 +160,18 @@ def _label_digest(labels: Sequence[Any], codes: Array) -> str:
     return hashlib.sha256(text.encode() + codes.astype("<i8").tobytes()).hexdigest()
 
 
-def _as_labels(column: Column, recorded: dict[str, Any]) -> tuple[pd.Categorical, bool]:
+def _as_labels(column: Column, recorded: dict[str, Any]) -> tuple[pd.Categorical | None, bool]:
+    # Text would lose what these hold: intervals and dates name coefficients in their own way.
+    rich = column.order or not all(isinstance(level, str) for level in column.levels)
+    if rich and fingerprint(column) == {key: recorded[key] for key in recorded if key != "name"}:
+        return None, True
     labels, codes, _ = _sorted_labels(column, recorded["type"])
     values = pd.Categorical.from_codes(codes, pd.Index(labels, dtype=object))
     order = recorded["order"]
     if order is not None and len(order) == len(labels):
         values = values.reorder_categories(values.categories[order])
+    if len(ranks := recorded.get("ranks", ())) == len(labels) > 0:
+        level_at = dict(zip(ranks, values.categories, strict=True))
+        scale = [level_at.get(rank, f"\0unused {rank}") for rank in range(ranks[-1] + 1)]
+        values = values.set_categories(pd.Index(scale, dtype=object), ordered=True)
     return values, _label_digest(labels, codes) == recorded["sha256"]

@@ -147,6 +147,9 @@ def _column(value: Any, place: str) -> None:
         _object({"sha256": _DIGEST, "order": _or(_list(_COUNT), None)})(value, place)
         order = value["order"] or []
         _require(sorted(order) == list(range(len(order))), f"{place}.order is no permutation")
+        ranks = value.get("ranks", [])
+        _list(_whole(0, 10**7))(ranks, f"{place}.ranks")
+        _require(ranks == sorted(set(ranks)), f"{place}.ranks doesn't rise")
 
 
 _OBJECT = _is("an object", lambda x: isinstance(x, dict))

@@ -35,6 +35,23 @@ def test_mixed_case_levels_reproduce(dtype, tmp_path):
     assert sr.reproduce(tmp_path / "record.json", data).ok
 
 
+@pytest.mark.parametrize(
+    ("right", "as_text"),
+    [
+        ("as.numeric(size)", True),
+        ("I(size > 's')", True),
+        ("I(size > 'm')", False),
+        ("band", False),
+    ],
+)
+def test_orders_and_intervals_reproduce(right, as_text, tmp_path):
+    data = TRAIN.assign(band=pd.cut(TRAIN["x"], 3))[TRAIN["size"] != "m"]
+    compare(f"y ~ {right}", data).to_json(tmp_path / "record.json")
+    assert sr.reproduce(
+        tmp_path / "record.json", data.astype({"size": str}) if as_text else data
+    ).ok
+
+
 def test_labels_go_to_levels_in_rs_order():
     data = TRAIN.assign(g=TRAIN["g"].replace("c", "C"))
     column = last_column("factor(g, labels = c('first', 'second', 'third'))", data)
