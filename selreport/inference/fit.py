@@ -115,7 +115,21 @@ class Fit(Viewable):
     @property
     def pvalues(self) -> pd.Series:
         """The two-sided p-values of Wald tests."""
-        tail = -np.abs(self.tvalues.to_numpy())
+        return self.wald_pvalues()
+
+    def wald_pvalues(self, kind: str = "nonrobust") -> pd.Series:
+        """Return the two-sided p-values of Wald tests.
+
+        Parameters
+        ----------
+        kind : str
+            The covariance, as in `cov_params`.
+
+        Returns
+        -------
+        Series
+        """
+        tail = -np.abs((self.params / np.sqrt(np.diag(self.cov_params(kind)))).to_numpy())
         return self._series(2 * (stdtr(self.df_resid, tail) if self.use_t else ndtr(tail)))
 
     def conf_int(self, alpha: float = 0.05, kind: str = "nonrobust") -> pd.DataFrame:

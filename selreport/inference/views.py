@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 BRIEF = 20  # rows of a table in a view that was not asked for in full
 
+_ENOUGH_GROUPS = 20  # below this, clustered standard errors are too unsteady
 _METRICS = {
     "auc": "AUC",
     "brier": "Brier score",
@@ -146,6 +147,18 @@ def estimate_columns(columns: dict[str, pd.Series], errors: pd.Series) -> list[C
     ]
 
 
+def shown_covariance(fit: "Fit") -> tuple[str, str]:
+    """Return the kind of covariance that views use, and a sentence that names it."""
+    if (groups := fit.footing.sample.groups) is None:
+        return "nonrobust", "Standard errors are model-based, for independent rows."
+    if (count := groups.max() + 1) >= _ENOUGH_GROUPS:
+        return "cluster", f"Standard errors are clustered by the {count:,} groups."
+    return "nonrobust", (
+        f"Standard errors are model-based and ignore the groups, as {count} are too few to "
+        "cluster by."
+    )
+
+
 def coefficient_table(fit: "Fit", most: int | None) -> Table:
     """Return a fit's coefficients, the first `most` of them, with what can be said of each."""
     params = fit.params
@@ -158,7 +171,9 @@ def coefficient_table(fit: "Fit", most: int | None) -> Table:
     if most is not None and len(rows) > most:
         notes.append(f"The first {most} of {len(rows):,} are shown.")
         rows = rows[:most]
-    estimates, errors, interval = params.iloc[rows], fit.bse.iloc[rows], fit.conf_int().iloc[rows]
+    kind, source = shown_covariance(fit)
+    estimates, interval = params.iloc[rows], fit.conf_int(kind=kind).iloc[rows]
+    errors = pd.Series(np.sqrt(np.diag(fit.cov_params(kind))), params.index).iloc[rows]
     values = {"Estimate": estimates}
     if fit.penalised:
         notes.insert(0, "Shrunken coefficients have no standard errors.")
@@ -171,7 +186,8 @@ def coefficient_table(fit: "Fit", most: int | None) -> Table:
         )
     columns = [name_column("Coefficient", estimates.index), *estimate_columns(values, errors)]
     if not fit.penalised:
-        columns.append(number_column("p", fit.pvalues.iloc[rows], probability))
+        notes.insert(0, source)
+        columns.append(number_column("p", fit.wald_pvalues(kind).iloc[rows], probability))
     if fit.ratio_name is not None:
         with np.errstate(over="ignore"):
             ratios = np.exp(estimates).mask(

@@ -133,8 +133,13 @@ def _checks(results: Results, optimism: int) -> Iterator[Block]:
                 f"{fixed(checks.gini, 3)}, and the tenth that they rank highest has "
                 f"{fixed(checks.lift, 2)} times the overall rate."
             )
-        if sentences and len(results.table) > 1:
-            sentences.append("These are rough guides, as the same folds helped to choose it.")
+        if sentences:
+            sentences.append(
+                "These figures, and the plots of calibration and lift, pool the folds, which makes "
+                "a weak model look weaker."
+            )
+            if len(results.table) > 1:
+                sentences.append("The same folds helped to choose the model, which flatters it.")
     if fit.model.family.distribution.name == "poisson" and checks.dispersion is not None:
         sentences.append(
             f"The Pearson dispersion is {significant(checks.dispersion)}, and a Poisson assumes 1."

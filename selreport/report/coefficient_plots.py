@@ -6,6 +6,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.inference.fit import fit_of
+from selreport.inference.views import shown_covariance
 from selreport.model import Model
 from selreport.report.canvas import (
     BLUE,
@@ -40,7 +41,8 @@ def coefficients(results: Results) -> Chart:
     kept = np.sort(np.argsort(-np.abs(fit.beta[columns] * sd), kind="stable")[:_ROWS])
     columns, is_indicator = columns[kept], is_indicator[kept]
     unit = np.where(is_indicator, 1, sd[kept])
-    low, high = fit.conf_int().to_numpy()[columns].T * unit
+    kind, source = shown_covariance(fit)
+    low, high = fit.conf_int(kind=kind).to_numpy()[columns].T * unit
     family = fit.model.family
 
     def draw(ax: Any) -> None:
@@ -54,7 +56,7 @@ def coefficients(results: Results) -> Chart:
         label_rows(
             ax,
             [
-                design.names[j] + " (per SD)" * (not flag)
+                design.names[j] + " (per\xa0SD)" * (not flag)
                 for j, flag in zip(columns, is_indicator, strict=True)
             ],
         )
@@ -66,7 +68,7 @@ def coefficients(results: Results) -> Chart:
     else:
         caption = (
             "Bars are 95% Wald intervals, conditional on the choice: they take this model as "
-            "given, and so tend to be too narrow."
+            f"given, and so tend to be too narrow. {source}"
         )
     if not is_indicator.all():
         caption += (

@@ -86,8 +86,8 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
             if share == 1 and alphas:
                 yield Fact("Stability", f"alpha {alphas}", "across the training sets")
             else:
-                what = "this path" if alphas else "the same choice"
-                yield Fact("Stability", percent(share), f"of training sets lead to {what}")
+                what = "this path" if alphas else "it too"
+                yield Fact("Stability", percent(share), f"of training sets choose {what}")
         agree = sum(name == results.choice for name in results.picks.values())
         yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
     levels = [notice.level for notice in notices(results, all_findings(results))]

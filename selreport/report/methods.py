@@ -22,8 +22,8 @@ def methods(results: Results) -> Iterator[Fact]:
     plan, footing, procedures = results.plan, results.footing, results.plan.procedures
     fitting = (
         "All candidates use the same rows. Likelihoods keep every constant, and any dispersion or "
-        "shape is estimated by maximum likelihood. Standard errors use the expected information "
-        "and, where the dispersion is free, Pearson's estimate of it."
+        "shape is estimated by maximum likelihood. Model-based standard errors use the expected "
+        "information and, where the dispersion is free, Pearson's estimate of it."
     )
     if footing.transformed or any(each.model.scale is not None for each in procedures):
         fitting += (

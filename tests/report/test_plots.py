@@ -56,7 +56,7 @@ def test_numeric_coefficients_are_per_standard_deviation():
     comparison = sr.compare("y ~ g + x", data, cv=None, bootstrap=0)
     ax, fit = comparison.plot("coefficients").axes[0], comparison.best
     unit = np.array([1, 1, data["x"].std(ddof=0)])
-    assert [x.get_text() for x in ax.get_yticklabels()] == ["g[T.b]", "g[T.c]", "x (per SD)"]
+    assert [x.get_text() for x in ax.get_yticklabels()] == ["g[T.b]", "g[T.c]", "x (per\xa0SD)"]
     np.testing.assert_allclose(ax.lines[-1].get_xdata(), fit.params[1:] * unit)
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
     np.testing.assert_allclose(ends, fit.conf_int()[1:] * unit[:, None])

@@ -1,6 +1,7 @@
 import pickle
 
 import pytest
+import statsmodels.formula.api as smf
 from report.pages import HOSTILE, Page, hostile, is_rounding, lasso, logistic, made_up, quoted
 
 import selreport as sr
@@ -78,3 +79,17 @@ def test_text_suits_any_console():
         assert summary.isascii()
         assert max(map(len, summary.splitlines())) <= 100
         assert repr(summary) == summary.as_text() == pickle.loads(pickle.dumps(summary))
+
+
+@pytest.mark.parametrize(("groups", "words"), [(30, "clustered by the 30"), (5, "too few")])
+def test_standard_errors_allow_for_enough_groups(groups, words):
+    data = made_up(groups).assign(id=range(groups))
+    data = data.loc[data.index.repeat(6)].reset_index(drop=True)
+    comparison = sr.compare("y ~ x", data, groups="id", cv=None, bootstrap=0)
+    expected = (model := smf.ols("y ~ x", data)).fit().bse
+    if groups > 20:  # R's vcovCL corrects a GLM by G / (G - 1) alone
+        options = {"groups": data["id"], "use_correction": False}
+        expected = model.fit(cov_type="cluster", cov_kwds=options).bse * (30 / 29) ** 0.5
+    for page in (Page(comparison.best._repr_html_()), Page(comparison.to_html())):
+        assert words in page.text
+        assert all(map(is_rounding, page.table_with("Estimate")["SE"], expected))
