@@ -71,6 +71,7 @@ def test_insurance(tmp_path):
     assert got.balance.drop(skewed).to_numpy() == pytest.approx(1, abs=0.005)
 
     assert 1 < got.premium.best.shape < 2
+    assert ("poor_residuals", "health") in {(f.code, f.candidate) for f in got.premium.findings}
     assert got.premium.best.name == got.scores["loss"].idxmin() == "health"
     assert got.lift["cost / charged"].to_numpy() == pytest.approx(1, abs=0.05)
     assert (got.lift["top band / bottom band"] > 5).all()
@@ -126,6 +127,6 @@ def test_clinical(tmp_path):
 
     assert max(got.curves, key=lambda name: got.curves[name].max()) == "glucose"
     age = got.curves["age"]
-    assert 40 <= age.idxmax() < 50
+    assert age.idxmax() == pytest.approx(40, abs=3)
     assert age.iloc[-1] < age.max() - 0.05
     assert "Risk of diabetes" in (tmp_path / "diabetes_risk.html").read_text("utf-8")
