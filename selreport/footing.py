@@ -150,7 +150,7 @@ def _arguments(
 
 
 def _without_trials(formula: Formula, columns: Mapping[str, Column]) -> dict[str, Array]:
-    return {"no trials": Coder(columns).response(formula).trials == 0}
+    return {"no trials": np.asarray(Coder(columns).response(formula).trials) == 0}
 
 
 def _check_left_sides(formulas: Sequence[Formula]) -> None:

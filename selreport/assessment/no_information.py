@@ -18,10 +18,12 @@ def no_information_error(
 ) -> float:
     """Return gamma for one fit, whose X beta is `linear`, on the rows that `counts` weights."""
     share = counts / counts.sum(dtype=float)
-    for shortcut in (_by_means, _by_sorting):
-        if not loss.own and (gamma := shortcut(model, loss, linear, nuisance, share)) is not None:
-            return gamma
-    return _by_pairing(model, loss, linear, nuisance, counts)
+    for shortcut in (*(() if loss.own else (_by_means, _by_sorting)), _by_distinct_responses):
+        if (gamma := shortcut(model, loss, linear, nuisance, share)) is not None:
+            break
+    else:
+        gamma = _by_pairing(model, loss, linear, nuisance, counts)
+    return np.inf if np.isnan(gamma) else gamma
 
 
 def _by_means(
@@ -91,6 +93,23 @@ def _by_sorting(
     return float(mass @ (y * (2 * cdf - 1) - 2 * partial_mean))
 
 
+def _by_distinct_responses(
+    model: Model, loss: Loss, linear: Array, nuisance: Nuisance, share: Array
+) -> float | None:
+    """Pair every prediction with each distinct response, where those are few."""
+    rows, used = model.rows, np.flatnonzero(share)
+    if rows.offset is not None or rows.weights is not None:
+        return None
+    _, first, which = np.unique(rows.observed[used], return_index=True, return_inverse=True)
+    if len(first) > max(64, ALL_PAIRS_UP_TO**2 / len(used)):
+        return None
+    distinct, mass, gamma = rows[used[first]], np.bincount(which, share[used]), 0.0
+    for piece in pieces(len(used), TILE / len(first)):
+        eta = np.repeat(linear[used[piece], None], len(first), axis=1)
+        gamma += share[used[piece]] @ loss(model, distinct, eta, nuisance) @ mass
+    return float(gamma)
+
+
 def _by_pairing(
     model: Model, loss: Loss, linear: Array, nuisance: Nuisance, counts: Array
 ) -> float:
@@ -108,4 +127,4 @@ def _by_pairing(
     for piece in pieces(len(steps), TILE / size):
         eta = shifted[steps[piece]] + (0 if rows.offset is None else rows.offset)
         result += loss(model, rows, eta, nuisance).sum()
-    return float(np.nan_to_num(result, nan=np.inf, posinf=np.inf) / (size * len(steps)))
+    return float(result / (size * len(steps)))

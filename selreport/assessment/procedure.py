@@ -247,7 +247,7 @@ def can_slice(model: Model) -> bool:
 
     A term's coding depends on which of its margins are present, so all must be.
     """
-    present = {term.factors for term in model.formula.terms} | {frozenset()}
+    present = {frozenset[str](), *(term.factors for term in model.formula.terms)}
     return model.formula.intercept and all(
         factors - {factor} in present for factors in present for factor in factors
     )

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,16 @@ class Family:
         """Whether every real eta gives a valid mean."""
         (low, high), image = self.distribution.mean_range, self.link.image
         return image is not None and low <= image[0] and image[1] <= high
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed information does not depend on the response."""
+        return _curvature_traits(self)[0]
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether the log-likelihood is concave in eta for every response, and so has one peak."""
+        return _curvature_traits(self)[1]
 
     @cached_property
     def _kernel(self) -> Kernel:
@@ -184,6 +194,17 @@ class Family:
             return getattr(families, distribution.statsmodels_name)(
                 link, check_link=False, **options
             )
+
+
+@lru_cache(maxsize=256)
+def _curvature_traits(family: Family) -> tuple[bool, bool]:
+    """Look at the curvature, which is linear in y, for extreme responses and means."""
+    bounded = family.distribution.mean_range[1] == 1
+    mu = np.array([[1e-3], [0.3], [0.999 if bounded else 1e3]])
+    y, shape = np.array([0.0, 1.0] if bounded else [1e-9, 1e9]), family.distribution.initial_shape
+    eta = family.link.link(mu)
+    ratio = family.derivatives(y, eta, shape, None)[1] / family.information(eta, shape, None)
+    return bool(np.allclose(ratio, 1, rtol=1e-2)), bool(ratio.min() > -1e-2)
 
 
 def _aligned(

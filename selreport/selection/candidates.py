@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from selreport.assessment.procedure import Glm, Procedure
-from selreport.errors import ArgumentError
-from selreport.formulas import Formula
+from selreport.columns import read_columns
+from selreport.errors import ArgumentError, SelreportError
+from selreport.formulas import Coder, Formula, parse
 from selreport.model import Model
 
 
@@ -119,6 +120,8 @@ def _from_statsmodels(result: Any, name: str | None) -> Entry:
             "Write it into the formula, as in I(x + z) or offset(2 * x)."
         )
 
+    _check_same_columns(model)
+
     log_exposure = getattr(model, "exposure", None)
     candidate = Candidate(
         _formula(model),
@@ -130,6 +133,29 @@ def _from_statsmodels(result: Any, name: str | None) -> Entry:
         ),
     )
     return Entry(candidate, name, _per_row(model, getattr(model, "freq_weights", None), 1))
+
+
+def _check_same_columns(model: Any) -> None:
+    """Refuse a model whose formula means something else here, as I(x ^ 2) does."""
+    if not isinstance(model.data.frame, pd.DataFrame) or len(model.data.frame) != len(model.exog):
+        return  # with rows left out, patsy's splines have other knots
+    try:
+        formula = parse(_formula(model), model.data.frame.columns.tolist())
+        ours = Coder(read_columns(model.data.frame, formula.variables)).design(formula).dense()
+    except SelreportError:
+        return  # the comparison reports this itself, or has the namespace that it needs
+    mixed = np.random.RandomState(0).normal
+    for first, second in ((ours, model.exog), (model.exog, ours)):
+        scaled, columns = (x / np.maximum(np.abs(x).max(axis=0), 1e-300) for x in (first, second))
+        probe = scaled @ mixed(size=scaled.shape[1])
+        if not np.allclose(
+            columns @ np.linalg.lstsq(columns, probe, rcond=None)[0], probe, atol=1e-6
+        ):
+            raise ArgumentError(
+                f"statsmodels fitted other columns than {model.formula!r} has by R's rules, so a "
+                "refit would be another model. It reads x ^ 2 as an exclusive or, and adds True "
+                "and False as 'or'. Give the formula itself, or compute that column first."
+            )
 
 
 def _formula(model: Any) -> str:

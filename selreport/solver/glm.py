@@ -16,6 +16,7 @@ from selreport.solver.warm import refine
 TIGHT = 1e-10  # the error allowed in eta, where predictions are shown
 AVERAGED = 1e-7  # and where only a mean over hundreds of refits is
 _MOST_ROUNDS = 100
+_MANY_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,10 @@ def solve(
         The root mean square error allowed in eta.
     """
     distribution = problem.family.distribution
-    if start is not None and (start.status != Status.CONVERGED).all():
+    # Where there may be several peaks, a start could choose among them by what it has seen. Only
+    # in the resamples of many rows is that too rare and too slight to be worth a cold start.
+    one_peak = problem.family.is_concave or (tolerance > TIGHT and counts[0].sum() > _MANY_ROWS)
+    if start is not None and not (one_peak and (start.status == Status.CONVERGED).any()):
         start = None
     shape = np.full((1, 1), distribution.initial_shape, float) if start is None else start.shape
     fits = _solve_mean(

@@ -84,7 +84,7 @@ def refine(
             active, size, rate, error, inverse, counts = (
                 values[going] for values in (active, size, rate, error, inverse, counts)
             )
-        exact = rough is problem or 2 * np.count_nonzero(error > _ROUGH_ABOVE) <= len(active)
+        exact = rough is problem or 2 * int(np.count_nonzero(error > _ROUGH_ABOVE)) <= len(active)
         stale = np.flatnonzero((rate > stale_above) & (error > 30 * tolerance))
     return theta, solved
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import FAMILIES, assert_same_numbers, codes, message, simulated, small
 
 import selreport as sr
-from selreport.solver import cold
+from selreport.solver import newton
 
 
 def first_fold(formula, data, folds, **options):
@@ -57,7 +57,7 @@ def test_separated_noise_is_no_better_than_chance():
 def test_separated_refits_do_not_depend_on_the_iteration_limit(monkeypatch):
     data = small().assign(b=[0, 0, 0, 1, 0, 1, 1, 1])
     usual = sr.compare("b ~ x", data, family="binomial", cv="loo")
-    monkeypatch.setattr(cold, "MOST_STEPS", 3000)
+    monkeypatch.setattr(newton, "MOST_STEPS", 3000)
     assert_same_numbers(usual, sr.compare("b ~ x", data, family="binomial", cv="loo"), 1e-12)
     assert np.isfinite(usual.table[["cv", "boot_632plus"]]).all(axis=None)
 
@@ -105,3 +105,14 @@ def test_other_undetermined_directions_take_the_least_norm():
     standard, y = (x - x[train].mean(axis=0)) / x[train].std(axis=0), data["y"][train]
     expected = y.mean() + standard[~train] @ np.linalg.pinv(standard[train], 1e-10) @ (y - y.mean())
     np.testing.assert_allclose(first_fold("y ~ .", data, folds), expected)
+
+
+@pytest.mark.parametrize("family", ["inverse_gaussian(log)", "gamma(identity)"])
+def test_a_likelihood_with_several_peaks(family):
+    folds = np.arange(20) % 4
+    for seed in range(25):
+        rng = np.random.RandomState(seed)
+        data = pd.DataFrame({"x": rng.exponential(size=20), "y": rng.lognormal(0, 1.5, 20)})
+        changed = data.assign(y=np.where(folds == 0, rng.lognormal(2, 2, 20), data["y"]))
+        before, after = (first_fold("y ~ x", d, folds, family=family) for d in (data, changed))
+        np.testing.assert_allclose(before, after, rtol=1e-7)

@@ -169,3 +169,11 @@ def test_a_weighted_lognormal_has_no_mean_at_zero_weight():
     fit = sr.compare("y ~ x", small(), family="lognormal", var_weights="e", cv=4).best
     with pytest.raises(sr.DataError, match="var_weights is 0 in 8 rows"):
         fit.predict(small().assign(e=0))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"), [("y ~ I(x ^ 2)", {}), ("y ~ x + k", {"drop_cols": ["k"]})]
+)
+def test_a_statsmodels_result_is_never_refitted_as_another_model(formula, options):
+    with pytest.raises(sr.ArgumentError, match="another model"):
+        sr.compare(sm.OLS.from_formula(formula, small(), **options).fit(), small(), cv=4)

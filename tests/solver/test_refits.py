@@ -10,7 +10,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
-from support import FAMILIES, assert_same_numbers, codes, simulated
+from support import FAMILIES, assert_same_numbers, codes, dataset, simulated
 
 import selreport as sr
 from selreport import storage
@@ -150,3 +150,24 @@ def test_sparse_storage_gives_the_dense_answers(family, grouped, monkeypatch):
     assert_same_numbers(sparse, dense)
     np.testing.assert_allclose(sparse.best.params, dense.best.params, atol=1e-7)
     np.testing.assert_allclose(sparse.best.bse, dense.best.bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "family", "loglik"),
+    [  # sum of the log densities at the means of R's glm(), with the ML dispersion
+        ("cpus", "perf ~ mmax + cach + syct", "gaussian(inverse)", -1183.774),
+        ("Animals", "brain ~ body", "gamma(identity)", -178.55),
+    ],
+)
+def test_a_likelihood_with_several_peaks_reaches_rs(name, formula, family, loglik):
+    fit = sr.compare(formula, dataset("MASS", name), family=family, cv=None, bootstrap=0).best
+    assert fit.llf == pytest.approx(loglik, abs=0.005)
+
+
+def test_a_log_binomial_at_the_edge_is_not_called_separated():
+    data = dataset("MASS", "Pima.tr")
+    found = codes(
+        sr.compare("type ~ glu + bmi + ped", data, family="binomial(log)", cv=None, bootstrap=0)
+    )
+    assert "boundary" in found
+    assert "separation" not in found
