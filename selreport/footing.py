@@ -133,8 +133,8 @@ def _arguments(
         own = sample.extra.get(key)
         if own is not None and shared is not None and not np.allclose(own, shared, 1e-12, 0):
             raise ArgumentError(
-                f"{request.formula.text!r} has its own {argument}, which differs from the one given "
-                "to compare(). Give it in one place."
+                f"{request.formula.text!r} has its own {argument}, which differs from the one "
+                "given to compare(). Give it in one place."
             )
         if shared is not None:
             values[argument], sources[argument] = shared, sample.sources[argument]
