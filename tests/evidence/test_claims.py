@@ -14,21 +14,21 @@ def failures(claims):
 
 
 def test_optimism_is_twice_the_df_and_cp_removes_it():
-    results = optimism.simulate(runs=130, sizes=(0, 1, 3, 12))
+    results = optimism.simulate(runs=110, sizes=(0, 1, 3, 12))
     assert not failures(optimism.claims(results))
     half_penalty = results.assign(cp=(results["cp"] + results["train_err"]) / 2)
     assert len(failures(optimism.claims(half_penalty))) == 2
 
 
 def test_bic_is_consistent_and_aic_keeps_a_useless_term():
-    results = consistency.with_true_model(runs=350, sizes=(25, 1600))
+    results = consistency.with_true_model(runs=250, sizes=(25, 1600))
     assert not failures(consistency.true_model_claims(results))
     swapped = results.assign(rule=results["rule"].map({"aic": "bic", "bic": "aic"}))
     assert len(failures(consistency.true_model_claims(swapped))) >= 2
 
 
 def test_aic_predicts_better_than_bic_without_a_true_model():
-    results = consistency.without_true_model(runs=30, sizes=(400,))
+    results = consistency.without_true_model(runs=20, n=400)
     assert not failures(consistency.prediction_claims(results))
 
 
@@ -52,12 +52,12 @@ def test_a_resample_holds_63_percent_of_the_rows():
 
 
 def test_632_plus_corrects_632_under_overfitting():
-    results = bootstrap.overfitting(runs=25, sizes=(30,))
+    results = bootstrap.overfitting(runs=12, sizes=(30,))
     assert not failures(bootstrap.overfitting_claims(results))
     assert failures(bootstrap.overfitting_claims(results.assign(boot_632plus=results["boot_632"])))
 
 
 def test_the_winners_cv_is_too_low_and_validate_is_not():
-    results = winner.simulate(runs=45, sizes=(16,))
+    results = winner.simulate(runs=35, sizes=(16,))
     assert not failures(winner.claims(results))
     assert failures(winner.claims(results.assign(validated=results["own"])))

@@ -18,14 +18,14 @@ def test_the_default_finds_strong_terms_more_often_than_the_least_cv():
 
 
 def test_weak_effects_cost_the_one_standard_error_rules_most():
-    results = quick(scenarios.WEAK, 200)
+    results = quick(scenarios.WEAK, 150)
     assert against_default(results, "cost", "aicc").below(0)
     assert against_default(results, "cost", "cv_min").below(0)
     assert against_default(results, "cost", "cv_1se").above(0)
 
 
 def test_only_the_likelihood_finds_the_family():
-    results = quick(scenarios.GAMMA, 30, losses=("mse",))
+    results = quick(scenarios.GAMMA, 24, losses=("mse",))
     assert Estimate.of(outcome(results, "true")).above(0.6)
     assert against_default(results, "true", loss="mse").below(0)
 

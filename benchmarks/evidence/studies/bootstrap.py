@@ -32,8 +32,11 @@ def overfitting(runs=80, sizes=(2, 5, 10, 20, 30)):
     def trial(rng):
         data = predictors(rng, N, max(sizes)).assign(y=rng.binomial(1, CHANCE, N))
         candidates = [formula(p) for p in sizes]
-        table = sr.compare(candidates, data, family="binomial", loss="zero_one").table
-        return table[[*ESTIMATORS, "boot_loo"]].assign(p=sizes).to_dict("records")
+        options = {"family": "binomial", "loss": "zero_one"}
+        table = sr.compare(candidates, data, **options).table
+        plain = sr.compare(candidates, data, cv=np.arange(N) % 10, bootstrap=0, **options).table
+        kept = table[[*ESTIMATORS, "boot_loo"]].assign(p=sizes, unstratified=plain["cv"])
+        return kept.to_dict("records")
 
     return replicate("overfitting", runs, trial)
 
@@ -80,7 +83,8 @@ def section(results):
     page.theory(axes[1], [errors["p"].min(), errors["p"].max()], [CHANCE] * 2, "truth")
     series = {label: estimates(errors[name], errors["p"]) for name, label in ESTIMATORS.items()}
     page.curves(axes[1], series, "noise predictors", "misclassification rate")
-    most = errors["p"].max()
+    fewest, most = errors["p"].min(), errors["p"].max()
+    plain = estimates(errors["unstratified"], errors["p"])
     text = f"""
         A resample holds a given row with a chance that falls to 1 - 1/e = {1 - np.exp(-1):.1%}. To
         see this from outside, one row gets a huge response and an indicator of its own. The model
@@ -89,10 +93,14 @@ def section(results):
 
         A logistic regression on noise then classifies {N} coin tosses, so its true error is
         {CHANCE} ({errors["run"].nunique():,} runs). With {most} predictors it memorises the rows,
-        and .632 reports {series[".632"][most]:.3f}. The .632+ estimate removes most of that bias
-        but not all, at {series[".632+"][most]:.3f}: it caps the left-out error at the
+        and .632 reports {series[".632"][most]:.3f}. The .632+ estimate removes most of that bias,
+        at {series[".632+"][most]:.3f}. It still leans low: it caps the left-out error at the
         no-information rate, so chance pulls it down more than up.
         Cross-validation gives {series["10-fold"][most]:.3f}.
+
+        With {fewest} predictors, cross-validation is low too, at {series["10-fold"][fewest]:.3f}.
+        The folds of a binary response are stratified, so each repeats the sample's chance imbalance
+        and rewards a model for learning it. Unstratified folds give {plain[fewest]:.3f}.
     """
     found = inclusion_claims(shares) + overfitting_claims(errors)
     blocks = [

@@ -1,6 +1,7 @@
 """AIC against BIC, with a true model among the candidates and without one."""
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import selreport as sr
@@ -19,6 +20,7 @@ SLOPE = 0.4
 TERMS = 20
 TAPERING = 1 / np.arange(1, TERMS + 1)
 TAIL = np.pi**2 / 6 - np.sum(TAPERING**2)  # the variance of all later terms, which none can fit
+RUNS = {100: 1000, 400: 80, 1600: 40}  # by n: on few rows the gap is small beside its noise
 LIMIT = stats.chi2.sf(2, 1)
 
 
@@ -39,22 +41,22 @@ def with_true_model(runs=1000, sizes=(25, 100, 400, 1600, 6400)):
     return replicate("true model", runs, trial)
 
 
-def without_true_model(runs=120, sizes=(100, 400, 1600)):
+def without_true_model(runs, n):
     """Give term j the slope 1 / j for ever, and offer the first few."""
 
     def trial(rng):
-        for n in sizes:
-            data = predictors(rng, n, TERMS)
-            data["y"] = data.to_numpy() @ TAPERING + np.sqrt(1 + TAIL) * rng.standard_normal(n)
-            comparison = sr.compare(sr.nested(formula(TERMS)), data, cv=None, bootstrap=0)
-            fits = {rule: comparison[comparison.picks[rule]] for rule in ("aic", "bic")}
-            yield {"n": n} | {r: TAIL + squared_distance(fit, TAPERING) for r, fit in fits.items()}
+        data = predictors(rng, n, TERMS)
+        data["y"] = data.to_numpy() @ TAPERING + np.sqrt(1 + TAIL) * rng.standard_normal(n)
+        comparison = sr.compare(sr.nested(formula(TERMS)), data, cv=None, bootstrap=0)
+        fits = {rule: comparison[comparison.picks[rule]] for rule in ("aic", "bic")}
+        yield {"n": n} | {r: TAIL + squared_distance(fit, TAPERING) for r, fit in fits.items()}
 
     return replicate("no true model", runs, trial)
 
 
 def simulate():
-    return with_true_model(), without_true_model()
+    endless = [without_true_model(runs, n) for n, runs in RUNS.items()]
+    return with_true_model(), pd.concat(endless, ignore_index=True)
 
 
 def chance_of_keeping(n, rule):
@@ -125,7 +127,8 @@ def section(results):
         however large n is.
 
         Then term j has the slope 1 / j without end, and the candidates are nested up to {TERMS}
-        terms ({endless["run"].nunique():,} runs). Every candidate is wrong, and BIC stops too soon.
+        terms ({", ".join(f"{runs:,} runs at n = {n:,}" for n, runs in RUNS.items())}). Every
+        candidate is wrong, and BIC stops too soon.
     """
     found = true_model_claims(finite) + prediction_claims(endless)
     blocks = [

@@ -57,6 +57,7 @@ class Estimate:
         return target - self.mean > MARGIN * self.se
 
     def __format__(self, spec):
+        spec = ".0e" if abs(self.mean) >= 1e6 else spec
         return f"{self.mean:z{spec}} ± {self.se:{spec}}"
 
 

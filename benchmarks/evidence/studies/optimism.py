@@ -82,8 +82,10 @@ def section(results):
         matter. The response is redrawn {results["run"].nunique():,} times with σ² = {SIGMA**2:g},
         which `cp` has to estimate. The in-sample error is the expected loss on new responses at the
         same rows, and the test error is that at new rows. Cp estimates the first, so it understates
-        the second for a model that is large beside n. The ridge's df here comes from the design's
-        singular values, not from the table.
+        the second for a model that is large beside n. (For the smallest models it overstates it, as
+        this design happens to have more signal than new rows do.) The ridge's df here comes from
+        the design's singular values, not from the table. All points share the same runs, so their
+        Monte Carlo errors move together.
     """
     found = claims(results)
     blocks = [

@@ -121,10 +121,21 @@ def _rule_verdict(results):
     if not winners:
         return f"**No rule clearly beats the default, `{DEFAULT_RULE}`, on test error.**"
     ranked = sorted(winners, key=lambda rule: len(winners[rule][1]) - len(winners[rule][0]))
-    scores = [f"`{r}` ({len(winners[r][0])} : {len(winners[r][1])})" for r in ranked]
+    scores = [f"`{r}` ({len(winners[r][0])}:{len(winners[r][1])})" for r in ranked]
     return (
         f"**On test error the default rule, `{DEFAULT_RULE}`, is clearly beaten** by "
         f"{', '.join(scores)}, counting scenarios won and lost out of {len(results)}."
+    )
+
+
+def _truth_verdict(results):
+    better, worse = record(results, "true", "cv_min")
+    for_bic, against_bic = record(results, "true", "bic")
+    return (
+        f"It picks the truth clearly more often than `cv_min` in {len(worse)} scenarios "
+        f"({_listed(worse)}) and less often in {len(better)}; more often than `bic` in "
+        f"{len(against_bic)} and less often in {len(for_bic)}. The simulations have independent "
+        "rows and no searches, which suits the likelihood criteria."
     )
 
 
@@ -174,7 +185,9 @@ def _designs(results):
 
 
 def summary(results):
-    return page.prose(f"{_rule_verdict(results)}\n\n{_loss_verdict(results)}")
+    return page.prose(
+        f"{_rule_verdict(results)} {_truth_verdict(results)}\n\n{_loss_verdict(results)}"
+    )
 
 
 def section(results):
@@ -184,7 +197,8 @@ def section(results):
     cp = [outcome(results[s.name], "true", "cp") for s in scenarios.FAMILIES]
     cp_note = f"""
         Cp scores squared error, so it can't choose a family: on clean data it took the true one in
-        {sum(map(np.sum, cp)):.0f} of its {sum(map(len, cp))} picks.
+        {sum(map(np.sum, cp)):.0f} of its {sum(map(len, cp))} picks. With outliers it can take a
+        log-link Gaussian that bends to one extreme row, whose test loss is then enormous.
     """
     setup = f"""
         Predictors are independent standard normals, Gaussian noise has variance 1, and everything
@@ -197,11 +211,13 @@ def section(results):
         A suffix marks {scenarios.OUTLIERS} gross outliers among the training rows: "y ± 12" shifts
         the response, "10 y" multiplies it (a zero counts as one), and "10 x1" multiplies the
         strongest predictor after the response is drawn. The test rows stay clean, as where outliers
-        are recording errors.
+        are recording errors. Outliers can change which family fits best, so a rule may miss the
+        true one at little cost.
 
         These designs suit the likelihood criteria: the rows are independent, no candidate searches
-        or is penalised, and a right model is always on offer. Cross-validation needs none of that.
-        Cost is measured by the default loss, which favours that loss over the others.
+        or is penalised, and a model that is right for the clean rows is on offer. Cross-validation
+        needs none of that. Cost is measured by the default loss, which favours that loss over the
+        others.
     """
     marks = f"""
         A rival wins or loses a scenario where its paired difference from the default rule and loss
