@@ -53,8 +53,8 @@ def numbers_as_text(name: str, labels: Sequence[str], counts: Array, quote: Quot
     numeric = np.array([_NUMBER.fullmatch(label) is not None for label in labels], dtype=bool)
     if not numeric.any():
         return _measurements(name, labels, quote)
-    numbers, others = np.flatnonzero(numeric), np.flatnonzero(~numeric)
-    if not others.size:
+    numbers, others = np.flatnonzero(numeric).tolist(), np.flatnonzero(~numeric).tolist()
+    if not others:
         odd = next((code for code in numbers if not _PLAIN_NUMBER.fullmatch(labels[code])), None)
         first = "" if odd is None else "Remove the symbols and separators, using '.' for decimals. "
         return (

@@ -133,7 +133,7 @@ class _Slice:
         """Return the best log dispersion, searching a grid where there may be several peaks."""
         t, spiky = self.guess.copy(), np.flatnonzero(self.power < _SPIKY)
         if spiky.size:
-            shifts = np.arange(-2, 1, 0.4 / np.sqrt(gamma_shape(self.power[spiky].min())))
+            shifts = np.arange(-2, 1, 0.4 / float(gamma_shape(self.power[spiky].min())) ** 0.5)
             grid = (t[spiky, None] + shifts).ravel()
             heights = self.derivatives(grid, spiky.repeat(len(shifts)), 0)
             t[spiky] += shifts[heights.reshape(len(spiky), -1).argmax(axis=1)]

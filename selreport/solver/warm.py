@@ -81,9 +81,8 @@ def refine(
         if not going.all():
             if not going.any():
                 break
-            active, size, rate, error, inverse, counts = (
-                values[going] for values in (active, size, rate, error, inverse, counts)
-            )
+            active, inverse, counts = active[going], inverse[going], counts[going]
+            size, rate, error = size[going], rate[going], error[going]
         exact = rough is problem or 2 * int(np.count_nonzero(error > _ROUGH_ABOVE)) <= len(active)
         stale = np.flatnonzero((rate > stale_above) & (error > 30 * tolerance))
     return theta, solved
