@@ -63,10 +63,10 @@ def numbers_as_text(name: str, labels: Sequence[str], counts: Array, quote: Quot
         )
     markers = [code for code in others if _MISSING.fullmatch(labels[code])]
     total, found = counts.sum(), counts[numeric].sum()
-    if len(markers) < others.size and 2 * found <= total and numbers.size <= 2 * others.size:
+    if len(markers) < len(others) and 2 * found <= total and len(numbers) <= 2 * len(others):
         return None
     # A short scale with a top class ("0", "1", "2", "3+") or a common named one ("K", "1", "2").
-    short = numbers.size <= FEW_LEVELS and all(labels[code].isdigit() for code in numbers)
+    short = len(numbers) <= FEW_LEVELS and all(labels[code].isdigit() for code in numbers)
     common = counts[others].max() > max(1, STRAY_SHARE * total)
     banded = any(_BAND.search(labels[code]) for code in others)
     if short and (banded or (common and not markers)):
