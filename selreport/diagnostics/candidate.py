@@ -14,7 +14,6 @@ from selreport.assessment.metrics import auc
 from selreport.diagnostics import influence, ranking, residuals
 from selreport.families.distribution import weigh
 from selreport.inference.fit import Fit, fit_of
-from selreport.inference.predictions import cv_means
 from selreport.model import Model
 from selreport.results import Results
 
@@ -139,7 +138,7 @@ class Diagnostics:
     def auc(self) -> float | None:
         """The chance that an event has a higher prediction than a non-event; for a binomial."""
         rows = self._held_out() if self._is_binomial else None
-        value = np.nan if rows is None else auc(rows.observed, rows.predicted, rows.weight)
+        value = np.nan if rows is None else auc(rows.observed, rows.rank, rows.weight)
         return None if np.isnan(value) else value
 
     @property
@@ -190,12 +189,11 @@ class Diagnostics:
     def _by_row(self, values: Array, name: str) -> pd.Series:
         return pd.Series(values, self.results.footing.sample.index, name=name)
 
+    @_once
     def _held_out(self) -> ranking.Rates | None:
-        if self.results.plan.folds is None or not self._fit.model.has_mean:
+        if (folds := ranking.ranking_folds(self.results)) is None or not self._fit.model.has_mean:
             return None
-        mu = cv_means(self.results, self.name)
-        rows = ranking.rates(self._fit, mu, per_exposure=not self._is_binomial)
-        return rows if len(rows.weight) else None
+        return ranking.rates(self._fit, folds, per_exposure=not self._is_binomial)
 
     def _lorenz_curve(self) -> tuple[Array, Array] | None:
         rows = None if self._is_binomial else self._held_out()

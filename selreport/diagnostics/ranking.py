@@ -1,34 +1,51 @@
-"""Rows in the order of their predictions: calibration by bin, and the Lorenz curve."""
+"""Rows in the order of their held-out predictions: calibration by bin, and the Lorenz curve.
 
+Predictions of different refits can't be ranked together: a fold with high responses leaves a low
+training mean, so that even a constant would look worse than chance. Each is ranked among its own
+refit's predictions for all the rows instead, which takes none of the held-out responses.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
+from selreport.assessment.folds import REUSABLE_FOLDS
+from selreport.assessment.held_out import predictions
+from selreport.assessment.resampling import ranges
+from selreport.assessment.scheme import Splits
+from selreport.errors import LimitError
 from selreport.families.distribution import weigh
 from selreport.inference.fit import Fit
+from selreport.results import Results
 
 BINS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Rates:
-    """Responses and predictions per unit of exposure, for the rows that have a prediction.
+    """Responses and predictions per unit of exposure, for each row in each fold that tests it.
 
     Attributes
     ----------
     observed, predicted : ndarray
     weight : ndarray
-        Exposure times variance weight, or trials, over all copies of the row.
+        Exposure times variance weight, or trials, over the copies tested.
     variance : ndarray
         That of `weight` * `observed`.
+    rank : ndarray
+        Of the prediction, comparable between folds.
     """
 
     observed: Array
     predicted: Array
     weight: Array
     variance: Array
+    rank: Array
 
 
 def exposure_of(fit: Fit) -> Array:
@@ -42,23 +59,59 @@ def exposure_of(fit: Fit) -> Array:
     return np.ones(len(model.counts))
 
 
-def rates(fit: Fit, mu: Array, per_exposure: bool) -> Rates:
-    """Put predicted means, and the responses, on the scale of rates."""
-    model, exposure = fit.model, exposure_of(fit) if per_exposure else 1.0
-    observed, weights = model.rows.observed, model.rows.weights
+def ranking_folds(results: Results) -> Splits | None:
+    """Return the comparison's folds, or ten fresh ones for leave-one-out and the like.
+
+    Leaving out one row turns a slope near zero against that very row.
+    """
+    folds, counts = results.plan.folds, results.footing.sample.counts
+    if folds and folds.is_partition and (folds.kind == "loo" or len(folds) > REUSABLE_FOLDS[-1]):
+        with suppress(LimitError):  # copies too many to deal are too many for one to turn a slope
+            return results.derive("ranking_folds", partial(folds.within, counts, results.seed))
+    return folds
+
+
+def rates(fit: Fit, folds: Splits, per_exposure: bool) -> Rates | None:
+    """Put held-out means, and the responses, on the scale of rates; None if no refit predicts."""
+    model, counts = fit.model, fit.model.counts.astype(float)
+    exposure = exposure_of(fit) if per_exposure else np.ones(len(counts))
+    weight, cells = weigh(counts * exposure, model.rows.weights), []
+    for test, means in _refit_means(fit, folds):
+        if (known := np.flatnonzero(np.isfinite(means))).size:
+            share = mid_shares((means / exposure)[known], weight[known])
+            row = known[tested := test[known] > 0]
+            cells.append((row, test[row], means[row], share[tested]))
+    if not any(len(row) for row, *_ in cells):
+        return None
+    row, copies, mu, share = map(np.concatenate, zip(*cells, strict=True))
+    part = copies / np.bincount(row, copies)[row]  # a row counts once, however often it is tested
+    rows = model.rows[row]
     if model.scale is None:
-        unit = model.family.distribution.variance(mu, fit.nuisance.shape, weights)
-        variance = weigh(fit.scale * np.maximum(unit, 0), weights)
+        unit = model.family.distribution.variance(mu, fit.nuisance.shape, rows.weights)
+        variance = weigh(fit.scale * np.maximum(unit, 0), rows.weights)
     else:  # a back-transformed variance need not exist
-        variance = weigh(observed - mu, weights) ** 2
-    counts = model.counts.astype(float)
-    arrays = (
-        observed / exposure,
-        mu / exposure,
-        weigh(counts * exposure, weights),
-        counts * variance,
+        variance = weigh(rows.observed - mu, rows.weights) ** 2
+    return Rates(
+        observed=rows.observed / exposure[row],
+        predicted=mu / exposure[row],
+        weight=part * weight[row],
+        variance=part * counts[row] * variance,
+        rank=ranks(share),
     )
-    return Rates(*(values[np.isfinite(mu)] for values in arrays))
+
+
+def _refit_means(fit: Fit, folds: Splits) -> Iterator[tuple[Array, Array]]:
+    """Yield each fold's test copies, and its refit's means for all rows; NaN if it failed."""
+    procedure, model = fit.procedure, fit.model
+    for piece in ranges(procedure, folds):
+        block = folds.block(piece.start, piece.stop)
+        fits, means = procedure.fit(block.train), np.full(block.train.shape, np.nan)
+        if model.scale is not None:
+            fits = procedure.with_nuisance(fits, block.train)
+        for some, rows, eta in predictions(procedure, fits, block.train, np.ones_like(block.test)):
+            cells = np.ix_(some, np.arange(len(model.counts))[rows])
+            means[cells] = model.mean(eta, fits[some].nuisance, model.rows[rows].weights)
+        yield from zip(block.test, means, strict=True)
 
 
 def ranks(values: Array) -> Array:
@@ -66,21 +119,26 @@ def ranks(values: Array) -> Array:
     order = np.argsort(values)
     ordered = values[order]
     result = np.empty(len(values), dtype=np.intp)
-    result[order] = np.r_[0, np.cumsum(np.diff(ordered) > 1e-13 * np.abs(ordered[1:]))]
+    result[order] = np.r_[0, np.cumsum(np.diff(ordered) > 1e-12 * np.abs(ordered[1:]))]
     return result
+
+
+def mid_shares(values: Array, weight: Array) -> Array:
+    """Return the share of the weight below each value, with half of that tied with it."""
+    rank = ranks(values)
+    mass = np.bincount(rank, weight)
+    return ((mass.cumsum() - mass / 2) / mass.sum())[rank]
 
 
 def equal_bins(values: Array, weight: Array, bins: int) -> Array:
     """Return each row's bin, of rising value and about equal weight. Ties share a bin."""
-    rank = ranks(values)
-    mass = np.bincount(rank, weight)
-    middle = (mass.cumsum() - mass / 2) / mass.sum()
-    return np.unique(np.minimum(middle * bins // 1, bins - 1), return_inverse=True)[1][rank]
+    place = np.minimum(mid_shares(values, weight) * bins // 1, bins - 1)
+    return np.unique(place, return_inverse=True)[1]
 
 
 def calibration(rows: Rates) -> pd.DataFrame:
     """Return the mean predicted and observed rate in each bin."""
-    bins = equal_bins(rows.predicted, rows.weight, BINS)
+    bins = equal_bins(rows.rank, rows.weight, BINS)
     weight = np.bincount(bins, rows.weight)
     columns = {
         "predicted": np.bincount(bins, rows.weight * rows.predicted) / weight,
@@ -93,9 +151,8 @@ def calibration(rows: Rates) -> pd.DataFrame:
 
 def lorenz_curve(rows: Rates) -> tuple[Array, Array]:
     """Return the cumulative shares of exposure and of response, from the lowest prediction up."""
-    rank = ranks(rows.predicted)
     exposure, response = (
-        np.r_[0, np.bincount(rank, amount).cumsum()]
+        np.r_[0, np.bincount(rows.rank, amount).cumsum()]
         for amount in (rows.weight, rows.weight * rows.observed)
     )
     return exposure / exposure[-1], response / response[-1]

@@ -7,7 +7,8 @@ from inference.r_cases import CASES, compared
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.metrics import brier_score_loss, roc_auc_score
-from support import simulated
+from sklearn.model_selection import RepeatedKFold
+from support import dataset, simulated
 
 import selreport as sr
 from selreport.diagnostics import residuals
@@ -110,14 +111,39 @@ def test_a_rootogram_of_large_counts_and_many_rows(monkeypatch):
     assert_allclose(rootogram().expected, exact.expected, rtol=1e-3)
 
 
+def held_out(data, family, weight=1.0, **options):
+    """Refit without each fold; return held-out rates, and their percentiles in their own refit."""
+    rate, share = np.zeros((2, len(data)))
+    weight = np.broadcast_to(weight, len(data))
+    for fold in data.fold.unique():
+        test = (data.fold == fold).to_numpy()
+        fit = compare("y ~ x", data[~test], family=family, cv=None, **options).best
+        every = fit.predict(data).to_numpy() / weight
+        rate[test] = every[test]
+        share[test] = (1 + np.sign(every[test, None] - every)) @ weight / (2 * weight.sum())
+    return rate, share
+
+
 def test_auc_and_brier_equal_scikit_learn():
-    data = simulated("binomial", 300)
-    comparison = compare("y ~ x", data, family="binomial")
-    found, mu = comparison.diagnostics(), comparison.cv_predictions("y ~ x")
-    assert found.auc == pytest.approx(roc_auc_score(data.y, mu))
+    data = simulated("binomial", 300).assign(fold=np.arange(300) % 5)
+    found = compare("y ~ x", data, family="binomial", cv="fold").diagnostics()
+    mu, share = held_out(data, "binomial")
+    assert found.auc == pytest.approx(roc_auc_score(data.y, share))
     assert found.brier == pytest.approx(brier_score_loss(data.y, mu))
     assert found.events_per_parameter == data.y.value_counts().min() / 2
     assert found.gini is found.lift is found.zeros is found.rootogram is None
+
+
+@pytest.mark.parametrize("cv", [2, 10, 60, "loo", RepeatedKFold(n_repeats=2, random_state=0)])
+def test_a_constant_scores_as_chance_and_two_levels_as_themselves(cv):
+    quine = dataset("MASS", "quine").assign(often=lambda d: d.Days > 10, e=1 + np.arange(146) % 7)
+    assert compare("often ~ 1", quine, family="binomial", cv=cv).diagnostics().auc == 0.5
+    constant = compare("Days ~ 1", quine, family="poisson", exposure="e", cv=cv).diagnostics()
+    assert_allclose([constant.gini, constant.lift, len(constant.calibration)], [0, 1, 1], atol=1e-9)
+    weak = compare("Days ~ Eth", quine, family="poisson", cv=cv).diagnostics()
+    means = quine.groupby("Eth").Days.mean()
+    assert weak.lift == pytest.approx(means["A"] / quine.Days.mean())
+    assert_allclose(weak.calibration[["observed", "weight"]], [[means["N"], 77], [means["A"], 69]])
 
 
 def insured():
@@ -129,17 +155,17 @@ def insured():
 
 def test_gini_lift_and_calibration_by_hand():
     data = insured()
-    comparison = compare("y ~ x", data, family="poisson", exposure="e")
-    found, mu = comparison.diagnostics(), comparison.cv_predictions("y ~ x")
-    rate, y, e = (mu / data.e).to_numpy(), data.y.to_numpy(), data.e.to_numpy()
-    assert found.gini == pytest.approx(y @ np.sign(rate[:, None] - rate) @ e / (y.sum() * e.sum()))
-    order = np.argsort(-rate)
+    found = compare("y ~ x", data, family="poisson", exposure="e", cv="fold").diagnostics()
+    y, e = data.y.to_numpy(), data.e.to_numpy()
+    rate, rank = held_out(data, "poisson", e, exposure="e")
+    assert found.gini == pytest.approx(y @ np.sign(rank[:, None] - rank) @ e / (y.sum() * e.sum()))
+    order = np.argsort(-rank)
     share = np.clip((0.1 * e.sum() - e[order].cumsum()) / e[order] + 1, 0, 1)
     assert found.lift == pytest.approx(10 * share @ y[order] / y.sum())
     assert found.lorenz.response_share.iloc[90] == pytest.approx(1 - found.lift / 10)
     table = found.calibration
     assert_allclose(table.weight, e.sum() / 10, atol=e.max())
-    assert_allclose(table.weight @ table[["observed", "predicted"]], [y.sum(), mu.sum()])
+    assert_allclose(table.weight @ table[["observed", "predicted"]], [y.sum(), rate @ e])
     assert_allclose(table.se, np.sqrt(table.predicted / table.weight))
 
 
@@ -159,8 +185,9 @@ def test_every_way_to_give_an_exposure_agrees():
         assert_allclose(count.quantile_residuals, other.quantile_residuals, atol=1e-7)
 
 
-def test_frequencies_equal_repeated_rows():
-    data, options = insured(), {"family": "negbin", "cv": "fold", "exposure": "e"}
+@pytest.mark.parametrize("cv", ["fold", 10, "loo"])
+def test_frequencies_equal_repeated_rows(cv):
+    data, options = insured()[:120], {"family": "negbin", "cv": cv, "exposure": "e"}
     weighted = compare("y ~ x", data, freq_weights="f", **options).diagnostics()
     repeated = compare("y ~ x", data.loc[data.index.repeat(data.f)], **options).diagnostics()
     assert_same_summaries(weighted, repeated)
