@@ -1,6 +1,6 @@
 """Findings: what a reader of a comparison should know, as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
 Severity: TypeAlias = Literal["serious", "warning", "note"]
@@ -21,12 +21,16 @@ class Finding:
         The candidate's name, or None where it concerns the whole comparison.
     message : str
         What was found and what to do next, in plain text.
+    by_position : str or None
+        Where the message names rows by their labels: the same, with their positions in the data.
+        Reports and records give this one, as a label may be a person's name.
     """
 
     code: str
     severity: Severity
     candidate: str | None
     message: str
+    by_position: str | None = field(default=None, repr=False)
 
 
 def counted(count: float, noun: str) -> str:

@@ -83,11 +83,13 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
     rule, remarks = _usable_rule(rule, options["rule"] is None, picks, findings)
     findings += remarks
     for row, other in decisive_rows(plan, assessment, rule, picks[rule]):
-        message = (
-            f"The held-out loss of {row_name(sample.index, row)} alone decides the choice: without "
-            f"it the rule picks {names[other]}. Check that row for an error."
+        message, by_position = (
+            f"The held-out loss of {row_name(index, sample.rows[row])} alone decides the choice: "
+            f"without it the rule picks {names[other]}. Check that row for an error."
+            for index in (sample.full_index, None)
         )
-        findings.append(Finding("decisive_row", "serious", names[picks[rule]], message))
+        chosen = names[picks[rule]]
+        findings.append(Finding("decisive_row", "serious", chosen, message, by_position))
 
     return Results(
         table=build_table(names, procedures, assessment, sample.n, footing.mismatch is None),

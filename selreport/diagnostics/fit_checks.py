@@ -48,8 +48,8 @@ def fit_findings(fit: Fit, diagnostics: Diagnostics) -> Iterator[Finding]:
         yield Finding("poor_residuals", "warning", fit.name, message)
     if fit.penalised or fit.diverging.any():  # shrinkage is miscalibration by design
         return
-    if message := _influential_rows(fit, diagnostics):
-        yield Finding("influential_rows", "warning", fit.name, message)
+    if wordings := _influential_rows(fit, diagnostics):
+        yield Finding("influential_rows", "warning", fit.name, *wordings)
     if message := _poor_calibration(fit, pearson):
         yield Finding("poor_calibration", "warning", fit.name, message)
 
@@ -106,7 +106,8 @@ def _poor_residuals(fit: Fit) -> str | None:
     )
 
 
-def _influential_rows(fit: Fit, diagnostics: Diagnostics) -> str | None:
+def _influential_rows(fit: Fit, diagnostics: Diagnostics) -> list[str]:
+    """Word the finding, if there is one, with the rows' labels and with their positions."""
     model, rows = fit.model, fit.model.rows
     distance, hat = diagnostics.cooks_distance.to_numpy(), diagnostics.leverage.to_numpy()
     deviance = model.family.deviance(rows.y, fit.eta, fit.nuisance.shape, rows.weights)
@@ -117,14 +118,15 @@ def _influential_rows(fit: Fit, diagnostics: Diagnostics) -> str | None:
     outlying = deviance / (dispersion * (1 - hat)) > ndtri(OUTLIER_LEVEL / (2 * fit.nobs)) ** 2
     found = np.flatnonzero(distance > np.where(outlying, COOK_OUTLIER, COOK))
     if not found.size:
-        return None
-    found = found[np.argsort(-distance[found], kind="stable")]
-    names = listed((row_name(fit.footing.sample.index, row) for row in found), 5)
-    return (
-        f"The coefficients lean heavily on {names} (Cook's distance up to "
+        return []
+    found, sample = found[np.argsort(-distance[found], kind="stable")], fit.footing.sample
+    return [
+        "The coefficients lean heavily on "
+        f"{listed((row_name(index, row) for row in sample.rows[found]), 5)} (Cook's distance up to "
         f"{diagnostics.cooks_distance.iloc[found].max():,.1f}). Check for an error in the data, "
         "and whether the choice holds without such rows."
-    )
+        for index in (sample.full_index, None)
+    ]
 
 
 def _poor_calibration(fit: Fit, pearson: float) -> str | None:

@@ -49,9 +49,14 @@ def to_within(errors: Iterable[float], digits: int = 2) -> Format:
     return lambda x: f"{x:.3g}" if 1e9 * max(median(usable), 1) < abs(x) else fixed(x, decimals)
 
 
+def beyond_rounding(error: float, value: float) -> float:
+    """Return a value's standard error, or zero where that is only floating-point noise."""
+    return 0.0 if error < 1e-10 * abs(value) < math.inf else error
+
+
 def with_error(value: float, error: float) -> str:
     """Return "1.234 (SE 0.056)"."""
-    show = to_within([error])
+    show = to_within([error := beyond_rounding(error, value)])
     return f"{show(value)} (SE {show(error)})" if math.isfinite(error) else show(value)
 
 

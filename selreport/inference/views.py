@@ -1,6 +1,7 @@
 """The views of a fit, a validation and an average, whose parts the report shares."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -95,10 +96,15 @@ def setting(results: Results) -> list[Fact]:
     ]
 
 
+def spells(name: str, formula: str) -> bool:
+    """Say whether a candidate's name gives this formula, and not a longer one that holds it."""
+    return bool(re.fullmatch(rf"(.*: )?{re.escape(formula)}( \[.*\])?", name))
+
+
 def picked(results: Results) -> list[Fact]:
     """Return the choice, and the classic one-standard-error rule's."""
     facts = [Fact("Chosen", code(results.choice))]
-    if (formula := str(results.table.at[results.choice, "formula"])) not in results.choice:
+    if not spells(results.choice, formula := str(results.table.at[results.choice, "formula"])):
         facts.append(Fact("Formula", code(formula)))
     if "cv_1se" in results.picks:
         facts.append(Fact("Classic cv_1se", code(results.picks["cv_1se"])))
@@ -159,7 +165,7 @@ def shown_covariance(fit: "Fit") -> tuple[str, str]:
     )
 
 
-def coefficient_table(fit: "Fit", most: int | None) -> Table:
+def coefficient_table(fit: "Fit", most: int | None, rename: Callable[[str], str] = str) -> Table:
     """Return a fit's coefficients, the first `most` of them, with what can be said of each."""
     params = fit.params
     rows = np.flatnonzero(params != 0) if fit.penalised else np.arange(len(params))
@@ -184,7 +190,9 @@ def coefficient_table(fit: "Fit", most: int | None) -> Table:
             "Wald intervals and p-values are conditional on the choice of this model: they don't "
             "allow for it, and so tend to overstate the certainty.",
         )
-    columns = [name_column("Coefficient", estimates.index), *estimate_columns(values, errors)]
+    if not (names := estimates.index.map(rename)).equals(estimates.index):
+        notes.append("A level that could identify a person is given by its number.")
+    columns = [name_column("Coefficient", names), *estimate_columns(values, errors)]
     if not fit.penalised:
         notes.insert(0, source)
         columns.append(number_column("p", fit.wald_pvalues(kind).iloc[rows], probability))
@@ -212,7 +220,7 @@ def optimism_table(metrics: pd.DataFrame) -> Table:
         "Optimism of the whole choice",
         "The apparent value is the chosen model's on its own rows. The optimism is how much better "
         "the winner of a bootstrap resample looks there than on the original rows, on average; "
-        "the corrected value subtracts it.",
+        "it is negative for a loss, and the corrected value subtracts it.",
         sortable=False,
     )
 

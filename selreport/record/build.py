@@ -8,15 +8,18 @@ from platform import python_version
 from typing import Any
 
 from selreport.assessment.scheme import Splits
-from selreport.diagnostics import all_findings
+from selreport.errors import SelreportError
 from selreport.inference.fit import fit_of
-from selreport.inference.validation import can_validate, validate
+from selreport.inference.validation import validate
 from selreport.record.call import named_in_formulas, record_call
 from selreport.record.fingerprints import fingerprint
+from selreport.record.privacy import withheld, written_findings
+from selreport.record.tolerances import CRITERIA
 from selreport.results import Results
 
 FORMAT = 1
 _PACKAGES = ("selreport", "numpy", "scipy", "pandas", "patsy")
+_RESCALED = ("delta_", "weight_", "mdl_bits")  # columns that follow from one criterion alone
 
 
 def build_record(results: Results) -> dict[str, Any]:
@@ -33,7 +36,7 @@ def build_record(results: Results) -> dict[str, Any]:
 
 def record_outcome(results: Results) -> dict[str, Any]:
     """Return the fields that a rerun must arrive at again."""
-    table, sample = results.table.reset_index(), results.footing.sample
+    sample = results.footing.sample
     return {
         "rows": {"used": sample.size, "n": sample.n, "dropped": dict(sample.dropped)},
         "response": {"name": results.footing.response, "event": results.footing.event},
@@ -45,17 +48,14 @@ def record_outcome(results: Results) -> dict[str, Any]:
         "chosen": record_fit(results, results.choice),
         "validation": _validation(results),
         "findings": _findings(results),
-        "table": {
-            "columns": table.columns.tolist(),
-            "rows": [list(map(_cell, row)) for row in table.itertuples(index=False, name=None)],
-        },
+        "table": _table(results),
     }
 
 
 def record_fit(results: Results, name: str) -> dict[str, Any]:
     """Return a candidate's coefficients and standard errors."""
     fit = fit_of(results, name)
-    rows = zip(fit.params.index, fit.params, fit.bse, strict=True)
+    rows = zip(map(withheld(results).hide, fit.params.index), fit.params, fit.bse, strict=True)
     return {
         "candidate": name,
         "dispersion": _cell(fit.dispersion),
@@ -70,13 +70,25 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in _PACKAGES} | {"python": python_version()}
 
 
-def _cell(value: Any) -> Any:
-    """Keep twelve digits of a float, and spell the values that JSON has no number for."""
+def _cell(value: Any, digits: int = 12) -> Any:
+    """Keep some digits of a float, and spell the values that JSON has no number for."""
     if not isinstance(value, float):
         return value
     if isinf(value):
         return "inf" if value > 0 else "-inf"
-    return None if isnan(value) else float(f"{value:.12g}")
+    return None if isnan(value) else float(f"{value:.{digits}g}")
+
+
+def _table(results: Results) -> dict[str, Any]:
+    """Return every row, briefly enough that thousands fit in a report."""
+    cells = {
+        name: [_cell(value, 10 if name in CRITERIA else 8) for value in values]
+        for name, values in results.table.reset_index().to_dict("list").items()
+        if not str(name).startswith(_RESCALED)
+    }
+    pairs = zip(cells["candidate"], cells["formula"], strict=True)
+    cells["formula"] = [None if formula == name else formula for name, formula in pairs]
+    return {"columns": list(cells), "rows": list(map(list, zip(*cells.values(), strict=True)))}
 
 
 def _data(results: Results) -> dict[str, Any]:
@@ -102,9 +114,10 @@ def _splits(splits: Splits | None) -> dict[str, Any] | None:
 
 
 def _validation(results: Results) -> dict[str, Any] | None:
-    if can_validate(results) is not None:  # then no report quotes an expected error either
+    try:
+        validation = validate(results)
+    except SelreportError:  # then no report quotes an expected error either
         return None
-    validation = validate(results)
     shares = validation.frequencies.reindex(results.table.index)
     return {
         "cv": _cell(validation.cv),
@@ -117,7 +130,7 @@ def _findings(results: Results) -> list[dict[str, Any]]:
     """List each message once, with the table rows that it is about."""
     position = {name: at for at, name in enumerate(results.table.index)}
     rows: dict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for finding in all_findings(results):
+    for finding in written_findings(results):
         about = [] if finding.candidate is None else [position[finding.candidate]]
         rows[finding.code, finding.severity, finding.message] += about
     return [

@@ -33,7 +33,8 @@ def check_record(record: dict[str, Any]) -> None:
         columns[:1] == ["candidate"] and len(set(columns)) == len(columns),
         "record.table.columns must be distinct, and start with 'candidate'",
     )
-    row = _row(*(_TEXT if column in TEXT_COLUMNS else _CELL for column in columns))
+    texts = dict.fromkeys(TEXT_COLUMNS, _TEXT) | {"formula": _or(_TEXT, None)}
+    row = _row(*(texts.get(column, _CELL) for column in columns))
     _list(row, least=1)(rows, "record.table.rows")
 
     names = {cells[0] for cells in rows}

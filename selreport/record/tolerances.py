@@ -11,7 +11,7 @@ _LIKELIHOOD = 1e-8  # flat at its maximum, so the solver's error enters squared
 _DIFFERENCED = 1e-4  # TIC's finite differences
 _SEPARATED = 1e-3  # a fit with no maximum stops somewhere along a ridge
 _ANYTHING = 1e30  # finite, so that it can be multiplied by zero
-_CRITERIA = ("loglik", "aic", "aicc", "bic", "qaic", "qaicc", "tic", "mdl_bits")
+CRITERIA = ("loglik", "aic", "aicc", "bic", "qaic", "qaicc", "tic")
 _LOSSES = (
     *("train_err", "cv", "cv_se", "cv_diff", "cv_diff_se"),
     *("boot_loo", "boot_632", "no_info_err", "boot_632plus"),
@@ -40,14 +40,10 @@ def table_tolerances(results: Results) -> dict[str, Array]:
     allowed["df_tic"] = _DIFFERENCED * size["df_tic"] + arbitrary
 
     penalised = size.get("alpha", 0) > 0  # the likelihood is not flat at a penalised optimum
-    for name in (name for name in _CRITERIA if name in size):
+    for name in (name for name in CRITERIA if name in size):
         steep = penalised | name.startswith("q")  # QAIC divides by a Pearson dispersion
         allowed[name] = np.where(steep, RELATIVE, _LIKELIHOOD) * (size[name] + size["n"])
         allowed[name] += np.where(separated, _SEPARATED, 0) + arbitrary
-        if f"delta_{name}" in size:
-            least = np.argmin(np.nan_to_num(table[name].to_numpy(), nan=np.inf))
-            allowed[f"delta_{name}"] = allowed[name] + allowed[name][least]
-            allowed[f"weight_{name}"] = allowed[f"delta_{name}"] * size[f"weight_{name}"] + 1e-9
     allowed["tic"] = allowed["tic"] + 2 * allowed["df_tic"]
     return allowed
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from selreport.diagnostics import all_findings, diagnostics_of
+from selreport.diagnostics.ranking import ranking_folds
 from selreport.document import (
     Block,
     Document,
@@ -24,6 +25,7 @@ from selreport.findings import counted
 from selreport.inference.fit import fit_of
 from selreport.inference.validation import validate
 from selreport.inference.views import coefficient_table, fit_facts, optimism_table
+from selreport.record.privacy import withheld, written_findings
 from selreport.report import tables
 from selreport.report.canvas import Chart
 from selreport.report.data import data_account
@@ -79,7 +81,7 @@ def build_document(
             "The chosen model",
             [
                 Facts(fit_facts(fit)),
-                coefficient_table(fit, MOST_COEFFICIENTS),
+                coefficient_table(fit, MOST_COEFFICIENTS, withheld(results).hide),
                 *gallery("coefficients"),
             ],
         ),
@@ -119,9 +121,7 @@ def _comparison(results: Results, gallery: Callable[..., list[Gallery]]) -> Iter
 def _checks(results: Results, optimism: int) -> Iterator[Block]:
     checks, fit = diagnostics_of(results, results.choice), fit_of(results, results.choice)
     sentences = []
-    if ranks_rows(
-        results
-    ):  # a constant's held-out predictions rank the rows by nothing but their folds
+    if ranks_rows(results):
         if checks.auc is not None and checks.brier is not None:
             sentences.append(
                 f"The chosen model's held-out predictions have an AUC of {fixed(checks.auc, 3)} "
@@ -133,13 +133,10 @@ def _checks(results: Results, optimism: int) -> Iterator[Block]:
                 f"{fixed(checks.gini, 3)}, and the tenth that they rank highest has "
                 f"{fixed(checks.lift, 2)} times the overall rate."
             )
-        if sentences:
-            sentences.append(
-                "These figures, and the plots of calibration and lift, pool the folds, which makes "
-                "a weak model look weaker."
-            )
-            if len(results.table) > 1:
-                sentences.append("The same folds helped to choose the model, which flatters it.")
+        if sentences and (folds := ranking_folds(results)) and folds is not results.plan.folds:
+            sentences.append(f"They come from a separate {folds.description}.")
+        if sentences and len(results.table) > 1:
+            sentences.append("The same rows helped to choose the model, which flatters it.")
     if fit.model.family.distribution.name == "poisson" and checks.dispersion is not None:
         sentences.append(
             f"The Pearson dispersion is {significant(checks.dispersion)}, and a Poisson assumes 1."
@@ -157,7 +154,7 @@ def _checks(results: Results, optimism: int) -> Iterator[Block]:
 
 
 def _findings(results: Results) -> Iterator[Block]:
-    entries = notices(results, all_findings(results))
+    entries = notices(results, findings := written_findings(results))
     if not entries:
         yield Paragraph("The checks of the data, the fits and the refits found nothing to report.")
         return
@@ -169,6 +166,12 @@ def _findings(results: Results) -> Iterator[Block]:
         )
     )
     yield Notices(entries)
+    if findings != all_findings(results):
+        yield Paragraph(
+            "Rows are given by their position in the data, from 0, and a level that could "
+            "identify a person by its number.",
+            "note",
+        )
 
 
 def _text(name: str, value: Any) -> str:

@@ -8,6 +8,7 @@ from selreport.arrays import Array
 from selreport.inference.fit import fit_of
 from selreport.inference.views import shown_covariance
 from selreport.model import Model
+from selreport.record.privacy import withheld
 from selreport.report.canvas import (
     BLUE,
     FAINT,
@@ -43,7 +44,7 @@ def coefficients(results: Results) -> Chart:
     unit = np.where(is_indicator, 1, sd[kept])
     kind, source = shown_covariance(fit)
     low, high = fit.conf_int(kind=kind).to_numpy()[columns].T * unit
-    family = fit.model.family
+    family, hide = fit.model.family, withheld(results).hide
 
     def draw(ax: Any) -> None:
         places = np.arange(len(columns))
@@ -56,7 +57,7 @@ def coefficients(results: Results) -> Chart:
         label_rows(
             ax,
             [
-                design.names[j] + " (per\xa0SD)" * (not flag)
+                hide(design.names[j]) + " (per\xa0SD)" * (not flag)
                 for j, flag in zip(columns, is_indicator, strict=True)
             ],
         )
@@ -107,7 +108,8 @@ def path(results: Results) -> Chart:
         for j, (colour, marker) in zip(lines, SERIES, strict=False):
             every = max(len(steps) // 6, 1)
             style = {"color": colour, "marker": marker, "ms": 3, "markevery": every, "zorder": 3}
-            (entries[design.names[columns[j]]],) = ax.plot(x, beta[steps, j], **style)
+            label = withheld(results).hide(design.names[columns[j]])
+            (entries[label],) = ax.plot(x, beta[steps, j], **style)
         if len(lines) > len(SERIES):
             ax.plot(x, beta[np.ix_(steps, lines[len(SERIES) :])], color=FAINT, lw=0.6)
         if alphas[member] > 0:

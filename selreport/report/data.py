@@ -10,6 +10,7 @@ from selreport.document import Block, Cell, Column, Fact, Facts, Table, Text, co
 from selreport.document.numbers import number_column, percent, trimmed
 from selreport.findings import counted
 from selreport.inference.views import response_text
+from selreport.record.privacy import LEAST_NAMED, is_personal, withheld
 from selreport.results import Results
 from selreport.sample import BLANK, Sample
 
@@ -20,7 +21,6 @@ _ARGUMENTS = {
     "var_weights": "Variance weights",
     "freq_weights": "Frequency weights",
 }
-_LEAST_NAMED = 5  # rows; a rarer level may be a person's name or number
 
 
 def data_account(results: Results) -> Iterator[Block]:
@@ -36,7 +36,7 @@ def data_account(results: Results) -> Iterator[Block]:
         Column("Variable", [Cell(code(each.name)) for each in shown], "name"),
         Column("Type", [Cell(_type(each)) for each in shown], "label"),
         number_column("Missing", missing, trimmed),
-        Column("Summary", [Cell(_summary(each, sample.counts)) for each in shown], "prose"),
+        Column("Summary", [Cell(_summary(each, results)) for each in shown], "prose"),
     ]
     yield Table(table, "Variables", caption)
 
@@ -96,27 +96,33 @@ def _type(column: columns.Column) -> str:
     return {"bool": "true or false", "text": "category", "date": "date"}[column.kind]
 
 
-def _summary(column: columns.Column, counts: Array) -> Text:
+def _summary(column: columns.Column, results: Results) -> Text:
+    sample = results.footing.sample
+    counts = sample.counts
     if column.kind == "bool":
         return f"true in {percent(column.values @ counts / counts.sum())}"
     if column.kind == "number":
         if np.isin(column.values, (0, 1)).all():
             return f"0 or 1; 1 in {percent(column.values @ counts / counts.sum())}"
+        if column.name in withheld(results).identifiers:
+            return counted(len(np.unique(column.values)), "distinct value")
         return _numbers(column.values, counts)
     if column.kind == "date":
         return counted(len(column.levels), "distinct date")
     sizes = np.bincount(column.values, counts, len(column.levels))
-    common = np.argsort(-sizes, kind="stable")[:8]
-    common = common[sizes[common] >= _LEAST_NAMED]
+    named = (sizes >= LEAST_NAMED) & ~is_personal(column.values, sample)
+    common = np.argsort(-sizes, kind="stable")
+    common = common[named[common]][:8]
     levels = counted(len(sizes), "level")
     if not len(common):
-        return f"{levels}, each with fewer than {_LEAST_NAMED} rows"
+        in_group = " or in one group" * bool(sizes.max() >= LEAST_NAMED)
+        return f"{levels}, each with fewer than {LEAST_NAMED} rows{in_group}"
     parts: list[Text] = [
         (code(column.levels[level]), f" ({percent(sizes[level] / sizes.sum())})")
         for level in common
     ]
     if len(common) < len(sizes):
-        parts.append(f"{len(sizes) - len(common):,} rarer")
+        parts.append(f"{len(sizes) - len(common):,} more")
     return fill("{}: {}", levels, series(parts))
 
 

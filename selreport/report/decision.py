@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from selreport.diagnostics import all_findings
 from selreport.document import Block, Fact, Facts, Notices, Paragraph, Text, code, fill, strong
 from selreport.document.numbers import fixed, percent, significant, to_within, with_error
 from selreport.findings import counted
 from selreport.inference.validation import Validation
-from selreport.inference.views import loss_words, response_text
+from selreport.inference.views import loss_words, response_text, spells
+from selreport.record.privacy import written_findings
 from selreport.report.notices import notices, worries
 from selreport.report.standings import (
     SHORT,
@@ -37,12 +37,12 @@ def decision(results: Results) -> Iterator[Block]:
         yield Paragraph((strong("How sure it is."), sureness))
     yield Paragraph((strong("The error to expect."), " ", _expected(results, validation)))
 
-    pressing = worries(results, all_findings(results))
+    pressing = worries(results, written_findings(results))
     serious = sum(notice.level == "serious" for notice in pressing)
     shown = pressing[: max(serious, _MOST_WARNINGS)]
     if not pressing:
         remark = "The checks raised no serious finding, and no warning about the chosen model."
-        if any(finding.severity == "warning" for finding in all_findings(results)):
+        if any(finding.severity == "warning" for finding in written_findings(results)):
             remark += " The section on findings has warnings about other candidates."
     else:
         remark = "" if serious else "No finding is serious. "
@@ -57,7 +57,7 @@ def _lead(results: Results) -> Text:
     written = str(results.table.at[results.choice, "formula"])
     procedure, _ = results.locate(results.choice)
     formula: Text = ""
-    if written not in results.choice and procedure.alphas is None:
+    if not spells(results.choice, written) and procedure.alphas is None:
         formula = fill(", which is {}", code(written))
     family = procedure.model.family
     name = family.label.partition("(")[0].replace("_", " ")
@@ -86,13 +86,16 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
             if share == 1 and alphas:
                 yield Fact("Stability", f"alpha {alphas}", "across the training sets")
             else:
-                what = "this path" if alphas else "it too"
+                searches = results.locate(results.choice)[0].searches
+                what = "this path" if alphas else "this search" if searches else "it too"
                 yield Fact("Stability", percent(share), f"of training sets choose {what}")
         agree = sum(name == results.choice for name in results.picks.values())
         yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
-    levels = [notice.level for notice in notices(results, all_findings(results))]
+    levels = [notice.level for notice in notices(results, written_findings(results))]
     rest = " and ".join(counted(levels.count(x), x) for x in ("warning", "note") if x in levels)
-    serious = sum(notice.level == "serious" for notice in worries(results, all_findings(results)))
+    serious = sum(
+        notice.level == "serious" for notice in worries(results, written_findings(results))
+    )
     if serious:
         yield Fact("Findings", f"{serious} serious", rest and f"besides {rest}")
     else:
@@ -100,16 +103,15 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
 
 
 def _rule(results: Results) -> Text:
-    size, n = len(results.table), results.footing.sample.n
+    size, sample = len(results.table), results.footing.sample
+    rows = counted(sample.n, "row" if sample.n == sample.size else "observation")
     rule = fill("{} ({})", RULES[results.rule], code(results.rule))
     if size == 1:
-        return fill(
-            "It was fitted to {}, and {} had nothing else to pick.", counted(n, "row"), rule
-        )
+        return fill("It was fitted to {}, and {} had nothing else to pick.", rows, rule)
     return fill(
         "It was picked from {} candidates, each fitted to the same {}, by {}{}",
         f"{size:,}",
-        counted(n, "row"),
+        rows,
         rule,
         _threshold(results),
     )
@@ -229,6 +231,8 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
             name,
             percent(rivals.max()),
         )
+    if results.locate(results.choice)[0].searches:
+        yield " What wins is the search, which may keep other terms each time."
 
 
 def _expected(results: Results, validation: Validation | str) -> Text:
@@ -250,4 +254,6 @@ def _expected(results: Results, validation: Validation | str) -> Text:
     source = "This is from nested cross-validation, which pays for having made a choice."
     if len(results.table) == 1:
         source = "This is from cross-validation."
+    elif np.isinf(column(results, "cv")[results.position(results.choice)]):
+        source += " The chosen model's own cross-validated error is infinite."
     return fill("{}. {} {}", figure, source, response)

@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from selreport.diagnostics import diagnostics_of
 from selreport.document.numbers import percent
+from selreport.findings import counted
 from selreport.inference.fit import fit_of
 from selreport.report.canvas import (
     BLUE,
@@ -120,9 +121,9 @@ def calibration(results: Results) -> Chart:
         label_axis(ax.yaxis, f"Observed {what}")
 
     caption = (
-        f"Rows are put in {len(bins)} groups by the chosen model's held-out prediction. If it is "
-        "well calibrated, the dashed line passes through most of the bars, which reach two "
-        "standard errors each way."
+        f"Rows are put in {counted(len(bins), 'group')} by the rank of the chosen model's held-out "
+        "prediction. If it is well calibrated, the dashed line passes through most of the bars, "
+        "which reach two standard errors each way."
     )
     return Chart("Held-out calibration", caption, draw, telling=ranks_rows(results))
 

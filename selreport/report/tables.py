@@ -11,11 +11,19 @@ import pandas as pd
 
 from selreport.arrays import Array
 from selreport.document import Cell, Column, Paragraph, Table, code
-from selreport.document.numbers import Format, fixed, number_column, percent, to_within, trimmed
+from selreport.document.numbers import (
+    Format,
+    beyond_rounding,
+    fixed,
+    number_column,
+    percent,
+    to_within,
+    trimmed,
+)
 from selreport.errors import SelreportError
 from selreport.inference.averaging import average
 from selreport.inference.fit import fit_of
-from selreport.inference.views import loss_words, name_column
+from selreport.inference.views import loss_words, name_column, spells
 from selreport.report.standings import SHORT, column, leaders, nested, paired_difference
 from selreport.results import Results
 
@@ -71,7 +79,8 @@ class Rows:
         if self.results.plan.folds is None:
             return to_within(self.values("train_err"), digits=4)
         # One more digit is allowed where it shows a difference that is known that closely.
-        error = column(self.results, "cv_se")[self.results.position(self.results.choice)]
+        chosen = self.results.position(self.results.choice)
+        error = beyond_rounding(*(column(self.results, name)[chosen] for name in ("cv_se", "cv")))
         return to_within([np.fmin(error, np.maximum(10 * self._paired_error, error / 10))])
 
     @property
@@ -151,7 +160,7 @@ def definitions_table(rows: Rows) -> Iterator[Table]:
     formulas, families = rows.values("formula"), rows.values("family")
     several = rows.results.table["family"].nunique() > 1
     if any(
-        (formula not in name and np.isnan(alpha)) or (several and family not in name)
+        (not spells(name, formula) and np.isnan(alpha)) or (several and family not in name)
         for name, formula, family, alpha in zip(
             rows.names, formulas, families, rows.values("alpha"), strict=True
         )

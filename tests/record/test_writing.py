@@ -17,7 +17,9 @@ def strict(text):
 def test_holds_the_results(comparison, record):
     table = pd.DataFrame(record["table"]["rows"], columns=record["table"]["columns"])
     numbers = comparison.table.select_dtypes("number")
-    np.testing.assert_allclose(table[numbers.columns].astype(float), numbers, rtol=1e-11)
+    numbers = numbers.drop(columns=numbers.filter(regex="^(delta_|weight_|mdl_bits)").columns)
+    np.testing.assert_allclose(table[numbers.columns].astype(float), numbers, rtol=5e-8)
+    np.testing.assert_allclose(table["aic"], numbers["aic"], rtol=5e-10)
     assert table["candidate"].tolist() == list(comparison)
     assert record["picks"] == comparison.picks
     assert record["rows"] == {"used": 89, "n": 89, "dropped": {"missing values": 1}}
@@ -73,7 +75,7 @@ def test_512_candidates_stay_small():
     frame = pd.DataFrame(np.random.RandomState(0).normal(size=(60, 10))).add_prefix("column_")
     comparison = sr.compare(sr.subsets("column_0 ~ ."), frame, cv=3, bootstrap=10)
     assert len(comparison) == 512
-    assert len(comparison.to_json()) < 350_000
+    assert len(comparison.to_json()) < 190_000
 
 
 def test_the_call_text_runs_and_gives_the_same_table(claims):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from report.pages import counts, is_rounding, lasso, logistic, made_up, quoted, report, subsets
@@ -156,3 +158,30 @@ def test_unusual_comparisons_read_properly(options):
 def test_bad_options_are_named(options):
     with pytest.raises(sr.ArgumentError, match=next(iter(options))):
         logistic().to_html(**options)
+
+
+def test_a_search_is_given_with_the_formula_that_it_found():
+    comparison = sr.compare(["y ~ 1", sr.stepwise("y ~ x + z", criterion="bic")], made_up())
+    assert comparison.best.formula == "y ~ x"
+    page = report(comparison)
+    assert "which is y ~ x," in page.text
+    assert "What wins is the search" in page.text
+    assert page.table_with("Formula")["Formula"].tolist() == ["y ~ 1", "y ~ x"]
+
+
+def test_rounding_noise_is_not_quoted_as_a_standard_error():
+    data = made_up().assign(s=lambda d: (d.b == "yes") * 1.0)
+    text = report(sr.compare(["b ~ z", "b ~ x + s"], data, family="binomial", bootstrap=0)).text
+    assert "2.000e-05 (SE 0)" in text
+    assert not re.search(r"\.\d{9}", text)
+
+
+def test_a_comparison_that_cannot_be_validated_still_has_a_report_and_a_record():
+    data = made_up(30).assign(w=10**7)
+    options = {"family": "binomial", "freq_weights": "w", "cv": "loo", "bootstrap": 0}
+    comparison = sr.compare(["b ~ 1", "b ~ x"], data, **options)
+    assert '"validation": null' in comparison.to_json()
+    text = report(comparison).text
+    assert "None can be quoted" in text
+    assert "300,000,000 observations, by" in text
+    assert "an AUC of" in text
