@@ -24,6 +24,11 @@ def glm_results(
     from selreport.inference.formula_results import FormulaResults
 
     kept = params.notna().to_numpy()
+    if not kept.any():
+        raise ArgumentError(
+            f"{model.formula.text!r} has no coefficient, and a statsmodels GLM needs one. Use this "
+            "fit's own llf and predict."
+        )
     exog = pd.DataFrame(model.design.dense(np.flatnonzero(kept)), index, params.index[kept])
     y, weights, offset = model.rows.y, model.rows.weights, model.rows.offset
     name, distribution = model.formula.response.label, model.family.distribution

@@ -93,7 +93,7 @@ def best_subset(
     """
     if sizes is None:
         return BestSubset(formula, family, None, term_names(keep))
-    given = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
+    given: Any = sizes if np.iterable(sizes) and not isinstance(sizes, str) else [sizes]
     numbers = [whole_number("sizes", size, least=0) for size in islice(given, MAX_TERMS + 2)]
     if not numbers:
         raise ArgumentError("sizes is empty. Give at least one number of terms, or None for all.")

@@ -105,3 +105,8 @@ def test_backward_selection_needs_rows(noise):
 def test_bad_arguments(mixed, make, message):
     with pytest.raises(sr.ArgumentError, match=message):
         sr.compare(make(), mixed)
+
+
+def test_sizes_that_cannot_be_iterated_are_refused():
+    with pytest.raises(sr.ArgumentError, match="sizes"):
+        sr.best_subset("y ~ a + b", np.array(1.5))
