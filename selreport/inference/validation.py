@@ -11,6 +11,7 @@ from selreport.assessment.folds import INNER_FOLDS, REUSABLE_FOLDS
 from selreport.assessment.resamples import make_resamples
 from selreport.assessment.run import assess
 from selreport.assessment.scheme import Splits
+from selreport.assessment.units import MAX_COPIES
 from selreport.document import Fact, View, Viewable
 from selreport.errors import ArgumentError, LimitError
 from selreport.findings import counted
@@ -91,6 +92,13 @@ def can_validate(results: Results) -> str | None:
             f"Repeating the choice in each of the {len(folds):,} splits of cv takes about "
             f"{refits:,} refits of every candidate, and the limit is {MAX_INNER_REFITS:,}. Use "
             "fewer splits, cv='loo' for leave-one-out, or a rule such as 'aicc'."
+        )
+    sample = results.footing.sample
+    by_copy = folds.kind == "loo" and sample.groups is None
+    if by_copy and sample.n > MAX_COPIES and inner_scheme(results) is not None:
+        return (
+            f"freq_weights add up to {sample.n:,}, but at most {MAX_COPIES:,} copies can be dealt "
+            "to the inner folds that repeat the choice. Use a rule such as 'aicc', or give groups."
         )
     return None
 

@@ -197,3 +197,12 @@ def test_paths_and_searches_are_repeated_whole(candidates):
             for name, weight in average.weights.items()
         )
         np.testing.assert_allclose(average.params, params, atol=1e-7)
+
+
+def test_too_many_copies_for_inner_folds_are_refused_with_a_remedy_that_works():
+    data = folded(n=30).assign(w=10**7)
+    options = {"cv": "loo", "bootstrap": 0, "freq_weights": "w"}
+    with pytest.raises(sr.LimitError, match="'aicc'"):
+        sr.compare(["y ~ 1", "y ~ x"], data, **options).validate()
+    comparison = sr.compare(["y ~ 1", "y ~ x"], data, rule="aicc", **options)
+    assert comparison.validate().cv == pytest.approx(comparison.table.loc["y ~ x", "cv"])
