@@ -30,17 +30,18 @@ def candidate_names(named: Sequence[tuple[str | None, Sequence[Procedure]]]) -> 
         for procedure in procedures:
             family = procedure.model.family.label
             for label in (name is not None and procedure.details) or procedure.labels:
-                rows.append(
-                    (label if name is None else name if alone else f"{name}: {label}", family)
-                )
+                text = label if name is None else name if alone else f"{name}: {label}"
+                # Each family has its own default grid, so a path is known by its formula.
+                stem = text if procedure.alphas is None else (name, procedure.model.formula.text)
+                rows.append((text, stem, family))
     families = defaultdict(set)
-    if len({family for _, family in rows}) > 1:
-        for label, family in rows:
-            families[label].add(family)
+    if len({family for *_, family in rows}) > 1:
+        for _, stem, family in rows:
+            families[stem].add(family)
     seen: Counter[str] = Counter()
     names = []
-    for label, family in rows:
-        name = f"{label} [{family}]" if len(families.get(label, ())) > 1 else label
+    for label, stem, family in rows:
+        name = f"{label} [{family}]" if len(families.get(stem, ())) > 1 else label
         while seen[name]:
             seen[name] += 1
             name = f"{name} #{seen[name]}"

@@ -75,6 +75,8 @@ class Basis:
         """Return the coefficients of the standardised columns: (B, r, d) to (B, p, d)."""
         count, width, depth = theta.shape
         result = np.zeros((count, len(self.scale), depth))
+        if not width:
+            return result
         if span is None:
             flat = theta.transpose(1, 0, 2).reshape(width, -1)
             solved = solve_triangular(self.coordinates[:, self.kept], flat, check_finite=False)
@@ -89,7 +91,7 @@ class Basis:
     def coefficients(self, theta: Array, span: Span | None = None) -> Array:
         """Return beta in the design's own units, zero for unused columns: (B, r) to (B, p)."""
         beta = self.standardised(theta[..., None], span)[..., 0] / self.scale
-        beta[:, 0] -= beta @ self.centre
+        beta[:, :1] -= (beta @ self.centre)[:, None]
         return beta
 
 

@@ -9,7 +9,10 @@ _BATCHED_UP_TO = 128
 
 
 def invert(
-    squares: Array, axes: Array | None = None, ridge: float = 1e-16, pinned: Array | None = None
+    squares: Array,
+    axes: Array | None = None,
+    ridge: Array | float = 1e-16,
+    pinned: Array | None = None,
 ) -> tuple[Array, Array]:
     """Invert symmetric matrices within the subspaces that `axes` span.
 
@@ -18,7 +21,7 @@ def invert(
     squares : (B, r, r) array
     axes : (B, r, q) array, optional
         Orthonormal or zero columns.
-    ridge : float
+    ridge : float or (B, 1) array
         Added to the diagonal, relative to its largest entry.
     pinned : (B, q) array of bool, optional
         Coordinates to hold at zero, which make a singular matrix's solutions unique.

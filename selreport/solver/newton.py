@@ -13,6 +13,7 @@ MOST_STEPS = 300
 _DECREMENT = 1e-8  # twice the gain in log-likelihood that is left, before one last step
 _FLAT = 1e-13  # the mean curvature along a step, below which rounding would steer it
 _MOST_HALVINGS = 40
+_RIDGES = 1e-14, 1e-6  # relative to the largest curvature: at first, and at most
 
 
 class _PerFit:
@@ -56,6 +57,7 @@ class _Climb(_PerFit):
     halvings: Array
     scoring: Array  # whether to use the expected information next
     at_edge: Array
+    ridge: Array
 
 
 def climb(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, Array]:
@@ -83,6 +85,7 @@ def climb(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, A
         halvings=np.zeros(count, dtype=int),
         scoring=np.ones(count, dtype=bool),
         at_edge=np.zeros(count, dtype=bool),
+        ridge=np.full(count, _RIDGES[0]),
     )
     for iteration in range(MOST_STEPS):
         ended, outcome = _advance(problem, batch, state, late=iteration >= 6)
@@ -106,7 +109,7 @@ def _advance(problem: Problem, batch: Batch, s: _Climb, late: bool) -> tuple[Arr
         s.at_edge |= np.isinf(trial) & ~s.scoring & (s.halvings > 1)
     s.halvings = (s.halvings + 1) * ~accepted
 
-    newton = times(invert(hessian, batch.axes, pinned=batch.pinned)[0], gradient)
+    newton = times(invert(hessian, batch.axes, s.ridge[:, None], batch.pinned)[0], gradient)
     gain = dot(gradient, newton)
     uphill = accepted & (gain >= 0)
     s.theta += np.where(accepted[:, None], s.step, 0)
@@ -120,10 +123,14 @@ def _advance(problem: Problem, batch: Batch, s: _Climb, late: bool) -> tuple[Arr
     diverging = (s.move > 0.1 * before) & (s.move > 1e-4 * unit)
     dispersion: Any = 1
     if problem.family.distribution.pearson_scale:
-        dispersion = np.where(s.noise > 0, s.deviance / s.rows + s.noise, 1)
+        # A fit that diverges may take the deviance to zero, and then the response sets the scale.
+        least = s.noise * np.where(diverging, 1e18 / s.rows, 1)
+        dispersion = np.where(s.noise > 0, s.deviance / s.rows + least, 1)
     enough = _DECREMENT * dispersion * np.where(s.scoring & ~diverging, 1e-4, 1)
     flat = _FLAT * s.move * np.einsum("bii->b", hessian) / np.einsum("bii->b", batch.gram)
-    stuck = (s.halvings > _MOST_HALVINGS) | (accepted & ~uphill & s.scoring)
+    # The expected information points downhill only by rounding, which a larger ridge outweighs.
+    s.ridge[accepted & ~uphill & s.scoring] *= 100
+    stuck = (s.halvings > _MOST_HALVINGS) | (s.ridge > _RIDGES[1])
     converged = (uphill & (s.decrement <= enough + flat)) | (
         stuck & (s.decrement < 1e-4 * dispersion)
     )

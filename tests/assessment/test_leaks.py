@@ -116,3 +116,12 @@ def test_a_likelihood_with_several_peaks(family):
         changed = data.assign(y=np.where(folds == 0, rng.lognormal(2, 2, 20), data["y"]))
         before, after = (first_fold("y ~ x", d, folds, family=family) for d in (data, changed))
         np.testing.assert_allclose(before, after, rtol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "tweedie(power=1.5)"])
+def test_separated_resamples_all_reach_an_answer(family):
+    for seed in range(30, 42):
+        rng = np.random.RandomState(seed)
+        data = pd.DataFrame(rng.randn(40, 20)).add_prefix("x").assign(y=rng.randint(2, size=40))
+        comparison = sr.compare("y ~ .", data, family=family, loss="mse", cv=None)
+        assert np.isfinite(comparison.table["boot_632plus"].item())

@@ -177,3 +177,12 @@ def test_a_weighted_lognormal_has_no_mean_at_zero_weight():
 def test_a_statsmodels_result_is_never_refitted_as_another_model(formula, options):
     with pytest.raises(sr.ArgumentError, match="another model"):
         sr.compare(sm.OLS.from_formula(formula, small(), **options).fit(), small(), cv=4)
+
+
+def test_paths_with_grids_of_their_own_name_their_family():
+    path = sr.lasso("y ~ x + z")
+    comparison = sr.compare(
+        path, simulated("gamma"), family=["gaussian", "gamma"], cv=None, bootstrap=0
+    )
+    table = comparison.table
+    assert all(name.endswith(f"[{family}]") for name, family in table["family"].items())
