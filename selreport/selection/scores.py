@@ -80,10 +80,10 @@ class Scorer:
                 misfit[busy[i], terms], rank[busy[i], terms] = found
         base, term = np.isnan(misfit).nonzero()
         for piece in pieces(len(base), 2**24 / max(self.scope.design.shape[1], 1)):
-            i, j = base[piece], term[piece]
-            moved = chosen[i]
-            moved[np.arange(len(i)), j] ^= True
-            misfit[i, j], rank[i, j] = self.score(moved, split[i])
+            bases, terms = base[piece], term[piece]
+            moved = chosen[bases]
+            moved[np.arange(len(bases)), terms] ^= True
+            misfit[bases, terms], rank[bases, terms] = self.score(moved, split[bases])
         return misfit, rank
 
     def saturated(self, rank: Array, split: Array) -> Array:

@@ -101,7 +101,7 @@ class ScreenSearch(Search):
         count, needs = len(scorer.counts), self.model.needs
         scores, each = np.full((count, len(self.kept)), np.inf), np.arange(count)
         by_margins: dict[tuple[int, ...], list[int]] = {}
-        for term in np.flatnonzero(~self.kept):
+        for term in np.flatnonzero(~self.kept).tolist():
             margins = needs.indices[needs.indptr[term] : needs.indptr[term + 1]]
             by_margins.setdefault(tuple(margins), []).append(term)
         for margins, terms in by_margins.items():

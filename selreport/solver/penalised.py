@@ -90,12 +90,13 @@ def _paths(
         yield splits, refits.null[np.tile(splits, len(alphas))]
     splits = np.flatnonzero(~stuck)
     if l1_ratio == 0 and refits.problem.family.is_least_squares:
-        for split in splits:
+        for split in splits.tolist():
             theta, df = least_squares_ridge(refits, split, alphas)
-            yield split, replace(refits.null[np.full(len(alphas), split)], theta=theta, df=df)
+            null = refits.null[np.full(len(alphas), split)]
+            yield np.array([split]), replace(null, theta=theta, df=df)
     elif l1_ratio == 0 and not isinstance(form, Squares):
-        for split in splits:
-            yield split, _wide_ridge(refits, split, alphas, tolerance)
+        for split in splits.tolist():
+            yield np.array([split]), _wide_ridge(refits, split, alphas, tolerance)
     elif len(splits):
         yield splits, _follow(Newton(refits, form, tolerance), splits, alphas, l1_ratio)
 

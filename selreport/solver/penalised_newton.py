@@ -154,11 +154,12 @@ class Newton:
         """
         form, at, count = self.form, points[going], len(going)
         at.status[:] = Status.NOT_CONVERGED
-        step = np.zeros(at.theta.shape)
+        step: Array = np.zeros(at.theta.shape)
         if not stay:
             step = minimise(form, at.hessian, at.theta, at.gradient, penalty) - at.theta
         bend = dot(step, form.times(at.hessian, step))
-        length, guessed = np.ones(count), np.ones(count, dtype=bool)
+        length: Array = np.ones(count)
+        guessed: Array = np.ones(count, dtype=bool)
         for _ in range(_MOST_STEPS):
             size = length * self._size(bend, at, split)
             trial = at.theta + length[:, None] * step
