@@ -1,29 +1,25 @@
 """From the arguments of `compare` to its results."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from numbers import Real
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from selreport.assessment.losses import check_loss, choose_loss
+from selreport.arguments import PER_ROW, checked, recorded_call, request
+from selreport.assessment.losses import choose_loss
 from selreport.assessment.plan import Plan
 from selreport.assessment.resamples import make_resamples
 from selreport.assessment.run import Assessment, assess
 from selreport.assessment.splits import make_folds
 from selreport.assessment.workers import Workers
+from selreport.caveats import NO_BOOTSTRAP, general_findings
 from selreport.columns import as_frame, row_name
-from selreport.errors import ArgumentError, FitError, unknown
-from selreport.families import Family, parse_family
+from selreport.errors import ArgumentError, FitError
 from selreport.findings import SEVERITIES, Finding
-from selreport.footing import OWN_ARGUMENTS, Footing, Request, place
-from selreport.formulas import parse
+from selreport.footing import Footing, place
 from selreport.inputs import read_inputs
-from selreport.per_row import per_row
-from selreport.results import BY_VALUE, Call, Results
-from selreport.selection.candidates import Entry, entries
+from selreport.results import Results
+from selreport.selection.candidates import entries
 from selreport.selection.decisive import decisive_rows
 from selreport.selection.rules import (
     CV_RULES,
@@ -33,33 +29,30 @@ from selreport.selection.rules import (
     path_labels,
     pick,
 )
-from selreport.selection.sets import whole_number
 from selreport.selection.table import build_table, candidate_names
 
-PER_ROW = (*OWN_ARGUMENTS, "freq_weights", "groups")
 DEFAULT_RESAMPLES = 200
 
 
 def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Workers) -> Results:
     """Compare the candidates; `arguments` holds the other arguments of `compare`."""
     frame, listed = as_frame(data), list(entries(candidates))
-    options = _checked(dict(arguments), listed)
-    requests = [_request(entry, frame, options) for entry in listed]
+    options = checked(dict(arguments), listed)
+    requests = [request(entry, frame, options) for entry in listed]
     footing, models = place(requests, frame, {key: options[key] for key in PER_ROW})
     sample = footing.sample
 
-    loss = choose_loss(options["loss"], [model for group in models for model in group], footing)
+    every_model = [model for group in models for model in group]
+    loss = choose_loss(options["loss"], every_model, footing)
     binary, seed = footing.event is not None, options["seed"]
     folds = make_folds(options["cv"], sample, frame, y=footing.observed, stratify=binary, seed=seed)
     bootstrap = options["bootstrap"]
     notes: list[Finding] = []
     if isinstance(bootstrap, str) and bootstrap == "auto":
         dependent = folds is not None and folds.own and sample.groups is None
-        bootstrap, notes = (0, [_NO_BOOTSTRAP]) if dependent else (DEFAULT_RESAMPLES, [])
+        bootstrap, notes = (0, [NO_BOOTSTRAP]) if dependent else (DEFAULT_RESAMPLES, [])
     resamples = make_resamples(bootstrap, sample, seed=seed)
-    all_quasi = all(
-        model.family.distribution.kind == "quasi" for group in models for model in group
-    )
+    all_quasi = all(model.family.distribution.kind == "quasi" for model in every_model)
     rule = options["rule"] or ("cv_1se_paired" if folds else "qaicc" if all_quasi else "aicc")
     _check_rule(rule, footing, bool(folds), bool(resamples))
 
@@ -75,7 +68,7 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
         reference.procedure.release()
 
     names = candidate_names(named)
-    findings = [*sample.findings, *notes, *_general_findings(footing, plan, names)]
+    findings = [*sample.findings, *notes, *general_findings(footing, plan, names)]
     findings += [
         Finding(r.code, r.severity, names[r.member], r.message) for r in assessment.remarks
     ]
@@ -100,82 +93,9 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
         plan=plan,
         fold_sums=assessment.fold_sums,
         pearson=assessment.columns["pearson"],
-        call=_call(listed, options, frame),
+        call=recorded_call(listed, options, frame),
         inputs=read_inputs(frame, sample, listed, options, folds),
         workers=workers,
-    )
-
-
-_NO_BOOTSTRAP = Finding(
-    "no_bootstrap",
-    "note",
-    None,
-    "The bootstrap was left out, as folds of your own suggest that rows depend on each other. "
-    "Give groups= to resample whole groups, or bootstrap=200 if the rows are independent.",
-)
-
-
-def _checked(options: dict[str, Any], listed: Sequence[Entry]) -> dict[str, Any]:
-    """Refuse arguments that are wrong whatever the data, and make functions picklable."""
-    if not listed:
-        raise ArgumentError("There are no candidates. Give at least one formula, such as 'y ~ x'.")
-    check_loss(options["loss"])
-    rule, sigma2, namespace = options["rule"], options["sigma2"], options["namespace"] or {}
-    if rule is not None and not (isinstance(rule, str) and rule in RULES):
-        raise unknown("rule", rule, RULES)
-    if sigma2 is not None and not (isinstance(sigma2, Real) and 0 < float(sigma2) < np.inf):
-        raise ArgumentError(f"sigma2={sigma2!r} can't be used. Give a positive variance, or None.")
-    if not isinstance(namespace, Mapping):
-        raise ArgumentError("namespace must be a dict from a name to a function or a constant.")
-    options["seed"] = whole_number("seed", options["seed"], least=0)
-    options["loss"] = _picklable(options["loss"])
-    options["namespace"] = {name: _picklable(value) for name, value in namespace.items()}
-
-    brought = [entry.freq_weights for entry in listed]
-    if options["freq_weights"] is None and any(weights is not None for weights in brought):
-        if not all(np.array_equal(weights, brought[0]) for weights in brought):
-            raise ArgumentError(
-                "Some statsmodels results were fitted with frequency weights that the other "
-                "candidates lack. Give freq_weights= to compare(), for all of them."
-            )
-        options["freq_weights"] = brought[0]
-    return options
-
-
-def _picklable(value: Any) -> Any:
-    """Wrap a Python function, which may be a lambda or defined in a notebook."""
-    if not (callable(value) and hasattr(value, "__code__")):
-        return value
-    from joblib import wrap_non_picklable_objects
-
-    return wrap_non_picklable_objects(value)
-
-
-def _families(spec: Any) -> tuple[Family, ...] | None:
-    """Parse a `family` argument; None stands for "auto"."""
-    if isinstance(spec, str) and spec == "auto":
-        return None
-    families = tuple(map(parse_family, spec if isinstance(spec, list | tuple) else [spec]))
-    if not families:
-        raise ArgumentError("The list of families is empty. Name at least one, or use 'auto'.")
-    return tuple(dict.fromkeys(families))
-
-
-def _request(entry: Entry, frame: pd.DataFrame, options: Mapping[str, Any]) -> Request:
-    candidate = entry.candidate
-    own = {key: value for key in OWN_ARGUMENTS if (value := getattr(candidate, key)) is not None}
-    roles = [*own.values(), *(options[key] for key in (*PER_ROW, "cv"))]
-    excluded = [
-        role if isinstance(role, str) else str(role.name)
-        for role in roles
-        if isinstance(role, str | pd.Series)
-    ]
-    formula = parse(
-        candidate.formula, frame.columns.tolist(), options["namespace"], dot_excludes=excluded
-    )
-    candidate.check(formula)
-    return Request(
-        formula, _families(options["family"] if candidate.family is None else candidate.family), own
     )
 
 
@@ -219,70 +139,3 @@ def _usable_rule(
     raise FitError(
         f"No candidate has a finite score for rule={rule!r}.{others} {' '.join(causes[:2])}".strip()
     )
-
-
-def _general_findings(footing: Footing, plan: Plan, names: Sequence[str]) -> Iterator[Finding]:
-    models = [procedure.model for procedure in plan.procedures]
-    if footing.event is not None and all(model.family.is_least_squares for model in models):
-        message = (
-            f"{footing.response} is binary, but the family is Gaussian, which can predict outside "
-            "0 to 1 and misstates the likelihood. Use family='binomial'."
-        )
-        yield Finding("binary_response", "serious", None, message)
-    if footing.mismatch:
-        message = (
-            f"The likelihoods can't be compared, as {footing.mismatch}. So no likelihood criterion "
-            "makes a pick; read AIC and BIC only within one family."
-        )
-        yield Finding("likelihoods_differ", "warning", None, message)
-    stand_ins = {
-        model.family.label: reference
-        for model, reference in zip(models, plan.references, strict=True)
-        if plan.sigma2 is None and model.scale is None and not (reference and reference.is_union)
-    }
-    for family, reference in stand_ins.items():
-        outcome = (
-            "Cp is empty"
-            if reference is None
-            else f"Cp takes it from {reference.procedure.labels[0]}"
-        )
-        message = (
-            f"A {family} model with all the candidates' terms can't estimate the noise variance "
-            f"from these rows, so {outcome}. Give sigma2= if the variance is known."
-        )
-        yield Finding("cp_reference", "note", None, message)
-    start = 0
-    for procedure in plan.procedures:
-        if procedure.searches:
-            message = (
-                "Its terms were chosen by looking at the response, which its AIC, BIC, TIC, Cp, "
-                "standard errors and p-values don't charge for. Cross-validation and the bootstrap "
-                "repeat the search, and do."
-            )
-            for name in names[start : start + procedure.size]:
-                yield Finding("searched", "warning", name, message)
-        start += procedure.size
-
-
-def _call(listed: Sequence[Entry], options: Mapping[str, Any], frame: pd.DataFrame) -> Call:
-    """Reduce the arguments to what a record can hold."""
-
-    def family(spec: Any) -> Any:
-        families = None if spec is None else _families(spec)
-        return spec if families is None else tuple(each.label for each in families)
-
-    def plain(key: str, value: Any) -> Any:
-        if isinstance(value, pd.Series) and key != "bootstrap":
-            return per_row(frame, key, value).source or BY_VALUE
-        value = value.item() if isinstance(value, np.generic) else value
-        return value if value is None or isinstance(value, str | int | float) else BY_VALUE
-
-    def stripped(entry: Entry) -> Entry:
-        own = {key: plain(key, getattr(entry.candidate, key)) for key in OWN_ARGUMENTS}
-        return Entry(
-            replace(entry.candidate, family=family(entry.candidate.family), **own), entry.name
-        )
-
-    arguments = {key: plain(key, value) for key, value in options.items()}
-    arguments |= {"family": family(options["family"]), "namespace": tuple(options["namespace"])}
-    return Call(tuple(map(stripped, listed)), arguments)

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 from support import FAMILIES, assert_same_numbers, codes, message, simulated, small
 
 import selreport as sr
 from selreport.solver import newton
+from selreport.solver.problem import Status
 
 
 def first_fold(formula, data, folds, **options):
@@ -124,4 +126,21 @@ def test_separated_resamples_all_reach_an_answer(family):
         rng = np.random.RandomState(seed)
         data = pd.DataFrame(rng.randn(40, 20)).add_prefix("x").assign(y=rng.randint(2, size=40))
         comparison = sr.compare("y ~ .", data, family=family, loss="mse", cv=None)
-        assert np.isfinite(comparison.table["boot_632plus"].item())
+        assert "not_converged" not in {finding.code for finding in comparison.results.findings}
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "cauchit"])
+def test_separation_is_found_exactly_where_a_linear_programme_finds_it(link):
+    rng = np.random.RandomState(0)
+    x, y = rng.randn(40, 10), rng.randint(2, size=40)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    plan = sr.compare("y ~ .", data, family=f"binomial({link})", bootstrap=40).results.plan
+    counts = plan.resamples.block(0, 40).train
+    signed = np.c_[np.ones(40), x] * (1 - 2 * y)[:, None]
+    margins = [
+        linprog(rows.sum(axis=0), rows, np.zeros(len(rows)), bounds=(-1, 1)).fun
+        for rows in (signed[drawn > 0] for drawn in counts)
+    ]
+    expected = np.where(np.less(margins, -1e-8), Status.SEPARATED, Status.CONVERGED)
+    assert len(set(expected)) == 2
+    np.testing.assert_array_equal(plan.procedures[0].fit(counts).status, expected)

@@ -1,0 +1,113 @@
+"""The arguments of `compare`: checked, parsed, and reduced to what a record can hold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.assessment.losses import check_loss
+from selreport.errors import ArgumentError, unknown
+from selreport.families import Family, parse_family
+from selreport.footing import OWN_ARGUMENTS, Request
+from selreport.formulas import parse
+from selreport.per_row import per_row
+from selreport.results import BY_VALUE, Call
+from selreport.selection.candidates import Entry
+from selreport.selection.rules import (
+    RULES,
+)
+from selreport.selection.sets import whole_number
+
+PER_ROW = (*OWN_ARGUMENTS, "freq_weights", "groups")
+
+
+def checked(options: dict[str, Any], listed: Sequence[Entry]) -> dict[str, Any]:
+    """Refuse arguments that are wrong whatever the data, and make functions picklable."""
+    if not listed:
+        raise ArgumentError("There are no candidates. Give at least one formula, such as 'y ~ x'.")
+    check_loss(options["loss"])
+    rule, sigma2, namespace = options["rule"], options["sigma2"], options["namespace"] or {}
+    if rule is not None and not (isinstance(rule, str) and rule in RULES):
+        raise unknown("rule", rule, RULES)
+    if sigma2 is not None and not (isinstance(sigma2, Real) and 0 < float(sigma2) < np.inf):
+        raise ArgumentError(f"sigma2={sigma2!r} can't be used. Give a positive variance, or None.")
+    if not isinstance(namespace, Mapping):
+        raise ArgumentError("namespace must be a dict from a name to a function or a constant.")
+    options["seed"] = whole_number("seed", options["seed"], least=0)
+    options["loss"] = _picklable(options["loss"])
+    options["namespace"] = {name: _picklable(value) for name, value in namespace.items()}
+
+    brought = [entry.freq_weights for entry in listed]
+    if options["freq_weights"] is None and any(weights is not None for weights in brought):
+        if not all(np.array_equal(weights, brought[0]) for weights in brought):
+            raise ArgumentError(
+                "Some statsmodels results were fitted with frequency weights that the other "
+                "candidates lack. Give freq_weights= to compare(), for all of them."
+            )
+        options["freq_weights"] = brought[0]
+    return options
+
+
+def _picklable(value: Any) -> Any:
+    """Wrap a Python function, which may be a lambda or defined in a notebook."""
+    if not (callable(value) and hasattr(value, "__code__")):
+        return value
+    from joblib import wrap_non_picklable_objects
+
+    return wrap_non_picklable_objects(value)
+
+
+def _families(spec: Any) -> tuple[Family, ...] | None:
+    """Parse a `family` argument; None stands for "auto"."""
+    if isinstance(spec, str) and spec == "auto":
+        return None
+    families = tuple(map(parse_family, spec if isinstance(spec, list | tuple) else [spec]))
+    if not families:
+        raise ArgumentError("The list of families is empty. Name at least one, or use 'auto'.")
+    return tuple(dict.fromkeys(families))
+
+
+def request(entry: Entry, frame: pd.DataFrame, options: Mapping[str, Any]) -> Request:
+    """Parse a candidate's formula and families. A `.` leaves out columns with other roles."""
+    candidate = entry.candidate
+    own = {key: value for key in OWN_ARGUMENTS if (value := getattr(candidate, key)) is not None}
+    roles = [*own.values(), *(options[key] for key in (*PER_ROW, "cv"))]
+    excluded = [
+        role if isinstance(role, str) else str(role.name)
+        for role in roles
+        if isinstance(role, str | pd.Series)
+    ]
+    formula = parse(
+        candidate.formula, frame.columns.tolist(), options["namespace"], dot_excludes=excluded
+    )
+    candidate.check(formula)
+    return Request(
+        formula, _families(options["family"] if candidate.family is None else candidate.family), own
+    )
+
+
+def recorded_call(listed: Sequence[Entry], options: Mapping[str, Any], frame: pd.DataFrame) -> Call:
+    """Reduce the arguments to what a record can hold."""
+
+    def family(spec: Any) -> Any:
+        families = None if spec is None else _families(spec)
+        return spec if families is None else tuple(each.label for each in families)
+
+    def plain(key: str, value: Any) -> Any:
+        if isinstance(value, pd.Series) and key != "bootstrap":
+            return per_row(frame, key, value).source or BY_VALUE
+        value = value.item() if isinstance(value, np.generic) else value
+        return value if value is None or isinstance(value, str | int | float) else BY_VALUE
+
+    def stripped(entry: Entry) -> Entry:
+        own = {key: plain(key, getattr(entry.candidate, key)) for key in OWN_ARGUMENTS}
+        return Entry(
+            replace(entry.candidate, family=family(entry.candidate.family), **own), entry.name
+        )
+
+    arguments = {key: plain(key, value) for key, value in options.items()}
+    arguments |= {"family": family(options["family"]), "namespace": tuple(options["namespace"])}
+    return Call(tuple(map(stripped, listed)), arguments)
