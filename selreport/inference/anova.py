@@ -16,7 +16,10 @@ from selreport.inference.fit import Fit, fit_of
 from selreport.model import Model
 from selreport.results import Results
 
-_COLUMNS = ("family", "df_resid", "deviance", "against", "test", "df", "statistic", "pvalue")
+_COLUMNS = (
+    *("family", "df_resid", "deviance", "loglik"),
+    *("against", "test", "df", "statistic", "pvalue"),
+)
 _OUTSIDE = 1e-6  # the share of a column that may lie outside a span, through rounding
 
 
@@ -33,6 +36,7 @@ def anova(results: Results, names: Iterable[str] | None = None) -> pd.DataFrame:
                     "family": large.family,
                     "df_resid": large.df_resid,
                     "deviance": _deviance(large),
+                    "loglik": large.llf,
                 } | ({} if small is None else _test(small, large, chain[-1]))
     if not any("test" in row for row in rows.values()):
         raise ArgumentError(

@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri, softmax, stdtrit
 
 from selreport.arrays import Array
 from selreport.assessment.separation import diverging_columns
 from selreport.assessment.workers import numerics
-from selreport.columns import as_frame
 from selreport.document import Fact, View, Viewable
 from selreport.errors import ArgumentError, FitError, unknown
 from selreport.footing import Footing
 from selreport.inference.codings import common_columns, common_terms
-from selreport.inference.evaluation import check_arguments, own_arguments
-from selreport.inference.new_rows import NewRows, new_rows
+from selreport.inference.new_rows import (
+    check_arguments,
+    frame_to_predict,
+    own_arguments,
+    rows_to_predict,
+)
 from selreport.inference.settled import Settled, settled
 from selreport.inference.stacking import stacking_weights
 from selreport.inference.views import BRIEF, average_view, setting
@@ -67,7 +70,7 @@ class Average(Viewable):
         They are sqrt(sum of w ((se t / z)^2 + (b - average)^2)), MuMIn's adjusted standard
         errors, where t and z are the 97.5% points of Student's t on the candidate's residual
         degrees of freedom and of the normal. They are NaN for a coefficient that is penalised or
-        diverges in a candidate with any weight.
+        diverges in a candidate with any weight. They take rows as independent, even with groups.
         """
         return self._coefficients["bse"].copy()
 
@@ -107,10 +110,8 @@ class Average(Viewable):
             weight needs.
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
-        if data is None and any(value is not None for value in given.values()):
-            raise ArgumentError("To predict with another offset or exposure, give the data too.")
+        frame = frame_to_predict(data, given)
         check_arguments([part.model for part in self._parts], given)
-        frame = None if data is None else as_frame(data)
         index = self._footing.sample.index if frame is None else frame.index
         means = np.zeros(len(index))
         with numerics():
@@ -126,12 +127,7 @@ class Average(Viewable):
         self, part: Settled, frame: pd.DataFrame | None, given: dict[str, Any]
     ) -> Array:
         model = part.model
-        if frame is None:
-            everyone = np.ones(model.design.n, dtype=bool)
-            rows = NewRows(everyone, model.design, model.rows.offset, model.rows.weights)
-        else:
-            curved = model.scale is not None and not model.scale.is_affine
-            rows = new_rows(model, frame, own_arguments(model, given), curved)
+        rows = rows_to_predict(model, frame, own_arguments(model, given))
         means = np.where(rows.complete, 0, np.nan)
         for candidates, eta, nuisance in part.predictors(rows):
             mu = model.mean(eta, nuisance, rows.weights)
@@ -140,8 +136,7 @@ class Average(Viewable):
 
     @cached_property
     def _weights(self) -> Array:
-        weights = np.exp(self._log_weights - self._log_weights.max())
-        return weights / weights.sum()
+        return softmax(self._log_weights)
 
     @cached_property
     def _coefficients(self) -> pd.DataFrame:
@@ -205,8 +200,7 @@ def _criterion(results: Results, by: str) -> Array:
 
 def _pool(beta: Array, variance: Array, log_weights: Array) -> tuple[Array, Array]:
     """Average (candidates, columns) estimates, with Burnham and Anderson's revised variance."""
-    weights = np.exp(log_weights - log_weights.max(axis=0))
-    weights /= weights.sum(axis=0)
+    weights = softmax(log_weights, axis=0)
     mean = (weights * beta).sum(axis=0)
     spread = np.where(weights == 0, 0, weights * (variance + (beta - mean) ** 2))
     return mean, np.sqrt(spread.sum(axis=0))

@@ -12,10 +12,16 @@ from scipy.sparse import csr_array
 from selreport.arrays import Array
 from selreport.assessment.workers import numerics
 from selreport.columns import as_frame
-from selreport.errors import ArgumentError, DataError
+from selreport.errors import DataError
 from selreport.footing import OWN_ARGUMENTS
 from selreport.formulas.response import as_response
-from selreport.inference.new_rows import NewRows, new_rows
+from selreport.inference.new_rows import (
+    NewRows,
+    check_arguments,
+    for_each_row,
+    new_rows,
+    own_arguments,
+)
 from selreport.inference.settled import Settled, settled
 from selreport.model import Model, Observations
 from selreport.results import Results
@@ -40,18 +46,6 @@ def evaluate(
         diff = loss - (least if np.isfinite(least) else 0)
     columns = {"loss": loss, "loss_se": loss_se, "loss_diff": diff, "loss_diff_se": diff_se}
     return pd.DataFrame(columns | {"n": test.sample.n}, results.table.index.copy())
-
-
-def own_arguments(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of the given offset, exposure and weights that a model was fitted with."""
-    return {key: value for key, value in given.items() if key in model.sources}
-
-
-def check_arguments(models: Sequence[Model], given: Mapping[str, Any]) -> None:
-    """Refuse an offset, exposure or weights that no model was fitted with."""
-    for key, value in given.items():
-        if value is not None and not any(key in model.sources for model in models):
-            raise ArgumentError(f"No candidate was fitted with {key}, so leave it out here.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +119,10 @@ def _read(
     named: dict[str, Any] = {}
     for key, value in given.items():
         columns = list(dict.fromkeys(m.sources[key] for m in models if key in m.sources))
-        if isinstance(value, int | float | np.number):
-            named[key] = np.full(len(frame), value)
-        elif value is not None or len(columns) == 1:
-            named[key] = columns[0] if value is None else value
+        if value is not None:
+            named[key] = for_each_row(value, len(frame))
+        elif len(columns) == 1:
+            named[key] = columns[0]
         else:  # candidates have columns of their own
             variables += filter(None, columns)
 

@@ -6,30 +6,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
 from selreport.assessment.remarks import aliased_columns
 from selreport.assessment.separation import diverging_columns
 from selreport.assessment.workers import numerics
-from selreport.columns import as_frame
 from selreport.document import View, Viewable
 from selreport.errors import ArgumentError, FitError
 from selreport.families import Nuisance
-from selreport.footing import Footing
-from selreport.inference.covariance import covariance
 from selreport.inference.covariance_df import covariance_df
-from selreport.inference.new_rows import new_rows
+from selreport.inference.new_rows import frame_to_predict, rows_to_predict
 from selreport.inference.to_statsmodels import glm_results
 from selreport.inference.views import BRIEF, fit_view
-from selreport.model import Model
+from selreport.inference.wald import Coefficients, mean_interval
 from selreport.results import Results
 from selreport.solver.problem import Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Viewable):
+class Fit(Coefficients, Viewable):
     """One candidate fitted to all rows used. It reads like a statsmodels result.
 
     Get one from `Comparison.best` or `comparison[name]`. Its standard errors and p-values take the
@@ -55,151 +51,18 @@ class Fit(Viewable):
 
     name: str
     formula: str
-    family: str
-    nobs: int
-    df: float
     llf: float
     aic: float
     bic: float
-    scale: float
     dispersion: float
     shape: float | None
-    footing: Footing
     procedure: Procedure  # the candidate as resampling repeats it, any search included
-    final: Procedure  # the model that it settled on
-    beta: Array  # zero where aliased
-    aliased: Array
-    diverging: Array
     seed: int
-
-    @property
-    def model(self) -> Model:
-        """The formula and family on the shared rows."""
-        return self.final.model
-
-    @property
-    def penalised(self) -> bool:
-        """Whether the coefficients are shrunk, and so have no standard errors."""
-        return self.final.alphas is not None
 
     @property
     def event(self) -> str | None:
         """For a binary response, the level whose probability is modelled."""
         return self.footing.event
-
-    @property
-    def df_resid(self) -> float:
-        """The residual degrees of freedom."""
-        return self.nobs - self.df
-
-    @property
-    def params(self) -> pd.Series:
-        """The coefficients; NaN for a column that the others determine."""
-        return self._series(np.where(self.aliased, np.nan, self.beta))
-
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors; NaN for aliased, diverging and penalised coefficients."""
-        return self._series(np.sqrt(self._covariance.diagonal()))
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """The coefficients over their standard errors."""
-        return self.params / self.bse
-
-    @property
-    def use_t(self) -> bool:
-        """Whether tests and intervals use Student's t, as they do with an estimated dispersion."""
-        return self.model.family.distribution.pearson_scale
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """The two-sided p-values of Wald tests."""
-        return self.wald_pvalues()
-
-    def wald_pvalues(self, kind: str = "nonrobust") -> pd.Series:
-        """Return the two-sided p-values of Wald tests.
-
-        Parameters
-        ----------
-        kind : str
-            The covariance, as in `cov_params`.
-
-        Returns
-        -------
-        Series
-        """
-        tail = -np.abs((self.params / np.sqrt(np.diag(self.cov_params(kind)))).to_numpy())
-        return self._series(2 * (stdtr(self.df_resid, tail) if self.use_t else ndtr(tail)))
-
-    def conf_int(self, alpha: float = 0.05, kind: str = "nonrobust") -> pd.DataFrame:
-        """Return Wald intervals.
-
-        Parameters
-        ----------
-        alpha : float
-            One minus the coverage.
-        kind : str
-            The covariance, as in `cov_params`.
-
-        Returns
-        -------
-        DataFrame
-            With the lower ends in column 0 and the upper in column 1.
-        """
-        if not 0 < alpha < 1:
-            raise ArgumentError(f"alpha={alpha!r} can't be used. Give 0.05 for a 95% interval.")
-        quantile = stdtrit(self.df_resid, 1 - alpha / 2) if self.use_t else ndtri(1 - alpha / 2)
-        half = quantile * np.sqrt(np.diag(self.cov_params(kind)))
-        return pd.DataFrame({0: self.params - half, 1: self.params + half})
-
-    def cov_params(self, kind: str = "nonrobust") -> pd.DataFrame:
-        """Return the covariance of the coefficients.
-
-        Parameters
-        ----------
-        kind : {"nonrobust", "HC0", "HC1", "HC3", "cluster"}
-            From the expected information, or a sandwich as R's `vcovHC` and `vcovCL` give it.
-            "cluster" uses the `groups` given to `compare`.
-
-        Returns
-        -------
-        DataFrame
-        """
-        names = list(self.model.design.names)
-        values = self._covariance if kind == "nonrobust" else self._covariance_of(kind)
-        return pd.DataFrame(values, names, names, copy=True)
-
-    def exp_params(self, alpha: float = 0.05, kind: str = "nonrobust") -> pd.DataFrame:
-        """Return the exponentiated coefficients, which are ratios, with their intervals.
-
-        Parameters
-        ----------
-        alpha, kind
-            As in `conf_int`.
-
-        Returns
-        -------
-        DataFrame
-            With the columns `ratio`, `lower` and `upper`.
-        """
-        if self.ratio_name is None:
-            raise ArgumentError(
-                f"Under {self.family}, exponentiated coefficients mean nothing. They are ratios "
-                "only for a log or logit link; use params."
-            )
-        interval = self.conf_int(alpha, kind)
-        with np.errstate(over="ignore"):
-            return pd.DataFrame(
-                {"ratio": self.params, "lower": interval[0], "upper": interval[1]}
-            ).apply(np.exp)
-
-    @property
-    def ratio_name(self) -> str | None:
-        """What an exponentiated coefficient is, if it is anything."""
-        family = self.model.family
-        link = "log" if family.log_response else family.link.name
-        return {"log": "mean ratio", "logit": "odds ratio"}.get(link)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -242,18 +105,61 @@ class Fit(Viewable):
             On the index of `data`, with NaN for a row with a missing value.
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
-        if data is None:
-            if any(value is not None for value in given.values()):
-                raise ArgumentError(
-                    "To predict with another offset or exposure, give the data too."
-                )
+        if (frame := frame_to_predict(data, given)) is None:
             return self.fittedvalues
-        frame, scale = as_frame(data), self.model.scale
         means = np.full(len(frame), np.nan)
         with numerics():
-            rows = new_rows(self.model, frame, given, scale is not None and not scale.is_affine)
+            rows = rows_to_predict(self.model, frame, given)
             means[rows.complete] = self._mean(rows.eta(self.beta[None])[0], rows.weights)
         return pd.Series(means, frame.index, name=self.footing.response)
+
+    def predict_interval(
+        self,
+        data: Any = None,
+        alpha: float = 0.05,
+        kind: str = "nonrobust",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> pd.DataFrame:
+        """Return Wald intervals for the mean response, made on the scale of the link.
+
+        They cover the mean, not a new observation, and take the model as given.
+
+        Parameters
+        ----------
+        data, offset, exposure
+            As in `predict`.
+        alpha, kind
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `mean`, `lower` and `upper`. The ends are NaN for a row that uses a
+            diverging coefficient.
+        """
+        if self.penalised:
+            raise ArgumentError(
+                f"{self.name!r} is penalised, so it has no standard errors to make an interval "
+                "from. Use predict, or compare the formula without a penalty."
+            )
+        if self.model.scale is not None:
+            raise ArgumentError(
+                f"The mean of {self.name!r} is back-transformed, so it has no Wald interval on the "
+                "link's scale. Use a link instead, as family='gamma' does, or compare the "
+                "transformed response alone for intervals on its own scale."
+            )
+        given, link = {"offset": offset, "exposure": exposure}, self.model.family.link
+        frame, quantile = frame_to_predict(data, given), self._quantile(alpha)
+        index = self.footing.sample.index if frame is None else frame.index
+        values = np.full((3, len(index)), np.nan)
+        with numerics():
+            rows = rows_to_predict(self.model, frame, given)
+            eta = rows.eta(self.beta[None])[0]
+            se = np.sqrt(self._covariance(kind).of_eta(rows.matrix()))
+            values[:, rows.complete] = link.inverse(eta), *mean_interval(link, eta, quantile * se)
+        return pd.DataFrame(values.T, index, ["mean", "lower", "upper"])
 
     def covariance_df(self, simulations: int = 200) -> float:
         """Return the degrees of freedom of the whole procedure, any search included.
@@ -296,22 +202,6 @@ class Fit(Viewable):
     def _mean(self, eta: Array, weights: Array | None) -> Array:
         self.require_mean()
         return self.model.mean(eta[None], self.nuisance, weights)[0]
-
-    def _series(self, values: Array) -> pd.Series:
-        return pd.Series(values, list(self.model.design.names), dtype=float)
-
-    @cached_property
-    def _covariance(self) -> Array:
-        return self._covariance_of("nonrobust")
-
-    def _covariance_of(self, kind: str) -> Array:
-        if self.penalised:
-            return np.broadcast_to(np.nan, (len(self.beta),) * 2)
-        with numerics():
-            values = covariance(self.final, kind, self.scale, self.footing.sample.groups)
-        none = self.aliased | self.diverging
-        values[none] = values[:, none] = np.nan
-        return values
 
 
 def fit_of(results: Results, name: str) -> Fit:

@@ -1,6 +1,6 @@
 """A model's design, offset and weights on rows that it was not fitted to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
+from selreport.columns import as_frame, find_columns
 from selreport.errors import ArgumentError, DataError
 from selreport.findings import counted
-from selreport.footing import total_offset
+from selreport.footing import OWN_ARGUMENTS, total_offset
 from selreport.formulas import Design
 from selreport.model import Model
 from selreport.sample import read_rows
@@ -26,16 +27,34 @@ class NewRows:
     offset: Array | None
     weights: Array | None
 
+    def matrix(self) -> Any:
+        """Return the (rows, p) design matrix, which is sparse if it is wide and mostly zero."""
+        n, p = self.design.shape
+        mostly_zero = p > 100 and self.design.nonzeros.sum() < n * p / 10
+        return self.design.sparse() if mostly_zero else self.design.dense()
+
     def eta(self, beta: Array) -> Array:
         """Return the linear predictor: (R, p) coefficients to (R, rows)."""
-        n, p = self.design.shape
-        matrix = (
-            self.design.sparse()
-            if p > 100 and self.design.nonzeros.sum() < n * p / 10
-            else self.design.dense()
-        )
-        eta = (matrix @ beta.T).T
+        eta = (self.matrix() @ beta.T).T
         return eta if self.offset is None else eta + self.offset
+
+
+def frame_to_predict(data: Any, given: Mapping[str, Any]) -> pd.DataFrame | None:
+    """Read the `data` of a prediction; None stands for the rows used, just as they were."""
+    if data is not None:
+        return as_frame(data)
+    if any(value is not None for value in given.values()):
+        raise ArgumentError("To predict with another offset or exposure, give the data too.")
+    return None
+
+
+def rows_to_predict(model: Model, frame: pd.DataFrame | None, given: Mapping[str, Any]) -> NewRows:
+    """Return what a model's mean depends on, for a result of `frame_to_predict`."""
+    if frame is None:
+        everyone = np.ones(model.design.n, dtype=bool)
+        return NewRows(everyone, model.design, model.rows.offset, model.rows.weights)
+    curved = model.scale is not None and not model.scale.is_affine
+    return new_rows(model, frame, given, with_weights=curved)
 
 
 def new_rows(
@@ -52,28 +71,10 @@ def new_rows(
     with_weights : bool
         Whether `var_weights` are needed.
     """
-    values = {}
-    for argument in ("offset", "exposure", "var_weights")[: 2 + with_weights]:
-        value = given.get(argument)
-        if argument not in model.sources:
-            if value is not None:
-                raise ArgumentError(
-                    f"The model was fitted with no {argument}, so leave it out here."
-                )
-            continue
-        if value is None and (value := model.sources[argument]) is None:
-            raise ArgumentError(
-                f"The model's {argument} was given as values, not as a column's name, so these "
-                f"rows need their own. Pass {argument}=."
-            )
-        constant = isinstance(value, int | float | np.number)
-        values[argument] = read_rows(
-            frame, argument, np.full(len(frame), value) if constant else value
-        )
+    arguments = OWN_ARGUMENTS if with_weights else ("offset", "exposure")
+    values = {key: _read(model, frame, key, given.get(key)) for key in arguments}
     design, complete = model.design.encoding.apply(frame)
-    offset, exposure, weights = (
-        part(values.get(key), complete) for key in ("offset", "exposure", "var_weights")
-    )
+    offset, exposure, weights = (part(values.get(key), complete) for key in OWN_ARGUMENTS)
     if weights is not None and (weights == 0).any():
         raise DataError(
             f"var_weights is 0 in {counted((weights == 0).sum(), 'row')}, but the back-transformed "
@@ -84,3 +85,41 @@ def new_rows(
     return NewRows(
         complete, design, total_offset(design.offset, offset, exposure=exposure), weights
     )
+
+
+def _read(model: Model, frame: pd.DataFrame, argument: str, value: Any) -> Array | None:
+    """Return a per-row argument: the value given, or else the column that the fit had."""
+    if argument not in model.sources:
+        if value is not None:
+            raise ArgumentError(f"The model was fitted with no {argument}, so leave it out here.")
+        return None
+    if value is not None:
+        return read_rows(frame, argument, for_each_row(value, len(frame)))
+    remedy = f"Pass {argument}=" + (", or exposure=1 for rates." if argument == "exposure" else ".")
+    if (column := model.sources[argument]) is None:
+        raise ArgumentError(
+            f"The model's {argument} was given as values, not as a column's name, so these "
+            f"rows need their own. {remedy}"
+        )
+    try:
+        find_columns(frame, [column])
+    except DataError as error:
+        raise DataError(f"{error} The model's {argument} is that column. {remedy}") from None
+    return read_rows(frame, argument, column)
+
+
+def for_each_row(value: Any, n: int) -> Any:
+    """Repeat a number for n rows, and leave any other per-row argument as it is."""
+    return np.full(n, value) if isinstance(value, int | float | np.number) else value
+
+
+def own_arguments(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the given offset, exposure and weights that a model was fitted with."""
+    return {key: value for key, value in given.items() if key in model.sources}
+
+
+def check_arguments(models: Sequence[Model], given: Mapping[str, Any]) -> None:
+    """Refuse an offset, exposure or weights that no model was fitted with."""
+    for key, value in given.items():
+        if value is not None and not any(key in model.sources for model in models):
+            raise ArgumentError(f"No candidate was fitted with {key}, so leave it out here.")

@@ -35,6 +35,7 @@ case <- function(set, left, rights, family, r_family, test, weights = NULL) {
   })
   fit <- fits[[3]]
   tests <- do.call(anova, c(fits, test = test))
+  link <- predict(fit, se.fit = TRUE)
   statistic <- if (is.null(r_family)) "LR stat." else if (test == "F") "F" else "Deviance"
   list(
     set = set, formulas = formulas, family = family, weights = weights,
@@ -46,7 +47,7 @@ case <- function(set, left, rights, family, r_family, test, weights = NULL) {
     HC0 = unname(vcovHC(fit, "HC0")), HC1 = unname(vcovHC(fit, "HC1")),
     HC3 = unname(vcovHC(fit, "HC3")), cluster = unname(vcovCL(fit, data$cluster)),
     leverage = unname(head(hatvalues(fit), 8)), cook = unname(head(cooks.distance(fit), 8)),
-    vif = gvif(fit)
+    vif = gvif(fit), eta = unname(head(link$fit, 8)), eta_se = unname(head(link$se.fit, 8))
   )
 }
 

@@ -57,6 +57,13 @@ def test_poisson_inside_negative_binomial_is_tested_at_the_boundary():
     assert row.pvalue == pytest.approx(chi2.sf(2 * (loglik[2] - loglik[1]), [1, 2]).mean())
 
 
+def test_the_likelihood_explains_a_test_where_the_deviance_rises():
+    table = compared("negbin").anova()
+    assert (table.deviance.diff() > 0).any()
+    assert_allclose(2 * table.loglik.diff()[1:], CASES["negbin"]["statistic"], rtol=1e-6)
+    assert_allclose(table.loglik, compared("negbin").table.loglik)
+
+
 def test_no_overdispersion_has_a_p_value_of_one():
     comparison = compare("y ~ 1", {"y": [2, 3] * 4}, family=["poisson", "negbin"])
     assert comparison.anova().pvalue.iloc[1] == 1

@@ -1,0 +1,192 @@
+"""A fit's coefficients, with their standard errors, Wald tests and intervals."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from selreport.arrays import Array
+from selreport.assessment.procedure import Procedure
+from selreport.assessment.workers import numerics
+from selreport.errors import ArgumentError
+from selreport.families import Link
+from selreport.footing import Footing
+from selreport.inference.covariance import Covariance, covariance
+from selreport.model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Coefficients:
+    """The part of a `Fit` that is about its coefficients. `Fit` describes the attributes."""
+
+    family: str
+    nobs: int
+    df: float
+    scale: float
+    footing: Footing
+    final: Procedure  # the model that the candidate settled on
+    beta: Array  # zero where aliased
+    aliased: Array
+    diverging: Array
+
+    @property
+    def model(self) -> Model:
+        """The formula and family on the shared rows."""
+        return self.final.model
+
+    @property
+    def penalised(self) -> bool:
+        """Whether the coefficients are shrunk, and so have no standard errors."""
+        return self.final.alphas is not None
+
+    @property
+    def df_resid(self) -> float:
+        """The residual degrees of freedom."""
+        return self.nobs - self.df
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients; NaN for a column that the others determine."""
+        return self._series(np.where(self.aliased, np.nan, self.beta))
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors; NaN for aliased, diverging and penalised coefficients."""
+        return self._series(self._standard_errors("nonrobust"))
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The coefficients over their standard errors."""
+        return self.params / self.bse
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests and intervals use Student's t, as they do with an estimated dispersion."""
+        return self.model.family.distribution.pearson_scale
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The two-sided p-values of Wald tests."""
+        return self.wald_pvalues()
+
+    def wald_pvalues(self, kind: str = "nonrobust") -> pd.Series:
+        """Return the two-sided p-values of Wald tests.
+
+        Parameters
+        ----------
+        kind : str
+            The covariance, as in `cov_params`.
+
+        Returns
+        -------
+        Series
+        """
+        tail = -np.abs((self.params / self._standard_errors(kind)).to_numpy())
+        return self._series(2 * (stdtr(self.df_resid, tail) if self.use_t else ndtr(tail)))
+
+    def conf_int(self, alpha: float = 0.05, kind: str = "nonrobust") -> pd.DataFrame:
+        """Return Wald intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the coverage.
+        kind : str
+            The covariance, as in `cov_params`.
+
+        Returns
+        -------
+        DataFrame
+            With the lower ends in column 0 and the upper in column 1.
+        """
+        half = self._quantile(alpha) * self._standard_errors(kind)
+        return pd.DataFrame({0: self.params - half, 1: self.params + half})
+
+    def cov_params(self, kind: str = "nonrobust") -> pd.DataFrame:
+        """Return the covariance of the coefficients.
+
+        Parameters
+        ----------
+        kind : {"nonrobust", "HC0", "HC1", "HC3", "cluster"}
+            From the expected information, or a sandwich as R's `vcovHC` and `vcovCL` give it.
+            "cluster" uses the `groups` given to `compare`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        names = list(self.model.design.names)
+        return pd.DataFrame(self._matrix(kind), names, names, copy=True)
+
+    def exp_params(self, alpha: float = 0.05, kind: str = "nonrobust") -> pd.DataFrame:
+        """Return the exponentiated coefficients, which are ratios, with their intervals.
+
+        Parameters
+        ----------
+        alpha, kind
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `ratio`, `lower` and `upper`.
+        """
+        if self.ratio_name is None:
+            raise ArgumentError(
+                f"Under {self.family}, exponentiated coefficients mean nothing. They are ratios "
+                "only for a log or logit link; use params."
+            )
+        interval = self.conf_int(alpha, kind)
+        with np.errstate(over="ignore"):
+            return pd.DataFrame(
+                {"ratio": self.params, "lower": interval[0], "upper": interval[1]}
+            ).apply(np.exp)
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What an exponentiated coefficient is, if it is anything."""
+        family = self.model.family
+        link = "log" if family.log_response else family.link.name
+        return {"log": "mean ratio", "logit": "odds ratio"}.get(link)
+
+    def _series(self, values: Array) -> pd.Series:
+        return pd.Series(values, list(self.model.design.names), dtype=float)
+
+    def _quantile(self, alpha: float) -> float:
+        """Return the half-width of a Wald interval, in standard errors."""
+        if not 0 < alpha < 1:
+            raise ArgumentError(f"alpha={alpha!r} can't be used. Give 0.05 for a 95% interval.")
+        return float(stdtrit(self.df_resid, 1 - alpha / 2) if self.use_t else ndtri(1 - alpha / 2))
+
+    def _standard_errors(self, kind: str) -> Array:
+        return np.sqrt(self._matrix(kind).diagonal())
+
+    def _matrix(self, kind: str) -> Array:
+        return self._nonrobust if kind == "nonrobust" else self._new_matrix(kind)
+
+    @cached_property
+    def _nonrobust(self) -> Array:
+        return self._new_matrix("nonrobust")
+
+    def _new_matrix(self, kind: str) -> Array:
+        if self.penalised:
+            return np.broadcast_to(np.nan, (len(self.beta),) * 2)
+        with numerics():
+            values = self._covariance(kind).of_beta()
+        values[self.aliased] = values[:, self.aliased] = np.nan
+        return values
+
+    def _covariance(self, kind: str) -> Covariance:
+        found = covariance(self.final, kind, self.scale, self.footing.sample.groups)
+        return replace(found, unknowable=found.unknowable | self.diverging)
+
+
+def mean_interval(link: Link, eta: Array, half: Array) -> tuple[Array, Array]:
+    """Return the least and the greatest mean for linear predictors within eta +- half."""
+    ends = np.array([eta - half, eta + half])
+    if link.image is None:  # a power link is monotone only on one side of zero
+        ends = np.where(ends * eta < 0, np.copysign(0, eta), ends)
+    means = link.inverse(ends)
+    return means.min(axis=0), means.max(axis=0)
