@@ -1,9 +1,10 @@
 """The families that family="auto" tries."""
 
 from selreport.arrays import Array
-from selreport.families.distribution import Weights, fractional, weigh
+from selreport.families.distribution import Weights, weigh
 from selreport.families.family import Family
 from selreport.families.parse import parse_family
+from selreport.families.support import fractional
 
 _BINOMIAL = ("binomial(logit)", "binomial(probit)", "binomial(cloglog)")
 _POSITIVE = ("gamma", "inverse_gaussian", "lognormal")
@@ -11,21 +12,21 @@ _LARGEST_COUNT = 1e12  # larger values are amounts: a unit is all but lost in th
 
 
 def auto_families(
-    y: Array, trials_or_weights: Weights, binomial: bool, has_exposure: bool
+    y: Array, weights: Weights, binomial: bool, has_exposure: bool
 ) -> tuple[tuple[Family, ...], str]:
     """Return every likelihood family that suits a response, and a sentence that says why.
 
     Parameters
     ----------
     y : ndarray of shape (n,)
-    trials_or_weights : ndarray of shape (n,) or None
+    weights : ndarray of shape (n,) or None
+        The trials, or else the variance weights.
     binomial : bool
         Whether the response was given as two labels, or as successes and failures.
     has_exposure : bool
         If so, every family gets a log link.
     """
     gaussian = "gaussian(log)" if has_exposure else "gaussian"
-    weights = trials_or_weights
     whole = not fractional(y).any()
     totals = weigh(y, weights)
     counts = y.min() >= 0 and totals.max() <= _LARGEST_COUNT and not fractional(totals).any()

@@ -11,23 +11,23 @@ from scipy import special
 from selreport.arrays import Array
 from selreport.families.distribution import (
     Distribution,
-    Kernel,
     Kind,
     Nuisance,
     Parameter,
     Weights,
     count_below,
-    fractional,
-    refuse,
 )
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link, TailLink
 from selreport.families.special import (
     LOG_2PI,
     finite_exp,
     log_probability,
+    log_tail_outside,
     stirling_error,
     xlogx,
 )
+from selreport.families.support import fractional, refuse
 
 
 class Binomial(Distribution):
@@ -82,11 +82,13 @@ class Binomial(Distribution):
         return special.logit(mu)
 
     def deviance(self, y: Array, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        # 2 (y log(y / mu) + (1 - y) log((1 - y) / (1 - mu)))
         # Adding 1 where a term's coefficient is 0 keeps 0 log 0 at 0.
         fitted = y * np.log(mu + (y == 0)) + (1 - y) * np.log1p((y == 1) - mu)
         return 2 * (_negative_entropy(y) - fitted)
 
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        # log(choose(n, n p) p^(n p) (1 - p)^(n - n p)), in Stirling's form
         y, trials = np.broadcast_arrays(y, 1.0 if weights is None else weights)
         saturated = np.zeros(y.shape)
         inside = (y > 0) & (y < 1)
@@ -106,7 +108,7 @@ class Binomial(Distribution):
         above = special.betainc(k + 1, trials - k, mu)
         below = special.betainc(trials - k, k + 1, 1 - mu)
         tail = log_probability(above, below) if upper else log_probability(below, above)
-        return np.where((k < 0) | (k >= trials), np.log(1.0 * ((k < 0) == upper)), tail)
+        return np.where((k < 0) | (k >= trials), log_tail_outside(k < 0, upper), tail)
 
     def sample(
         self, rng: np.random.RandomState, mu: Array, nuisance: Nuisance, weights: Weights
@@ -139,7 +141,11 @@ def _negative_entropy(y: Array) -> Array:
 
 
 class _Logistic(Kernel):
-    """y - mu is written y (1 - mu) - (1 - y) mu, which keeps its digits in both tails."""
+    """The logit link.
+
+    score = y - mu, written y (1 - mu) - (1 - y) mu to keep its digits in both tails
+    information = mu (1 - mu)
+    """
 
     def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         odds = finite_exp(eta)

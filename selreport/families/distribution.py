@@ -1,4 +1,4 @@
-"""What every response distribution provides, and how it combines with a link."""
+"""What every response distribution provides."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.errors import DataError
 from selreport.families.batch import training_sum
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link
+from selreport.families.support import fractional
 
 Kind: TypeAlias = Literal["discrete", "continuous", "mixed", "quasi"]
 Weights: TypeAlias = Array | None
@@ -47,19 +48,6 @@ def row_dispersion(nuisance: Nuisance, weights: Weights) -> Array:
     return np.asarray(nuisance.dispersion if weights is None else nuisance.dispersion / weights)
 
 
-def refuse(bad: Array, values: Array, problem: str, remedy: str) -> None:
-    """Raise a DataError if any of `values` is `bad`, showing the first."""
-    if bad.any():
-        count = np.count_nonzero(bad)
-        where = "1 row" if count == 1 else f"{count:,} rows"
-        raise DataError(f"{problem}, such as {values[bad][0]:.10g} ({where}). {remedy}")
-
-
-def fractional(values: Array) -> Array:
-    """Return where `values` are not whole numbers, beyond the rounding of a stored rate."""
-    return np.abs(values - np.rint(values)) > np.minimum(1e-6 * np.abs(values), 0.01)
-
-
 def count_below(q: Array, weights: Weights) -> Array:
     """Return the largest count whose rate is at most `q`, up to rounding."""
     count = weigh(np.asarray(q, float), weights)
@@ -84,12 +72,13 @@ class Distribution(ABC):
         Whether the likelihood has a dispersion to estimate.
     shape_name : str or None
         The name of its shape parameter, which is also the field that holds a fixed value.
-    statsmodels_name : str
+    statsmodels_name, statsmodels_shape : str or None
+        The same family's class in statsmodels, if it has one, and that class's shape argument.
     """
 
     name: ClassVar[str]
     kind: ClassVar[Kind]
-    statsmodels_name: ClassVar[str]
+    statsmodels_name: ClassVar[str | None] = None
     links: ClassVar[tuple[str, ...]] = POSITIVE_LINKS
     mean_range: ClassVar[tuple[float, float]] = (0.0, np.inf)
     has_dispersion: ClassVar[bool] = False
@@ -169,10 +158,6 @@ class Distribution(ABC):
         """Return log P(Y <= q)."""
         return self.log_tail(q, mu, nuisance, weights, upper=False)
 
-    def log_sf(self, q: Array, mu: Array, nuisance: Nuisance, weights: Weights) -> Array:
-        """Return log P(Y > q)."""
-        return self.log_tail(q, mu, nuisance, weights, upper=True)
-
     def kernel(self, link: Link) -> Kernel:
         """Return the quickest accurate form of the per-row functions of eta."""
         return Kernel(self, link)
@@ -236,41 +221,3 @@ class Distribution(ABC):
 
 def _per_fit(value: Parameter, size: int) -> Array:
     return np.full(size, np.ravel(value), float)
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """The per-row functions of eta for one distribution and link, by the chain rule.
-
-    Subclasses give shorter forms. All are at dispersion 1, and are not yet multiplied by the
-    weights. `eta` has the shape and type of the results, which are new arrays.
-    """
-
-    distribution: Distribution
-    link: Link
-
-    def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
-        """Return d loglik / d eta."""
-        mu = self.link.inverse(eta)
-        return (y - mu) * (self.link.slope(eta) / self.distribution.variance(mu, shape, weights))
-
-    def derivatives(
-        self, y: Array, eta: Array, shape: Array, weights: Weights
-    ) -> tuple[Array, Array]:
-        """Return the score and the observed information."""
-        mu, slope = self.link.inverse(eta), self.link.slope(eta)
-        variance = self.distribution.variance(mu, shape, weights)
-        gain = slope / variance
-        variance_slope = self.distribution.variance_slope(mu, shape, weights)
-        gain_slope = self.link.bend(eta) / variance - gain**2 * variance_slope
-        residual = y - mu
-        return residual * gain, slope * gain - residual * gain_slope
-
-    def information(self, eta: Array, shape: Array, weights: Weights) -> Array:
-        """Return the expected information."""
-        slope = self.link.slope(eta)
-        return slope * (slope / self.distribution.variance(self.link.inverse(eta), shape, weights))
-
-    def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
-        """Return the unit deviance."""
-        return self.distribution.deviance(y, self.link.inverse(eta), shape, weights)

@@ -8,23 +8,12 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.families.distribution import (
-    Distribution,
-    Kernel,
-    Nuisance,
-    Parameter,
-    Weights,
-    row_dispersion,
-)
+from selreport.errors import ArgumentError
+from selreport.families.distribution import Distribution, Nuisance, Parameter, Weights
+from selreport.families.intervals import log_interval
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link
 from selreport.families.poisson import Poisson
-from selreport.families.special import (
-    log1mexp,
-)
-
-_NODES, _SHARES = np.polynomial.legendre.leggauss(7)
-_CENTRAL_SHARE = _SHARES[3] / 2
-_GAUSS_RULE = [(_NODES[i], _SHARES[i] / 2) for i in (6, 5, 4, 2, 1, 0)]
 
 
 @dataclass(frozen=True)
@@ -125,57 +114,7 @@ class Family:
         self, lower: Array, upper: Array, eta: Array, nuisance: Nuisance, weights: Weights
     ) -> Array:
         """Return log P(lower < Y <= upper) for a continuous Y; the bounds may be infinite."""
-        result, accurate = self._integrate(lower, upper, eta, nuisance, weights)
-        if not accurate.all():
-            given = lower, upper, eta, row_dispersion(nuisance, weights), nuisance.shape
-            rest = ~accurate
-            result[rest] = self._subtract(*(np.broadcast_to(x, rest.shape)[rest] for x in given))
-        return result
-
-    def _integrate(
-        self, lower: Array, upper: Array, eta: Array, nuisance: Nuisance, weights: Weights
-    ) -> tuple[Array, Array]:
-        """Integrate the density by Gauss's rule, and say where that is good to 1e-9.
-
-        It is, where the log density is nearly level and zero is far off. This is the usual case,
-        and the one in which tails are slowest and cancel.
-        """
-        distribution, half = self.distribution, (upper - lower) / 2
-        middle = lower + half
-        clear = np.isfinite(half) & (middle - distribution.mean_range[0] > 3.5 * half)
-        middle, half = np.where(clear, middle, 1.0), np.where(clear, half, 0.0)
-        centre = self.log_density(middle, eta, nuisance, weights)
-        # Relative to the middle, the log density is linear in the canonical parameter.
-        tilt = distribution.canonical(self.link.inverse(eta), nuisance.shape)
-        tilt = tilt - distribution.canonical(middle, nuisance.shape)
-        precision = 1 / row_dispersion(nuisance, weights)
-        tilt = tilt * (half * precision)
-        level = distribution.log_saturated(middle, nuisance, weights)
-        total = np.full(centre.shape, _CENTRAL_SHARE)
-        for node, share in _GAUSS_RULE:
-            y = middle + node * half
-            bend = distribution.deviance(y, middle, nuisance.shape) * (precision / 2)
-            total += share * np.exp(
-                node * tilt + (distribution.log_saturated(y, nuisance, weights) - level - bend)
-            )
-        if distribution.kind == "mixed":  # near power 1, the density has narrow spikes
-            bend = bend / (nuisance.shape - 1)
-        accurate = clear & (np.abs(tilt) < 1.2) & (bend < 0.2) & np.isfinite(centre)
-        return centre + np.log(total * (2 * half)), accurate
-
-    def _subtract(
-        self, lower: Array, upper: Array, eta: Array, dispersion: Array, shape: Array
-    ) -> Array:
-        """Subtract the two tails on the interval's side of the mean, which are the small ones."""
-        mu, valid = self.link.inverse(eta), self.valid(eta)
-        result = np.full(eta.shape, -np.inf)
-        for above, inner, outer in (True, lower, upper), (False, upper, lower):
-            rows = valid & ((lower >= mu) == above)
-            given = mu[rows], Nuisance(dispersion[rows], shape[rows]), None, above
-            larger = self.distribution.log_tail(inner[rows], *given)
-            gap = np.minimum(self.distribution.log_tail(outer[rows], *given) - larger, 0)
-            result[rows] = np.where(larger == -np.inf, larger, larger + log1mexp(gap))
-        return result
+        return log_interval(self, lower, upper, eta, nuisance, weights)
 
     def to_statsmodels(self, shape: Parameter = None) -> Any:
         """Return a new statsmodels family, with `shape` as its alpha or power."""
@@ -188,6 +127,10 @@ class Family:
                 distribution = Poisson()
             else:
                 options[keyword] = float(value)
+        if distribution.statsmodels_name is None:
+            raise ArgumentError(
+                f"statsmodels has no {distribution.name} family. Use the fit's own methods."
+            )
         link = getattr(families.links, self.link.statsmodels_name)()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*does not respect the domain")

@@ -8,20 +8,15 @@ from selreport.arrays import Array
 from selreport.families.batch import by_distinct, condense, maximise, row_dot, tally
 from selreport.families.distribution import (
     Distribution,
-    Kernel,
     Nuisance,
     Parameter,
     Weights,
-    refuse,
     row_dispersion,
 )
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link
-from selreport.families.special import (
-    LOG_2PI,
-    log_gamma_tail,
-    stirling_error,
-    stirling_slopes,
-)
+from selreport.families.special import LOG_2PI, log_gamma_tail, stirling_error, stirling_slopes
+from selreport.families.support import check_positive
 
 
 class Gamma(Distribution):
@@ -43,6 +38,7 @@ class Gamma(Distribution):
         return -1 / mu
 
     def deviance(self, y: Array, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        # 2 ((y - mu) / mu - log(y / mu))
         ratio = y / mu
         log_ratio = np.log(ratio)
         ratio -= 1
@@ -51,6 +47,7 @@ class Gamma(Distribution):
         return ratio
 
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        # log(nu^nu exp(-nu) / (Gamma(nu) y)) for the shape nu = w / phi, in Stirling's form
         def normaliser(w: Array, dispersion: Array) -> Array:
             return (np.log(w / dispersion) - LOG_2PI) / 2 - stirling_error(w / dispersion)
 
@@ -97,19 +94,12 @@ class Gamma(Distribution):
         return Nuisance(np.exp(maximise(slopes, guess, top - 1, top + 1)))
 
 
-def check_positive(name: str, y: Array, column: str) -> None:
-    """Raise a DataError unless y is positive, as the family called `name` needs."""
-    needs = f"The {name} family needs a positive response, but {column!r} has"
-    refuse(~(y >= 0), y, f"{needs} negative values", "Correct them, or use family='gaussian'.")
-    refuse(
-        y == 0,
-        y,
-        f"{needs} values that aren't",
-        "Use family='tweedie' for amounts with exact zeros, or 'negbin' for counts.",
-    )
-
-
 class _LogGamma(Kernel):
+    """The log link.
+
+    score = y / mu - 1, observed information = y / mu, expected information = 1
+    """
+
     def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         score = _ratio(y, eta)
         score -= 1

@@ -8,17 +8,15 @@ from scipy import special
 from selreport.arrays import Array
 from selreport.families.distribution import (
     Distribution,
-    Kernel,
     Nuisance,
     Parameter,
     Weights,
-    refuse,
     row_dispersion,
 )
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link
-from selreport.families.special import (
-    LOG_2PI,
-)
+from selreport.families.special import LOG_2PI
+from selreport.families.support import refuse
 
 
 class Gaussian(Distribution):
@@ -47,6 +45,7 @@ class Gaussian(Distribution):
         return mu * 1.0
 
     def deviance(self, y: Array, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        # (y - mu)^2
         residual = y - mu
         residual *= residual
         return residual
@@ -70,6 +69,11 @@ class Gaussian(Distribution):
 
 
 class _LeastSquares(Kernel):
+    """The identity link.
+
+    score = y - mu, information = 1
+    """
+
     def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         return y - eta
 

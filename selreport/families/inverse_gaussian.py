@@ -8,18 +8,15 @@ from scipy import special
 from selreport.arrays import Array
 from selreport.families.distribution import (
     Distribution,
-    Kernel,
     Nuisance,
     Parameter,
     Weights,
     row_dispersion,
 )
-from selreport.families.gamma import check_positive
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link
-from selreport.families.special import (
-    LOG_2PI,
-    log1mexp,
-)
+from selreport.families.special import LOG_2PI, log1mexp, log_tail_outside
+from selreport.families.support import check_positive
 
 _ROOT_PI = np.pi**0.5
 
@@ -43,6 +40,7 @@ class InverseGaussian(Distribution):
         return -0.5 / mu**2
 
     def deviance(self, y: Array, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        # (y - mu)^2 / (mu^2 y)
         deviance = y / mu
         deviance -= 1
         deviance *= deviance
@@ -50,6 +48,7 @@ class InverseGaussian(Distribution):
         return deviance
 
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        # -log(2 pi phi y^3 / w) / 2
         log_variance = 3 * np.log(y) - (0 if weights is None else np.log(weights))
         return -(LOG_2PI + np.log(nuisance.dispersion)) / 2 - log_variance / 2
 
@@ -64,7 +63,7 @@ class InverseGaussian(Distribution):
         from_below = (u < 0) & (below < -0.7)
         smaller = np.where(from_below, below, above)
         tail = np.where(from_below != upper, smaller, log1mexp(smaller))
-        return np.where((q <= 0) | (q == np.inf), np.log(1.0 * ((q <= 0) == upper)), tail)
+        return np.where((q <= 0) | (q == np.inf), log_tail_outside(q <= 0, upper), tail)
 
     def sample(
         self, rng: np.random.RandomState, mu: Array, nuisance: Nuisance, weights: Weights
@@ -91,6 +90,12 @@ def _erfcx_drop(x: Array, gap: Array) -> Array:
 
 
 class _LogInverseGaussian(Kernel):
+    """The log link.
+
+    score = (y - mu) / mu^2
+    observed information = (2 y - mu) / mu^2, expected information = 1 / mu
+    """
+
     def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         inverse = self.information(eta, shape, weights)
         score = y * inverse

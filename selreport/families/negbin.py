@@ -12,22 +12,18 @@ from selreport.errors import ArgumentError
 from selreport.families.batch import by_distinct
 from selreport.families.distribution import (
     Distribution,
-    Kernel,
     Nuisance,
     Parameter,
     Weights,
     count_below,
-    refuse,
     weigh,
 )
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link
 from selreport.families.negbin_alpha import estimate_alpha
 from selreport.families.poisson import Poisson, check_counts
-from selreport.families.special import (
-    finite_exp,
-    log_probability,
-    stirling_error,
-)
+from selreport.families.special import finite_exp, log_probability, stirling_error
+from selreport.families.support import refuse
 
 _LARGE_COUNT = 1e5  # beyond this, the short form of the deviance loses too many digits
 _LARGEST_COUNT = 1e13  # and beyond this, rounding hides the likelihood's peak in alpha
@@ -82,6 +78,7 @@ class NegativeBinomial(Distribution):
         return 2 * (first - _log_ratio(at_y, at_mu, a * gap) / a)
 
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        # log(Gamma(k + r) / (Gamma(r) k!) r^r k^k / (k + r)^(k + r)), relative to the Poisson's
         def saturated(k: Array, alpha: Array) -> Array:
             r = np.divide(1, alpha)
             excess = stirling_error(k + r) - stirling_error(r) - np.log1p(alpha * k) / 2
@@ -129,6 +126,13 @@ def _log_ratio(top: Array, bottom: Array, difference: Array) -> Array:
 
 
 class _LogNegativeBinomial(Kernel):
+    """The log link, with a = w alpha.
+
+    score = (y - mu) / (1 + a mu)
+    observed information = mu (1 + a y) / (1 + a mu)^2, expected information = mu / (1 + a mu)
+    deviance = 2 (y log(y / mu) - (y + 1/a) log((y + 1/a) / (mu + 1/a)))
+    """
+
     def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         mu = finite_exp(eta)
         score = y - mu

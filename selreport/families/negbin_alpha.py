@@ -11,11 +11,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.families.batch import maximise, row_dot, tally, tiles
-from selreport.families.special import (
-    stirling_error,
-    stirling_slopes,
-    x_minus_log1p,
-)
+from selreport.families.special import stirling_error, stirling_slopes, x_minus_log1p
 
 _GRID_RATIO = 4.0
 _SMALLEST, _LARGEST = 1e-24, 1e8

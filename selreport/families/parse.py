@@ -128,7 +128,11 @@ def _from_statsmodels(spec: Any) -> Family:
 
     # Exact types: a subclass may be another distribution, as Probit is a subclass of Logit.
     kind = spec if isinstance(spec, type) else type(spec)
-    matches = [d for d in DISTRIBUTIONS.values() if kind is getattr(families, d.statsmodels_name)]
+    matches = [
+        d
+        for d in DISTRIBUTIONS.values()
+        if d.statsmodels_name and kind is getattr(families, d.statsmodels_name)
+    ]
     if not matches:
         raise ArgumentError(
             f"Can't use {spec!r} as a family. Give one of statsmodels' own families, or text "

@@ -9,22 +9,17 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.families.distribution import (
     Distribution,
-    Kernel,
     Kind,
     Nuisance,
     Parameter,
     Weights,
     count_below,
-    fractional,
-    refuse,
     weigh,
 )
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link
-from selreport.families.special import (
-    LOG_2PI,
-    log_gamma_tail,
-    stirling_error,
-)
+from selreport.families.special import LOG_2PI, log_gamma_tail, log_tail_outside, stirling_error
+from selreport.families.support import check_not_negative, fractional, refuse
 
 
 class Poisson(Distribution):
@@ -46,10 +41,12 @@ class Poisson(Distribution):
         return np.log(mu)
 
     def deviance(self, y: Array, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
+        # 2 (y log(y / mu) - (y - mu)), with 0 log 0 = 0
         zero = y == 0
         return 2 * (y * np.log((y + zero) / (mu + zero)) - (y - mu))
 
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
+        # log(k^k exp(-k) / k!), in Stirling's form, which doesn't cancel for a large k
         k = weigh(y, weights)
         return np.where(k > 0, -(LOG_2PI + np.log(k)) / 2 - stirling_error(k), 0)
 
@@ -58,7 +55,7 @@ class Poisson(Distribution):
     ) -> Array:
         k = count_below(q, weights)
         tail = log_gamma_tail(k + 1, weigh(mu, weights), not upper)
-        return np.where((k < 0) | (k == np.inf), np.log(1.0 * ((k < 0) == upper)), tail)
+        return np.where((k < 0) | (k == np.inf), log_tail_outside(k < 0, upper), tail)
 
     def sample(
         self, rng: np.random.RandomState, mu: Array, nuisance: Nuisance, weights: Weights
@@ -81,20 +78,27 @@ class QuasiPoisson(Poisson):
 
 def check_counts(distribution: Distribution, y: Array, weights: Weights, column: str) -> None:
     """Raise a DataError unless y, times any weights, is a count."""
-    needs = f"The {distribution.name} family needs counts, but {column!r}"
-    refuse(~(y >= 0), y, f"{needs} has negative values", "Correct them, or use family='gaussian'.")
+    needs = f"The {distribution.name} family needs counts"
+    check_not_negative(needs, y, column)
     if distribution.kind != "quasi":
         k = weigh(y, weights)
+        weighted = "" if weights is None else " times var_weights"
         refuse(
             fractional(k),
             k,
-            f"{needs}{'' if weights is None else ' times var_weights'} has fractions",
+            f"{needs}, but {column!r}{weighted} has fractions",
             "For a rate, model the count and give its exposure; for an amount, "
             "use family='quasipoisson', 'tweedie' or 'gamma'.",
         )
 
 
 class _LogLinear(Kernel):
+    """The log link.
+
+    score = y - mu, information = mu
+    deviance = 2 (y log(y / mu) - (y - mu))
+    """
+
     def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         mu = np.exp(eta)
         return np.subtract(y, mu, out=mu)

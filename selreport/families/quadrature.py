@@ -8,10 +8,7 @@ from scipy import special
 
 from selreport.arrays import Array
 from selreport.families.batch import tiles
-from selreport.families.distribution import (
-    Distribution,
-    Nuisance,
-)
+from selreport.families.distribution import Distribution, Nuisance
 
 _NODES = 96
 _REACH = 144.0  # the scaled deviance at the ends of the range: 12 standard deviations

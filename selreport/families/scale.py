@@ -8,12 +8,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.errors import ArgumentError, DataError
-from selreport.families.distribution import (
-    Nuisance,
-    Weights,
-    refuse,
-    row_dispersion,
-)
+from selreport.families.distribution import Nuisance, Weights, row_dispersion
 from selreport.families.family import Family
 from selreport.families.inverses import (
     Affine,
@@ -25,6 +20,7 @@ from selreport.families.inverses import (
     closed_form,
 )
 from selreport.families.quadrature import expectation
+from selreport.families.support import refuse
 
 Function: TypeAlias = Callable[[Array], Array]
 
@@ -113,11 +109,6 @@ class Scale:
             for raw in (np.asarray(lower, float), np.asarray(upper, float))
         )
         return (low, high) if self.increasing else (high, low)
-
-    @np.errstate(all="ignore")
-    def inverse(self, values: Array) -> Array:
-        """Return the raw values; those that g never reaches go to the end of its domain."""
-        return self.back(np.asarray(values, float))
 
     def has_mean(self, family: Family) -> bool:
         """Return whether `mean` is defined for a family fitted on this scale."""

@@ -77,6 +77,11 @@ def log_probability(p: Array, complement: Array) -> Array:
     return np.where(p < 0.5, np.log(p), np.log1p(-complement))
 
 
+def log_tail_outside(below: Array, upper: bool) -> Array:
+    """Return the log of a tail, 0 or -inf, from a point `below` the support or else above it."""
+    return np.where(below == upper, 0.0, -np.inf)
+
+
 def log_gamma_tail(a: Array, x: Array, upper: bool) -> Array:
     """Return the log of a tail at `x` of the gamma distribution with shape `a` and scale 1."""
     a, x = np.broadcast_arrays(a, x)

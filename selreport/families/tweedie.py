@@ -11,21 +11,15 @@ from selreport.errors import ArgumentError
 from selreport.families.batch import tiles
 from selreport.families.distribution import (
     Distribution,
-    Kernel,
     Nuisance,
     Parameter,
     Weights,
-    refuse,
     row_dispersion,
 )
+from selreport.families.kernel import Kernel
 from selreport.families.links import Link
-from selreport.families.special import (
-    LOG_2PI,
-    finite_exp,
-    log1mexp,
-    log_gamma_tail,
-    stirling_error,
-)
+from selreport.families.special import LOG_2PI, finite_exp, log1mexp, log_gamma_tail, stirling_error
+from selreport.families.support import check_not_negative
 from selreport.families.tweedie_fit import (
     POWER_RANGE,
     Likelihood,
@@ -68,12 +62,7 @@ class Tweedie(Distribution):
             )
 
     def check(self, y: Array, weights: Weights, column: str) -> None:
-        refuse(
-            ~(y >= 0),
-            y,
-            f"The tweedie family needs amounts from zero up, but {column!r} has negative values",
-            "Correct them, or use family='gaussian'.",
-        )
+        check_not_negative("The tweedie family needs amounts from zero up", y, column)
 
     def variance(self, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
         return mu**shape
@@ -91,10 +80,8 @@ class Tweedie(Distribution):
         )
 
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
-        power, log_y = (
-            np.asarray(nuisance.shape, float),
-            np.log(np.where(y > 0, y, 1.0), dtype=float),
-        )
+        power = np.asarray(nuisance.shape, float)
+        log_y = np.log(np.where(y > 0, y, 1.0), dtype=float)
         s = log_rate(log_y, power, np.log(nuisance.dispersion))
         s = s if weights is None else s + np.log(weights)
         # The series takes one power for each row of a matrix.
@@ -168,6 +155,13 @@ def _log_tail(q: Array, mu: Array, dispersion: Array, power: Array, upper: bool)
 
 
 class _LogTweedie(Kernel):
+    """The log link, with p the power.
+
+    score = y mu^(1-p) - mu^(2-p)
+    observed information = (p-1) y mu^(1-p) + (2-p) mu^(2-p), expected information = mu^(2-p)
+    deviance = 2 (y^(2-p) / ((1-p) (2-p)) - y mu^(1-p) / (1-p) + mu^(2-p) / (2-p))
+    """
+
     def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         score, fitted = _terms(y, eta, shape)
         score -= fitted

@@ -6,11 +6,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.families.batch import condense, maximise, row_dot, tiles, training_sum
-from selreport.families.distribution import (
-    Nuisance,
-    Parameter,
-    Weights,
-)
+from selreport.families.distribution import Nuisance, Parameter, Weights
 from selreport.families.tweedie_series import cell_width, gamma_shape, log_series
 
 POWER_RANGE = (1.01, 1.99)
@@ -103,6 +99,8 @@ class Likelihood:
 
 @dataclass(frozen=True)
 class _Slice:
+    """The log-likelihood at fixed powers: the log series at s - t, less deviance / (2 e^t)."""
+
     s: Array
     counts: Array
     power: Array
@@ -114,10 +112,8 @@ class _Slice:
         result = np.empty((order + 1, len(fits)))
         for tile in tiles(len(fits), self.s.shape[1]):
             i = fits[tile]
-            series, counts = (
-                log_series(self.s[i] - t[tile, None], self.power[i], order),
-                self.counts[i],
-            )
+            series = log_series(self.s[i] - t[tile, None], self.power[i], order)
+            counts = self.counts[i]
             result[:, tile] = [row_dot(values, counts) for values in series]
         result -= self.deviance[fits] * np.exp(-t) / 2
         result[1::2] *= -1

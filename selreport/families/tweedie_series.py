@@ -14,11 +14,7 @@ from numpy.polynomial import chebyshev
 
 from selreport.arrays import Array
 from selreport.families.batch import CELL_NODES, TO_POWERS, tiles
-from selreport.families.special import (
-    LOG_2PI,
-    stirling_error,
-    x_minus_log1p,
-)
+from selreport.families.special import LOG_2PI, stirling_error, x_minus_log1p
 
 _PANEL = 0.5  # the width of a cell in log a
 _BLOCK = 32  # the cells in s that are filled together

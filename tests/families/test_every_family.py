@@ -223,6 +223,8 @@ def test_tails_and_samples_follow_the_density(name):
             for at in q[:-1]
         ] + [1]
     assert_allclose(np.exp(distribution.log_cdf(q, mu, nuisance, w)), expected, atol=1e-8)
-    assert_allclose(-np.expm1(distribution.log_sf(q, mu, nuisance, w)), expected, atol=1e-8)
+    assert_allclose(
+        -np.expm1(distribution.log_tail(q, mu, nuisance, w, upper=True)), expected, atol=1e-8
+    )
     draws = distribution.sample(np.random.RandomState(3), np.full((40_000, 1), mu), nuisance, w)
     assert_allclose((draws <= q).mean(axis=0), expected, atol=0.01)

@@ -35,7 +35,7 @@ def scale(name, raw=RAW):
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_inverse_and_jacobian(name):
     s, raw = scale(name), np.r_[RAW, 0.001, 0.999]
-    assert_allclose(s.inverse(s.forward(raw)), raw, rtol=1e-10)
+    assert_allclose(s.back(s.forward(raw)), raw, rtol=1e-10)
     difference = (s.forward(RAW + 1e-6) - s.forward(RAW - 1e-6)) / 2e-6
     assert_allclose(s.log_jacobian(RAW), np.log(np.abs(difference)), atol=1e-7)
     assert s.increasing == (difference[0] > 0)

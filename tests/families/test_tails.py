@@ -63,13 +63,15 @@ def test_an_invalid_mean_gives_an_interval_no_probability():
 def test_count_and_tweedie_tails():
     mu, poisson = np.array([2.0]), parse_family("poisson").distribution
     expected = special.logsumexp(stats.poisson.logpmf(np.arange(501, 600), 2))
-    assert_allclose(poisson.log_sf(np.array([500.0]), mu, Nuisance(), None), expected)
+    assert_allclose(poisson.log_tail(np.array([500.0]), mu, Nuisance(), None, upper=True), expected)
     # At power 1.5 the amounts are exponential, so a sum of j exceeds q if a Poisson is below j.
     j, rate, q = np.arange(1, 400), 2 * np.sqrt(2), 1500.0
     fewer = np.logaddexp.accumulate(stats.poisson.logpmf(j - 1, q * rate / 2))
     expected = special.logsumexp(stats.poisson.logpmf(j, rate) + fewer)
     tweedie = parse_family("tweedie").distribution
-    assert_allclose(tweedie.log_sf(np.array([q]), mu, Nuisance(1, 1.5), None), expected)
+    assert_allclose(
+        tweedie.log_tail(np.array([q]), mu, Nuisance(1, 1.5), None, upper=True), expected
+    )
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "cauchit"])
