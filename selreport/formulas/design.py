@@ -13,6 +13,7 @@ from selreport.arrays import Array
 from selreport.columns import Column, as_frame, read_columns
 from selreport.formulas.blocks import Block, Entries
 from selreport.formulas.evaluation import Recipe, one_number_per_row
+from selreport.formulas.expressions import variables_of
 from selreport.formulas.limits import check_cells
 from selreport.formulas.response import Response, as_response
 from selreport.formulas.values import Categories, Numbers
@@ -43,7 +44,7 @@ class Encoding:
     def variables(self) -> tuple[str, ...]:
         """The columns that `apply` needs."""
         recipes = (*self.factors.values(), *self.offsets)
-        return tuple(dict.fromkeys(name for recipe in recipes for name in recipe.kinds))
+        return variables_of(recipe.expression for recipe in recipes)
 
     def apply(self, frame: Any) -> tuple["Design", Array]:
         """Return the design of the complete rows of new data, and the mask of those rows."""

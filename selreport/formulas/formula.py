@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from selreport.errors import FormulaError
-from selreport.formulas.expressions import Expression, Scope
+from selreport.formulas.expressions import Expression, variables_of
+from selreport.formulas.scope import Scope
 from selreport.formulas.syntax import Node, quote_name, read_formula
 from selreport.formulas.terms import Term, expand
 
@@ -47,8 +48,7 @@ class Formula:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """The data columns that the model needs, those of the response first."""
-        parts = (self.response, *self.predictors)
-        return tuple(dict.fromkeys(name for part in parts for name in part.variables))
+        return variables_of((self.response, *self.predictors))
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
         """Return the formula with other terms, and the same response, intercept and offsets."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.errors import DataError
+from selreport.findings import counted
 from selreport.formulas.evaluation import Recipe, one_number_per_row
 from selreport.formulas.values import Categories, Numbers, count_rows, some
 
@@ -77,7 +78,7 @@ def check_labels(recipe: Recipe, value: Categories) -> None:
             value.column.as_numbers()
     if count != 2:
         raise left.place.error(
-            f"The response has {count:,} level{'s' * (count != 1)} in the rows used "
+            f"The response has {counted(count, 'level')} in the rows used "
             f"({some(value.levels)}), but a response of labels needs exactly two. Convert it to "
             f"numbers, or name the event, as in I({left.label:.80} == {value.levels[-1]!r:.40}).",
             DataError,

@@ -11,8 +11,9 @@ from patsy.infix_parser import ParseNode, Token
 
 from selreport.errors import LimitError
 from selreport.formulas import syntax
-from selreport.formulas.expressions import Expression, Scope, column
+from selreport.formulas.expressions import Expression, column
 from selreport.formulas.limits import MAX_EXPANSION_STEPS, MAX_TERMS
+from selreport.formulas.scope import Scope
 from selreport.formulas.syntax import INFIX, Node, Place
 
 _TERM_OPERATORS = {"+", "-", "*", "/", ":", "%in%", "^", "**"}

@@ -13,6 +13,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.columns import Column
+from selreport.findings import counted
 
 
 class Misuse(Exception):
@@ -205,8 +206,7 @@ def look_up(table: Array | Sequence[Any], codes: Array, missing: object) -> Arra
 
 def count_rows(mask: Array) -> str:
     """Return "1 row" or "3 rows"."""
-    count = np.count_nonzero(mask)
-    return f"{count:,} row{'s' * int(count != 1)}"
+    return counted(int(mask.sum()), "row")
 
 
 def some(levels: Sequence[Any]) -> str:
