@@ -66,9 +66,7 @@ class Column:
         return np.isnan(self.values) if self.kind in ("number", "bool") else self.values < 0
 
     def take(self, rows: Array) -> "Column":
-        """Return the column on some rows (positions or a mask), without the unused levels."""
-        rows = np.asarray(rows)
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        """Return the column at some row positions, without the unused levels."""
         values, levels = self.values[rows], self.levels
         if levels:
             values, levels = _drop_unused(values, levels)

@@ -1,4 +1,4 @@
-"""Line up a per-row argument (a column name, a Series or an array) with the rows of the data."""
+"""Line up a per-row argument (a column name, a Series or an array) with the data, and check it."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ import pandas as pd
 
 from selreport.arrays import Array
 from selreport.columns import Column, factorize, find_columns, read_column, row_name
-from selreport.errors import ArgumentError, DataError
+from selreport.errors import ArgumentError, DataError, LimitError
+from selreport.findings import counted
+
+MAX_TOTAL_FREQUENCY = 10**15  # whole numbers up to here add exactly in double precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,3 +164,37 @@ def _source(frame: pd.DataFrame, series: pd.Series) -> str | None:
     if series.name is None or [str(label) for label in frame.columns].count(name) != 1:
         return None
     return name if find_columns(frame, [name])[name].array.equals(series.array) else None
+
+
+def _refuse(title: str, wrong: Array, values: Array, index: pd.Index, what: str, fix: str) -> None:
+    if wrong.any():
+        at = int(np.argmax(wrong))
+        raise DataError(
+            f"{title} is {what} in {counted(wrong.sum(), 'row')}, such as {values[at]:.12g} "
+            f"({row_name(index, at)}). {fix}"
+        )
+
+
+def check_finite(title: str, values: Array, index: pd.Index) -> None:
+    """Raise a DataError that names a row with an infinite value."""
+    fix = "Correct such values, or replace them with NaN to have their rows dropped."
+    _refuse(title, np.isinf(values), values, index, "infinite", fix)
+
+
+def check_not_negative(title: str, values: Array, index: pd.Index) -> None:
+    """Raise a DataError that names a row with a negative value."""
+    _refuse(title, values < 0, values, index, "negative", "Correct or drop such rows.")
+
+
+def whole_counts(title: str, weights: Array, index: pd.Index) -> Array:
+    """Return frequency weights in the smallest unsigned dtype that holds them."""
+    whole = np.rint(weights)
+    fix = "Frequency weights count copies of a row; use var_weights for other weights."
+    fractional = np.abs(weights - whole) > 1e-12 * whole  # forgives rounding, as in 0.07 * 100
+    _refuse(title, fractional, weights, index, "not a whole number", fix)
+    if whole.max() > MAX_TOTAL_FREQUENCY or whole.sum() > MAX_TOTAL_FREQUENCY:
+        raise LimitError(
+            f"{title} reaches {whole.max():g} and adds up to more than the limit of "
+            f"{MAX_TOTAL_FREQUENCY:.0e}. {fix}"
+        )
+    return whole.astype(np.min_scalar_type(int(whole.max())))

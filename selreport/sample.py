@@ -9,12 +9,11 @@ import pandas as pd
 
 from selreport.arrays import Array
 from selreport.columns import Column, read_columns, row_name
-from selreport.errors import DataError, LimitError
+from selreport.errors import DataError
 from selreport.findings import Finding, Severity, counted
-from selreport.per_row import PerRow, per_row
+from selreport.per_row import PerRow, check_finite, check_not_negative, per_row, whole_counts
 
 SERIOUS_SHARE = 0.2
-MAX_TOTAL_FREQUENCY = 10**15  # whole numbers up to here add exactly in double precision
 
 BLANK = "wholly blank"
 MISSING = "missing values"
@@ -159,12 +158,12 @@ def build_sample(
     values = {key: array[rows] for key, array in sieve.values.items()}
     for name, column in columns.items():
         if column.kind == "number" and not column.integer:
-            _check_finite(f"Column {name!r}", column.values, index)
+            check_finite(f"Column {name!r}", column.values, index)
     for key, array in values.items():
-        _check_finite(given[key].title, array, index)
+        check_finite(given[key].title, array, index)
     counts = np.ones(rows.size, dtype=np.uint8)
     if "freq_weights" in values:
-        counts = _whole_counts(given["freq_weights"].title, values["freq_weights"], index)
+        counts = whole_counts(given["freq_weights"].title, values["freq_weights"], index)
     return Sample(
         columns=columns,
         rows=rows,
@@ -188,9 +187,9 @@ def read_rows(frame: pd.DataFrame, argument_name: str, value: object) -> Array:
     """Return a numeric per-row argument for every row of new data, with NaN where missing."""
     given = per_row(frame, argument_name, value)
     values = given.numbers(np.arange(len(frame)))
-    _check_finite(given.title, values, frame.index)
+    check_finite(given.title, values, frame.index)
     if argument_name in _NOT_NEGATIVE:
-        _check_not_negative(given.title, values, frame.index)
+        check_not_negative(given.title, values, frame.index)
     return values
 
 
@@ -251,7 +250,7 @@ class _Sieve:
         for key, reason in _NOT_NEGATIVE.items():
             if key in titles:
                 values = np.where(self.keep, self.values[key], np.nan)
-                _check_not_negative(titles[key], values, self.index)
+                check_not_negative(titles[key], values, self.index)
                 if key == "exposure":
                     self._check_unexposed(titles[key], values == 0)
                 self.drop(reason, values == 0, f"{titles[key]} is 0 in every complete row. ")
@@ -305,34 +304,3 @@ def _blank_rows(frame: pd.DataFrame, gaps: Sequence[Array]) -> Array:
             empty[~empty] = [isinstance(cell, str) and not cell.strip() for cell in cells[~empty]]
         blank[blank.copy()] = empty
     return blank
-
-
-def _refuse(title: str, wrong: Array, values: Array, index: pd.Index, what: str, fix: str) -> None:
-    if wrong.any():
-        at = int(np.argmax(wrong))
-        raise DataError(
-            f"{title} is {what} in {counted(wrong.sum(), 'row')}, such as {values[at]:.12g} "
-            f"({row_name(index, at)}). {fix}"
-        )
-
-
-def _check_finite(title: str, values: Array, index: pd.Index) -> None:
-    fix = "Correct such values, or replace them with NaN to have their rows dropped."
-    _refuse(title, np.isinf(values), values, index, "infinite", fix)
-
-
-def _check_not_negative(title: str, values: Array, index: pd.Index) -> None:
-    _refuse(title, values < 0, values, index, "negative", "Correct or drop such rows.")
-
-
-def _whole_counts(title: str, weights: Array, index: pd.Index) -> Array:
-    whole = np.rint(weights)
-    fix = "Frequency weights count copies of a row; use var_weights for other weights."
-    fractional = np.abs(weights - whole) > 1e-12 * whole  # forgives rounding, as in 0.07 * 100
-    _refuse(title, fractional, weights, index, "not a whole number", fix)
-    if whole.max() > MAX_TOTAL_FREQUENCY or whole.sum() > MAX_TOTAL_FREQUENCY:
-        raise LimitError(
-            f"{title} reaches {whole.max():g} and adds up to more than the limit of "
-            f"{MAX_TOTAL_FREQUENCY:.0e}. {fix}"
-        )
-    return whole.astype(np.min_scalar_type(int(whole.max())))

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.assessment.positions import as_positions, check_groups_whole
 from selreport.assessment.scheme import Block, Kind, Splits
-from selreport.assessment.splitters import as_positions, check_groups_whole
 from selreport.assessment.units import Population, Stream, Units, compact, random_bits
 from selreport.columns import row_name
 from selreport.errors import ArgumentError, DataError, LimitError

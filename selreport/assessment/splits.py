@@ -9,14 +9,13 @@ import pandas as pd
 
 from selreport.arrays import Array
 from selreport.assessment.folds import k_folds, labelled_folds, leave_one_out
-from selreport.assessment.scheme import Block, Splits
-from selreport.assessment.splitters import check_groups_whole, from_pairs, from_splitter
+from selreport.assessment.positions import check_groups_whole
+from selreport.assessment.scheme import Splits
+from selreport.assessment.splitters import from_pairs, from_splitter
 from selreport.assessment.units import Population, compact
 from selreport.columns import row_name
 from selreport.errors import ArgumentError, suggest
 from selreport.sample import Sample
-
-__all__ = ["Block", "Splits", "make_folds"]
 
 _FORMS = (
     "Use a whole number of folds, 'loo', a fold label per row or a column of them, a splitter "
