@@ -130,7 +130,7 @@ class _Logit(Link):
         return special.logit(mu)
 
     def inverse(self, eta: Array) -> Array:
-        odds = finite_exp(np.asarray(eta * 1.0))
+        odds = finite_exp(np.asarray(eta * 1.0))  # several times quicker than scipy's expit
         return odds / (1 + odds)
 
     def slope(self, eta: Array) -> Array:
