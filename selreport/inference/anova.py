@@ -29,9 +29,8 @@ def anova(results: Results, names: Iterable[str] | None = None) -> pd.DataFrame:
         chains = [_nested(results, group) for group in _groups(results, _checked(results, names))]
         rows = {}
         for chain in chains:
-            for small, large in zip(
-                [_poisson_inside(chain[0], chains), *chain], chain, strict=False
-            ):
+            smaller = [_poisson_inside(chain[0], chains), *chain[:-1]]
+            for small, large in zip(smaller, chain, strict=True):
                 rows[large.name] = {
                     "family": large.family,
                     "df_resid": large.df_resid,

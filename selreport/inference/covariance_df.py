@@ -9,6 +9,7 @@ from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
 from selreport.errors import FitError, LimitError
 from selreport.families import Nuisance
+from selreport.families.distribution import weigh
 from selreport.inference.optimism import predict_all
 from selreport.model import Model
 from selreport.selection.sets import whole_number
@@ -70,7 +71,7 @@ def covariance_df(
             theta = truth.canonical(kept, y) - theta_sum / count
             score = truth.projected_score(residual)
             controls = [score @ inverse @ score for inverse in smoothers]
-            products.append([theta @ truth.weighted(residual), *controls])
+            products.append([theta @ weigh(residual, procedure.model.rows.weights), *controls])
     scaled = np.array(products) * count / (count - 1) / nuisance.dispersion
     return _controlled_mean(scaled[:, 0], scaled[:, 1:] - expected)
 
@@ -107,17 +108,13 @@ class _Truth:
             mu = mu.clip(1e-15, 1 - 1e-15)
         return distribution.canonical(mu, self.nuisance.shape, model.rows.weights)
 
-    def weighted(self, residual: Array) -> Array:
-        weights = self.procedure.model.rows.weights
-        return residual if weights is None else residual * weights
-
     def projected_score(self, residual: Array) -> Array:
         """Return Z' times the score of a response that is this far from its mean."""
         family, problem = self.procedure.model.family, self.procedure.problem
         mu = family.link.inverse(self.eta)
         variance = family.distribution.variance(mu, self.nuisance.shape, problem.weights)
         gain = family.link.slope(self.eta) / (variance + 1e-300)
-        return problem.matrix.project((gain * self.weighted(residual))[None])[0]
+        return problem.matrix.project((gain * weigh(residual, problem.weights))[None])[0]
 
     def linear_smoothers(self) -> tuple[list[Array], Array]:
         """Return inverse informations A, and the expectations of score' A score / dispersion.

@@ -89,10 +89,8 @@ class _HeldOut(ProcedureTask):
         model, n = procedure.model, len(procedure.model.counts)
         if folds.kind == "loo" and model.scale is None and not _by_density(plan):
             return held_out_means(procedure, folds)[:, cells.row]  # which may need no refit
-        values, keys = (
-            np.full((procedure.size, len(cells.row)), np.nan),
-            cells.split * n + cells.row,
-        )
+        values = np.full((procedure.size, len(cells.row)), np.nan)
+        keys = cells.split * n + cells.row
         for piece in refit_ranges(procedure, len(folds)):
             block = folds.block(piece.start, piece.stop)
             fits = procedure.fit(block.train)

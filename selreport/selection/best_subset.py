@@ -15,9 +15,10 @@ from selreport.formulas import Formula
 from selreport.formulas.limits import MAX_TERMS
 from selreport.model import Model
 from selreport.selection.candidates import Candidate
+from selreport.selection.marginality import marginal_subsets, named_terms, term_names
 from selreport.selection.scores import Scorer
 from selreport.selection.search import TIE, Search, first_least
-from selreport.selection.sets import marginal_subsets, named_terms, term_names, whole_number
+from selreport.selection.sets import whole_number
 from selreport.solver.leaps import contenders
 from selreport.solver.matrix import pieces
 

@@ -13,9 +13,9 @@ from selreport.model import Model
 from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.inverse import invert
 from selreport.solver.matrix import DenseMatrix
-from selreport.solver.penalised import default_alphas, solve_path
-from selreport.solver.penalised_hessians import BATCHED_UP_TO, RowWeights, padded
-from selreport.solver.penalised_refits import scaled_columns, training_moments
+from selreport.solver.penalised.hessians import BATCHED_UP_TO, RowWeights, padded
+from selreport.solver.penalised.path import default_alphas, solve_path
+from selreport.solver.penalised.refits import scaled_columns, training_moments
 from selreport.solver.problem import Problem, part
 
 _DAMPING = 1e-12  # added to the diagonal, relatively, as a lasso's active columns may be dependent
@@ -136,9 +136,7 @@ class Path(Procedure):
         if self.l1_ratio == 1:
             return np.zeros(fits.theta.shape)
         assert isinstance(fits, PathFits)
-        weighted = counts * (1.0 if self.problem.weights is None else self.problem.weights)
-        size = weighted.sum(axis=1, keepdims=True)
-        spread = training_moments(self.problem, weighted / size)[1]
+        size, _, spread = training_moments(self.problem, counts)
         return size * fits.alpha[:, None] * (1 - self.l1_ratio) * spread**2
 
 

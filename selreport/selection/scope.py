@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from selreport.arrays import Array
 from selreport.formulas import Design, Term
 from selreport.model import Model
-from selreport.selection.sets import margins
+from selreport.selection.marginality import margins
 from selreport.solver.basis import ALIASED, Basis, standardise
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.problem import Problem

@@ -88,9 +88,8 @@ class Scorer:
 
     def saturated(self, rank: Array, split: Array) -> Array:
         """Return which fits leave no distinct row to estimate a free dispersion from."""
-        return (rank >= self._distinct[split]) & (
-            "dispersion" in self.scope.family.distribution.free
-        )
+        free = "dispersion" in self.scope.family.distribution.free
+        return free & (rank >= self._distinct[split])
 
     def fit(self, chosen: Array, split: Array, tolerance: float) -> Fits:
         """Return the fits of (R, terms) choices, in the coordinates of `basis_problem`."""
@@ -154,11 +153,8 @@ class Scorer:
                 distinct, which = np.unique(subset[some], return_inverse=True)
                 span = problem.basis.span(self.scope.masks(chosen[first[distinct]]))[which]
                 start = self._start(span, split[some])
-                yield (
-                    some,
-                    problem,
-                    solve(problem, self.counts[split[some]], start, span, tolerance),
-                )
+                fits = solve(problem, self.counts[split[some]], start, span, tolerance)
+                yield some, problem, fits
             return
         for group, union in _groups(chosen[first], np.bincount(subset), self.scope.widths):
             some, model = np.flatnonzero(np.isin(subset, group)), with_chosen(self.scope, union)
@@ -168,12 +164,8 @@ class Scorer:
                 masks = model.masks(chosen[some][:, union])
             elif len(some) > 2:
                 start = Glm(model).full
-            problem = model.problem
-            yield (
-                some,
-                problem,
-                solve_all(problem, self.counts, start, split[some], masks, tolerance),
-            )
+            fits = solve_all(model.problem, self.counts, start, split[some], masks, tolerance)
+            yield some, model.problem, fits
 
     def _start(self, span: Span, split: Array) -> Fits | None:
         """Return each subset's maximum of the largest model's quadratic approximation."""

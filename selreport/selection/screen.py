@@ -12,9 +12,10 @@ from selreport.assessment.procedure import Procedure
 from selreport.formulas import Formula
 from selreport.model import Model
 from selreport.selection.candidates import Candidate
+from selreport.selection.marginality import named_terms, term_names
 from selreport.selection.scores import Scorer
 from selreport.selection.search import Search, first_least
-from selreport.selection.sets import named_terms, term_names, whole_number
+from selreport.selection.sets import whole_number
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.procedure import Glm, Procedure, formula_texts, with_chosen
 from selreport.model import Model
+from selreport.selection.marginality import named_terms
 from selreport.selection.scope import Scope
 from selreport.selection.scores import Scorer, splits_at_once
-from selreport.selection.sets import named_terms
 from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.matrix import pieces
 from selreport.solver.problem import Problem, Status

@@ -1,6 +1,6 @@
 """Stepwise selection by an information criterion."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +14,16 @@ from selreport.errors import ArgumentError, unknown
 from selreport.formulas import Formula
 from selreport.model import Model
 from selreport.selection.candidates import Candidate
+from selreport.selection.marginality import named_terms, term_names
 from selreport.selection.scores import Scorer
 from selreport.selection.search import TIE, Search, first_least
-from selreport.selection.sets import named_terms, term_names
 
 DIRECTIONS = ("backward", "forward", "both")
-CRITERIA = ("aic", "aicc", "bic")
+CRITERIA: dict[str, Callable[[Array, Array, Array], Array]] = {
+    "aic": lambda loglik, k, n: criteria.aic(loglik, k),
+    "aicc": criteria.aicc,
+    "bic": criteria.bic,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +110,7 @@ class StepwiseSearch(Search):
             distribution, n = self.model.family.distribution, scorer.size[split]
             loglik = -misfit / 2 / dispersion[split]
             k = rank + len(distribution.free) + (distribution.kind == "quasi")
-            if self.criterion == "aic":
-                values = criteria.aic(loglik, k)
-            else:
-                values = getattr(criteria, self.criterion)(loglik, k, n)
+            values = CRITERIA[self.criterion](loglik, k, n)
             return np.where(scorer.saturated(rank, split) | np.isnan(values), np.inf, values)
 
         active = np.arange(len(counts) if terms else 0)

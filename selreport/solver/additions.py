@@ -54,7 +54,7 @@ def add_each(
     distribution = family.distribution
     result, shapes = np.full((count, n), np.nan), np.full((count, 1), shape)
     active, eta = np.arange(count), start[None]  # every fit shares the first step's arithmetic
-    now, stride, before = shapes[:1], np.ones(count), np.full(count, np.inf)
+    now, stride, shape_change = shapes[:1], np.ones(count), np.full(count, np.inf)
     deviance = family.deviance(y, eta, now, weights) @ counts
     rounding = 1e-12 * deviance[0] + 1e-300
     for _ in range(_MOST_STEPS):
@@ -62,16 +62,16 @@ def add_each(
         information = family.information(eta, now, weights) * counts
         move, decrement = _step(axes, pairs, own, score, information)
         unit = deviance / counts.sum() if distribution.pearson_scale else 1
-        done = (decrement <= _DECREMENT * unit + rounding) & (before <= 1e-6)
-        done |= (decrement <= _DECREMENT * unit + rounding) & ("shape" not in distribution.free)
+        shape_settled = (shape_change <= 1e-6) | ("shape" not in distribution.free)
+        done = (decrement <= _DECREMENT * unit + rounding) & shape_settled
         eta, deviance = np.broadcast_to(eta, move.shape), np.broadcast_to(deviance, len(move))
         result[active[done]] = eta[done]
         going = ~done & np.isfinite(decrement)
         if not going.any():
             break
         if not going.all():
-            active, own, stride, before, eta, deviance, move = (
-                each[going] for each in (active, own, stride, before, eta, deviance, move)
+            active, own, stride, shape_change, eta, deviance, move = (
+                each[going] for each in (active, own, stride, shape_change, eta, deviance, move)
             )
         now = shapes[active]
         move *= stride[:, None]
@@ -84,7 +84,7 @@ def add_each(
         if "shape" in distribution.free:
             known = Nuisance(1.0, now) if len(distribution.free) == 1 else None
             found = distribution.estimate(y, family.link.inverse(eta), weights, counts, known).shape
-            before = (np.abs(found - now) / (found + 1e-3))[:, 0]
+            shape_change = (np.abs(found - now) / (found + 1e-3))[:, 0]
             now = shapes[active] = found
             deviance = family.deviance(y, eta, now, weights) @ counts
     return result, shapes, len(axes) + live

@@ -7,7 +7,6 @@ from scipy import optimize, stats
 
 import selreport as sr
 from selreport.assessment.workers import numerics
-from selreport.solver import penalised
 
 FAMILIES = {
     "gaussian": "gaussian",
@@ -50,7 +49,7 @@ def test_a_path_solved_in_pieces_is_the_same(monkeypatch):
     )
     with numerics():
         whole = path.fit(counts)
-        monkeypatch.setattr(penalised, "_CELLS", 2000)
+        monkeypatch.setattr("selreport.solver.penalised.path._CELLS", 2000)
         np.testing.assert_allclose(path.fit(counts).theta, whole.theta, atol=1e-8)
 
 

@@ -149,3 +149,16 @@ def test_grid_writes_knots_in_full():
 def test_bad_arguments(make, message):
     with pytest.raises(sr.SelreportError, match=message):
         right_sides(make())
+
+
+@pytest.mark.parametrize(
+    ("right", "keep", "expected"),
+    [
+        ("x0 + I(x0^2)", (), ["1", "x0", "I(x0^2)", "x0 + I(x0^2)"]),
+        ("x0 + I(x0^2)", "x0", ["x0", "x0 + I(x0^2)"]),
+        ("poly(x0, 2)", (), ["1", "poly(x0, 2)"]),
+    ],
+)
+def test_a_square_is_tied_to_its_variable_only_by_keep_or_poly(right, keep, expected):
+    table = sr.compare(sr.subsets(f"y ~ {right}", keep), numbers(20, 1), **CRITERIA_ONLY).table
+    assert list(table.formula) == [f"y ~ {each}" for each in expected]

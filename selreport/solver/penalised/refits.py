@@ -8,7 +8,7 @@ from selreport.arrays import Array
 from selreport.solver.basis import Basis, dense_basis
 from selreport.solver.glm import Fits, solve
 from selreport.solver.matrix import DenseMatrix, pieces
-from selreport.solver.penalised_quadratic import Penalty
+from selreport.solver.penalised.quadratic import Penalty
 from selreport.solver.problem import Problem, Status, dot, total
 
 _ROUNDING = 100 * np.finfo(float).eps
@@ -68,8 +68,7 @@ class Refits:
     def of(cls, problem: Problem, counts: Array) -> "Refits":
         """Describe the training sets that (B, n) counts give."""
         family, weights = problem.family, problem.weights
-        weighted = counts * (1.0 if weights is None else weights)
-        size = weighted.sum(axis=1, keepdims=True)
+        size, mean, spread = training_moments(problem, counts)
         shares = counts / size
         null, eta = _null_model(problem, counts)
         score = np.where(counts > 0, family.score(problem.y, eta, null.shape, weights), 0)
@@ -78,7 +77,6 @@ class Refits:
         if not problem.unitless:
             squares = score**2 if weights is None else score**2 / weights
             unit = np.sqrt(dot(squares, shares)) / information + 1e-150
-        mean, spread = training_moments(problem, weighted / size)
         gradient = problem.matrix.project(score * shares)
         return cls(problem, counts, shares, mean, spread, null, gradient, information, unit)
 
@@ -113,10 +111,13 @@ def _null_model(problem: Problem, counts: Array) -> tuple[Fits, Array]:
     return replace(fits, theta=theta, status=status), eta
 
 
-def training_moments(problem: Problem, weights: Array) -> tuple[Array, Array]:
-    """Return the columns' means and standard deviations under (B, n) weights that sum to 1."""
+def training_moments(problem: Problem, counts: Array) -> tuple[Array, Array, Array]:
+    """Return the (B, 1) total weights, and the columns' weighted means and standard deviations."""
     matrix, basis = problem.matrix, problem.basis
     assert isinstance(matrix, DenseMatrix)
+    weights = counts * (1.0 if problem.weights is None else problem.weights)
+    size = weights.sum(axis=1, keepdims=True)
+    weights /= size
     mean = matrix.project(weights)
     square = sum(
         weights[:, rows] @ np.square(matrix.columns[:, rows]).T
@@ -131,4 +132,4 @@ def training_moments(problem: Problem, weights: Array) -> tuple[Array, Array]:
         variance[b, cancelled[b]] = shifted**2 @ weights[b] - (shifted @ weights[b]) ** 2
     variance[:, : basis.intercept] = 0
     constant = variance <= (_ROUNDING * (mean + basis.centre / basis.scale)) ** 2
-    return mean, np.sqrt(np.where(constant, 0, variance))
+    return size, mean, np.sqrt(np.where(constant, 0, variance))

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.families.distribution import weigh
 from selreport.solver.glm import Fits, batch_size, with_nuisance
 from selreport.solver.matrix import pieces
-from selreport.solver.penalised_hessians import Form
-from selreport.solver.penalised_quadratic import Penalty, minimise
-from selreport.solver.penalised_refits import Refits
+from selreport.solver.penalised.hessians import Form
+from selreport.solver.penalised.quadratic import Penalty, minimise
+from selreport.solver.penalised.refits import Refits
 from selreport.solver.problem import Status, dot, part
 
 _MOST_STEPS = 500
@@ -50,6 +51,11 @@ class Points:
     def __setitem__(self, index: Any, other: "Points") -> None:
         for values, new in zip(vars(self).values(), vars(other).values(), strict=True):
             values[index] = new
+
+    def fits(self, index: Any, df: Array) -> Fits:
+        """Return some of the points as fits, with these degrees of freedom."""
+        theta, status, complete = self.theta[index], self.status[index], np.ones(len(df), bool)
+        return Fits(theta, self.dispersion[index], self.shape[index], status, df, complete)
 
 
 @dataclass(frozen=True)
@@ -98,8 +104,7 @@ class Newton:
             shape = points.shape[going]
             for piece in pieces(len(going), batch_size(self.refits.problem.matrix.n, 1)):
                 i = going[piece]
-                df, status = np.zeros(len(i)), points.status[i]
-                fits = Fits(points.theta[i], points.dispersion[i], points.shape[i], status, df, df)
+                fits = points.fits(i, df=np.zeros(len(i)))
                 found = with_nuisance(self.refits.problem, fits, self.refits.counts[split[i]])
                 points.dispersion[i], points.shape[i] = found.dispersion, found.shape
             change = points.shape[going] - shape
@@ -204,9 +209,8 @@ class Newton:
 
     def _size(self, bend: Array, at: Points, split: Array) -> Array:
         """Return the weighted root mean square of the changes in eta, given d'Hd for steps d."""
-        weight = np.minimum(
-            at.curvature, 10 * self.refits.information[split]
-        )  # a barrier's is vast
+        # A barrier's curvature is vast, and would make every step look short.
+        weight = np.minimum(at.curvature, 10 * self.refits.information[split])
         return np.sqrt(np.abs(bend) / weight) / self.refits.unit[split]
 
     def _derivatives(
@@ -237,7 +241,7 @@ class Newton:
         """Return the rows' weights in the expected information."""
         problem, shares = self.refits.problem, self.refits.shares[split]
         if problem.family.is_least_squares:
-            return shares if problem.weights is None else shares * problem.weights
+            return weigh(shares, problem.weights)
         information = problem.family.information(problem.eta(theta), shape, problem.weights)
         return np.where(shares > 0, information * shares, 0)
 

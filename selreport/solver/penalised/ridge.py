@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.families.distribution import weigh
 from selreport.solver.matrix import DenseMatrix
-from selreport.solver.penalised_refits import Refits
+from selreport.solver.penalised.refits import Refits
 
 
 class Axes(NamedTuple):
@@ -28,7 +29,7 @@ def principal_axes(refits: Refits, split: int) -> Axes:
     problem, spread = refits.problem, refits.spread[split]
     assert isinstance(problem.matrix, DenseMatrix)
     rows = refits.counts[split].nonzero()[0]
-    weights = refits.shares[split] * (1 if problem.weights is None else problem.weights)
+    weights = weigh(refits.shares[split], problem.weights)
     mean = refits.mean[split] * problem.basis.intercept
     scale = 1 / np.where(spread > 0, spread, np.inf)
     z = problem.matrix.columns.take(rows, 1)

@@ -13,12 +13,12 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.solver.glm import TIGHT, Fits, batch_size
 from selreport.solver.matrix import DenseMatrix, pieces
-from selreport.solver.penalised_hessians import BATCHED_UP_TO, Form, Squares, form_of
-from selreport.solver.penalised_newton import Newton, Points
-from selreport.solver.penalised_quadratic import Penalty
-from selreport.solver.penalised_refits import Refits
-from selreport.solver.penalised_ridge import least_squares_ridge, principal_axes
-from selreport.solver.problem import Problem, Status, dot
+from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, Squares, form_of
+from selreport.solver.penalised.newton import Newton, Points
+from selreport.solver.penalised.quadratic import Penalty
+from selreport.solver.penalised.refits import Refits
+from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
+from selreport.solver.problem import Problem, Status, dot, part
 
 GRID_SIZE = 100
 _CELLS = 2**22  # the numbers that the points of the paths in hand may take
@@ -77,6 +77,7 @@ def solve_path(
 
 
 def _cells(form: Form) -> int:
+    """Return the numbers that one point of a path takes."""
     return form.cells + 8 * form.matrix.width
 
 
@@ -108,18 +109,13 @@ def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> 
     intercept = np.eye(int(basis.intercept), matrix.width)
     directions = np.vstack([intercept, principal_axes(refits, split).directions])
     width = len(directions)
-    y, offset, weights = (
-        None if values is None else values[rows]
-        for values in (problem.y, problem.offset, problem.weights)
-    )
-    assert y is not None
     rotated = Problem(
         replace(basis, centre=np.zeros(width), scale=np.ones(width)),
         DenseMatrix(matrix.predictor(directions, rows)),
         problem.family,
-        y,
-        offset,
-        weights,
+        problem.y[rows],
+        part(problem.offset, rows),
+        part(problem.weights, rows),
     )
     spread = 1.0 * (np.arange(width)[None] >= basis.intercept)
     alone = replace(Refits.of(rotated, counts[None, rows]), spread=spread)
@@ -140,10 +136,7 @@ def _follow(newton: Newton, splits: Array, alphas: Array, l1_ratio: float) -> Fi
         split = np.tile(splits, length)
         penalty = newton.refits.penalty(split, alphas[stretch].repeat(len(splits)), l1_ratio)
         df = _df(newton, points, split, penalty, np.tile(independent, length), l1_ratio)
-        complete = np.ones(len(df), dtype=bool)
-        parts.append(
-            Fits(points.theta, points.dispersion, points.shape, points.status, df, complete)
-        )
+        parts.append(points.fits(slice(None), df))
     return Fits.join(parts)
 
 
@@ -196,16 +189,20 @@ def _independent(newton: Newton, split: int, hessian: Array) -> bool:
     """Say whether a training set's columns, and so all its active sets, are of full rank."""
     refits = newton.refits
     columns = np.flatnonzero(refits.penalty(np.array([split]), np.ones(1), 1).live)
-    few = isinstance(newton.form, Squares)
-    return few and newton.form.rank(hessian, columns) == len(columns)
+    return isinstance(newton.form, Squares) and newton.form.rank(hessian, columns) == len(columns)
 
 
 def _df(
-    newton: Newton, points: Points, split: Array, penalty: Penalty, independent: Array, ratio: float
+    newton: Newton,
+    points: Points,
+    split: Array,
+    penalty: Penalty,
+    independent: Array,
+    l1_ratio: float,
 ) -> Array:
     """Return the trace of the hat matrix, which for a lasso is the rank of the active set."""
     active = (points.theta != 0) | (penalty.live & (penalty.lasso == 0))
-    if ratio == 1:
+    if l1_ratio == 1:
         df = active.sum(axis=1, dtype=float)
         for i in np.flatnonzero(~independent):
             df[i] = newton.form.rank(points.hessian[i], active[i].nonzero()[0])
