@@ -9,6 +9,7 @@ from scipy.optimize import linprog
 from support import FAMILIES, assert_same_numbers, codes, message, simulated, small
 
 import selreport as sr
+from selreport.assessment.workers import numerics
 from selreport.solver import newton
 from selreport.solver.problem import Status
 
@@ -143,4 +144,5 @@ def test_separation_is_found_exactly_where_a_linear_programme_finds_it(link):
     ]
     expected = np.where(np.less(margins, -1e-8), Status.SEPARATED, Status.CONVERGED)
     assert len(set(expected)) == 2
-    np.testing.assert_array_equal(plan.procedures[0].fit(counts).status, expected)
+    with numerics():
+        np.testing.assert_array_equal(plan.procedures[0].fit(counts).status, expected)
