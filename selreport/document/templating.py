@@ -9,6 +9,15 @@ from selreport.document import markdown
 from selreport.document.inline import plain, printable, spans
 from selreport.errors import ArgumentError
 
+_OF_REPORTS = (
+    "blocks.html.j2",
+    "blocks.md.j2",
+    "report.css",
+    "report.html.j2",
+    "report.js",
+    "report.md.j2",
+)
+
 
 def render(name: str, folder: str | os.PathLike[str] | None = None, **values: Any) -> str:
     """Fill a template, taking any that `folder` holds in place of the package's own."""
@@ -35,11 +44,10 @@ def check_folder(folder: Any) -> None:
         raise ArgumentError(
             f"templates={folder!r} is not a folder. Give the folder that holds your templates."
         )
-    names = [name for name in _own_loader().list_templates() if name.startswith(("rep", "blo"))]
-    if not any(Path(folder, name).is_file() for name in names):
+    if not any(Path(folder, name).is_file() for name in _OF_REPORTS):
         raise ArgumentError(
             f"The folder {os.fspath(folder)!r} holds no template that a report uses. Name yours "
-            f"one of: {', '.join(names)}."
+            f"one of: {', '.join(_OF_REPORTS)}."
         )
 
 
@@ -48,16 +56,11 @@ def _environment() -> Any:
     return _new_environment()
 
 
-def _own_loader() -> Any:
-    from jinja2 import PackageLoader
-
-    return PackageLoader("selreport.templates", "")
-
-
 def _new_environment(*loaders: Any) -> Any:
-    from jinja2 import ChoiceLoader, Environment, PrefixLoader, StrictUndefined
+    from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 
-    own = _own_loader()
+    package = Path(__file__).parents[1]  # a wheel has the templates inside it, a checkout beside it
+    own = FileSystemLoader([package / "templates", package.parent / "templates"])
     environment = Environment(
         loader=ChoiceLoader([*loaders, PrefixLoader({"selreport": own}), own]),
         autoescape=lambda name: not (name or "").endswith(".md.j2"),
