@@ -66,7 +66,7 @@ class Diagnostics:
     @_once
     def dispersion(self) -> float | None:
         """Pearson's statistic over the residual degrees of freedom, if there are any."""
-        value = float(self.results.pearson[self.results.table.index.get_loc(self.name)])
+        value = float(self.results.pearson[self.results.position(self.name)])
         return None if np.isnan(value) else value
 
     @property
@@ -128,7 +128,8 @@ class Diagnostics:
         """The `predicted` and `observed` rate per unit of exposure, in up to ten bins.
 
         The bins rise in prediction and have about equal `weight`: exposure times variance weight,
-        or trials. `se` is the standard error of `observed` if the model is right.
+        or trials. `se` is the standard error of `observed` if the model is right; it allows for
+        dependence within `groups`.
         """
         rows = self._held_out()
         return None if rows is None else ranking.calibration(rows)

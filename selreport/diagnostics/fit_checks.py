@@ -15,7 +15,7 @@ from selreport.columns import row_name
 from selreport.diagnostics import influence, residuals
 from selreport.diagnostics.candidate import Diagnostics
 from selreport.diagnostics.ranking import BINS, equal_bins
-from selreport.diagnostics.table_checks import is_exact, sample_size
+from selreport.diagnostics.table_checks import advice, is_exact, sample_size
 from selreport.findings import Finding, counted
 from selreport.inference.fit import Fit
 
@@ -23,6 +23,7 @@ ZEROS_SE = 2.25
 ZEROS_RATIO = 1.1
 ZEROS_SHARE = 0.01  # of the rows, and at least three
 INFLATION = 10.0
+WEIGHT_SHIFT = 0.01  # of the mean, from the least weight to the greatest
 COOK_OUTLIER = 0.5  # for a row that is also an outlier
 COOK = 3.0
 OUTLIER_LEVEL = 0.02  # for all rows together
@@ -35,16 +36,18 @@ _WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would sho
 _MOST_ROWS = 50_000  # enough to measure Kolmogorov's distance to 0.005
 
 
-def fit_findings(fit: Fit, diagnostics: Diagnostics) -> Iterator[Finding]:
+def fit_findings(fit: Fit, diagnostics: Diagnostics, tried: set[str]) -> Iterator[Finding]:
     """Check one fit. The severities are those for a chosen candidate."""
     if not fit.penalised and (message := _collinearity(fit)):
         yield Finding("collinearity", "warning", fit.name, message)
+    if message := _weighted_mean(fit):
+        yield Finding("mean_depends_on_weight", "warning", fit.name, message)
     pearson = diagnostics.dispersion
     if not usable(fit.final.full)[0] or pearson is None or is_exact(fit.model, pearson):
         return
-    if message := _excess_zeros(fit, diagnostics.zeros):
+    if message := _excess_zeros(fit, diagnostics.zeros, tried):
         yield Finding("excess_zeros", "warning", fit.name, message)
-    if message := _poor_residuals(fit):
+    if message := _poor_residuals(fit, tried):
         yield Finding("poor_residuals", "warning", fit.name, message)
     if fit.penalised or fit.diverging.any():  # shrinkage is miscalibration by design
         return
@@ -69,21 +72,39 @@ def _collinearity(fit: Fit) -> str | None:
     )
 
 
-def _excess_zeros(fit: Fit, zeros: residuals.Zeros | None) -> str | None:
+def _weighted_mean(fit: Fit) -> str | None:
+    model, weights = fit.model, fit.model.rows.weights
+    if model.scale is None or not model.has_mean or weights is None or np.ptp(weights) == 0:
+        return None
+    light, heavy = (
+        model.counts @ model.mean(fit.eta[None], fit.nuisance, np.full(len(weights), weight))[0]
+        for weight in (weights.min(), weights.max())
+    )
+    if not (shift := abs(light / heavy - 1)) > WEIGHT_SHIFT:
+        return None
+    return (
+        "Its mean is transformed back, and so depends on each row's variance weight: predictions "
+        f"at the least weight and at the greatest differ by {shift:,.0%}. Totals predicted at "
+        "other weights than the data's will be biased. Prefer a family that models the mean "
+        "itself, as the gamma does."
+    )
+
+
+def _excess_zeros(fit: Fit, zeros: residuals.Zeros | None, tried: set[str]) -> str | None:
     if zeros is None:
         return None
     least = max(ZEROS_SE * zeros.se, (ZEROS_RATIO - 1) * zeros.expected, ZEROS_SHARE * fit.nobs, 3)
     if not zeros.observed - zeros.expected > least:
         return None
-    first = "Try family='negbin', or model" if fit.family.startswith("poisson") else "Model"
+    remedy = advice(["negbin"] * fit.family.startswith("poisson"), tried, "model the zeros apart")
     return (
         f"The response is zero in {counted(zeros.observed, 'row')}, where the fit expects "
-        f"{zeros.expected:,.0f}. {first} the zeros apart: a binomial for whether the response is "
+        f"{zeros.expected:,.0f}. {remedy}: a binomial for whether the response is "
         "positive, and a second model for its size."
     )
 
 
-def _poor_residuals(fit: Fit) -> str | None:
+def _poor_residuals(fit: Fit, tried: set[str]) -> str | None:
     model = fit.model
     distribution = model.family.distribution
     if distribution.kind == "quasi" or (
@@ -99,10 +120,11 @@ def _poor_residuals(fit: Fit) -> str | None:
     size = fit.nobs if groups is None else groups.max() + 1
     if not distance > max(DISTANCE, DISTANCE_NOISE / np.sqrt(size)):
         return None
+    remedy = advice(["auto"], tried, "look at the quantile residuals")
     return (
         f"The responses don't have the shape of {fit.family}: the share of rows below a fitted "
         f"quantile is off by as much as {distance:.0%}. The means may be sound, but likelihoods "
-        "and prediction intervals are not. Look at the quantile residuals, and try family='auto'."
+        f"and prediction intervals are not. {remedy}."
     )
 
 

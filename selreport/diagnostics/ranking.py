@@ -39,6 +39,7 @@ class Rates:
         That of `weight` * `observed`.
     rank : ndarray
         Of the prediction, comparable between folds.
+    group : ndarray or None
     """
 
     observed: Array
@@ -46,6 +47,7 @@ class Rates:
     weight: Array
     variance: Array
     rank: Array
+    group: Array | None
 
 
 def exposure_of(fit: Fit) -> Array:
@@ -85,7 +87,7 @@ def rates(fit: Fit, folds: Splits, per_exposure: bool) -> Rates | None:
         return None
     row, copies, mu, share = map(np.concatenate, zip(*cells, strict=True))
     part = copies / np.bincount(row, copies)[row]  # a row counts once, however often it is tested
-    rows = model.rows[row]
+    rows, groups = model.rows[row], fit.footing.sample.groups
     if model.scale is None:
         unit = model.family.distribution.variance(mu, fit.nuisance.shape, rows.weights)
         variance = weigh(fit.scale * np.maximum(unit, 0), rows.weights)
@@ -97,6 +99,7 @@ def rates(fit: Fit, folds: Splits, per_exposure: bool) -> Rates | None:
         weight=part * weight[row],
         variance=part * counts[row] * variance,
         rank=ranks(share),
+        group=None if groups is None else groups[row],
     )
 
 
@@ -139,11 +142,15 @@ def equal_bins(values: Array, weight: Array, bins: int) -> Array:
 def calibration(rows: Rates) -> pd.DataFrame:
     """Return the mean predicted and observed rate in each bin."""
     bins = equal_bins(rows.rank, rows.weight, BINS)
-    weight = np.bincount(bins, rows.weight)
+    weight, variance = np.bincount(bins, rows.weight), np.bincount(bins, rows.variance)
+    if rows.group is not None:
+        residuals = pd.Series(rows.weight * (rows.observed - rows.predicted))
+        clustered = (residuals.groupby([bins, rows.group]).sum() ** 2).groupby(level=0).sum()
+        variance = np.maximum(variance, clustered.to_numpy())  # a bin may have seen no event
     columns = {
         "predicted": np.bincount(bins, rows.weight * rows.predicted) / weight,
         "observed": np.bincount(bins, rows.weight * rows.observed) / weight,
-        "se": np.sqrt(np.bincount(bins, rows.variance)) / weight,
+        "se": np.sqrt(variance) / weight,
         "weight": weight,
     }
     return pd.DataFrame(columns, pd.RangeIndex(1, len(weight) + 1, name="bin"))

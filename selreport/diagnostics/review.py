@@ -6,6 +6,7 @@ from dataclasses import replace
 from selreport.diagnostics.candidate import diagnostics_of
 from selreport.diagnostics.fit_checks import fit_findings
 from selreport.diagnostics.table_checks import table_remarks
+from selreport.diagnostics.weak_choice import weak_choice
 from selreport.findings import SEVERITIES, Finding
 from selreport.inference.fit import fit_of
 from selreport.results import Results
@@ -21,7 +22,7 @@ def all_findings(results: Results) -> tuple[Finding, ...]:
 def _gather(results: Results) -> tuple[Finding, ...]:
     diagnosed = [
         finding if finding.candidate == results.choice else replace(finding, severity="note")
-        for finding in (*_from_table(results), *_from_fits(results))
+        for finding in (*weak_choice(results), *_from_table(results), *_from_fits(results))
     ]
 
     def rank(finding: Finding) -> tuple[int, bool]:
@@ -31,14 +32,12 @@ def _gather(results: Results) -> tuple[Finding, ...]:
 
 
 def _from_table(results: Results) -> Iterator[Finding]:
-    table, start = results.table, 0
+    table, groups, tried, start = results.table, results.footing.sample.groups, _tried(results), 0
     columns = {name: table[name].to_numpy() for name in ("df", "k", "df_tic")}
     columns |= {"pearson": results.pearson, "fitted": table["train_err"].notna().to_numpy()}
     for procedure in results.plan.procedures:
         own = {name: values[start : start + procedure.size] for name, values in columns.items()}
-        for member, code, severity, message in table_remarks(
-            procedure, own, results.footing.sample.groups
-        ):
+        for member, code, severity, message in table_remarks(procedure, own, groups, tried):
             yield Finding(code, severity, table.index[start + member], message)
         start += procedure.size
 
@@ -46,8 +45,14 @@ def _from_table(results: Results) -> Iterator[Finding]:
 def _from_fits(results: Results) -> Iterator[Finding]:
     for name in _examined(results):
         fit = fit_of(results, name)
-        yield from fit_findings(fit, diagnostics_of(results, name))
+        yield from fit_findings(fit, diagnostics_of(results, name), _tried(results))
         fit.final.release_if_large()
+
+
+def _tried(results: Results) -> set[str]:
+    """Return the families in the comparison, which no finding should recommend trying."""
+    names = {each.model.family.distribution.name for each in results.plan.procedures}
+    return names | ({"auto"} if results.footing.auto_note else set())
 
 
 def _examined(results: Results) -> list[str]:

@@ -25,6 +25,14 @@ DF_RATIO = 1.4  # of df_tic to k, in a large sample
 DF_RATIO_NOISE = 3.0  # over the root of the sample size, added to the log of that ratio
 PER_PARAMETER = 5  # rows or events
 
+_WIDER = {"poisson": ["negbin", "quasipoisson"], "binomial": ["quasibinomial"]}
+
+
+def advice(families: list[str], tried: set[str], otherwise: str) -> str:
+    """Recommend those of some families that have not been tried, and another remedy."""
+    untried = " or ".join(repr(name) for name in families if name not in tried)
+    return f"Try family={untried}, or {otherwise}" if untried else otherwise.capitalize()
+
 
 def sample_size(model: Model, groups: Array | None) -> float:
     """Return what limits the precision of a check: the rows, the events or the groups."""
@@ -43,31 +51,30 @@ def is_exact(model: Model, pearson: Array | float) -> Array:
 
 
 def table_remarks(
-    procedure: Procedure, columns: Mapping[str, Array], groups: Array | None
+    procedure: Procedure, columns: Mapping[str, Array], groups: Array | None, tried: set[str]
 ) -> Iterator[Remark]:
     """Check a procedure's members. The severities are those for a chosen candidate."""
-    yield from _overdispersion(procedure, columns["pearson"])
+    yield from _overdispersion(procedure, columns["pearson"], tried)
     df_tic = np.where(is_exact(procedure.model, columns["pearson"]), np.nan, columns["df_tic"])
     yield from _misspecified(procedure.model, df_tic, columns["k"], groups)
     if procedure.alphas is None:
         yield from _scarcity(procedure.model, np.where(columns["fitted"], columns["df"], np.nan))
 
 
-def _overdispersion(procedure: Procedure, pearson: Array) -> Iterator[Remark]:
+def _overdispersion(procedure: Procedure, pearson: Array, tried: set[str]) -> Iterator[Remark]:
     model = procedure.model
-    remedy = {"poisson": "'negbin' or 'quasipoisson'", "binomial": "'quasibinomial'"}.get(
-        model.family.distribution.name
-    )
+    wider = _WIDER.get(model.family.distribution.name)
     suspects = np.flatnonzero(pearson > OVERDISPERSED)
-    if remedy is None or not is_count(model) or not suspects.size:
+    if wider is None or not is_count(model) or not suspects.size:
         return
+    remedy = advice(wider, tried, "look for a missing term")
     for piece in pieces(len(suspects), TILE / len(model.counts)):
         some = suspects[piece]
         for m in some[_dispersion_p(procedure, some, pearson[some]) < OVERDISPERSION_LEVEL]:
             message = (
                 f"The counts vary {pearson[m]:,.1f} times as much as {model.family.label} allows, "
                 f"so its standard errors should be {np.sqrt(pearson[m]):,.1f} times as large, "
-                f"and AIC favours too many terms. Try family={remedy}, or look for a missing term."
+                f"and AIC favours too many terms. {remedy}."
             )
             gross = pearson[m] > GROSSLY_OVERDISPERSED
             yield Remark(int(m), "overdispersion", "serious" if gross else "warning", message)

@@ -56,6 +56,33 @@ def test_many_candidates_all_get_the_cheap_checks():
     assert [n for code, n in named if code == "excess_zeros"] == [comparison.best.name]
 
 
+def test_no_finding_recommends_a_family_that_was_tried():
+    def advice(family):
+        comparison = compare("Days ~ Eth + Age", dataset("MASS", "quine"), family=family)
+        return " ".join(finding.message for finding in comparison.findings)
+
+    assert advice("poisson").count("family='negbin'") == 2
+    assert "'negbin'" not in advice(["poisson", "negbin"])
+    assert "'auto'" in advice(["poisson", "negbin"])
+    assert "'auto'" not in advice("auto")
+
+
+def test_a_back_transformed_mean_depends_on_unequal_weights():
+    data = normal().assign(w=np.arange(300) % 4 + 1, same=2, y=lambda d: np.exp(d.x + d.z))
+    comparison = compare("y ~ x", data, family="lognormal", var_weights="w")
+    (finding,) = (f for f in comparison.findings if f.code == "mean_depends_on_weight")
+    assert finding.severity == "warning"
+    assert f"by {np.expm1(comparison.best.dispersion / 2 * (1 - 1 / 4)):.0%}" in finding.message
+    for formulas, family, weights in (
+        ("y ~ x", "lognormal", "same"),
+        ("y ~ x", "gamma", "w"),
+        (["y ~ x", "I(y / 10) ~ x"], "gaussian", "w"),
+    ):
+        assert finding.code not in codes(
+            compare(formulas, data, family=family, var_weights=weights)
+        )
+
+
 def test_overdispersed_trials():
     rng = np.random.RandomState(0)
     data = {"s": rng.binomial(10, rng.beta(2, 2, 100))}

@@ -224,3 +224,11 @@ def test_a_penalised_fit_has_the_leverage_of_its_shrunken_hat_matrix():
     assert comparison.best.df < 2.5
     assert found.vif is None
     assert "poor_calibration" not in {finding.code for finding in comparison.findings}
+
+
+def test_calibration_errors_sum_the_residuals_by_group():
+    rng, group = np.random.RandomState(0), np.arange(1000) // 10
+    data = pd.DataFrame({"y": rng.normal(size=100)[group] + rng.normal(size=1000), "id": group})
+    comparison = compare("y ~ 1", data, groups="id")
+    sums = (data["y"] - comparison.cv_predictions()).groupby(group).sum()
+    assert_allclose(comparison.diagnostics().calibration["se"], np.linalg.norm(sums) / 1000)
