@@ -367,17 +367,21 @@ class Comparison(Viewable):
             templates=templates,
         )
 
-    def plot(self, kind: str = "error", ax: "Axes | None" = None) -> "Figure":
+    def plot(
+        self, kind: str = "error", ax: "Axes | None" = None, name: str | None = None
+    ) -> "Figure":
         """Draw one of the report's figures.
 
         Parameters
         ----------
         kind : str
-            Of the candidates: "error", "differences", "criteria", "weights", "frequencies" or
-            "path". Of the families: "residuals" or "rootogram". Of the chosen model:
-            "calibration", "lift" or "coefficients".
+            Of all candidates: "error", "differences", "criteria", "weights" or "frequencies". Of
+            one: "calibration", "lift", "coefficients", "path", "residuals" or "rootogram".
         ax : matplotlib Axes, optional
             By default, those of a new figure, which pyplot knows nothing of.
+        name : str, optional
+            The candidate for a plot of one. By default it is the chosen one, to which "residuals"
+            and "rootogram" add the best of each other family.
 
         Returns
         -------
@@ -388,7 +392,7 @@ class Comparison(Viewable):
         ArgumentError
             If the kind does not apply to this comparison.
         """
-        return plot(self.results, kind, ax)
+        return plot(self.results, kind, ax, name)
 
     def _view(self, full: bool) -> View:
         return comparison_view(self.results, full)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from statistics import median
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from selreport.document.blocks import Cell, Column
 
@@ -49,14 +49,15 @@ def to_within(errors: Iterable[float], digits: int = 2) -> Format:
     return lambda x: f"{x:.3g}" if 1e9 * max(median(usable), 1) < abs(x) else fixed(x, decimals)
 
 
-def beyond_rounding(error: float, value: float) -> float:
-    """Return a value's standard error, or zero where that is only floating-point noise."""
-    return 0.0 if error < 1e-10 * abs(value) < math.inf else error
+def is_rounding(error: Any, value: Any) -> Any:
+    """Say whether a value's error, or each in an array, is only floating-point noise."""
+    return (error < 1e-10 * abs(value)) & (abs(value) < math.inf)
 
 
 def with_error(value: float, error: float) -> str:
     """Return "1.234 (SE 0.056)"."""
-    show = to_within([error := beyond_rounding(error, value)])
+    error = 0.0 if is_rounding(error, value) else error
+    show = to_within([error])
     return f"{show(value)} (SE {show(error)})" if math.isfinite(error) else show(value)
 
 

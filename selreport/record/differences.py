@@ -243,6 +243,6 @@ def _first(
     rows: Array,
 ) -> Iterator[Difference]:
     """Yield one difference for all the `rows` of a column, quoting the first."""
-    for at in rows[:1]:
+    for at in rows[:1].tolist():
         more = f" (one of {counted(rows.size, 'difference')})" if rows.size > 1 else ""
         yield _differs(subject, f"{title} {names[at]!r:.200}", old[at], new[at], more)

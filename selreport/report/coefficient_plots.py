@@ -1,4 +1,4 @@
-"""Plots of coefficients: the chosen model's, and those along a penalty path."""
+"""Plots of coefficients: one fit's, and those along a penalty path."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ from selreport.report.canvas import (
     label_rows,
     legend,
 )
-from selreport.report.standings import ranking
+from selreport.report.standings import column, ranking
 from selreport.results import Results
 from selreport.solver.matrix import pieces
 
@@ -29,14 +29,14 @@ _LINES = 60
 _PENALTIES = 100
 
 
-def coefficients(results: Results) -> Chart:
-    """Chart the chosen model's coefficients, with intervals that take the choice as given."""
-    fit = fit_of(results, results.choice)
+def coefficients(results: Results, name: str | None) -> Chart:
+    """Chart a candidate's coefficients, by default the chosen one's, with their intervals."""
+    fit = fit_of(results, results.choice if name is None else name)
     design = fit.model.design
     usable = (design.term_of >= 0) & ~fit.aliased & ~fit.diverging
     columns = np.flatnonzero(usable & (fit.beta != 0))
     if not len(columns):
-        raise NotApplicableError("The chosen model has no finite coefficient besides an intercept.")
+        raise NotApplicableError("The model has no finite coefficient besides an intercept.")
     sd, is_indicator = _spreads(fit.model, columns)
     total = len(columns)
     kept = np.sort(np.argsort(-np.abs(fit.beta[columns] * sd), kind="stable")[:_ROWS])
@@ -77,19 +77,18 @@ def coefficients(results: Results) -> Chart:
         )
     if total > len(columns):
         caption += f" These are the {len(columns)} largest of {total:,}."
-    return Chart(
-        "Coefficients of the chosen model", caption, draw, max(0.7 + 0.27 * len(columns), 1.5)
-    )
+    title = "Coefficients of the chosen model" if name is None else "Coefficients"
+    return Chart(title, caption, draw, max(0.7 + 0.27 * len(columns), 1.5))
 
 
-def path(results: Results) -> Chart:
-    """Chart standardised coefficients along the chosen penalty path, or else along the best one."""
-    if "alpha" not in results.table:
+def path(results: Results, name: str | None) -> Chart:
+    """Chart the coefficients along a candidate's path: by default the chosen, or best."""
+    if name is None:
+        order = np.r_[results.position(results.choice), ranking(results)]
+        name = results.table.index[order[np.isfinite(column(results, "alpha")[order]).argmax()]]
+    procedure, member = results.locate(name)
+    if procedure.alphas is None:
         raise NotApplicableError("It needs a penalty path: sr.lasso, sr.ridge or sr.elastic_net.")
-    order = ranking(results)
-    on_path = results.table["alpha"].notna()
-    name = results.choice if on_path[results.choice] else on_path.iloc[order].idxmax()
-    procedure, member = results.locate(str(name))
     alphas, design = np.asarray(procedure.alphas), procedure.model.design
     steps = np.flatnonzero(alphas > 0)
     steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _PENALTIES)).astype(np.intp)]

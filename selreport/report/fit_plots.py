@@ -1,4 +1,7 @@
-"""Plots that set fitted distributions and held-out predictions against the responses."""
+"""Plots that set fitted distributions and held-out predictions against the responses.
+
+Without a name they show the choice, or each family's leader, which is what the captions describe.
+"""
 
 from typing import Any
 
@@ -29,9 +32,9 @@ _QUANTILES = 41
 _BEST = " Each family is shown by its best candidate, or by the chosen one."
 
 
-def residuals(results: Results) -> Chart:
+def residuals(results: Results, name: str | None) -> Chart:
     """Chart each family's quantile residuals against the normal's quantiles."""
-    found = _by_family(results, "quantile_residuals")
+    found = _by_family(results, name, "quantile_residuals")
     if not found:
         raise NotApplicableError("A quasi family has no distribution to take residuals from.")
     sample = results.footing.sample
@@ -71,9 +74,9 @@ def residuals(results: Results) -> Chart:
     return Chart("Quantile residuals", caption, draw, telling=results.footing.event is None)
 
 
-def rootogram(results: Results) -> Chart:
+def rootogram(results: Results, name: str | None) -> Chart:
     """Chart the observed frequency of each count, and each family's expected frequency."""
-    found = _by_family(results, "rootogram")
+    found = _by_family(results, name, "rootogram")
     if not found:
         raise NotApplicableError("It needs a family that gives probabilities to counts.")
     first = next(iter(found.values()))
@@ -101,11 +104,12 @@ def rootogram(results: Results) -> Chart:
     return Chart("Rootogram", caption + _BEST * (len(found) > 1), draw)
 
 
-def calibration(results: Results) -> Chart:
-    """Chart the chosen model's held-out predictions against what was observed, in bins."""
-    bins = _bins(results)
-    what = "share of events" if _is_binomial(results) else "mean"
-    if results.footing.sample.exposure is not None and not _is_binomial(results):
+def calibration(results: Results, name: str | None) -> Chart:
+    """Chart a candidate's held-out predictions against what was observed, in bins."""
+    name = results.choice if name is None else name
+    bins, binomial = _bins(results, name), _is_binomial(results, name)
+    what = "share of events" if binomial else "mean"
+    if results.footing.sample.exposure is not None and not binomial:
         what = "rate"
 
     def draw(ax: Any) -> None:
@@ -116,7 +120,7 @@ def calibration(results: Results) -> Chart:
         ax.plot(x, y, "o", color=BLUE)
         low, high = ax.get_ylim()
         if results.footing.observed.min() >= 0:
-            ax.set_ylim(max(low, -0.02 * high), min(high, 1.02) if _is_binomial(results) else high)
+            ax.set_ylim(max(low, -0.02 * high), min(high, 1.02) if binomial else high)
         label_axis(ax.xaxis, f"Predicted {what}")
         label_axis(ax.yaxis, f"Observed {what}")
 
@@ -128,21 +132,23 @@ def calibration(results: Results) -> Chart:
     return Chart("Held-out calibration", caption, draw, telling=ranks_rows(results))
 
 
-def lift(results: Results) -> Chart:
-    """Chart the share of the response in the rows that the chosen model ranks highest."""
-    bins, lorenz = _bins(results), diagnostics_of(results, results.choice).lorenz
+def lift(results: Results, name: str | None) -> Chart:
+    """Chart the share of the response in the rows that a candidate ranks highest."""
+    name = results.choice if name is None else name
+    bins, binomial = _bins(results, name), _is_binomial(results, name)
+    lorenz = diagnostics_of(results, name).lorenz
     if lorenz is not None:
-        x, y = (1 - lorenz[name].to_numpy()[::-1] for name in ("exposure_share", "response_share"))
-    elif _is_binomial(results) and bins["observed"].any():
+        x, y = (1 - lorenz[key].to_numpy()[::-1] for key in ("exposure_share", "response_share"))
+    elif binomial and bins["observed"].any():
         weight, observed = bins["weight"].to_numpy()[::-1], bins["observed"].to_numpy()[::-1]
         x, y = (np.r_[0, each.cumsum() / each.sum()] for each in (weight, weight * observed))
     else:
         raise NotApplicableError("It needs a response that is never negative.")
     sample = results.footing.sample
-    model = fit_of(results, results.choice).model
+    model = fit_of(results, name).model
     weighted = sample.exposure is not None or model.rows.weights is not None
     base = "exposure" if weighted or model.rows.offset is not None else "rows"
-    what = "events" if _is_binomial(results) else "total response"
+    what = "events" if binomial else "total response"
 
     def draw(ax: Any) -> None:
         ax.fill_between(x, x, y, color=TINT, lw=0)
@@ -161,27 +167,28 @@ def lift(results: Results) -> Chart:
     return Chart("Held-out lift", caption, draw, telling=ranks_rows(results))
 
 
-def _by_family(results: Results, part: str) -> dict[str, Any]:
-    """Return a diagnostic for each family's leader that has it, under a label for the legend."""
+def _by_family(results: Results, name: str | None, part: str) -> dict[str, Any]:
+    """Return a diagnostic of one candidate, or of each family's leader, by its legend's label."""
     table = results.table
+    rows = family_leaders(results, len(SERIES)) if name is None else [results.position(name)]
     parts = {
         f"{table['family'].iloc[row]} #{row + 1}": getattr(
             diagnostics_of(results, table.index[row]), part
         )
-        for row in family_leaders(results, len(SERIES))
+        for row in rows
     }
     return {label: value for label, value in parts.items() if value is not None}
 
 
-def _bins(results: Results) -> pd.DataFrame:
-    bins = diagnostics_of(results, results.choice).calibration
+def _bins(results: Results, name: str) -> pd.DataFrame:
+    bins = diagnostics_of(results, name).calibration
     if bins is None:
         raise NotApplicableError("It needs held-out means, and so cross-validation (cv=10).")
     return bins
 
 
-def _is_binomial(results: Results) -> bool:
-    return diagnostics_of(results, results.choice).brier is not None
+def _is_binomial(results: Results, name: str) -> bool:
+    return diagnostics_of(results, name).brier is not None
 
 
 def ranks_rows(results: Results) -> bool:

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, unknown
 from selreport.report import choice_plots, coefficient_plots, fit_plots
-from selreport.report.canvas import Chart, NotApplicableError, notebook_figure
+from selreport.report.canvas import Chart, NotApplicableError, clipped, notebook_figure
 from selreport.results import Results
 
-KINDS: dict[str, Callable[[Results], Chart]] = {
+_OF_ALL: dict[str, Callable[[Results], Chart]] = {
     "error": choice_plots.error,
     "differences": choice_plots.differences,
     "criteria": choice_plots.criteria,
     "weights": choice_plots.weights,
     "frequencies": choice_plots.frequencies,
+}
+_OF_ONE: dict[str, Callable[[Results, str | None], Chart]] = {
     "path": coefficient_plots.path,
     "residuals": fit_plots.residuals,
     "rootogram": fit_plots.rootogram,
@@ -23,6 +26,21 @@ KINDS: dict[str, Callable[[Results], Chart]] = {
     "lift": fit_plots.lift,
     "coefficients": coefficient_plots.coefficients,
 }
+KINDS = (*_OF_ALL, *_OF_ONE)
+
+
+def chart_of(results: Results, kind: str, name: str | None = None) -> Chart:
+    """Return one kind of chart, of the comparison or of a named candidate."""
+    if name is None:
+        return _OF_ALL[kind](results) if kind in _OF_ALL else _OF_ONE[kind](results, None)
+    if kind in _OF_ALL:
+        raise ArgumentError(
+            f"The {kind!r} plot shows all the candidates. Leave out name={name!r}, or draw one of: "
+            f"{', '.join(_OF_ONE)}."
+        )
+    results.locate(name)  # refuses an unknown name
+    chart = _OF_ONE[kind](results, name)
+    return replace(chart, title=f"{chart.title}\n{clipped(name, 60)}")
 
 
 def charts(results: Results, kinds: Sequence[str]) -> dict[str, Chart]:
@@ -30,11 +48,11 @@ def charts(results: Results, kinds: Sequence[str]) -> dict[str, Chart]:
     found = {}
     for kind in kinds:
         with suppress(NotApplicableError):
-            found[kind] = KINDS[kind](results)
+            found[kind] = chart_of(results, kind)
     return {kind: chart for kind, chart in found.items() if chart.telling}
 
 
-def plot(results: Results, kind: str, ax: Any = None) -> Any:
+def plot(results: Results, kind: str, ax: Any = None, name: str | None = None) -> Any:
     """Draw one kind of plot, on `ax` or on a new figure, and return the figure."""
     from matplotlib.axes import Axes
 
@@ -46,9 +64,10 @@ def plot(results: Results, kind: str, ax: Any = None) -> Any:
         )
     with numerics():
         try:
-            chart = KINDS[kind](results)
+            chart = chart_of(results, kind, name)
         except NotApplicableError as error:
-            raise ArgumentError(f"There is no {kind!r} plot for this comparison. {error}") from None
+            subject = "this comparison" if name is None else repr(name)
+            raise ArgumentError(f"There is no {kind!r} plot for {subject}. {error}") from None
         if ax is None:
             return notebook_figure(chart)
         chart.draw(ax)

@@ -5,7 +5,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.estimates import cv_columns
 from selreport.document import Text, code
-from selreport.document.numbers import trimmed
+from selreport.document.numbers import is_rounding, trimmed
 from selreport.errors import SelreportError
 from selreport.inference.validation import Validation, validate
 from selreport.results import Results
@@ -32,9 +32,14 @@ def mention(results: Results, row: int) -> Text:
 
 
 def column(results: Results, name: str) -> Array:
-    """Return a column of the table, which is empty if the table lacks it."""
+    """Return a column of the table, without rounding noise; it is empty if the table lacks it."""
     table = results.table
-    return table[name].to_numpy() if name in table else np.full(len(table), np.nan)
+    if name not in table:
+        return np.full(len(table), np.nan)
+    values = table[name].to_numpy()
+    if name in ("cv_se", "cv_diff", "cv_diff_se"):
+        return np.where(is_rounding(values, table["cv"].to_numpy()), 0, values)
+    return values
 
 
 def score_name(results: Results) -> str:

@@ -13,7 +13,6 @@ from selreport.arrays import Array
 from selreport.document import Cell, Column, Paragraph, Table, code
 from selreport.document.numbers import (
     Format,
-    beyond_rounding,
     fixed,
     number_column,
     percent,
@@ -67,6 +66,10 @@ class Rows:
             return []
         return [number_column(title, values, show, self.picked_by(rule or name))]
 
+    def weights(self, criterion: str) -> list[Column]:
+        """Return a criterion's weights, if it has any."""
+        return self.numbers(f"{SHORT[criterion]} weight", f"weight_{criterion}", _weight)
+
     def size(self, name: str) -> list[Column]:
         """Return df or k, with a decimal only where some need it."""
         values = np.nan_to_num(self.values(name))
@@ -80,7 +83,7 @@ class Rows:
             return to_within(self.values("train_err"), digits=4)
         # One more digit is allowed where it shows a difference that is known that closely.
         chosen = self.results.position(self.results.choice)
-        error = beyond_rounding(*(column(self.results, name)[chosen] for name in ("cv_se", "cv")))
+        error = column(self.results, "cv_se")[chosen]
         return to_within([np.fmin(error, np.maximum(10 * self._paired_error, error / 10))])
 
     @property
@@ -212,7 +215,7 @@ def criteria_table(rows: Rows) -> Iterator[Table]:
     caption = "Lower criteria are better; Cp is on the scale of squared error."
     if len(rows.results.table) > 1:
         for name in weighted_criteria(rows.results):
-            columns += rows.numbers(f"{SHORT[name]} weight", f"weight_{name}", _weight)
+            columns += rows.weights(name)
         caption += " A column's pick is in bold."
     if rows.results.footing.mismatch:
         caption += " These likelihoods can be compared only within a family."

@@ -13,16 +13,20 @@ from selreport.report.tables import Rows, picks_table, shown_rows, weighted_crit
 from selreport.results import Results
 
 _BRIEF = 10  # rows
-_INSTANT = 6e6  # in a procedure's units of cost; about a tenth of a second
+_QUICK = 5e7  # in a procedure's units of cost; about a second
+_TWEEDIE = 8  # times as slow, as its density is a series
 
 
 def comparison_view(results: Results, full: bool) -> View:
     """Describe a comparison. Unless `full`, nothing slow is computed for it."""
-    cost = sum(procedure.cost for procedure in results.plan.procedures)
+    cost = sum(
+        each.cost * (_TWEEDIE if each.model.family.distribution.kind == "mixed" else 1)
+        for each in results.plan.procedures
+    )
     folds = results.plan.folds
     refits = 0 if folds is None else len(folds) * min(len(folds), 10)
-    validated = full or results.has(("validation", 0)) or cost * refits < _INSTANT
-    diagnosed = full or results.has("findings") or cost * 100 < _INSTANT
+    validated = full or results.has(("validation", 0)) or cost * refits < _QUICK
+    diagnosed = full or results.has("findings") or cost * 100 < _QUICK
     findings = all_findings(results) if diagnosed else results.findings
 
     facts = picked(results)
@@ -66,6 +70,7 @@ def _table(rows: Rows, full: bool) -> Table:
     for name in ("aic", "aicc", "bic", "tic", "qaic", "qaicc"):
         if name in criteria:
             columns += rows.numbers(SHORT[name], name, partial(fixed, decimals=1))
+    columns += rows.weights(results.rule)
     if results.rule == "cp":
         columns += rows.numbers("Cp", "cp", to_within(rows.values("cp"), digits=4))
     paired = rows.paired_format

@@ -12,7 +12,7 @@ from support import dataset
 
 import selreport as sr
 from selreport.report import canvas
-from selreport.report.plots import KINDS, charts
+from selreport.report.plots import KINDS, chart_of, charts
 
 COMMON = {"error", "differences", "criteria", "frequencies", "calibration", "lift", "coefficients"}
 
@@ -70,6 +70,35 @@ def test_the_path_passes_through_the_chosen_coefficients():
     assert ax.lines[1].get_ydata()[step] == pytest.approx(fit.params[name] * sd)
 
 
+@pytest.mark.parametrize("kind", ["calibration", "lift", "residuals", "rootogram", "coefficients"])
+def test_a_named_candidate_is_drawn_as_if_it_had_won(kind):
+    data, options = made_up(), {"family": "poisson", "bootstrap": 0}
+    comparison = sr.compare(["k ~ x", "k ~ z"], data, **options)
+    assert comparison.best.name == "k ~ x"
+    named, alone = (
+        comparison.plot(kind, name="k ~ z"),
+        sr.compare("k ~ z", data, **options).plot(kind),
+    )
+    for line, expected in zip(named.axes[0].lines, alone.axes[0].lines, strict=True):
+        np.testing.assert_allclose(line.get_xydata(), expected.get_xydata(), atol=1e-7)
+    assert named.get_suptitle().endswith("k ~ z")
+
+
+def test_a_path_marks_the_named_penalty():
+    name, alpha = next(lasso().table["alpha"][-3:].items())
+    marker = lasso().plot("path", name=name).axes[0].lines[-1]
+    assert marker.get_xdata()[0] == pytest.approx(np.log10(alpha))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "words"),
+    [("error", "b ~ x", "all the candidates"), ("residuals", "b ~ w", "No candidate is named")],
+)
+def test_a_name_that_cannot_be_drawn_says_why(kind, name, words):
+    with pytest.raises(sr.ArgumentError, match=words):
+        logistic().plot(kind, name=name)
+
+
 def test_names_are_drawn_literally_on_the_users_axes():
     data = made_up().rename(columns={"x": "_x", "z": "$z^$"})
     comparison = sr.compare(sr.lasso("y ~ `_x` + `$z^$`"), data, cv=3, bootstrap=0)
@@ -84,7 +113,7 @@ def test_names_are_drawn_literally_on_the_users_axes():
 
 def test_a_colour_in_a_name_is_not_restyled():
     comparison = sr.compare({canvas.BLUE: "y ~ x", "url(#a)": "y ~ z"}, made_up(), bootstrap=0)
-    chart = KINDS["differences"](comparison.results)
+    chart = chart_of(comparison.results, "differences")
     texts = re.findall(r">([^<]+)</text>", canvas.as_inline_svg("a", chart).image.decode())
     assert {f"#1 {canvas.BLUE}", "#2 url(#a)"} <= set(texts)
 

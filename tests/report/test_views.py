@@ -1,5 +1,10 @@
 import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from report.pages import HOSTILE, Page, hostile, is_rounding, lasso, logistic, made_up, quoted
@@ -30,12 +35,43 @@ def test_without_cross_validation_no_view_quotes_an_error():
 
 
 def test_a_bare_view_of_a_large_comparison_starts_no_refits():
-    comparison = sr.compare(sr.subsets("y ~ x + z + g + e"), made_up(20_000), bootstrap=0)
+    comparison = sr.compare(sr.subsets("y ~ x + z + g + e"), made_up(40_000), bootstrap=0)
     assert "not yet computed" in repr(comparison)
     assert "not yet computed" in comparison._repr_html_()
     assert not comparison.results.has("nested cv")
     assert "by nested cross-validation" in comparison.summary()
     assert "by nested cross-validation" in repr(comparison)
+
+
+def test_a_bare_view_of_an_ordinary_comparison_has_the_error_and_the_warnings():
+    text = repr(sr.compare(sr.nested("y ~ x + z + g + e"), made_up(12_000), bootstrap=0))
+    assert "by nested cross-validation" in text
+    assert "[poor_residuals] The chosen model" in text
+
+
+def test_a_criterion_as_the_rule_shows_its_weight():
+    comparison = sr.compare(["y ~ x", "y ~ x + z"], made_up(), rule="aic", bootstrap=0)
+    shown = Page(comparison._repr_html_()).table_with("AIC weight")["AIC weight"]
+    assert list(shown) == [f"{weight:.0%}" for weight in comparison.table["weight_aic"]]
+
+
+def test_rounding_noise_is_not_shown_as_a_standard_error():
+    data = {"x": np.r_[0:23, 100:124], "y": np.arange(47) >= 23}
+    comparison = sr.compare("y ~ x", data, family="binomial", bootstrap=0)
+    assert comparison.table["cv_se"].iloc[0] < 1e-15
+    assert list(Page(comparison._repr_html_()).table_with("SE")["SE"]) == ["0"]
+
+
+@pytest.mark.parametrize("place", ["templates", "selreport/templates"])
+def test_templates_are_found_beside_the_package_or_inside_it(tmp_path, place):
+    shutil.copytree(Path(sr.__file__).parent, tmp_path / "selreport")
+    shutil.copytree(Path(__file__).parents[2] / "templates", tmp_path / place, dirs_exist_ok=True)
+    (tmp_path / place / "view.html.j2").write_text("from the copy")
+    script = (
+        "import selreport as sr; data = {'y': [1, 3, 2, 5] * 5};"
+        "assert sr.compare('y ~ 1', data)._repr_html_() == 'from the copy'"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
 
 
 def test_a_fit_shows_its_coefficients_as_conditional():
