@@ -12,8 +12,8 @@ from selreport.arrays import Array
 from selreport.columns import Column
 from selreport.errors import ArgumentError, DataError
 from selreport.families import Family, auto_families
-from selreport.families.distribution import fractional
 from selreport.families.scale import Scale, log_scale
+from selreport.families.support import fractional
 from selreport.formulas import Coder, Formula, Response
 from selreport.model import Model, Observations
 from selreport.sample import Sample, build_sample

@@ -13,7 +13,7 @@ from selreport.assessment.scheme import Block, Splits
 from selreport.families import Nuisance
 from selreport.solver.glm import AVERAGED, TIGHT, batch_size
 from selreport.solver.matrix import pieces
-from selreport.solver.problem import total
+from selreport.solver.problem import part, total
 
 
 @dataclass
@@ -129,11 +129,9 @@ def held_out_sums(
         nuisance = Nuisance(fits.dispersion[some], fits.shape[some])
         losses = loss(model, model.rows[rows], eta, nuisance)
         member, split = np.divmod(some, count)
-        if row_weight is not None:
-            losses *= row_weight[rows]
         for result, test in zip(sums, tests, strict=True):
             weights = test[split, rows] if isinstance(rows, slice) else test[split[:1], rows][None]
-            result[some] += total(losses, weights)
+            result[some] += total(losses, weights, part(row_weight, rows))
         if extremes is not None:
             masked = np.where(weights > 0, losses, np.nan)
             greatest = np.fmax.reduce(masked, axis=1)

@@ -69,12 +69,16 @@ def times(squares: Array, vectors: Array) -> Array:
 
 def dot(first: Array, second: Array) -> Array:
     """Return the inner products of the rows of two (B, m) arrays."""
-    return np.einsum("ij,ij->i", first, second)
+    return (first[:, None] @ second[..., None])[:, 0, 0]
 
 
-def total(values: Array, counts: Array) -> Array:
-    """Sum counts * values over rows; a row with no count adds nothing, even if infinite."""
-    sums = dot(*np.broadcast_arrays(values, counts.astype(values.dtype, copy=False)))
+def total(values: Array, counts: Array, factor: Array | None = None) -> Array:
+    """Sum counts * factor * values over rows; an uncounted row adds nothing, even if infinite."""
+    if factor is None:
+        sums = dot(values, counts.astype(float, copy=False))
+    else:
+        sums = (counts.astype(float, copy=False) * values) @ factor
     if np.isnan(sums).any():
-        return np.where(counts > 0, values * counts, 0).sum(axis=1)
+        weights = counts if factor is None else counts * factor
+        return np.where(weights > 0, values * weights, 0).sum(axis=1)
     return sums

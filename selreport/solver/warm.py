@@ -12,6 +12,7 @@ from selreport.solver.problem import Problem, part, times
 
 _MOST_STEPS = 25
 _ROUGH_ABOVE = 3e-6  # steps longer than this lose nothing by single precision
+_ROUNDING = 2e-8  # of a row's eta and score in single precision, relative to 1 + |eta|
 
 
 def refine(
@@ -57,33 +58,39 @@ def refine(
     active = stale = np.arange(count)
     inverse, solved = np.empty((count, matrix.width, matrix.width)), np.zeros(count, dtype=bool)
     exact = rough is problem
-    for _ in range(_MOST_STEPS):
+    rounding, noise = _ROUNDING * (1 + matrix.norm(start[:1])[0]), np.empty(count)
+    for turn in range(_MOST_STEPS):
         own_shape = shape if len(shape) == 1 else shape[active]
         here = problem if exact else rough
-        gradient, hessian = derivatives(here, counts, theta[active], own_shape, stale, rough)
+        at = theta[active].astype(here.matrix.dtype, copy=False)
+        gradient, hessian = derivatives(here, counts, at, own_shape, stale, rough)
         going = np.ones(len(active), dtype=bool)
         if len(stale):
             inverse[stale], condition = invert(hessian, part(axes, active[stale]))
             going[stale] = condition < matrix.condition_limit
+            # The part of the rounding that differs among the rows averages out over them.
+            noise[active[stale]] = rounding * (1 + 10 * condition / np.sqrt(matrix.n))
         step = times(inverse, gradient)
-        theta[active] += step
+        theta[active] = at + step
 
         before, size = size, matrix.norm(step) / unit
         shrinkage = size / (before + 1e-300)
         rate = 2 * shrinkage  # the factor by which the next step should be shorter
         rate[stale] = 3 * size[stale] + np.minimum(rate[stale] ** 2, 30 * size[stale])
         error = size * np.minimum(rate, 1)
-        if exact:
-            done = going & (error < tolerance)
-            solved[active[done]] = True
-            going &= ~done
+        done = going & (error + (0 if exact else noise[active]) < tolerance)
+        solved[active[done]] = True
+        going &= ~done
         going &= (size < 1e-3) | ((shrinkage < 3) & (size < 10))
         if not going.all():
             if not going.any():
                 break
             active, inverse, counts = active[going], inverse[going], counts[going]
             size, rate, error = size[going], rate[going], error[going]
-        exact = rough is problem or 2 * int(np.count_nonzero(error > _ROUGH_ABOVE)) <= len(active)
+        steerable = error > _ROUGH_ABOVE
+        if turn < 3:
+            steerable |= noise[active] < 0.7 * tolerance
+        exact = rough is problem or 2 * int(np.count_nonzero(steerable)) <= len(active)
         stale = np.flatnonzero((rate > stale_above) & (error > 30 * tolerance))
     return theta, solved
 
