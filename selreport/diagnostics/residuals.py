@@ -109,10 +109,10 @@ def rootogram(fit: Fit) -> pd.DataFrame | None:
 
     some, copies = np.arange(len(counts)), counts
     if len(counts) > _MOST_DISTRIBUTIONS:  # evenly spaced quantiles of the means stand for all
-        order = np.argsort(weigh(model.family.link.inverse(fit.eta), rows.weights), kind="stable")
+        means = weigh(model.family.link.inverse(fit.eta), rows.weights)
         step = fit.nobs / _MOST_DISTRIBUTIONS
         marks = (np.arange(_MOST_DISTRIBUTIONS) + 0.5) * step
-        some = order[np.searchsorted(counts[order].cumsum(), marks)]
+        some = _rows_at_ranks(means, counts, marks)
         copies = np.full(len(some), step)
     cumulative = [0, *(copies @ _at_most(fit, start - 1, some) for start in starts[1:]), fit.nobs]
     columns = {
@@ -123,12 +123,17 @@ def rootogram(fit: Fit) -> pd.DataFrame | None:
     return pd.DataFrame(columns, pd.Index(starts.astype(np.int64), name="count"))
 
 
+def _rows_at_ranks(values: Array, counts: Array, ranks: Array) -> Array:
+    """Return the rows that stand at some ranks, when each is repeated as often as it counts."""
+    order = np.argsort(values, kind="stable")
+    return order[np.searchsorted(counts[order].cumsum(), ranks)]
+
+
 def _classes(observed: Array, counts: Array) -> Array:
     """Return the first count of each class; a long upper tail goes into the last."""
     low, high = observed.min(), observed.max()
     if high >= ROOTOGRAM_ROWS:
-        order = np.argsort(observed)
-        top = observed[order[np.searchsorted(counts[order].cumsum(), 0.98 * counts.sum())]]
+        top = observed[_rows_at_ranks(observed, counts, 0.98 * counts.sum())]
         high = min(high, max(top, low + ROOTOGRAM_ROWS - 1))
     if low > 0 and high < ROOTOGRAM_ROWS:
         low = 0

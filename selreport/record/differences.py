@@ -89,7 +89,7 @@ class _Check:
             if column in TEXT_COLUMNS:
                 wrong = [a != b for a, b in zip(old, new, strict=True)]
                 if column == "candidate" and "alpha" in self.new_cells:
-                    for at in np.flatnonzero(np.logical_and(wrong, on_path)):
+                    for at in np.flatnonzero(np.logical_and(wrong, on_path)).tolist():
                         wrong[at] = not _same_but_last_digits(old[at], new[at])
                 rows = np.flatnonzero(wrong)
             else:

@@ -40,15 +40,14 @@ def fingerprint(column: Column) -> dict[str, Any]:
         grids = [_grid(block) for block in np.array_split(column.values, blocks)]
         return {"type": kind, "sha256": _number_digest(column.values, grids), "grids": grids}
     labels, codes, order = _sorted_labels(column, kind)
-    return {
+    found: dict[str, Any] = {
         "type": kind,
         "sha256": _label_digest(labels, codes),
         "order": None if order == list(range(len(labels))) else order,
-    } | (
-        {"ranks": pd.Index(column.order).get_indexer(column.levels).tolist()}
-        if column.order
-        else {}
-    )
+    }
+    if column.order:
+        found["ranks"] = pd.Index(column.order).get_indexer(column.levels).tolist()
+    return found
 
 
 def restore(series: pd.Series, recorded: dict[str, Any]) -> tuple[pd.Series, bool]:

@@ -90,8 +90,5 @@ def _any_of(texts: dict[str, int]) -> str:
 
 
 def _numbered(numbers: dict[str, int], match: re.Match[str]) -> str:
-    before, after = (
-        match.string[match.start() : match.start(1)],
-        match.string[match.end(1) : match.end()],
-    )
-    return f"{before}<level {numbers[match[1]]}>{after}"
+    start, end = (at - match.start() for at in match.span(1))
+    return f"{match[0][:start]}<level {numbers[match[1]]}>{match[0][end:]}"

@@ -59,7 +59,7 @@ def coefficient_tolerances(fit: Fit) -> tuple[Array, Array]:
 
 def nuisance_tolerances(results: Results, fit: Fit) -> dict[str, float]:
     """Return the absolute tolerances of the dispersion and the shape."""
-    perfect = _perfect(results)[results.table.index == fit.name].any()
+    perfect = _perfect(results)[results.position(fit.name)]
     relative = 100 * RELATIVE  # the likelihood is nearly flat in a shape near its boundary
     return {
         "dispersion": _ANYTHING if perfect else relative * fit.dispersion,

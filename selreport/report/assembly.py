@@ -22,18 +22,22 @@ from selreport.document import (
 from selreport.document.numbers import fixed, significant
 from selreport.errors import ArgumentError
 from selreport.findings import counted
+from selreport.inference.estimate_tables import coefficient_table, optimism_table
 from selreport.inference.fit import fit_of
 from selreport.inference.validation import validate
-from selreport.inference.views import coefficient_table, fit_facts, optimism_table
+from selreport.inference.views import fit_facts
 from selreport.record.privacy import withheld, written_findings
 from selreport.report import tables
 from selreport.report.canvas import Chart
 from selreport.report.data import data_account
 from selreport.report.decision import decision
 from selreport.report.fit_plots import ranks_rows
-from selreport.report.methods import methods, record_account
+from selreport.report.methods import methods
 from selreport.report.notices import notices
+from selreport.report.picks import disagreement, picks_table
 from selreport.report.plots import charts
+from selreport.report.provenance import record_account
+from selreport.report.rows import shown_rows
 from selreport.results import Results
 from selreport.selection.sets import whole_number
 
@@ -98,11 +102,11 @@ def build_document(
 
 
 def _comparison(results: Results, gallery: Callable[..., list[Gallery]]) -> Iterator[Block]:
-    rows, size = tables.shown_rows(results), len(results.table)
+    rows, size = shown_rows(results), len(results.table)
     if size > 1:
-        yield tables.disagreement(results)
+        yield disagreement(results)
         if len(set(results.picks.values())) > 1:
-            yield tables.picks_table(results)
+            yield picks_table(results)
     if len(rows.rows) < size:
         on_path = ", or evenly spaced penalties along a path" * ("alpha" in results.table)
         yield Paragraph(

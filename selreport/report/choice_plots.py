@@ -7,8 +7,10 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.document.numbers import percent, with_error
 from selreport.inference.views import loss_words
-from selreport.report import canvas
-from selreport.report.canvas import (
+from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.labels import clipped, label_axis, label_rows, legend, rows_height
+from selreport.report.standings import SHORT, column, leaders, nested, ranking, weighted_criteria
+from selreport.report.style import (
     BLUE,
     FAINT,
     FONT,
@@ -20,14 +22,7 @@ from selreport.report.canvas import (
     SERIES,
     SKY,
     TINT,
-    Chart,
-    NotApplicableError,
-    label_axis,
-    legend,
-    rows_height,
 )
-from selreport.report.standings import SHORT, column, leaders, nested, ranking
-from selreport.report.tables import weighted_criteria
 from selreport.results import Results
 
 _ROWS = 9
@@ -78,7 +73,7 @@ def error(results: Results) -> Chart:
             ax.set_ylim(shown.min() - 0.08 * np.ptp(shown), shown.max() + 0.15 * np.ptp(shown))
         label_axis(ax.xaxis, "Effective degrees of freedom")
         ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-        label_axis(ax.yaxis, canvas.clipped(f"Mean {loss_words(results)}", 40))
+        label_axis(ax.yaxis, clipped(f"Mean {loss_words(results)}", 40))
         legend(ax, entries)
 
     caption = (
@@ -139,20 +134,22 @@ def criteria(results: Results) -> Chart:
     rows = leaders(results, _ROWS)
     rows = rows[np.isfinite(deltas[:, rows]).any(axis=0)]
     rows = rows[np.argsort(deltas[0, rows], kind="stable")]
+    shown = np.where(np.isfinite(deltas[:, rows]), deltas[:, rows], np.nan)
+    top = max(np.nanmax(shown), 4)
+    logarithmic = top > 40
 
     def draw(ax: Any) -> None:
-        shown = np.where(np.isfinite(deltas[:, rows]), deltas[:, rows], np.nan)
-        entries, top = {}, max(np.nanmax(shown), 4)
+        entries = {}
         for j, (name, (colour, marker)) in enumerate(zip(names, SERIES, strict=False)):
             places = np.arange(len(rows)) + 0.24 * (j - (len(names) - 1) / 2)
             (entries[SHORT[name]],) = ax.plot(shown[j], places, marker, color=colour, clip_on=False)
         entries["Within 2"] = ax.axvspan(0, 2, color=TINT, lw=0, zorder=-1)
-        if top > 40:
+        if logarithmic:
             ax.set_xscale("symlog", linthresh=10)
             decades = np.arange(1, np.log10(top) + 0.01)
             ax.set_xticks([0, *10 ** decades[:: 1 + len(decades) // 4]])
             ax.minorticks_off()
-        ax.set_xlim(0, top * (1.3 if top > 40 else 1.05))
+        ax.set_xlim(0, top * (1.3 if logarithmic else 1.05))
         label_axis(ax.xaxis, "Distance from the least")
         _label_candidates(ax, results, rows)
         legend(ax, entries)
@@ -161,7 +158,7 @@ def criteria(results: Results) -> Chart:
         "A criterion picks the candidate at zero. Those within 2 have nearly as much support, and "
         "those beyond 10 have almost none."
     )
-    if np.nanmax(np.where(np.isfinite(deltas[:, rows]), deltas[:, rows], 0)) > 40:
+    if logarithmic:
         caption += " The axis is logarithmic beyond 10."
     return Chart("Information criteria", caption, draw, rows_height(len(rows)), len(rows) > 1)
 
@@ -244,7 +241,7 @@ def _label_candidates(ax: Any, results: Results, rows: Array) -> None:
             name = f"intercept only{name[1:]}" if name == "1" or name.startswith("1 [") else name
         labels.append(f"#{row + 1} {name}")
     chosen = np.flatnonzero(rows == results.position(results.choice))
-    canvas.label_rows(ax, labels, int(chosen[0]) if len(chosen) else None)
+    label_rows(ax, labels, int(chosen[0]) if len(chosen) else None)
 
 
 def _evenly(size: int, most: int) -> Array:

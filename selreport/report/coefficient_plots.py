@@ -5,22 +5,14 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.inference.estimate_tables import shown_covariance
 from selreport.inference.fit import fit_of
-from selreport.inference.views import shown_covariance
 from selreport.model import Model
 from selreport.record.privacy import withheld
-from selreport.report.canvas import (
-    BLUE,
-    FAINT,
-    INK,
-    SERIES,
-    Chart,
-    NotApplicableError,
-    label_axis,
-    label_rows,
-    legend,
-)
+from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.labels import label_axis, label_rows, legend
 from selreport.report.standings import column, ranking
+from selreport.report.style import BLUE, FAINT, INK, SERIES
 from selreport.results import Results
 from selreport.solver.matrix import pieces
 

@@ -91,11 +91,10 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
                 yield Fact("Stability", percent(share), f"of training sets choose {what}")
         agree = sum(name == results.choice for name in results.picks.values())
         yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
-    levels = [notice.level for notice in notices(results, written_findings(results))]
+    findings = written_findings(results)
+    levels = [notice.level for notice in notices(results, findings)]
     rest = " and ".join(counted(levels.count(x), x) for x in ("warning", "note") if x in levels)
-    serious = sum(
-        notice.level == "serious" for notice in worries(results, written_findings(results))
-    )
+    serious = sum(notice.level == "serious" for notice in worries(results, findings))
     if serious:
         yield Fact("Findings", f"{serious} serious", rest and f"besides {rest}")
     else:

@@ -13,19 +13,10 @@ from selreport.diagnostics import diagnostics_of
 from selreport.document.numbers import percent
 from selreport.findings import counted
 from selreport.inference.fit import fit_of
-from selreport.report.canvas import (
-    BLUE,
-    FAINT,
-    MUTED,
-    RULE,
-    SERIES,
-    TINT,
-    Chart,
-    NotApplicableError,
-    label_axis,
-    legend,
-)
+from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.labels import label_axis, legend
 from selreport.report.standings import family_leaders
+from selreport.report.style import BLUE, FAINT, MUTED, RULE, SERIES, TINT
 from selreport.results import Results
 
 _QUANTILES = 41

@@ -1,12 +1,9 @@
-"""The methods that a comparison used, and the record from which to run it again."""
+"""The methods that a comparison used."""
 
-import hashlib
-import json
 from collections.abc import Iterator
 
-from selreport.document import Block, Fact, Facts, Listing, Paragraph, code, fill
+from selreport.document import Fact, fill
 from selreport.inference.views import loss_text
-from selreport.record import build_record, call_text
 from selreport.report.standings import nested
 from selreport.results import Results
 
@@ -94,26 +91,3 @@ def _criteria(results: Results) -> str:
         "parameters."
     )
     return " ".join([opening, *(text for name, text in parts.items() if has(name))])
-
-
-def record_account(results: Results) -> Iterator[Block]:
-    """Give the call, the seed, the fingerprints and the versions."""
-    record = build_record(results)
-    yield Paragraph(
-        fill(
-            "The HTML report holds a full record, with every candidate's row and none of the data; "
-            "so does the file from {}. Given either and the data, {} runs this call again and "
-            "lists any differences.",
-            code("to_json"),
-            code("sr.reproduce(path, data)"),
-        )
-    )
-    yield Listing(call_text(results))
-    # One digest stands for the record's fingerprints of each column and per-row argument.
-    data = hashlib.sha256(json.dumps(record["data"], sort_keys=True).encode()).hexdigest()
-    facts = [Fact("Seed", str(results.seed)), Fact("Data, SHA-256", code(data))]
-    for key in ("folds", "resamples"):
-        if record[key] is not None:
-            facts.append(Fact(f"{key.capitalize()}, SHA-256", code(record[key]["sha256"])))
-    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
-    yield Facts([*facts, Fact("Versions", versions)])

@@ -8,7 +8,8 @@ from typing import Any
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, unknown
 from selreport.report import choice_plots, coefficient_plots, fit_plots
-from selreport.report.canvas import Chart, NotApplicableError, clipped, notebook_figure
+from selreport.report.canvas import Chart, NotApplicableError, notebook_figure
+from selreport.report.labels import clipped
 from selreport.results import Results
 
 _OF_ALL: dict[str, Callable[[Results], Chart]] = {

@@ -52,6 +52,13 @@ def ranking(results: Results) -> Array:
     return np.argsort(column(results, score_name(results)), kind="stable")
 
 
+def weighted_criteria(results: Results) -> list[str]:
+    """Return the one or two criteria whose weights are worth showing."""
+    first = ("aic", "qaic") if results.rule in ("aic", "qaic") else ()
+    usable = [name for name in (*first, "aicc", "aic", "qaicc", "qaic") if name in results.picks]
+    return usable[:1] + ["bic"] * ("bic" in results.picks)
+
+
 def runner_up(results: Results) -> int | None:
     """Return the best-scoring row besides the chosen one, if any has a finite score."""
     chosen, scores = results.position(results.choice), column(results, score_name(results))

@@ -1,15 +1,14 @@
 """The compact view of a comparison."""
 
-from functools import partial
-
 from selreport.diagnostics import all_findings
 from selreport.document import Fact, Facts, Notices, Paragraph, Table, Text, View, code, fill
-from selreport.document.numbers import fixed, percent, to_within, with_error
+from selreport.document.numbers import percent, with_error
 from selreport.findings import counted
 from selreport.inference.views import picked, setting
 from selreport.report.notices import notices, worries
-from selreport.report.standings import SHORT, leaders, nested, wins
-from selreport.report.tables import Rows, picks_table, shown_rows, weighted_criteria
+from selreport.report.picks import picks_table
+from selreport.report.rows import Rows, shown_rows
+from selreport.report.standings import leaders, nested, weighted_criteria, wins
 from selreport.results import Results
 
 _BRIEF = 10  # rows
@@ -64,21 +63,16 @@ def _expected(results: Results, validated: bool) -> Text:
 
 
 def _table(rows: Rows, full: bool) -> Table:
-    results, show = rows.results, rows.error_format
-    columns = [*rows.heads(), *rows.size("k")]
-    criteria = [*weighted_criteria(results), results.rule]
-    for name in ("aic", "aicc", "bic", "tic", "qaic", "qaicc"):
-        if name in criteria:
-            columns += rows.numbers(SHORT[name], name, partial(fixed, decimals=1))
-    columns += rows.weights(results.rule)
-    if results.rule == "cp":
-        columns += rows.numbers("Cp", "cp", to_within(rows.values("cp"), digits=4))
-    paired = rows.paired_format
-    columns += rows.numbers("CV", "cv", show, "cv_min") + rows.numbers("SE", "cv_se", show)
-    columns += rows.numbers("Excess", "cv_diff", paired)
-    columns += rows.numbers("Paired SE", "cv_diff_se", paired)
+    results = rows.results
+    columns = [
+        *rows.heads(),
+        *rows.size("k"),
+        *rows.criteria([*weighted_criteria(results), results.rule]),
+        *rows.weights(results.rule),
+        *rows.cross_validation(paired=True),
+    ]
     if full or results.rule == "boot_632plus":
-        columns += rows.numbers(".632+", "boot_632plus", show)
+        columns += rows.numbers(".632+", "boot_632plus", rows.error_format)
     caption = "Each column's pick is marked."
     if len(rows.rows) < len(results.table):
         caption += (

@@ -13,6 +13,7 @@ from support import dataset
 import selreport as sr
 from selreport.report import canvas
 from selreport.report.plots import KINDS, chart_of, charts
+from selreport.report.style import BLUE
 
 COMMON = {"error", "differences", "criteria", "frequencies", "calibration", "lift", "coefficients"}
 
@@ -112,10 +113,10 @@ def test_names_are_drawn_literally_on_the_users_axes():
 
 
 def test_a_colour_in_a_name_is_not_restyled():
-    comparison = sr.compare({canvas.BLUE: "y ~ x", "url(#a)": "y ~ z"}, made_up(), bootstrap=0)
+    comparison = sr.compare({BLUE: "y ~ x", "url(#a)": "y ~ z"}, made_up(), bootstrap=0)
     chart = chart_of(comparison.results, "differences")
     texts = re.findall(r">([^<]+)</text>", canvas.as_inline_svg("a", chart).image.decode())
-    assert {f"#1 {canvas.BLUE}", "#2 url(#a)"} <= set(texts)
+    assert {f"#1 {BLUE}", "#2 url(#a)"} <= set(texts)
 
 
 @pytest.mark.parametrize(

@@ -64,8 +64,9 @@ def test_rounding_noise_is_not_shown_as_a_standard_error():
 
 @pytest.mark.parametrize("place", ["templates", "selreport/templates"])
 def test_templates_are_found_beside_the_package_or_inside_it(tmp_path, place):
-    shutil.copytree(Path(sr.__file__).parent, tmp_path / "selreport")
-    shutil.copytree(Path(__file__).parents[2] / "templates", tmp_path / place, dirs_exist_ok=True)
+    installed = shutil.ignore_patterns("templates")
+    shutil.copytree(Path(sr.__file__).parent, tmp_path / "selreport", ignore=installed)
+    shutil.copytree(Path(__file__).parents[2] / "templates", tmp_path / place)
     (tmp_path / place / "view.html.j2").write_text("from the copy")
     script = (
         "import selreport as sr; data = {'y': [1, 3, 2, 5] * 5};"

@@ -1,0 +1,124 @@
+"""Tables of estimates, each shown to the digits that its standard error supports."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from selreport.document import (
+    Cell,
+    Column,
+    Table,
+    code,
+)
+from selreport.document.numbers import (
+    number_column,
+    probability,
+    to_within,
+)
+
+if TYPE_CHECKING:
+    from selreport.inference.fit import Fit
+
+
+_ENOUGH_GROUPS = 20  # below this, clustered standard errors are too unsteady
+_METRICS = {
+    "auc": "AUC",
+    "brier": "Brier score",
+    "calibration_slope": "Calibration slope",
+    "rmse": "Root mean squared error",
+    "r2": "R squared",
+}
+
+
+def name_column(title: str, names: pd.Index) -> Column:
+    """Return a column of the user's names."""
+    return Column(title, [Cell(code(name)) for name in names], "name")
+
+
+def estimate_columns(columns: dict[str, pd.Series], errors: pd.Series) -> list[Column]:
+    """Return columns whose digits, row by row, suit that row's standard error."""
+    shows = [to_within([error]) for error in errors]
+    return [
+        Column(
+            title,
+            [
+                Cell(show(value), None if np.isnan(value) else value)
+                for show, value in zip(shows, values, strict=True)
+            ],
+        )
+        for title, values in columns.items()
+    ]
+
+
+def shown_covariance(fit: "Fit") -> tuple[str, str]:
+    """Return the kind of covariance that views use, and a sentence that names it."""
+    if (groups := fit.footing.sample.groups) is None:
+        return "nonrobust", "Standard errors are model-based, for independent rows."
+    if (count := groups.max() + 1) >= _ENOUGH_GROUPS:
+        return "cluster", f"Standard errors are clustered by the {count:,} groups."
+    return "nonrobust", (
+        f"Standard errors are model-based and ignore the groups, as {count} are too few to "
+        "cluster by."
+    )
+
+
+def coefficient_table(fit: "Fit", most: int | None, rename: Callable[[str], str] = str) -> Table:
+    """Return a fit's coefficients, the first `most` of them, with what can be said of each."""
+    params = fit.params
+    rows = np.flatnonzero(params != 0) if fit.penalised else np.arange(len(params))
+    notes = []
+    if zeros := len(params) - len(rows):
+        notes.append(
+            f"The penalty sets {zeros:,} of the {len(params):,} to zero; they are left out."
+        )
+    if most is not None and len(rows) > most:
+        notes.append(f"The first {most} of {len(rows):,} are shown.")
+        rows = rows[:most]
+    kind, source = shown_covariance(fit)
+    estimates, interval = params.iloc[rows], fit.conf_int(kind=kind).iloc[rows]
+    errors = pd.Series(np.sqrt(np.diag(fit.cov_params(kind))), params.index).iloc[rows]
+    values = {"Estimate": estimates}
+    if fit.penalised:
+        notes.insert(0, "Shrunken coefficients have no standard errors.")
+    else:
+        values |= {"SE": errors, "2.5%": interval[0], "97.5%": interval[1]}
+        notes.insert(
+            0,
+            "Wald intervals and p-values are conditional on the choice of this model: they don't "
+            "allow for it, and so tend to overstate the certainty.",
+        )
+    if not (names := estimates.index.map(rename)).equals(estimates.index):
+        notes.append("A level that could identify a person is given by its number.")
+    columns = [name_column("Coefficient", names), *estimate_columns(values, errors)]
+    if not fit.penalised:
+        notes.insert(0, source)
+        columns.append(number_column("p", fit.wald_pvalues(kind).iloc[rows], probability))
+    if fit.ratio_name is not None:
+        with np.errstate(over="ignore"):
+            ratios = np.exp(estimates).mask(
+                fit.diverging[rows] | (fit.model.design.term_of[rows] < 0)
+            )
+        columns += estimate_columns({fit.ratio_name.capitalize(): ratios}, ratios * errors)
+    if fit.aliased[rows].any():
+        notes.append("A coefficient without an estimate is determined by the others.")
+    if fit.diverging[rows].any():
+        notes.append("An estimate without a standard error diverges, and its size means nothing.")
+    return Table(columns, "Coefficients", " ".join(notes))
+
+
+def optimism_table(metrics: pd.DataFrame) -> Table:
+    """Return Harrell's table."""
+    names = [Cell(_METRICS.get(name) or code(name)) for name in metrics.index]
+    values = {str(name).capitalize(): metrics[name] for name in metrics}
+    unitless = metrics.index.isin(["auc", "brier", "calibration_slope", "r2"])
+    columns = estimate_columns(values, (metrics["apparent"].abs() / 100).mask(unitless, 0.01))
+    return Table(
+        [Column("Measure", names, "name"), *columns],
+        "Optimism of the whole choice",
+        "The apparent value is the chosen model's on its own rows. The optimism is how much better "
+        "the winner of a bootstrap resample looks there than on the original rows, on average; "
+        "it is negative for a loss, and the corrected value subtracts it.",
+        sortable=False,
+    )
