@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.assessment.losses import check_loss
-from selreport.errors import ArgumentError, unknown
+from selreport.errors import ArgumentError, unknown, whole_number
 from selreport.families import Family, parse_family
 from selreport.footing import OWN_ARGUMENTS, Request
 from selreport.formulas import parse
@@ -19,7 +19,6 @@ from selreport.selection.candidates import Entry
 from selreport.selection.rules import (
     RULES,
 )
-from selreport.selection.sets import whole_number
 
 PER_ROW = (*OWN_ARGUMENTS, "freq_weights", "groups")
 

@@ -14,6 +14,7 @@ import pandas as pd
 from selreport import ambiguity
 from selreport.arrays import Array
 from selreport.errors import ArgumentError, DataError, suggest
+from selreport.findings import listed
 
 Kind: TypeAlias = Literal["number", "bool", "text", "date"]
 
@@ -314,6 +315,5 @@ def column_hint(name: str, labels: Collection[str]) -> str:
             )
         if len(labels) == 1 and name in re.split("[;,|\t]", label):
             return f" Its only column is {label!r:.60}. Read the file with the right sep=."
-    shown = [f"{label!r:.60}" for label in labels]
-    listed = ", ".join(shown[:10]) + (f" and {len(shown) - 10:,} more" * (len(shown) > 10))
-    return suggest(name, labels) or f" Its columns are: {listed or 'none'}."
+    shown = listed((f"{label!r:.60}" for label in labels), 10)
+    return suggest(name, labels) or f" Its columns are: {shown or 'none'}."

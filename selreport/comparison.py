@@ -204,11 +204,12 @@ class Comparison(Viewable):
         Returns
         -------
         DataFrame
-            A row per candidate, by family and then by size, with `family`, `df_resid` and
-            `deviance`. Where there is a smaller candidate, `against` names it, and `test`, `df`,
+            A row per candidate, by family and then by size, with `family`, `df_resid`, `deviance`
+            and `loglik`. Where there is a smaller candidate, `against` names it, and `test`, `df`,
             `statistic` and `pvalue` follow. The `test` is "F" where the dispersion is estimated,
             which is then Pearson's from the family's largest candidate, and else "LR". The smallest
-            negative binomial is tested against a Poisson inside it, by "LR at boundary".
+            negative binomial is tested against a Poisson inside it, by "LR at boundary". Its
+            deviance can rise with more terms, as alpha changes, so its tests use the likelihood.
         """
         return anova(self.results, names)
 

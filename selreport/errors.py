@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
 
 
 class SelreportError(ValueError):
@@ -45,3 +47,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> ArgumentError:
     return ArgumentError(
         f"Unknown {kind} {name!r}.{suggest(name, choices)} Use one of: {', '.join(choices)}."
     )
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """Return an argument that must be a whole number, no less than `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ArgumentError(f"{name}={value!r} can't be used. Give a whole number from {least} up.")
+    return int(value)

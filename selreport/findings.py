@@ -1,5 +1,6 @@
 """Findings: what a reader of a comparison should know, as data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
@@ -36,3 +37,10 @@ class Finding:
 def counted(count: float, noun: str) -> str:
     """Return "1 row" or "1,200 rows"."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Join names with commas, cutting a long list short."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

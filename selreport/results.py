@@ -93,6 +93,11 @@ class Results:
         return self.picks[self.rule]
 
     @property
+    def fitted(self) -> Array:
+        """Which candidates have a fit to all rows."""
+        return self.table["train_err"].notna().to_numpy()
+
+    @property
     def seed(self) -> int:
         """The seed from which all randomness follows."""
         return int(self.call.arguments["seed"])

@@ -10,7 +10,7 @@ import pandas as pd
 from selreport.arrays import Array
 from selreport.columns import Column, read_columns, row_name
 from selreport.errors import DataError
-from selreport.findings import Finding, Severity, counted
+from selreport.findings import Finding, Severity, counted, listed
 from selreport.per_row import PerRow, check_finite, check_not_negative, per_row, whole_counts
 
 SERIOUS_SHARE = 0.2
@@ -276,9 +276,8 @@ class _Sieve:
             for reason, count in self.dropped.items()
         )
         worst = sorted(self.missing.items(), key=lambda item: -item[1])
-        by_column = ", ".join(f"{name!r} {count:,}" for name, count in worst[:20])
-        more = f" and {len(worst) - 20:,} more" if len(worst) > 20 else ""
-        return f"{text}." + (f" Missing values by column: {by_column}{more}." if worst else "")
+        by_column = listed((f"{name!r} {count:,}" for name, count in worst), 20)
+        return f"{text}." + (f" Missing values by column: {by_column}." if worst else "")
 
     def _check_unexposed(self, title: str, unexposed: Array) -> None:
         for name in self.responses if unexposed.any() else ():

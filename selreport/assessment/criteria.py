@@ -65,7 +65,8 @@ def overfit_rate(train_err: Array, boot_loo: Array, no_info_err: Array) -> Array
     """Return the relative overfitting rate, from 0 to 1."""
     capped = np.minimum(boot_loo, no_info_err)
     rate = np.where(capped == no_info_err, 1, (capped - train_err) / (no_info_err - train_err))
-    return np.where(capped <= train_err, 0, rate)
+    # A model that predicts a constant has no_info_err = train_err, but for rounding.
+    return np.where(capped <= train_err + 1e-9 * np.abs(train_err), 0, rate)
 
 
 def boot_632plus(train_err: Array, boot_loo: Array, no_info_err: Array) -> Array:

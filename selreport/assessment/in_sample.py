@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
 from selreport.assessment import criteria
 from selreport.assessment.losses import Loss
 from selreport.assessment.no_information import no_information_error
@@ -15,7 +15,7 @@ from selreport.families import Nuisance
 from selreport.solver.basis import axes_of
 from selreport.solver.glm import Fits
 from selreport.solver.matrix import TILE, pieces
-from selreport.solver.problem import Status, total
+from selreport.solver.problem import Status
 
 EXTRAS = ("train_err", "no_info_err", "pearson", "cp", "tic")
 
@@ -72,7 +72,7 @@ def in_sample(
 
     loglik = columns["loglik"]
     df = np.where(fits.status < Status.FAILED, fits.df, np.nan)
-    k = df + len(family.distribution.free) + (family.distribution.kind == "quasi")
+    k = df + family.distribution.extra_parameters
     return {
         "df": df,
         "k": k,

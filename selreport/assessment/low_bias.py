@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
 from selreport.assessment.procedure import Glm, Procedure
 from selreport.errors import SelreportError
 from selreport.footing import same
 from selreport.solver.glm import Fits
-from selreport.solver.problem import Status, total
+from selreport.solver.problem import Status
 
 _WIDEST = 4  # times the rows: a union of more columns than this is not worth factorising
 

@@ -57,6 +57,12 @@ class Procedure(ABC):
         n, p = self.model.design.shape
         return self.size * (n + 500) * (1 + min(p, 100) / 10)
 
+    @property
+    def batch(self) -> int:
+        """How many training sets to refit at once, so that memory is flat in their number."""
+        n, p = self.model.design.shape
+        return max(1, min(batch_size(n, 1), 2**22 // (self.size * max(p, 1))))
+
     @abstractmethod
     def fit(self, counts: Array, tolerance: float = TIGHT) -> Fits:
         """Fit every member to each row of (B, n) counts: the first member's B fits come first."""

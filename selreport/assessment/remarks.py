@@ -1,6 +1,6 @@
 """Findings about how a procedure's fits and refits went. Their candidate is filled in later."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from selreport.arrays import Array
 from selreport.assessment.held_out import BOUND, Troubles
 from selreport.assessment.procedure import Procedure
 from selreport.assessment.separation import diverging_columns
-from selreport.findings import Severity, counted
+from selreport.findings import Severity, counted, listed
 from selreport.solver.problem import Status
 
 
@@ -20,13 +20,6 @@ class Remark(NamedTuple):
     code: str
     severity: Severity
     message: str
-
-
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """Join names with commas, cutting a long list short."""
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def fit_remarks(procedure: Procedure, columns: Mapping[str, Array]) -> Iterator[Remark]:
@@ -57,7 +50,7 @@ def fit_remarks(procedure: Procedure, columns: Mapping[str, Array]) -> Iterator[
     for m in np.flatnonzero(fitted & distribution.at_boundary(fits.nuisance)).tolist():
         message = (
             "The negative binomial's alpha is 0: the counts vary no more than a Poisson's, so this "
-            "is the Poisson fit, charged for one more parameter. Use family='poisson'."
+            "is the Poisson fit, charged for one more parameter. The Poisson suffices."
             if fits.shape[m, 0] == 0
             else f"The {distribution.shape_name} is at the end of its range, "
             f"{fits.shape[m, 0]:.3g}, so a neighbouring family may suit better."

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
 from selreport.assessment.held_out import Troubles, predictions
 from selreport.assessment.losses import Loss
 from selreport.assessment.procedure import Glm, Procedure, usable
 from selreport.assessment.scheme import Block, Splits
 from selreport.families import Nuisance
-from selreport.solver.glm import AVERAGED, TIGHT, batch_size
+from selreport.solver.glm import AVERAGED, TIGHT
 from selreport.solver.matrix import pieces
-from selreport.solver.problem import part, total
+from selreport.solver.problem import part
 
 
 @dataclass
@@ -53,10 +53,7 @@ class Scores:
 
 def ranges(procedure: Procedure, splits: Splits) -> Iterator[slice]:
     """Return the ranges of splits to refit at once, so that memory is flat in their number."""
-    n, p = procedure.model.design.shape
-    if _has_shortcut(procedure, splits):
-        return pieces(len(splits), len(splits))
-    return pieces(len(splits), min(batch_size(n, 1), 2**22 / (procedure.size * max(p, 1))))
+    return pieces(len(splits), len(splits) if _has_shortcut(procedure, splits) else procedure.batch)
 
 
 def score_splits(procedure: Procedure, loss: Loss, splits: Splits, some: slice) -> Scores:

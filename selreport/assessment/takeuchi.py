@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
 from selreport.families import Nuisance
 from selreport.solver.glm import Fits
 from selreport.solver.inverse import invert
-from selreport.solver.problem import Problem, total
+from selreport.solver.problem import Problem
 
 _STEP = 5e-4  # in the log of a dispersion or shape
 _WHOLE = 1 - 1e-8  # the leverage at which a parameter is determined

@@ -10,13 +10,12 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from selreport.assessment.procedure import usable
-from selreport.assessment.remarks import listed
 from selreport.columns import row_name
 from selreport.diagnostics import influence, residuals
 from selreport.diagnostics.candidate import Diagnostics
 from selreport.diagnostics.ranking import BINS, equal_bins
 from selreport.diagnostics.table_checks import advice, is_exact, sample_size
-from selreport.findings import Finding, counted
+from selreport.findings import Finding, counted, listed
 from selreport.inference.fit import Fit
 
 ZEROS_SE = 2.25

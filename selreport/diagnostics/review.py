@@ -34,7 +34,7 @@ def _gather(results: Results) -> tuple[Finding, ...]:
 def _from_table(results: Results) -> Iterator[Finding]:
     table, groups, tried, start = results.table, results.footing.sample.groups, _tried(results), 0
     columns = {name: table[name].to_numpy() for name in ("df", "k", "df_tic")}
-    columns |= {"pearson": results.pearson, "fitted": table["train_err"].notna().to_numpy()}
+    columns |= {"pearson": results.pearson, "fitted": results.fitted}
     for procedure in results.plan.procedures:
         own = {name: values[start : start + procedure.size] for name, values in columns.items()}
         for member, code, severity, message in table_remarks(procedure, own, groups, tried):
@@ -57,7 +57,7 @@ def _tried(results: Results) -> set[str]:
 
 def _examined(results: Results) -> list[str]:
     """Return all fitted candidates if they are few, else the choice and each family's best."""
-    table = results.table[results.table["train_err"].notna()]
+    table = results.table[results.fitted]
     if len(table) <= FEW:
         return list(table.index)
     order = [column for column in ("cv", "aicc", "qaicc") if column in table]

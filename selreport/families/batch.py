@@ -22,20 +22,6 @@ def tiles(fits: int, rows: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, fits, size)]
 
 
-def row_dot(a: Array, b: Array) -> Array:
-    """Return the sum of a * b for each fit: (B, n) and (B, n) give (B,)."""
-    return (a[:, None, :] @ b[:, :, None])[:, 0, 0]
-
-
-def training_sum(values: Array, counts: Array) -> Array:
-    """Return the sum of counts * values for each fit, ignoring whatever uncounted rows hold."""
-    total = row_dot(values, counts)
-    spoilt = ~np.isfinite(total)
-    if spoilt.any():
-        total[spoilt] = row_dot(np.where(counts[spoilt] > 0, values[spoilt], 0), counts[spoilt])
-    return total
-
-
 def tally(values: Array, counts: Array) -> tuple[Array, Array]:
     """Return the distinct `values`, (U,), and how often each fit counts them, (B, U)."""
     order = np.argsort(values)

@@ -9,8 +9,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from selreport.arrays import Array
-from selreport.families.batch import training_sum
+from selreport.arrays import Array, total
 from selreport.families.kernel import Kernel
 from selreport.families.links import Link
 from selreport.families.support import fractional
@@ -97,6 +96,11 @@ class Distribution(ABC):
         """The fields of `Nuisance` that are estimated by maximum likelihood."""
         free_shape = self.shape_name is not None and self.fixed_shape is None
         return ("dispersion",) * self.has_dispersion + ("shape",) * free_shape
+
+    @property
+    def extra_parameters(self) -> int:
+        """What `k` counts beside the mean: the free parameters, or a quasi family's dispersion."""
+        return len(self.free) + (self.kind == "quasi")
 
     @property
     def initial_shape(self) -> float:
@@ -213,10 +217,10 @@ class Distribution(ABC):
     def _mean_deviance(self, y: Array, mu: Array, weights: Weights, counts: Array) -> Array:
         """Return each fit's mean deviance, which for an exact fit is that of rounding error."""
         shape = self.initial_shape
-        total = training_sum(weigh(self.deviance(y, mu, shape), weights), counts)
+        sums = total(weigh(self.deviance(y, mu, shape), weights), counts)
         size = weigh(np.where(y == 0, 0, y**2 / self.variance(y, shape)), weights)
         least = np.maximum(self.resolution**2 * (counts @ size), 1e-150)
-        return np.maximum(total, least) / counts.sum(axis=1)
+        return np.maximum(sums, least) / counts.sum(axis=1)
 
 
 def _per_fit(value: Parameter, size: int) -> Array:

@@ -4,8 +4,8 @@
 
 import numpy as np
 
-from selreport.arrays import Array
-from selreport.families.batch import by_distinct, condense, maximise, row_dot, tally
+from selreport.arrays import Array, dot
+from selreport.families.batch import by_distinct, condense, maximise, tally
 from selreport.families.distribution import (
     Distribution,
     Nuisance,
@@ -84,8 +84,8 @@ class Gamma(Distribution):
             first, second = stirling_slopes(nu)
             misfit = n[fits] * mean_deviance[fits] * precision / 2
             return (
-                misfit - n[fits] / 2 + row_dot(tallies[fits], nu * first),
-                -misfit - row_dot(tallies[fits], nu * (first + nu * second)),
+                misfit - n[fits] / 2 + dot(tallies[fits], nu * first),
+                -misfit - dot(tallies[fits], nu * (first + nu * second)),
             )
 
         # 1 / (2 nu) < log nu - digamma(nu) < 1 / nu, so phi lies between half of this and all.

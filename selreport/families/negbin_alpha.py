@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Array
-from selreport.families.batch import maximise, row_dot, tally, tiles
+from selreport.arrays import Array, dot
+from selreport.families.batch import maximise, tally, tiles
 from selreport.families.special import stirling_error, stirling_slopes, x_minus_log1p
 
 _GRID_RATIO = 4.0
@@ -39,7 +39,7 @@ def estimate_alpha(k: Array, m: Array, counts: Array, start: Array | None) -> Ar
 
     poisson = likelihood.tallies[fits] @ likelihood.distinct == 0  # zeros say nothing of alpha
     edge = fits[peak == 0]
-    poisson[peak == 0] |= row_dot(counts[edge], (k - m[edge]) ** 2 - k) <= 0
+    poisson[peak == 0] |= dot(counts[edge], (k - m[edge]) ** 2 - k) <= 0
     guess[poisson] = np.nan
     found = np.exp(maximise(lambda t, i: likelihood.slopes(np.exp(t), fits[i]), guess, low, high))
     found[poisson] = 0
@@ -74,7 +74,7 @@ class _Likelihood:
             events, work = counts * self.k, np.empty_like(m)
             for column, at in enumerate(alpha[tile].T):
                 np.log1p(np.multiply(m, at[:, None], out=work), out=work)
-                values[tile, column] -= row_dot(work, events) + row_dot(work, counts) / at
+                values[tile, column] -= dot(work, events) + dot(work, counts) / at
         return values
 
     def slopes(self, alpha: Array, fits: Array) -> tuple[Array, Array]:
@@ -83,8 +83,8 @@ class _Likelihood:
         r, share = 1 / a, a * k / (1 + a * k)
         # The saturated part; k = 0 contributes nothing, and supplies the terms in r alone.
         slope, bend = (d[:, 1:] - d[:, :1] for d in stirling_slopes(np.r_[0, k] + r))
-        first = -row_dot(self.tallies[fits], share / 2 + r * slope)
-        second = row_dot(self.tallies[fits], r * (slope + r * bend) - share * (1 - share) / 2)
+        first = -dot(self.tallies[fits], share / 2 + r * slope)
+        second = dot(self.tallies[fits], r * (slope + r * bend) - share * (1 - share) / 2)
         for tile in tiles(len(fits), len(self.k)):
             m, counts, r_tile = self.m[fits[tile]], self.counts[fits[tile]], r[tile]
             v = self.k - m
@@ -95,9 +95,9 @@ class _Likelihood:
             tiny = alpha[tile] * k[-1] < 1e-3
             if tiny.any():
                 excess[tiny] = x_minus_log1p(v[tiny])
-            misfit = row_dot(excess, counts) * r_tile[:, 0]
+            misfit = dot(excess, counts) * r_tile[:, 0]
             v *= v
             v /= np.add(self.k, r_tile, out=m)
             first[tile] += misfit
-            second[tile] += row_dot(v, counts) * r_tile[:, 0] ** 2 - misfit
+            second[tile] += dot(v, counts) * r_tile[:, 0] ** 2 - misfit
         return first, second

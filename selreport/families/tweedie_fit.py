@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Array
-from selreport.families.batch import condense, maximise, row_dot, tiles, training_sum
+from selreport.arrays import Array, dot, total
+from selreport.families.batch import condense, maximise, tiles
 from selreport.families.distribution import Nuisance, Parameter, Weights
 from selreport.families.tweedie_series import cell_width, gamma_shape, log_series
 
@@ -72,17 +72,17 @@ class Likelihood:
 
     def deviance(self, power: Array, fits: Array) -> Array:
         """Return each fit's deviance, which for an exact fit is that of rounding error."""
-        total = np.empty(len(fits))
+        sums = np.empty(len(fits))
         for tile in tiles(len(fits), len(self.log_y) + self.zero_log_mu.shape[1]):
             i, p = fits[tile], power[tile, None]
             p = p[:1] if (p == p[0]).all() else p
             weighted = self.weighted[i]
-            total[tile] = np.maximum(
-                training_sum(unit_deviance(self.log_y, self.log_mu[i], p), weighted)
-                + training_sum(zero_deviance(self.zero_log_mu[i], p), self.zero_weighted[i]),
-                self.resolution**2 * row_dot(weighted, np.exp((2 - p) * self.log_y)),
+            sums[tile] = np.maximum(
+                total(unit_deviance(self.log_y, self.log_mu[i], p), weighted)
+                + total(zero_deviance(self.zero_log_mu[i], p), self.zero_weighted[i]),
+                self.resolution**2 * dot(weighted, np.exp((2 - p) * self.log_y)),
             )
-        return total
+        return sums
 
     def at_power(self, power: Array, fits: Array) -> "_Slice":
         """Return the likelihood of `fits` as a function of t alone."""
@@ -114,7 +114,7 @@ class _Slice:
             i = fits[tile]
             series = log_series(self.s[i] - t[tile, None], self.power[i], order)
             counts = self.counts[i]
-            result[:, tile] = [row_dot(values, counts) for values in series]
+            result[:, tile] = [dot(values, counts) for values in series]
         result -= self.deviance[fits] * np.exp(-t) / 2
         result[1::2] *= -1
         return result

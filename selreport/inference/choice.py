@@ -26,7 +26,7 @@ from selreport.selection.rules import (
     path_labels,
     pick,
 )
-from selreport.solver.glm import AVERAGED, TIGHT, Fits, batch_size
+from selreport.solver.glm import AVERAGED, TIGHT, Fits
 from selreport.solver.matrix import pieces
 
 _EXTRAS = {"cp": ["cp"], "tic": ["tic"], "boot_632plus": ["train_err", "no_info_err"]}
@@ -73,7 +73,7 @@ def reusable(folds: Splits) -> bool:
 
 def refit_ranges(procedure: Procedure, count: int) -> Iterator[slice]:
     """Cut `count` training sets into batches that are refitted at once."""
-    return pieces(count, _batch(procedure))
+    return pieces(count, procedure.batch)
 
 
 def choose(results: Results, outer: Splits, inner: Splits | None, label: str) -> Iterator[Winners]:
@@ -178,11 +178,6 @@ class _Score(ProcedureTask):
         )
 
 
-def _batch(procedure: Procedure) -> int:
-    n, p = procedure.model.design.shape
-    return max(1, min(batch_size(n, 1), 2**22 // (procedure.size * max(p, 1))))
-
-
 def _paired_sums(plan: Plan, procedure: Procedure, folds: Splits) -> list[Array]:
     """Leave out each pair of folds: either is an inner fold where the other is the outer."""
     block, count = folds.block(0, len(folds)), len(folds)
@@ -209,7 +204,7 @@ def _inner_sums(
 
     tolerance = TIGHT if rule in CV_RULES else AVERAGED
     stream, sums = pairs(), [np.empty((procedure.size, 0))]
-    while batch := list(islice(stream, _batch(procedure))):
+    while batch := list(islice(stream, procedure.batch)):
         train, test = map(np.array, zip(*batch, strict=True))
         sums.append(held_out_sums(procedure, plan.loss, train, [test], None, tolerance)[0])
     ends = np.cumsum([len(splits or ()) for splits in schemes])
@@ -225,7 +220,7 @@ def _winners(
     chosen, fell_back = np.zeros(count, dtype=np.intp), np.zeros(count, dtype=bool)
     if len(results.table) > 1:
         table = {name: np.vstack([s.columns[name] for s in scores]) for name in scores[0].columns}
-        fitted = table["fitted"] & results.table["train_err"].notna().to_numpy()[:, None]
+        fitted = table["fitted"] & results.fitted[:, None]
         table["k"] = np.where(fitted, table["k"], np.nan)
         paths = path_labels(procedures)
         for i in range(count):

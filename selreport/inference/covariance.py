@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot
 from selreport.assessment.procedure import Procedure
 from selreport.assessment.takeuchi import group_outer
 from selreport.errors import ArgumentError, unknown
 from selreport.solver.matrix import pieces
-from selreport.solver.problem import dot
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster")
 _WHOLE = 1 - 1e-8  # the leverage at which one row determines a parameter

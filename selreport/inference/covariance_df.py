@@ -7,12 +7,11 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
-from selreport.errors import FitError, LimitError
+from selreport.errors import FitError, LimitError, whole_number
 from selreport.families import Nuisance
 from selreport.families.distribution import weigh
 from selreport.inference.optimism import predict_all
 from selreport.model import Model
-from selreport.selection.sets import whole_number
 from selreport.solver.glm import Fits
 from selreport.solver.inverse import invert
 from selreport.solver.problem import part

@@ -213,7 +213,7 @@ def fit_of(results: Results, name: str) -> Fit:
 def _build(results: Results, name: str, procedure: Procedure, member: int) -> Fit:
     position = results.position(name)
     row = results.table.iloc[position]
-    if np.isnan(row["train_err"]):
+    if not results.fitted[position]:
         cause = next(
             f.message for f in results.findings if (f.code, f.candidate) == ("failed", name)
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
 from selreport.assessment.held_out import BOUND, predictions
 from selreport.assessment.losses import brier, squared_error
 from selreport.assessment.metrics import auc
@@ -16,7 +16,7 @@ from selreport.inference.choice import Winners
 from selreport.results import Results
 from selreport.solver.basis import dense_basis
 from selreport.solver.glm import AVERAGED, Fits, solve
-from selreport.solver.problem import Problem, Status, total
+from selreport.solver.problem import Problem, Status
 
 _FOR_BINARY = ("auc", "brier", "calibration_slope")
 _FOR_OTHERS = ("rmse", "r2")

@@ -56,7 +56,7 @@ def settled(results: Results) -> list[Settled]:
 
 
 def _settle(results: Results) -> Iterator[Settled]:
-    fitted, start = results.table["train_err"].notna().to_numpy(), 0
+    fitted, start = results.fitted, 0
     for procedure in results.plan.procedures:
         members = np.flatnonzero(fitted[start : start + procedure.size])
         if procedure.searches:

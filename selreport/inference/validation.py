@@ -13,7 +13,7 @@ from selreport.assessment.run import assess
 from selreport.assessment.scheme import Splits
 from selreport.assessment.units import MAX_COPIES
 from selreport.document import Fact, View, Viewable
-from selreport.errors import ArgumentError, LimitError
+from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.findings import counted
 from selreport.inference.choice import Winners, choose, inner_scheme
 from selreport.inference.codings import common_terms
@@ -21,7 +21,6 @@ from selreport.inference.optimism import optimism_table, optimisms
 from selreport.inference.views import BRIEF, picked, setting, validation_view
 from selreport.results import Results
 from selreport.selection.rules import CV_RULES, RULES
-from selreport.selection.sets import whole_number
 
 MAX_OUTER_FOLDS = 500
 MAX_INNER_REFITS = 25_000  # of each candidate, over all outer folds

@@ -20,7 +20,7 @@ from selreport.document import (
     fill,
 )
 from selreport.document.numbers import fixed, significant
-from selreport.errors import ArgumentError
+from selreport.errors import ArgumentError, whole_number
 from selreport.findings import counted
 from selreport.inference.estimate_tables import coefficient_table, optimism_table
 from selreport.inference.fit import fit_of
@@ -39,7 +39,6 @@ from selreport.report.plots import charts
 from selreport.report.provenance import record_account
 from selreport.report.rows import shown_rows
 from selreport.results import Results
-from selreport.selection.sets import whole_number
 
 MOST_COEFFICIENTS = 100
 Painter = Callable[[str, Chart], Figure]

@@ -10,7 +10,7 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
-from selreport.errors import ArgumentError, LimitError
+from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.formulas import Formula
 from selreport.formulas.limits import MAX_TERMS
 from selreport.model import Model
@@ -18,7 +18,6 @@ from selreport.selection.candidates import Candidate
 from selreport.selection.marginality import marginal_subsets, named_terms, term_names
 from selreport.selection.scores import Scorer
 from selreport.selection.search import TIE, Search, first_least
-from selreport.selection.sets import whole_number
 from selreport.solver.leaps import contenders
 from selreport.solver.matrix import pieces
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
 from selreport.assessment.procedure import Glm, solve_all, usable, with_chosen
 from selreport.families import Nuisance
 from selreport.model import Observations
@@ -16,7 +16,7 @@ from selreport.solver.basis import Span
 from selreport.solver.glm import AVERAGED, Fits, batch_size, solve
 from selreport.solver.inverse import invert
 from selreport.solver.matrix import TILE, pieces
-from selreport.solver.problem import Problem, Status, times, total
+from selreport.solver.problem import Problem, Status, times
 from selreport.solver.squares import Neighbours, compress, residual_squares, weigh_rows
 
 _COMPRESS_UP_TO = 256  # the lesser of the rows and the columns

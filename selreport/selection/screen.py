@@ -9,13 +9,13 @@ from scipy.special import gammaincc, gammaln
 
 from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
+from selreport.errors import whole_number
 from selreport.formulas import Formula
 from selreport.model import Model
 from selreport.selection.candidates import Candidate
 from selreport.selection.marginality import named_terms, term_names
 from selreport.selection.scores import Scorer
 from selreport.selection.search import Search, first_least
-from selreport.selection.sets import whole_number
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
-from numbers import Integral
 from string import Formatter
 from typing import Any
 
 from selreport.arrays import Array
 from selreport.assessment.procedure import Glm, Procedure, Submodels, can_slice, with_chosen
-from selreport.errors import ArgumentError, LimitError
+from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.formulas import Formula
 from selreport.model import Model
 from selreport.selection.candidates import Candidate
@@ -164,10 +163,3 @@ def _options(name: str, values: Any) -> list[Any]:
     if not options:
         raise ArgumentError(f"The field {name!r} has no values. Give it at least one.")
     return options
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    """Return an argument that must be a whole number, no less than `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ArgumentError(f"{name}={value!r} can't be used. Give a whole number from {least} up.")
-    return int(value)

@@ -109,7 +109,7 @@ class StepwiseSearch(Search):
         def criterion(misfit: Array, rank: Array, split: Array) -> Array:
             distribution, n = self.model.family.distribution, scorer.size[split]
             loglik = -misfit / 2 / dispersion[split]
-            k = rank + len(distribution.free) + (distribution.kind == "quasi")
+            k = rank + distribution.extra_parameters
             values = CRITERIA[self.criterion](loglik, k, n)
             return np.where(scorer.saturated(rank, split) | np.isnan(values), np.inf, values)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot
 from selreport.families import Family, Nuisance
-from selreport.solver.problem import dot
 
 _MOST_STEPS = 60
 _DECREMENT = 1e-9  # twice the gain in log-likelihood that may be left

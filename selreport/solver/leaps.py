@@ -14,9 +14,9 @@ from itertools import groupby
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot
 from selreport.solver.matrix import pieces
-from selreport.solver.problem import dot, times
+from selreport.solver.problem import times
 
 _RIDGE = 1e-8  # a length lent to each column, so that aliased ones have a dual basis too
 _FLOOR = 1e-6  # a share of the total sum of squares added to every RSS, so that none is zero

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot, total
 from selreport.solver.inverse import invert
-from selreport.solver.problem import Problem, Status, dot, part, times, total
+from selreport.solver.problem import Problem, Status, part, times
 
 MOST_STEPS = 300
 _DECREMENT = 1e-8  # twice the gain in log-likelihood that is left, before one last step

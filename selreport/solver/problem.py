@@ -5,8 +5,6 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from selreport.arrays import Array
 from selreport.families import Family
 from selreport.solver.basis import Basis
@@ -65,20 +63,3 @@ def part(values: Any, index: Any) -> Any:
 def times(squares: Array, vectors: Array) -> Array:
     """Multiply (B, r, r) matrices by (B, r) vectors."""
     return (squares @ vectors[..., None])[..., 0]
-
-
-def dot(first: Array, second: Array) -> Array:
-    """Return the inner products of the rows of two (B, m) arrays."""
-    return (first[:, None] @ second[..., None])[:, 0, 0]
-
-
-def total(values: Array, counts: Array, factor: Array | None = None) -> Array:
-    """Sum counts * factor * values over rows; an uncounted row adds nothing, even if infinite."""
-    if factor is None:
-        sums = dot(values, counts.astype(float, copy=False))
-    else:
-        sums = (counts.astype(float, copy=False) * values) @ factor
-    if np.isnan(sums).any():
-        weights = counts if factor is None else counts * factor
-        return np.where(weights > 0, values * weights, 0).sum(axis=1)
-    return sums

@@ -7,9 +7,9 @@ those of its weighted columns. Unlike the Gram matrix, they don't square the con
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot
 from selreport.solver.matrix import TILE, pieces
-from selreport.solver.problem import Problem, dot, times
+from selreport.solver.problem import Problem, times
 
 _ALIASED = 1e-9  # the length that a column must keep, where it has length 1 on all rows
 _EMPTY = 1e-12  # the share of a direction's sum of squares that training rows must hold

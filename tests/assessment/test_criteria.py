@@ -122,3 +122,10 @@ def test_tic_is_empty_where_a_row_or_a_group_determines_a_parameter():
     for comparison in (by_row, by_group):
         assert comparison.table["tic"].isna().tolist() == [False, True]
         assert "tic_undefined" in codes(comparison, "y ~ g")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "gamma"])
+def test_a_constant_prediction_does_not_overfit(family):
+    for seed in range(5):
+        table = sr.compare("y ~ 1", simulated(family, seed=seed), family=family, cv=None).table
+        assert table["overfit_rate"].item() == 0

@@ -31,7 +31,7 @@ def contest(scenario, runs, bootstrap="auto"):
         empty = table["formula"] == "y ~ 1"
         # Findings take as long as the comparison, so they are read only after a gross mistake.
         warned = empty[default.picks[DEFAULT_RULE]] and any(
-            finding.code == "decisive_row" for finding in default.findings
+            finding.code in ("decisive_row", "weak_choice") for finding in default.findings
         )
         for (loss, rule), name in picks.items():
             yield {

@@ -165,7 +165,7 @@ def _collapses(results):
     for name in (s.name for s in TERMS + FAMILIES if s.spoil):
         empty, warned = (int(outcome(results[name], c).sum()) for c in ("empty", "warned"))
         rows.append([name, *(f"{share[name]:.0f}" for share in shares), f"{warned} of {empty}"])
-    return page.table(["Scenario", *(f"`{rule}`" for rule in rules), "`decisive_row`"], rows)
+    return page.table(["Scenario", *(f"`{rule}`" for rule in rules), "Flagged"], rows)
 
 
 def _designs(results):
@@ -227,7 +227,7 @@ def section(results):
         One wild fold raises a difference in `cv` and its standard error together, so a
         one-standard-error rule can then accept a far worse model. These are the percentages of runs
         that pick `y ~ 1` despite a strong signal. The last column counts those of the default's in
-        which a `decisive_row` finding said so.
+        which a `decisive_row` or `weak_choice` finding said so.
     """
     blocks = [
         page.prose(setup),

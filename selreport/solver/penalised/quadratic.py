@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, RowWeights
-from selreport.solver.problem import dot
 
 _NEAR = 0.9  # the share of its penalty that a column's slope needs to be in the working set
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot, total
 from selreport.solver.basis import Basis, dense_basis
 from selreport.solver.glm import Fits, solve
 from selreport.solver.matrix import DenseMatrix, pieces
 from selreport.solver.penalised.quadratic import Penalty
-from selreport.solver.problem import Problem, Status, dot, total
+from selreport.solver.problem import Problem, Status
 
 _ROUNDING = 100 * np.finfo(float).eps
 
