@@ -92,6 +92,8 @@ def refine(
             steerable |= noise[active] < 0.7 * tolerance
         exact = rough is problem or 2 * int(np.count_nonzero(steerable)) <= len(active)
         stale = np.flatnonzero((rate > stale_above) & (error > 30 * tolerance))
+    if axes is not None:  # rounding to single precision moved theta a little out of its subspace
+        theta = times(axes, times(axes.transpose(0, 2, 1), theta))
     return theta, solved
 
 

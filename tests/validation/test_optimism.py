@@ -44,8 +44,7 @@ def test_least_squares_agrees_with_rms():
 
 def measures(y, mu):
     slope = sm.Logit(y, sm.add_constant(np.log(mu / (1 - mu)))).fit(disp=0).params.iloc[1]
-    area = roc_auc_score(y, mu.round(11))  # equal rows must tie, whatever their last bits
-    return np.array([2 * log_loss(y, mu), area, brier_score_loss(y, mu), slope])
+    return np.array([2 * log_loss(y, mu), roc_auc_score(y, mu), brier_score_loss(y, mu), slope])
 
 
 @pytest.mark.parametrize("options", [{"rule": "aic"}, {"cv": "fold", "rule": "cv_min"}])
