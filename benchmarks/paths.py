@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from timing import in_r, timed
+from timing import Row, in_r, timed
 
 import selreport as sr
 
@@ -31,7 +31,7 @@ def simulate(family: str, n: int, p: int) -> pd.DataFrame:
     return pd.DataFrame(np.column_stack([x, y]), columns=[*(f"x{j}" for j in range(p)), "y"])
 
 
-def run() -> Iterator[tuple[str, float, str, float, float]]:
+def run() -> Iterator[Row]:
     """Yield the job, our seconds, the peer, its seconds, and the largest difference in answers."""
     for family, n, p in JOBS:
         data, fold = simulate(family, n, p), np.arange(n) % 10 + 1
@@ -43,8 +43,3 @@ def run() -> Iterator[tuple[str, float, str, float, float]]:
             difference = np.abs(comparison.table["cv"].to_numpy() - peer["cv"]).max()
             job = f"10-fold lasso path, {family}, {n:,} x {p:,}"
             yield job, seconds, "cv.glmnet", peer["seconds"], float(difference)
-
-
-if __name__ == "__main__":
-    for job, ours, name, theirs, difference in run():
-        print(f"{job}: {ours:.3f} s; {name} {theirs:.3f} s; answers within {difference:.0e}")

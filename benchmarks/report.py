@@ -7,7 +7,7 @@ under twice the time of its figures.
 from collections.abc import Iterator
 from functools import partial
 
-from timing import dataset, timed
+from timing import Row, dataset, timed
 
 import selreport as sr
 from selreport.report import canvas
@@ -32,15 +32,10 @@ def figures_alone(comparison: sr.Comparison) -> None:
             canvas._saved(canvas._drawn(chart), "svg")
 
 
-def run() -> Iterator[tuple[str, float, str, float, float]]:
+def run() -> Iterator[Row]:
     for job, (candidates, data, family) in JOBS.items():
         comparison = sr.compare(candidates, dataset(*data), family=family, progress=False)
         comparison.to_html()
         ours, _ = timed(comparison.to_html)
         theirs, _ = timed(partial(figures_alone, comparison))
-        yield f"HTML report, {job}", ours, "its figures alone", theirs, 0.0
-
-
-if __name__ == "__main__":
-    for job, ours, peer, theirs, _ in run():
-        print(f"{job}: {ours:.2f} s; {peer} {theirs:.2f} s; ratio {ours / theirs:.2f}")
+        yield f"HTML report, {job}", ours, "its figures alone", theirs, None

@@ -1,12 +1,13 @@
 """Large data against glum, growth with the size of the job, workers, and the import."""
 
-import resource
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from default_call import simulated
 from timing import Row, installed, timed
 
 import selreport as sr
+from selreport.columns import read_columns
+from selreport.formulas import Coder, parse
 
 
 def factors(n: int, levels: tuple[int, ...], skewed: bool = False) -> pd.DataFrame:
@@ -36,7 +39,11 @@ def alone(function, *arguments):
 
 
 def _with_peak(function, *arguments):
-    return function(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    result = function(*arguments)
+    # Linux's own figure, as getrusage would count the peak of the parent too.
+    return result, int(
+        re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    ) / 1e6
 
 
 def _large(*design):
@@ -45,6 +52,18 @@ def _large(*design):
         partial(sr.compare, "y ~ .", data, family="poisson", bootstrap=0, progress=False), 5, 3
     )
     return seconds, comparison.best.fittedvalues.to_numpy()
+
+
+def _subsets():
+    call = partial(
+        sr.compare, sr.subsets("y ~ ."), simulated("binomial", 500, 15), family="binomial"
+    )
+    return timed(partial(call, cv=None, bootstrap=0, progress=False))[0]
+
+
+def _design(text, data):
+    formula = parse(text, list(data.columns))
+    return Coder(read_columns(data, formula.variables)).design(formula).dense()
 
 
 def _job(n=5000, resamples=200, candidates=6, **options):
@@ -73,6 +92,18 @@ def run() -> Iterator[Row]:
             gap = np.abs(glum.fit(data).predict(data) - fitted).max()
             yield f"{job}, 10 folds ({peak:.2f} GB)", ours, "ten glum fits", 10 * seconds, gap
 
+    if installed("formulaic"):
+        from formulaic import model_matrix
+
+        data = factors(10**6, (12, 10, 8)).astype(dict.fromkeys(["f0", "f1", "f2"], str))
+        formula = "y ~ x0 + x1 + x2 + f0 + f1 + f2"
+        ours, design = timed(partial(_design, formula, data))
+        seconds, theirs = timed(partial(model_matrix, formula, data, output="numpy"))
+        gap = np.abs(
+            np.sort(design.sum(axis=0)) - np.sort(np.asarray(theirs.rhs).sum(axis=0))
+        ).max()
+        yield "design of 1,000,000 rows with text columns", ours, "formulaic", seconds, gap
+
     base, base_peak = alone(_job)
     for job, sizes in [
         ("rows", [50_000]),
@@ -84,7 +115,12 @@ def run() -> Iterator[Row]:
         yield label, seconds, "ten times the base job", 10 * base, None
 
     sizes = 100_000, 200, 40
-    yield "n_jobs=2, started cold", _job(*sizes, n_jobs=2), "one worker", _job(*sizes), None
+    serial = _job(*sizes)
+    for job in ("n_jobs=2, starting its workers", "n_jobs=2, with workers running"):
+        yield job, _job(*sizes, n_jobs=2), "one worker", serial, None
+
+    seconds, peak = alone(_subsets)
+    yield f"criteria of 32,768 logistic subsets, 500 rows ({peak:.2f} GB)", seconds, "", 0, None
 
     def importing(modules: str) -> float:
         return timed(partial(subprocess.run, [sys.executable, "-c", f"import {modules}"]), 5)[0]

@@ -1,13 +1,11 @@
 """Stepwise selection against MASS::stepAIC, and all subsets against statsmodels and MuMIn."""
 
-import subprocess
-import sys
 from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from timing import in_r, installed, timed
+from timing import Row, in_r, installed, timed
 
 import selreport as sr
 
@@ -27,16 +25,6 @@ DREDGE = """
 largest <- glm(y ~ ., binomial, d, na.action = na.fail)
 list(seconds = timed(found <- dredge(largest)), aicc = sort(found$AICc))
 """
-MEMORY = """
-import resource, sys
-import numpy as np, pandas as pd, selreport as sr
-rng = np.random.RandomState(0)
-data = pd.DataFrame(rng.normal(size=(500, 15))).add_prefix("x").assign(y=rng.randint(2, size=500))
-sr.compare(sr.subsets("y ~ ."), data, family="binomial", cv=None, bootstrap=0, n_jobs=1,
-           progress=False)
-unit = 1 if sys.platform == "darwin" else 1024
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
-"""
 
 
 def simulate() -> pd.DataFrame:
@@ -47,7 +35,7 @@ def simulate() -> pd.DataFrame:
     return pd.DataFrame(x).add_prefix("x").assign(y=y.astype(int))
 
 
-def run() -> Iterator[tuple[str, float, str, float, float]]:
+def run() -> Iterator[Row]:
     """Yield the job, our seconds, the peer, its seconds, and the largest difference in answers."""
     data = simulate()
     rows = np.random.RandomState(1).randint(len(data), size=(200, len(data)))
@@ -80,14 +68,3 @@ def formula_loop(data: pd.DataFrame) -> list[float]:
         for size in range(len(terms) + 1)
         for subset in combinations(terms, size)
     )
-
-
-def peak_memory() -> int:
-    """Return the most bytes held by a new process that compares 32,768 logistic subsets."""
-    return int(subprocess.check_output([sys.executable, "-c", MEMORY]))
-
-
-if __name__ == "__main__":
-    for job, ours, peer, theirs, difference in run():
-        print(f"{job}: {ours:.3f} s; {peer} {theirs:.3f} s, {theirs / ours:.1f}x; {difference:.1e}")
-    print(f"32,768 subsets: {peak_memory() / 1e6:.0f} MB at the peak")

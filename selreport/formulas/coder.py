@@ -10,6 +10,7 @@ import numpy as np
 import patsy
 from patsy.redundancy import pick_contrasts_for_term
 
+from selreport.arrays import Array
 from selreport.columns import Column
 from selreport.errors import DataError, LimitError
 from selreport.formulas.blocks import Block, Part
@@ -42,6 +43,7 @@ class Coder:
     def __init__(self, columns: Mapping[str, Column]) -> None:
         self._columns = columns
         self._factors: dict[str, Evaluated] = {}
+        self._data: dict[str, Array] = {}
         self._offsets: dict[str, Evaluated] = {}
         self._responses: dict[str, tuple[Recipe, Response, Response]] = {}
         self._codings: dict[tuple[str, bool], Coding] = {}
@@ -72,7 +74,10 @@ class Coder:
             left=left,
             no_rows=no_rows,
         )
-        data = {name: factor_data(value) for name, (_, value) in factors.items()}
+        # Designs share one array object for each factor, so that a pickle holds it once.
+        data = {
+            name: self._data.setdefault(name, factor_data(v)) for name, (_, v) in factors.items()
+        }
         return Design(encoding, len(response.values), data, total_offset(offsets))
 
     def _left(self, x: Expression) -> tuple[Recipe, Response, Response]:
