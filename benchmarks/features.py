@@ -89,6 +89,6 @@ def table() -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         for name, times in [("CPS1985", 1), ("CPS1985", 10), ("CPS1988", 1), ("CPS1988", 10)]:
             data = wages(name, times)
-            timings = {job: timed(call, 0.3)[0] for job, call in features(data, Path(folder))}
+            timings = {job: timed(call, 0.1)[0] for job, call in features(data, Path(folder))}
             seconds[f"{len(data):,} rows"] = timings
     return pd.DataFrame(seconds)

@@ -13,6 +13,7 @@ MOST_STEPS = 300
 _DECREMENT = 1e-8  # twice the gain in log-likelihood that is left, before one last step
 _FLAT = 1e-13  # the mean curvature along a step, below which rounding would steer it
 _MOST_HALVINGS = 40
+_BARRIER = 0.03  # times the gain that is left: the weight of a barrier at eta = 0
 _RIDGES = 1e-14, 1e-6  # relative to the largest curvature: at first, and at most
 
 
@@ -101,11 +102,11 @@ def climb(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, A
 
 def _advance(problem: Problem, batch: Batch, s: _Climb, late: bool) -> tuple[Array, Array]:
     """Try each fit's step, and choose its next; return which fits have ended, and how."""
-    trial, gradient, hessian = _evaluate(problem, batch, s.theta + s.step, s.scoring)
+    trial, gradient, hessian = _evaluate(problem, batch, s)
     accepted = np.isfinite(trial) & (trial <= s.deviance * (1 + 1e-11) + 1e4 * s.noise)
     if not problem.family.unbounded:
-        # A step that keeps leaving the domain points to a maximum on its edge, where only the
-        # expected information, which grows without bound there, gives usable steps.
+        # A step that keeps leaving the domain points to a maximum on its edge. Usable steps then
+        # need a curvature that grows without bound there: the expected one, or a barrier's.
         s.at_edge |= np.isinf(trial) & ~s.scoring & (s.halvings > 1)
     s.halvings = (s.halvings + 1) * ~accepted
 
@@ -148,10 +149,9 @@ def _advance(problem: Problem, batch: Batch, s: _Climb, late: bool) -> tuple[Arr
     )
 
 
-def _evaluate(
-    problem: Problem, batch: Batch, theta: Array, scoring: Array
-) -> tuple[Array, Array, Array]:
-    """Return the deviance, gradient and information: expected where `scoring`, else observed."""
+def _evaluate(problem: Problem, batch: Batch, s: _Climb) -> tuple[Array, Array, Array]:
+    """Return the deviance, the gradient and the information at the end of each fit's step."""
+    theta = s.theta + s.step
     matrix, family, counts, shape = problem.matrix, problem.family, batch.counts, batch.shape
     deviance, gradient = np.zeros(len(counts)), np.zeros(theta.shape)
     curvatures = np.empty(counts.shape)
@@ -159,9 +159,14 @@ def _evaluate(
         y, weights, eta = problem.y[rows], part(problem.weights, rows), problem.eta(theta, rows)
         times_in = counts[:, rows].astype(float)
         score, curvature = family.derivatives(y, eta, shape, weights)
-        if not family.is_canonical and scoring.any():
+        if not family.is_canonical and s.scoring.any():
             expected = family.information(eta, shape, weights)
-            curvature = np.where(scoring[:, None], expected, curvature)
+            if s.at_edge.any():
+                guarded = np.maximum(expected, curvature)
+                if family.link.needs_positive_eta:
+                    guarded += _BARRIER * s.decrement[:, None] / eta**2
+                expected = np.where(s.at_edge[:, None], guarded, expected)
+            curvature = np.where(s.scoring[:, None], expected, curvature)
         deviance += total(family.deviance(y, eta, shape, weights), times_in)
         score, curvature = score * times_in, curvature * times_in
         if not np.isfinite(dot(score, curvature)).all():  # a held-out row may hold anything

@@ -171,3 +171,13 @@ def test_a_log_binomial_at_the_edge_is_not_called_separated():
     )
     assert "boundary" in found
     assert "separation" not in found
+
+
+def test_a_square_root_link_reaches_its_maximum_on_the_edge():
+    x = np.arange(30.0)
+    y = np.random.RandomState(0).poisson(np.maximum(x - 12, 0) ** 2 / 10)
+    comparison = sr.compare("y ~ x", {"x": x, "y": y}, family="poisson(sqrt)", bootstrap=30)
+    # With the intercept at its bound of 0, the mean is b^2 x^2, and the score equation gives b.
+    np.testing.assert_allclose(comparison.best.params, [0, np.sqrt(y.sum() / (x @ x))], atol=1e-6)
+    assert "boundary" in codes(comparison)
+    assert "not_converged" not in codes(comparison)
