@@ -34,7 +34,7 @@ def bootstrap_columns(
     sums: Array, resamples: Splits, train_err: Array, no_info_err: Array
 ) -> dict[str, Array]:
     """Return the bootstrap estimates, from (candidates,) losses summed over all resamples."""
-    boot_loo = sums / resamples.sizes.sum()
+    boot_loo = sums / resamples.total_size
     return {
         "boot_loo": boot_loo,
         "boot_632": criteria.boot_632(train_err, boot_loo),

@@ -106,6 +106,12 @@ class Resamples(Splits):
             [np.einsum("ij,j->i", drawn == 0, weight) for drawn in self._chunks(0, len(self))]
         )
 
+    @property
+    def total_size(self) -> float:
+        """The observations that are ever left out, which needs no pass over the resamples."""
+        unit = self.units.unit
+        return float(self._part_weight @ (self.times_out if unit is None else self.times_out[unit]))
+
     def within(self, counts: Array, seed: int, *, together: bool = False) -> Splits:
         """Return as many resamples of a training set; see `Splits.within`."""
         inner = self.population.within(counts, together)

@@ -76,6 +76,11 @@ class Splits(ABC):
         """Each split's total test weight, `row_weight` included."""
 
     @property
+    def total_size(self) -> float:
+        """The total test weight of all splits."""
+        return float(self.sizes.sum())
+
+    @property
     def multiplicity(self) -> Array:
         """How many identical splits each split stands for."""
         return np.ones(len(self))
