@@ -9,6 +9,7 @@ import pandas as pd
 from selreport.arrays import Array
 from selreport.errors import LimitError
 from selreport.formulas import Design, Formula
+from selreport.formulas.limits import MAX_CELLS
 from selreport.solver.basis import Basis, dense_basis
 from selreport.solver.matrix import Matrix
 from selreport.solver.sparse import sparse_basis
@@ -25,7 +26,8 @@ def factorise(design: Design, formula: Formula) -> tuple[Basis, Matrix]:
     if p > MAX_FITTED_COLUMNS:
         raise LimitError(
             f"A model has {p:,} columns, and the limit for an unpenalised fit is "
-            f"{MAX_FITTED_COLUMNS:,}. Merge rare levels, or use sr.lasso or sr.screen."
+            f"{MAX_FITTED_COLUMNS:,}. Merge rare levels, cross fewer factors, or for many "
+            "separate predictors use sr.lasso or sr.screen."
         )
     if n * p > _SPARSE_FROM:
         categorical = {factor.name for factor in design.factors}
@@ -43,7 +45,14 @@ def factorise(design: Design, formula: Formula) -> tuple[Basis, Matrix]:
                 order = np.argsort(sparse, kind="stable")
                 dense = design.dense(order[: p - sparse.sum()]).T
                 cells = design.take(found[0]).sparse(order[len(dense) :])
-                return sparse_basis(dense, cells, found[1], order, formula.intercept)
+                if result := sparse_basis(dense, cells, found[1], order, formula.intercept):
+                    return result
+                if n * p > MAX_CELLS:
+                    raise LimitError(
+                        f"Some columns of {formula.text!r:.80} are nearly aliased, which needs "
+                        f"dense storage of over {MAX_CELLS:,} cells. Centre the numbers that "
+                        "interact with a large factor, as in center(year) * site."
+                    )
     return dense_basis(design.dense().T, formula.intercept)
 
 

@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.linalg.lapack import dpotrf
 
 from selreport.arrays import Array
-from selreport.solver.basis import Basis, dense_basis
+from selreport.solver.basis import ALIASED, Basis, dense_basis
 from selreport.solver.matrix import ALL, TILE, DenseMatrix, Matrix, Rows, pieces
 
-_ALIASED = 1e-5  # the share of a column left unexplained, as far as a Gram matrix can tell
+_ALIASED = 1e-4  # the least share of a column left unexplained that a Gram matrix can work with
 
 
 class SparseMatrix:
@@ -125,8 +125,10 @@ class SparseMatrix:
 
 def sparse_basis(
     dense: Array, cells: Any, cell: Array, order: Array, intercept: bool
-) -> tuple[Basis, Matrix]:
+) -> tuple[Basis, Matrix] | None:
     """Factorise a design whose sparse columns are only scaled, so that they stay sparse.
+
+    Returns None where some column is so nearly aliased that its Gram matrix can't be trusted.
 
     Parameters
     ----------
@@ -150,6 +152,12 @@ def sparse_basis(
     coordinates = np.eye(len(gram))[live]
     if not live.all():
         coordinates[:, ~live] = np.linalg.solve(gram[np.ix_(live, live)], gram[np.ix_(live, ~live)])
+        mixture = np.random.RandomState(0).standard_normal(len(gram)) * ~live
+        mixture[live] -= coordinates @ mixture
+        if np.sqrt(np.mean(whole.predictor(mixture[None]) ** 2)) > 10 * ALIASED * np.sqrt(
+            (~live).sum()
+        ):
+            return None
         whole = SparseMatrix(matrix.columns, cells[:, np.flatnonzero(live[rank:])], cell)
     coordinates = np.hstack([coordinates[:, :rank] @ head.coordinates, coordinates[:, rank:]])
     back = np.argsort(order)

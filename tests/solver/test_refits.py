@@ -181,3 +181,18 @@ def test_a_square_root_link_reaches_its_maximum_on_the_edge():
     np.testing.assert_allclose(comparison.best.params, [0, np.sqrt(y.sum() / (x @ x))], atol=1e-6)
     assert "boundary" in codes(comparison)
     assert "not_converged" not in codes(comparison)
+
+
+@pytest.mark.parametrize("formula", ["y ~ t * g", "y ~ g / t"])
+@pytest.mark.parametrize("origin", [2020, 202401, 20240101])
+def test_a_large_factors_interaction_does_not_depend_on_the_origin(formula, origin):
+    rng = np.random.RandomState(0)
+    g, t = np.arange(6000) % 110, rng.randint(6, size=6000)
+    data = pd.DataFrame(
+        {"g": pd.Categorical(g), "t": t, "y": rng.randn(110)[g] * t + rng.randn(6000)}
+    )
+    near, far = (
+        sr.compare(formula, data.assign(t=t + at), cv=3, bootstrap=0) for at in (0, origin)
+    )
+    assert far.table["df"].item() == 220
+    assert_same_numbers(near, far)
