@@ -29,31 +29,40 @@ def factorise(design: Design, formula: Formula) -> tuple[Basis, Matrix]:
             f"{MAX_FITTED_COLUMNS:,}. Merge rare levels, cross fewer factors, or for many "
             "separate predictors use sr.lasso or sr.screen."
         )
-    if n * p > _SPARSE_FROM:
-        categorical = {factor.name for factor in design.factors}
-        only_factors = [term.factors <= categorical for term in formula.terms]
-        sparse = np.array([*only_factors, False])[design.term_of]
-        thin = design.nonzeros < _THIN * n if p > _MANY_THIN else np.zeros(p, dtype=bool)
-        many_thin = thin.sum() >= _MANY_THIN
-        sparse |= thin & many_thin
-        # Each dense column costs the sparse Gram matrix a slow pass of its own.
-        if many_thin or sparse.sum() >= 12 + 4 * (~sparse).sum():
-            used = {f for j in set(design.term_of[sparse]) for f in formula.terms[j].factors}
-            data = (values for name, values in design.data.items() if name in used)
-            found = distinct_rows(data, n if many_thin else n / sparse.sum() * 8)
-            if found is not None:
-                order = np.argsort(sparse, kind="stable")
-                dense = design.dense(order[: p - sparse.sum()]).T
-                cells = design.take(found[0]).sparse(order[len(dense) :])
-                if result := sparse_basis(dense, cells, found[1], order, formula.intercept):
-                    return result
-                if n * p > MAX_CELLS:
-                    raise LimitError(
-                        f"Some columns of {formula.text!r:.80} are nearly aliased, which needs "
-                        f"dense storage of over {MAX_CELLS:,} cells. Centre the numbers that "
-                        "interact with a large factor, as in center(year) * site."
-                    )
-    return dense_basis(design.dense().T, formula.intercept)
+    sparse = _factorise_sparse(design, formula) if n * p > _SPARSE_FROM else None
+    return sparse or dense_basis(design.dense().T, formula.intercept)
+
+
+def _factorise_sparse(design: Design, formula: Formula) -> tuple[Basis, Matrix] | None:
+    """Factorise by cells, or return None where dense storage is quicker or more accurate."""
+    n, p = design.shape
+    categorical = {factor.name for factor in design.factors}
+    only_factors = [term.factors <= categorical for term in formula.terms]
+    sparse = np.array([*only_factors, False])[design.term_of]
+    thin = design.nonzeros < _THIN * n if p > _MANY_THIN else np.zeros(p, dtype=bool)
+    many_thin = thin.sum() >= _MANY_THIN
+    sparse |= thin & many_thin
+    # Each dense column costs the sparse Gram matrix a slow pass of its own.
+    if not many_thin and sparse.sum() < 12 + 4 * (~sparse).sum():
+        return None
+
+    used = {f for j in set(design.term_of[sparse]) for f in formula.terms[j].factors}
+    data = (values for name, values in design.data.items() if name in used)
+    found = distinct_rows(data, n if many_thin else n / sparse.sum() * 8)
+    if found is None:
+        return None
+    examples, cell = found
+    order = np.argsort(sparse, kind="stable")
+    dense = design.dense(order[: p - sparse.sum()]).T
+    cells = design.take(examples).sparse(order[len(dense) :])
+    result = sparse_basis(dense, cells, cell, order, formula.intercept)
+    if result is None and n * p > MAX_CELLS:
+        raise LimitError(
+            f"Some columns of {formula.text!r:.80} are nearly aliased, which needs dense storage "
+            f"of over {MAX_CELLS:,} cells. Centre the numbers that interact with a large factor, "
+            "as in center(year) * site."
+        )
+    return result
 
 
 def distinct_rows(arrays: Iterable[Array], most: float) -> tuple[Array, Array] | None:
