@@ -215,7 +215,8 @@ def _model(
     design = coder.design(formula)
     offset = total_offset(design.offset, values.get("offset"), exposure=values.get("exposure"))
     rows = Observations(y, footing.observed, weights, offset, None)
-    model = Model(formula, family, coder, rows, footing.sample.counts, scale, False, sources)
+    counts, exposure = footing.sample.counts, values.get("exposure")
+    model = Model(formula, family, coder, rows, counts, scale, False, sources, exposure)
     vars(model)["design"] = design
     return model
 

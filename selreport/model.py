@@ -61,6 +61,8 @@ class Model:
         Whether a continuous family is scored by the probability of rounding to the count.
     sources : dict
         For "offset", "exposure" and "var_weights", where given: the column, or None for values.
+    exposure : ndarray or None
+        The data's exposure, whose log is a part of `rows.offset`.
     """
 
     formula: Formula
@@ -71,6 +73,7 @@ class Model:
     scale: Scale | None
     by_interval: bool
     sources: dict[str, str | None]
+    exposure: Array | None = None
 
     @cached_property
     def design(self) -> Design:
