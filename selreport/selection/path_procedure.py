@@ -15,7 +15,12 @@ from selreport.solver.inverse import invert
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, RowWeights, padded
 from selreport.solver.penalised.path import default_alphas, solve_path
-from selreport.solver.penalised.refits import scaled_columns, training_moments
+from selreport.solver.penalised.refits import (
+    Intercept,
+    intercepts,
+    scaled_columns,
+    training_moments,
+)
 from selreport.solver.problem import Problem, part
 
 _DAMPING = 1e-12  # added to the diagonal, relatively, as a lasso's active columns may be dependent
@@ -57,9 +62,22 @@ class Path(Procedure):
 
     @cached_property
     def problem(self) -> Problem:
-        """The design's own columns, shifted and scaled."""
+        """The design's own columns, shifted and scaled, with any intercept first."""
+        return self._problem(self._intercept)
+
+    @cached_property
+    def _intercept(self) -> Intercept | None:
+        if self.model.formula.intercept:
+            return Intercept(0, 1.0)
+        return intercepts(self._problem(None), self.model.counts[None])[0]
+
+    def _problem(self, intercept: Intercept | None) -> Problem:
         model, rows = self.model, self.model.rows
-        basis, matrix = scaled_columns(model.design.dense().T, model.formula.intercept)
+        columns = model.design.dense().T
+        if intercept is not None:
+            columns[intercept.column] = columns[0]
+            columns[0] = 1
+        basis, matrix = scaled_columns(columns, intercept is not None)
         return Problem(basis, matrix, model.family, rows.y, rows.offset, rows.weights)
 
     def release(self) -> None:
@@ -69,7 +87,7 @@ class Path(Procedure):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave `problem` out of pickles and copies, such as `on` makes."""
-        return {key: value for key, value in vars(self).items() if key != "problem"}
+        return {k: value for k, value in vars(self).items() if k not in ("problem", "_intercept")}
 
     @property
     def cost(self) -> float:
@@ -80,12 +98,27 @@ class Path(Procedure):
 
     def fit(self, counts: Array, tolerance: float = TIGHT) -> PathFits:
         """Follow the path on each row of counts, from that row's own null model."""
-        fits = solve_path(self.problem, counts, self.alphas, self.l1_ratio, tolerance)
+        fits = self._solve(counts, tolerance)
         complete = np.ones(len(counts), dtype=bool)
         for factor in self.model.design.factors:
             complete &= [np.bincount(factor.codes, row).all() for row in counts]
         fits = replace(fits, complete=np.tile(complete, self.size))
         return PathFits(**vars(fits), alpha=self.alphas.repeat(len(counts)))
+
+    def _solve(self, counts: Array, tolerance: float) -> Fits:
+        """Solve each training set with its own intercept, which all rows together may lack."""
+        found = [] if self._intercept else intercepts(self.problem, counts)
+        if not any(found):
+            return solve_path(self.problem, counts, self.alphas, self.l1_ratio, tolerance)
+        batches, places = [], []
+        for intercept in dict.fromkeys(found):
+            splits = np.flatnonzero([each == intercept for each in found])
+            problem = self._problem(intercept)
+            fits = solve_path(problem, counts[splits], self.alphas, self.l1_ratio, tolerance)
+            theta = _coefficients(fits.theta, problem, intercept) * self.problem.basis.scale
+            batches.append(replace(fits, theta=theta, masks=theta != 0))
+            places.append(np.arange(self.size)[:, None] * len(counts) + splits)
+        return Fits.join(batches)[np.concatenate(places, axis=None).argsort()]
 
     def with_nuisance(self, fits: Fits, counts: Array) -> Fits:
         """Estimate the dispersion of the fits that `fit(counts)` gave."""
@@ -104,9 +137,12 @@ class Path(Procedure):
 
     def coefficients(self, fits: Fits) -> Array:
         """Return the (R, p) coefficients of the design's columns, in their own units."""
-        beta = fits.theta / self.problem.basis.scale
-        beta[:, 0] -= beta @ self.problem.basis.centre
-        return beta
+        return _coefficients(fits.theta, self.problem, self._intercept)
+
+    def terms_used(self, fits: Fits) -> Array:
+        """Return which of the model's terms each fit has, as an (R, terms) array."""
+        assert fits.masks is not None
+        return super().terms_used(replace(fits, masks=_swapped(fits.masks, self._intercept)))
 
     def inverse_information(self, fits: Fits, counts: Array, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each active set, W being (R, n) counts times information."""
@@ -138,6 +174,22 @@ class Path(Procedure):
         assert isinstance(fits, PathFits)
         size, _, spread = training_moments(self.problem, counts)
         return size * fits.alpha[:, None] * (1 - self.l1_ratio) * spread**2
+
+
+def _coefficients(theta: Array, problem: Problem, intercept: Intercept | None) -> Array:
+    beta = theta / problem.basis.scale
+    if intercept is not None:
+        beta[:, 0] = (beta[:, 0] - beta @ problem.basis.centre) / intercept.value
+    return _swapped(beta, intercept)
+
+
+def _swapped(values: Array, intercept: Intercept | None) -> Array:
+    """Put (R, p) values in the design's order, from that with the intercept first."""
+    if intercept is None or intercept.column == 0:
+        return values
+    order = np.arange(values.shape[1])
+    order[[0, intercept.column]] = intercept.column, 0
+    return values[:, order]
 
 
 def _distinct(alphas: Array) -> list[str]:

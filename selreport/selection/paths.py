@@ -123,9 +123,12 @@ def elastic_net(
     as the deviance, and n is their sum. Unlike glmnet, a Gaussian response is not rescaled, which
     matters to the ridge part alone.
 
-    A column that is constant in the training rows has coefficient 0. Where the lasso has many
-    solutions, as with duplicate columns, the one of least norm is taken. A free negative binomial
-    alpha or Tweedie power is estimated for each penalty, in each refit.
+    In a formula with no intercept, the first column that is constant and not zero in the training
+    rows is the intercept. Any other constant column has coefficient 0. The levels of `0 + g` are
+    each shrunk towards 0, as in glmnet without an intercept.
+
+    Where the lasso has many solutions, as with duplicate columns, the one of least norm is taken.
+    A free negative binomial alpha or Tweedie power is estimated for each penalty, in each refit.
     """
     if not _is_number(l1_ratio) or not 0 <= l1_ratio <= 1:
         raise ArgumentError(

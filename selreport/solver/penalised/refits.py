@@ -1,6 +1,7 @@
 """What each refit's training rows make of a penalty: weights, scales and the null model."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,29 @@ from selreport.solver.penalised.quadratic import Penalty
 from selreport.solver.problem import Problem, Status
 
 _ROUNDING = 100 * np.finfo(float).eps
+
+
+class Intercept(NamedTuple):
+    """A design column that has one value, other than 0, in every training row."""
+
+    column: int
+    value: float
+
+
+def intercepts(problem: Problem, counts: Array) -> list[Intercept | None]:
+    """Return each training set's first constant column, in a problem that was not centred.
+
+    The penalty is in proportion to a column's spread, so such a column is free of it.
+    """
+    assert isinstance(problem.matrix, DenseMatrix)
+    _, mean, spread = training_moments(problem, counts)
+    constant = (spread == 0) & (mean != 0)
+    first = constant.argmax(axis=1)
+    values = problem.matrix.columns[first, counts.argmax(axis=1)] * problem.basis.scale[first]
+    return [
+        Intercept(int(column), float(value)) if found else None
+        for column, value, found in zip(first, values, constant.any(axis=1), strict=True)
+    ]
 
 
 def scaled_columns(columns: Array, intercept: bool) -> tuple[Basis, DenseMatrix]:
