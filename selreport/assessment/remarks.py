@@ -74,6 +74,11 @@ def fit_remarks(procedure: Procedure, columns: Mapping[str, Array]) -> Iterator[
 
 def _separation(procedure: Procedure, member: int) -> str:
     model = procedure.model
+    if procedure.alphas is not None:  # A penalty keeps every other coefficient finite.
+        return (
+            "The response has no events, or nothing else, so the intercept has no finite maximum "
+            "and no penalty changes the fit. Check the response and the rows used."
+        )
     positions = set(model.design.term_of[diverging_columns(procedure, procedure.full[[member]])])
     terms = [term.label for j, term in enumerate(model.formula.terms) if j in positions]
     return (
