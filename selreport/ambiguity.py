@@ -47,6 +47,11 @@ _MISSING = re.compile(
 )
 
 
+def in_formula(name: str) -> str:
+    """Return a column's name as a remedy should spell it."""
+    return name if name.replace(".", "_").isidentifier() else f"`{name}`"
+
+
 def numbers_as_text(name: str, labels: Sequence[str], counts: Array, quote: Quote) -> str | None:
     """Say how the labels are numbers stored as text, if they are."""
     labels = [label.strip() for label in labels]
@@ -118,7 +123,7 @@ def dates_as_text(name: str, labels: Sequence[str], quote: Quote) -> str | None:
         return None
     return (
         f"Column {name!r} holds times or dates as text, such as {quote(dates[0])}. Convert it with "
-        "pd.to_datetime and derive a number, such as the year or the days since a start"
+        f"pd.to_datetime and write as.numeric({in_formula(name)}) to count days"
     )
 
 

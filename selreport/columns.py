@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
@@ -10,17 +10,21 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
-from selreport import ambiguity
+from selreport import ambiguity, arrow
 from selreport.arrays import Array
 from selreport.errors import ArgumentError, DataError, suggest
 from selreport.findings import listed
 
 Kind: TypeAlias = Literal["number", "bool", "text", "date"]
 
+LONG_INTEGER = 2**53  # from here on, neighbouring integers share a float64
+
 _BOOLS = (bool, np.bool_)
 _NUMBERS = (Real, Decimal, np.bool_)
 _DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, pd.Period)
+_INTEGER = re.compile(r"\s*[-+]?\d{1,300}\s*")
 _INSTEAD = {
     "LazyFrame": " Call .collect() on it first.",
     "Series": " For one row, write data.iloc[[0]].",
@@ -47,6 +51,8 @@ class Column:
         Whether text came as a Categorical.
     order : tuple
         All the categories of an ordered Categorical, whether or not they occur.
+    exact : ndarray or None
+        The integers themselves, with 0 where missing, if some are too long for `values`.
     index, rows
         The data's row labels, and the values' positions among them, for messages.
     """
@@ -58,6 +64,7 @@ class Column:
     integer: bool = False
     declared: bool = False
     order: tuple[Any, ...] = ()
+    exact: Array | None = field(default=None, repr=False)
     index: pd.Index | None = field(default=None, repr=False)
     rows: Array | None = field(default=None, repr=False)
 
@@ -66,13 +73,19 @@ class Column:
         """Whether each value is missing."""
         return np.isnan(self.values) if self.kind in ("number", "bool") else self.values < 0
 
+    @property
+    def keys(self) -> Array:
+        """Numbers that sort as the values do, and are equal only where the values are."""
+        return self.values if self.exact is None else self.exact
+
     def take(self, rows: Array) -> "Column":
         """Return the column at some row positions, without the unused levels."""
         values, levels = self.values[rows], self.levels
         if levels:
             values, levels = _drop_unused(values, levels)
         origin = rows if self.rows is None else self.rows[rows]
-        return replace(self, values=values, levels=levels, rows=origin)
+        exact = None if self.exact is None else self.exact[rows]
+        return replace(self, values=values, levels=levels, exact=exact, rows=origin)
 
     def row(self, position: int) -> str:
         """Return "row 17" for a position among the values, by the data's own label."""
@@ -99,7 +112,7 @@ class Column:
                 or ambiguity.near_duplicates(name, labels, quote)
             )
         if problem:
-            spelt = name if name.replace(".", "_").isidentifier() else f"`{name}`"
+            spelt = ambiguity.in_formula(name)
             raise DataError(f"{problem}, or write factor({spelt}) to use it as categories.")
 
     def as_numbers(self) -> Array:
@@ -134,8 +147,9 @@ class Column:
 
     def _dates(self) -> str:
         return (
-            f"Column {self.name!r} holds dates or times, such as {self._quote(0)}. Derive a "
-            "number from it, such as the year or the days since a start"
+            f"Column {self.name!r} holds dates or times, such as {self._quote(0)}. Write "
+            f"as.numeric({ambiguity.in_formula(self.name)}) in a formula to count days, or seconds "
+            "if it has times of day"
         )
 
 
@@ -152,12 +166,18 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, Mapping):
         try:
             one_row = bool(data) and all(map(pd.api.types.is_scalar, data.values()))
-            return pd.DataFrame([dict(data)] if one_row else dict(data))
+            columns = {name: as_array(values) for name, values in data.items()}
+            return pd.DataFrame([columns] if one_row else columns)
         except (TypeError, ValueError) as error:
             raise DataError(
                 f"The dict given as data is not a table ({error}). Give a list or array of the "
                 "same length for each column."
             ) from error
+    source = arrow.library(data), type(data).__name__
+    if source == ("polars", "DataFrame"):
+        return pd.DataFrame({series.name: as_array(series) for series in data}, copy=False)
+    if source in (("pyarrow", "Table"), ("pyarrow", "RecordBatch")):
+        return arrow.from_table(data)
     frame = data.to_pandas() if hasattr(data, "to_pandas") else None
     if not isinstance(frame, pd.DataFrame):
         hint = _INSTEAD.get(type(data).__name__, "")
@@ -165,12 +185,19 @@ def as_frame(data: Any) -> pd.DataFrame:
             "data must be a pandas or Polars DataFrame, an Arrow table or a dict of columns, "
             f"not {type(data).__name__}.{hint}"
         )
-    if type(data).__module__.startswith("polars"):
-        # Polars lists a Categorical's levels as they were met; only an Enum's order is meant.
-        for name, dtype in data.schema.items():
-            if type(dtype).__name__ == "Categorical":
-                frame[name] = frame[name].astype(object)
     return frame
+
+
+def as_array(values: Any) -> Any:
+    """Return one column in a form that pandas takes in without turning integers into floats."""
+    if arrow.library(values) == "polars" and hasattr(values, "dtype"):
+        return arrow.from_polars(values)
+    if arrow.library(values) == "pyarrow" and hasattr(values, "null_count"):
+        return pd.arrays.ArrowExtensionArray(values)
+    if isinstance(values, list | tuple) and infer_dtype(values, skipna=False) != "integer":
+        with_gaps = infer_dtype(values, skipna=True) in ("integer", "integer-na")
+        return np.array(values, dtype=object) if with_gaps else values
+    return values
 
 
 def find_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.Series]:
@@ -190,8 +217,31 @@ def find_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.Seri
                 f"The data has {len(labels[name])} columns named {name!r}. Rename or drop all "
                 "but one."
             )
-        found[name] = frame[labels[name][0]]
+        found[name] = native(name, frame[labels[name][0]])
     return found
+
+
+def native(name: str, series: pd.Series) -> pd.Series:
+    """Return a series in pandas' own types, which is how the readers below expect it."""
+    try:
+        return arrow.to_native(series)
+    except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
+        raise DataError(
+            f"Column {name!r} has the type {series.dtype}, which can't be read ({error}). Cast it "
+            "to numbers, text or timestamps."
+        ) from error
+
+
+def empty_cells(series: pd.Series, rows: Array) -> Array:
+    """Tell which of some rows are missing or blank, in a column of any type."""
+    try:
+        cells = native(str(series.name), series).array[rows]
+    except DataError:  # An unused column need not be readable.
+        return series.isna().to_numpy()[rows]
+    empty = np.array(cells.isna(), dtype=bool)
+    if cells.dtype.kind in "OU":
+        empty[~empty] = [isinstance(cell, str) and not cell.strip() for cell in cells[~empty]]
+    return empty
 
 
 def read_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Column]:
@@ -216,10 +266,13 @@ def read_column(name: str, series: pd.Series, index: pd.Index | None = None) -> 
             values = np.array(series.values, dtype=np.float64)
         else:
             values = np.array(series.to_numpy(dtype=np.float64, na_value=np.nan))
-        if str(dtype).lower().startswith(("float32", "float[")):
+        if str(dtype).lower().startswith("float32"):
             values = _as_typed(values)
         kind: Kind = "bool" if dtype.kind == "b" else "number"
-        return Column(name, kind, values, integer=dtype.kind in "iu", index=index)
+        integer, exact = dtype.kind in "iu", None
+        if integer and has_long(values):
+            exact = np.array(series.fillna(0), dtype=f"{dtype.kind}8")
+        return Column(name, kind, values, integer=integer, exact=exact, index=index)
 
     declared = isinstance(dtype, pd.CategoricalDtype)
     codes, labels = factorize(name, series)
@@ -234,7 +287,8 @@ def read_column(name: str, series: pd.Series, index: pd.Index | None = None) -> 
         values = np.array([*floats, np.nan], dtype=np.float64)[codes]
         kind = "bool" if labels and all_are(_BOOLS) else "number"
         integer = bool(labels) and kind == "number" and all_are(Integral)
-        return Column(name, kind, values, integer=integer, index=index)
+        exact = exact_integers(labels, codes) if integer else None
+        return Column(name, kind, values, integer=integer, exact=exact, index=index)
     kind = "date" if all_are(_DATES) else "text"
     if kind == "text" and types != {str} and not (declared and all_are((Real, pd.Interval))):
         labels = [_as_text(name, label) for label in labels]
@@ -246,6 +300,19 @@ def read_column(name: str, series: pd.Series, index: pd.Index | None = None) -> 
     codes = np.array([*map(code_of.get, labels), -1], dtype=np.intp)[codes]
     order = tuple(series.cat.categories.tolist()) if declared and series.cat.ordered else ()
     return Column(name, kind, codes, levels, declared=declared, order=order, index=index)
+
+
+def has_long(values: Array) -> bool:
+    """Tell whether some float is so large that it stands for several integers."""
+    return bool((values >= LONG_INTEGER).any() or (values <= -LONG_INTEGER).any())
+
+
+def exact_integers(labels: Sequence[Any], codes: Array) -> Array | None:
+    """Return each row's integer, if the labels are integers or their digits and some are long."""
+    if not all(isinstance(x, Integral) or _INTEGER.fullmatch(str(x)) for x in labels):
+        return None
+    integers = [*map(int, labels), 0]
+    return np.array(integers, object)[codes] if max(map(abs, integers)) >= LONG_INTEGER else None
 
 
 def factorize(name: str, series: pd.Series) -> tuple[Array, list[Any]]:

@@ -7,8 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from selreport import arrow
 from selreport.arrays import Array
-from selreport.columns import Column, factorize, find_columns, read_column, row_name
+from selreport.columns import (
+    Column,
+    as_array,
+    as_frame,
+    factorize,
+    find_columns,
+    native,
+    read_column,
+    row_name,
+)
 from selreport.errors import ArgumentError, DataError, LimitError
 from selreport.findings import counted
 
@@ -55,6 +65,8 @@ class PerRow:
         """Return it on all rows of the data; `rows` are those that an incomplete one must cover."""
         series = self.series
         if not self.complete:
+            if series.dtype.kind in "iu":
+                series = series.convert_dtypes()  # or the gaps would turn them into floats
             series = pd.Series(series.array.take(self._places(rows), allow_fill=True))
         return read_column(self.name, series, self.index)
 
@@ -128,7 +140,10 @@ def per_row(frame: pd.DataFrame, argument: str, value: Any) -> PerRow:
         value = value.iloc[:, 0]
     if not isinstance(value, pd.Series):
         series = _as_series(argument, value)
-        return PerRow(argument, series, index, None, len(series) == len(index), indexed=False)
+        complete = len(series) == len(index)
+        source = _source(frame, series) if complete else None
+        return PerRow(argument, series, index, source, complete, indexed=False)
+    value = native(argument, value)
     complete = value.index.equals(index)
     if not complete and value.index.is_unique and index.is_unique:
         places = _locate(value.index, index)
@@ -138,13 +153,23 @@ def per_row(frame: pd.DataFrame, argument: str, value: Any) -> PerRow:
     return PerRow(argument, value, index, source, complete, indexed=True)
 
 
+def is_series(value: Any) -> bool:
+    """Tell whether a value is a pandas or Polars Series, whose name may be a column's."""
+    polars = arrow.library(value) == "polars" and hasattr(value, "name")
+    return polars or isinstance(value, pd.Series)
+
+
 def _locate(own: pd.Index, wanted: pd.Index) -> Array:
     return own.get_indexer(wanted) if own.nlevels == wanted.nlevels else np.full(len(wanted), -1)
 
 
 def _as_series(argument: str, value: Any) -> pd.Series:
+    name = value.name if is_series(value) else None
+    value = as_array(value)
     if hasattr(value, "to_pandas"):
-        value = value.to_pandas()
+        value = as_frame(value) if hasattr(value, "columns") else value.to_pandas()
+    if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
+        value = value.iloc[:, 0].array
     if getattr(value, "ndim", 1) == 2 and value.shape[1] == 1:
         value = np.asarray(value)[:, 0]
     flat = getattr(value, "ndim", 1) == 1 and hasattr(value, "__len__")
@@ -155,7 +180,7 @@ def _as_series(argument: str, value: Any) -> pd.Series:
             f"{argument} must be a column's name, a Series or an array with one value per row, "
             f"not {given}."
         )
-    return pd.Series(value)
+    return native(argument, pd.Series(value).rename(name))
 
 
 def _source(frame: pd.DataFrame, series: pd.Series) -> str | None:

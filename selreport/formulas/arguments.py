@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from selreport.errors import suggest
 from selreport.formulas.expressions import Expression, call
-from selreport.formulas.functions import FUNCTIONS
+from selreport.formulas.functions import FUNCTIONS, SUMMARIES
 from selreport.formulas.syntax import Place
 
 
@@ -44,8 +44,13 @@ def bind(
     matched = {}
     for typed, part in named.items():
         key = typed.lower().replace(".", "_")
-        if key == "na_rm":  # Nothing is missing by now.
-            continue
+        if key == "na_rm" and (function in SUMMARIES or part.value is False):
+            continue  # Nothing is missing by now.
+        if key == "na_rm":
+            raise place.error(
+                f"{function}() can't take na.rm, as rows with missing values are dropped before a "
+                "formula is evaluated. Leave it out, and fill any gaps in the data first."
+            )
         options = [key] if key in known else [name for name in known if name.startswith(key)]
         if len(options) != 1 or options[0] in matched:
             raise place.error(f"{function}() can't take {typed!r:.60}.{suggest(typed, known)}")

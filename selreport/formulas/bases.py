@@ -203,6 +203,8 @@ def regression_spline(
     ends = _ends(values, None, lower_bound, upper_bound)
     fixed_df = 2 - (name == "cc") - (constraints is not None)
     inner = np.unique(_inner_knots(np.unique(values), ends, knots, df, fixed_df))
+    if knots is not None and df not in (None, len(inner) + fixed_df):
+        raise Misuse(f"its knots give df = {len(inner) + fixed_df}. Leave out df or knots")
     if not inner.size:
         raise Misuse("it needs at least one inner knot. Raise df")
     free = partial(_patsy_spline, name, inner, ends, None)
@@ -224,6 +226,8 @@ def _patsy_spline(name: str, inner: Array, ends: Array, means: Array | None, x: 
 
 def _ends(values: Array, both: Value, lower: Value = None, upper: Value = None) -> Array:
     if both is not None:
+        if lower is not None or upper is not None:
+            raise Misuse("give Boundary.knots or lower_bound and upper_bound, not both")
         ends = np.sort(vector(both, "Boundary.knots"))
     else:
         if lower is None and upper is None:

@@ -16,6 +16,7 @@ from selreport.formulas.values import (
     Numbers,
     Replay,
     Value,
+    Vector,
     alphabetical,
     as_categories,
     constants,
@@ -23,6 +24,7 @@ from selreport.formulas.values import (
     flag,
     look_up,
     one_column,
+    per_row,
     positions,
     some,
     spelling,
@@ -71,8 +73,6 @@ def r_levels(x: Value) -> tuple[Any, ...]:
     data = as_categories(x)
     levels = used_levels(data)
     if isinstance(x, Numbers):
-        if x.integer and any(abs(level) > 2**53 for level in levels):
-            raise Misuse("its integers are too long to tell apart. Use .astype(str) on the data")
         shortest_last = sorted(levels, key=lambda level: -len(str(level)))
         return tuple(sorted({spelling(level): level for level in shortest_last}.values()))
     # Plain text and astype("category") put capitals first, which is nobody's choice.
@@ -80,7 +80,9 @@ def r_levels(x: Value) -> tuple[Any, ...]:
     return alphabetical(levels) if unchosen and data.column is not None else levels
 
 
-def factor(x: Value, levels: Value = None, labels: Value = None, ordered: Value = False) -> Replay:
+def factor(
+    x: Value, levels: Value = None, labels: Value = None, *, ordered: Value = False
+) -> Replay:
     """Learn R's factor. Ordered factors are coded like any other, which spans the same model."""
     flag(ordered, "ordered")
     levels = r_levels(x) if levels is None else constants(levels, "levels")
@@ -90,9 +92,14 @@ def factor(x: Value, levels: Value = None, labels: Value = None, ordered: Value 
 
 
 def categorical(data: Value, contrast: Value = None, levels: Value = None) -> Replay:
-    """Learn patsy's C."""
+    """Learn patsy's C, or R's."""
+    if isinstance(levels, int | float):
+        raise Misuse(
+            "R's how.many isn't supported. Give the columns that you want in brackets, with a row "
+            "for each level, as in C(g, [[-1], [0], [1]])"
+        )
     if isinstance(contrast, tuple):
-        contrast = Contrast("custom", contrast)
+        contrast = Contrast("vector" if isinstance(contrast, Vector) else "custom", contrast)
     elif contrast is None:
         contrast = data.contrast if isinstance(data, Categories) else TREATMENT
     elif isinstance(contrast, str):
@@ -100,8 +107,15 @@ def categorical(data: Value, contrast: Value = None, levels: Value = None) -> Re
     if not isinstance(contrast, Contrast):
         raise Misuse("its contrast must be Treatment, Sum, Helmert, Poly, Diff or a matrix")
     if levels is None and isinstance(data, Categories):
-        return Levels(used_levels(data), contrast)  # in patsy's order, with capitals first
+        return Levels(
+            _own_levels(data) or used_levels(data), contrast
+        )  # capitals first, as in patsy
     return Levels(factor(data, levels)(data).levels, contrast)
+
+
+def _own_levels(x: Value) -> tuple[Any, ...]:
+    """Return all the levels that factor() or cut() gave, as R counts even those with no rows."""
+    return x.order if isinstance(x, Categories) and x.column is None else ()
 
 
 def as_character(x: Value) -> Categories:
@@ -114,27 +128,48 @@ def as_character(x: Value) -> Categories:
 
 def interaction(first: Value, *others: Value, drop: Value = True, sep: Value = ".") -> Categories:
     """Return a level for each combination that occurs, with the first factor varying fastest."""
-    parts = [Levels(r_levels(x))(x) for x in (first, *others)]
+    flag(drop, "drop")  # An empty combination would only add a column of zeros.
+    cells = _combinations([Levels(r_levels(x))(x) for x in (first, *others)], sep)
+    if len(set(cells.levels)) < len(cells.levels):
+        raise Misuse("two combinations get the same label. Choose another sep, such as '_'")
+    return cells
+
+
+def paste(first: Value, *others: Value, sep: Value = " ") -> Categories:
+    """Join labels and constants into plain text, whose levels are alphabetical."""
+    given = (first, *others)
+    data = [as_categories(x) for x in given if per_row(x)]
+    if not data or any(isinstance(x, tuple) for x in given):
+        raise Misuse("it takes columns of the data, with single constants between them")
+    everywhere = np.zeros(len(data[0].codes), np.intp)
+    parts = [
+        data.pop(0) if per_row(x) else Categories(constants(x, "a part"), everywhere) for x in given
+    ]
+    return as_character(_combinations(parts, sep))
+
+
+def _combinations(parts: list[Categories], sep: Value) -> Categories:
+    if not isinstance(sep, str):
+        raise Misuse("sep must be text in quotes, as in sep = '_'")
     table = np.array([part.codes for part in reversed(parts)])
     cells, codes = np.unique(table, axis=1, return_inverse=True)
     names = [
         look_up([*map(spelling, x.levels)], row, "")
         for x, row in zip(parts, cells[::-1], strict=True)
     ]
-    levels = tuple(map(str(sep).join, zip(*names, strict=True)))
-    if len(set(levels)) < len(levels):
-        raise Misuse("two combinations get the same label. Choose another sep, such as '_'")
+    levels = tuple(map(sep.join, zip(*names, strict=True)))
     return Categories(levels, np.where(table.min(axis=0) < 0, -1, codes.ravel()))
 
 
 def relevel(x: Value, ref: Value) -> Replay:
     """Put a level first. As in R, a number counts the levels from 1 if it can."""
-    levels = r_levels(x)
+    levels = _own_levels(x) or r_levels(x)
     by_position = isinstance(ref, int | float) and not isinstance(ref, bool)
     if by_position and ref in range(1, len(levels) + 1):
         first = int(ref) - 1
     else:
         first = find_level(ref, levels)
+    find_level(levels[first], r_levels(x))  # refuses a reference level with no rows
     return Levels((levels[first], *levels[:first], *levels[first + 1 :]))
 
 

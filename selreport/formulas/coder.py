@@ -110,7 +110,7 @@ class Coder:
         if isinstance(value, Categories):
             if value.column is not None:
                 value.column.check_categorical()
-            for part in x.arguments if x.calls("interaction", "paste") else ():
+            for part in x.arguments if x.calls("interaction", "paste", "paste0") else ():
                 if part.kind == "column":
                     self._columns[part.value].check_categorical()
         elif value.logical and value.values.ndim == 1:

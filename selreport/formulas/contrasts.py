@@ -54,6 +54,11 @@ Coding = Indicators | Scores
 def code_levels(levels: tuple[Any, ...], contrast: Contrast, full: bool) -> Coding:
     """Return patsy's coding of `levels`; a `full` one also spans the constant."""
     name, argument = contrast.name, contrast.argument
+    if contrast.size not in (None, len(levels)):
+        raise Misuse(
+            f"its contrast is for {contrast.size} levels, but the rows used have {len(levels)}. "
+            "Correct that number"
+        )
     if len(levels) == 1:
         return _treatment(levels, None)  # a constant column, which is reported as aliased
     if name == "contr.treatment":
@@ -69,6 +74,8 @@ def code_levels(levels: tuple[Any, ...], contrast: Contrast, full: bool) -> Codi
             f"{name} contrasts are limited to {limit:,} levels, and the factor has "
             f"{len(levels):,}. The default coding gives the same model."
         )
+    if name == "vector":
+        return _treatment(levels, None) if full else _completed(_custom(argument, len(levels)))
     if argument is None:
         coder = getattr(patsy, name)()
     elif name == "Sum":
@@ -101,6 +108,15 @@ def _custom(rows: tuple[Any, ...], count: int) -> Scores:
     if len(rows) != count or len(set(map(len, vectors))) != 1 or not np.isfinite(vectors).all():
         raise Misuse(f"its contrast matrix needs {count} finite rows of one length, one per level")
     return Scores(tuple(f"[custom{j}]" for j in range(len(vectors[0]))), np.array(vectors))
+
+
+def _completed(given: Scores) -> Scores:
+    """Add the orthonormal contrasts that a vector leaves, as R does, so that no level is tied."""
+    count = len(given.matrix)
+    if np.ptp(given.matrix) == 0:
+        raise Misuse("its contrast is the same for every level. Give the levels different scores")
+    axes = np.linalg.qr(np.c_[np.ones(count), given.matrix], mode="complete")[0]
+    return Scores(tuple(f"[custom{j}]" for j in range(count - 1)), np.c_[given.matrix, axes[:, 2:]])
 
 
 def _position(label: Any, levels: tuple[Any, ...]) -> int:

@@ -1,5 +1,6 @@
 """Operators and element-wise functions, each carrying its derivative forward."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -8,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from selreport.ambiguity import folded
+from selreport.ambiguity import dates_as_text, folded
 from selreport.arrays import Array
+from selreport.columns import exact_integers
 from selreport.formulas.categories import find_level
 from selreport.formulas.syntax import quote_name
+from selreport.formulas.times import holds_times, learn_clock
 from selreport.formulas.values import (
     Categories,
     Misuse,
     Numbers,
+    Replay,
     Value,
+    Vector,
     alphabetical,
     as_categories,
     as_numbers,
@@ -81,6 +86,7 @@ _LOGICAL = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equa
 _LOGICAL |= {"logical_and", "logical_or", "logical_xor", "logical_not", "isinf"}
 _KEEP_INTEGERS = {"add", "subtract", "multiply", "negative", "positive", "absolute", "power"}
 _KEEP_INTEGERS |= {"remainder", "floor_divide", "minimum", "maximum", "sign", "square"}
+_R_LOGICAL = re.compile("TRUE|FALSE")
 UFUNCS = frozenset(_PARTIALS) | _STEPS | _LOGICAL
 
 
@@ -147,12 +153,23 @@ def numpy_round(x: Value, decimals: Value = 0) -> Value:
     return _result(Numbers(np.round(as_numbers(x).values, decimals)), [x])
 
 
-def as_numeric(x: Value) -> Value:
+def as_numeric(x: Value, units: Value = None) -> Replay:
+    """Learn R's as.numeric, of which only the units of dates and times depend on the rows."""
+    if holds_times(x):
+        return learn_clock(x, units)
+    if units is not None:
+        raise Misuse("units are for a column of dates, times or durations. Leave them out")
+    return _plain_numbers
+
+
+def _plain_numbers(x: Value) -> Value:
     """Return logical values as 0 and 1, and a factor as its level numbers from 1, as R does."""
     if isinstance(x, Categories) and x.order:
         return ranks(x)
     if isinstance(x, Categories) and x.column is not None:
         name = quote_name(x.column.name)
+        if dates_as_text(name, [str(level) for level in x.levels], str):
+            x.column.as_numbers()  # refuses them with the remedy for dates, which ranks are not
         raise Misuse(
             f"{name} holds labels with no order. Write as.numeric(factor({name})) to number "
             f"them, or as.numeric(as.character({name})) to read them as numbers"
@@ -164,22 +181,32 @@ def read_numbers(x: Value) -> Value:
     """Return plain numbers, reading labels such as "2.5" as the numbers that they spell."""
     if isinstance(x, Categories):
         try:
-            return Numbers(look_up([float(level) for level in x.levels], x.codes, np.nan))
+            values = look_up([float(level) for level in x.levels], x.codes, np.nan)
+            return Numbers(values, exact=exact_integers(x.levels, x.codes))
         except (TypeError, ValueError):
             if x.column is None:
                 raise Misuse(f"its labels aren't all numbers: {some(x.levels)}") from None
     return _result(replace(as_numbers(x), logical=False), [x])
 
 
-def as_integer(x: Value) -> Value:
-    """Return numbers without their fractions."""
-    return _result(Numbers(np.trunc(as_numbers(as_numeric(x)).values), integer=True), [x])
+def as_integer(x: Value) -> Replay:
+    """Learn R's as.integer."""
+    return partial(truncate, as_numeric(x))
+
+
+def truncate(read: Replay, x: Value) -> Value:
+    """Return the numbers that `read` makes of a value, without their fractions."""
+    numbers = as_numbers(read(x))
+    return _result(Numbers(np.trunc(numbers.values), integer=True, exact=numbers.exact), [x])
 
 
 def is_in(x: Value, table: Value) -> Value:
     """Tell which values are among some constants."""
     wanted = constants(table, "the values to look for")
     data = as_categories(x)
+    if data.column is None:  # Labels made from logical values have Python's spelling.
+        texts = [label for label in wanted if isinstance(label, str)]
+        wanted = (*wanted, *(_R_LOGICAL.sub(lambda word: word[0].title(), x) for x in texts))
     found = positions(data.levels, wanted) >= 0
     if data.column is not None:
         near = {folded(label): label for label in wanted if isinstance(label, str)}
@@ -204,7 +231,7 @@ def compare(name: str, a: Value, b: Value) -> Value:
 
 def equal(a: Value, b: Value) -> Value:
     """Compare numbers or labels."""
-    if not (_is_text(a) or _is_text(b)):
+    if not any(_is_text(x) or (isinstance(x, Numbers) and x.exact is not None) for x in (a, b)):
         return ufunc("equal", a, b)
     if per_row(a) and per_row(b):
         a, b = as_categories(a), as_categories(b)
@@ -213,8 +240,6 @@ def equal(a: Value, b: Value) -> Value:
     data, label = (a, b) if per_row(a) else (b, a)
     if isinstance(label, tuple):
         raise Misuse("'==' compares with one label; use %in% for several")
-    if isinstance(data, Numbers) and data.logical and label in ("TRUE", "FALSE"):
-        label = label == "TRUE"
     return is_in(data, label)
 
 
@@ -246,6 +271,11 @@ def _choose_labels(condition: Array, *choices: Value) -> Categories:
     codes = np.where(np.isnan(condition), -1, np.where(condition != 0, yes, no))
     # Only a quoted label shows that categories were meant; else a text column is still in doubt.
     meant = any(isinstance(choice, str) for choice in choices)
+    if not meant and any(branch.order for branch in branches):
+        raise Misuse(
+            "R would take the factor's level numbers. Put it in as.numeric() for those, or in "
+            "as.character() for its labels"
+        )
     column = None if meant else branches[0].column or branches[1].column
     return Categories(levels, codes, column=column)
 
@@ -271,4 +301,5 @@ def _result(result: Numbers, arguments: Sequence[Value]) -> Value:
     values = np.asarray(result.values)
     if (result.logical or result.integer) and np.all((abs(values) < 2**53) & (values % 1 == 0)):
         values = values.astype(bool if result.logical else int)
-    return tuple(values.tolist()) if values.ndim else values.item()
+    kind = Vector if any(isinstance(x, Vector) for x in arguments) else tuple
+    return kind(values.tolist()) if values.ndim else values.item()

@@ -15,6 +15,7 @@ from selreport.formulas.custom import call_custom, is_rowwise
 from selreport.formulas.elementwise import read_numbers
 from selreport.formulas.expressions import Expression
 from selreport.formulas.functions import FUNCTIONS, LEARNERS, OPERATORS, SUMMARIES
+from selreport.formulas.times import Clock
 from selreport.formulas.values import (
     Categories,
     Misuse,
@@ -79,6 +80,7 @@ def learn(
         value = evaluator.evaluate(expression)
     if not per_row(value):
         raise expression.place.error(f"{expression.label:.60} must give a value for each row.")
+    _check_units(expression, evaluator.state)
     _check_defined(expression, value, data)
     levels = None
     if isinstance(value, Categories):
@@ -162,6 +164,15 @@ def _as_kind(column: Column, kind: str, order: tuple[Any, ...]) -> Value:
             f"have {others[0]:g}. Give it True and False, or 1 and 0."
         )
     return replace(value, logical=kind == "bool")
+
+
+def _check_units(x: Expression, state: Mapping[str, Any]) -> None:
+    """Refuse a term such as an end less a start, if the data gave the two different units."""
+    if len({each.units for each in state.values() if isinstance(each, Clock) and each.guessed}) > 1:
+        raise x.place.error(
+            f"{x.label:.80} mixes days with seconds, as only some of its columns have times of "
+            "day. Give each as.numeric() the same units, as in as.numeric(x, units = 'days')."
+        )
 
 
 def _check_defined(x: Expression, value: Numbers | Categories, data: Mapping[str, Value]) -> None:

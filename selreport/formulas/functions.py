@@ -9,12 +9,13 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.formulas import bases, categories, elementwise
 from selreport.formulas.elementwise import ufunc
-from selreport.formulas.limits import MAX_VECTOR, check_cells
+from selreport.formulas.limits import MAX_COLUMNS, MAX_VECTOR, check_cells
 from selreport.formulas.values import (
     Contrast,
     Misuse,
     Numbers,
     Value,
+    Vector,
     as_categories,
     as_numbers,
     constants,
@@ -39,7 +40,7 @@ def _list(*items: Value) -> tuple[Any, ...]:
 def _combine(*items: Value) -> Value:
     if len(items) == 1 and isinstance(items[0], Numbers) and items[0].values.ndim == 1:
         return items[0]
-    combined = tuple(value for item in _list(*items) for value in constants(item, "its items"))
+    combined = Vector(value for item in _list(*items) for value in constants(item, "its items"))
     whole(len(combined), "its length", 0, MAX_VECTOR)
     return combined
 
@@ -49,15 +50,15 @@ def _seq(from_: Value, to: Value, by: Value = None, length_out: Value = None) ->
     if length_out is not None:
         if by is not None:
             raise Misuse("give by or length.out, not both")
-        return tuple(np.linspace(first, last, whole(length_out, "length", 1, MAX_VECTOR)).tolist())
+        return Vector(np.linspace(first, last, whole(length_out, "length", 1, MAX_VECTOR)).tolist())
     step = (1.0 if last >= first else -1.0) if by is None else number(by, "by")
     count = whole(np.floor(np.divide(last - first, step) + 1e-10) + 1, "its length", 1, MAX_VECTOR)
     values = np.clip(first + step * np.arange(count), min(first, last), max(first, last)).tolist()
-    return tuple(map(int, values) if first.is_integer() and step.is_integer() else values)
+    return Vector(map(int, values) if first.is_integer() and step.is_integer() else values)
 
 
 def _linspace(start: Value, stop: Value, num: Value = 50) -> tuple[Any, ...]:
-    return _seq(start, stop, length_out=num)
+    return tuple(_seq(start, stop, length_out=num))
 
 
 def _cbind(first: Value, *others: Value) -> Numbers:
@@ -70,13 +71,15 @@ def _cbind(first: Value, *others: Value) -> Numbers:
 
 def _arange(start: Value, stop: Value = None, step: Value = 1) -> tuple[Any, ...]:
     start, stop = (0, start) if stop is None else (start, stop)
-    values = _seq(start, stop, step)
+    values = tuple(_seq(start, stop, step))
     return values[:-1] if np.isclose(values[-1], number(stop, "the end"), 1e-12, 0) else values
 
 
 def _columns(x: Value, chosen: Value) -> Numbers:
     if not isinstance(x, Numbers):
         raise Misuse("only a matrix, such as that of poly() or scale(), has columns to choose")
+    if as_numbers(chosen).logical:
+        raise Misuse("columns are chosen by their numbers, as in [, c(1, 3)]")
     matrix = np.atleast_2d(x.values)
     at = [whole(j, "a column", 1, len(matrix)) - 1 for j in constants(chosen, "the columns")]
     whole(len(at), "the number of columns", 1, len(matrix))
@@ -89,8 +92,10 @@ def _astype(x: Value, dtype: Value) -> Value:
         return as_categories(x) if kind == "category" else categories.as_character(x)
     if kind not in ("float", "int", "bool"):
         raise Misuse("the type must be float, int, bool, str or 'category'")
+    if kind == "int":
+        return elementwise.truncate(elementwise.read_numbers, x)
     x = elementwise.read_numbers(x)
-    return x if kind == "float" else elementwise.as_integer(x) if kind == "int" else _logical(x)
+    return x if kind == "float" else _logical(x)
 
 
 def _logical(x: Value) -> Value:
@@ -114,6 +119,15 @@ def _quantile(x: Value, probs: Value = (0, 0.25, 0.5, 0.75, 1)) -> Value:
 
 def _contrast(name: str, argument: Value = None) -> Contrast:
     return Contrast(name, *_list(argument))
+
+
+def _r_contrast(name: str, n: Value, argument: Value = None) -> Contrast:
+    if isinstance(n, str | tuple) or per_row(n):
+        raise Misuse(
+            "its first argument is the number of levels. To choose the reference level, write "
+            "C(g, Treatment('b')) or relevel(g, 'b')"
+        )
+    return Contrast(name, _list(argument)[0], whole(n, "the number of levels", 2, MAX_COLUMNS))
 
 
 OPERATORS: dict[str, Callable[..., Value]] = {
@@ -167,17 +181,16 @@ PLAIN: dict[str, Callable[..., Value]] = {
     "round": elementwise.round_to,
     "np.round": elementwise.numpy_round,
     "ifelse": elementwise.ifelse,
-    "as.numeric": elementwise.as_numeric,
-    "as.integer": elementwise.as_integer,
     "as.logical": _logical,
     "as.character": categories.as_character,
     "astype": _astype,
     "interaction": categories.interaction,
-    "paste": partial(categories.interaction, sep=" "),
-    "contr.treatment": lambda n, base=1: _contrast("contr.treatment", base),
-    "contr.sum": lambda n: _contrast("Sum"),
-    "contr.helmert": lambda n: _contrast("Helmert"),
-    "contr.poly": lambda n: _contrast("Poly"),
+    "paste": categories.paste,
+    "paste0": lambda first, *others: categories.paste(first, *others, sep=""),
+    "contr.treatment": lambda n, base=1: _r_contrast("contr.treatment", n, base),
+    "contr.sum": lambda n: _r_contrast("Sum", n),
+    "contr.helmert": lambda n: _r_contrast("Helmert", n),
+    "contr.poly": lambda n, scores=None: _r_contrast("Poly", n, scores),
     "Treatment": lambda reference=None: _contrast("Treatment", reference),
     "Sum": lambda omit=None: _contrast("Sum", omit),
     "Poly": lambda scores=None: _contrast("Poly", scores),
@@ -204,6 +217,8 @@ SUMMARIES: dict[str, Callable[..., Value]] = {
 
 # These give a function of their first argument, which is kept for new rows.
 LEARNERS: dict[str, Callable[..., Value]] = {
+    "as.numeric": elementwise.as_numeric,
+    "as.integer": elementwise.as_integer,
     "scale": bases.scale,
     "center": bases.center,
     "standardize": bases.standardize,

@@ -30,6 +30,7 @@ from selreport.formulas.values import Contrast, spelling
 
 _SMOOTHERS = {"s", "te", "ti", "lo", "rcs", "pspline"}
 _MISSING_TESTS = {"is.na", "is.nan", "is.finite", "np.isnan", "np.isfinite", "np.nan_to_num"}
+_DIGITS = 39  # those of a 128-bit identifier, which a literal must match exactly
 _PATSY_CONTRASTS = (patsy.Treatment, patsy.Sum, patsy.Poly, patsy.Helmert, patsy.Diff)
 
 
@@ -59,9 +60,9 @@ class Scope:
         if kind in ("name", "quoted"):
             return self._name(node)
         if kind == "number":
-            number = float(value.removesuffix("L"))
-            exact = value.removesuffix("L").isdigit() and number < 2**53
-            return constant(int(number) if exact else number, spelling(number), value, place)
+            digits = value.removesuffix("L")
+            number = int(digits) if digits.isdigit() and len(digits) <= _DIGITS else float(digits)
+            return constant(number, spelling(number), value, place)
         if kind == "string":
             return constant(value, repr(value), place.source, place)
         if kind == "call":
@@ -135,6 +136,7 @@ class Scope:
             if name == "poly":
                 ordered = bind_variables(ordered, place)
             ordered, named = bind(name, ordered, named, place)
+            _check_meaning(_plain_spelling(typed), name, [*ordered, *named.values()], place)
         # A built-in function must not share its text with one that hides it in the namespace.
         head = typed if name in self.namespace else name
         return call(custom if callable(custom) else name, head, label, ordered, named, place)
@@ -176,6 +178,17 @@ class Scope:
         return (
             f"Unknown function {name!r:.60}.{suggest(name, [*SPELLINGS, *self.namespace])} "
             "Pass any function of your own in namespace=."
+        )
+
+
+def _check_meaning(typed: str, name: str, parts: list[Expression], place: Place) -> None:
+    """Refuse the calls that would run, but not as they do in R."""
+    if typed == "droplevels" and len(parts) > 1:
+        raise place.error("droplevels() can't exclude levels. Leave their rows out of the data.")
+    if name in ("as.numeric", "as.integer") and parts[0].calls("interaction"):
+        raise place.error(
+            "R would number the combinations that no row has too. To number those that occur, "
+            f"write {typed}(factor({parts[0].label:.80}))."
         )
 
 

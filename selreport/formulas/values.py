@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.columns import Column
+from selreport.columns import Column, has_long
 from selreport.findings import counted
 
 
@@ -25,21 +25,30 @@ class Numbers:
     """Floats of shape (n,), or (k, n) for a basis of k columns.
 
     Logical values are 0, 1 or NaN. `slope` is the derivative with respect to the response's
-    column, where None stands for zero.
+    column, where None stands for zero. `exact` holds a column's integers, if floats can't.
     """
 
     values: Array
     logical: bool = False
     integer: bool = False
     slope: Array | None = None
+    exact: Array | None = None
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """One of patsy's codings by name, with its argument, or a matrix named "custom"."""
+    """One of patsy's codings by name, with its argument, or a matrix named "custom".
+
+    R's are "contr.treatment" and "vector". `size` is the number of levels that the formula expects.
+    """
 
     name: str = "Treatment"
     argument: Any = None
+    size: int | None = None
+
+
+class Vector(tuple[Any, ...]):
+    """Constants in R's spelling, as in c(1, 2) or 1:2, where Python's would mean something else."""
 
 
 TREATMENT = Contrast()
@@ -72,7 +81,7 @@ def per_row(value: Value) -> bool:
 def from_column(column: Column) -> Numbers | Categories:
     """Return a data column as a value."""
     if column.kind in ("number", "bool"):
-        return Numbers(column.values, column.kind == "bool", column.integer)
+        return Numbers(column.values, column.kind == "bool", column.integer, exact=column.exact)
     return Categories(column.levels, column.values, column=column, order=column.order)
 
 
@@ -102,10 +111,14 @@ def as_categories(value: Value) -> Categories:
     known = ~np.isnan(values)
     if value.logical:
         return Categories((False, True), np.where(known, values, -1).astype(np.intp))
-    distinct = np.unique(values[known]) + 0.0
+    if value.exact is not None:
+        values = value.exact
+    elif value.integer and has_long(values):
+        raise Misuse("its integers are too long for arithmetic. Compute the column in the data")
+    distinct = np.unique(values[known]) + 0  # adding zero turns -0.0 into 0.0
     levels = distinct.tolist()
     if value.integer:
-        levels = [int(level) if level.is_integer() else level for level in levels]
+        levels = [int(level) if level % 1 == 0 else level for level in levels]
     return Categories(tuple(levels), np.where(known, np.searchsorted(distinct, values), -1))
 
 
@@ -174,6 +187,7 @@ def positions(labels: Iterable[Any], levels: Sequence[Any]) -> Array:
     """Return where each label is among `levels`, or -1; 2, 2.0 and "2" are the same label."""
     exact = {level: i for i, level in enumerate(levels)}
     spelt = {spelling(level): i for i, level in enumerate(levels)}
+    spelt |= {str(level).upper(): i for i, level in enumerate(levels) if isinstance(level, bool)}
     found = [exact[label] if label in exact else spelt.get(spelling(label), -1) for label in labels]
     return np.array(found, dtype=np.intp)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from selreport.columns import find_columns
 from selreport.errors import DataError, SelreportError
 from selreport.findings import counted
-from selreport.per_row import per_row
+from selreport.per_row import is_series, per_row
 from selreport.record.differences import Difference
 from selreport.record.fingerprints import restore
 
@@ -62,7 +62,9 @@ def restore_arguments(
             continue
         series, same = restore(given.series, recorded)
         # A Series keeps its name, which takes the column of that name out of `.`.
-        restored[name] = series if isinstance(supplied[name], pd.Series) else series.array
+        restored[name] = series if given.indexed else series.array
+        if given.complete and is_series(supplied[name]):
+            restored[name] = series.set_axis(frame.index)
         if not same:
             differences.append(_changed(f"The argument {name}", name))
     return restored, differences

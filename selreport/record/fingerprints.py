@@ -5,6 +5,7 @@ boundaries are placed where the column has no values, and are kept beside the ha
 rounded as bit patterns, which makes the grid relative and the arithmetic exact.
 """
 
+import datetime
 import hashlib
 import json
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
-from selreport.columns import Column, read_column
+from selreport.columns import Column, exact_integers, read_column
 
 NUMERIC_TYPES = ("number", "integer", "bool")
 LABEL_TYPES: dict[str, Callable[[str], Any]] = {
@@ -25,6 +26,17 @@ LABEL_TYPES: dict[str, Callable[[str], Any]] = {
     "integer labels": int,
     "number labels": float,
     "timestamps": pd.Timestamp,
+    "dates": lambda text: datetime.date.fromisoformat(text.removesuffix(" 00:00:00")),
+    "durations": pd.Timedelta,
+    "times": datetime.time.fromisoformat,
+}
+_LABEL_CLASSES = {
+    "integer labels": Integral,
+    "number labels": float,
+    "timestamps": datetime.datetime,
+    "dates": datetime.date,
+    "durations": datetime.timedelta,
+    "times": datetime.time,
 }
 MAX_BLOCKS = 32
 _BLOCK_ROWS = 2_000  # fewer values leave wider gaps, and so allow a finer grid
@@ -38,7 +50,12 @@ def fingerprint(column: Column) -> dict[str, Any]:
     if kind in NUMERIC_TYPES:
         blocks = min(MAX_BLOCKS, ceil(column.values.size / _BLOCK_ROWS))
         grids = [_grid(block) for block in np.array_split(column.values, blocks)]
-        return {"type": kind, "sha256": _number_digest(column.values, grids), "grids": grids}
+        found = {"type": kind, "sha256": _number_digest(column.values, grids), "grids": grids}
+        return found if column.exact is None else found | {"exact": _exact_digest(column.exact)}
+    return _label_fingerprint(column, kind)
+
+
+def _label_fingerprint(column: Column, kind: str) -> dict[str, Any]:
     labels, codes, order = _sorted_labels(column, kind)
     found: dict[str, Any] = {
         "type": kind,
@@ -67,11 +84,11 @@ def restore(series: pd.Series, recorded: dict[str, Any]) -> tuple[pd.Series, boo
 def _type(column: Column) -> str:
     if column.kind in ("number", "bool"):
         return "integer" if column.integer else column.kind
-    types = {"integer labels": Integral, "number labels": float, "timestamps": pd.Timestamp}
-    for kind, wanted in types.items():
-        if all(isinstance(level, wanted) for level in column.levels):
-            return kind
-    return "text"
+    kinds = {
+        next((kind for kind, wanted in _LABEL_CLASSES.items() if issubclass(found, wanted)), "text")
+        for found in set(map(type, column.levels))
+    }
+    return kinds.pop() if len(kinds) == 1 else "text"
 
 
 def _bits(values: Array) -> Array:
@@ -102,19 +119,28 @@ def _number_digest(values: Array, grids: Sequence[Sequence[int]]) -> str:
     return digest.hexdigest()
 
 
+def _exact_digest(integers: Array) -> str:
+    return hashlib.sha256(str(integers.tolist()).encode()).hexdigest()
+
+
 def _as_numbers(column: Column, recorded: dict[str, Any]) -> tuple[Any, bool]:
     """Return the values in the recorded type (None if they have it), and whether they match."""
-    values, kind = column.values, recorded["type"]
+    values, exact, kind = column.values, column.exact, recorded["type"]
     if column.kind in ("text", "date"):
+        exact = exact_integers(column.levels, values)
         numbers = [{"True": 1, "False": 0}.get(level, level) for level in column.levels]
         values = np.array([*map(float, numbers), np.nan])[values]
     same = _number_digest(values, recorded["grids"]) == recorded["sha256"]
-    if not same and (single := _from_single_precision(values, recorded)) is not None:
+    if "exact" in recorded:
+        same &= exact is not None and _exact_digest(exact) == recorded["exact"]
+    elif not same and (single := _from_single_precision(values, recorded)) is not None:
         return single, True
     if _type(column) == kind:
         return None, same
     if kind == "number" or not same:
         return values, same
+    if exact is not None:
+        return np.where(np.isnan(values), np.array(None), exact.astype(object)), same
     return pd.array(np.rint(values), dtype="Int64" if kind == "integer" else "boolean"), same
 
 
@@ -137,7 +163,10 @@ def _label_text(label: Any) -> str:
 def _sorted_labels(column: Column, kind: str) -> tuple[list[Any], Array, list[int]]:
     """Return the labels as `kind` and sorted, the codes into them, and each level's position."""
     codes, levels = column.values, column.levels
-    if column.kind in ("number", "bool"):
+    if column.exact is not None:
+        codes, distinct = pd.factorize(np.where(column.missing, np.array(None), column.exact))
+        levels = tuple(distinct.tolist())
+    elif column.kind in ("number", "bool"):
         codes, distinct = pd.factorize(column.values)
         levels = tuple(distinct.astype(bool if column.kind == "bool" else float).tolist())
     converted = [
@@ -162,7 +191,10 @@ def _label_digest(labels: Sequence[Any], codes: Array) -> str:
 def _as_labels(column: Column, recorded: dict[str, Any]) -> tuple[pd.Categorical | None, bool]:
     # Text would lose what these hold: intervals and dates name coefficients in their own way.
     rich = column.order or not all(isinstance(level, str) for level in column.levels)
-    if rich and fingerprint(column) == {key: recorded[key] for key in recorded if key != "name"}:
+    # Format 1 also allows dates and durations to be recorded as their text.
+    own = "text" if column.kind == "date" and recorded["type"] == "text" else _type(column)
+    expected = {key: recorded[key] for key in recorded if key != "name"}
+    if rich and own == recorded["type"] and _label_fingerprint(column, own) == expected:
         return None, True
     labels, codes, _ = _sorted_labels(column, recorded["type"])
     values = pd.Categorical.from_codes(codes, pd.Index(labels, dtype=object))

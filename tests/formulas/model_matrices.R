@@ -142,7 +142,14 @@ exact <- paste("y ~", c(
   "C(factor(g), contr.helmert)", "C(factor(k), contr.poly)",
   "poly(x, z, degree = 3)", "polym(x, z, w, degree = 2, raw = TRUE)", "poly(cbind(x, z), 2)",
   "poly(x, 3, raw = TRUE)[, 2:3]", "as.numeric(size)", "as.numeric(as.character(factor(k)))",
-  "interaction(h, g)", "C(factor(g), contr.treatment(3, base = 2))", "C(factor(g), contr.sum(3))"
+  "interaction(h, g)", "C(factor(g), contr.treatment(3, base = 2))", "C(factor(g), contr.sum(3))",
+  "paste(g, h)", "paste0('k', k)", "as.numeric(factor(paste(g, h)))", "as.numeric(paste0(k, 0))",
+  "paste(size, flag, sep = '-')", "as.numeric(factor(interaction(g, h)))",
+  "C(factor(k), c(1, 2, 3, 4))", "C(factor(k), c(1, 2, 5, 9) - 2)", "0 + C(factor(k), 1:4)",
+  "C(factor(k), contr.poly(4, scores = c(1, 2, 5, 9)))", "I(as.character(flag) == 'TRUE')",
+  "I(paste(g, flag) == 'a TRUE')", "relevel(factor(flag), 'TRUE')",
+  "relevel(factor(k, c(2, 10, 8, 6, 4)), 3)", "as.numeric(relevel(cut(x, c(-5, 0, 3, 6, 20)), 3))",
+  "as.numeric(C(cut(x, c(-5, 0, 3, 6, 20)), sum))"
 ))
 
 pool <- list()

@@ -1,12 +1,15 @@
 """Designs against R's model.matrix; model_matrices.R made the stored answers."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
 from formulas.support import NEW, TRAIN, R, design_of, prepare
 from numpy.testing import assert_allclose
 from scipy.linalg import orth
+
+from selreport import FormulaError
 
 
 def r_matrix(case):
@@ -59,3 +62,32 @@ def test_rebuilt_text_is_the_same_formula(text):
     _, again = prepare(rebuilt.text)
     assert again == rebuilt == pickle.loads(pickle.dumps(rebuilt))
     assert sorted(coder.design(again).names) == sorted(coder.design(formula).names)
+
+
+@pytest.mark.parametrize(
+    ("term", "remedy"),
+    [
+        ("C(g, contr.treatment('b'))", "Treatment('b')"),
+        ("C(g, contr.sum(c('c', 'b', 'a')))", "number of levels"),
+        ("C(g, contr.helmert(4))", "is for 4 levels"),
+        ("C(g, poly, 1)", "how.many"),
+        ("C(g, c(1, 1, 1))", "different scores"),
+        ("as.numeric(interaction(k, tied))", "as.numeric(factor(interaction(k, tied)))"),
+        ("as.numeric(x, units = 'days')", "Leave them out"),
+        ("interaction(g, h, sep = k)", "sep must be text"),
+        ("droplevels(g, c('a', 'b', 'c'))", "can't exclude"),
+        ("ifelse(flag, size, 0)", "as.character()"),
+        ("pmin(x, z, na.rm = TRUE)", "fill any gaps"),
+        ("poly(x, 3)[, TRUE]", "by their numbers"),
+        ("cr(x, df = 7, knots = c(3, 6))", "df = 4"),
+        ("bs(x, Boundary.knots = c(0, 10), lower_bound = -1)", "not both"),
+    ],
+)
+def test_what_would_be_ignored_or_read_otherwise_is_refused(term, remedy):
+    with pytest.raises(FormulaError, match=re.escape(remedy)):
+        design_of(f"y ~ {term}")
+
+
+def test_a_contrast_in_brackets_stays_one_column_as_in_patsy():
+    scores = design_of("y ~ C(g, [1, 2, 5])").dense()[:, 1:]
+    assert scores.tolist() == [[{"a": 1, "b": 2, "c": 5}[level]] for level in TRAIN["g"]]

@@ -91,7 +91,7 @@ def test_single_precision_compares_as_typed(dtype):
 
 def test_long_integers_are_not_merged_or_overflowed():
     with pytest.raises(FormulaError, match="too long"):
-        compare("y ~ factor(id)", TRAIN.assign(id=2**60 + 50 * TRAIN["k"]))
+        compare("y ~ factor(id + 1)", TRAIN.assign(id=2**60 + 50 * TRAIN["k"]))
     with pytest.raises(DataError, match="infinite"):
         compare("y ~ k", TRAIN.assign(k=pd.Series([10**400, *TRAIN["k"][1:]], dtype=object)))
 
