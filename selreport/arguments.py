@@ -13,7 +13,7 @@ from selreport.errors import ArgumentError, unknown, whole_number
 from selreport.families import Family, parse_family
 from selreport.footing import OWN_ARGUMENTS, Request
 from selreport.formulas import parse
-from selreport.per_row import per_row
+from selreport.per_row import is_series, per_row
 from selreport.results import BY_VALUE, Call
 from selreport.selection.candidates import Entry
 from selreport.selection.rules import (
@@ -77,7 +77,7 @@ def request(entry: Entry, frame: pd.DataFrame, options: Mapping[str, Any]) -> Re
     excluded = [
         role if isinstance(role, str) else str(role.name)
         for role in roles
-        if isinstance(role, str | pd.Series)
+        if isinstance(role, str) or is_series(role)
     ]
     formula = parse(
         candidate.formula, frame.columns.tolist(), options["namespace"], dot_excludes=excluded
@@ -96,7 +96,7 @@ def recorded_call(listed: Sequence[Entry], options: Mapping[str, Any], frame: pd
         return spec if families is None else tuple(each.label for each in families)
 
     def plain(key: str, value: Any) -> Any:
-        if isinstance(value, pd.Series) and key != "bootstrap":
+        if is_series(value) and key != "bootstrap":
             return per_row(frame, key, value).source or BY_VALUE
         value = value.item() if isinstance(value, np.generic) else value
         return value if value is None or isinstance(value, str | int | float) else BY_VALUE

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
-from selreport.columns import Column, read_columns, row_name
+from selreport.columns import Column, empty_cells, read_columns, row_name
 from selreport.errors import DataError
 from selreport.findings import Finding, Severity, counted, listed
 from selreport.per_row import PerRow, check_finite, check_not_negative, per_row, whole_counts
@@ -96,7 +96,7 @@ class Sample:
             )
         if column.kind == "text":
             given.codes(self.rows)  # refuses labels that differ only in spaces
-        return np.unique(column.values, return_inverse=True)[1]
+        return np.unique(column.keys, return_inverse=True)[1]
 
 
 def build_sample(
@@ -297,9 +297,5 @@ def _blank_rows(frame: pd.DataFrame, gaps: Sequence[Array]) -> Array:
     for position in range(frame.shape[1]):
         if not blank.any():
             break
-        cells = frame.iloc[:, position].array[blank]
-        empty = np.array(cells.isna(), dtype=bool)
-        if cells.dtype.kind in "OU":
-            empty[~empty] = [isinstance(cell, str) and not cell.strip() for cell in cells[~empty]]
-        blank[blank.copy()] = empty
+        blank[blank.copy()] = empty_cells(frame.iloc[:, position], blank)
     return blank
