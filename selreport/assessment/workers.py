@@ -1,6 +1,7 @@
 """Run a list of independent tasks, here or through joblib, behind a progress bar."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -89,13 +90,35 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+class _OneThread:
+    """A limit on BLAS for the whole process: the first call sets it, and the last lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.calls = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.calls:
+                self.limit = _thread_pools().limit(limits=1, user_api="blas")
+            self.calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.calls -= 1
+            if not self.calls:
+                self.limit.restore_original_limits()
+
+
+_ONE_THREAD = _OneThread()
+
+
 @contextmanager
 def numerics() -> Iterator[None]:
     """Work on one BLAS thread, and let infinities and NaN pass, as the code checks for them.
 
     The products are sized for one core's cache, and their rounding must not depend on the threads.
     """
-    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+    with _ONE_THREAD, np.errstate(all="ignore"):
         yield
 
 
@@ -124,10 +147,12 @@ def _run_share(tasks: Sequence[Task], parcel: _Parcel) -> list[Any]:
 def _spread(tasks: Sequence[Task], costs: Any, shared: Any, workers: int) -> Iterator[Any]:
     """Give each worker runs of neighbouring tasks, which reuse each other's arrays."""
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
     share = ((costs.cumsum() - costs / 2) / costs.sum() * workers * _SHARES_PER_WORKER).astype(int)
     runs = np.split(np.arange(len(tasks)), np.flatnonzero(np.diff(share)) + 1)
     parcel = _Parcel(shared)
     calls = (delayed(_run_share)([tasks[i] for i in run], parcel) for run in runs)
-    for results in Parallel(workers, batch_size=1, return_as="generator")(calls):
+    form = "generator" if get_active_backend()[0].supports_return_generator else "list"
+    for results in Parallel(workers, batch_size=1, return_as=form)(calls):
         yield from results

@@ -4,9 +4,11 @@ import joblib
 import pandas as pd
 import pytest
 from support import simulated
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import selreport as sr
 from selreport.assessment.plan import Plan
+from selreport.assessment.workers import numerics
 
 
 def comparison(**options):
@@ -42,3 +44,24 @@ def test_a_dask_cluster_gets_the_data_once_and_gives_the_same_bits(monkeypatch):
     assert len(sent) == 1
     assert min(done.values()) > 0
     assert_identical(spread, comparison())
+
+
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_every_backend_gives_the_same_bits(backend):
+    with joblib.parallel_config(backend=backend):
+        spread = comparison(n_jobs=2)
+    assert_identical(spread, comparison())
+
+
+def test_overlapping_calls_give_blas_its_threads_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, user_api="blas"):
+        first, second = numerics(), numerics()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == {2}
