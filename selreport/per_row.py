@@ -92,6 +92,11 @@ class PerRow:
                     )
         return codes
 
+    def labels(self, rows: Array) -> Array:
+        """Return the user's own values at some rows of the data, none of which is missing."""
+        values = self.series.iloc[rows if self.complete else self._match(rows)]
+        return np.array(values.astype(object).infer_objects())
+
     def _places(self, rows: Array) -> Array:
         """Return each data row's position in the series, with -1 for those not in `rows`."""
         places = np.full(len(self.index), -1)

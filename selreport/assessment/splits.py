@@ -11,10 +11,11 @@ from selreport.arrays import Array
 from selreport.assessment.folds import k_folds, labelled_folds, leave_one_out
 from selreport.assessment.positions import check_groups_whole
 from selreport.assessment.scheme import Splits
-from selreport.assessment.splitters import from_pairs, from_splitter
+from selreport.assessment.splitters import Splitter, from_pairs, from_splitter
 from selreport.assessment.units import Population, compact
 from selreport.columns import row_name
 from selreport.errors import ArgumentError, suggest
+from selreport.per_row import per_row
 from selreport.sample import Sample
 
 _FORMS = (
@@ -24,7 +25,14 @@ _FORMS = (
 
 
 def make_folds(
-    cv: Any, sample: Sample, frame: pd.DataFrame, *, y: Array, stratify: bool, seed: int
+    cv: Any,
+    sample: Sample,
+    frame: pd.DataFrame,
+    *,
+    y: Array,
+    stratify: bool,
+    seed: int,
+    groups: Any = None,
 ) -> Splits | None:
     """Return the cross-validation splits that all candidates share.
 
@@ -39,6 +47,8 @@ def make_folds(
     stratify : bool
         Whether to spread the classes of a binary `y` evenly over shuffled folds.
     seed : int
+    groups : per-row labels, optional
+        As given to `compare`, for a splitter.
     """
     if cv is None:
         return None
@@ -56,9 +66,10 @@ def make_folds(
     elif np.isscalar(cv) or isinstance(cv, type):
         raise ArgumentError(f"cv={cv!r} can't be used. {_FORMS}")
     elif callable(getattr(cv, "split", None)):
-        return from_splitter(cv, population, np.array(y), seed, name_row)
+        labels = None if groups is None else per_row(frame, "groups", groups).labels(sample.rows)
+        return from_splitter(Splitter(cv, np.array(y), labels), population, seed, name_row)
     elif _holds_pairs(cv):
-        return from_pairs(cv, population, np.array(y), name_row)
+        return from_pairs(cv, population, name_row)
     elif not hasattr(cv, "__len__"):
         raise ArgumentError(f"cv is a {type(cv).__name__}, which has no split method. {_FORMS}")
     labels = sample.labels("cv", cv, frame)

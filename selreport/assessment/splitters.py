@@ -4,7 +4,7 @@ import copy
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,33 @@ from selreport.errors import ArgumentError, LimitError
 from selreport.findings import counted
 
 MAX_SPLITS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Splitter:
+    """An object with scikit-learn's `split`, and the responses and group labels to give it."""
+
+    source: Any
+    y: Array
+    groups: Array | None
+
+    def pairs(self, rows: Array, seed: int) -> Iterator[Any]:
+        """Yield the (train, test) pairs of positions among some rows."""
+        source = self.source
+        if hasattr(source, "random_state"):
+            # The same call must give the same splits, so neither use up nor omit a random state.
+            source = copy.deepcopy(source)
+            if source.random_state is None:
+                source.random_state = int(random_bits(seed, Stream.FOLDS).random_raw()) >> 32
+        groups = None if self.groups is None else self.groups[rows]
+        try:
+            yield from source.split(rows[:, None].copy(), self.y[rows], groups)
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"cv={type(source).__name__} could not split the {counted(rows.size, 'row')} "
+                f"used: {str(error).rstrip('.')}. It is called as split(X, y, groups), with the "
+                "groups given as groups=."
+            ) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +62,8 @@ class StoredSplits(Splits):
     partition : bool
     dtype : dtype
         That of the blocks.
-    splitter, y
-        What is needed to split again; `splitter` is None for a list of pairs.
+    splitter : Splitter or None
+        None for a list of pairs.
     """
 
     population: Population
@@ -45,8 +72,7 @@ class StoredSplits(Splits):
     tested: float
     partition: bool
     dtype: np.dtype[Any]
-    splitter: Any
-    y: Array
+    splitter: Splitter | None
 
     def __len__(self) -> int:
         return len(self.packed)
@@ -75,10 +101,10 @@ class StoredSplits(Splits):
         inner = self.population.within(counts, together)
         if self.splitter is not None:
             with suppress(ArgumentError):
-                return from_splitter(self.splitter, inner, self.y, seed, str)
+                return from_splitter(self.splitter, inner, seed, str)
         cut = (self._unpack(split) * (counts > 0) for split in range(len(self)))
         with suppress(ArgumentError):
-            return _store((pair for pair in cut if pair.any(axis=1).all()), inner, None, self.y)
+            return _store((pair for pair in cut if pair.any(axis=1).all()), inner, None)
         return fresh_folds(inner, seed)
 
     def _unpack(self, split: int) -> Array:
@@ -99,36 +125,20 @@ class StoredSplits(Splits):
 
 
 def from_splitter(
-    splitter: Any, population: Population, y: Array, seed: int, name_row: Callable[[int], str]
+    splitter: Splitter, population: Population, seed: int, name_row: Callable[[int], str]
 ) -> StoredSplits:
     """Call a splitter once on the population's rows, and store its splits."""
-    rows = np.flatnonzero(population.counts)
-    groups = None if population.groups is None else population.groups[rows]
-    seeded = splitter
-    if hasattr(splitter, "random_state"):
-        # The same call must give the same splits, so neither use up nor omit a random state.
-        splitter, seeded = copy.deepcopy(splitter), copy.deepcopy(splitter)
-        if seeded.random_state is None:
-            seeded.random_state = int(random_bits(seed, Stream.FOLDS).random_raw()) >> 32
-
-    def pairs() -> Iterator[Any]:
-        try:
-            yield from seeded.split(rows[:, None].copy(), y[rows], groups)
-        except (TypeError, ValueError) as error:
-            raise ArgumentError(
-                f"cv={type(splitter).__name__} could not split the {counted(rows.size, 'row')} "
-                f"used: {str(error).rstrip('.')}. It is called as split(X, y, groups), with the "
-                "groups given as groups=."
-            ) from error
-
-    return _store(_checked(pairs(), population, name_row), population, splitter, y)
+    if hasattr(splitter.source, "random_state"):  # the user may go on to use up theirs
+        splitter = replace(splitter, source=copy.deepcopy(splitter.source))
+    pairs = splitter.pairs(np.flatnonzero(population.counts), seed)
+    return _store(_checked(pairs, population, name_row), population, splitter)
 
 
 def from_pairs(
-    pairs: Iterable[Any], population: Population, y: Array, name_row: Callable[[int], str]
+    pairs: Iterable[Any], population: Population, name_row: Callable[[int], str]
 ) -> StoredSplits:
     """Store (train, test) pairs of positions among the rows used."""
-    return _store(_checked(pairs, population, name_row), population, None, y)
+    return _store(_checked(pairs, population, name_row), population, None)
 
 
 def _checked(
@@ -159,7 +169,9 @@ def _checked(
         yield listed
 
 
-def _store(pairs: Iterable[Array], population: Population, splitter: Any, y: Array) -> StoredSplits:
+def _store(
+    pairs: Iterable[Array], population: Population, splitter: Splitter | None
+) -> StoredSplits:
     counts = population.counts.astype(np.int64)
     present = counts > 0
     packed: list[bytes] = []
@@ -183,7 +195,7 @@ def _store(pairs: Iterable[Array], population: Population, splitter: Any, y: Arr
             f"cv gives {counted(len(packed), 'split')}, but a standard error needs at least 2. "
             "For a single test set, use Comparison.evaluate."
         )
-    source = "given splits" if splitter is None else f"splits by {type(splitter).__name__}"
+    source = "given splits" if splitter is None else f"splits by {type(splitter.source).__name__}"
     return StoredSplits(
         kind="splitter",
         description=f"cross-validation on {len(packed):,} {source}",
@@ -194,5 +206,4 @@ def _store(pairs: Iterable[Array], population: Population, splitter: Any, y: Arr
         partition=complementary and np.array_equal(times_tested, present),
         dtype=np.min_scalar_type(largest),
         splitter=splitter,
-        y=y,
     )

@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import model_selection as sk
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from support import simulated
 
+import selreport as sr
 from selreport.assessment import splitters
 from selreport.assessment.splits import make_folds
 from selreport.errors import ArgumentError, LimitError
@@ -18,7 +22,9 @@ GROUPS = np.arange(24) // 3
 def folds(cv, seed=0, **arguments):
     frame = pd.DataFrame({"y": Y})
     sample = build_sample(frame, ["y"], **arguments)
-    return make_folds(cv, sample, frame, y=Y, stratify=True, seed=seed)
+    return make_folds(
+        cv, sample, frame, y=Y, stratify=True, seed=seed, groups=arguments.get("groups")
+    )
 
 
 def positions(splits):
@@ -105,3 +111,37 @@ def test_an_endless_splitter_is_stopped(monkeypatch):
     monkeypatch.setattr(splitters, "MAX_SPLITS", 50)
     with pytest.raises(LimitError, match="50 splits"):
         folds(sk.LeavePOut(12))
+
+
+YEARS = np.repeat([2023, 2022, 2021, 2020], 15)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [YEARS, YEARS.astype(str), pd.to_datetime(YEARS.astype(str)), pd.Categorical(YEARS)],
+)
+def test_a_splitter_sees_the_users_own_labels(labels):
+    seen = []
+
+    class Forward:
+        def split(self, X, y, groups):
+            seen.append(groups)
+            for label in np.unique(groups)[1:]:
+                yield np.flatnonzero(groups < label), np.flatnonzero(groups == label)
+
+    data = simulated("gaussian", 60).assign(year=labels)
+    data.loc[3, "x"] = np.nan
+    comparison = sr.compare("y ~ x", data, groups="year", cv=Forward())
+    np.testing.assert_array_equal(seen[0], np.delete(np.asarray(labels), 3))
+    assert comparison.cv_predictions().isna().tolist() == (np.delete(YEARS, 3) == 2020).tolist()
+
+
+def test_a_group_splitter_gives_the_folds_that_it_gives_scikit_learn():
+    data = simulated("gaussian", 60)
+    groups = np.random.RandomState(0).permutation(np.resize(list("qwertyuiopas"), 60))
+    splitter = GroupKFold(4)
+    ours = sr.compare("y ~ x", data, groups=groups, cv=splitter).cv_predictions()
+    theirs = cross_val_predict(
+        LinearRegression(), data[["x"]], data["y"], groups=groups, cv=splitter
+    )
+    np.testing.assert_allclose(ours, theirs)
