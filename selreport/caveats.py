@@ -56,4 +56,12 @@ def general_findings(footing: Footing, plan: Plan, names: Sequence[str]) -> Iter
             )
             for name in names[start : start + procedure.size]:
                 yield Finding("searched", "warning", name, message)
+        if not plan.loss.applies(procedure.model):
+            message = (
+                f"{procedure.model.family.label} has no likelihood, so the default loss, the "
+                "negative log-likelihood, can't rank it, and its errors are empty. Its means are "
+                "its parent family's, with wider standard errors. To rank it too, give loss='mse'."
+            )
+            for name in names[start : start + procedure.size]:
+                yield Finding("not_ranked", "note", name, message)
         start += procedure.size

@@ -47,6 +47,8 @@ class Footing:
         Whether left sides differ, so that `response` is the column that they transform.
     by_interval : bool
         Whether continuous families are scored by the probability of rounding to the count.
+    tail_at_zero : bool
+        Whether they score a zero by their whole lower tail, as a Tweedie gives it a probability.
     mismatch : str or None
         Why the candidates' likelihoods can't be compared, if they can't.
     auto_note : str or None
@@ -59,6 +61,7 @@ class Footing:
     event: str | None
     transformed: bool
     by_interval: bool = False
+    tail_at_zero: bool = False
     mismatch: str | None = None
     auto_note: str | None = None
 
@@ -104,11 +107,10 @@ def place(
         models.append([build(family) for family in families])
 
     flat = [model for group in models for model in group]
-    by_interval, mismatch = _likelihood_footing(flat, footing)
-    importance = _importance(flat, sample)
-    if by_interval or importance is not None:
-        models = [[_finish(model, by_interval, importance) for model in group] for group in models]
-    return replace(footing, by_interval=by_interval, mismatch=mismatch), models
+    footing, importance = _likelihood_footing(flat, footing), _importance(flat, sample)
+    if footing.by_interval or footing.tail_at_zero or importance is not None:
+        models = [[_finish(model, footing, importance) for model in group] for group in models]
+    return footing, models
 
 
 def total_offset(*offsets: Array | None, exposure: Array | None) -> Array | None:
@@ -237,32 +239,41 @@ def _weights(response: Response, given: Array | None, family: Family, label: str
     return response.trials
 
 
-def _likelihood_footing(models: Sequence[Model], footing: Footing) -> tuple[bool, str | None]:
-    """Return whether densities must become probabilities, and why nothing would do, if so."""
+def _likelihood_footing(models: Sequence[Model], footing: Footing) -> Footing:
+    """Say where densities must become probabilities, or else why nothing would do."""
     kinds: dict[str, Model] = {}
     for model in models:
-        kind = model.family.distribution.kind
-        if kind == "mixed" and model.rows.y.min() > 0:
-            kind = "continuous"
-        if kind != "quasi":
+        if (kind := _kind(model)) != "quasi":
             kinds.setdefault(kind, model)
     if len(kinds) < 2:
-        return False, None
+        return footing
     counted = all(
         model.rows.weights is None or (model.rows.weights == 1).all()
         for model in models
         if model.family.distribution.kind == "discrete"
     )
     if "mixed" not in kinds and counted and not fractional(footing.observed).any():
-        return True, None
+        return replace(footing, by_interval=True)
+    zero = footing.observed == 0
+    atoms = (model.rows.y == 0 for model in models if _kind(model) == "mixed")
+    shared_zero = footing.observed.min() == 0 and all(np.array_equal(x, zero) for x in atoms)
+    if shared_zero and "discrete" not in kinds:
+        return replace(footing, tail_at_zero=True)
     gives = {
         "discrete": "probabilities",
         "continuous": "densities",
         "mixed": "a probability at zero and densities elsewhere",
     }
-    return False, " but ".join(
+    mismatch = " but ".join(
         f"{model.family.label} gives {gives[kind]}" for kind, model in list(kinds.items())[:2]
     )
+    return replace(footing, mismatch=mismatch)
+
+
+def _kind(model: Model) -> str:
+    """Return what a model's likelihood gives on these rows."""
+    kind = model.family.distribution.kind
+    return "continuous" if kind == "mixed" and model.rows.y.min() > 0 else kind
 
 
 def _importance(models: Sequence[Model], sample: Sample) -> Array | None:
@@ -280,6 +291,11 @@ def same(first: Array | None, second: Array | None) -> bool:
     return first is second or np.array_equal(first, second)
 
 
-def _finish(model: Model, by_interval: bool, importance: Array | None) -> Model:
-    by_interval &= model.family.distribution.kind in ("continuous", "mixed")
-    return replace(model, by_interval=by_interval, rows=replace(model.rows, importance=importance))
+def _finish(model: Model, footing: Footing, importance: Array | None) -> Model:
+    has_density = _kind(model) == "continuous"
+    return replace(
+        model,
+        by_interval=footing.by_interval and has_density,
+        tail_at_zero=footing.tail_at_zero and has_density,
+        rows=replace(model.rows, importance=importance),
+    )

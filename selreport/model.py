@@ -63,6 +63,8 @@ class Model:
         For "offset", "exposure" and "var_weights", where given: the column, or None for values.
     exposure : ndarray or None
         The data's exposure, whose log is a part of `rows.offset`.
+    tail_at_zero : bool
+        Whether a continuous family scores a zero by its whole lower tail, beside a Tweedie.
     """
 
     formula: Formula
@@ -74,6 +76,7 @@ class Model:
     by_interval: bool
     sources: dict[str, str | None]
     exposure: Array | None = None
+    tail_at_zero: bool = False
 
     @cached_property
     def design(self) -> Design:
@@ -97,20 +100,35 @@ class Model:
         """Return the same model with other terms."""
         return replace(self, formula=self.formula.with_terms(terms))
 
+    def observations(self, counts: Array) -> Array:
+        """Count the observations in (B, n) training sets; a resample's repeats are not new ones."""
+        return np.minimum(counts, self.counts).sum(axis=1, dtype=float)
+
+    def saturated(self, df: Array, observations: Array) -> Array:
+        """Return which fits leave no residual to estimate a free dispersion from."""
+        return (df > observations - 1e-6) & ("dispersion" in self.family.distribution.free)
+
     def log_likelihood(self, rows: Observations, eta: Array, nuisance: Nuisance) -> Array:
         """Return each row's log probability or density, on the comparison's scale."""
         if self.by_interval:
             lower = np.where(rows.observed == 0, -np.inf, rows.observed - 0.5)
-            upper = rows.observed + 0.5
-            if self.scale is not None:
-                lower, upper = self.scale.interval(lower, upper)
-            return self.family.log_interval(lower, upper, eta, nuisance, rows.weights)
+            ends = self.interval(lower, rows.observed + 0.5)
+            return self.family.log_interval(*ends, eta, nuisance, rows.weights)
         density = self.family.log_density(rows.y, eta, nuisance, rows.weights)
-        kind = self.family.distribution.kind
+        kind, zero = self.family.distribution.kind, (rows.observed == 0) & self.tail_at_zero
         if self.scale is not None and kind in ("continuous", "mixed"):
-            has_density = slice(None) if kind == "continuous" else rows.y > 0
+            has_density = rows.y > 0 if kind == "mixed" else ~zero
             density[..., has_density] += self.scale.log_jacobian(rows.observed[has_density])
+        if zero.any():
+            at_zero, eta = rows[zero], np.broadcast_to(eta, density.shape)[..., zero]
+            nuisance = Nuisance(*(_of_rows(values, zero) for values in vars(nuisance).values()))
+            ends = self.interval(np.full(zero.sum(), -np.inf), at_zero.observed)
+            density[..., zero] = self.family.log_interval(*ends, eta, nuisance, at_zero.weights)
         return density
+
+    def interval(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """Return bounds on the comparison's scale as bounds on the model's own, in order."""
+        return (lower, upper) if self.scale is None else self.scale.interval(lower, upper)
 
     @property
     def has_mean(self) -> bool:
@@ -122,3 +140,8 @@ class Model:
         if self.scale is None:
             return self.family.link.inverse(eta)
         return self.scale.mean(self.family, eta, nuisance, weights)
+
+
+def _of_rows(values: Any, rows: Array) -> Any:
+    """Take some rows of a parameter, if it varies by row."""
+    return values[..., rows] if np.shape(values)[-1:] == rows.shape else values

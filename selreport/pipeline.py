@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from selreport.arguments import PER_ROW, checked, recorded_call, request
 from selreport.assessment.losses import choose_loss
 from selreport.assessment.plan import Plan
 from selreport.assessment.resamples import make_resamples
-from selreport.assessment.run import Assessment, assess
+from selreport.assessment.run import assess
 from selreport.assessment.splits import make_folds
 from selreport.assessment.workers import Workers
 from selreport.caveats import NO_BOOTSTRAP, general_findings
@@ -26,8 +24,7 @@ from selreport.selection.rules import (
     FALLBACKS,
     LIKELIHOOD_RULES,
     RULES,
-    path_labels,
-    pick,
+    Contest,
 )
 from selreport.selection.table import build_table, candidate_names
 
@@ -45,7 +42,15 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
     every_model = [model for group in models for model in group]
     loss = choose_loss(options["loss"], every_model, footing)
     binary, seed = footing.event is not None, options["seed"]
-    folds = make_folds(options["cv"], sample, frame, y=footing.observed, stratify=binary, seed=seed)
+    folds = make_folds(
+        options["cv"],
+        sample,
+        frame,
+        y=footing.observed,
+        stratify=binary,
+        seed=seed,
+        groups=options["groups"],
+    )
     bootstrap = options["bootstrap"]
     notes: list[Finding] = []
     if isinstance(bootstrap, str) and bootstrap == "auto":
@@ -72,10 +77,11 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
     findings += [
         Finding(r.code, r.severity, names[r.member], r.message) for r in assessment.remarks
     ]
-    picks = _picks(assessment, plan, footing)
+    contest = Contest.of(plan, names, comparable=footing.mismatch is None)
+    picks = {r: at for r in RULES if (at := contest.pick(r, assessment.columns)) is not None}
     rule, remarks = _usable_rule(rule, options["rule"] is None, picks, findings)
     findings += remarks
-    for row, other in decisive_rows(plan, assessment, rule, picks[rule]):
+    for row, other in decisive_rows(plan, contest, assessment, rule, picks[rule]):
         message, by_position = (
             f"The held-out loss of {row_name(index, sample.rows[row])} alone decides the choice: "
             f"without it the rule picks {names[other]}. Check that row for an error."
@@ -91,6 +97,8 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
         findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
         footing=footing,
         plan=plan,
+        contest=contest,
+        fitted=assessment.columns["fitted"],
         fold_sums=assessment.fold_sums,
         pearson=assessment.columns["pearson"],
         call=recorded_call(listed, options, frame),
@@ -109,15 +117,6 @@ def _check_rule(rule: str, footing: Footing, has_folds: bool, has_resamples: boo
             f"The rule {rule!r} can't rank these candidates: {footing.mismatch}. Use "
             "cross-validation with loss='mse' or 'mae'."
         )
-
-
-def _picks(assessment: Assessment, plan: Plan, footing: Footing) -> dict[str, int]:
-    paths = path_labels(plan.procedures)
-    columns = assessment.columns | {
-        "k": np.where(assessment.columns["fitted"], assessment.columns["k"], np.nan)
-    }
-    rules = [rule for rule in RULES if not (footing.mismatch and rule in LIKELIHOOD_RULES)]
-    return {rule: at for rule in rules if (at := pick(rule, columns, paths)) is not None}
 
 
 def _usable_rule(

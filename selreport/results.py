@@ -17,6 +17,7 @@ from selreport.findings import Finding
 from selreport.footing import Footing
 from selreport.inputs import Inputs
 from selreport.selection.candidates import Entry
+from selreport.selection.rules import Contest
 
 T = TypeVar("T")
 
@@ -64,6 +65,9 @@ class Results:
         About the data, the fits and the refits.
     footing : Footing
     plan : Plan
+    contest : Contest
+    fitted : ndarray
+        Which candidates have a fit to all rows.
     fold_sums : (candidates, folds) array or None
         The held-out losses, summed within each fold.
     pearson : ndarray
@@ -80,6 +84,8 @@ class Results:
     findings: tuple[Finding, ...]
     footing: Footing
     plan: Plan
+    contest: Contest
+    fitted: Array
     fold_sums: Array | None
     pearson: Array
     call: Call
@@ -91,11 +97,6 @@ class Results:
     def choice(self) -> str:
         """The name of the chosen candidate."""
         return self.picks[self.rule]
-
-    @property
-    def fitted(self) -> Array:
-        """Which candidates have a fit to all rows."""
-        return self.table["train_err"].notna().to_numpy()
 
     @property
     def seed(self) -> int:

@@ -56,9 +56,9 @@ def in_sample(
     family, n = procedure.model.family, counts.shape[1]
     split = np.arange(len(fits)) % len(counts)
     size = counts.sum(axis=1, dtype=float)[split]
-    # With a dispersion and no residual, the likelihood has no maximum.
-    saturated = (fits.df > size - 1e-6) & ("dispersion" in family.distribution.free)
+    saturated = procedure.model.saturated(fits.df, procedure.model.observations(counts)[split])
     saturated &= procedure.alphas is None
+    loss = loss if loss is not None and loss.applies(procedure.model) else None
     fitted = np.flatnonzero((fits.status < Status.FAILED) & ~saturated)
 
     columns: dict[str, Array] = defaultdict(lambda: np.full(len(fits), np.nan))
@@ -107,9 +107,10 @@ def _sums(
     sums = {"loglik": total(model.log_likelihood(rows, eta, nuisance), counts)}
     if "train_err" in wanted and loss is not None:
         by_likelihood = loss.function is None and loss.name == "nll"
-        sums["loss"] = (
+        summed = (
             -sums["loglik"] if by_likelihood else total(loss(model, rows, eta, nuisance), counts)
         )
+        sums["loss"] = np.where(np.isnan(summed), np.inf, summed)
     if "no_info_err" in wanted and loss is not None:
         linear = eta if rows.offset is None else eta - rows.offset
         each = zip(linear, fits.dispersion[:, 0], fits.shape[:, 0], counts, strict=True)

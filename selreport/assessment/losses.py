@@ -9,6 +9,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.errors import ArgumentError, unknown
 from selreport.families import Nuisance
+from selreport.families.distribution import weigh
 from selreport.footing import Footing, same
 from selreport.model import Model, Observations
 
@@ -33,6 +34,7 @@ def zero_one(y: Array, mu: Array) -> Array:
     return np.where(mu > 0.5 + 1e-9, 1 - y, y)  # rounding must not decide an exact tie
 
 
+_SOLVED = 1e-11  # the error that the solver leaves in an exact fit, in standard deviations of y
 _ON_THE_MEAN = {"mse": squared_error, "mae": absolute_error, "brier": brier, "zero_one": zero_one}
 DESCRIPTIONS = {
     "nll": "negative log-likelihood",
@@ -67,6 +69,27 @@ class Loss:
         """The loss in words."""
         return f"the function {self.name}" if self.own else DESCRIPTIONS[self.name]
 
+    def applies(self, model: Model) -> bool:
+        """Say whether a model can be scored, which a quasi family can't be by its likelihood."""
+        return self.own or self.name != "nll" or model.family.distribution.kind != "quasi"
+
+    def rounding(self, model: Model) -> float:
+        """Return the mean loss that rounding alone leaves to a fit that is exact."""
+        if self.function is None and self.name == "nll":
+            return 0.0  # the floor on the dispersion already makes exact fits tie
+        rows, distribution = model.rows, model.family.distribution
+        y = rows.y if self.function is None else rows.observed
+        some = slice(None, None, 1 + len(y) // 1000)
+        error = _SOLVED * y[some].std() + distribution.resolution * np.abs(y[some])
+        y = y[some]
+        means = np.array([y, y + np.copysign(error, y.mean() - y)])
+        if self.function is None:
+            weights, shape = rows[some].weights, distribution.initial_shape
+            losses = weigh(distribution.deviance(y, means, shape, weights), weights)
+        else:
+            losses = self._flat(y, means)
+        return float(np.nan_to_num(np.abs(losses[1] - losses[0]), posinf=0).mean())
+
     def needs_dispersion(self, model: Model) -> bool:
         """Say whether scoring a refit needs its dispersion."""
         if self.function is None:
@@ -80,20 +103,29 @@ class Loss:
                 return -model.log_likelihood(rows, eta, nuisance)
             return model.family.deviance(rows.y, eta, nuisance.shape, rows.weights)
         mu = model.mean(eta, nuisance, rows.weights)
-        losses = (self._own if self.own else self.function)(rows.observed, mu)
+        losses = (self._flat if self.own else self.function)(rows.observed, mu)
         return losses if rows.importance is None else losses * rows.importance
 
-    def _own(self, y: Array, mu: Array) -> Array:
-        """Call the user's function on flat copies, so that it need not broadcast."""
+    def _flat(self, y: Array, mu: Array) -> Array:
+        """Call the function on flat copies, so that a user's own need not broadcast."""
         assert self.function is not None
         y, mu = np.broadcast_arrays(y, mu)
-        losses = np.asarray(self.function(y.flatten(), mu.flatten()), dtype=float)
+        try:
+            losses = np.asarray(self.function(y.flatten(), mu.flatten()), dtype=float)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"The loss {self.name} failed: {str(error).rstrip('.')}. It is called as "
+                "f(y, mu) on two flat arrays, and must return a number for each row."
+            ) from error
         if losses.shape != (mu.size,):
             raise ArgumentError(
                 f"The loss {self.name} must return one number per row, but for {mu.size:,} rows it "
                 f"gave the shape {losses.shape}. Leave out any mean or sum."
             )
         return losses.reshape(mu.shape)
+
+
+SQUARED_ERROR = Loss("mse", squared_error)
 
 
 def check_loss(loss: Any) -> None:
@@ -103,17 +135,34 @@ def check_loss(loss: Any) -> None:
 
 
 def choose_loss(loss: Any, models: Sequence[Model], footing: Footing) -> Loss:
-    """Return the loss asked for, or the default, provided that it suits every candidate."""
-    objections = {name: _objection(name, models, footing) for name in ("deviance", "nll")}
-    name = "mse" if callable(loss) else loss or ("nll" if objections["deviance"] else "deviance")
-    if objection := objections.get(name) or _objection(name, models, footing):
+    """Return the loss asked for, or the default, provided that it suits every candidate.
+
+    The default may leave quasi families unranked, where the others need their likelihoods.
+    """
+    name = "mse" if callable(loss) else loss
+    if name is None:
+        name = "nll" if _objection("deviance", models, footing) else "deviance"
+    ranked = [model for model in models if loss is None and Loss(name).applies(model)] or models
+    if objection := _objection(name, ranked, footing):
         suitable = [repr(other) for other in DESCRIPTIONS if not _objection(other, models, footing)]
         remedy = f"Pass loss={' or '.join(suitable)}" if suitable else "Compare them separately"
         which = "A loss on the mean" if callable(loss) else f"The loss {name!r}"
         raise ArgumentError(f"{which} can't be used: {objection}. {remedy}.")
     if callable(loss):
-        return Loss(getattr(loss, "__name__", type(loss).__name__), loss, own=True)
+        own = Loss(getattr(loss, "__name__", type(loss).__name__), loss, own=True)
+        _check_defined(own, footing.observed)
+        return own
     return Loss(name, _ON_THE_MEAN.get(name))
+
+
+def _check_defined(loss: Loss, y: Array) -> None:
+    """Refuse a loss that is not a number even at the mean response, as no fit could mend that."""
+    losses = loss._flat(y, np.array(y.mean()))
+    if (undefined := np.isnan(losses)).any():
+        raise ArgumentError(
+            f"The loss {loss.name} is NaN where y is {y[undefined][0]:g} and mu is {y.mean():g}. "
+            "Define it for every response; for y * log(y / mu), use scipy.special.xlogy."
+        )
 
 
 def _objection(name: str, models: Sequence[Model], footing: Footing) -> str | None:

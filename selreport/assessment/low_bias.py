@@ -1,7 +1,8 @@
 """The low-bias model, whose variance Cp and QAIC charge to every candidate of its family."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,36 +56,66 @@ def peer_groups(procedures: Sequence[Procedure]) -> list[list[int]]:
 
 
 def low_bias(peers: Sequence[Procedure]) -> LowBias | None:
-    """Return the union of the peers' terms, or else the largest peer that leaves enough rows."""
+    """Return the union of the peers' terms, or else the largest peer that leaves enough rows.
+
+    Where that leaves a choice, as among offsets, the best fit is taken, and never the first given.
+    """
     n = int(peers[0].model.counts.sum())
     most_df = n - max(3, n // 10)
 
     def eligible(fits: Fits, limit: float) -> Array:
         return (fits.status < Status.NOT_CONVERGED) & (fits.df <= limit)
 
-    try:
-        union = _union(peers)
-        if union.model.design.shape[1] <= _WIDEST * n and eligible(union.full, most_df)[0]:
-            return LowBias(union, True)
-    except SelreportError:  # the union may be beyond a limit that each peer is within
-        pass
-    largest, df = None, -1.0
+    unions = []
+    for union in _unions(peers):
+        with suppress(SelreportError):  # the union may be beyond a limit that each peer is within
+            if union.model.design.shape[1] <= _WIDEST * n and eligible(union.full, most_df)[0]:
+                unions.append(union)
+    if unions:
+        return LowBias(_best_fitting(unions), True)
+    sizes = []
     for peer in peers:
         # A fit that chose its own complexity near saturation leaves residuals that say little.
         adaptive = peer.alphas is not None or peer.searches
-        sizes = np.where(eligible(peer.full, n / 2 if adaptive else most_df), peer.full.df, -1)
-        if sizes.max() > df:
-            largest, df = peer.final(int(sizes.argmax())), sizes.max()
+        sizes.append(
+            np.where(eligible(peer.full, n / 2 if adaptive else most_df), peer.full.df, -1)
+        )
         peer.release()
-    return None if largest is None else LowBias(largest, False)
+    if (df := max(each.max() for each in sizes)) < 0:
+        return None
+    largest = [
+        peer.final(member)
+        for peer, each in zip(peers, sizes, strict=True)
+        for member in np.flatnonzero(each == df).tolist()
+    ]
+    return LowBias(_best_fitting(largest), False)
 
 
-def _union(peers: Sequence[Procedure]) -> Procedure:
+def _best_fitting(procedures: Sequence[Procedure]) -> Procedure:
+    """Return the one with the greatest likelihood, of some procedures with one member each."""
+
+    def loglik(procedure: Procedure) -> float:
+        model, fit = procedure.model, procedure.full
+        each = model.log_likelihood(model.rows, procedure.problem.eta(fit.theta), fit.nuisance)
+        procedure.release()
+        return float(np.nan_to_num(total(each, model.counts[None])[0], nan=-np.inf))
+
+    return procedures[0] if len(procedures) == 1 else max(procedures, key=loglik)
+
+
+def _unions(peers: Sequence[Procedure]) -> Iterator[Procedure]:
+    """Yield the model of all the peers' terms, with each of their offsets."""
     formulas = [peer.model.formula for peer in peers]
     terms = list(dict.fromkeys(term for formula in formulas for term in formula.terms))
-    widest = max(
-        peers, key=lambda peer: (peer.model.formula.intercept, len(peer.model.formula.terms))
-    )
-    if len(widest.model.formula.terms) < len(terms):
-        return Glm(widest.model.with_terms(terms))
-    return widest if isinstance(widest, Glm) else Glm(widest.model)
+    intercept = any(formula.intercept for formula in formulas)
+    offsets: list[Array | None] = []
+    for peer in sorted(peers, key=lambda peer: -len(peer.model.formula.terms)):
+        model = peer.model
+        if any(same(model.rows.offset, offset) for offset in offsets):
+            continue
+        offsets.append(model.rows.offset)
+        if len(model.formula.terms) < len(terms) or model.formula.intercept != intercept:
+            model = replace(model, formula=replace(model.formula, intercept=intercept))
+            yield Glm(model.with_terms(terms))
+        else:
+            yield peer if isinstance(peer, Glm) else Glm(model)

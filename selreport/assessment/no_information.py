@@ -36,7 +36,7 @@ def _by_means(
         return None
     if squared and model.scale is not None:
         return None
-    if loss.name == "nll" and model.by_interval:
+    if loss.name == "nll" and (model.by_interval or model.tail_at_zero):
         return None
 
     def variance(mu: Array) -> Array:

@@ -12,6 +12,7 @@ from selreport.assessment.losses import Loss
 from selreport.assessment.low_bias import LowBias, low_bias, peer_groups
 from selreport.assessment.procedure import Procedure
 from selreport.assessment.scheme import Splits
+from selreport.footing import same
 from selreport.solver.glm import Fits
 
 
@@ -24,7 +25,7 @@ class Noise:
     variances : list
         For each procedure, the (B, n) variance of the responses, or None.
     quasi_dispersion : (B,) array or float
-        The one dispersion of QAIC; NaN where there is none.
+        The one dispersion of QAIC; NaN where there is none, or where no one would serve.
     """
 
     variances: list[Array | None]
@@ -78,7 +79,6 @@ class Plan:
             if len(references) > 1:  # a lone one is often the candidate that is fitted next
                 reference.procedure.release_if_large()
         variances: list[Array | None] = []
-        dispersions: list[Array | float] = []
         for procedure, source in zip(self.procedures, self.references, strict=True):
             model = procedure.model
             if self.sigma2 is not None:
@@ -87,9 +87,11 @@ class Plan:
                 variances.append(np.broadcast_to(known, shape))
             else:
                 variances.append(None if source is None else found[source][1])
-            if source is not None and _is_quasi(procedure):
-                dispersions.append(found[source][0])
-        return Noise(variances, dispersions[0] if dispersions else np.nan)
+        quasi = [reference for reference in references if _is_quasi(reference.procedure)]
+        if not quasi or not all(_alike(quasi[0].procedure, other.procedure) for other in quasi):
+            return Noise(variances, np.nan)
+        # Of several links, the one that leaves the least unexplained has the least bias.
+        return Noise(variances, np.fmin.reduce([found[reference][0] for reference in quasi]))
 
     def columns(
         self, position: int, fits: Fits, counts: Array, wanted: Sequence[str], noise: Noise | None
@@ -112,3 +114,10 @@ class Plan:
 
 def _is_quasi(procedure: Procedure) -> bool:
     return procedure.model.family.distribution.kind == "quasi"
+
+
+def _alike(first: Procedure, second: Procedure) -> bool:
+    """Say whether two procedures differ at most in their means, so that one dispersion serves."""
+    a, b = first.model, second.model
+    same_rows = same(a.rows.y, b.rows.y) and same(a.rows.weights, b.rows.weights)
+    return same_rows and a.family.distribution == b.family.distribution

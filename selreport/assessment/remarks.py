@@ -31,7 +31,7 @@ def fit_remarks(procedure: Procedure, columns: Mapping[str, Array]) -> Iterator[
             "It has as many coefficients as there are rows, which leaves nothing to estimate the "
             "dispersion from. Use fewer terms, or a penalty."
             if np.isfinite(fits.theta[m]).all()
-            and fits.df[m] >= procedure.model.counts.sum() - 1e-6
+            and procedure.model.saturated(fits.df[m], procedure.model.counts.sum())
             else f"No coefficients were found at which {family.label} gives every row a valid "
             "mean. Try the family's default link."
         )

@@ -113,9 +113,12 @@ def held_out_sums(
     Returns
     -------
     (T, members, B) array
-        Infinite for a refit that failed, so that no candidate gains by failing.
+        Infinite for a refit that failed, so that no candidate gains by failing, and NaN for a
+        family that the loss can't score.
     """
     model, count = procedure.model, len(train)
+    if not loss.applies(model):
+        return np.full((len(tests), procedure.size, count), np.nan)
     fits = procedure.fit(train, tolerance)
     if loss.needs_dispersion(model):
         fits = procedure.with_nuisance(fits, train)

@@ -54,6 +54,9 @@ def tails(fit: Fit, some: Array | slice = ALL) -> Tails:
         ends = y - (1 if weights is None else 1 / weights), y
     else:
         ends = np.where((y == 0) & (distribution.kind == "mixed"), -np.inf, y), y
+        if model.tail_at_zero:
+            low, high = model.interval(np.array([-np.inf]), np.zeros(1))
+            ends = np.where(rows.observed == 0, low, y), np.where(rows.observed == 0, high, y)
     mu, wide = model.family.link.inverse(fit.eta[some]), ends[0] < ends[1]
 
     def both_ends(upper: bool) -> Array:
@@ -142,8 +145,7 @@ def _classes(observed: Array, counts: Array) -> Array:
 
 def _interval(model: Model, first: Array, last: Array) -> tuple[Array, Array]:
     """Return the values that round to the counts `first` to `last`, on the model's scale."""
-    lower, upper = np.where(first == 0, -np.inf, first - 0.5), last + 0.5
-    return (lower, upper) if model.scale is None else model.scale.interval(lower, upper)
+    return model.interval(np.where(first == 0, -np.inf, first - 0.5), last + 0.5)
 
 
 def _at_most(fit: Fit, count: float, rows: Array | slice) -> Array:

@@ -49,7 +49,7 @@ def auto_families(
     elif y.min() > 0:
         names, reason = (gaussian, *_POSITIVE), "is a positive amount"
     elif y.min() == 0:
-        names, reason = ("tweedie",), "is a non-negative amount with exact zeros"
+        names, reason = ("tweedie", gaussian), "is a non-negative amount with exact zeros"
     else:
         names, reason = (gaussian,), "has negative values"
     families = tuple(parse_family(name) for name in names)

@@ -104,9 +104,13 @@ class Scale:
         A bound beyond the domain of g takes the whole tail.
         """
         curve, top = self.curve, np.inf if self.increasing else -np.inf
+        lower, upper = np.asarray(lower, float), np.asarray(upper, float)
         low, high = (
-            np.where(raw <= curve.low, -top, np.where(raw >= curve.high, top, curve.values(raw)))
-            for raw in (np.asarray(lower, float), np.asarray(upper, float))
+            np.where(under, -top, np.where(over, top, curve.values(raw)))
+            for raw, under, over in (
+                (lower, lower <= curve.low, lower > curve.high),
+                (upper, upper < curve.low, upper >= curve.high),
+            )
         )
         return (low, high) if self.increasing else (high, low)
 

@@ -21,10 +21,7 @@ from selreport.results import Results
 from selreport.selection.rules import (
     CV_RULES,
     FALLBACKS,
-    LIKELIHOOD_RULES,
     RULES,
-    path_labels,
-    pick,
 )
 from selreport.solver.glm import AVERAGED, TIGHT, Fits
 from selreport.solver.matrix import pieces
@@ -220,14 +217,12 @@ def _winners(
     chosen, fell_back = np.zeros(count, dtype=np.intp), np.zeros(count, dtype=bool)
     if len(results.table) > 1:
         table = {name: np.vstack([s.columns[name] for s in scores]) for name in scores[0].columns}
-        fitted = table["fitted"] & results.fitted[:, None]
-        table["k"] = np.where(fitted, table["k"], np.nan)
-        paths = path_labels(procedures)
+        table["fitted"] = fitted = table["fitted"] & results.fitted[:, None]
         for i in range(count):
             columns = {name: values[:, i] for name, values in table.items()}
             sums = np.where(fitted[:, i, None], np.vstack([s.sums[i] for s in scores]), np.nan)
             columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)
-            chosen[i], fell_back[i] = _pick(results, columns, paths)
+            chosen[i], fell_back[i] = _pick(results, columns)
 
     start = 0
     for procedure, score in zip(procedures, scores, strict=True):
@@ -253,10 +248,9 @@ def _resampled_columns(
     return bootstrap_columns(sums.sum(axis=1), inner, columns["train_err"], columns["no_info_err"])
 
 
-def _pick(results: Results, columns: dict[str, Array], paths: Array) -> tuple[int, bool]:
+def _pick(results: Results, columns: dict[str, Array]) -> tuple[int, bool]:
     for rule in (results.rule, *FALLBACKS):
-        applies = not (results.footing.mismatch and rule in LIKELIHOOD_RULES)
-        if applies and (position := pick(rule, columns, paths)) is not None:
+        if (position := results.contest.pick(rule, columns)) is not None:
             return position, rule != results.rule
     raise FitError(
         f"The choice can't be validated: in one training set no candidate has a finite score for "

@@ -137,7 +137,13 @@ class _Truth:
 
 def _with_response(model: Model, y: Array) -> Model:
     """Return the model with a response drawn on its own scale, sharing its design and basis."""
-    other = replace(model, rows=replace(model.rows, y=y, observed=y), scale=None, by_interval=False)
+    other = replace(
+        model,
+        rows=replace(model.rows, y=y, observed=y),
+        scale=None,
+        by_interval=False,
+        tail_at_zero=False,
+    )
     vars(other)["design"] = model.design
     if "problem" in vars(model):
         vars(other)["problem"] = replace(model.problem, y=y)

@@ -59,6 +59,8 @@ class _TestSet:
     def losses(self) -> Iterator[tuple[Array, Array]]:
         """Yield positions in the table, with a loss for each row."""
         for part in settled(self.results):
+            if not self.results.plan.loss.applies(part.model):
+                continue
             new, rows = self._encode(part)
             for candidates, eta, nuisance in part.predictors(new):
                 losses = self.results.plan.loss(part.model, rows, eta, nuisance)
@@ -150,7 +152,7 @@ def _check_zeros(test: _TestSet, models: Sequence[Model]) -> None:
     """Refuse to rank a Tweedie's probability of zero against another family's density."""
     by_kind = {model.family.distribution.kind: model for model in models}
     footing = test.results.footing
-    if test.results.plan.loss.name != "nll" or footing.by_interval:
+    if test.results.plan.loss.name != "nll" or footing.by_interval or footing.tail_at_zero:
         return
     if {"mixed", "continuous"} <= set(by_kind):
         values = by_kind["mixed"].design.encoding.response(test.frame)[0].values

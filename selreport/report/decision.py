@@ -22,7 +22,7 @@ from selreport.report.standings import (
     wins,
 )
 from selreport.results import Results
-from selreport.selection.rules import CV_RULES, RULES, path_labels
+from selreport.selection.rules import CV_RULES, RULES
 
 _MOST_WARNINGS = 3  # on the first screen
 
@@ -141,7 +141,7 @@ def _threshold(results: Results) -> str:
         show = to_within([errors[chosen]])
         threshold = show(errors[chosen])
         return f"{meaning} Its excess is {show(excess)}, against a threshold of {threshold}."
-    k, paths = column(results, "k"), path_labels(results.plan.procedures)
+    k, paths = column(results, "k"), results.contest.paths
     is_simpler = np.where(paths == paths[chosen], np.arange(len(k)) < chosen, k < k[chosen] - 1e-6)
     simpler = np.flatnonzero(is_simpler & np.isfinite(cv) & (cv - cv[least] > errors))
     meaning += " It has the least error itself"

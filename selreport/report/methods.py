@@ -29,6 +29,8 @@ def methods(results: Results) -> Iterator[Fact]:
         )
     if footing.by_interval:
         fitting += " A continuous family is scored by its probability of rounding to each count."
+    if footing.tail_at_zero:
+        fitting += " A continuous family scores a zero by its probability of zero or less."
     yield Fact("Fitting", fitting)
     meaning = "" if plan.loss.own else _LOSSES.get(plan.loss.name, "")
     yield Fact(

@@ -9,7 +9,7 @@ from selreport.document.numbers import is_rounding, trimmed
 from selreport.errors import SelreportError
 from selreport.inference.validation import Validation, validate
 from selreport.results import Results
-from selreport.selection.rules import CV_RULES, path_labels
+from selreport.selection.rules import CV_RULES
 
 SHORT = {
     "aic": "AIC",
@@ -85,7 +85,7 @@ def leaders(results: Results, most: int) -> Array:
     size = len(results.table)
     if size <= most:
         return np.arange(size)
-    paths = path_labels(results.plan.procedures)
+    paths = results.contest.paths
     step = np.ceil(np.bincount(paths)[paths] / max(most - 4, 4))
     offered = (np.arange(size) - np.searchsorted(paths, paths)) % step == 0
     order = ranking(results)
@@ -100,7 +100,7 @@ def family_leaders(results: Results, most: int) -> list[int]:
     """Return the chosen row, and then the best row of each other family."""
     families, order = column(results, "family"), ranking(results)
     order = np.r_[results.position(results.choice), order]
-    order = order[np.isfinite(column(results, "train_err")[order])]
+    order = order[results.fitted[order]]
     first = np.unique(families[order].astype(str), return_index=True)[1]
     return order[np.sort(first)][:most].tolist()
 
@@ -110,7 +110,7 @@ def wins(results: Results, validation: Validation) -> tuple[float, str]:
 
     One penalty of a hundred seldom wins twice, so a path is counted as a whole.
     """
-    shares, paths = validation.frequencies.to_numpy(), path_labels(results.plan.procedures)
+    shares, paths = validation.frequencies.to_numpy(), results.contest.paths
     own = (paths == paths[results.position(results.choice)]) & (shares > 0)
     alphas = np.sort(column(results, "alpha")[own])
     if not np.isfinite(alphas).any():

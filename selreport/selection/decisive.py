@@ -10,7 +10,7 @@ from selreport.assessment.plan import Plan
 from selreport.assessment.resampling import held_out_sums
 from selreport.assessment.run import Assessment
 from selreport.assessment.scheme import Splits
-from selreport.selection.rules import CV_RULES, path_labels, pick
+from selreport.selection.rules import CV_RULES, Contest
 from selreport.solver.glm import batch_size
 from selreport.solver.matrix import pieces
 
@@ -18,7 +18,7 @@ _MOST_SUSPECTS = 3
 
 
 def decisive_rows(
-    plan: Plan, assessment: Assessment, rule: str, chosen: int
+    plan: Plan, contest: Contest, assessment: Assessment, rule: str, chosen: int
 ) -> Iterator[tuple[int, int]]:
     """Yield each outlying row without whose loss the rule picks otherwise, and that other pick.
 
@@ -40,7 +40,7 @@ def decisive_rows(
         sizes[where] -= test.sum(axis=1)
         left = sizes > 0
         columns = cv_columns(rest[:, left], sizes[left], folds.multiplicity[left], folds.repeats)
-        other = pick(rule, assessment.columns | columns, path_labels(plan.procedures))
+        other = contest.pick(rule, assessment.columns | columns)
         if other is not None and other != chosen:
             yield row, other
 

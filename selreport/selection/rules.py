@@ -1,10 +1,14 @@
 """Rules that pick one candidate from the columns of a comparison."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.assessment.losses import SQUARED_ERROR
+from selreport.assessment.plan import Plan
 from selreport.assessment.procedure import Procedure
 
 CV_RULES = ("cv_min", "cv_1se", "cv_1se_paired")
@@ -26,41 +30,82 @@ RULES = {
 _TIE = 1e-9  # relative differences below this are rounding
 
 
-def pick(rule: str, columns: Mapping[str, Array], paths: Array | None = None) -> int | None:
-    """Return the position of a rule's pick, or None if no candidate has a finite score.
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """What the rules know of the candidates besides their scores.
 
-    Parameters
+    None of it depends on the order of the candidates, or on how badly any of them does.
+
+    Attributes
     ----------
-    rule : str
-        A key of `RULES`.
-    columns : mapping
-        The table's columns that the rule reads, and "k".
-    paths : ndarray, optional
-        From `path_labels`.
+    paths : ndarray
+        A rising label for each candidate, which the members of one penalty path share.
+    precedence : ndarray
+        Each candidate's place in an exact tie.
+    rounding : dict
+        For a column of losses, the score that rounding alone leaves to an exact fit.
+    comparable : bool
+        Whether the candidates' likelihoods can be compared.
     """
-    score = columns.get("cv" if rule in CV_RULES else rule)
-    if score is None or not (finite := np.isfinite(score) & np.isfinite(columns["k"])).any():
-        return None
-    score = np.where(finite, score, np.inf)
-    least = score.min()
-    slack = _TIE * abs(least) + 1e-22 * np.abs(score[finite]).max()
-    if rule == "cv_1se":
-        near = score <= least + columns["cv_se"][score.argmin()] + slack
-    elif rule == "cv_1se_paired":
-        near = finite & (score - least <= columns["cv_diff_se"] + slack)
-    else:
-        near = score <= least + slack
-    among = np.flatnonzero(near)
-    if paths is not None:  # along a path, the simplest is the most penalised, which comes first
-        among = among[np.unique(paths[among], return_index=True)[1]]
-    k = columns["k"][among]
-    simplest = among[k <= k.min() + 1e-6]
-    return int(simplest[score[simplest] <= score[simplest].min() + slack][0])
+
+    paths: Array
+    precedence: Array
+    rounding: Mapping[str, float]
+    comparable: bool
+
+    @classmethod
+    def of(cls, plan: Plan, names: Sequence[str], comparable: bool) -> "Contest":
+        """Describe a plan's candidates."""
+        procedures = plan.procedures
+        sizes = [procedure.size for procedure in procedures]
+        first = np.cumsum([0, *sizes])
+        order = sorted(
+            range(len(procedures)), key=lambda i: _tie_key(procedures[i], names[first[i]])
+        )
+        members = np.concatenate([np.arange(first[i], first[i + 1]) for i in order])
+        starts = [(np.arange(each.size) == 0) | (each.alphas is None) for each in procedures]
+        model = procedures[0].model
+        loss, squares = plan.loss.rounding(model), SQUARED_ERROR.rounding(model)
+        rounding = {"cv": loss, "boot_632plus": loss, "cp": squares}
+        return cls(np.concatenate(starts).cumsum(), members.argsort(), rounding, comparable)
+
+    def pick(self, rule: str, columns: Mapping[str, Array]) -> int | None:
+        """Return the position of a rule's pick, or None if no candidate has a finite score.
+
+        Parameters
+        ----------
+        rule : str
+            A key of `RULES`.
+        columns : mapping
+            The table's columns that the rule reads, "k" and "fitted".
+        """
+        column = "cv" if rule in CV_RULES else rule
+        if column not in columns or (rule in LIKELIHOOD_RULES and not self.comparable):
+            return None
+        if not (finite := np.isfinite(columns[column]) & columns["fitted"]).any():
+            return None
+        score = np.where(finite, columns[column], np.inf)
+        least = score.min()
+        slack = _TIE * abs(least) + self.rounding.get(column, 0)
+        if rule == "cv_1se":
+            near = score <= least + columns["cv_se"][score.argmin()] + slack
+        elif rule == "cv_1se_paired":
+            near = finite & (score - least <= columns["cv_diff_se"] + slack)
+        else:
+            near = score <= least + slack
+        among = np.flatnonzero(near)
+        # Along a path, the simplest is the most penalised, which comes first.
+        among = among[np.unique(self.paths[among], return_index=True)[1]]
+        k = columns["k"][among]
+        simplest = among[k <= k.min() + 1e-6]
+        tied = simplest[score[simplest] <= score[simplest].min() + slack]
+        return int(tied[self.precedence[tied].argmin()])
 
 
-def path_labels(procedures: Sequence[Procedure]) -> Array:
-    """Give each candidate a rising label, which the members of one penalty path share."""
-    starts = [
-        (np.arange(procedure.size) == 0) | (procedure.alphas is None) for procedure in procedures
-    ]
-    return np.concatenate(starts).cumsum()
+def _tie_key(procedure: Procedure, name: str) -> tuple[Any, ...]:
+    """Prefer a plain model, the family's default link, and then the shorter formula."""
+    family, text = procedure.model.family, procedure.model.formula.text
+    adaptive = procedure.searches or procedure.alphas is not None
+    default_link = family.link.name == family.distribution.links[0]
+    alone = name if procedure.size == 1 else ""
+    return adaptive, not default_link, len(text), text, family.label, alone

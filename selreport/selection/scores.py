@@ -38,7 +38,8 @@ class Scorer:
         self.size = counts.sum(axis=1, dtype=float)
         family, distribution = scope.family, scope.family.distribution
         self.by_deviance = "shape" not in distribution.free and (
-            by_deviance or (family.is_least_squares and not scope.by_interval)
+            by_deviance
+            or (family.is_least_squares and not (scope.by_interval or scope.tail_at_zero))
         )
         n, p = scope.design.shape
         self.by_squares = (
@@ -87,9 +88,8 @@ class Scorer:
         return misfit, rank
 
     def saturated(self, rank: Array, split: Array) -> Array:
-        """Return which fits leave no distinct row to estimate a free dispersion from."""
-        free = "dispersion" in self.scope.family.distribution.free
-        return free & (rank >= self._distinct[split])
+        """Return which fits leave no residual to estimate a free dispersion from."""
+        return self.scope.saturated(rank, self._observations[split])
 
     def fit(self, chosen: Array, split: Array, tolerance: float) -> Fits:
         """Return the fits of (R, terms) choices, in the coordinates of `basis_problem`."""
@@ -111,8 +111,8 @@ class Scorer:
         return compress(self.scope.basis_problem, self.counts)
 
     @cached_property
-    def _distinct(self) -> Array:
-        return np.count_nonzero(self.counts, axis=1)
+    def _observations(self) -> Array:
+        return self.scope.observations(self.counts)
 
     @cached_property
     def _inverse_metric(self) -> Array:

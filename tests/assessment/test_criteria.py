@@ -9,7 +9,7 @@ from support import codes, simulated, small
 
 import selreport as sr
 from selreport.assessment import criteria
-from selreport.selection.rules import pick
+from selreport.selection.rules import Contest
 
 
 def only_row(formula, data, **options):
@@ -94,7 +94,9 @@ def test_632_plus(errors, expected):
 @pytest.mark.parametrize("order", list(permutations(range(4))))
 def test_the_one_se_rule_does_not_depend_on_order(order):
     k, cv = np.array([[1, 2, 3, 4], [1.30, 1.05, 1.00, 1.08]])[:, order]
-    assert k[pick("cv_1se", {"k": k, "cv": cv, "cv_se": np.full(4, 0.1)})] == 2
+    contest = Contest(np.arange(4), np.arange(4), {}, comparable=True)
+    columns = {"k": k, "cv": cv, "cv_se": np.full(4, 0.1), "fitted": k > 0}
+    assert k[contest.pick("cv_1se", columns)] == 2
 
 
 def test_tic_by_groups_is_the_trace_of_the_cluster_sandwich():

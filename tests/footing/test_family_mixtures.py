@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -42,9 +43,9 @@ def test_interval_scores_hold_far_in_the_tail():
     assert found == pytest.approx((lower + np.log(-np.expm1(upper - lower))).sum(), rel=1e-9)
 
 
-def test_a_mass_at_zero_is_not_set_against_a_density():
-    data = small().assign(k=lambda d: 1.1 * d.k)
-    options = {"family": ["tweedie(power=1.5)", "gaussian"], "cv": 4}
+def test_a_tweedie_is_not_set_against_the_probabilities_of_counts():
+    data = small()
+    options = {"family": ["tweedie(power=1.5)", "poisson"], "cv": 4}
     with pytest.raises(sr.SelreportError, match=r"probability at zero.*'mse'"):
         compare("k ~ x", data, **options)
     comparison = compare("k ~ x", data, loss="mse", **options)
@@ -81,7 +82,7 @@ def test_quasibinomial_takes_proportions():
         ("k", "poisson negbin gaussian"),
         ("y", "poisson negbin gaussian gamma inverse_gaussian lognormal"),
         ("I(y / 3)", "gaussian gamma inverse_gaussian lognormal"),
-        ("I(k / 3)", "tweedie"),
+        ("I(k / 3)", "tweedie gaussian"),
         ("I(k - 3)", "gaussian"),
     ],
 )
@@ -110,3 +111,39 @@ def test_auto_finds_the_true_family(seed):
 def test_a_gaussian_on_a_binary_response_gets_a_finding():
     assert "binary_response" in codes(compare("b ~ x", small()))
     assert "binary_response" not in codes(compare("b ~ x", small(), family="binomial"))
+
+
+def test_beside_a_tweedie_a_gaussian_gives_zero_its_lower_tail():
+    data = simulated("gaussian").assign(y=lambda d: (d["y"] - 7).clip(lower=0))
+    comparison = sr.compare("y ~ x", data, family="auto", bootstrap=20)
+    assert comparison.table["family"].tolist() == ["tweedie(log)", "gaussian(identity)"]
+    line = np.polyval(np.polyfit(data["x"], data["y"], 1), data["x"])
+    normal = stats.norm(line, np.std(data["y"] - line))
+    expected = np.where(data["y"] == 0, normal.logcdf(0), normal.logpdf(data["y"])).sum()
+    assert comparison.table["loglik"].iloc[1] == pytest.approx(expected)
+    np.testing.assert_allclose(comparison.evaluate(data)["loss"], comparison.table["train_err"])
+
+
+def test_a_transform_that_is_steep_at_zero_still_has_a_tail_there():
+    data = simulated("gaussian").assign(y=lambda d: (d["y"] - 7).clip(lower=0))
+    candidates = [sr.Candidate("y ~ x", "tweedie(power=1.5)"), "sqrt(y) ~ 1"]
+    root, positive = np.sqrt(data["y"]), data["y"] > 0
+    normal = stats.norm(root.mean(), np.std(root))
+    densities = normal.logpdf(root[positive]) - np.log(2 * root[positive])
+    expected = densities.sum() + (~positive).sum() * normal.logcdf(0)
+    assert sr.compare(candidates, data).table["loglik"].iloc[1] == pytest.approx(expected)
+
+
+def test_a_quasi_family_stays_in_the_table_unranked():
+    quine = dataset("MASS", "quine")
+    trio, pair = (
+        sr.compare("Days ~ Eth + Age", quine, family=families, bootstrap=20)
+        for families in (["poisson", "quasipoisson", "negbin"], ["poisson", "negbin"])
+    )
+    quasi = trio.table.index[1]
+    pd.testing.assert_frame_equal(trio.table.loc[list(pair), pair.table.columns], pair.table)
+    assert trio.table.loc[quasi, ["train_err", "cv", "boot_632plus"]].isna().all()
+    assert [f.candidate for f in trio.findings if f.code == "not_ranked"] == [quasi]
+    np.testing.assert_allclose(trio[quasi].params, trio[trio.table.index[0]].params)
+    assert trio.validate().cv == pair.validate().cv
+    assert trio.evaluate(quine)["loss"].isna().tolist() == [False, True, False]
