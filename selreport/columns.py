@@ -194,9 +194,9 @@ def as_array(values: Any) -> Any:
         return arrow.from_polars(values)
     if arrow.library(values) == "pyarrow" and hasattr(values, "null_count"):
         return pd.arrays.ArrowExtensionArray(values)
-    if isinstance(values, list | tuple) and infer_dtype(values, skipna=False) != "integer":
-        with_gaps = infer_dtype(values, skipna=True) in ("integer", "integer-na")
-        return np.array(values, dtype=object) if with_gaps else values
+    if isinstance(values, list | tuple) and infer_dtype(values) in ("integer", "integer-na"):
+        complete = infer_dtype(values, skipna=False) == "integer"
+        return values if complete else np.array(values, dtype=object)
     return values
 
 

@@ -171,8 +171,9 @@ def _plain_numbers(x: Value) -> Value:
         if dates_as_text(name, [str(level) for level in x.levels], str):
             x.column.as_numbers()  # refuses them with the remedy for dates, which ranks are not
         raise Misuse(
-            f"{name} holds labels with no order. Write as.numeric(factor({name})) to number "
-            f"them, or as.numeric(as.character({name})) to read them as numbers"
+            f"{name} holds labels with no order. Write as.numeric(as.character({name})) to read "
+            "them as numbers, or convert them with pd.to_datetime if they are dates. For their "
+            f"ranks alone, write as.numeric(factor({name}))"
         )
     return read_numbers(x)
 
