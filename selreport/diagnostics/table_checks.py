@@ -102,12 +102,12 @@ def _misspecified(model: Model, df_tic: Array, k: Array, groups: Array | None) -
     # With few rows for each parameter, df_tic falls short of k even in a true model.
     for m in np.flatnonzero((gap > limit) | ((gap < -limit) & (size >= 20 * k))).tolist():
         cause = "the variance or the tails are not those of " + model.family.label
-        if groups is not None:
-            cause = "rows within a group depend on each other, or " + cause
+        errors = "take standard errors from cov_params('HC3'), "
+        if groups is not None:  # the standard errors are then robust already
+            cause, errors = "rows within a group depend on each other, or " + cause, ""
         message = (
             f"TIC counts {df_tic[m]:,.1f} parameters where the model has {k[m]:,.0f}, a sign that "
-            f"{cause}. Trust TIC and cross-validation over AIC, take standard errors from "
-            f"cov_params({'HC3' if groups is None else 'cluster'!r}), or try another family."
+            f"{cause}. Trust TIC and cross-validation over AIC, {errors}or try another family."
         )
         yield Remark(m, "misspecified", "warning", message)
 

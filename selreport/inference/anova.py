@@ -1,4 +1,4 @@
-"""Likelihood-ratio and F tests between nested candidates."""
+"""Tests between nested candidates: by the likelihood, or with groups by the cluster sandwich."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.linalg import solve
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtrc, fdtrc, stdtr
 
+from selreport.arrays import Array
 from selreport.assessment.procedure import usable
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, FitError
 from selreport.footing import same
+from selreport.inference.covariance import ClusteredCovariance
 from selreport.inference.fit import Fit, fit_of
 from selreport.model import Model
 from selreport.results import Results
+from selreport.solver.matrix import pieces
 
 _COLUMNS = (
     *("family", "df_resid", "deviance", "loglik"),
@@ -42,7 +45,8 @@ def anova(results: Results, names: Iterable[str] | None = None) -> pd.DataFrame:
             "No candidate is nested in another, as they differ in family, link, response or "
             "weights. Compare them by cv or aic in the table."
         )
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="candidate"), _COLUMNS)
+    columns = _COLUMNS if results.footing.sample.groups is None else (*_COLUMNS, "df_denom")
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="candidate"), columns)
 
 
 def _checked(results: Results, names: Iterable[str] | None) -> list[str]:
@@ -111,14 +115,15 @@ def _lies_in(small: Model, large: Model) -> bool:
     inner, outer = small.problem.matrix, large.problem.matrix
     # A subspace that holds a few random vectors of another holds all of it.
     probes = inner.predictor(np.random.RandomState(0).standard_normal((3, inner.width)))
-    first, second = (
-        np.zeros(outer.n) if model.rows.offset is None else model.rows.offset
-        for model in (small, large)
-    )
+    first, second = _offset(small), _offset(large)
     sizes = np.linalg.norm(np.vstack([probes, np.abs(first) + np.abs(second)]), axis=1)
     left, gram = np.vstack([probes, first - second]), outer.gram(np.ones((1, outer.n)))[0]
     left -= outer.predictor(solve(gram, outer.project(left).T, assume_a="pos").T)
     return bool((np.linalg.norm(left, axis=1) <= _OUTSIDE * sizes).all())
+
+
+def _offset(model: Model) -> Array:
+    return np.zeros(model.design.n) if model.rows.offset is None else model.rows.offset
 
 
 def _poisson_inside(fit: Fit, chains: list[list[Fit]]) -> Fit | None:
@@ -139,6 +144,13 @@ def _poisson_inside(fit: Fit, chains: list[list[Fit]]) -> Fit | None:
 
 def _test(small: Fit, large: Fit, largest: Fit) -> dict[str, Any]:
     distribution, df = large.model.family.distribution, large.df - small.df
+    if (groups := large.footing.sample.groups) is not None:
+        if small.model.family.distribution == distribution:
+            test, values = "Wald F (CR2)", (df, *_clustered_wald(small, large))
+        else:
+            test, values = "Score t at boundary", (1, *_clustered_overdispersion(small, groups))
+        names = ("df", "statistic", "df_denom", "pvalue")
+        return {"against": small.name, "test": test, **dict(zip(names, values, strict=True))}
     if "shape" in distribution.free:  # each fit has its own deviance function
         test, statistic = "LR", max(2 * (_loglik(large) - _loglik(small)), 0)
     else:
@@ -157,6 +169,47 @@ def _test(small: Fit, large: Fit, largest: Fit) -> dict[str, Any]:
     else:
         pvalue = chdtrc(df, statistic) if df else np.nan
     return {"against": small.name, "test": test, "df": df, "statistic": statistic, "pvalue": pvalue}
+
+
+def _clustered_wald(small: Fit, large: Fit) -> tuple[float, float, float]:
+    """Test that the larger fit's theta is one that the smaller model can give."""
+    inner, outer = small.model.problem.matrix, large.model.problem.matrix
+    if inner.width == outer.width:
+        return np.nan, np.nan, np.nan
+    products = [outer.project((_offset(small.model) - _offset(large.model))[None])]
+    identity = np.eye(inner.width)
+    for some in pieces(inner.width, 2**22 / inner.n):
+        products.append(outer.project(inner.predictor(identity[some])))
+    gram = outer.gram(np.ones((1, outer.n)))[0]
+    inside = solve(gram, np.vstack(products).T, assume_a="pos")
+    contrasts = np.linalg.qr(inside[:, 1:], mode="complete")[0][:, inner.width :].T
+
+    # A diverging coefficient has a vast standard error or a tiny one, and neither means anything.
+    basis = large.model.problem.basis
+    columns = basis.coordinates + basis.coordinates[:, :1] * basis.centre / basis.scale
+    columns = columns[:, large.diverging]
+    if (np.abs(contrasts @ columns) > _OUTSIDE * np.linalg.norm(columns, axis=0)).any():
+        return np.nan, np.nan, np.nan
+    covariance = large.covariance()
+    assert isinstance(covariance, ClusteredCovariance)
+    estimates = contrasts @ (large.final.full.theta[0] - inside[:, 0])
+    return covariance.clusters.test(contrasts, estimates)
+
+
+def _clustered_overdispersion(poisson: Fit, groups: Array) -> tuple[float, float, float]:
+    """Test alpha = 0 by a one-sided t test of the groups' scores for it, at the Poisson fit."""
+    model, rows, full = poisson.model, poisson.model.rows, poisson.final.full
+    information = model.family.information(poisson.eta[None], full.shape, rows.weights)
+    leverage = poisson.final.leverage(full, model.counts[None], information)[0]
+    size = 1 if rows.weights is None else rows.weights
+    y, mu = rows.y * size, model.family.link.inverse(poisson.eta) * size
+    # The last term is Dean and Lawless's, for the fit's having shrunk the residuals.
+    scores = np.bincount(groups, model.counts * ((y - mu) ** 2 - y + leverage * mu))
+    df = len(scores) - 1
+    if df == 0 or np.ptp(scores) <= _OUTSIDE * np.abs(scores).max():
+        return np.nan, np.nan, np.nan
+    statistic = scores.mean() / scores.std(ddof=1) * np.sqrt(len(scores))
+    return statistic, df, stdtr(df, -statistic)
 
 
 def _deviance(fit: Fit) -> float:

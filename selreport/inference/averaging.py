@@ -15,6 +15,7 @@ from selreport.document import Fact, View, Viewable
 from selreport.errors import ArgumentError, FitError, unknown
 from selreport.footing import Footing
 from selreport.inference.codings import common_columns, common_terms
+from selreport.inference.covariance import coefficient_maps, covariance
 from selreport.inference.new_rows import (
     check_arguments,
     frame_to_predict,
@@ -69,8 +70,9 @@ class Average(Viewable):
 
         They are sqrt(sum of w ((se t / z)^2 + (b - average)^2)), MuMIn's adjusted standard
         errors, where t and z are the 97.5% points of Student's t on the candidate's residual
-        degrees of freedom and of the normal. They are NaN for a coefficient that is penalised or
-        diverges in a candidate with any weight. They take rows as independent, even with groups.
+        degrees of freedom and of the normal. With groups, se is clustered and t is on the degrees
+        of freedom of `Fit.wald_df`. They are NaN for a coefficient that has no standard error in
+        a candidate with any weight.
         """
         return self._coefficients["bse"].copy()
 
@@ -128,6 +130,8 @@ class Average(Viewable):
     ) -> Array:
         model = part.model
         rows = rows_to_predict(model, frame, own_arguments(model, given))
+        if frame is not None:
+            part.check(rows, frame.index)
         means = np.where(rows.complete, 0, np.nan)
         for candidates, eta, nuisance in part.predictors(rows):
             mu = model.mean(eta, nuisance, rows.weights)
@@ -144,9 +148,9 @@ class Average(Viewable):
         beta, variance = np.zeros((2, len(self._names), len(names)))
         with numerics():
             for part, columns in zip(self._parts, positions, strict=True):
-                widening = stdtrit(self._footing.sample.n - part.fits.df, 0.975) / ndtri(0.975)
-                variances = _variances(part, self._pearson[part.candidates])
-                variances = np.where(variances == 0, 0, variances * widening[:, None] ** 2)
+                variances, df = _variances(part, self._pearson[part.candidates], self._footing)
+                widening = stdtrit(df, 0.975) / ndtri(0.975)
+                variances = np.where(variances == 0, 0, variances * widening**2)
                 # Two spellings of one column in one model: the later is aliased, and adds nothing.
                 np.add.at(beta, np.ix_(part.candidates, columns), part.beta)
                 np.add.at(variance, np.ix_(part.candidates, columns), variances)
@@ -206,24 +210,33 @@ def _pool(beta: Array, variance: Array, log_weights: Array) -> tuple[Array, Arra
     return mean, np.sqrt(spread.sum(axis=0))
 
 
-def _variances(part: Settled, pearson: Array) -> Array:
-    """Return each coefficient's variance: 0 if it is absent or aliased, NaN if it has none."""
-    procedure, model = part.procedure, part.model
+def _variances(part: Settled, pearson: Array, footing: Footing) -> tuple[Array, Array]:
+    """Return each coefficient's variance and its degrees of freedom.
+
+    The variance is 0 if the coefficient is absent or aliased, and NaN if it has none.
+    """
+    procedure, model, groups = part.procedure, part.model, footing.sample.groups
+    variances, df = np.empty((2, *part.beta.shape))
+    df[:] = footing.sample.n - part.fits.df[:, None]
     if procedure.alphas is not None:
-        return np.where(part.beta == 0, 0, np.nan)
-    problem, variances = procedure.problem, np.empty(part.beta.shape)
-    basis, width = problem.basis, problem.matrix.width
-    for piece in pieces(len(variances), batch_size(problem.matrix.n, width)):
-        fits = part.fits[piece]
-        information = model.family.information(problem.eta(fits.theta), fits.shape, problem.weights)
-        inverse = procedure.inverse_information(fits, model.counts[None], information)
-        identities = np.broadcast_to(np.eye(width), inverse.shape)
-        to_beta = basis.standardised(identities, procedure.span(fits)) / basis.scale[:, None]
-        to_beta[:, :1] -= (basis.centre @ to_beta)[:, None]
-        variances[piece] = np.einsum("bij,bij->bi", to_beta @ inverse, to_beta)
+        return np.where(part.beta == 0, 0, np.nan), df
+    scale = np.ones(len(pearson))
     if model.family.distribution.pearson_scale:
-        variances *= np.maximum(pearson, 1e-200)[:, None]  # an exact fit still has its columns
+        scale = np.maximum(pearson, 1e-200)  # an exact fit still has its columns
+    diverging = np.zeros(variances.shape, dtype=bool)
     for i in np.flatnonzero(part.fits.status == Status.SEPARATED):
-        variances[i, diverging_columns(procedure, part.fits[i : i + 1])] = np.nan
+        diverging[i] = diverging_columns(procedure, part.fits[i : i + 1])
+    if groups is None:
+        problem = procedure.problem
+        for piece in pieces(len(variances), batch_size(problem.matrix.n, problem.matrix.width)):
+            fits = part.fits[piece]
+            eta, maps = problem.eta(fits.theta), coefficient_maps(procedure, fits)
+            information = model.family.information(eta, fits.shape, problem.weights)
+            inverse = procedure.inverse_information(fits, model.counts[None], information)
+            variances[piece] = np.einsum("bij,bij->bi", maps @ inverse, maps) * scale[piece, None]
+    else:
+        for i in range(len(variances)):
+            own = covariance(procedure, part.fits[i : i + 1], "CR2", scale[i], groups, diverging[i])
+            variances[i], df[i] = own.of_beta().diagonal(), own.df_of_beta
     procedure.release()
-    return variances
+    return np.where(diverging, np.nan, variances), df

@@ -17,12 +17,13 @@ from selreport.document.numbers import (
     probability,
     to_within,
 )
+from selreport.findings import counted
 
 if TYPE_CHECKING:
     from selreport.inference.fit import Fit
 
 
-_ENOUGH_GROUPS = 20  # below this, clustered standard errors are too unsteady
+_ENOUGH_GROUPS = 10  # from which clustered tests are near their level in simulations
 _METRICS = {
     "auc": "AUC",
     "brier": "Brier score",
@@ -52,16 +53,20 @@ def estimate_columns(columns: dict[str, pd.Series], errors: pd.Series) -> list[C
     ]
 
 
-def shown_covariance(fit: "Fit") -> tuple[str, str]:
-    """Return the kind of covariance that views use, and a sentence that names it."""
+def covariance_note(fit: "Fit") -> str:
+    """Say where a fit's standard errors come from."""
     if (groups := fit.footing.sample.groups) is None:
-        return "nonrobust", "Standard errors are model-based, for independent rows."
-    if (count := groups.max() + 1) >= _ENOUGH_GROUPS:
-        return "cluster", f"Standard errors are clustered by the {count:,} groups."
-    return "nonrobust", (
-        f"Standard errors are model-based and ignore the groups, as {count} are too few to "
-        "cluster by."
+        return "Standard errors are model-based, for independent rows."
+    count = groups.max() + 1
+    note = (
+        f"Standard errors are clustered by the {counted(count, 'group')} (CR2, with "
+        "Satterthwaite's degrees of freedom)."
     )
+    if count < _ENOUGH_GROUPS:
+        note += " With so few groups they are rough."
+    if not fit.penalised and (fit.bse.isna() & ~fit.aliased & ~fit.diverging).any():
+        note += " There is none where the groups show no variation, as for one group's own effect."
+    return note
 
 
 def coefficient_table(fit: "Fit", most: int | None, rename: Callable[[str], str] = str) -> Table:
@@ -76,9 +81,8 @@ def coefficient_table(fit: "Fit", most: int | None, rename: Callable[[str], str]
     if most is not None and len(rows) > most:
         notes.append(f"The first {most} of {len(rows):,} are shown.")
         rows = rows[:most]
-    kind, source = shown_covariance(fit)
-    estimates, interval = params.iloc[rows], fit.conf_int(kind=kind).iloc[rows]
-    errors = pd.Series(np.sqrt(np.diag(fit.cov_params(kind))), params.index).iloc[rows]
+    estimates, interval = params.iloc[rows], fit.conf_int().iloc[rows]
+    errors = fit.bse.iloc[rows]
     values = {"Estimate": estimates}
     if fit.penalised:
         notes.insert(0, "Shrunken coefficients have no standard errors.")
@@ -93,8 +97,8 @@ def coefficient_table(fit: "Fit", most: int | None, rename: Callable[[str], str]
         notes.append("A level that could identify a person is given by its number.")
     columns = [name_column("Coefficient", names), *estimate_columns(values, errors)]
     if not fit.penalised:
-        notes.insert(0, source)
-        columns.append(number_column("p", fit.wald_pvalues(kind).iloc[rows], probability))
+        notes.insert(0, covariance_note(fit))
+        columns.append(number_column("p", fit.pvalues.iloc[rows], probability))
     if fit.ratio_name is not None:
         with np.errstate(over="ignore"):
             ratios = np.exp(estimates).mask(

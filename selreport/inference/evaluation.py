@@ -36,7 +36,7 @@ def evaluate(
         test = _read(results, as_frame(test_data), given, freq_weights, groups)
         loss, loss_se, diff_se = np.full((3, len(results.table)), np.nan)
         least, best = np.inf, np.zeros(test.sample.size)
-        for candidates, losses in test.losses():
+        for candidates, losses in test.losses(check=True):
             loss[candidates] = means = test.mean(losses)
             if means.min() < least:
                 least, best = means.min(), losses[means.argmin()]
@@ -56,12 +56,14 @@ class _TestSet:
     frame: pd.DataFrame
     sample: Sample
 
-    def losses(self) -> Iterator[tuple[Array, Array]]:
-        """Yield positions in the table, with a loss for each row."""
+    def losses(self, check: bool = False) -> Iterator[tuple[Array, Array]]:
+        """Yield positions in the table, with a loss for each row, which must be determined."""
         for part in settled(self.results):
             if not self.results.plan.loss.applies(part.model):
                 continue
             new, rows = self._encode(part)
+            if check:
+                part.check(new, self.frame.index)
             for candidates, eta, nuisance in part.predictors(new):
                 losses = self.results.plan.loss(part.model, rows, eta, nuisance)
                 yield candidates, np.where(np.isnan(losses), np.inf, losses)

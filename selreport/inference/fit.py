@@ -15,11 +15,12 @@ from selreport.assessment.workers import numerics
 from selreport.document import View, Viewable
 from selreport.errors import ArgumentError, FitError
 from selreport.families import Nuisance
+from selreport.inference.aliases import Aliases, aliases
 from selreport.inference.covariance_df import covariance_df
-from selreport.inference.new_rows import frame_to_predict, rows_to_predict
+from selreport.inference.new_rows import NewRows, frame_to_predict, rows_to_predict
 from selreport.inference.to_statsmodels import glm_results
 from selreport.inference.views import BRIEF, fit_view
-from selreport.inference.wald import Coefficients, mean_interval
+from selreport.inference.wald import Coefficients, critical_value, mean_interval
 from selreport.results import Results
 from selreport.solver.problem import Status
 
@@ -42,7 +43,7 @@ class Fit(Coefficients, Viewable):
     llf, aic, bic : float
         As in the comparison's table, on its scale.
     scale : float
-        The dispersion behind the standard errors: Pearson's estimate, or 1.
+        The dispersion behind model-based standard errors: Pearson's estimate, or 1.
     dispersion : float
         The maximum-likelihood dispersion, or 1.
     shape : float or None
@@ -79,6 +80,12 @@ class Fit(Coefficients, Viewable):
         eta.flags.writeable = False
         return eta
 
+    @cached_property
+    def aliases(self) -> Aliases:
+        """The relations among the columns, which a new row must keep to be predicted."""
+        with numerics():
+            return aliases(self.final, self.final.full)
+
     @property
     def nuisance(self) -> Nuisance:
         """The maximum-likelihood dispersion and shape."""
@@ -103,13 +110,19 @@ class Fit(Coefficients, Viewable):
         -------
         Series
             On the index of `data`, with NaN for a row with a missing value.
+
+        Raises
+        ------
+        DataError
+            For a row with an unseen level, or one that a fit with aliased columns does not
+            determine.
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
         if (frame := frame_to_predict(data, given)) is None:
             return self.fittedvalues
         means = np.full(len(frame), np.nan)
         with numerics():
-            rows = rows_to_predict(self.model, frame, given)
+            rows = self._rows(frame, given)
             means[rows.complete] = self._mean(rows.eta(self.beta[None])[0], rows.weights)
         return pd.Series(means, frame.index, name=self.footing.response)
 
@@ -117,7 +130,7 @@ class Fit(Coefficients, Viewable):
         self,
         data: Any = None,
         alpha: float = 0.05,
-        kind: str = "nonrobust",
+        kind: str | None = None,
         *,
         offset: Any = None,
         exposure: Any = None,
@@ -137,7 +150,7 @@ class Fit(Coefficients, Viewable):
         -------
         DataFrame
             With the columns `mean`, `lower` and `upper`. The ends are NaN for a row that uses a
-            diverging coefficient.
+            diverging coefficient, or whose mean rests on a single one of the `groups`.
         """
         if self.penalised:
             raise ArgumentError(
@@ -151,14 +164,16 @@ class Fit(Coefficients, Viewable):
                 "transformed response alone for intervals on its own scale."
             )
         given, link = {"offset": offset, "exposure": exposure}, self.model.family.link
-        frame, quantile = frame_to_predict(data, given), self._quantile(alpha)
+        frame = frame_to_predict(data, given)
         index = self.footing.sample.index if frame is None else frame.index
         values = np.full((3, len(index)), np.nan)
         with numerics():
-            rows = rows_to_predict(self.model, frame, given)
+            rows = self._rows(frame, given)
             eta = rows.eta(self.beta[None])[0]
-            se = np.sqrt(self._covariance(kind).of_eta(rows.matrix()))
-            values[:, rows.complete] = link.inverse(eta), *mean_interval(link, eta, quantile * se)
+            covariance, matrix = self.covariance(kind), rows.matrix()
+            quantile = critical_value(alpha, covariance.df_of_eta(matrix))
+            half = quantile * np.sqrt(covariance.of_eta(matrix))
+            values[:, rows.complete] = link.inverse(eta), *mean_interval(link, eta, half)
         return pd.DataFrame(values.T, index, ["mean", "lower", "upper"])
 
     def covariance_df(self, simulations: int = 200) -> float:
@@ -184,9 +199,7 @@ class Fit(Coefficients, Viewable):
             raise ArgumentError(
                 "A penalised fit is not a statsmodels GLM result. Use params and predict."
             )
-        unscaled = self.cov_params() / self.scale
-        index = self.footing.sample.index
-        return glm_results(self.model, index, self.params, unscaled, self.scale, self.shape or 0.0)
+        return glm_results(self)
 
     def require_mean(self) -> None:
         """Raise an error if the back-transformed response has no mean."""
@@ -198,6 +211,12 @@ class Fit(Coefficients, Viewable):
 
     def _view(self, full: bool) -> View:
         return fit_view(self, None if full else BRIEF)
+
+    def _rows(self, frame: pd.DataFrame | None, given: dict[str, Any]) -> NewRows:
+        rows = rows_to_predict(self.model, frame, given)
+        if frame is not None:
+            self.aliases.check(rows, frame.index)
+        return rows
 
     def _mean(self, eta: Array, weights: Array | None) -> Array:
         self.require_mean()

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from selreport.arrays import Array
 from selreport.assessment.procedure import Procedure
 from selreport.families import Nuisance
+from selreport.inference.aliases import aliases
 from selreport.inference.new_rows import NewRows
 from selreport.model import Model
 from selreport.results import Results
@@ -43,6 +45,14 @@ class Settled:
     def model(self) -> Model:
         """The model whose columns `beta` multiplies."""
         return self.procedure.model
+
+    def check(self, rows: NewRows, index: pd.Index) -> None:
+        """Refuse new rows that any of these candidates does not determine."""
+        masks = self.fits.masks
+        width = self.beta.shape[1] if masks is None else masks.sum(axis=1)
+        for i in np.flatnonzero(self.fits.df < width):
+            aliases(self.procedure, self.fits[i : i + 1]).check(rows, index)
+        self.procedure.release_if_large()
 
     def predictors(self, rows: NewRows) -> Iterator[tuple[Array, Array, Nuisance]]:
         """Yield positions in the table with their linear predictors, a few at a time."""

@@ -1,28 +1,31 @@
 """A fit as a statsmodels result, made without refitting."""
 
 import warnings
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from selreport.errors import ArgumentError
-from selreport.model import Model
+from selreport.inference.covariance import ClusteredCovariance
+from selreport.inference.estimate_tables import covariance_note
+
+if TYPE_CHECKING:
+    from selreport.inference.fit import Fit
 
 
-def glm_results(
-    model: Model,
-    index: pd.Index,
-    params: pd.Series,
-    unscaled: pd.DataFrame,
-    scale: float,
-    shape: float,
-) -> Any:
-    """Return statsmodels' `GLMResults` for these coefficients, leaving out aliased columns."""
+def glm_results(fit: "Fit") -> Any:
+    """Return statsmodels' `GLMResults` for an unpenalised fit, leaving out aliased columns."""
     from statsmodels.genmod.generalized_linear_model import GLM, GLMResultsWrapper
 
-    from selreport.inference.formula_results import FormulaResults
+    from selreport.inference.formula_results import (
+        ClusteredResults,
+        ClusteredWrapper,
+        FormulaResults,
+    )
 
+    model, index, params = fit.model, fit.footing.sample.index, fit.params
     kept = params.notna().to_numpy()
     if not kept.any():
         raise ArgumentError(
@@ -49,23 +52,40 @@ def glm_results(
         raise ArgumentError(
             "statsmodels has no negative binomial rate but with a log link. Use that link."
         )
+    exposure = model.exposure if model.family.link.name == "log" else None
+    if exposure is not None and offset is not None:
+        offset = offset - np.log(exposure)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*does not respect the domain")
         glm = GLM(
             endog,
             exog,
-            family=model.family.to_statsmodels(shape),
-            offset=offset,
+            family=model.family.to_statsmodels(fit.shape or 0.0),
+            offset=offset if offset is not None and offset.any() else None,
+            exposure=exposure,
             var_weights=weights,
             freq_weights=None if (model.counts == 1).all() else model.counts.astype(float),
         )
     beta = params.to_numpy()[kept]
-    glm.scaletype, glm.scale = "X2" if distribution.pearson_scale else None, scale
+    glm.scaletype, glm.scale = "X2" if distribution.pearson_scale else None, fit.scale
     glm.mu = glm.predict(beta)
-    results = FormulaResults(
-        glm, beta, unscaled.to_numpy()[np.ix_(kept, kept)], scale, use_t=distribution.pearson_scale
-    )
-    results.source, results.kept = model, np.flatnonzero(kept)
+    block, own = np.ix_(kept, kept), fit.covariance()
+    unscaled = fit.cov_params("nonrobust").to_numpy()[block] / fit.scale
+    if isinstance(own, ClusteredCovariance):
+        results: Any = ClusteredResults(glm, beta, unscaled, fit.scale, use_t=True)
+        results.clustered = replace(
+            own,
+            to_beta=own.to_beta[:, kept],
+            unknowable=own.unknowable[kept],
+            diverging=own.diverging[kept],
+        )
+        results.cov_params_default = fit.cov_params().to_numpy()[block]
+        results.cov_type, results.cov_kwds = fit.cov_type, {"description": covariance_note(fit)}
+    else:
+        results = FormulaResults(glm, beta, unscaled, fit.scale, use_t=fit.use_t)
+    results.source, results.kept, results.aliases = model, np.flatnonzero(kept), fit.aliases
     results.method, results.converged = "Newton", True
     results.fit_history, results.mle_settings = {"iteration": 0}, {"optimizer": "Newton"}
-    return GLMResultsWrapper(results)
+    return (ClusteredWrapper if isinstance(results, ClusteredResults) else GLMResultsWrapper)(
+        results
+    )

@@ -1,6 +1,6 @@
 """A fit's coefficients, with their standard errors, Wald tests and intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -52,9 +52,18 @@ class Coefficients:
         return self._series(np.where(self.aliased, np.nan, self.beta))
 
     @property
+    def cov_type(self) -> str:
+        """The kind of covariance behind all tests and intervals: "CR2" with groups."""
+        return "nonrobust" if self.footing.sample.groups is None else "CR2"
+
+    @property
     def bse(self) -> pd.Series:
-        """The standard errors; NaN for aliased, diverging and penalised coefficients."""
-        return self._series(self._standard_errors("nonrobust"))
+        """The standard errors, clustered where there are groups.
+
+        They are NaN for a coefficient that is aliased, diverging or penalised, or that rests on
+        a single group.
+        """
+        return self._series(self._standard_errors(None))
 
     @property
     def tvalues(self) -> pd.Series:
@@ -63,20 +72,20 @@ class Coefficients:
 
     @property
     def use_t(self) -> bool:
-        """Whether tests and intervals use Student's t, as they do with an estimated dispersion."""
-        return self.model.family.distribution.pearson_scale
+        """Whether tests and intervals use Student's t: with groups or an estimated dispersion."""
+        return self.cov_type == "CR2" or self.model.family.distribution.pearson_scale
 
     @property
     def pvalues(self) -> pd.Series:
         """The two-sided p-values of Wald tests."""
         return self.wald_pvalues()
 
-    def wald_pvalues(self, kind: str = "nonrobust") -> pd.Series:
+    def wald_pvalues(self, kind: str | None = None) -> pd.Series:
         """Return the two-sided p-values of Wald tests.
 
         Parameters
         ----------
-        kind : str
+        kind : str, optional
             The covariance, as in `cov_params`.
 
         Returns
@@ -84,16 +93,36 @@ class Coefficients:
         Series
         """
         tail = -np.abs((self.params / self._standard_errors(kind)).to_numpy())
-        return self._series(2 * (stdtr(self.df_resid, tail) if self.use_t else ndtr(tail)))
+        df = self.wald_df(kind).to_numpy()
+        return self._series(2 * np.where(np.isinf(df), ndtr(tail), stdtr(df, tail)))
 
-    def conf_int(self, alpha: float = 0.05, kind: str = "nonrobust") -> pd.DataFrame:
+    def wald_df(self, kind: str | None = None) -> pd.Series:
+        """Return the degrees of freedom of each coefficient's test and interval.
+
+        Parameters
+        ----------
+        kind : str, optional
+            The covariance, as in `cov_params`.
+
+        Returns
+        -------
+        Series
+            Satterthwaite's under "CR2". Otherwise `df_resid` where the dispersion is estimated,
+            and infinity, for the normal distribution, where it is not.
+        """
+        if self.penalised:
+            return self._series(np.full(len(self.beta), np.nan))
+        with numerics():
+            return self._series(np.where(self.aliased, np.nan, self.covariance(kind).df_of_beta))
+
+    def conf_int(self, alpha: float = 0.05, kind: str | None = None) -> pd.DataFrame:
         """Return Wald intervals.
 
         Parameters
         ----------
         alpha : float
             One minus the coverage.
-        kind : str
+        kind : str, optional
             The covariance, as in `cov_params`.
 
         Returns
@@ -101,17 +130,18 @@ class Coefficients:
         DataFrame
             With the lower ends in column 0 and the upper in column 1.
         """
-        half = self._quantile(alpha) * self._standard_errors(kind)
+        half = critical_value(alpha, self.wald_df(kind).to_numpy()) * self._standard_errors(kind)
         return pd.DataFrame({0: self.params - half, 1: self.params + half})
 
-    def cov_params(self, kind: str = "nonrobust") -> pd.DataFrame:
+    def cov_params(self, kind: str | None = None) -> pd.DataFrame:
         """Return the covariance of the coefficients.
 
         Parameters
         ----------
-        kind : {"nonrobust", "HC0", "HC1", "HC3", "cluster"}
+        kind : {"nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2"}, optional
             From the expected information, or a sandwich as R's `vcovHC` and `vcovCL` give it.
-            "cluster" uses the `groups` given to `compare`.
+            "cluster" and its small-sample correction "CR2" use the `groups` given to `compare`.
+            By default, `cov_type`.
 
         Returns
         -------
@@ -120,7 +150,7 @@ class Coefficients:
         names = list(self.model.design.names)
         return pd.DataFrame(self._matrix(kind), names, names, copy=True)
 
-    def exp_params(self, alpha: float = 0.05, kind: str = "nonrobust") -> pd.DataFrame:
+    def exp_params(self, alpha: float = 0.05, kind: str | None = None) -> pd.DataFrame:
         """Return the exponentiated coefficients, which are ratios, with their intervals.
 
         Parameters
@@ -151,36 +181,47 @@ class Coefficients:
         link = "log" if family.log_response else family.link.name
         return {"log": "mean ratio", "logit": "odds ratio"}.get(link)
 
+    def covariance(self, kind: str | None = None) -> Covariance:
+        """Return the covariance of an unpenalised fit in the solver's coordinates."""
+        return self._own if kind is None or kind == self.cov_type else self._new_covariance(kind)
+
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, list(self.model.design.names), dtype=float)
 
-    def _quantile(self, alpha: float) -> float:
-        """Return the half-width of a Wald interval, in standard errors."""
-        if not 0 < alpha < 1:
-            raise ArgumentError(f"alpha={alpha!r} can't be used. Give 0.05 for a 95% interval.")
-        return float(stdtrit(self.df_resid, 1 - alpha / 2) if self.use_t else ndtri(1 - alpha / 2))
-
-    def _standard_errors(self, kind: str) -> Array:
+    def _standard_errors(self, kind: str | None) -> Array:
         return np.sqrt(self._matrix(kind).diagonal())
 
-    def _matrix(self, kind: str) -> Array:
-        return self._nonrobust if kind == "nonrobust" else self._new_matrix(kind)
+    def _matrix(self, kind: str | None) -> Array:
+        return self._own_matrix if kind is None else self._new_matrix(kind)
 
     @cached_property
-    def _nonrobust(self) -> Array:
-        return self._new_matrix("nonrobust")
+    def _own_matrix(self) -> Array:
+        return self._new_matrix(None)
 
-    def _new_matrix(self, kind: str) -> Array:
+    def _new_matrix(self, kind: str | None) -> Array:
         if self.penalised:
             return np.broadcast_to(np.nan, (len(self.beta),) * 2)
         with numerics():
-            values = self._covariance(kind).of_beta()
+            values = self.covariance(kind).of_beta()
         values[self.aliased] = values[:, self.aliased] = np.nan
         return values
 
-    def _covariance(self, kind: str) -> Covariance:
-        found = covariance(self.final, kind, self.scale, self.footing.sample.groups)
-        return replace(found, unknowable=found.unknowable | self.diverging)
+    @cached_property
+    def _own(self) -> Covariance:
+        return self._new_covariance(self.cov_type)
+
+    def _new_covariance(self, kind: str) -> Covariance:
+        groups = self.footing.sample.groups
+        return covariance(self.final, self.final.full, kind, self.scale, groups, self.diverging)
+
+
+def critical_value(alpha: float, df: Array) -> Array:
+    """Return the half-width of a Wald interval, in standard errors."""
+    if not 0 < alpha < 1:
+        raise ArgumentError(f"alpha={alpha!r} can't be used. Give 0.05 for a 95% interval.")
+    distinct, place = np.unique(df, return_inverse=True)  # the quantile of t is slow
+    level = 1 - alpha / 2
+    return np.where(np.isinf(distinct), ndtri(level), stdtrit(distinct, level))[place]
 
 
 def mean_interval(link: Link, eta: Array, half: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.inference.estimate_tables import shown_covariance
+from selreport.inference.estimate_tables import covariance_note
 from selreport.inference.fit import fit_of
 from selreport.model import Model
 from selreport.record.privacy import withheld
@@ -34,8 +34,7 @@ def coefficients(results: Results, name: str | None) -> Chart:
     kept = np.sort(np.argsort(-np.abs(fit.beta[columns] * sd), kind="stable")[:_ROWS])
     columns, is_indicator = columns[kept], is_indicator[kept]
     unit = np.where(is_indicator, 1, sd[kept])
-    kind, source = shown_covariance(fit)
-    low, high = fit.conf_int(kind=kind).to_numpy()[columns].T * unit
+    low, high = fit.conf_int().to_numpy()[columns].T * unit
     family, hide = fit.model.family, withheld(results).hide
 
     def draw(ax: Any) -> None:
@@ -61,7 +60,7 @@ def coefficients(results: Results, name: str | None) -> Chart:
     else:
         caption = (
             "Bars are 95% Wald intervals, conditional on the choice: they take this model as "
-            f"given, and so tend to be too narrow. {source}"
+            f"given, and so tend to be too narrow. {covariance_note(fit)}"
         )
     if not is_indicator.all():
         caption += (

@@ -25,6 +25,14 @@ gvif <- function(fit) {
   })
 }
 
+# CR2 of the last weighted least-squares step. On a glm itself, vcovCL applies the adjustment to
+# the weighted residuals, which is the same only where the working weights are equal.
+cr2 <- function(fit, cluster) {
+  root <- sqrt(weights(fit, "working"))
+  step <- lm(I(root * residuals(fit, "working")) ~ 0 + I(root * model.matrix(fit)))
+  unname(vcovCL(step, cluster, type = "HC2"))
+}
+
 case <- function(set, left, rights, family, r_family, test, weights = NULL) {
   data <- sets[[set]]
   data$w <- if (is.null(weights)) 1 else data[[weights]]
@@ -46,6 +54,7 @@ case <- function(set, left, rights, family, r_family, test, weights = NULL) {
     nonrobust = unname(vcov(fit)),
     HC0 = unname(vcovHC(fit, "HC0")), HC1 = unname(vcovHC(fit, "HC1")),
     HC3 = unname(vcovHC(fit, "HC3")), cluster = unname(vcovCL(fit, data$cluster)),
+    CR2 = cr2(fit, data$cluster),
     leverage = unname(head(hatvalues(fit), 8)), cook = unname(head(cooks.distance(fit), 8)),
     vif = gvif(fit), eta = unname(head(link$fit, 8)), eta_se = unname(head(link$se.fit, 8))
   )

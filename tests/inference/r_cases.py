@@ -32,14 +32,14 @@ def data_of(name):
 
 
 @cache
-def compared(name):
+def compared(name, groups=None):
     case = CASES[name]
-    options = {"family": case["family"], "var_weights": case["weights"], "groups": "cluster"}
+    options = {"family": case["family"], "var_weights": case["weights"], "groups": groups}
     return sr.compare(case["formulas"], data_of(case["set"]), cv=None, bootstrap=0, **options)
 
 
-def largest(name):
-    return compared(name)[CASES[name]["formulas"][-1]]
+def largest(name, groups=None):
+    return compared(name, groups)[CASES[name]["formulas"][-1]]
 
 
 def r_order(name):

@@ -99,10 +99,3 @@ def test_refusals(candidates, names, cause):
     comparison = compare(candidates(), simulated("gamma"))
     with pytest.raises(sr.SelreportError, match=cause):
         comparison.anova(names)
-
-
-def test_groups_change_neither_the_tests_nor_averaged_standard_errors():
-    grouped = compared("logit")
-    plain = compare(CASES["logit"]["formulas"], data_of("birthwt"), family="binomial")
-    assert_allclose(grouped.anova().pvalue, plain.anova().pvalue)
-    assert_allclose(grouped.average().bse, plain.average().bse)

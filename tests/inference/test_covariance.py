@@ -6,7 +6,7 @@ from scipy import stats
 
 import selreport as sr
 
-KINDS = ["nonrobust", "HC0", "HC1", "HC3", "cluster"]
+KINDS = ["nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -14,7 +14,7 @@ KINDS = ["nonrobust", "HC0", "HC1", "HC3", "cluster"]
 def test_covariance_equals_r(name, kind):
     order, expected = r_order(name), np.array(CASES[name][kind])
     scale = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
-    found = largest(name).cov_params(kind).loc[order, order]
+    found = largest(name, "cluster").cov_params(kind).loc[order, order]
     assert_allclose(found / scale, expected / scale, atol=1e-6)
 
 

@@ -1,6 +1,8 @@
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -76,3 +78,33 @@ def test_lognormal_is_least_squares_on_the_log_without_aliased_columns():
     theirs = smf.ols("np.log(y) ~ x", data).fit()
     assert_allclose(ours.conf_int(), theirs.conf_int())
     assert_allclose(ours.predict(data), theirs.predict(data))
+
+
+def test_any_table_or_series_is_read_as_raw_columns():
+    data = simulated("gaussian")
+    fit, new = fitted("y ~ x", data), data[["x", "z"]][:2]
+    result, expected = fit.to_statsmodels(), fit.predict(new)
+    polars = pl.from_pandas(new)
+    for table in polars, polars.to_arrow(), polars["x"], new.x, new.to_records(), dict(new):
+        assert_allclose(result.predict(table), expected)
+        assert_allclose(result.get_prediction(table).predicted_mean, expected)
+        assert_allclose(result.get_distribution(table).mean(), expected)
+    assert_allclose(result.predict(new.iloc[1]), expected.iloc[1])
+    assert_allclose(result.predict(pd.Series({"Intercept": 1, "x": 2})), fit.params @ [1, 2])
+
+
+@pytest.mark.parametrize("family", ["poisson", "lognormal"])
+@pytest.mark.parametrize(
+    "given", [{}, {"exposure": 1}, {"offset": 0}, {"offset": 1, "exposure": 2}]
+)
+def test_an_offset_or_exposure_replaces_the_fits_own(family, given):
+    data = simulated("poisson").assign(e=np.linspace(1, 2, 150), y=lambda d: d.y + 1)
+    fit = fitted("y ~ g + offset(x / 5)", data, family=family, exposure="e", offset="z")
+    result = fit.to_statsmodels()
+    eta = result.model.exog @ fit.params + data.x / 5
+    eta += given.get("offset", data.z) + np.log(given.get("exposure", data.e))
+    expected = np.exp(eta) if family == "poisson" else eta
+    for exog in None, data:
+        assert_allclose(result.predict(exog, **given), expected)
+        assert_allclose(result.get_prediction(exog, **given).predicted_mean, expected)
+        assert_allclose(result.get_distribution(exog, **given).mean(), expected)

@@ -118,15 +118,12 @@ def test_text_suits_any_console():
         assert repr(summary) == summary.as_text() == pickle.loads(pickle.dumps(summary))
 
 
-@pytest.mark.parametrize(("groups", "words"), [(30, "clustered by the 30"), (5, "too few")])
-def test_standard_errors_allow_for_enough_groups(groups, words):
-    data = made_up(groups).assign(id=range(groups))
-    data = data.loc[data.index.repeat(6)].reset_index(drop=True)
+@pytest.mark.parametrize(("groups", "words"), [(30, "clustered by the 30"), (5, "so few groups")])
+def test_standard_errors_allow_for_groups(groups, words):
+    once = made_up(groups).assign(id=range(groups))
+    data = once.loc[once.index.repeat(6)].reset_index(drop=True)
     comparison = sr.compare("y ~ x", data, groups="id", cv=None, bootstrap=0)
-    expected = (model := smf.ols("y ~ x", data)).fit().bse
-    if groups > 20:  # R's vcovCL corrects a GLM by G / (G - 1) alone
-        options = {"groups": data["id"], "use_correction": False}
-        expected = model.fit(cov_type="cluster", cov_kwds=options).bse * (30 / 29) ** 0.5
+    expected = smf.ols("y ~ x", once).fit(cov_type="HC2").bse  # CR2, where a group is one row
     for page in (Page(comparison.best._repr_html_()), Page(comparison.to_html())):
         assert words in page.text
         assert all(map(is_rounding, page.table_with("Estimate")["SE"], expected))
