@@ -128,7 +128,8 @@ class DenseMatrix:
 
     def grouped(self, membership: Any) -> Array:
         """Return membership @ Z."""
-        return np.array([membership @ column for column in self.columns]).T
+        sums = [membership @ column for column in self.columns]
+        return np.reshape(sums, (self.width, membership.shape[0])).T
 
     def norm(self, theta: Array) -> Array:
         """Return the root mean square of Z theta, the columns being orthogonal."""
