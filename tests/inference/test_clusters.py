@@ -190,3 +190,9 @@ def test_statsmodels_and_the_record_agree_with_the_fit(family):
     recorded = json.loads(alone.to_json())["chosen"]["coefficients"]
     expected = textbook(alone.best, data, np.eye(2))[0].diagonal()
     assert_allclose([row[2] ** 2 for row in recorded], expected, rtol=1e-6)
+
+
+def test_a_model_without_columns_can_be_tested_against():
+    comparison = compare(["y ~ 0", "y ~ 0 + x"], grouped([4] * 12))
+    assert comparison.anova().pvalue.iloc[1] == pytest.approx(comparison["y ~ 0 + x"].pvalues.x)
+    assert not comparison["y ~ 0"].predict_interval()["mean"].any()
