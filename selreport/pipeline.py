@@ -19,6 +19,7 @@ from selreport.inputs import read_inputs
 from selreport.results import Results
 from selreport.selection.candidates import entries
 from selreport.selection.decisive import decisive_rows
+from selreport.selection.from_statsmodels import check_same_model
 from selreport.selection.rules import (
     CV_RULES,
     FALLBACKS,
@@ -38,6 +39,9 @@ def run(candidates: Any, data: Any, arguments: Mapping[str, Any], workers: Worke
     requests = [request(entry, frame, options) for entry in listed]
     footing, models = place(requests, frame, {key: options[key] for key in PER_ROW})
     sample = footing.sample
+    for entry, asked in zip(listed, requests, strict=True):
+        if entry.result is not None:
+            check_same_model(entry.result, asked, frame, sample.rows)
 
     every_model = [model for group in models for model in group]
     loss = choose_loss(options["loss"], every_model, footing)

@@ -1,13 +1,16 @@
 """What the user asks to have compared."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Set
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from selreport.assessment.procedure import Glm, Procedure
 from selreport.errors import ArgumentError
+from selreport.families import parse_family
 from selreport.formulas import Formula
 from selreport.model import Model
 from selreport.selection.from_statsmodels import is_result, specification
@@ -48,11 +51,12 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A candidate, the name that the user gave it, and any frequency weights that it brings."""
+    """A candidate and the user's name for it; from statsmodels, also its weights and its result."""
 
     candidate: Candidate
     name: str | None = None
     freq_weights: Any = None
+    result: Any = None
 
 
 def entries(candidates: Any, name: str | None = None) -> Iterator[Entry]:
@@ -66,17 +70,37 @@ def entries(candidates: Any, name: str | None = None) -> Iterator[Entry]:
             yield from entries(value, str(key) if name is None else f"{name}: {key}")
     elif is_result(candidates):
         arguments, freq_weights = specification(candidates)
-        yield Entry(Candidate(**arguments), name, freq_weights)
+        yield Entry(Candidate(**arguments), name, freq_weights, candidates)
+    elif hasattr(type(candidates), "fit"):  # before the next test, as an ensemble is iterable
+        raise ArgumentError(
+            f"A candidate can't be an estimator or an unfitted model ({type(candidates).__name__})."
+            " Give a formula such as 'y ~ x', or a set such as sr.lasso('y ~ x + z'). For a "
+            "statsmodels model, give the result of its fit()."
+        )
     elif isinstance(candidates, Iterable) and not isinstance(candidates, pd.DataFrame | bytes):
-        # A set has no order of its own, and the table must be the same in every run.
-        items = sorted(candidates, key=str) if isinstance(candidates, set) else list(candidates)
-        for entry in (entry for item in items for entry in entries(item)):
+        items = [list(entries(item)) for item in candidates]
+        if isinstance(candidates, Set) and not isinstance(candidates, MappingView):
+            # A set has no order of its own, and the table must be the same in every run.
+            items.sort(key=lambda item: list(map(_sort_key, item)))
+        for entry in chain.from_iterable(items):
             label = entry.name or entry.candidate.formula
             named = entry.name if name is None else name if len(items) == 1 else f"{name}: {label}"
-            yield Entry(entry.candidate, named, entry.freq_weights)
+            yield replace(entry, name=named)
     else:
         raise ArgumentError(
             f"A candidate can't be of type {type(candidates).__name__}. Give a formula such as "
             "'y ~ x', sr.Candidate, a set such as sr.subsets, a statsmodels result, or a list or "
             "dict of these, and the data as the second argument."
         )
+
+
+def _sort_key(entry: Entry) -> list[str]:
+    """Describe an entry by its content alone: an object's repr may hold its address."""
+    options = dict(vars(entry.candidate))
+    formula, family = options.pop("formula"), options.pop("family")
+    families = [
+        str(each) if each is None or isinstance(each, str) else parse_family(each).label
+        for each in (family if isinstance(family, list | tuple) else [family])
+    ]
+    values = [np.asarray(value).tolist() for value in options.values()]
+    return list(map(str, (formula, type(entry.candidate).__name__, families, values, entry.name)))

@@ -162,4 +162,6 @@ def _options(name: str, values: Any) -> list[Any]:
     options = [x.tolist() if hasattr(x, "tolist") else x for x in islice(values, MAX_GRID + 1)]
     if not options:
         raise ArgumentError(f"The field {name!r} has no values. Give it at least one.")
+    if isinstance(values, set | frozenset):  # whose order changes from run to run
+        options.sort(key=lambda x: (0, x) if isinstance(x, int | float) else (1, str(x)))
     return options

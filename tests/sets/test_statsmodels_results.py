@@ -2,10 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from support import codes
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+from support import FAMILIES, codes, simulated
 
 import selreport as sr
 
@@ -52,6 +55,11 @@ MODELS = {
     "link": lambda d: glm("b ~ x", d, sm.families.Binomial(sm.families.links.CLogLog())),
     "trials": lambda d: glm("k + copies ~ x", d, sm.families.Binomial()),
 }
+
+
+def without_data(result):
+    result.remove_data()
+    return result
 
 
 def refit(candidates, data, **options):
@@ -101,6 +109,12 @@ def test_results_with_the_same_frequency_weights_compare(data):
         (lambda d: smf.ols("y ~ x", d).fit_regularized(alpha=0.1), "sr.lasso"),
         (lambda d: smf.logit("b ~ x", d).fit_regularized(alpha=1, disp=0), "sr.lasso"),
         (lambda d: smf.glm("k ~ x + z", d, family=POISSON).fit_constrained("x = z"), "constraint"),
+        (lambda d: smf.ols("y ~ x + z", d).fit_regularized(alpha=1.0, refit=True), "sr.lasso"),
+        (lambda d: smf.ols("y ~ x", d), "result of its fit"),
+        (lambda d: LinearRegression(), "estimator"),
+        (lambda d: [RandomForestRegressor()], "estimator"),
+        (lambda d: without_data(MODELS["wls"](d)), "remove_data"),
+        (lambda d: without_data(MODELS["exposure"](d)), "remove_data"),
         (lambda d: d, "second argument"),
         (lambda d: 3, "can't be of type int"),
     ],
@@ -115,3 +129,115 @@ def test_names(data):
     candidates = {"one": "y ~ x", "many": ["y ~ z", {"own": "y ~ g"}], "set": sr.nested("y ~ t")}
     names = ["one", "many: y ~ z", "many: own", "set: y ~ 1", "set: y ~ t"]
     assert refit(candidates, data).table.index.tolist() == names
+
+
+class Log(sm.families.links.Sqrt):
+    """A link of the user's own, under a known name."""
+
+
+def binomial(formula, data, link="Logit", **columns):
+    return glm(formula, data, sm.families.Binomial(getattr(sm.families.links, link)()), **columns)
+
+
+def worded(data):
+    return data.assign(b=np.where(data["b"], "yes", "no"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda d: smf.ols("y ~ I((x > 0) + (z > 0))", d).fit(), "adds True and False"),
+        (lambda d: smf.ols("y ~ x + I(k ^ 2)", d).fit(), "exclusive or"),
+        (lambda d: smf.ols("y ~ x", d[d["z"].to_numpy() > 0]).fit(), "subset="),
+        (lambda d: smf.ols("y ~ x", d.assign(x=2 * d["x"])).fit(), "other data"),
+        (lambda d: glm("k ~ x", d, sm.families.Poisson(Log(), check_link=False)), "its link"),
+        (lambda d: binomial("b ~ x", d, "CLogLog"), "first label"),
+        (lambda d: binomial("b ~ x", d, offset=d["z"]), "first label"),
+        (lambda d: smf.glm("k ~ x", d, family=POISSON).fit(maxiter=1), "not converged"),
+    ],
+)
+def test_a_result_that_is_not_its_refit_is_refused(data, make, cause):
+    with pytest.raises(sr.ArgumentError, match=cause):
+        refit(make(worded(data)), worded(data))
+
+
+@pytest.mark.parametrize("data", ["clean"], indirect=True)
+def test_a_subset_is_kept_on_its_own_rows_in_any_frame_and_order(data):
+    result = smf.ols("y ~ x + g", data, subset=data["z"] > 0).fit()
+    with pytest.raises(sr.ArgumentError, match=f"not fitted to {(data['z'] <= 0).sum()} of the 60"):
+        refit(result, data)
+    own = data[data["z"] > 0]
+    for frame in own[::-1].reset_index(), pl.from_pandas(own), own.astype({"g": "category"}):
+        np.testing.assert_allclose(refit(result, frame).best.params, result.params)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda d: smf.ols("y ~ x", d, offset=d["t"]).fit(),
+        lambda d: smf.ols("y ~ x", d, freq_weights=d["copies"], var_weights=d["w"]).fit(),
+        lambda d: smf.logit("b ~ x", d, exposure=d["t"]).fit(disp=0),
+        lambda d: glm("k ~ x", d, POISSON, weights=d["w"]),
+        lambda d: glm("k ~ x", d, POISSON, freq_weights=d["k"]),
+        lambda d: smf.ols("y ~ center(z) + x", d).fit(),
+        lambda d: smf.ols("y ~ x + z + I(x + z)", d).fit(),
+        lambda d: smf.ols("I(2 * z + 1) ~ same", d).fit(),
+        lambda d: smf.logit("I(1 * (z > 0)) ~ same", d).fit(
+            disp=0, method="bfgs", gtol=1e-9, maxiter=999
+        ),
+        lambda d: smf.ols("y ~ x", d.to_dict("list")).fit(),
+    ],
+)
+def test_a_kept_result_has_its_own_fitted_values(data, make):
+    data["same"] = data["z"]
+    result = make(data)
+    fit = refit(result, data).best
+    kept = getattr(result.model, "freq_weights", 1) * np.ones(len(result.model.endog)) > 0
+    np.testing.assert_allclose(fit.fittedvalues, result.predict()[kept], atol=1e-4)
+
+
+@pytest.mark.parametrize("left", ["b", "I(y > 4)", "I(y + z > 4)"])
+def test_the_event_of_labels_or_a_comparison_is_the_later_level(data, left):
+    result = binomial(f"{left} ~ x", worded(data))
+    np.testing.assert_allclose(refit(result, worded(data)).best.params, -result.params, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_family_is_refused_at_statsmodels_own_tolerance(family):
+    for seed in range(3):
+        data = simulated(family, 40, seed)
+        ours = refit("y ~ x + g", data, family=family).best
+        result = smf.glm("y ~ x + g", data, family=ours.to_statsmodels().family).fit()
+        np.testing.assert_allclose(refit(result, data).best.params, ours.params, equal_nan=False)
+
+
+@pytest.mark.parametrize("data", ["clean"], indirect=True)
+def test_a_spline_is_kept_unless_dropped_rows_moved_its_knots(data):
+    data.loc[data["x"].nlargest(5).index, "y"] = np.nan
+    with pytest.raises(sr.ArgumentError, match="knots"):
+        refit(smf.ols("y ~ bs(x, df=5)", data).fit(), data)
+    for formula, frame in ("y ~ bs(x, df=5)", data.dropna()), ("y ~ bs(x, knots=[0])", data):
+        result = smf.ols(formula, frame).fit()
+        np.testing.assert_allclose(refit(result, data).best.fittedvalues, result.fittedvalues)
+
+
+def test_a_namespace_must_hold_the_function_that_was_fitted(data):
+    def bend(x):
+        return x**2
+
+    result = smf.ols("y ~ x + bend(z)", data).fit()
+    fit = refit(result, data, namespace={"bend": bend}).best
+    np.testing.assert_allclose(fit.params, result.params)
+    with pytest.raises(sr.ArgumentError, match="a function in its formula"):
+        refit(result, data, namespace={"bend": np.abs})
+
+
+@pytest.mark.parametrize("data", ["clean"], indirect=True)
+def test_weights_that_no_longer_line_up_with_the_rows_are_refused(data):
+    result = smf.wls("y ~ x", data, weights=1 / data["w"]).fit()
+    np.testing.assert_allclose(refit(result, data[::-1]).best.params, result.params)
+    with pytest.raises(sr.ArgumentError, match="not fitted to 60"):
+        refit(result, data[::-1].reset_index())
