@@ -171,7 +171,8 @@ def test_gini_lift_and_calibration_by_hand():
 
 def assert_same_summaries(first, second):
     for part in "calibration", "lorenz", "gini", "lift", "zeros", "rootogram", "dispersion":
-        assert_allclose(getattr(first, part), getattr(second, part), 1e-6, 1e-9, err_msg=part)
+        values = getattr(first, part), getattr(second, part)
+        assert_allclose(*values, 1e-6, 1e-9, equal_nan=False, err_msg=part)
 
 
 def test_every_way_to_give_an_exposure_agrees():

@@ -54,11 +54,11 @@ def violation(path, counts):
         score = w * (rows.y[used] - mu) * family.link.slope(eta) / variance
         varies = np.ptp(z, axis=0) > 0
         if model.formula.intercept:
-            worst = max(worst, abs(score.sum()) / alpha)
+            worst = np.maximum(worst, abs(score.sum()) / alpha)
         assert not b[~varies][model.formula.intercept :].any()
         z, b = z[:, varies], b[varies]
         sd = np.sqrt(w @ (z - w @ z) ** 2)
         slope = score @ z / sd / alpha - (1 - path.l1_ratio) * b * sd
         off = np.where(b == 0, abs(slope) - path.l1_ratio, abs(slope - path.l1_ratio * np.sign(b)))
-        worst = max(worst, off.max())
+        worst = np.maximum(worst, off.max())  # Python's max would pass over a NaN
     return worst

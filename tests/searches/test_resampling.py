@@ -27,7 +27,8 @@ def assert_equals_searching_each_training_set(candidates, data, family):
         part = sr.compare(candidates, train, family=family, cv=None, bootstrap=0)
         for name in whole.table.index:
             expected = part[name].predict(test)
-            np.testing.assert_allclose(whole.cv_predictions(name)[test.index], expected, atol=1e-6)
+            held_out = whole.cv_predictions(name)[test.index]
+            np.testing.assert_allclose(held_out, expected, atol=1e-6, equal_nan=False)
     own = sr.compare(whole.table["formula"].tolist(), data, family=family, cv=None, bootstrap=0)
     np.testing.assert_allclose(whole.table[IN_SAMPLE], own.table[IN_SAMPLE], rtol=1e-6)
 
