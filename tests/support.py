@@ -65,9 +65,32 @@ def message(comparison, code):
     return " ".join(f.message for f in comparison.findings if f.code == code)
 
 
+def _undefined(comparison, column):
+    """Say whether the call leaves a column of the table empty, for all candidates or for some."""
+    plan, families = comparison.results.plan, comparison.table["family"]
+    quasi = families.str.startswith("quasi").to_numpy()
+    if column.startswith("cv"):
+        return plan.folds is None
+    if column.startswith(("boot", "no_info", "overfit")):
+        return plan.resamples is None
+    if column in ("shape", "alpha"):
+        return True
+    if "tic" in column and "tic_undefined" in codes(comparison):
+        return True
+    if column == "cp":
+        transformed = any(procedure.model.scale is not None for procedure in plan.procedures)
+        return transformed or "cp_reference" in codes(comparison)
+    if "qaic" in column:
+        return ~quasi
+    return quasi & (column not in ("n", "df", "k", "train_err"))
+
+
 def assert_same_numbers(first, second, rtol=1e-6):
+    """Compare two tables. NaN equals NaN only where the call gives no number."""
     numbers = [comparison.table.select_dtypes("number") for comparison in (first, second)]
+    assert list(numbers[0]) == list(numbers[1])
     for column in numbers[0]:
+        assert (numbers[0][column].notna() | _undefined(first, column)).all(), f"{column} is NaN"
         atol = rtol if column.startswith(("delta", "weight", "cv_diff", "overfit")) else 0
         np.testing.assert_allclose(
             *(table[column] for table in numbers), rtol, atol, err_msg=column

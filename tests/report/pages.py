@@ -115,7 +115,7 @@ def is_rounding(text, value):
     digits = text.replace(",", "")
     whole, _, decimals = digits.partition(".")
     unit = 10.0 ** -len(decimals) if decimals else 10 ** (len(whole) - len(whole.rstrip("0")))
-    return abs(float(digits) - value) <= 0.5001 * unit
+    return abs(float(digits) - value) <= 0.5001 * (unit if float(digits) else min(unit, 1))
 
 
 def quoted(pattern, text):
