@@ -1,14 +1,19 @@
-"""Write a file whole or not at all."""
+"""Write files whole or not at all."""
 
 import os
 import secrets
 import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TypeAlias
 
 from selreport.errors import ArgumentError
 
+Where: TypeAlias = str | os.PathLike[str]
 
-def checked_target(path: str | os.PathLike[str]) -> Path:
+
+def checked_target(path: Where) -> Path:
     """Return where a file would be written, or raise an error if none can be there."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(
@@ -25,20 +30,43 @@ def checked_target(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
+def write_atomically(path: Where, content: str | bytes) -> None:
     """Write bytes, or text as UTF-8; a failure leaves any earlier file as it was."""
-    target = checked_target(path)
+    write_together({path: content})
+
+
+def write_together(files: Mapping[Where, str | bytes], stale: Iterable[Path] = ()) -> None:
+    """Write some files and delete the `stale` ones; a failure leaves them all as they were."""
+    targets = [checked_target(path) for path in files]
+    with ExitStack() as tidy, ExitStack() as undo:
+
+        def spare(beside: Path) -> Path:
+            path = beside.with_name(f".selreport-{secrets.token_hex(8)}.tmp")
+            tidy.callback(path.unlink, missing_ok=True)
+            return path
+
+        try:
+            drafts = [spare(target) for target in targets]
+            for draft, target, content in zip(drafts, targets, files.values(), strict=True):
+                _write_draft(draft, target, content)
+            # Replacing the last file completes the write, so that one never has to be put back.
+            for old in (*stale, *targets[:-1]):
+                if old.exists():
+                    undo.callback(old.replace(spare(old)).replace, old)
+                else:
+                    undo.callback(old.unlink, missing_ok=True)
+            for draft, target in zip(drafts, targets, strict=True):
+                draft.replace(target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str([*files][-1])) from None
+        undo.pop_all()
+
+
+def _write_draft(draft: Path, target: Path, content: str | bytes) -> None:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    draft = target.with_name(f".selreport-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with draft.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    if target.exists():
+        shutil.copymode(target, draft)

@@ -23,10 +23,11 @@ def render(name: str, folder: str | os.PathLike[str] | None = None, **values: An
     """Fill a template, taking any that `folder` holds in place of the package's own."""
     from jinja2 import FileSystemLoader, TemplateError
 
+    html = name.endswith(".html.j2")  # the page decides what is escaped, whatever it includes
     if folder is None:
-        return str(_environment().get_template(name).render(values))
+        return str(_environment(html).get_template(name).render(values))
     try:
-        environment = _new_environment(FileSystemLoader(folder))
+        environment = _new_environment(html, FileSystemLoader(folder))
         return str(environment.get_template(name).render(values))
     except TemplateError as error:
         line = f" (line {error.lineno})" if hasattr(error, "lineno") else ""
@@ -52,18 +53,18 @@ def check_folder(folder: Any) -> None:
 
 
 @cache
-def _environment() -> Any:
-    return _new_environment()
+def _environment(html: bool) -> Any:
+    return _new_environment(html)
 
 
-def _new_environment(*loaders: Any) -> Any:
+def _new_environment(html: bool, *loaders: Any) -> Any:
     from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 
     package = Path(__file__).parents[1]  # a wheel has the templates inside it, a checkout beside it
     own = FileSystemLoader([package / "templates", package.parent / "templates"])
     environment = Environment(
         loader=ChoiceLoader([*loaders, PrefixLoader({"selreport": own}), own]),
-        autoescape=lambda name: not (name or "").endswith(".md.j2"),
+        autoescape=html,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

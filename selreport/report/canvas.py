@@ -16,6 +16,8 @@ from selreport.errors import ArgumentError
 from selreport.report.labels import legend_columns, text_width
 from selreport.report.style import COLOURS, FONT, HEIGHT, SETTINGS, WIDTH
 
+MARK = "A figure of a selreport report"  # in a file's metadata, to tell it from the user's own
+_FONTS = ("font.family", "font.serif", "font.sans-serif", "font.monospace")
 _LOCK = threading.RLock()  # matplotlib's settings are shared by all threads
 
 
@@ -35,10 +37,12 @@ class Chart:
 
 
 def notebook_figure(chart: Chart) -> Any:
-    """Draw a chart on a titled figure of its own."""
+    """Draw a chart on a titled figure of its own, in the font that the user has set."""
+    from matplotlib import rcParams
+
     from selreport.report.notebook_figure import NotebookFigure
 
-    with _styled():
+    with _LOCK, _styled({key: rcParams[key] for key in rcParams if key in _FONTS}):
         figure = NotebookFigure((1.3 * WIDTH, 1.2 * chart.height + 0.2), layout="constrained")
         chart.draw(figure.add_subplot())
         figure.suptitle(chart.title, fontweight="bold")
@@ -88,13 +92,13 @@ def as_file(name: str, chart: Chart) -> Figure:
 
 
 @contextmanager
-def _styled() -> Iterator[list[warnings.WarningMessage]]:
+def _styled(*overrides: dict[Any, Any]) -> Iterator[list[warnings.WarningMessage]]:
     """Draw in one style, whatever the user's settings, and hold back warnings about fonts."""
     from matplotlib import style
 
     with (
         _LOCK,
-        style.context(["default", SETTINGS]),
+        style.context(["default", SETTINGS, *overrides]),
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.filterwarnings("always", "Glyph|Matplotlib currently does not support")
@@ -126,8 +130,7 @@ def _drawn(chart: Chart) -> Any:
 
 def _saved(figure: Any, kind: str, **options: Any) -> bytes:
     buffer = io.BytesIO()
-    metadata = dict.fromkeys(
-        ["Software"] if kind == "png" else ["Creator", "Date", "Format", "Type"]
-    )
+    blank = ["Software"] if kind == "png" else ["Creator", "Date", "Format", "Type"]
+    metadata = dict.fromkeys(blank) | {"Description": MARK}
     figure.savefig(buffer, format=kind, metadata=metadata, **options)
     return buffer.getvalue()

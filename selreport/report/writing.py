@@ -1,15 +1,19 @@
 """Write the report as HTML or as Markdown."""
 
 import os
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
 from selreport.assessment.workers import numerics
 from selreport.document.templating import check_folder, render
-from selreport.files import checked_target, write_atomically
+from selreport.errors import ArgumentError
+from selreport.files import checked_target, write_atomically, write_together
 from selreport.record import embedded
 from selreport.report.assembly import build_document
-from selreport.report.canvas import as_file, as_inline_svg
+from selreport.report.canvas import MARK, as_file, as_inline_svg
+from selreport.report.plots import KINDS
 from selreport.results import Results
 
 Where: TypeAlias = str | os.PathLike[str] | None
@@ -46,9 +50,23 @@ def write_markdown(
         return render("report.md.j2", templates, document=document, images="")
     folder = target.with_name(f"{target.stem}_files")
     page = render("report.md.j2", templates, document=document, images=quote(folder.name))
-    if document.figures:
-        folder.mkdir(exist_ok=True)
-    for figure in document.figures:
-        write_atomically(folder / f"{figure.name}.{figure.format}", figure.image)
-    write_atomically(target, page)
+    if folder.exists() and not folder.is_dir():
+        raise ArgumentError(
+            f"The figures belong in a folder {str(folder)!r}, but that is a file. Move it, or give "
+            "the report another name."
+        )
+    figures = {folder / f"{each.name}.{each.format}": each.image for each in document.figures}
+    stale = [file for file in _own_figures(folder) if file not in figures]
+    with ExitStack() as undo:
+        if figures and not folder.exists():
+            folder.mkdir()
+            undo.callback(folder.rmdir)
+        write_together(dict([*figures.items(), (target, page)]), stale)
+        undo.pop_all()
     return None
+
+
+def _own_figures(folder: Path) -> list[Path]:
+    """Return the figures that earlier reports left in a folder, and no file of the user's."""
+    files = (folder / f"{kind}.{suffix}" for kind in KINDS for suffix in ("png", "svg"))
+    return [file for file in files if file.is_file() and MARK.encode() in file.read_bytes()]

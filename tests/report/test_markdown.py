@@ -1,14 +1,16 @@
+import os
 import re
 from urllib.parse import unquote
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from report.pages import HOSTILE, Page, commonmark, counts, hostile, logistic, report
+from report.pages import HOSTILE, Page, commonmark, counts, hostile, logistic, made_up, report
 
 import selreport as sr
 from selreport.document import Cell, Column, Table, code
 from selreport.document.markdown import grid, inline
+from selreport.files import write_together
 
 PIECES = [*"\\`*_[]()<>|~$&#!-+=:.\"' a1", "&amp;", "www.", "http://", "    ", "1.", "<b>"]
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join).filter(str.strip)
@@ -77,3 +79,74 @@ def test_a_bad_path_leaves_nothing_behind(tmp_path):
         with pytest.raises(sr.ArgumentError):
             logistic().to_markdown(path)
     assert [each.name for each in tmp_path.rglob("*")] == ["folder"]
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def brief():
+    return sr.compare("y ~ x", made_up(), cv=None, bootstrap=0)
+
+
+@pytest.mark.parametrize("step", ["fsync", "replace"])
+def test_a_failure_at_any_step_leaves_every_file_as_it_was(step, tmp_path, monkeypatch):
+    for name in "kept", "stale", "page":
+        (tmp_path / name).write_text("old")
+    before, real = contents(tmp_path), getattr(os, step)
+    files = {tmp_path / name: "new" for name in ("kept", "added", "page")}
+    for failing in range({"fsync": 3, "replace": 5}[step]):
+        calls = iter(range(-failing, 99))
+
+        def flaky(*arguments, calls=calls):
+            if next(calls) == 0:
+                raise OSError(28, "No space left on device")
+            return real(*arguments)
+
+        monkeypatch.setattr(os, step, flaky)
+        with pytest.raises(OSError, match="No space"):
+            write_together(files, [tmp_path / "stale"])
+        assert contents(tmp_path) == before
+
+
+def test_a_failed_write_keeps_the_old_report_with_its_figures(tmp_path, monkeypatch):
+    def replace(source, target, real=os.replace):
+        if str(target).endswith(".md"):
+            raise PermissionError(13, "Permission denied")
+        real(source, target)
+
+    logistic().to_markdown(tmp_path / "r.md")
+    before = contents(tmp_path)
+    monkeypatch.setattr(os, "replace", replace)
+    for name in "r.md", "new.md":
+        with pytest.raises(PermissionError, match=name):
+            brief().to_markdown(tmp_path / name)
+    assert contents(tmp_path) == before
+
+
+def test_a_new_report_removes_stale_figures_and_none_of_the_users_files(tmp_path):
+    hostile().to_markdown(tmp_path / "r.md")
+    folder = tmp_path / "r_files"
+    (folder / "notes.txt").write_text("mine")
+    (folder / "copy.svg").write_bytes((folder / "differences.svg").read_bytes())
+    logistic().plot("lift").savefig(folder / "path.png")
+    brief().to_markdown(tmp_path / "r.md")
+    left = {file.name for file in folder.iterdir()}
+    assert left == {"residuals.png", "coefficients.png", "notes.txt", "copy.svg", "path.png"}
+
+
+def test_a_file_in_the_place_of_the_folder_is_kept(tmp_path):
+    (tmp_path / "r_files").write_text("mine")
+    with pytest.raises(sr.ArgumentError, match="that is a file"):
+        brief().to_markdown(tmp_path / "r.md")
+    assert contents(tmp_path) == {tmp_path / "r_files": b"mine"}
+
+
+def test_an_include_is_escaped_as_the_page_that_includes_it(tmp_path):
+    (tmp_path / "part.md").write_text("{{ document.title }}")
+    (tmp_path / "other.md.j2").write_text("{{ document.title }}")
+    for name in "report.md.j2", "report.html.j2":
+        (tmp_path / name).write_text('{% include "part.md" %}|{% include "other.md.j2" %}')
+    options = {"title": "R&D <1>", "templates": tmp_path}
+    assert brief().to_markdown(**options) == "R&D <1>|R&D <1>"
+    assert brief().to_html(**options).startswith("R&amp;D &lt;1&gt;|R&amp;D &lt;1&gt;")

@@ -5,8 +5,10 @@ import sys
 
 import numpy as np
 import pytest
+from matplotlib import rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from report.pages import counts, hostile, lasso, logistic, made_up, subsets
 from support import dataset
 
@@ -142,3 +144,15 @@ def test_a_plot_shows_in_a_notebook_without_pyplot():
         "assert 'matplotlib.pyplot' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"font.family": "DejaVu Serif"}, {"font.sans-serif": ["DejaVu Serif"]}]
+)
+def test_a_plot_is_in_the_users_font_and_a_report_is_not(settings):
+    with rc_context(settings):
+        figure = logistic().plot("differences")
+        figure.draw_without_rendering()
+        texts = [text for text in figure.findobj(Text) if text.get_text()]
+        assert {text.get_fontname() for text in texts} == {"DejaVu Serif"}
+        assert "DejaVu Serif" not in logistic().to_html()
