@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from selreport.arrays import Array
 from selreport.document import (
     Cell,
     Column,
@@ -69,7 +70,9 @@ def covariance_note(fit: "Fit") -> str:
     return note
 
 
-def coefficient_table(fit: "Fit", most: int | None, rename: Callable[[str], str] = str) -> Table:
+def coefficient_table(
+    fit: "Fit", most: int | None, rename: Callable[[str], str] = str, withheld: Array | None = None
+) -> Table:
     """Return a fit's coefficients, the first `most` of them, with what can be said of each."""
     params = fit.params
     rows = np.flatnonzero(params != 0) if fit.penalised else np.arange(len(params))
@@ -109,6 +112,12 @@ def coefficient_table(fit: "Fit", most: int | None, rename: Callable[[str], str]
         notes.append("A coefficient without an estimate is determined by the others.")
     if fit.diverging[rows].any():
         notes.append("An estimate without a standard error diverges, and its size means nothing.")
+    if withheld is not None and withheld[rows].any():
+        notes.append("An estimate that rests on a single row is withheld: it gives its response.")
+        for at, column in enumerate(columns[1:], 1):
+            blank = Cell("withheld" if at == 1 else "")
+            cells = [blank if withheld[j] else x for j, x in zip(rows, column.cells, strict=True)]
+            columns[at] = Column(column.title, cells)
     return Table(columns, "Coefficients", " ".join(notes))
 
 

@@ -13,6 +13,7 @@ from selreport.inference.fit import fit_of
 from selreport.inference.validation import validate
 from selreport.record.call import named_in_formulas, record_call
 from selreport.record.fingerprints import fingerprint
+from selreport.record.lone_rows import lone_rows
 from selreport.record.privacy import withheld, written_findings
 from selreport.record.tolerances import CRITERIA
 from selreport.results import Results
@@ -52,15 +53,18 @@ def record_outcome(results: Results) -> dict[str, Any]:
     }
 
 
-def record_fit(results: Results, name: str) -> dict[str, Any]:
-    """Return a candidate's coefficients and standard errors."""
+def record_fit(results: Results, name: str, withhold: bool = True) -> dict[str, Any]:
+    """Return a candidate's coefficients and standard errors, but for those of a single row."""
     fit = fit_of(results, name)
-    rows = zip(map(withheld(results).hide, fit.params.index), fit.params, fit.bse, strict=True)
+    lone = lone_rows(results, fit.final).coefficients
+    estimates, errors = (values.mask(lone & withhold) for values in (fit.params, fit.bse))
+    rows = zip(map(withheld(results).hide, fit.params.index), estimates, errors, strict=True)
     return {
         "candidate": name,
         "dispersion": _cell(fit.dispersion),
         "shape": _cell(fit.shape),
         "coefficients": [list(map(_cell, row)) for row in rows],
+        "withheld": lone.nonzero()[0].tolist(),
     }
 
 

@@ -112,7 +112,7 @@ class _Check:
             yield _differs("chosen", "The chosen candidate", old["candidate"], choice)
             return
         name = self.results.table.index[self.names.index(old["candidate"])]
-        new, fit = record_fit(self.results, name), fit_of(self.results, name)
+        new, fit = record_fit(self.results, name, withhold=False), fit_of(self.results, name)
         for key, allowed in nuisance_tolerances(self.results, fit).items():
             if _apart([old[key]], [new[key]], allowed).size:
                 yield _differs(f"chosen.{key}", f"The chosen fit's {key}", old[key], new[key])
@@ -126,7 +126,9 @@ class _Check:
         for title, a, b, tolerance in zip(
             titles, before[1:], after[1:], coefficient_tolerances(fit), strict=True
         ):
-            rows = _apart(a, b, tolerance)
+            # A record from before these were withheld has their values, which are checked.
+            withheld = [j for j in new["withheld"] if a[j] is None]
+            rows = np.setdiff1d(_apart(a, b, tolerance), withheld)
             yield from _first("chosen.coefficients", title, before[0], a, b, rows)
 
     def validation(self) -> Iterator[Difference]:

@@ -26,6 +26,7 @@ from selreport.inference.estimate_tables import coefficient_table, optimism_tabl
 from selreport.inference.fit import fit_of
 from selreport.inference.validation import validate
 from selreport.inference.views import fit_facts
+from selreport.record.lone_rows import lone_rows
 from selreport.record.privacy import withheld, written_findings
 from selreport.report import tables
 from selreport.report.canvas import Chart
@@ -68,6 +69,7 @@ def build_document(
         return [Gallery(figures)] if figures else []
 
     fit = fit_of(results, results.choice)
+    lone = lone_rows(results, fit.final).coefficients
     sections: dict[str, tuple[str, list[Block]]] = {
         "decision": ("Decision", list(decision(results))),
         "limitations": ("Limitations", list(caveats)),
@@ -84,7 +86,7 @@ def build_document(
             "The chosen model",
             [
                 Facts(fit_facts(fit)),
-                coefficient_table(fit, MOST_COEFFICIENTS, withheld(results).hide),
+                coefficient_table(fit, MOST_COEFFICIENTS, withheld(results).hide, lone),
                 *gallery("coefficients"),
             ],
         ),

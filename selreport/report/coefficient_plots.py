@@ -8,6 +8,7 @@ from selreport.arrays import Array
 from selreport.inference.estimate_tables import covariance_note
 from selreport.inference.fit import fit_of
 from selreport.model import Model
+from selreport.record.lone_rows import lone_rows
 from selreport.record.privacy import withheld
 from selreport.report.canvas import Chart, NotApplicableError
 from selreport.report.labels import label_axis, label_rows, legend
@@ -26,9 +27,12 @@ def coefficients(results: Results, name: str | None) -> Chart:
     fit = fit_of(results, results.choice if name is None else name)
     design = fit.model.design
     usable = (design.term_of >= 0) & ~fit.aliased & ~fit.diverging
+    usable &= ~lone_rows(results, fit.final).coefficients
     columns = np.flatnonzero(usable & (fit.beta != 0))
     if not len(columns):
-        raise NotApplicableError("The model has no finite coefficient besides an intercept.")
+        raise NotApplicableError(
+            "The model has no finite coefficient to show besides an intercept."
+        )
     sd, is_indicator = _spreads(fit.model, columns)
     total = len(columns)
     kept = np.sort(np.argsort(-np.abs(fit.beta[columns] * sd), kind="stable")[:_ROWS])
@@ -84,6 +88,7 @@ def path(results: Results, name: str | None) -> Chart:
     steps = np.flatnonzero(alphas > 0)
     steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _PENALTIES)).astype(np.intp)]
     beta = np.nan_to_num(procedure.coefficients(procedure.full))
+    beta[:, lone_rows(results, procedure).coefficients] = 0
     columns = np.flatnonzero((design.term_of >= 0) & beta.any(axis=0))
     if len(steps) < 2 or not len(columns):
         raise NotApplicableError(

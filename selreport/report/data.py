@@ -9,7 +9,9 @@ from selreport.arrays import Array
 from selreport.document import Block, Cell, Column, Fact, Facts, Table, Text, code, fill, series
 from selreport.document.numbers import number_column, percent, trimmed
 from selreport.findings import counted
+from selreport.inference.fit import fit_of
 from selreport.inference.views import response_text
+from selreport.record.lone_rows import lone_rows
 from selreport.record.privacy import LEAST_NAMED, is_personal, withheld
 from selreport.results import Results
 from selreport.sample import BLANK, Sample
@@ -106,7 +108,7 @@ def _summary(column: columns.Column, results: Results) -> Text:
             return f"0 or 1; 1 in {percent(column.values @ counts / counts.sum())}"
         if column.name in withheld(results).identifiers:
             return counted(len(np.unique(column.values)), "distinct value")
-        return _numbers(column.values, counts)
+        return _number_summary(column, results)
     if column.kind == "date":
         return counted(len(column.levels), "distinct date")
     sizes = np.bincount(column.values, counts, len(column.levels))
@@ -124,6 +126,16 @@ def _summary(column: columns.Column, results: Results) -> Text:
     if len(common) < len(sizes):
         parts.append(f"{len(sizes) - len(common):,} more")
     return fill("{}: {}", levels, series(parts))
+
+
+def _number_summary(column: columns.Column, results: Results) -> str:
+    """Summarise the response without lone rows: its mean would give their coefficients back."""
+    fit, counts = fit_of(results, results.choice), results.footing.sample.counts
+    lone = lone_rows(results, fit.final).rows
+    if column.name not in fit.model.formula.response.variables or lone.all() or not lone.any():
+        return _numbers(column.values, counts)
+    summary = _numbers(column.values[~lone], counts[~lone])
+    return f"{summary}; without the {counted(lone.sum(), 'row')} behind withheld coefficients"
 
 
 def _numbers(values: Array, counts: Array) -> str:
