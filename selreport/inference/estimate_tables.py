@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from selreport.inference.fit import Fit
 
 
-_ENOUGH_GROUPS = 10  # from which clustered tests are near their level in simulations
+_ENOUGH_GROUPS = 10  # the fewest for which docs/families.md gives the tests' level
 _METRICS = {
     "auc": "AUC",
     "brier": "Brier score",
