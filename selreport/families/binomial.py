@@ -119,7 +119,7 @@ class Binomial(Distribution):
     def kernel(self, link: Link) -> Kernel:
         if isinstance(link, TailLink):
             return _FromTails(self, link)
-        return (_Logistic if link.name == "logit" else Kernel)(self, link)
+        return {"logit": _Logistic, "log": _LogBinomial}.get(link.name, Kernel)(self, link)
 
 
 class QuasiBinomial(Binomial):
@@ -187,6 +187,23 @@ class _Logistic(Kernel):
         if not binary:
             deviance += 2 * _negative_entropy(y)
         return deviance
+
+
+class _LogBinomial(Kernel):
+    """The log link, in forms that keep their digits as mu nears 1.
+
+    score = y - (1 - y) mu / (1 - mu), observed information = (1 - y) mu / (1 - mu)^2
+    """
+
+    def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        return y - (1 - y) / np.expm1(-eta)
+
+    def derivatives(
+        self, y: Array, eta: Array, shape: Array, weights: Weights
+    ) -> tuple[Array, Array]:
+        odds = 1 / np.expm1(-eta)
+        fall = (1 - y) * odds
+        return y - fall, fall * (1 + odds)
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,31 @@ class Family:
         return _curvature_traits(self)[1]
 
     @cached_property
+    def edges(self) -> tuple[Array, Array]:
+        """The finite ends of the range of valid eta, and the sign of the way inward from each."""
+        ends = np.array([-np.inf, np.inf])
+        if self.link.needs_positive_eta:
+            ends[0] = 0
+        elif not self.unbounded and self.distribution.mean_range[0] == 0:
+            with np.errstate(divide="ignore"):
+                ends = np.sort(self.link.link(np.array(self.distribution.mean_range)))
+        finite = np.isfinite(ends)
+        return ends[finite], np.array([1.0, -1.0])[finite]
+
+    @cached_property
+    def reaches_edge(self) -> bool:
+        """Whether some response's likelihood stays positive at an edge, so a peak can be there."""
+        y, shape = np.array([0.0, 1.0]), self.distribution.initial_shape
+        edges, inward = self.edges
+        with np.errstate(all="ignore"):
+            near, nearer = (
+                self.deviance(y, (edges + gap * inward)[:, None], shape, None)
+                for gap in (1e-12, 1e-15)
+            )
+            # The slowest deviance to grow without bound, -2 log(gap), rises by 14.
+            return bool((nearer - near < 1).any())
+
+    @cached_property
     def _kernel(self) -> Kernel:
         return self.distribution.kernel(self.link)
 
@@ -98,7 +123,14 @@ class Family:
 
     def deviance(self, y: Array, eta: Array, shape: Parameter, weights: Weights) -> Array:
         """Return the weight times the unit deviance, which is infinite where eta is not valid."""
-        deviance = _scaled(self._kernel.deviance(*_aligned(y, eta, shape, weights)), weights)
+        return self._inside(self._kernel.deviance(*_aligned(y, eta, shape, weights)), eta, weights)
+
+    def misfit(self, y: Array, eta: Array, shape: Parameter, weights: Weights) -> Array:
+        """Return what the solver minimises: the deviance, up to a term in y alone."""
+        return self._inside(self._kernel.misfit(*_aligned(y, eta, shape, weights)), eta, weights)
+
+    def _inside(self, deviance: Array, eta: Array, weights: Weights) -> Array:
+        deviance = _scaled(deviance, weights)
         if not self.unbounded:
             np.copyto(deviance, np.inf, where=~self.valid(eta) | np.isnan(deviance))
         return deviance
@@ -145,6 +177,8 @@ def _curvature_traits(family: Family) -> tuple[bool, bool]:
     bounded = family.distribution.mean_range[1] == 1
     mu = np.array([[1e-3], [0.3], [0.999 if bounded else 1e3]])
     y, shape = np.array([0.0, 1.0] if bounded else [1e-9, 1e9]), family.distribution.initial_shape
+    if "shape" in family.distribution.free:  # a Tweedie's may bend the wrong way as it nears 2
+        shape *= 1.3
     eta = family.link.link(mu)
     ratio = family.derivatives(y, eta, shape, None)[1] / family.information(eta, shape, None)
     return bool(np.allclose(ratio, 1, rtol=1e-2)), bool(ratio.min() > -1e-2)

@@ -75,7 +75,7 @@ class InverseGaussian(Distribution):
         return mu * np.where(rng.random_sample(skew.shape) * (1 + root) < 1, root, 1 / root)
 
     def kernel(self, link: Link) -> Kernel:
-        return (_LogInverseGaussian if link.name == "log" else Kernel)(self, link)
+        return (_LogInverseGaussian if link.name == "log" else _AnyLink)(self, link)
 
 
 def _erfcx_drop(x: Array, gap: Array) -> Array:
@@ -89,7 +89,15 @@ def _erfcx_drop(x: Array, gap: Array) -> Array:
     return drop
 
 
-class _LogInverseGaussian(Kernel):
+class _AnyLink(Kernel):
+    """The deviance is y / mu^2 - 2 / mu + 1 / y, and a tiny response makes the last term huge."""
+
+    def misfit(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        mu = self.link.inverse(eta)
+        return (y / mu - 2) / mu
+
+
+class _LogInverseGaussian(_AnyLink):
     """The log link.
 
     score = (y - mu) / mu^2

@@ -48,3 +48,7 @@ class Kernel:
     def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         """Return the unit deviance."""
         return self.distribution.deviance(y, self.link.inverse(eta), shape, weights)
+
+    def misfit(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        """Return the unit deviance, less any term in y alone that could swamp the rest."""
+        return self.deviance(y, eta, shape, weights)

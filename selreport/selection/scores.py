@@ -74,7 +74,9 @@ class Scorer:
         misfit, rank = np.where(allowed, np.nan, np.inf), np.zeros(allowed.shape)
         single = allowed & (self.scope.widths == 1)
         if not self.by_squares:
-            single &= ~chosen
+            # `add_each` climbs to the nearest peak, and can't follow an edge.
+            family = self.scope.family
+            single &= ~chosen & (family.is_concave and not family.reaches_edge)
         if len(busy := np.flatnonzero(single.sum(axis=1) >= _MANY_MOVES)):
             quick = self._toggle if self.by_squares else self._add
             for i, terms, *found in quick(chosen[busy], split[busy], single[busy]):
@@ -169,7 +171,8 @@ class Scorer:
 
     def _start(self, span: Span, split: Array) -> Fits | None:
         """Return each subset's maximum of the largest model's quadratic approximation."""
-        if self.scope.family.is_least_squares or not self.scope.problem.matrix.width:
+        family = self.scope.family
+        if family.is_least_squares or not family.is_concave or not self.scope.problem.matrix.width:
             return None
         largest, information = self._largest
         near, information = largest[split], information[split]

@@ -8,15 +8,19 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.families import Nuisance
 from selreport.solver.basis import Span, axes_of
+from selreport.solver.batch import training_mean
 from selreport.solver.cold import solve_cold
+from selreport.solver.edge import is_well_inside
+from selreport.solver.inverse import invert
 from selreport.solver.matrix import TILE, pieces
+from selreport.solver.peaks import stands_alone
 from selreport.solver.problem import Problem, Status, part
+from selreport.solver.starts import cautious_start
 from selreport.solver.warm import refine
 
 TIGHT = 1e-10  # the error allowed in eta, where predictions are shown
 AVERAGED = 1e-7  # and where only a mean over hundreds of refits is
 _MOST_ROUNDS = 100
-_MANY_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -95,9 +99,8 @@ def solve(
         The root mean square error allowed in eta.
     """
     distribution = problem.family.distribution
-    # Where there may be several peaks, a start could choose among them by what it has seen. Only
-    # in the resamples of many rows is that too rare and too slight to be worth a cold start.
-    one_peak = problem.family.is_concave or (tolerance > TIGHT and counts[0].sum() > _MANY_ROWS)
+    # Where there may be several peaks, a start could choose among them by what it has seen.
+    one_peak = problem.family.is_concave
     if start is not None and not (one_peak and (start.status == Status.CONVERGED).any()):
         start = None
     shape = np.full((1, 1), distribution.initial_shape, float) if start is None else start.shape
@@ -159,14 +162,10 @@ def _solve_mean(
 ) -> Fits:
     """Try the fast path, and start again cold wherever its answer can't be trusted."""
     count, width = len(counts), problem.matrix.width
-    if start is None and problem.family.is_least_squares:
-        start = np.zeros((1, width))
     if width == 0:
         theta, solved = np.zeros((count, 0)), np.ones(count, dtype=bool)
-    elif start is None:
-        theta, solved = np.empty((count, width)), np.zeros(count, dtype=bool)
     else:
-        theta, solved = refine(problem, counts, start, shape, axes_of(span), tolerance)
+        theta, solved = _fast_path(problem, counts, start, shape, axes_of(span), tolerance)
     full_rank = np.full(count, width) if span is None else span.live.sum(axis=1)
     shape = np.broadcast_to(shape, (count, 1)).copy()
     status, df = np.zeros(count, dtype=np.int8), full_rank.astype(float)
@@ -176,3 +175,31 @@ def _solve_mean(
             problem, counts[rest], shape[rest], part(span, rest)
         )
     return Fits(theta, np.ones((count, 1)), shape, status, df, df == full_rank)
+
+
+def _fast_path(
+    problem: Problem,
+    counts: Array,
+    start: Array | None,
+    shape: Array,
+    axes: Array | None,
+    tolerance: float,
+) -> tuple[Array, Array]:
+    """Return theta by Newton's method without safeguards, and where it is the one maximum."""
+    family, matrix = problem.family, problem.matrix
+    mean = None if family.is_concave else training_mean(problem, counts)
+    if start is None:
+        if family.is_least_squares:
+            start = np.zeros((1, matrix.width))
+        elif mean is not None:
+            start = cautious_start(problem, counts, mean, invert(matrix.gram(counts), axes)[0])
+        else:
+            return np.empty((len(counts), matrix.width)), np.zeros(len(counts), dtype=bool)
+    theta, solved = refine(problem, counts, start, shape, axes, tolerance)
+    if family.reaches_edge:
+        solved &= is_well_inside(problem, counts, theta)
+    if mean is not None and len(i := np.flatnonzero(solved)):
+        shape = np.broadcast_to(shape, mean.shape)[i]
+        rough = problem.rough if problem.unitless else problem
+        solved[i] = stands_alone(rough, counts[i], theta[i], shape, mean[i], part(axes, i))
+    return theta, solved

@@ -42,6 +42,20 @@ def invert(
     return inverses if axes is None else axes @ inverses @ axes.transpose(0, 2, 1), condition
 
 
+def is_definite(squares: Array, axes: Array | None, pinned: Array | None = None) -> Array:
+    """Return which matrices are positive definite in their subspaces, as `invert` takes them."""
+    squares, largest = within(squares, axes)
+    if pinned is not None:
+        squares *= ~(pinned[:, None] | pinned[..., None])
+        np.einsum("bii->bi", squares)[...] += largest * pinned
+    squares[~np.isfinite(squares).all(axis=(1, 2))] = 0
+    try:
+        np.linalg.cholesky(squares)
+    except np.linalg.LinAlgError:
+        return np.linalg.eigvalsh(squares)[:, 0] > 0
+    return np.ones(len(squares), dtype=bool)
+
+
 def within(squares: Array, axes: Array | None) -> tuple[Array, Array]:
     """Return new matrices in the coordinates of `axes`, and their (B, 1) largest diagonals.
 

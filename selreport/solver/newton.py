@@ -1,159 +1,172 @@
 """Newton's method with step halving, for a batch of fits that each go at their own pace."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from selreport.arrays import Array, dot, total
-from selreport.solver.inverse import invert
+from selreport.solver.batch import Batch, PerFit
 from selreport.solver.problem import Problem, Status, part, times
 
 MOST_STEPS = 300
-_DECREMENT = 1e-8  # twice the gain in log-likelihood that is left, before one last step
-_FLAT = 1e-13  # the mean curvature along a step, below which rounding would steer it
-_MOST_HALVINGS = 40
-_BARRIER = 0.03  # times the gain that is left: the weight of a barrier at eta = 0
-_RIDGES = 1e-14, 1e-6  # relative to the largest curvature: at first, and at most
+MOST_HALVINGS = 40  # by then a step has lost 12 of its 16 digits
+SUM_ROUNDING = 1e-11  # the relative error of a misfit summed over many rows
 
+# The Newton decrement is twice the gain in log-likelihood that is left, times the dispersion.
+DECREMENT = 1e-8  # one more step squares it, which leaves only rounding
+_SCORING_DECREMENT = 1e-12  # Fisher scoring converges linearly, so it must go further
+_STUCK_DECREMENT = 1e-4  # enough where rounding lets no step succeed
 
-class _PerFit:
-    def __getitem__(self, fits: Any) -> Self:
-        return type(self)(*(part(values, fits) for values in vars(self).values()))
+# Fisher scoring is the safer far from the top, and Newton's method the quicker near it.
+_SCORING_STEPS = 6
+_NEAR = 0.01  # the share of the misfit that is left to gain
 
+# Near a finite maximum the steps shrink fast. Toward one at infinity they do not.
+_SLOW_SHRINKAGE = 0.1  # of a step's sum of squares in eta, from one step to the next
+_LONG_MOVE = 1e-4  # a sum of squares in eta too large to be rounding
+_FLAT = 1e-13  # the relative curvature along a step, below which rounding would steer it
 
-@dataclass(frozen=True)
-class Batch(_PerFit):
-    """What differs among B fits of one problem.
+# Relative to the sum of squares of the standardised response:
+_EXACT_FIT = 1e-20  # the misfit that an error of 1e-10 in eta leaves
+_TERM_ROUNDING = 1e-16  # the rounding in the terms of the misfit
+_DIVERGING_SCALE = 1e-2  # stands in for a deviance that divergence takes to zero
 
-    Attributes
-    ----------
-    counts : (B, n) array
-    shape : (B, 1) array
-    axes, pinned
-        The subspace of each fit, as `invert` takes it.
-    gram : (B, r, r) array
-        Z'Z over the training rows.
-    """
-
-    counts: Array
-    shape: Array
-    axes: Array | None
-    pinned: Array
-    gram: Array
+# Relative to the largest curvature:
+_FIRST_RIDGE, _LAST_RIDGE, _RIDGE_GROWTH = 1e-14, 1e-6, 100
 
 
 @dataclass
-class _Climb(_PerFit):
+class _Climb(PerFit):
     """The state of the fits that are still climbing."""
 
     fit: Array  # the position in the batch
     theta: Array  # the last point accepted
     step: Array  # the next step to try
-    rows: Array
-    noise: Array  # the deviance that rounding in eta leaves in an exact fit
-    deviance: Array
+    misfit: Array
     decrement: Array
     move: Array  # the step's sum of squares in eta
+    diverging: Array
     halvings: Array
     scoring: Array  # whether to use the expected information next
-    at_edge: Array
     ridge: Array
 
 
 def climb(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, Array]:
-    """Climb from `start`: by Fisher scoring at first, by Newton's method near the top.
+    """Climb from `start` to the nearest peak, which must not be on the domain's edge.
 
     Returns
     -------
     theta : (B, r) array
-    status, deviance : (B,) arrays
+    status, misfit : (B,) arrays
     """
     count = len(start)
-    theta, deviance = start.copy(), np.full(count, np.inf)
+    theta, misfit = start.copy(), np.full(count, np.inf)
     status = np.full(count, Status.NOT_CONVERGED, dtype=np.int8)
-    variance = problem.family.distribution.variance(problem.y[None], batch.shape, problem.weights)
-    size = np.where(variance > 0, problem.y**2 / variance, 0)
     state = _Climb(
-        np.arange(count),
-        start.copy(),
-        np.zeros(start.shape),
-        batch.counts.sum(axis=1, dtype=float),
-        1e-20 * total(size if problem.weights is None else size * problem.weights, batch.counts),
-        deviance=np.full(count, np.inf),
+        fit=np.arange(count),
+        theta=start.copy(),
+        step=np.zeros(start.shape),
+        misfit=np.full(count, np.inf),
         decrement=np.full(count, np.inf),
         move=np.full(count, np.inf),
+        diverging=np.zeros(count, dtype=bool),
         halvings=np.zeros(count, dtype=int),
         scoring=np.ones(count, dtype=bool),
-        at_edge=np.zeros(count, dtype=bool),
-        ridge=np.full(count, _RIDGES[0]),
+        ridge=np.full(count, _FIRST_RIDGE),
     )
     for iteration in range(MOST_STEPS):
-        ended, outcome = _advance(problem, batch, state, late=iteration >= 6)
+        ended, outcome = _advance(problem, batch, state, late=iteration >= _SCORING_STEPS)
         if ended.any() or iteration == MOST_STEPS - 1:
-            theta[state.fit], deviance[state.fit] = state.theta, state.deviance
+            theta[state.fit], misfit[state.fit] = state.theta, state.misfit
             status[state.fit[ended]] = outcome[ended]
             if ended.all():
                 break
             batch, state = batch[~ended], state[~ended]
     theta[status == Status.FAILED] = np.nan
-    return theta, status, deviance
+    return theta, status, misfit
+
+
+def dispersion_of(problem: Problem, batch: Batch, misfit: Array, least: Array | float) -> Any:
+    """Return the unit of each fit's misfit, taken to be at least `least` of the response's size."""
+    if not problem.family.distribution.pearson_scale:
+        return 1.0
+    return np.where(batch.size > 0, (np.abs(misfit) + least * batch.size) / batch.rows, 1)
+
+
+def is_no_worse(batch: Batch, trial: Array, misfit: Array) -> Array:
+    """Return where `trial` is finite, and exceeds `misfit` by no more than rounding."""
+    rounding = SUM_ROUNDING * np.abs(misfit) + _TERM_ROUNDING * batch.size
+    return np.isfinite(trial) & (trial <= misfit + rounding)
 
 
 def _advance(problem: Problem, batch: Batch, s: _Climb, late: bool) -> tuple[Array, Array]:
     """Try each fit's step, and choose its next; return which fits have ended, and how."""
     trial, gradient, hessian = _evaluate(problem, batch, s)
-    accepted = np.isfinite(trial) & (trial <= s.deviance * (1 + 1e-11) + 1e4 * s.noise)
-    if not problem.family.unbounded:
-        # A step that keeps leaving the domain points to a maximum on its edge. Usable steps then
-        # need a curvature that grows without bound there: the expected one, or a barrier's.
-        s.at_edge |= np.isinf(trial) & ~s.scoring & (s.halvings > 1)
-    s.halvings = (s.halvings + 1) * ~accepted
+    accepted = _accept_or_halve(batch, s, trial)
+    uphill = _aim(problem, batch, s, accepted, gradient, hessian)
+    converged, stuck = _stopping_rule(problem, batch, s, uphill, hessian)
+    near = late | (s.decrement < _NEAR * np.abs(s.misfit))
+    s.scoring = ~near | (accepted & ~uphill)
 
-    newton = times(invert(hessian, batch.axes, s.ridge[:, None], batch.pinned)[0], gradient)
-    gain = dot(gradient, newton)
-    uphill = accepted & (gain >= 0)
-    s.theta += np.where(accepted[:, None], s.step, 0)
-    s.step = np.where(uphill[:, None], newton, s.step / 2 * ~accepted[:, None])
-    s.deviance = np.where(accepted, trial, s.deviance)
-    s.decrement = np.where(uphill, gain, s.decrement)
-    before, s.move = s.move, np.where(uphill, dot(times(batch.gram, s.step), s.step), s.move)
-
-    # Near a finite maximum the steps shrink fast. Toward one at infinity they do not.
-    unit = 1 if problem.unitless else dot(times(batch.gram, s.theta), s.theta) / s.rows
-    diverging = (s.move > 0.1 * before) & (s.move > 1e-4 * unit)
-    dispersion: Any = 1
-    if problem.family.distribution.pearson_scale:
-        # A fit that diverges may take the deviance to zero, and then the response sets the scale.
-        least = s.noise * np.where(diverging, 1e18 / s.rows, 1)
-        dispersion = np.where(s.noise > 0, s.deviance / s.rows + least, 1)
-    enough = _DECREMENT * dispersion * np.where(s.scoring & ~diverging, 1e-4, 1)
-    flat = _FLAT * s.move * np.einsum("bii->b", hessian) / np.einsum("bii->b", batch.gram)
-    # The expected information points downhill only by rounding, which a larger ridge outweighs.
-    s.ridge[accepted & ~uphill & s.scoring] *= 100
-    stuck = (s.halvings > _MOST_HALVINGS) | (s.ridge > _RIDGES[1])
-    converged = (uphill & (s.decrement <= enough + flat)) | (
-        stuck & (s.decrement < 1e-4 * dispersion)
-    )
-    failed = np.isinf(s.deviance)
-    near = late | (s.decrement < 0.01 * s.deviance)
-    s.scoring = s.at_edge | ~near | (accepted & ~uphill)
-
+    failed = np.isinf(s.misfit)
     ended = converged | stuck | failed
     if not ended.any():
         return ended, ended
-    s.theta += np.where((converged & uphill & ~s.at_edge & ~diverging)[:, None], s.step, 0)
-    outcome = np.where(diverging, Status.SEPARATED, Status.CONVERGED)
-    return ended, np.where(
-        failed, Status.FAILED, np.where(converged, outcome, Status.NOT_CONVERGED)
-    )
+    s.theta += np.where((converged & uphill & ~s.diverging)[:, None], s.step, 0)
+    outcome = np.where(s.diverging & batch.separable, Status.SEPARATED, Status.CONVERGED)
+    outcome[~converged] = Status.NOT_CONVERGED
+    outcome[failed] = Status.FAILED
+    return ended, outcome
+
+
+def _accept_or_halve(batch: Batch, s: _Climb, trial: Array) -> Array:
+    """Take the steps that do no harm, and halve the others; return which were taken."""
+    accepted = is_no_worse(batch, trial, s.misfit)
+    s.theta += np.where(accepted[:, None], s.step, 0)
+    s.misfit = np.where(accepted, trial, s.misfit)
+    s.step = s.step / 2 * ~accepted[:, None]
+    s.halvings = (s.halvings + 1) * ~accepted
+    return accepted
+
+
+def _aim(
+    problem: Problem, batch: Batch, s: _Climb, accepted: Array, gradient: Array, hessian: Array
+) -> Array:
+    """Give the fits that moved their Newton steps, and return which of those point uphill."""
+    newton = batch.solve(hessian, gradient, s.ridge[:, None])
+    decrement = dot(gradient, newton)
+    uphill = accepted & (decrement >= 0)
+    s.step = np.where(uphill[:, None], newton, s.step)
+    s.decrement = np.where(uphill, decrement, s.decrement)
+    # The expected information points downhill only by rounding, which a larger ridge outweighs.
+    s.ridge[accepted & ~uphill & s.scoring] *= _RIDGE_GROWTH
+
+    before, s.move = s.move, np.where(uphill, dot(times(batch.gram, s.step), s.step), s.move)
+    unit = 1 if problem.unitless else dot(times(batch.gram, s.theta), s.theta) / batch.rows
+    s.diverging = (s.move > _SLOW_SHRINKAGE * before) & (s.move > _LONG_MOVE * unit)
+    return uphill
+
+
+def _stopping_rule(
+    problem: Problem, batch: Batch, s: _Climb, uphill: Array, hessian: Array
+) -> tuple[Array, Array]:
+    """Return which fits have nothing left to gain, and which can find no step."""
+    separating = s.diverging & batch.separable
+    least = np.where(separating, _DIVERGING_SCALE, _EXACT_FIT * batch.rows)
+    dispersion = dispersion_of(problem, batch, s.misfit, least)
+    enough = np.where(separating | ~(s.scoring | s.diverging), DECREMENT, _SCORING_DECREMENT)
+    flat = _FLAT * s.move * np.einsum("bii->b", hessian) / np.einsum("bii->b", batch.gram)
+    stuck = (s.halvings > MOST_HALVINGS) | (s.ridge > _LAST_RIDGE)
+    converged = uphill & (s.decrement <= enough * dispersion + flat)
+    return converged | (stuck & (s.decrement < _STUCK_DECREMENT * dispersion)), stuck
 
 
 def _evaluate(problem: Problem, batch: Batch, s: _Climb) -> tuple[Array, Array, Array]:
-    """Return the deviance, the gradient and the information at the end of each fit's step."""
+    """Return the misfit, the gradient and the information at the end of each fit's step."""
     theta = s.theta + s.step
     matrix, family, counts, shape = problem.matrix, problem.family, batch.counts, batch.shape
-    deviance, gradient = np.zeros(len(counts)), np.zeros(theta.shape)
+    misfit, gradient = np.zeros(len(counts)), np.zeros(theta.shape)
     curvatures = np.empty(counts.shape)
     for rows in matrix.tiles(len(counts)):
         y, weights, eta = problem.y[rows], part(problem.weights, rows), problem.eta(theta, rows)
@@ -161,16 +174,11 @@ def _evaluate(problem: Problem, batch: Batch, s: _Climb) -> tuple[Array, Array, 
         score, curvature = family.derivatives(y, eta, shape, weights)
         if not family.is_canonical and s.scoring.any():
             expected = family.information(eta, shape, weights)
-            if s.at_edge.any():
-                guarded = np.maximum(expected, curvature)
-                if family.link.needs_positive_eta:
-                    guarded += _BARRIER * s.decrement[:, None] / eta**2
-                expected = np.where(s.at_edge[:, None], guarded, expected)
             curvature = np.where(s.scoring[:, None], expected, curvature)
-        deviance += total(family.deviance(y, eta, shape, weights), times_in)
+        misfit += total(family.misfit(y, eta, shape, weights), times_in)
         score, curvature = score * times_in, curvature * times_in
         if not np.isfinite(dot(score, curvature)).all():  # a held-out row may hold anything
             score, curvature = np.where(times_in > 0, (score, curvature), 0)
         gradient += matrix.project(score, rows)
         curvatures[:, rows] = curvature
-    return deviance, gradient, matrix.gram(curvatures)
+    return misfit, gradient, matrix.gram(curvatures)

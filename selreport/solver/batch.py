@@ -1,0 +1,113 @@
+"""What the training rows of a batch of fits say, before any is fitted."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from selreport.arrays import Array, total
+from selreport.solver.inverse import invert
+from selreport.solver.problem import Problem, part, times
+
+
+class PerFit:
+    """A dataclass whose arrays all have a row for each fit."""
+
+    def __getitem__(self, fits: Any) -> Self:
+        return type(self)(*(part(values, fits) for values in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Batch(PerFit):
+    """What differs among B fits of one problem.
+
+    Attributes
+    ----------
+    counts : (B, n) array
+    shape : (B, 1) array
+    axes, pinned
+        The subspace of each fit, as `invert` takes it.
+    gram : (B, r, r) array
+        Z'Z over the training rows.
+    mean : (B, 1) array
+        The mean response, moved inside the domain.
+    rows : (B,) array
+        The number of training rows.
+    size : (B,) array
+        The sum of y^2 / V, to which rounding in the misfit is proportional.
+    separable : (B,) array of bool
+        Whether some response is a mean that no finite eta gives. If not, the maximum is finite.
+    """
+
+    counts: Array
+    shape: Array
+    axes: Array | None
+    pinned: Array
+    gram: Array
+    mean: Array
+    rows: Array
+    size: Array
+    separable: Array
+
+    @staticmethod
+    def of(
+        problem: Problem,
+        counts: Array,
+        shape: Array,
+        axes: Array | None,
+        pinned: Array,
+        gram: Array,
+    ) -> "Batch":
+        """Summarise the training rows."""
+        family, y, mean = problem.family, problem.y, training_mean(problem, counts)
+        times_in = counts.astype(float)
+        squares = y**2 if problem.weights is None else y**2 * problem.weights
+        variance = family.distribution.variance(y[None], shape, problem.weights)
+        # A response near zero may have next to no variance, so the mean's sets a limit.
+        size = np.minimum(
+            total(np.where(variance > 0, squares / variance, 0), times_in),
+            times_in @ squares / family.distribution.variance(mean, shape)[:, 0],
+        )
+        beyond = ~has_own_eta(problem)
+        if family.link.name == "inverse":  # the pole parts the responses of one sign from the other
+            beyond = beyond | (y * mean < 0)
+        separable = (beyond & (counts > 0)).any(axis=1)
+        return Batch(counts, shape, axes, pinned, gram, mean, times_in.sum(axis=1), size, separable)
+
+    def solve(self, squares: Array, vectors: Array, ridge: Array | float = 1e-16) -> Array:
+        """Solve each (r, r) system within its fit's subspace."""
+        inverse = invert(squares, self.axes, ridge, self.pinned)[0]
+        return self.confined(times(inverse, self.confined(vectors)))
+
+    def confined(self, vectors: Array) -> Array:
+        """Project on the subspaces, which rounding leaves where a system is nearly singular."""
+        if self.axes is None:
+            return vectors
+        return times(self.axes, times(self.axes.transpose(0, 2, 1), vectors))
+
+
+def training_mean(problem: Problem, counts: Array) -> Array:
+    """Return the (B, 1) mean response, moved inside the domain of the family and the link."""
+    family, y = problem.family, problem.y
+    weights = counts * (1.0 if problem.weights is None else problem.weights)
+    size = weights.sum(axis=1, keepdims=True)
+    mean = (weights @ y)[:, None] / size
+    low, high = family.distribution.mean_range
+    mean = np.where(mean <= low, low + 0.25 / (size + 1), mean)
+    mean = np.where(mean >= high, high - 0.25 / (size + 1), mean)
+    if not (linked := np.isfinite(family.link.link(mean))).all():
+        mean = np.where(linked, mean, (weights @ np.abs(y))[:, None] / size)
+    return mean
+
+
+def has_own_eta(problem: Problem) -> Array:
+    """Return the rows whose response is the mean at some valid eta."""
+    family, y = problem.family, problem.y
+    low, high = family.distribution.mean_range
+    return (low < y) & (y < high) & np.isfinite(eta := family.link.link(y)) & family.valid(eta)
+
+
+def on_training(values: Array, counts: Array) -> Array:
+    """Return counts * values, and zero in a held-out row, which may hold anything."""
+    product = values * counts
+    return product if np.isfinite(product.sum()) else np.where(counts > 0, product, 0)

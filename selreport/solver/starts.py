@@ -1,0 +1,78 @@
+"""Starting points that are made of a fit's training rows alone."""
+
+import numpy as np
+from scipy.optimize import linprog
+
+from selreport.arrays import Array
+from selreport.solver.batch import Batch, has_own_eta, on_training
+from selreport.solver.edge import slacks
+from selreport.solver.problem import Problem, times
+
+
+def cautious_start(problem: Problem, counts: Array, mean: Array, inverse_gram: Array) -> Array:
+    """Regress the link of y, shrunk toward its training mean, until all means are valid."""
+    family, y = problem.family, problem.y
+    offset = np.zeros(1) if problem.offset is None else problem.offset
+    theta = np.full((len(counts), problem.matrix.width), np.nan)
+    todo = np.arange(len(counts))
+    for share, cancelled in ((0.5, offset), (0, offset), (0, offset.min()), (0, offset.max())):
+        target = family.link.link(mean[todo] + share * (y - mean[todo])) - cancelled
+        moments = problem.matrix.project(on_training(target, counts[todo]))
+        theta[todo] = times(inverse_gram[todo], moments)
+        invalid = ~is_valid(problem, counts[todo], theta[todo])
+        if family.link.name == "inverse":  # no step crosses the pole, so start on the mean's side
+            across = problem.eta(theta[todo]) * mean[todo] <= 0
+            invalid |= (across & (counts[todo] > 0)).any(axis=1)
+        todo = todo[invalid]
+        if not len(todo):
+            break
+    return theta
+
+
+def is_valid(problem: Problem, counts: Array, theta: Array) -> Array:
+    """Return which fits give every training row a valid mean."""
+    valid = np.isfinite(theta).all(axis=1)
+    if not problem.family.unbounded:
+        valid &= (problem.family.valid(problem.eta(theta)) | (counts == 0)).all(axis=1)
+    return valid
+
+
+def made_feasible(problem: Problem, batch: Batch, start: Array) -> Array:
+    """Replace each invalid start by the point farthest inside the edges, by linear programming."""
+    edges, inward = problem.family.edges
+    if not len(edges):
+        return start
+    start, width = start.copy(), problem.matrix.width
+    for i in np.flatnonzero(~is_valid(problem, batch.counts, start)):
+        train = np.flatnonzero(batch.counts[i])
+        axes = (np.eye(width) if batch.axes is None else batch.axes[i])[:, ~batch.pinned[i]]
+        columns = problem.matrix.predictor(axes.T, train).T
+        unit = np.abs(problem.family.link.link(batch.mean[i]) - edges).min()
+        room = slacks(problem, problem.eta(np.zeros((1, width)), train)).ravel() / unit
+        found = linprog(
+            np.r_[np.zeros(axes.shape[1]), -1],
+            np.c_[np.vstack([-sign * columns for sign in inward]), np.ones(len(room))],
+            room,
+            bounds=[(None, None)] * axes.shape[1] + [(0, 1)],
+        )
+        if found.success:
+            start[i] = unit * axes @ found.x[:-1]
+    return start
+
+
+def own_eta(problem: Problem, mean: Array) -> Array:
+    """Return the (B, n) eta that fits each response, or goes halfway to it where none does."""
+    family = problem.family
+    eta = family.link.link(problem.y)
+    reached = has_own_eta(problem)
+    if reached.all():
+        return np.broadcast_to(eta, (len(mean), len(eta)))
+    eta = np.where(reached, eta, family.link.link((problem.y + mean) / 2))
+    return np.where(np.isfinite(eta), eta, family.link.link(mean / 2))
+
+
+def regress(problem: Problem, batch: Batch, eta: Array, weights: Array) -> Array:
+    """Return the weighted least-squares fit to a (B, n) eta."""
+    target = eta - (0 if problem.offset is None else problem.offset)
+    weights = on_training(weights, batch.counts)
+    return batch.solve(problem.matrix.gram(weights), problem.matrix.project(weights * target))

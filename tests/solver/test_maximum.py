@@ -1,0 +1,256 @@
+"""A converged fit is the maximum: on the domain's edge, and among several peaks."""
+
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize, special
+from support import codes, dataset
+
+import selreport as sr
+from selreport.assessment.workers import numerics
+from selreport.selection.scope import Scope
+from selreport.selection.scores import Scorer
+from selreport.solver import newton
+from selreport.solver.problem import Status
+
+QUICK = {"cv": None, "bootstrap": 0}
+TINY = 1e-12
+
+
+def binomial(y, mu):
+    return special.xlogy(y, mu) + special.xlog1py(1 - y, -mu)
+
+
+def poisson(y, mu):
+    return special.xlogy(y, mu) - mu
+
+
+def negbin(y, mu):
+    return special.xlogy(y, mu) - (y + 1 / 0.3) * np.log1p(0.3 * mu)
+
+
+def inverse_gaussian(y, mu):
+    return 1 / mu - y / (2 * mu**2)
+
+
+def same(eta):
+    return eta
+
+
+# The log-likelihood up to a constant, the mean, the range of eta, and an eta inside it
+ON_EDGE = {
+    "binomial(log)": (binomial, np.exp, -500, 0, -1),
+    "binomial(identity)": (binomial, same, 0, 1, 0.5),
+    "poisson(identity)": (poisson, same, 0, 500, 1),
+    "poisson(sqrt)": (poisson, np.square, 0, 500, 1),
+    "negbin(identity, alpha=0.3)": (negbin, same, 0, 500, 1),
+    "gaussian(sqrt)": (lambda y, mu: -((y - mu) ** 2) / 2, np.square, 0, 500, 1),
+    "inverse_gaussian(inverse)": (inverse_gaussian, np.reciprocal, 0, 500, 1),
+}
+
+
+def past_the_edge(family, n, seed):
+    """Return data whose true means are cut off at the edge, so that the constraints bind."""
+    rng = np.random.RandomState(seed)
+    data = pd.DataFrame({"u": rng.randn(n), "v": rng.randn(n), "o": rng.uniform(-0.1, 0.1, n)})
+    data["g"] = rng.permutation(np.resize(list("abc"), n))
+    data["w"] = w = np.ones(n, int) if "negbin" in family else rng.randint(1, 2 + seed % 3, n)
+    _, mean, low, high, inside = ON_EDGE[family]
+    mu = mean(np.clip(inside + 0.7 * data["u"] - 0.3 * data["v"] + data["o"], low + 0.01, high))
+    if family.startswith("binomial"):
+        return data.assign(y=rng.binomial(w, mu) / w)
+    if family.startswith("inverse"):
+        return data.assign(y=rng.wald(mu, 3))
+    return data.assign(y=rng.poisson(w * mu) / w)
+
+
+def shortfall(family, data, columns, counts, eta):
+    """Return how far SLSQP's constrained maximum lies above the log-likelihood at eta."""
+    loglik, mean, low, high, inside = ON_EDGE[family]
+    data, x, eta = data[counts > 0], columns[counts > 0], eta[counts > 0]
+    y, offset, w = data["y"].to_numpy(), data["o"].to_numpy(), data["w"] * counts[counts > 0]
+    assert ((low < eta) & (eta < high)).all()
+
+    def loss(eta):
+        return -w.to_numpy() @ loglik(y, mean(np.clip(eta, low + TINY, high - TINY)))
+
+    sides, room = np.r_[x, -x], np.r_[offset - low, high - offset] - 1e-6
+    found = optimize.minimize(
+        lambda b: loss(x @ b + offset) / len(y),
+        np.r_[inside, np.zeros(x.shape[1] - 1)],
+        method="SLSQP",
+        constraints={"type": "ineq", "fun": lambda b: sides @ b + room, "jac": lambda b: sides},
+        options={"ftol": 1e-12, "maxiter": 200},
+    )
+    return loss(eta) - loss(x @ found.x + offset)
+
+
+@pytest.mark.parametrize("family", ON_EDGE)
+@pytest.mark.parametrize("n", [30, 200, 1000])
+@settings(max_examples=2)
+@given(seed=st.integers(0, 1000))
+def test_fits_and_refits_reach_the_constrained_maximum(family, n, seed):
+    data = past_the_edge(family, n, seed)
+    formulas = ["y ~ u + v + g + offset(o)", "y ~ u + offset(o)"]
+    comparison = sr.compare(formulas, data, family=family, var_weights="w", **QUICK)
+    counts = np.r_[np.ones((1, n)), np.random.RandomState(seed).multinomial(n, [1 / n] * n, 1)]
+    for formula, terms in zip(formulas, ["u + v + g", "u"], strict=True):
+        procedure, columns = comparison[formula].procedure, np.asarray(patsy.dmatrix(terms, data))
+        with numerics():
+            fits = procedure.fit(counts)
+        assert (fits.status < Status.NOT_CONVERGED).all()
+        for drawn, eta in zip(counts, procedure.problem.eta(fits.theta), strict=True):
+            assert -0.01 < shortfall(family, data, columns, drawn, eta) < 1e-6
+
+
+@pytest.mark.parametrize("family", ["binomial(log)", "poisson(identity)", "inverse_gaussian"])
+def test_subsets_end_with_the_fits_of_their_formulas(family):
+    data = past_the_edge(family, 60, 0) if family in ON_EDGE else skewed(9)
+    comparison = sr.compare(sr.subsets("y ~ u + v"), data, family=family, cv=3, bootstrap=0)
+    for formula, row in comparison.table.set_index("formula").iterrows():
+        alone = sr.compare(formula, data, family=family, cv=3, bootstrap=0).table.iloc[0]
+        np.testing.assert_allclose(*(r[["loglik", "cv"]].astype(float) for r in (row, alone)), 1e-6)
+
+
+@pytest.mark.parametrize("family", ["binomial(log)", "inverse_gaussian"])
+def test_a_search_scores_many_additions_by_their_own_fits(family):
+    data = past_the_edge(family, 60, 0) if family in ON_EDGE else skewed(9)
+    noise = pd.DataFrame(np.random.RandomState(0).randn(len(data), 24)).add_prefix("x")
+    data = pd.concat([noise, data[["u", "y"]]], axis=1)
+    scope = Scope.of(sr.compare("y ~ .", data, family=family, **QUICK).best.model)
+    scorer, first = Scorer(scope, np.ones((1, len(data)))), np.arange(25)[None] == 24
+    with numerics():
+        misfit = scorer.moves(first, np.zeros(1, int), ~first)[0][0, :24]
+    formulas = [f"y ~ u + {name}" for name in noise]
+    loglik = sr.compare(formulas, data, family=family, **QUICK).table["loglik"][formulas]
+    assert np.ptp(misfit + 2 * loglik.to_numpy()) < 1e-5
+
+
+def test_a_cell_without_events_is_separation_beside_a_binding_edge():
+    data = past_the_edge("binomial(log)", 1500, 0)
+    data.loc[data["g"] == "c", "y"] = 0
+    whole, others = (
+        sr.compare("y ~ u + v + g", d, family="binomial(log)", **QUICK)
+        for d in (data, data[data["g"] != "c"])
+    )
+    assert whole.best.llf == pytest.approx(others.best.llf, abs=1e-6)
+    assert "separation" in codes(whole)
+    assert "separation" not in codes(others)
+
+
+def test_a_valid_start_is_found_where_no_regression_gives_one():
+    x = np.linspace(0, 1, 40)
+    data = pd.DataFrame({"x": x, "o": 0.9 * (x > 0.9), "y": np.arange(40) % 4 > 0, "w": 1})
+    data["y"] *= 1.0
+    fit = sr.compare("y ~ x + offset(o)", data, family="binomial(identity)", **QUICK).best
+    columns, eta = np.c_[np.ones(40), x], fit.fittedvalues.to_numpy()
+    assert shortfall("binomial(identity)", data, columns, np.ones(40), eta) < 1e-6
+
+
+def test_a_climb_that_is_cut_short_is_not_called_converged(monkeypatch):
+    monkeypatch.setattr(newton, "MOST_STEPS", 4)
+    data = past_the_edge("binomial(log)", 200, 0)
+    assert "not_converged" in codes(sr.compare("y ~ u + v", data, family="binomial(log)", **QUICK))
+
+
+@pytest.mark.parametrize("family", ["binomial(log)", "poisson(identity)", "negbin(identity)"])
+def test_held_out_responses_do_not_move_a_fit_on_the_edge(family):
+    data = past_the_edge(family if family in ON_EDGE else "poisson(identity)", 90, 0)
+    folds = np.arange(90) % 3
+    changed = data.assign(y=np.where(folds == 0, data["y"] == 0, data["y"]))
+    before, after = (
+        sr.compare("y ~ u + g", d, family=family, cv=folds, bootstrap=0, loss="mse")
+        .cv_predictions()
+        .to_numpy()[folds == 0]
+        for d in (data, changed)
+    )
+    np.testing.assert_allclose(before, after, rtol=1e-7)
+
+
+# The log-likelihood up to a constant and a factor, the link, and its inverse
+PEAKED = {
+    "inverse_gaussian": (inverse_gaussian, np.log, np.exp),
+    "gaussian(log)": (lambda y, mu: -((y - mu) ** 2), np.log, np.exp),
+    "gamma(identity)": (lambda y, mu: -y / mu - np.log(mu), same, same),
+    "binomial(cauchit)": (binomial, lambda y: 6 * y - 3, lambda eta: np.arctan2(1, -eta) / np.pi),
+}
+
+
+def skewed(seed, n=30):
+    rng = np.random.default_rng(seed)
+    u, v = rng.normal(size=n), rng.normal(size=n)
+    return pd.DataFrame({"u": u, "v": v, "y": np.exp(0.5 * u + 1.5 * rng.normal(size=n))})
+
+
+@pytest.mark.parametrize("family", PEAKED)
+@settings(max_examples=10)
+@given(seed=st.integers(0, 1000))
+def test_no_line_through_two_rows_leads_to_a_higher_peak(family, seed):
+    loglik, link, mean = PEAKED[family]
+    data = skewed(seed, 20)
+    if "cauchit" in family:  # two far rows that contradict the rest
+        data["y"] = 1.0 * (data["u"] + data["v"] / 2 > 0)
+        data.loc[:1, ["u", "y"]] = [[6, 0], [9, 0]]
+    x, y = data["u"].to_numpy(), data["y"].to_numpy()
+    fit = sr.compare("y ~ u", data, family=family, **QUICK).best
+
+    def loss(b):
+        with np.errstate(all="ignore"):
+            value = -loglik(y, mean(b[0][..., None] + b[1][..., None] * x)).sum(axis=-1)
+        return np.where(np.isfinite(value), value, 1e300)
+
+    i, j = np.triu_indices(20, 1)
+    slopes = (link(y[i]) - link(y[j])) / (x[i] - x[j])
+    lines = np.array([link(y[i]) - slopes * x[i], slopes])
+    lowest = min(
+        optimize.minimize(loss, line, method="Nelder-Mead").fun
+        for line in lines.T[np.argsort(loss(lines))[:40:5]]
+    )
+    assert loss(fit.params.to_numpy()) <= lowest + 1e-7 * abs(lowest)
+
+
+def test_the_inverse_gaussian_reaches_rs_peak_for_the_animals():
+    data = dataset("MASS", "Animals")
+    fit = sr.compare("brain ~ body", data, family="inverse_gaussian", **QUICK).best
+    assert fit.llf > -200.795
+
+
+@pytest.mark.parametrize("n", [300, 3000])
+def test_two_arms_that_no_one_row_decides_between(n):
+    rng = np.random.RandomState(0)
+    x = np.r_[rng.uniform(-1, 0, 2 * n // 3), rng.uniform(0, 1.15, n // 3)]
+    y = np.exp(6 * np.abs(x)) + rng.randn(n)
+    fit = sr.compare("y ~ x", {"x": x, "y": y}, family="gaussian(log)", **QUICK).best
+    arms = [
+        2 * optimize.least_squares(lambda b: y - np.exp(b[0] + b[1] * x), [0, slope]).cost
+        for slope in (-6, 6)
+    ]
+    assert np.sum((y - fit.fittedvalues) ** 2) == pytest.approx(min(arms), rel=1e-6)
+
+
+@pytest.mark.parametrize("n", [30, 600])
+@pytest.mark.parametrize("family", ["inverse_gaussian", "gaussian(log)"])
+def test_a_resample_is_fitted_as_its_own_rows_would_be(family, n):
+    data = skewed(9, n)
+    draws = np.random.RandomState(0).randint(n, size=(6, n))
+    procedure = sr.compare("y ~ u + v", data, family=family, **QUICK).best.procedure
+    with numerics():
+        fits = procedure.fit(np.array([np.bincount(d, minlength=n) for d in draws]), 1e-7)
+    for drawn, beta in zip(draws, procedure.coefficients(fits), strict=True):
+        cold = sr.compare("y ~ u + v", data.iloc[drawn], family=family, **QUICK).best
+        np.testing.assert_allclose(beta, cold.params, atol=1e-5)
+
+
+@pytest.mark.parametrize("link", ["log", "inverse", "identity"])
+@pytest.mark.parametrize("tiny", [1e-12, 1e-40])
+def test_a_tiny_response_is_neither_separation_nor_a_reason_to_stop(link, tiny):
+    # With a mean for each level, the maximum is at the levels' averages.
+    data = skewed(0, 60).assign(g=np.resize(list("abc"), 60))
+    data.loc[0, "y"] = tiny
+    comparison = sr.compare("y ~ g", data, family=f"inverse_gaussian({link})", **QUICK)
+    means = data.groupby("g")["y"].transform("mean")
+    np.testing.assert_allclose(comparison.best.fittedvalues, means, rtol=1e-7)
+    assert "separation" not in codes(comparison)
