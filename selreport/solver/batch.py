@@ -71,7 +71,7 @@ class Batch(PerFit):
         beyond = ~has_own_eta(problem)
         if family.link.name == "inverse":  # the pole parts the responses of one sign from the other
             beyond = beyond | (y * mean < 0)
-        separable = (beyond & (counts > 0)).any(axis=1)
+        separable = (times_in * beyond).sum(axis=1) > 0
         return Batch(counts, shape, axes, pinned, gram, mean, times_in.sum(axis=1), size, separable)
 
     def solve(self, squares: Array, vectors: Array, ridge: Array | float = 1e-16) -> Array:

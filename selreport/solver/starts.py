@@ -31,7 +31,7 @@ def cautious_start(problem: Problem, counts: Array, mean: Array, inverse_gram: A
 
 def is_valid(problem: Problem, counts: Array, theta: Array) -> Array:
     """Return which fits give every training row a valid mean."""
-    valid = np.isfinite(theta).all(axis=1)
+    valid = np.isfinite(theta.sum(axis=1))
     if not problem.family.unbounded:
         valid &= (problem.family.valid(problem.eta(theta)) | (counts == 0)).all(axis=1)
     return valid
