@@ -28,6 +28,8 @@ _PULL = 0.3  # the share of the abandoned rows' pull that it must withstand as w
 _NARROW, _WIDE = 2, 10  # rows tried in each kind of start, before and after a second peak is seen
 _TILTS = 6, 20  # how far a start leaves other rows behind, in root mean square residuals of eta
 _HOPELESS = 40  # the loss in log-likelihood on abandoned rows, from which a start is not climbed
+_ABSURD = 1e4  # a deviance this many times the peak's takes Newton's method many steps to undo
+_FEW_ROWS = 200  # up to which those steps are cheap, and such a start is also climbed as it is
 _MOST_ROUNDS = 5
 _DISTINCT = 1e-6  # the change in deviance, over the dispersion, that tells two peaks apart
 _EXACT_FIT = 1e-10  # the least dispersion, relative to the response's size
@@ -145,13 +147,19 @@ class _Around:
         self.deviance = problem.family.deviance(problem.y, self.eta, batch.shape, problem.weights)
         self.inverse_gram = invert(batch.gram, batch.axes, pinned=batch.pinned)[0]
         self.leverage = problem.matrix.quadratic(self.inverse_gram)
+        self.centre = problem.matrix.project(batch.counts / batch.rows[:, None])
+        self.constant = times(self.inverse_gram, self.centre) * batch.rows[:, None]  # eta = 1
         self.spread = np.sqrt(total((self.own - self.eta) ** 2, batch.counts) / batch.rows)[:, None]
 
     def starts(self, rows: int, safe: Array) -> tuple[Array, Array]:
         """Return the fit behind each start that is worth a climb, and the starts."""
         kinds = self.saturated(), *self.captures(rows), *self.swings(rows), *self.tilts(rows)
-        points = np.array([self.made_valid(self.batch.confined(each), safe) for each in kinds])
+        raw = np.array([self.batch.confined(each) for each in kinds])
+        points = np.array([self.made_valid(self.lifted(each.copy()), safe) for each in raw])
         hopeful = np.array([self.is_hopeful(each) for each in points])
+        if self.problem.family.unbounded:
+            spare = (points != raw).any(axis=2) & (self.batch.rows <= _FEW_ROWS) & (rows == _WIDE)
+            points, hopeful = np.concatenate([points, raw]), np.concatenate([hopeful, spare])
         return hopeful.nonzero()[1], points[hopeful]
 
     def saturated(self) -> Array:
@@ -176,8 +184,7 @@ class _Around:
     def tilts(self, rows: int) -> Iterator[Array]:
         """Fit one row that has much to gain, and slope steeply away from it past all the others."""
         problem, batch = self.problem, self.batch
-        centre = problem.matrix.project(batch.counts / batch.rows[:, None])
-        constant = times(self.inverse_gram, centre) * batch.rows[:, None]
+        centre, constant = self.centre, self.constant
         outlying = self.leverage - 1 / batch.rows[:, None]
         for row in self._top(self._information(self.own) * outlying * batch.counts, rows):
             level = np.take_along_axis(self.own, row, 1)
@@ -185,8 +192,25 @@ class _Around:
                 level = level - problem.offset[row]
             away = constant - self._lever(self.inverse_gram, self._z(row) - centre)
             for tilt in _TILTS:
-                up, down = (level * constant + s * tilt * self.spread * away for s in (1, -1))
-                yield np.where((self._misfit(down) < self._misfit(up))[:, None], down, up)
+                yield self._better(
+                    *(level * constant + sign * tilt * self.spread * away for sign in (1, -1))
+                )
+
+    def lifted(self, points: Array) -> Array:
+        """Shift each absurd start to clear all responses, or to fit its highest or lowest row."""
+        deviance = total(self.deviance, self.batch.counts)
+        absurd = ~(self._misfit(points) < _ABSURD * deviance)
+        if not (self.problem.family.unbounded and absurd.any()):
+            return points
+        eta = np.where(self.batch.counts > 0, self.problem.eta(points), np.nan)
+        own = np.where(self.batch.counts > 0, self.own, np.nan)
+        shifted = points
+        for end in (np.fmax.reduce, np.fmin.reduce):
+            tip = eta == end(eta, axis=1, keepdims=True)
+            for rows in (own - eta, np.where(tip, own - eta, np.nan)):
+                shift = end(rows, axis=1, keepdims=True)
+                shifted = self._better(shifted, points + shift * self.constant)
+        return np.where(absurd[:, None], shifted, points)
 
     def made_valid(self, points: Array, safe: Array) -> Array:
         """Move each invalid point toward a `safe` one, until it is valid too."""
@@ -221,10 +245,13 @@ class _Around:
         direction = times(inverse, z)
         return direction / (direction * z).sum(axis=1, keepdims=True)
 
+    def _better(self, first: Array, second: Array) -> Array:
+        return np.where((self._misfit(second) < self._misfit(first))[:, None], second, first)
+
     def _information(self, eta: Array) -> Array:
         return self.problem.family.information(eta, self.batch.shape, self.problem.weights)
 
     def _misfit(self, theta: Array) -> Array:
         problem, batch = self.problem, self.batch
         misfit = problem.family.misfit(problem.y, problem.eta(theta), batch.shape, problem.weights)
-        return total(misfit, batch.counts)
+        return np.nan_to_num(total(misfit, batch.counts), nan=np.inf, posinf=np.inf)
