@@ -126,7 +126,9 @@ def _sums(
     if "pearson" in wanted:
         spread = family.distribution.variance(mu, fits.shape, rows.weights)
         weighted = counts if rows.weights is None else counts * rows.weights
-        sums["pearson"] = total(squares / (spread + 1e-300), weighted)
+        sums["pearson"] = total(
+            np.where(spread == np.inf, 0, squares / (spread + 1e-300)), weighted
+        )
     # Where every row's weighted variance is the same, only the trace of the hat matrix matters.
     by_trace = family.is_least_squares and (rows.weights is None or rows.importance is not None)
     if with_tic or (with_cp and not by_trace):

@@ -216,6 +216,7 @@ def test_the_inverse_gaussian_reaches_rs_peak_for_the_animals():
     data = dataset("MASS", "Animals")
     fit = sr.compare("brain ~ body", data, family="inverse_gaussian", **QUICK).best
     assert fit.llf > -200.795
+    assert np.isfinite(fit.bse).all()  # though the dinosaurs' means overflow
 
 
 @pytest.mark.parametrize("n", [300, 3000])
