@@ -25,7 +25,7 @@ Method: TypeAlias = Callable[[Problem, Batch, Array], tuple[Array, Array, Array]
 _REACH = 1.5  # standard errors around a lone peak, within which the likelihood must be concave
 _PULL = 0.3  # the share of the abandoned rows' pull that it must withstand as well
 
-_NARROW, _WIDE = 2, 10  # rows tried in each kind of start, before and after a second peak is seen
+_NARROW, _WIDE = 4, 10  # rows tried in each kind of start, before and after a second peak is seen
 _TILTS = 6, 20  # how far a start leaves other rows behind, in root mean square residuals of eta
 _HOPELESS = 40  # the loss in log-likelihood on abandoned rows, from which a start is not climbed
 _ABSURD = 1e4  # a deviance this many times the peak's takes Newton's method many steps to undo
