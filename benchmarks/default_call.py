@@ -147,7 +147,7 @@ def run() -> Iterator[Row]:
             )
         )
         fit, rng = comparison[formulas[-1]], np.random.RandomState(0)
-        y, n = fit.footing.observed, len(data)
+        y, n = fit.common_scale.observed, len(data)
         names = patsy.EvalEnvironment([{"log": np.log, "factor": patsy.builtins.C}])
         designs = [np.asarray(patsy.dmatrix(f.split("~")[1], data, names)) for f in formulas]
         job = f"{family}, {name}, {n:,} x {designs[-1].shape[1]}"
@@ -157,16 +157,18 @@ def run() -> Iterator[Row]:
             def loop(solve=solve, designs=designs, draws=draws, y=y):
                 return [x @ solve(x[rows], y[rows]) for x in designs for rows in draws]
 
-            gap = np.abs(designs[-1] @ solve(designs[-1], y) - fit.eta).max()
+            gap = np.abs(
+                designs[-1] @ solve(designs[-1], y) - fit._estimate.predictive.eta[0]
+            ).max()
             yield job, ours, peer, timed(loop)[0] * FITS / len(draws), gap
 
         r_family = "Gamma('log')" if family == "gamma" else f"{family}()"
         code = _R_LOOP.format(family=r_family, formulas=", ".join(map(repr, formulas)))
-        if found := in_r(code, data.assign(**{fit.footing.response: y})):
+        if found := in_r(code, data.assign(**{fit.common_scale.response: y})):
             yield (
                 job,
                 ours,
                 "R glm.fit",
                 found["seconds"] * FITS,
-                np.abs(found["eta"] - fit.eta).max(),
+                np.abs(found["eta"] - fit._estimate.predictive.eta[0]).max(),
             )

@@ -15,7 +15,7 @@ from default_call import simulated
 from timing import Row, installed, timed
 
 import selreport as sr
-from selreport.columns import read_columns
+from selreport.data.columns import read_columns
 from selreport.formulas import Coder, parse
 
 

@@ -1,7 +1,6 @@
 """Compare generalised linear models validly and quickly, and report the choice."""
 
 from selreport.comparison import Comparison, compare
-from selreport.diagnostics import Diagnostics
 from selreport.errors import (
     ArgumentError,
     DataError,
@@ -12,18 +11,19 @@ from selreport.errors import (
     SelreportError,
 )
 from selreport.findings import Finding
-from selreport.inference.averaging import Average
-from selreport.inference.fit import Fit
-from selreport.inference.validation import Validation
+from selreport.procedures.candidates import Candidate
+from selreport.procedures.paths import elastic_net, lasso, ridge
+from selreport.procedures.searches.best_subset import best_subset
+from selreport.procedures.searches.screen import screen
+from selreport.procedures.searches.stepwise import stepwise
+from selreport.procedures.sets import grid, nested, subsets
 from selreport.reproduction import Reproduction, reproduce
-from selreport.selection.best_subset import best_subset
-from selreport.selection.candidates import Candidate
-from selreport.selection.paths import elastic_net, lasso, ridge
-from selreport.selection.screen import screen
-from selreport.selection.sets import grid, nested, subsets
-from selreport.selection.stepwise import stepwise
+from selreport.results.averaging import Average
+from selreport.results.diagnostics import Diagnostics
+from selreport.results.fit import Fit
+from selreport.results.validation import Validation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "ArgumentError",

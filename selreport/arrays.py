@@ -1,11 +1,14 @@
-"""The array type, and the sums over a batch of fits, that every layer shares."""
+"""The array type, and the small operations on arrays that every part shares."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = slice | Array
+ALL = slice(None)
 
 
 def dot(first: Array, second: Array) -> Array:
@@ -23,3 +26,21 @@ def total(values: Array, counts: Array, factor: Array | None = None) -> Array:
         weights = counts if factor is None else counts * factor
         return np.where(weights > 0, values * weights, 0).sum(axis=1)
     return sums
+
+
+def pieces(count: int, size: float) -> Iterator[slice]:
+    """Cut range(count) into even slices no longer than `size`."""
+    step = -(-count // -(-count // max(int(size), 1))) if count else 1
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def part(values: Any, index: Any) -> Any:
+    """Return values[index], or None for None."""
+    return None if values is None else values[index]
+
+
+def same(first: Array | None, second: Array | None) -> bool:
+    """Say whether two optional arrays are equal."""
+    if first is None or second is None:
+        return first is second
+    return first is second or np.array_equal(first, second)

@@ -8,20 +8,30 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from selreport import pipeline
 from selreport.assessment.workers import Workers, numerics
-from selreport.diagnostics import Diagnostics, all_findings, diagnostics_of
-from selreport.document import View, Viewable
 from selreport.findings import Finding
-from selreport.inference.anova import anova
-from selreport.inference.averaging import Average, average
-from selreport.inference.evaluation import evaluate
-from selreport.inference.fit import Fit, fit_of
-from selreport.inference.predictions import cv_means
-from selreport.inference.validation import Validation, validate
 from selreport.record import write_json
-from selreport.report import comparison_view, plot, write_html, write_markdown
-from selreport.results import Results
+from selreport.report import comparison_view, plot, shows, write_html, write_markdown
+from selreport.results import pipeline
+from selreport.results.anova import anova
+from selreport.results.averaging import Average, average
+from selreport.results.diagnostics import Diagnostics, all_findings, diagnostics_of
+from selreport.results.evaluation import evaluate
+from selreport.results.fit import Fit, fit_of
+from selreport.results.options import (
+    Candidates,
+    Data,
+    Families,
+    FoldsChoice,
+    LossChoice,
+    Options,
+    PerRowValues,
+    ResamplesChoice,
+)
+from selreport.results.predictions import cv_means
+from selreport.results.results import Results
+from selreport.results.validation import Validation, validate
+from selreport.results.viewable import Viewable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,19 +39,19 @@ if TYPE_CHECKING:
 
 
 def compare(
-    candidates: Any,
-    data: Any,
+    candidates: Candidates,
+    data: Data,
     *,
-    family: Any = "gaussian",
-    loss: Any = None,
-    cv: Any = 10,
-    groups: Any = None,
-    bootstrap: Any = "auto",
+    family: Families = "gaussian",
+    loss: LossChoice | None = None,
+    cv: FoldsChoice | None = 10,
+    groups: PerRowValues | None = None,
+    bootstrap: ResamplesChoice | None = "auto",
     rule: str | None = None,
-    offset: Any = None,
-    exposure: Any = None,
-    var_weights: Any = None,
-    freq_weights: Any = None,
+    offset: PerRowValues | None = None,
+    exposure: PerRowValues | None = None,
+    var_weights: PerRowValues | None = None,
+    freq_weights: PerRowValues | None = None,
     sigma2: float | None = None,
     namespace: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -95,23 +105,23 @@ def compare(
     SelreportError
         For input that can't be used, with the cause and the remedy.
     """
-    arguments = {
-        "family": family,
-        "loss": loss,
-        "cv": cv,
-        "groups": groups,
-        "bootstrap": bootstrap,
-        "rule": rule,
-        "offset": offset,
-        "exposure": exposure,
-        "var_weights": var_weights,
-        "freq_weights": freq_weights,
-        "sigma2": sigma2,
-        "namespace": namespace,
-        "seed": seed,
-    }
+    options = Options(
+        family=family,
+        loss=loss,
+        cv=cv,
+        groups=groups,
+        bootstrap=bootstrap,
+        rule=rule,
+        offset=offset,
+        exposure=exposure,
+        var_weights=var_weights,
+        freq_weights=freq_weights,
+        sigma2=sigma2,
+        namespace={} if namespace is None else namespace,
+        seed=seed,
+    )
     with numerics():
-        return Comparison(pipeline.run(candidates, data, arguments, Workers(n_jobs, progress)))
+        return Comparison(pipeline.run(candidates, data, options, Workers(n_jobs, progress)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,7 +185,10 @@ class Comparison(Viewable):
         """
         name = self.results.choice if name is None else name
         return pd.Series(
-            cv_means(self.results, name), self.results.footing.sample.index, name=name, copy=True
+            cv_means(self.results, name),
+            self.results.common_scale.sample.index,
+            name=name,
+            copy=True,
         )
 
     def diagnostics(self, name: str | None = None) -> Diagnostics:
@@ -233,13 +246,13 @@ class Comparison(Viewable):
 
     def evaluate(
         self,
-        test_data: Any,
+        test_data: Data,
         *,
-        offset: Any = None,
-        exposure: Any = None,
-        var_weights: Any = None,
-        freq_weights: Any = None,
-        groups: Any = None,
+        offset: PerRowValues | None = None,
+        exposure: PerRowValues | None = None,
+        var_weights: PerRowValues | None = None,
+        freq_weights: PerRowValues | None = None,
+        groups: PerRowValues | None = None,
     ) -> pd.DataFrame:
         """Score each candidate's fit to all rows on the same new rows, by the comparison's loss.
 
@@ -397,5 +410,5 @@ class Comparison(Viewable):
         """
         return plot(self.results, kind, ax, name)
 
-    def _view(self, full: bool) -> View:
-        return comparison_view(self.results, full)
+
+shows(Comparison, lambda comparison, full: comparison_view(comparison.results, full))

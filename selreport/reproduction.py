@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from selreport.assessment.workers import Workers
-from selreport.columns import as_frame
 from selreport.comparison import Comparison, compare
+from selreport.data.columns import as_frame
 from selreport.errors import ArgumentError, RecordError, SelreportError, suggest
 from selreport.record.call import rebuild_candidates, wanted_by_value
 from selreport.record.data import restore_arguments, restore_data

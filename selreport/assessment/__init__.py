@@ -1,1 +1,1 @@
-"""Criteria, losses and resampling, written once for every procedure."""
+"""Losses, criteria, the held-out loop and the rules, written once for every procedure."""

@@ -1,10 +1,11 @@
-"""From sums of held-out losses, and from the low-bias model, to the table's columns."""
+"""From sums of held-out losses, and from the reference model, to the table's columns."""
 
 import numpy as np
 
 from selreport.arrays import Array
 from selreport.assessment import criteria
-from selreport.assessment.scheme import Splits
+from selreport.procedures.criteria import aic, aicc
+from selreport.splits.scheme import Splits
 
 
 def cv_columns(sums: Array, sizes: Array, multiplicity: Array, repeats: float) -> dict[str, Array]:
@@ -48,6 +49,6 @@ def quasi_columns(
 ) -> dict[str, Array]:
     """Return QAIC and QAICc, given the log-likelihood of the parent family."""
     return {
-        "qaic": criteria.aic(loglik / dispersion, k),
-        "qaicc": criteria.aicc(loglik / dispersion, k, n),
+        "qaic": aic(loglik / dispersion, k),
+        "qaicc": aicc(loglik / dispersion, k, n),
     }

@@ -8,10 +8,12 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.errors import ArgumentError, unknown
-from selreport.families import Nuisance
 from selreport.families.distribution import weigh
-from selreport.footing import Footing, same
-from selreport.model import Model, Observations
+from selreport.families.likelihood import Likelihood
+from selreport.families.predictive import Predictive
+from selreport.procedures.common_scale import CommonScale
+from selreport.procedures.model import Model
+from selreport.procedures.procedure import Procedure
 
 
 def squared_error(y: Array, mu: Array) -> Array:
@@ -69,13 +71,23 @@ class Loss:
         """The loss in words."""
         return f"the function {self.name}" if self.own else DESCRIPTIONS[self.name]
 
-    def applies(self, model: Model) -> bool:
-        """Say whether a model can be scored, which a quasi family can't be by its likelihood."""
-        return self.own or self.name != "nll" or model.family.distribution.kind != "quasi"
+    @property
+    def by_density(self) -> bool:
+        """Whether it is the negative log-likelihood."""
+        return self.function is None and self.name == "nll"
+
+    def applies(self, likelihood: Likelihood | None) -> bool:
+        """Say whether it can score the fits that have this likelihood, or none."""
+        return not self.by_density or (likelihood is not None and not likelihood.is_quasi)
+
+    def is_costly(self, procedure: Procedure) -> bool:
+        """Say whether scoring a row is far slower than predicting it."""
+        likelihood = procedure.likelihood
+        return self.own or (self.by_density and likelihood is not None and likelihood.by_interval)
 
     def rounding(self, model: Model) -> float:
         """Return the mean loss that rounding alone leaves to a fit that is exact."""
-        if self.function is None and self.name == "nll":
+        if self.by_density:
             return 0.0  # the floor on the dispersion already makes exact fits tie
         rows, distribution = model.rows, model.family.distribution
         y = rows.y if self.function is None else rows.observed
@@ -90,20 +102,12 @@ class Loss:
             losses = self._flat(y, means)
         return float(np.nan_to_num(np.abs(losses[1] - losses[0]), posinf=0).mean())
 
-    def needs_dispersion(self, model: Model) -> bool:
-        """Say whether scoring a refit needs its dispersion."""
+    def __call__(self, predictive: Predictive) -> Array:
+        """Return the loss of each prediction."""
         if self.function is None:
-            return self.name == "nll"
-        return model.scale is not None and not model.scale.is_affine
-
-    def __call__(self, model: Model, rows: Observations, eta: Array, nuisance: Nuisance) -> Array:
-        """Return the loss of each of (B, n) linear predictors."""
-        if self.function is None:
-            if self.name == "nll":
-                return -model.log_likelihood(rows, eta, nuisance)
-            return model.family.deviance(rows.y, eta, nuisance.shape, rows.weights)
-        mu = model.mean(eta, nuisance, rows.weights)
-        losses = (self._flat if self.own else self.function)(rows.observed, mu)
+            return -predictive.log_density() if self.by_density else predictive.deviance()
+        rows = predictive.rows
+        losses = (self._flat if self.own else self.function)(rows.observed, predictive.mean)
         return losses if rows.importance is None else losses * rows.importance
 
     def _flat(self, y: Array, mu: Array) -> Array:
@@ -134,23 +138,27 @@ def check_loss(loss: Any) -> None:
         raise unknown("loss", loss, DESCRIPTIONS)
 
 
-def choose_loss(loss: Any, models: Sequence[Model], footing: Footing) -> Loss:
+def choose_loss(loss: Any, models: Sequence[Model], common_scale: CommonScale) -> Loss:
     """Return the loss asked for, or the default, provided that it suits every candidate.
 
     The default may leave quasi families unranked, where the others need their likelihoods.
     """
     name = "mse" if callable(loss) else loss
     if name is None:
-        name = "nll" if _objection("deviance", models, footing) else "deviance"
-    ranked = [model for model in models if loss is None and Loss(name).applies(model)] or models
-    if objection := _objection(name, ranked, footing):
-        suitable = [repr(other) for other in DESCRIPTIONS if not _objection(other, models, footing)]
+        name = "nll" if _objection("deviance", models, common_scale) else "deviance"
+    ranked = [
+        model for model in models if loss is None and Loss(name).applies(model.likelihood)
+    ] or models
+    if objection := _objection(name, ranked, common_scale):
+        suitable = [
+            repr(other) for other in DESCRIPTIONS if not _objection(other, models, common_scale)
+        ]
         remedy = f"Pass loss={' or '.join(suitable)}" if suitable else "Compare them separately"
         which = "A loss on the mean" if callable(loss) else f"The loss {name!r}"
         raise ArgumentError(f"{which} can't be used: {objection}. {remedy}.")
     if callable(loss):
         own = Loss(getattr(loss, "__name__", type(loss).__name__), loss, own=True)
-        _check_defined(own, footing.observed)
+        _check_defined(own, common_scale.observed)
         return own
     return Loss(name, _ON_THE_MEAN.get(name))
 
@@ -165,11 +173,11 @@ def _check_defined(loss: Loss, y: Array) -> None:
         )
 
 
-def _objection(name: str, models: Sequence[Model], footing: Footing) -> str | None:
+def _objection(name: str, models: Sequence[Model], common_scale: CommonScale) -> str | None:
     first = models[0]
     if name == "nll":
         quasi = [model.family for model in models if model.family.distribution.kind == "quasi"]
-        return f"{quasi[0].label} has no likelihood" if quasi else footing.mismatch
+        return f"{quasi[0].label} has no likelihood" if quasi else common_scale.mismatch
     if name == "deviance":
         for model in models:
             key = model.family.distribution.variance_key
@@ -177,15 +185,13 @@ def _objection(name: str, models: Sequence[Model], footing: Footing) -> str | No
                 return f"{model.family.label} estimates its variance function"
             if key != first.family.distribution.variance_key:
                 return f"{first.family.label} and {model.family.label} differ in variance function"
-            if not (
-                same(model.rows.y, first.rows.y) and same(model.rows.weights, first.rows.weights)
-            ):
+            if not model.same_response(first):
                 return "the candidates differ in the scale or the weights of the response"
         return None
     for model in models:
-        if not model.has_mean:
-            return f"under {model.formula.text!r}, {footing.response} has no mean"
-    if name in ("brier", "zero_one") and footing.event is None:
+        if not model.likelihood.has_mean:
+            return f"under {model.formula.text!r}, {common_scale.response} has no mean"
+    if name in ("brier", "zero_one") and common_scale.event is None:
         binomial = any(model.family.distribution.likelihood.name == "binomial" for model in models)
-        return None if binomial else f"{footing.response} is not binary"
+        return None if binomial else f"{common_scale.response} is not binary"
     return None

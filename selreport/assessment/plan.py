@@ -1,7 +1,9 @@
 """How every candidate of one comparison is assessed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +11,16 @@ from selreport.arrays import Array
 from selreport.assessment.estimates import quasi_columns
 from selreport.assessment.in_sample import in_sample
 from selreport.assessment.losses import Loss
-from selreport.assessment.low_bias import LowBias, low_bias, peer_groups
-from selreport.assessment.procedure import Procedure
-from selreport.assessment.scheme import Splits
-from selreport.footing import same
-from selreport.solver.glm import Fits
+from selreport.assessment.reference_model import ReferenceModel, peer_groups, reference_model
+from selreport.assessment.scores import Pools
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.regression import Regression
+from selreport.splits.scheme import Splits
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """What the low-bias models say, for each of B training sets.
+    """What the reference models say, for each of B training sets.
 
     Attributes
     ----------
@@ -36,48 +38,66 @@ class Noise:
 class Plan:
     """The procedures of a comparison, and the one loss, folds and resamples that serve them all.
 
+    The candidates, which are the rows of the table, are the procedures' members end to end.
+
     Attributes
     ----------
-    procedures : tuple of Procedure
+    procedures : tuple of Regression
+    names : list of str
+        The candidates' names.
     loss : Loss
     folds, resamples : Splits or None
     groups : ndarray or None
     sigma2 : float or None
         A known noise variance for Cp.
-    references : list
-        For each procedure, its low-bias model, or None.
     """
 
-    procedures: tuple[Procedure, ...]
+    procedures: tuple[Regression, ...]
+    names: list[str]
     loss: Loss
     folds: Splits | None
     resamples: Splits | None
     groups: Array | None
     sigma2: float | None
-    references: list[LowBias | None] = field(init=False)
 
-    def __post_init__(self) -> None:
-        references: list[LowBias | None] = [None] * len(self.procedures)
-        groups = peer_groups(self.procedures)
-        for group in groups:
+    def __iter__(self) -> Iterator[tuple[Regression, slice]]:
+        """Yield each procedure with the positions of its members among the candidates."""
+        return ((procedure, self.members(i)) for i, procedure in enumerate(self.procedures))
+
+    def members(self, position: int) -> slice:
+        """Return the positions, among the candidates, of one procedure's members."""
+        return slice(*self._starts[position : position + 2].tolist())
+
+    def locate(self, candidate: int) -> tuple[Regression, int]:
+        """Return the procedure that a candidate belongs to, and which member it is."""
+        position = int(np.searchsorted(self._starts, candidate, side="right")) - 1
+        return self.procedures[position], candidate - int(self._starts[position])
+
+    def each(self, describe: Callable[[Regression], Any]) -> Array:
+        """Return, for each candidate, something that is said of its procedure."""
+        return np.repeat([*map(describe, self.procedures)], np.diff(self._starts))
+
+    @cached_property
+    def pools(self) -> Pools:
+        """Where the rows' held-out losses are kept."""
+        return Pools.of(len(self.names), self.procedures[0].model.design.n, self.groups)
+
+    @cached_property
+    def references(self) -> list[ReferenceModel | None]:
+        """Each procedure's reference model, where it needs and has one."""
+        references: list[ReferenceModel | None] = [None] * len(self.procedures)
+        for group in peer_groups(self.procedures):
             peers = [self.procedures[i] for i in group]
-            model = peers[0].model
-            if _is_quasi(peers[0]) or (self.sigma2 is None and model.scale is None):
-                reference = low_bias(peers)
-                if reference is not None and len(groups) > 1:
-                    reference.procedure.release_if_large()
+            likelihood = peers[0].likelihood
+            if likelihood.is_quasi or (self.sigma2 is None and likelihood.scale is None):
+                reference = reference_model(peers)
                 for i in group:
                     references[i] = reference
-        object.__setattr__(self, "references", references)
+        return references
 
     def noise(self, counts: Array | None = None) -> Noise:
-        """Ask the low-bias models, fitted to all rows or to (B, n) counts."""
-        found = {}
-        references = dict.fromkeys(filter(None, self.references))
-        for reference in references:
-            found[reference] = reference.noise(counts)
-            if len(references) > 1:  # a lone one is often the candidate that is fitted next
-                reference.procedure.release_if_large()
+        """Ask the reference models, fitted to all rows or to (B, n) counts."""
+        found = {each: each.noise(counts) for each in dict.fromkeys(filter(None, self.references))}
         variances: list[Array | None] = []
         for procedure, source in zip(self.procedures, self.references, strict=True):
             model = procedure.model
@@ -87,37 +107,30 @@ class Plan:
                 variances.append(np.broadcast_to(known, shape))
             else:
                 variances.append(None if source is None else found[source][1])
-        quasi = [reference for reference in references if _is_quasi(reference.procedure)]
-        if not quasi or not all(_alike(quasi[0].procedure, other.procedure) for other in quasi):
+        quasi = {x.procedure.model: found[x][0] for x in found if x.procedure.likelihood.is_quasi}
+        first = next(iter(quasi), None)
+        if first is None or not all(
+            model.family.distribution == first.family.distribution and model.same_response(first)
+            for model in quasi
+        ):
             return Noise(variances, np.nan)
         # Of several links, the one that leaves the least unexplained has the least bias.
-        return Noise(variances, np.fmin.reduce([found[reference][0] for reference in quasi]))
+        return Noise(variances, np.fmin.reduce(list(quasi.values())))
 
     def columns(
-        self, position: int, fits: Fits, counts: Array, wanted: Sequence[str], noise: Noise | None
+        self, position: int, fitted: FittedRegression, wanted: Sequence[str], noise: Noise | None
     ) -> dict[str, Array]:
-        """Return the in-sample columns for one procedure's `fit(counts)`, a value per fit."""
-        procedure = self.procedures[position]
+        """Return the in-sample columns for one procedure's fits, a value per fit."""
         variance = None if noise is None else noise.variances[position]
-        columns = in_sample(
-            procedure, fits, counts, wanted, loss=self.loss, variance=variance, groups=self.groups
-        )
+        columns = in_sample(fitted, wanted, self.loss, variance, self.groups)
         columns["fitted"] = np.isfinite(columns["loglik"])
-        quasi = _is_quasi(procedure)
-        size = np.tile(counts.sum(axis=1, dtype=float), procedure.size)
-        dispersion = np.resize(noise.quasi_dispersion if quasi and noise else np.nan, len(fits))
-        columns |= quasi_columns(columns["loglik"], columns["k"], size, dispersion)
+        quasi, n = fitted.model.likelihood.is_quasi, fitted.train.sum(axis=1, dtype=float)
+        dispersion = np.resize(noise.quasi_dispersion if quasi and noise else np.nan, len(fitted))
+        columns |= quasi_columns(columns["loglik"], columns["k"], n[fitted.split], dispersion)
         if quasi:
-            columns |= dict.fromkeys(("loglik", "aic", "aicc", "bic"), np.full(len(fits), np.nan))
+            columns |= dict.fromkeys(("loglik", "aic", "aicc", "bic"), np.full(len(fitted), np.nan))
         return columns
 
-
-def _is_quasi(procedure: Procedure) -> bool:
-    return procedure.model.family.distribution.kind == "quasi"
-
-
-def _alike(first: Procedure, second: Procedure) -> bool:
-    """Say whether two procedures differ at most in their means, so that one dispersion serves."""
-    a, b = first.model, second.model
-    same_rows = same(a.rows.y, b.rows.y) and same(a.rows.weights, b.rows.weights)
-    return same_rows and a.family.distribution == b.family.distribution
+    @cached_property
+    def _starts(self) -> Array:
+        return np.cumsum([0] + [procedure.size for procedure in self.procedures])

@@ -9,34 +9,39 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
-from selreport.assessment.held_out import Troubles
+from selreport.assessment.fit_findings import fit_findings, refit_findings
+from selreport.assessment.held_out import ranges
+from selreport.assessment.in_sample import EXTRAS
 from selreport.assessment.plan import Noise, Plan
-from selreport.assessment.remarks import Remark, fit_remarks, refit_remarks
-from selreport.assessment.resampling import Extremes, Scores, ranges, score_splits
+from selreport.assessment.scores import Scores, score_folds, score_resamples
 from selreport.assessment.workers import Workers
+from selreport.findings import Finding
+from selreport.procedures.procedure import Tally
+from selreport.splits.scheme import Splits
+
+_FULL_FIT = 30  # refits that cost as much as the fit to all rows with its criteria
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """The numbers of a comparison, with the members of all procedures end to end.
+    """The numbers of a comparison, a row for each candidate.
 
     Attributes
     ----------
     columns : dict of ndarray
     formulas : list of str
-    fold_sums : (candidates, folds) array or None
+    findings : list of Finding
+    fold_sums : (candidates, folds) array
         The held-out losses, summed within each fold.
-    extremes : Extremes
-        Of the rows' losses in cross-validation.
-    remarks : list of Remark
-        Whose `member` is the position among all candidates.
+    row_losses : (candidates, pools) array
+        The same, summed over each time that a row is tested; see `Plan.pools`.
     """
 
     columns: dict[str, Array]
     formulas: list[str]
-    fold_sums: Array | None
-    extremes: Extremes
-    remarks: list[Remark]
+    findings: list[Finding]
+    fold_sums: Array
+    row_losses: Array
 
 
 @dataclass(frozen=True)
@@ -46,26 +51,15 @@ class ProcedureTask:
     position: int
     cost: float
 
-    def leave(self, shared: tuple[Any, ...], following: "ProcedureTask | None") -> None:
-        """Free the procedure's arrays once its model is done with."""
-        procedures = shared[0].procedures
-        if (
-            following is None
-            or procedures[following.position].model is not procedures[self.position].model
-        ):
-            procedures[self.position].release()
-
 
 @dataclass(frozen=True)
 class _FullFit(ProcedureTask):
-    def run(self, shared: tuple[Plan, Noise]) -> tuple[dict[str, Array], list[str], list[Remark]]:
+    def run(self, shared: tuple[Plan, Noise]) -> tuple[dict[str, Array], list[str], list[Finding]]:
         plan, noise = shared
-        procedure = plan.procedures[self.position]
-        wanted = ["train_err", "pearson", "cp", "tic"] + ["no_info_err"] * bool(plan.resamples)
-        columns = plan.columns(
-            self.position, procedure.full, procedure.model.counts[None], wanted, noise
-        )
-        return columns, procedure.formulas(), list(fit_remarks(procedure, columns))
+        procedure, names = plan.procedures[self.position], plan.names[plan.members(self.position)]
+        wanted = [name for name in EXTRAS if plan.resamples or name != "no_info_err"]
+        columns = plan.columns(self.position, procedure.full, wanted, noise)
+        return columns, procedure.formulas(), list(fit_findings(procedure.full, names, columns))
 
 
 @dataclass(frozen=True)
@@ -75,71 +69,54 @@ class _Refits(ProcedureTask):
 
     def run(self, shared: tuple[Plan, Noise]) -> Scores:
         plan = shared[0]
-        procedure = plan.procedures[self.position]
-        return score_splits(procedure, plan.loss, getattr(plan, self.scheme), self.some)
+        procedure, splits = plan.procedures[self.position], _schemes(plan)[self.scheme]
+        if splits is plan.folds:
+            return score_folds(procedure, plan.loss, splits, self.some, plan.pools)
+        return score_resamples(procedure, plan.loss, splits.block(self.some.start, self.some.stop))
 
 
 def assess(plan: Plan, workers: Workers) -> Assessment:
     """Return every column that the plan provides for."""
-    tasks = list(_tasks(plan))
+    size, folds = len(plan.names), plan.folds
+    fold_sums = np.zeros((size, len(folds or ())))
+    found = Assessment({}, [], [], fold_sums, np.zeros((size, plan.pools.count if folds else 0)))
+    boot_sums, parts, tasks = np.zeros(size), [], list(_tasks(plan))
     results = zip(tasks, workers.map(tasks, (plan, plan.noise()), "Comparing"), strict=True)
-    parts = [
-        _collect(plan, position, group)
-        for position, group in groupby(results, lambda pair: pair[0].position)
-    ]
-    columns = {name: np.concatenate([p.columns[name] for p in parts]) for name in parts[0].columns}
-    unfitted, fold_sums = ~columns["fitted"], None
-    if folds := plan.folds:
-        fold_sums = np.vstack([part.fold_sums for part in parts if part.fold_sums is not None])
-        fold_sums[unfitted] = np.nan
+    for position, group in groupby(results, lambda pair: pair[0].position):
+        procedure, members = plan.procedures[position], plan.members(position)
+        columns, formulas, findings = next(group)[1]
+        tallies = {name: (Tally.none(procedure.size), len(s)) for name, s in _schemes(plan).items()}
+        for task, scores in group:  # noqa: B031
+            tallies[task.scheme][0].add(scores.tally)
+            if task.scheme == "folds":
+                fold_sums[members, task.some] = scores.by_split
+                found.row_losses[members] += scores.by_row
+            else:
+                boot_sums[members] += scores.by_split.sum(axis=1)
+        findings += refit_findings(procedure, plan.names[members], tallies, columns["fitted"])
+        parts.append(columns)
+        found.formulas.extend(formulas)
+        found.findings.extend(findings)
+
+    columns = found.columns
+    columns |= {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+    for sums in fold_sums, found.row_losses, boot_sums:
+        sums[~columns["fitted"]] = np.nan
+    if folds:
         columns |= cv_columns(fold_sums, folds.sizes, folds.multiplicity, folds.repeats)
     if plan.resamples:
-        sums = np.where(unfitted, np.nan, columns.pop("boot_sums"))
-        columns |= bootstrap_columns(
-            sums, plan.resamples, columns["train_err"], columns["no_info_err"]
-        )
-    starts = np.cumsum([0] + [procedure.size for procedure in plan.procedures]).tolist()
-    return Assessment(
-        columns,
-        [formula for part in parts for formula in part.formulas],
-        fold_sums,
-        Extremes(
-            *map(np.concatenate, zip(*(vars(p.extremes).values() for p in parts), strict=True))
-        ),
-        [
-            r._replace(member=r.member + i)
-            for i, p in zip(starts, parts, strict=False)
-            for r in p.remarks
-        ],
-    )
+        errors = columns["train_err"], columns["no_info_err"]
+        columns |= bootstrap_columns(boot_sums, plan.resamples, *errors)
+    return found
 
 
-def _schemes(plan: Plan) -> dict[str, Any]:
+def _schemes(plan: Plan) -> dict[str, Splits]:
     return {name: getattr(plan, name) for name in ("folds", "resamples") if getattr(plan, name)}
 
 
 def _tasks(plan: Plan) -> Iterator[Any]:
     for position, procedure in enumerate(plan.procedures):
-        yield _FullFit(position, 30 * procedure.cost)
+        yield _FullFit(position, _FULL_FIT * procedure.cost)
         for name, splits in _schemes(plan).items():
             for some in ranges(procedure, splits):
                 yield _Refits(position, procedure.cost * (some.stop - some.start), name, some)
-
-
-def _collect(plan: Plan, position: int, results: Iterator[tuple[Any, Any]]) -> Assessment:
-    """Add up one procedure's tasks as they arrive."""
-    procedure = plan.procedures[position]
-    columns, formulas, remarks = next(results)[1]
-    tallies = {name: (Troubles.none(procedure.size), len(s)) for name, s in _schemes(plan).items()}
-    extremes, fold_sums = Extremes.none(procedure.size), []
-    for task, scores in results:
-        tallies[task.scheme][0].add(scores.troubles)
-        if task.scheme == "folds":
-            fold_sums.append(scores.sums)
-            extremes.add(np.arange(procedure.size), *vars(scores.extremes).values())
-        else:
-            columns["boot_sums"] = columns.get("boot_sums", 0) + scores.sums.sum(axis=1)
-    remarks += refit_remarks(procedure, tallies, columns["fitted"])
-    return Assessment(
-        columns, formulas, np.hstack(fold_sums) if fold_sums else None, extremes, remarks
-    )

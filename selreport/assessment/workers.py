@@ -27,9 +27,6 @@ class Task(Protocol):
     def run(self, shared: Any) -> Any:
         """Do the work."""
 
-    def leave(self, shared: Any, following: Any) -> None:
-        """Free whatever the following task, if there is one, does not need."""
-
 
 @dataclass(frozen=True)
 class Workers:
@@ -53,7 +50,8 @@ class Workers:
         """Yield each task's result, in order."""
         costs = np.array([task.cost for task in tasks])
         workers = self._count()
-        results = _run(tasks, shared) if workers == 1 else _spread(tasks, costs, shared, workers)
+        here = (task.run(shared) for task in tasks)
+        results = here if workers == 1 else _spread(tasks, costs, shared, workers)
         with self._bar(label, costs.sum()) as advance:
             for cost, result in zip(costs, results, strict=True):
                 advance(cost)
@@ -122,13 +120,6 @@ def numerics() -> Iterator[None]:
         yield
 
 
-def _run(tasks: Sequence[Task], shared: Any) -> Iterator[Any]:
-    for task, following in zip(tasks, [*tasks[1:], None], strict=False):
-        result = task.run(shared)
-        task.leave(shared, following)
-        yield result
-
-
 @dataclass(eq=False)
 class _Parcel:
     """The shared data, claiming a size at which joblib sends it to a Dask cluster only once."""
@@ -141,7 +132,7 @@ class _Parcel:
 
 def _run_share(tasks: Sequence[Task], parcel: _Parcel) -> list[Any]:
     with numerics():
-        return list(_run(tasks, parcel.contents))
+        return [task.run(parcel.contents) for task in tasks]
 
 
 def _spread(tasks: Sequence[Task], costs: Any, shared: Any, workers: int) -> Iterator[Any]:

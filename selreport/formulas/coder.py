@@ -11,7 +11,7 @@ import patsy
 from patsy.redundancy import pick_contrasts_for_term
 
 from selreport.arrays import Array
-from selreport.columns import Column
+from selreport.data.columns import Column
 from selreport.errors import DataError, LimitError
 from selreport.formulas.blocks import Block, Part
 from selreport.formulas.categories import Levels, r_levels

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from selreport.arrays import Array
-from selreport.columns import Column, as_frame, read_columns
+from selreport.data.columns import Column, as_frame, read_columns
 from selreport.formulas.blocks import Block, Entries
 from selreport.formulas.evaluation import Recipe, one_number_per_row
 from selreport.formulas.expressions import variables_of

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from selreport.ambiguity import dates_as_text, folded
 from selreport.arrays import Array
-from selreport.columns import exact_integers
+from selreport.data.ambiguity import dates_as_text, folded
+from selreport.data.columns import exact_integers
 from selreport.formulas.categories import find_level
 from selreport.formulas.syntax import quote_name
 from selreport.formulas.times import holds_times, learn_clock

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.columns import Column
+from selreport.data.columns import Column
 from selreport.errors import DataError, SelreportError
 from selreport.formulas.categories import Levels, used_levels
 from selreport.formulas.custom import call_custom, is_rowwise

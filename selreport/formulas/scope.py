@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 import patsy
 
-from selreport.columns import column_hint
+from selreport.data.columns import column_hint
 from selreport.errors import suggest
 from selreport.formulas import syntax
 from selreport.formulas.arguments import bind, bind_variables, split

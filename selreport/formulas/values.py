@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.columns import Column, has_long
+from selreport.data.columns import Column, has_long
 from selreport.findings import counted
 
 

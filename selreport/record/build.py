@@ -7,16 +7,16 @@ from math import isinf, isnan
 from platform import python_version
 from typing import Any
 
-from selreport.assessment.scheme import Splits
 from selreport.errors import SelreportError
-from selreport.inference.fit import fit_of
-from selreport.inference.validation import validate
 from selreport.record.call import named_in_formulas, record_call
 from selreport.record.fingerprints import fingerprint
-from selreport.record.lone_rows import lone_rows
-from selreport.record.privacy import withheld, written_findings
+from selreport.record.privacy import lone_rows, withheld, written_findings
 from selreport.record.tolerances import CRITERIA
-from selreport.results import Results
+from selreport.results.estimate import estimate_of
+from selreport.results.fit import fit_of
+from selreport.results.results import Results
+from selreport.results.validation import validate
+from selreport.splits.scheme import Splits
 
 FORMAT = 1
 _PACKAGES = ("selreport", "numpy", "scipy", "pandas", "patsy")
@@ -37,10 +37,10 @@ def build_record(results: Results) -> dict[str, Any]:
 
 def record_outcome(results: Results) -> dict[str, Any]:
     """Return the fields that a rerun must arrive at again."""
-    sample = results.footing.sample
+    sample = results.common_scale.sample
     return {
         "rows": {"used": sample.size, "n": sample.n, "dropped": dict(sample.dropped)},
-        "response": {"name": results.footing.response, "event": results.footing.event},
+        "response": {"name": results.common_scale.response, "event": results.common_scale.event},
         "loss": results.plan.loss.name,
         "rule": results.rule,
         "folds": _splits(results.plan.folds),
@@ -56,7 +56,7 @@ def record_outcome(results: Results) -> dict[str, Any]:
 def record_fit(results: Results, name: str, withhold: bool = True) -> dict[str, Any]:
     """Return a candidate's coefficients and standard errors, but for those of a single row."""
     fit = fit_of(results, name)
-    lone = lone_rows(results, fit.final).coefficients
+    lone = lone_rows(results, estimate_of(results, name).fitted.procedure).coefficients
     estimates, errors = (values.mask(lone & withhold) for values in (fit.params, fit.bse))
     rows = zip(map(withheld(results).hide, fit.params.index), estimates, errors, strict=True)
     return {
@@ -105,7 +105,7 @@ def _data(results: Results) -> dict[str, Any]:
         if (column := inputs.columns.get(name)) is not None or name in unread
     ]
     return {
-        "rows": results.footing.sample.n_given,
+        "rows": results.common_scale.sample.n_given,
         "columns": columns,
         "arguments": [{"name": key, **fingerprint(x)} for key, x in inputs.arguments.items()],
     }

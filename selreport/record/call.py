@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from selreport.errors import ArgumentError
-from selreport.footing import OWN_ARGUMENTS
-from selreport.inputs import own_name
-from selreport.results import BY_VALUE, Results
-from selreport.selection.best_subset import BestSubset, best_subset
-from selreport.selection.candidates import Candidate, Entry
-from selreport.selection.paths import Penalised, elastic_net, lasso, ridge
-from selreport.selection.screen import Screen, screen
-from selreport.selection.sets import Nested, Subsets, nested, subsets
-from selreport.selection.stepwise import Stepwise, stepwise
+from selreport.procedures.candidates import Candidate, Entry
+from selreport.procedures.common_scale import OWN_ARGUMENTS
+from selreport.procedures.paths import Penalised, elastic_net, lasso, ridge
+from selreport.procedures.searches.best_subset import BestSubset, best_subset
+from selreport.procedures.searches.screen import Screen, screen
+from selreport.procedures.searches.stepwise import Stepwise, stepwise
+from selreport.procedures.sets import Nested, Subsets, nested, subsets
+from selreport.results.inputs import own_name
+from selreport.results.results import BY_VALUE, Results
 
 SUPPLIED = {"supplied": True}  # stands for an array, a splitter or a function
 DEFAULTS = {

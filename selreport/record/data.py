@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selreport.columns import find_columns
+from selreport.data.columns import find_columns
+from selreport.data.per_row import is_series, per_row
 from selreport.errors import DataError, SelreportError
 from selreport.findings import counted
-from selreport.per_row import is_series, per_row
 from selreport.record.differences import Difference
 from selreport.record.fingerprints import restore
 

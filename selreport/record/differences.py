@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.assessment.rules import CV_RULES
+from selreport.data.sample import BLANK, MISSING
 from selreport.findings import counted
-from selreport.inference.fit import fit_of
 from selreport.record.build import record_fit, record_outcome, versions
 from selreport.record.call import SUPPLIED
 from selreport.record.schema import TEXT_COLUMNS
@@ -19,9 +20,8 @@ from selreport.record.tolerances import (
     nuisance_tolerances,
     table_tolerances,
 )
-from selreport.results import Results
-from selreport.sample import BLANK, MISSING
-from selreport.selection.rules import CV_RULES
+from selreport.results.fit import fit_of
+from selreport.results.results import Results
 
 _NUMBER = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?")
 
@@ -124,7 +124,7 @@ class _Check:
             return
         titles = ("The coefficient", "The standard error of")
         for title, a, b, tolerance in zip(
-            titles, before[1:], after[1:], coefficient_tolerances(fit), strict=True
+            titles, before[1:], after[1:], coefficient_tolerances(self.results, fit), strict=True
         ):
             # A record from before these were withheld has their values, which are checked.
             withheld = [j for j in new["withheld"] if a[j] is None]

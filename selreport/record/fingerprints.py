@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
-from selreport.columns import Column, exact_integers, read_column
+from selreport.data.columns import Column, exact_integers, read_column
 
 NUMERIC_TYPES = ("number", "integer", "bool")
 LABEL_TYPES: dict[str, Callable[[str], Any]] = {

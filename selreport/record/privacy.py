@@ -7,10 +7,12 @@ from functools import partial
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.diagnostics import all_findings
+from selreport.data.sample import Sample
 from selreport.findings import Finding
-from selreport.results import Results
-from selreport.sample import Sample
+from selreport.procedures.lone_rows import LoneRows, find_lone_rows
+from selreport.procedures.regression import Regression
+from selreport.results.diagnostics import all_findings
+from selreport.results.results import Results
 
 LEAST_NAMED = 5  # rows
 _FEW_LEVELS = 12  # a small experiment has few rows a level, but few levels too
@@ -54,6 +56,11 @@ def withheld(results: Results) -> Withheld:
     return results.derive("withheld", lambda: _find(results))
 
 
+def lone_rows(results: Results, procedure: Regression) -> LoneRows:
+    """Return the rows whose responses a procedure's coefficients would give away."""
+    return results.derive(("lone_rows", procedure.model), lambda: find_lone_rows(procedure))
+
+
 def written_findings(results: Results) -> tuple[Finding, ...]:
     """Return every finding as it may be handed over."""
     return results.derive("written_findings", lambda: _reword(results))
@@ -71,7 +78,7 @@ def _find(results: Results) -> Withheld:
     factors = {factor.name: (factor, design) for design in designs for factor in design.factors}
     found = Withheld([], set())
     for name, (factor, design) in factors.items():
-        personal = is_personal(factor.codes, results.footing.sample)
+        personal = is_personal(factor.codes, results.common_scale.sample)
         if personal.mean() > 0.5:
             found.identifiers.update(design.encoding.factors[name].kinds)
         if not (levels := {j + 1: factor.levels[j] for j in np.flatnonzero(personal).tolist()}):

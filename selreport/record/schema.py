@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from selreport.findings import SEVERITIES
-from selreport.footing import OWN_ARGUMENTS
+from selreport.procedures.common_scale import OWN_ARGUMENTS
 from selreport.record.call import KINDS, SUPPLIED, wanted_by_value
 from selreport.record.fingerprints import LABEL_TYPES, MAX_BLOCKS, NUMERIC_TYPES
 

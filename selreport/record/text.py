@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from selreport.files import write_atomically
 from selreport.record.build import build_record
-from selreport.results import Results
+from selreport.record.files import write_atomically
+from selreport.results.results import Results
 
 _INERT_IN_HTML = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
 

@@ -3,8 +3,10 @@
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.inference.fit import Fit
-from selreport.results import Results
+from selreport.procedures.regression import Regression
+from selreport.results.estimate import estimate_of
+from selreport.results.fit import Fit
+from selreport.results.results import Results
 
 RELATIVE = 1e-6  # ten times the tolerance to which refits are solved
 _LIKELIHOOD = 1e-8  # flat at its maximum, so the solver's error enters squared
@@ -48,13 +50,14 @@ def table_tolerances(results: Results) -> dict[str, Array]:
     return allowed
 
 
-def coefficient_tolerances(fit: Fit) -> tuple[Array, Array]:
+def coefficient_tolerances(results: Results, fit: Fit) -> tuple[Array, Array]:
     """Return the absolute tolerances of the coefficients and of their standard errors."""
     estimate, error = _size(fit.params.to_numpy()), _size(fit.bse.to_numpy())
-    relative = _SEPARATED if fit.diverging.any() else 10 * RELATIVE
+    final = estimate_of(results, fit.name)
+    relative = _SEPARATED if final.diverging.any() else 10 * RELATIVE
     floor = RELATIVE * estimate.max(initial=0)
-    allowed = relative * (estimate + error) + np.where(fit.penalised, floor, RELATIVE * floor)
-    return np.where(fit.diverging, np.inf, allowed), relative * error + RELATIVE * floor
+    allowed = relative * (estimate + error) + np.where(final.penalised, floor, RELATIVE * floor)
+    return np.where(final.diverging, np.inf, allowed), relative * error + RELATIVE * floor
 
 
 def nuisance_tolerances(results: Results, fit: Fit) -> dict[str, float]:
@@ -69,12 +72,14 @@ def nuisance_tolerances(results: Results, fit: Fit) -> dict[str, float]:
 
 def _perfect(results: Results) -> Array:
     """Mark the fits whose residuals are rounding error, as is then all that is drawn from them."""
-    limits = []
-    for procedure in results.plan.procedures:
+
+    def limit(procedure: Regression) -> float:
         distribution, y = procedure.model.family.distribution, procedure.model.rows.y
-        unit = np.mean(y**2) if distribution.name == "gaussian" else distribution.pearson_scale
-        limits += [1e-24 * unit] * procedure.size
-    return results.pearson < np.array(limits)
+        return 1e-24 * (
+            y @ y / len(y) if distribution.name == "gaussian" else distribution.pearson_scale
+        )
+
+    return results.pearson < results.plan.each(limit)
 
 
 def _size(values: Array) -> Array:

@@ -5,9 +5,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from selreport.diagnostics import all_findings, diagnostics_of
-from selreport.diagnostics.ranking import ranking_folds
-from selreport.document import (
+from selreport.errors import ArgumentError, whole_number
+from selreport.findings import counted
+from selreport.record.privacy import lone_rows, withheld, written_findings
+from selreport.report import tables
+from selreport.report.canvas import Chart
+from selreport.report.data import data_account
+from selreport.report.decision import decision
+from selreport.report.document import (
     Block,
     Document,
     Facts,
@@ -19,27 +24,22 @@ from selreport.document import (
     code,
     fill,
 )
-from selreport.document.numbers import fixed, significant
-from selreport.errors import ArgumentError, whole_number
-from selreport.findings import counted
-from selreport.inference.estimate_tables import coefficient_table, optimism_table
-from selreport.inference.fit import fit_of
-from selreport.inference.validation import validate
-from selreport.inference.views import fit_facts
-from selreport.record.lone_rows import lone_rows
-from selreport.record.privacy import withheld, written_findings
-from selreport.report import tables
-from selreport.report.canvas import Chart
-from selreport.report.data import data_account
-from selreport.report.decision import decision
+from selreport.report.document.numbers import fixed, significant
+from selreport.report.estimate_tables import coefficient_table, optimism_table
+from selreport.report.findings import notices
 from selreport.report.fit_plots import ranks_rows
 from selreport.report.methods import methods
-from selreport.report.notices import notices
 from selreport.report.picks import disagreement, picks_table
 from selreport.report.plots import charts
 from selreport.report.provenance import record_account
+from selreport.report.result_views import fit_facts
 from selreport.report.rows import shown_rows
-from selreport.results import Results
+from selreport.results.diagnostics import all_findings, diagnostics_of
+from selreport.results.diagnostics.ranking import ranking_folds
+from selreport.results.estimate import estimate_of
+from selreport.results.fit import fit_of
+from selreport.results.results import Results
+from selreport.results.validation import validate
 
 MOST_COEFFICIENTS = 100
 Painter = Callable[[str, Chart], Figure]
@@ -57,7 +57,7 @@ def build_document(
     optimism: int = 0,
 ) -> Document:
     """Return the report, with figures by `paint`, or without any if that is None."""
-    title = _text("title", title) or f"Choosing a model for {results.footing.response}"
+    title = _text("title", title) or f"Choosing a model for {results.common_scale.response}"
     byline = [_text("author", author), _date(date)]
     opening, caveats = _paragraphs("purpose", purpose), _paragraphs("limitations", limitations)
     optimism = whole_number("optimism", optimism, least=0)
@@ -69,7 +69,7 @@ def build_document(
         return [Gallery(figures)] if figures else []
 
     fit = fit_of(results, results.choice)
-    lone = lone_rows(results, fit.final).coefficients
+    lone = lone_rows(results, estimate_of(results, fit.name).fitted.procedure).coefficients
     sections: dict[str, tuple[str, list[Block]]] = {
         "decision": ("Decision", list(decision(results))),
         "limitations": ("Limitations", list(caveats)),
@@ -124,7 +124,7 @@ def _comparison(results: Results, gallery: Callable[..., list[Gallery]]) -> Iter
 
 
 def _checks(results: Results, optimism: int) -> Iterator[Block]:
-    checks, fit = diagnostics_of(results, results.choice), fit_of(results, results.choice)
+    checks, fit = diagnostics_of(results, results.choice), estimate_of(results, results.choice)
     sentences = []
     if ranks_rows(results):
         if checks.auc is not None and checks.brier is not None:

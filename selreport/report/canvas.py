@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
-from selreport.document import Figure, Text
 from selreport.errors import ArgumentError
+from selreport.report.document import Figure, Text
 from selreport.report.labels import legend_columns, text_width
 from selreport.report.style import COLOURS, FONT, HEIGHT, SETTINGS, WIDTH
 

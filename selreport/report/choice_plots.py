@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.document.numbers import percent, with_error
-from selreport.inference.views import loss_words
 from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.document.numbers import percent, with_error
 from selreport.report.labels import clipped, label_axis, label_rows, legend, rows_height
-from selreport.report.standings import SHORT, column, leaders, nested, ranking, weighted_criteria
+from selreport.report.ranking import SHORT, column, leaders, nested, ranking, weighted_criteria
 from selreport.report.style import (
     BLUE,
     FAINT,
@@ -23,7 +22,8 @@ from selreport.report.style import (
     SKY,
     TINT,
 )
-from selreport.results import Results
+from selreport.results.results import Results
+from selreport.results.setting import setting_of
 
 _ROWS = 9
 _POINTS = 300
@@ -73,7 +73,7 @@ def error(results: Results) -> Chart:
             ax.set_ylim(shown.min() - 0.08 * np.ptp(shown), shown.max() + 0.15 * np.ptp(shown))
         label_axis(ax.xaxis, "Effective degrees of freedom")
         ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-        label_axis(ax.yaxis, clipped(f"Mean {loss_words(results)}", 40))
+        label_axis(ax.yaxis, clipped(f"Mean {setting_of(results).loss_words}", 40))
         legend(ax, entries)
 
     caption = (
@@ -229,7 +229,7 @@ def _shares(
 
 def _label_candidates(ax: Any, results: Results, rows: Array) -> None:
     """Label rows by number and name, without the left side that all would repeat."""
-    left = "\0" if results.footing.transformed else f"{results.footing.response} ~ "
+    left = "\0" if results.common_scale.transformed else f"{results.common_scale.response} ~ "
     paths = {p.model.formula.text for p in results.plan.procedures if p.alphas is not None}
     labels = []
     for row in rows:

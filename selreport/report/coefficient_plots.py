@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array
-from selreport.inference.estimate_tables import covariance_note
-from selreport.inference.fit import fit_of
-from selreport.model import Model
-from selreport.record.lone_rows import lone_rows
-from selreport.record.privacy import withheld
+from selreport.arrays import Array, pieces
+from selreport.procedures.model import Model
+from selreport.record.privacy import lone_rows, withheld
 from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.estimate_tables import covariance_note
 from selreport.report.labels import label_axis, label_rows, legend
-from selreport.report.standings import column, ranking
+from selreport.report.ranking import column, ranking
 from selreport.report.style import BLUE, FAINT, INK, SERIES
-from selreport.results import Results
-from selreport.solver.matrix import pieces
+from selreport.results.estimate import estimate_of
+from selreport.results.fit import fit_of
+from selreport.results.results import Results
 
 _ROWS = 20
 _LINES = 60
@@ -24,10 +23,10 @@ _PENALTIES = 100
 
 def coefficients(results: Results, name: str | None) -> Chart:
     """Chart a candidate's coefficients, by default the chosen one's, with their intervals."""
-    fit = fit_of(results, results.choice if name is None else name)
+    fit = estimate_of(results, results.choice if name is None else name)
     design = fit.model.design
     usable = (design.term_of >= 0) & ~fit.aliased & ~fit.diverging
-    usable &= ~lone_rows(results, fit.final).coefficients
+    usable &= ~lone_rows(results, fit.fitted.procedure).coefficients
     columns = np.flatnonzero(usable & (fit.beta != 0))
     if not len(columns):
         raise NotApplicableError(
@@ -38,7 +37,7 @@ def coefficients(results: Results, name: str | None) -> Chart:
     kept = np.sort(np.argsort(-np.abs(fit.beta[columns] * sd), kind="stable")[:_ROWS])
     columns, is_indicator = columns[kept], is_indicator[kept]
     unit = np.where(is_indicator, 1, sd[kept])
-    low, high = fit.conf_int().to_numpy()[columns].T * unit
+    low, high = fit_of(results, fit.name).conf_int().to_numpy()[columns].T * unit
     family, hide = fit.model.family, withheld(results).hide
 
     def draw(ax: Any) -> None:
@@ -87,7 +86,7 @@ def path(results: Results, name: str | None) -> Chart:
     alphas, design = np.asarray(procedure.alphas), procedure.model.design
     steps = np.flatnonzero(alphas > 0)
     steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _PENALTIES)).astype(np.intp)]
-    beta = np.nan_to_num(procedure.coefficients(procedure.full))
+    beta = np.nan_to_num(procedure.full.coefficients())
     beta[:, lone_rows(results, procedure).coefficients] = 0
     columns = np.flatnonzero((design.term_of >= 0) & beta.any(axis=0))
     if len(steps) < 2 or not len(columns):

@@ -4,17 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from selreport import columns
 from selreport.arrays import Array
-from selreport.document import Block, Cell, Column, Fact, Facts, Table, Text, code, fill, series
-from selreport.document.numbers import number_column, percent, trimmed
+from selreport.data import columns
+from selreport.data.sample import BLANK, Sample
 from selreport.findings import counted
-from selreport.inference.fit import fit_of
-from selreport.inference.views import response_text
-from selreport.record.lone_rows import lone_rows
-from selreport.record.privacy import LEAST_NAMED, is_personal, withheld
-from selreport.results import Results
-from selreport.sample import BLANK, Sample
+from selreport.record.privacy import LEAST_NAMED, is_personal, lone_rows, withheld
+from selreport.report.document import (
+    Block,
+    Cell,
+    Column,
+    Fact,
+    Facts,
+    Table,
+    Text,
+    code,
+    fill,
+    series,
+)
+from selreport.report.document.numbers import number_column, percent, trimmed
+from selreport.report.result_views import response_text
+from selreport.results.estimate import estimate_of
+from selreport.results.results import Results
 
 MOST_VARIABLES = 60
 _ARGUMENTS = {
@@ -27,7 +37,7 @@ _ARGUMENTS = {
 
 def data_account(results: Results) -> Iterator[Block]:
     """Describe the rows and the variables, without giving any row."""
-    sample = results.footing.sample
+    sample = results.common_scale.sample
     yield Facts([Fact("Rows", _rows(sample)), *_response(results), *_arguments(results)])
     shown = list(sample.columns.values())[:MOST_VARIABLES]
     caption = "Summaries are of the rows used; missing values are counted in the rows given."
@@ -59,17 +69,17 @@ def _rows(sample: Sample) -> str:
 
 
 def _response(results: Results) -> Iterator[Fact]:
-    footing, sample = results.footing, results.footing.sample
-    yield Fact("Response", response_text(footing))
-    if footing.event is not None and np.isin(footing.observed, (0, 1)).all():
-        events = footing.observed @ sample.counts
+    common_scale, sample = results.common_scale, results.common_scale.sample
+    yield Fact("Response", response_text(common_scale.described))
+    if common_scale.event is not None and np.isin(common_scale.observed, (0, 1)).all():
+        events = common_scale.observed @ sample.counts
         yield Fact("Events", f"{events:,.0f} of {sample.n:,} ({percent(events / sample.n)})")
-    if footing.auto_note:
-        yield Fact("Families tried", footing.auto_note)
+    if common_scale.auto_note:
+        yield Fact("Families tried", common_scale.auto_note)
 
 
 def _arguments(results: Results) -> Iterator[Fact]:
-    sample, models = results.footing.sample, [p.model for p in results.plan.procedures]
+    sample, models = results.common_scale.sample, [p.model for p in results.plan.procedures]
     facts = []
     for key, label in _ARGUMENTS.items():
         if (values := getattr(sample, key)) is not None:
@@ -99,7 +109,7 @@ def _type(column: columns.Column) -> str:
 
 
 def _summary(column: columns.Column, results: Results) -> Text:
-    sample = results.footing.sample
+    sample = results.common_scale.sample
     counts = sample.counts
     if column.kind == "bool":
         return f"true in {percent(column.values @ counts / counts.sum())}"
@@ -130,8 +140,8 @@ def _summary(column: columns.Column, results: Results) -> Text:
 
 def _number_summary(column: columns.Column, results: Results) -> str:
     """Summarise the response without lone rows: its mean would give their coefficients back."""
-    fit, counts = fit_of(results, results.choice), results.footing.sample.counts
-    lone = lone_rows(results, fit.final).rows
+    fit, counts = estimate_of(results, results.choice), results.common_scale.sample.counts
+    lone = lone_rows(results, fit.fitted.procedure).rows
     if column.name not in fit.model.formula.response.variables or lone.all() or not lone.any():
         return _numbers(column.values, counts)
     summary = _numbers(column.values[~lone], counts[~lone])

@@ -5,14 +5,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from selreport.document import Block, Fact, Facts, Notices, Paragraph, Text, code, fill, strong
-from selreport.document.numbers import fixed, percent, significant, to_within, with_error
+from selreport.assessment.rules import CV_RULES, RULES
 from selreport.findings import counted
-from selreport.inference.validation import Validation
-from selreport.inference.views import loss_words, response_text, spells
 from selreport.record.privacy import written_findings
-from selreport.report.notices import notices, worries
-from selreport.report.standings import (
+from selreport.report.document import (
+    Block,
+    Fact,
+    Facts,
+    Notices,
+    Paragraph,
+    Text,
+    code,
+    fill,
+    strong,
+)
+from selreport.report.document.numbers import fixed, percent, significant, to_within, with_error
+from selreport.report.findings import notices, worries
+from selreport.report.ranking import (
     SHORT,
     column,
     mention,
@@ -21,8 +30,10 @@ from selreport.report.standings import (
     runner_up,
     wins,
 )
-from selreport.results import Results
-from selreport.selection.rules import CV_RULES, RULES
+from selreport.report.result_views import response_text, spells
+from selreport.results.results import Results
+from selreport.results.setting import setting_of
+from selreport.results.validation import Validation
 
 _MOST_WARNINGS = 3  # on the first screen
 
@@ -79,7 +90,7 @@ def _lead(results: Results) -> Text:
 def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
     if isinstance(validation, Validation):
         error = with_error(validation.cv, validation.cv_se)
-        yield Fact("Expected error", error, f"mean {loss_words(results)} on new rows")
+        yield Fact("Expected error", error, f"mean {setting_of(results).loss_words} on new rows")
     if len(results.table) > 1:
         if isinstance(validation, Validation):
             share, alphas = wins(results, validation)
@@ -102,7 +113,7 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
 
 
 def _rule(results: Results) -> Text:
-    size, sample = len(results.table), results.footing.sample
+    size, sample = len(results.table), results.common_scale.sample
     rows = counted(sample.n, "row" if sample.n == sample.size else "observation")
     rule = fill("{} ({})", RULES[results.rule], code(results.rule))
     if size == 1:
@@ -235,8 +246,8 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
 
 
 def _expected(results: Results, validation: Validation | str) -> Text:
-    response = fill("The response is {}.", response_text(results.footing))
-    loss = loss_words(results)
+    response = fill("The response is {}.", response_text(results.common_scale.described))
+    loss = setting_of(results).loss_words
     if isinstance(validation, str):
         return fill(
             "None can be quoted. {} The loss is the mean {}. {}", validation, loss, response

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from selreport.diagnostics import diagnostics_of
-from selreport.document.numbers import percent
 from selreport.findings import counted
-from selreport.inference.fit import fit_of
 from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.document.numbers import percent
 from selreport.report.labels import label_axis, legend
-from selreport.report.standings import family_leaders
+from selreport.report.ranking import family_leaders
 from selreport.report.style import BLUE, FAINT, MUTED, RULE, SERIES, TINT
-from selreport.results import Results
+from selreport.results.diagnostics import diagnostics_of
+from selreport.results.estimate import estimate_of
+from selreport.results.results import Results
 
 _QUANTILES = 41
 _BEST = " Each family is shown by its best candidate, or by the chosen one."
@@ -28,7 +28,7 @@ def residuals(results: Results, name: str | None) -> Chart:
     found = _by_family(results, name, "quantile_residuals")
     if not found:
         raise NotApplicableError("A quasi family has no distribution to take residuals from.")
-    sample = results.footing.sample
+    sample = results.common_scale.sample
     reach = min(-ndtri(0.5 / max(sample.n, 2)), 3.5)
     normal = np.linspace(-reach, reach, _QUANTILES)
     curves = {}
@@ -62,7 +62,7 @@ def residuals(results: Results, name: str | None) -> Chart:
     if max(np.abs(curve).max() for curve in curves.values()) > limit:
         caption += " Some residuals are off the scale."
     # Those of a binary response are mostly the random draw that spreads them.
-    return Chart("Quantile residuals", caption, draw, telling=results.footing.event is None)
+    return Chart("Quantile residuals", caption, draw, telling=results.common_scale.event is None)
 
 
 def rootogram(results: Results, name: str | None) -> Chart:
@@ -100,7 +100,7 @@ def calibration(results: Results, name: str | None) -> Chart:
     name = results.choice if name is None else name
     bins, binomial = _bins(results, name), _is_binomial(results, name)
     what = "share of events" if binomial else "mean"
-    if results.footing.sample.exposure is not None and not binomial:
+    if results.common_scale.sample.exposure is not None and not binomial:
         what = "rate"
 
     def draw(ax: Any) -> None:
@@ -110,7 +110,7 @@ def calibration(results: Results, name: str | None) -> Chart:
         ax.vlines(x, y - margin, y + margin, BLUE, lw=1)
         ax.plot(x, y, "o", color=BLUE)
         low, high = ax.get_ylim()
-        if results.footing.observed.min() >= 0:
+        if results.common_scale.observed.min() >= 0:
             ax.set_ylim(max(low, -0.02 * high), min(high, 1.02) if binomial else high)
         label_axis(ax.xaxis, f"Predicted {what}")
         label_axis(ax.yaxis, f"Observed {what}")
@@ -135,8 +135,8 @@ def lift(results: Results, name: str | None) -> Chart:
         x, y = (np.r_[0, each.cumsum() / each.sum()] for each in (weight, weight * observed))
     else:
         raise NotApplicableError("It needs a response that is never negative.")
-    sample = results.footing.sample
-    model = fit_of(results, name).model
+    sample = results.common_scale.sample
+    model = estimate_of(results, name).model
     weighted = sample.exposure is not None or model.rows.weights is not None
     base = "exposure" if weighted or model.rows.offset is not None else "rows"
     what = "events" if binomial else "total response"
@@ -184,5 +184,5 @@ def _is_binomial(results: Results, name: str) -> bool:
 
 def ranks_rows(results: Results) -> bool:
     """Say whether the chosen model has more than an intercept to tell rows apart by."""
-    fit = fit_of(results, results.choice)
+    fit = estimate_of(results, results.choice)
     return bool(fit.beta[fit.model.design.term_of >= 0].any())

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from unicodedata import east_asian_width
 
-from selreport.document.inline import printable
-from selreport.document.numbers import trimmed
+from selreport.report.document.inline import printable
+from selreport.report.document.numbers import trimmed
 from selreport.report.style import FONT, RULE, WIDTH
 
 _LINE = 26  # characters in a line of a row's label

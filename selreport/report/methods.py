@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from selreport.document import Fact, fill
-from selreport.inference.views import loss_text
-from selreport.report.standings import nested
-from selreport.results import Results
+from selreport.report.document import Fact, fill
+from selreport.report.ranking import nested
+from selreport.report.result_views import loss_text
+from selreport.results.results import Results
+from selreport.results.setting import setting_of
 
 _LOSSES = {
     "nll": "It is minus the log probability or density of a row, so it can tell families apart.",
@@ -16,25 +17,26 @@ _LOSSES = {
 
 def methods(results: Results) -> Iterator[Fact]:
     """State the conventions behind the numbers, for those methods that were used."""
-    plan, footing, procedures = results.plan, results.footing, results.plan.procedures
+    plan, common_scale, procedures = results.plan, results.common_scale, results.plan.procedures
     fitting = (
         "All candidates use the same rows. Likelihoods keep every constant, and any dispersion or "
         "shape is estimated by maximum likelihood. Model-based standard errors use the expected "
         "information and, where the dispersion is free, Pearson's estimate of it."
     )
-    if footing.transformed or any(each.model.scale is not None for each in procedures):
+    if common_scale.transformed or any(each.model.scale is not None for each in procedures):
         fitting += (
             " A transformed response is scored on the original scale: its density includes the "
             "Jacobian, and its prediction is the mean after transforming back."
         )
-    if footing.by_interval:
+    if common_scale.by_interval:
         fitting += " A continuous family is scored by its probability of rounding to each count."
-    if footing.tail_at_zero:
+    if common_scale.tail_at_zero:
         fitting += " A continuous family scores a zero by its probability of zero or less."
     yield Fact("Fitting", fitting)
     meaning = "" if plan.loss.own else _LOSSES.get(plan.loss.name, "")
     yield Fact(
-        "Loss", fill("Errors are means over rows of the {}. {}", loss_text(results), meaning)
+        "Loss",
+        fill("Errors are means over rows of the {}. {}", loss_text(setting_of(results)), meaning),
     )
     yield Fact("Criteria", _criteria(results))
     if plan.folds is not None:
@@ -84,7 +86,7 @@ def _criteria(results: Results) -> str:
         "qaic": "QAIC and QAICc divide the parent family's log L by one dispersion, from the model "
         "with all the terms.",
         "cp": "Cp is the mean squared residual plus its optimism, with the noise variance "
-        + ("as given." if results.plan.sigma2 else "from a low-bias model of the same family."),
+        + ("as given." if results.plan.sigma2 else "from a reference model of the same family."),
         "train_err": "A weight is exp(-d / 2), scaled to add to one, where d is a criterion's "
         "distance from its least value.",
     }

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from selreport.document import Cell, Column, Paragraph, Table
-from selreport.document.numbers import (
+from selreport.report.document import Cell, Column, Paragraph, Table
+from selreport.report.document.numbers import (
     trimmed,
 )
+from selreport.report.ranking import SHORT, column, paired_difference
 from selreport.report.rows import Rows
-from selreport.report.standings import SHORT, column, paired_difference
-from selreport.results import Results
+from selreport.results.results import Results
 
 
 def picks_table(results: Results) -> Table:

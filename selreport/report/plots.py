@@ -10,7 +10,7 @@ from selreport.errors import ArgumentError, unknown
 from selreport.report import choice_plots, coefficient_plots, fit_plots
 from selreport.report.canvas import Chart, NotApplicableError, notebook_figure
 from selreport.report.labels import clipped
-from selreport.results import Results
+from selreport.results.results import Results
 
 _OF_ALL: dict[str, Callable[[Results], Chart]] = {
     "error": choice_plots.error,

@@ -4,9 +4,9 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from selreport.document import Block, Fact, Facts, Listing, Paragraph, code, fill
 from selreport.record import build_record, call_text
-from selreport.results import Results
+from selreport.report.document import Block, Fact, Facts, Listing, Paragraph, code, fill
+from selreport.results.results import Results
 
 
 def record_account(results: Results) -> Iterator[Block]:

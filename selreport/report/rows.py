@@ -7,16 +7,16 @@ from statistics import median_low
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.document import Cell, Column, code
-from selreport.document.numbers import (
+from selreport.report.document import Cell, Column, code
+from selreport.report.document.numbers import (
     Format,
     fixed,
     number_column,
     percent,
     to_within,
 )
-from selreport.report.standings import SHORT, column, leaders
-from selreport.results import Results
+from selreport.report.ranking import SHORT, column, leaders
+from selreport.results.results import Results
 
 ALL_UP_TO = 40  # candidates
 LEADERS = 16

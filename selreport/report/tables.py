@@ -7,20 +7,21 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from selreport.document import Cell, Column, Table, code
-from selreport.document.numbers import (
+from selreport.errors import SelreportError
+from selreport.report.document import Cell, Column, Table, code
+from selreport.report.document.numbers import (
     fixed,
     number_column,
     percent,
 )
-from selreport.errors import SelreportError
-from selreport.inference.averaging import average
-from selreport.inference.estimate_tables import name_column
-from selreport.inference.fit import fit_of
-from selreport.inference.views import loss_words, spells
+from selreport.report.estimate_tables import name_column
+from selreport.report.ranking import SHORT, nested, weighted_criteria
+from selreport.report.result_views import spells
 from selreport.report.rows import CRITERIA, LEADERS, Rows
-from selreport.report.standings import SHORT, nested, weighted_criteria
-from selreport.results import Results
+from selreport.results.averaging import average
+from selreport.results.estimate import estimate_of
+from selreport.results.results import Results
+from selreport.results.setting import setting_of
 
 MOST_TERMS = 30
 
@@ -55,7 +56,7 @@ def error_table(rows: Rows) -> Table:
         *rows.numbers("Training", "train_err", show),
         *rows.cross_validation(paired=len(results.table) > 1),
     ]
-    caption = f"Mean {loss_words(results)}; lower is better."
+    caption = f"Mean {setting_of(results).loss_words}; lower is better."
     if len(results.table) > 1:
         caption += " A column's pick is in bold."
         if results.plan.folds is not None:
@@ -82,7 +83,7 @@ def criteria_table(rows: Rows) -> Iterator[Table]:
         for name in weighted_criteria(rows.results):
             columns += rows.weights(name)
         caption += " A column's pick is in bold."
-    if rows.results.footing.mismatch:
+    if rows.results.common_scale.mismatch:
         caption += " These likelihoods can be compared only within a family."
     yield Table(columns, "Information criteria", caption, rows.chosen)
 
@@ -93,7 +94,7 @@ def terms_table(results: Results) -> Iterator[Table]:
     if len(results.table) <= LEADERS and not any(each.searches for each in procedures):
         return
     shares, notes = {}, []
-    if not any(each.searches or each.alphas is not None for each in procedures):
+    if not any(each.adaptive for each in procedures):
         for name in weighted_criteria(results):
             with suppress(SelreportError):
                 shares[f"{SHORT[name]} weight"] = average(results, name).importance
@@ -105,8 +106,8 @@ def terms_table(results: Results) -> Iterator[Table]:
     frame = pd.DataFrame(shares).fillna(0)
     if not len(frame):
         return
-    final = fit_of(results, results.choice).final
-    used = zip(final.model.formula.terms, final.terms_used(final.full)[0], strict=True)
+    final = estimate_of(results, results.choice).fitted
+    used = zip(final.model.formula.terms, final.terms_used()[0], strict=True)
     kept = {term.label for term, is_used in used if is_used}
     never = ~frame.any(axis=1) & ~frame.index.isin(kept)
     if 3 < never.sum() < len(frame):

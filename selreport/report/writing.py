@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 from urllib.parse import quote
 
 from selreport.assessment.workers import numerics
-from selreport.document.templating import check_folder, render
 from selreport.errors import ArgumentError
-from selreport.files import checked_target, write_atomically, write_together
 from selreport.record import embedded
+from selreport.record.files import checked_target, write_atomically, write_together
 from selreport.report.assembly import build_document
 from selreport.report.canvas import MARK, as_file, as_inline_svg
+from selreport.report.document.templating import check_folder, render
 from selreport.report.plots import KINDS
-from selreport.results import Results
+from selreport.results.results import Results
 
 Where: TypeAlias = str | os.PathLike[str] | None
 

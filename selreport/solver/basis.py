@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from selreport.arrays import Array
-from selreport.solver.matrix import TILE, DenseMatrix, Matrix, pieces
+from selreport.arrays import Array, pieces
+from selreport.solver.matrix import TILE, DenseMatrix, Matrix
 
 ALIASED = 1e-10  # the share of a column that the earlier ones must leave unexplained
 _ROUNDING = 100 * np.finfo(float).eps

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from selreport.arrays import Array, total
+from selreport.arrays import Array, part, total
 from selreport.solver.inverse import invert
-from selreport.solver.problem import Problem, part, times
+from selreport.solver.problem import Problem, times
 
 
 class PerFit:

@@ -6,14 +6,14 @@ in a held-out row. So the result is too, even where no finite or no unique maxim
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, part
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import Batch
 from selreport.solver.edge import climb_inside
 from selreport.solver.inverse import invert
 from selreport.solver.newton import climb
 from selreport.solver.peaks import highest_peak
-from selreport.solver.problem import Problem, part
+from selreport.solver.problem import Problem
 from selreport.solver.starts import cautious_start, made_feasible
 from selreport.solver.undetermined import least_norm, pin_undetermined
 

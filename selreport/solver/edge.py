@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Array, dot, total
+from selreport.arrays import Array, dot, pieces, total
 from selreport.solver import newton
 from selreport.solver.batch import Batch, PerFit, on_training
 from selreport.solver.inverse import invert, is_definite
-from selreport.solver.matrix import TILE, pieces
+from selreport.solver.matrix import TILE
 from selreport.solver.problem import Problem, Status
 
 # The barrier's weight, relative to the dispersion:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, part, pieces
 from selreport.families import Nuisance
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import training_mean
 from selreport.solver.cold import solve_cold
 from selreport.solver.edge import is_well_inside
 from selreport.solver.inverse import invert
-from selreport.solver.matrix import TILE, pieces
+from selreport.solver.matrix import TILE
 from selreport.solver.peaks import stands_alone
-from selreport.solver.problem import Problem, Status, part
+from selreport.solver.problem import Problem, Status
 from selreport.solver.starts import cautious_start
 from selreport.solver.warm import refine
 
@@ -55,6 +55,11 @@ class Fits:
 
     def __getitem__(self, fits: Any) -> "Fits":
         return Fits(*(part(values, fits) for values in vars(self).values()))
+
+    @property
+    def usable(self) -> Array:
+        """Which fits may be used to predict."""
+        return self.status < Status.NOT_CONVERGED
 
     @property
     def nuisance(self) -> Nuisance:
@@ -130,6 +135,43 @@ def solve(
             active = active[again.status < Status.NOT_CONVERGED]
     fits.status[active] = Status.NOT_CONVERGED
     return fits
+
+
+def solve_all(
+    problem: Problem,
+    counts: Array,
+    start: Fits | None,
+    split: Array | None = None,
+    masks: Array | None = None,
+    tolerance: float = TIGHT,
+) -> Fits:
+    """Solve any number of fits, a batch at a time.
+
+    Parameters
+    ----------
+    problem : Problem
+    counts : (B, n) array
+    start : Fits or None
+        One fit or R, each using no column outside its mask.
+    split : (R,) array, optional
+        The row of `counts` for each fit; by default there is a fit for each.
+    masks : (R, p) array of bool, optional
+        The design columns of each fit.
+    tolerance : float
+    """
+    batches = []
+    count = len(counts if split is None else split)
+    for piece in pieces(count, batch_size(problem.matrix.n, problem.matrix.width)):
+        span = None
+        if masks is not None:  # neighbours often share a mask, and so its subspace
+            fresh = np.r_[True, (masks[piece][1:] != masks[piece][:-1]).any(axis=1)]
+            span = problem.basis.span(masks[piece][fresh])[fresh.cumsum() - 1]
+        near = start if start is None or len(start) == 1 else start[piece]
+        fits = solve(
+            problem, counts[piece if split is None else split[piece]], near, span, tolerance
+        )
+        batches.append(replace(fits, masks=part(masks, piece)))
+    return Fits.join(batches)
 
 
 def with_nuisance(problem: Problem, fits: Fits, counts: Array) -> Fits:

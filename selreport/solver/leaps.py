@@ -14,8 +14,7 @@ from itertools import groupby
 
 import numpy as np
 
-from selreport.arrays import Array, dot
-from selreport.solver.matrix import pieces
+from selreport.arrays import Array, dot, pieces
 from selreport.solver.problem import times
 
 _RIDGE = 1e-8  # a length lent to each column, so that aliased ones have a dual basis too

@@ -2,23 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import ALL, Array, Rows, pieces
 
-Rows: TypeAlias = slice | Array
-
-ALL = slice(None)
 TILE = 2**15  # elements in a piece of a (B, n) array that stays in the cache
 _PAIRS_FROM = 8  # with fewer fits, forming the column pairs costs more than it saves
-
-
-def pieces(count: int, size: float) -> Iterator[slice]:
-    """Cut range(count) into even slices no longer than `size`."""
-    step = -(-count // -(-count // max(int(size), 1))) if count else 1
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
 class Matrix(Protocol):

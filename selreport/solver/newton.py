@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, dot, total
+from selreport.arrays import Array, dot, part, total
 from selreport.solver.batch import Batch, PerFit
-from selreport.solver.problem import Problem, Status, part, times
+from selreport.solver.problem import Problem, Status, times
 
 MOST_STEPS = 300
 MOST_HALVINGS = 40  # by then a step has lost 12 of its 16 digits

@@ -12,10 +12,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from selreport.arrays import Array, total
+from selreport.arrays import Array, pieces, total
 from selreport.solver.batch import Batch, PerFit, has_own_eta, on_training
 from selreport.solver.inverse import invert, is_definite
-from selreport.solver.matrix import TILE, pieces
+from selreport.solver.matrix import TILE
 from selreport.solver.newton import SUM_ROUNDING, dispersion_of
 from selreport.solver.problem import Problem, Status, times
 from selreport.solver.starts import is_valid, own_eta, regress

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
 
-from selreport.arrays import Array
+from selreport.arrays import ALL, Array, Rows
 from selreport.families import Family
 from selreport.solver.basis import Basis
-from selreport.solver.matrix import ALL, Matrix, Rows
+from selreport.solver.matrix import Matrix
 
 
 class Status(IntEnum):
@@ -53,11 +52,6 @@ class Problem:
     def unitless(self) -> bool:
         """Whether eta is free of the response's units."""
         return self.family.link.name not in ("identity", "inverse", "inverse_squared", "sqrt")
-
-
-def part(values: Any, index: Any) -> Any:
-    """Return values[index], or None for None."""
-    return None if values is None else values[index]
 
 
 def times(squares: Array, vectors: Array) -> Array:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dpotrf
 
-from selreport.arrays import Array
+from selreport.arrays import ALL, Array, Rows, pieces
 from selreport.solver.basis import ALIASED, Basis, dense_basis
-from selreport.solver.matrix import ALL, TILE, DenseMatrix, Matrix, Rows, pieces
+from selreport.solver.matrix import TILE, DenseMatrix, Matrix
 
 _ALIASED = 1e-4  # the least share of a column left unexplained that a Gram matrix can work with
 

@@ -7,8 +7,8 @@ those of its weighted columns. Unlike the Gram matrix, they don't square the con
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from selreport.arrays import Array, dot
-from selreport.solver.matrix import TILE, pieces
+from selreport.arrays import Array, dot, pieces
+from selreport.solver.matrix import TILE
 from selreport.solver.problem import Problem, times
 
 _ALIASED = 1e-9  # the length that a column must keep, where it has length 1 on all rows

@@ -6,9 +6,9 @@ Everything else is handed back for a cold start.
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, part
 from selreport.solver.inverse import invert
-from selreport.solver.problem import Problem, part, times
+from selreport.solver.problem import Problem, times
 
 _MOST_STEPS = 25
 _ROUGH_ABOVE = 3e-6  # steps longer than this lose nothing by single precision

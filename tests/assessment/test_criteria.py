@@ -9,7 +9,7 @@ from support import codes, simulated, small
 
 import selreport as sr
 from selreport.assessment import criteria
-from selreport.selection.rules import Contest
+from selreport.assessment.rules import Contest
 
 
 def only_row(formula, data, **options):

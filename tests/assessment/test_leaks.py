@@ -145,4 +145,4 @@ def test_separation_is_found_exactly_where_a_linear_programme_finds_it(link):
     expected = np.where(np.less(margins, -1e-8), Status.SEPARATED, Status.CONVERGED)
     assert len(set(expected)) == 2
     with numerics():
-        np.testing.assert_array_equal(plan.procedures[0].fit(counts).status, expected)
+        np.testing.assert_array_equal(plan.procedures[0].fit(counts).fits.status, expected)

@@ -8,7 +8,7 @@ from sklearn.model_selection import RepeatedKFold, TimeSeriesSplit
 from support import assert_same_numbers, codes, dataset, message, simulated, small
 
 import selreport as sr
-from selreport.assessment import merging
+from selreport.solver import merging
 
 PLAIN = {
     "mse": lambda y, mu: (y - mu) ** 2,

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from selreport.columns import read_columns
+from selreport.data.columns import read_columns
 from selreport.errors import DataError
 
 

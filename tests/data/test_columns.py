@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from selreport.columns import as_frame, read_columns
+from selreport.data.columns import as_frame, read_columns
 from selreport.errors import ArgumentError, DataError
 
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import selreport as sr
-from selreport.columns import as_frame, read_columns
+from selreport.data.columns import as_frame, read_columns
 
 N = 48
 SIZES = ["small", "medium", "large"]

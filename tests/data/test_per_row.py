@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+from selreport.data.sample import build_sample, read_rows
 from selreport.errors import ArgumentError, DataError
-from selreport.sample import build_sample, read_rows
 
 INDEXES = {
     "shuffled": pd.Index([3, 0, 2, 1]),

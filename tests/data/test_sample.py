@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from selreport.data.sample import build_sample
 from selreport.errors import DataError, LimitError
-from selreport.sample import build_sample
 
 NAN = np.nan
 

@@ -18,7 +18,7 @@ EXAMPLES = [
 
 
 def test_the_examples_are_found():
-    assert "selreport.selection.sets.grid" in [test.name for test in EXAMPLES]
+    assert "selreport.procedures.sets.grid" in [test.name for test in EXAMPLES]
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda test: test.name)

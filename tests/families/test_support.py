@@ -46,8 +46,8 @@ def test_a_response_outside_the_support_is_refused(name, y, weights, message):
         ([1, 5], None, False, False, "poisson negbin gaussian gamma inverse_gaussian lognormal"),
         ([0, 3 / 0.7], [2, 0.7], False, False, "poisson negbin"),
         ([0.5, 5], None, False, False, "gaussian gamma inverse_gaussian lognormal"),
-        ([0, 5.5], None, False, False, "tweedie"),
-        ([0, 5.5e-9], None, False, False, "tweedie"),
+        ([0, 5.5], None, False, False, "tweedie gaussian"),
+        ([0, 5.5e-9], None, False, False, "tweedie gaussian"),
         ([-1, 5], None, False, False, "gaussian"),
     ],
 )

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from selreport.columns import read_columns
+from selreport.data.columns import read_columns
 from selreport.formulas import Coder, parse
 
 R = json.loads(Path(__file__).with_name("model_matrices.json").read_text(encoding="utf-8"))

@@ -3,7 +3,7 @@ import os
 import pytest
 
 import selreport as sr
-from selreport.files import write_atomically
+from selreport.record.files import write_atomically
 
 
 def test_writes_utf8_with_unix_line_ends_and_the_usual_permissions(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from selreport.columns import read_column
+from selreport.data.columns import read_column
 from selreport.record.fingerprints import fingerprint, restore
 
 

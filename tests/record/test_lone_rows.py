@@ -43,7 +43,7 @@ def test_just_the_coefficients_that_move_with_the_row_are_withheld(right, family
         sr.compare(f"y ~ {right}", people(secret), family=family, **QUICK) for secret in (SECRET, 2)
     )
     moves = (first.best.params - second.best.params).abs().to_numpy() > 1e-6
-    estimated, published = ~first.best.aliased, coefficients(first)
+    estimated, published = ~first.best._estimate.aliased, coefficients(first)
     assert moves.any()
     assert np.isnan(published[moves]).all()
     kept = estimated & ~moves
@@ -57,12 +57,12 @@ def test_what_is_published_is_the_same_whatever_the_lone_rows_hold(seed, right):
     data["a"] = ["k", "l", *random.choice(list("jklm"), 28, p=[0.04, 0.46, 0.46, 0.04])]
     data["b"] = ["u", "v", *random.choice(list("uv"), 28, p=[0.85, 0.15])]
     before = sr.compare(f"y ~ {right}", data, **QUICK)
-    x = before.best.model.design.dense()
+    x = before.best._estimate.model.design.dense()
     lone = np.diag(x @ np.linalg.pinv(x)) > 1 - 1e-9
     after = sr.compare(f"y ~ {right}", data.assign(y=data["y"] + lone * data["x"]), **QUICK)
     published = coefficients(before)[:, 0]
     np.testing.assert_allclose(published, coefficients(after)[:, 0], atol=1e-8)
-    assert lone.any() or np.isfinite(published[~before.best.aliased]).all()
+    assert lone.any() or np.isfinite(published[~before.best._estimate.aliased]).all()
 
 
 def test_a_factor_with_many_levels_is_treated_alike():

@@ -5,7 +5,7 @@ import pytest
 from report.pages import counts, is_rounding, lasso, logistic, made_up, quoted, report, subsets
 
 import selreport as sr
-from selreport.report.notices import notices
+from selreport.report.findings import notices
 
 
 def test_the_expected_error_is_the_nested_one():

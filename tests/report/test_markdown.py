@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from report.pages import HOSTILE, Page, commonmark, counts, hostile, logistic, made_up, report
 
 import selreport as sr
-from selreport.document import Cell, Column, Table, code
-from selreport.document.markdown import grid, inline
-from selreport.files import write_together
+from selreport.record.files import write_together
+from selreport.report.document import Cell, Column, Table, code
+from selreport.report.document.markdown import grid, inline
 
 PIECES = [*"\\`*_[]()<>|~$&#!-+=:.\"' a1", "&amp;", "www.", "http://", "    ", "1.", "<b>"]
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join).filter(str.strip)

@@ -2,7 +2,14 @@ import math
 
 import pytest
 
-from selreport.document.numbers import fixed, percent, significant, to_within, trimmed, with_error
+from selreport.report.document.numbers import (
+    fixed,
+    percent,
+    significant,
+    to_within,
+    trimmed,
+    with_error,
+)
 
 
 @pytest.mark.parametrize(

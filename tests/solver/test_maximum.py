@@ -11,8 +11,8 @@ from support import codes, dataset
 
 import selreport as sr
 from selreport.assessment.workers import numerics
-from selreport.selection.scope import Scope
-from selreport.selection.scores import Scorer
+from selreport.procedures.searches.scope import Scope
+from selreport.procedures.searches.scores import Scorer
 from selreport.solver import newton
 from selreport.solver.problem import Status
 
@@ -98,11 +98,14 @@ def test_fits_and_refits_reach_the_constrained_maximum(family, n, seed):
     comparison = sr.compare(formulas, data, family=family, var_weights="w", **QUICK)
     counts = np.r_[np.ones((1, n)), np.random.RandomState(seed).multinomial(n, [1 / n] * n, 1)]
     for formula, terms in zip(formulas, ["u + v + g", "u"], strict=True):
-        procedure, columns = comparison[formula].procedure, np.asarray(patsy.dmatrix(terms, data))
+        procedure, columns = (
+            comparison[formula]._estimate.procedure,
+            np.asarray(patsy.dmatrix(terms, data)),
+        )
         with numerics():
             fits = procedure.fit(counts)
-        assert (fits.status < Status.NOT_CONVERGED).all()
-        for drawn, eta in zip(counts, procedure.problem.eta(fits.theta), strict=True):
+        assert (fits.fits.status < Status.NOT_CONVERGED).all()
+        for drawn, eta in zip(counts, procedure.problem.eta(fits.fits.theta), strict=True):
             assert -0.01 < shortfall(family, data, columns, drawn, eta) < 1e-6
 
 
@@ -120,7 +123,7 @@ def test_a_search_scores_many_additions_by_their_own_fits(family):
     data = past_the_edge(family, 60, 0) if family in ON_EDGE else skewed(9)
     noise = pd.DataFrame(np.random.RandomState(0).randn(len(data), 24)).add_prefix("x")
     data = pd.concat([noise, data[["u", "y"]]], axis=1)
-    scope = Scope.of(sr.compare("y ~ .", data, family=family, **QUICK).best.model)
+    scope = Scope.of(sr.compare("y ~ .", data, family=family, **QUICK).best._estimate.model)
     scorer, first = Scorer(scope, np.ones((1, len(data)))), np.arange(25)[None] == 24
     with numerics():
         misfit = scorer.moves(first, np.zeros(1, int), ~first)[0][0, :24]
@@ -237,10 +240,10 @@ def test_two_arms_that_no_one_row_decides_between(n):
 def test_a_resample_is_fitted_as_its_own_rows_would_be(family, n):
     data = skewed(9, n)
     draws = np.random.RandomState(0).randint(n, size=(6, n))
-    procedure = sr.compare("y ~ u + v", data, family=family, **QUICK).best.procedure
+    procedure = sr.compare("y ~ u + v", data, family=family, **QUICK).best._estimate.procedure
     with numerics():
         fits = procedure.fit(np.array([np.bincount(d, minlength=n) for d in draws]), 1e-7)
-    for drawn, beta in zip(draws, procedure.coefficients(fits), strict=True):
+    for drawn, beta in zip(draws, fits.coefficients(), strict=True):
         cold = sr.compare("y ~ u + v", data.iloc[drawn], family=family, **QUICK).best
         np.testing.assert_allclose(beta, cold.params, atol=1e-5)
 

@@ -13,8 +13,8 @@ from scipy.optimize import minimize
 from support import FAMILIES, assert_same_numbers, codes, dataset, simulated
 
 import selreport as sr
-from selreport import storage
 from selreport.families import parse_family
+from selreport.solver import storage
 
 FORMULA = "y ~ x + z + g"
 
@@ -144,7 +144,7 @@ def test_sparse_storage_gives_the_dense_answers(family, grouped, monkeypatch):
     }
     formulas = ["y ~ x + g + site + twin"]
     sparse = sr.compare(formulas, data, **options)
-    assert type(sparse.best.model.problem.matrix).__name__ == "SparseMatrix"
+    assert type(sparse.best._estimate.model.problem.matrix).__name__ == "SparseMatrix"
     monkeypatch.setattr(storage, "_SPARSE_FROM", 10**12)
     dense = sr.compare(formulas, data, **options)
     assert_same_numbers(sparse, dense)

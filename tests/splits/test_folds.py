@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from selreport.assessment.resamples import make_resamples
-from selreport.assessment.splits import make_folds
+from selreport.data.sample import build_sample
 from selreport.errors import LimitError, SelreportError
-from selreport.sample import build_sample
+from selreport.splits.parse import make_folds
+from selreport.splits.resamples import make_resamples
 
 
 def sample_of(y, **arguments):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from selreport.assessment import resamples as module
-from selreport.assessment.resamples import make_resamples
+from selreport.data.sample import build_sample
 from selreport.errors import SelreportError
-from selreport.sample import build_sample
+from selreport.splits import resamples as module
+from selreport.splits.resamples import make_resamples
 
 ARGUMENTS = [
     {},

@@ -10,10 +10,10 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from support import simulated
 
 import selreport as sr
-from selreport.assessment import splitters
-from selreport.assessment.splits import make_folds
+from selreport.data.sample import build_sample
 from selreport.errors import ArgumentError, LimitError
-from selreport.sample import build_sample
+from selreport.splits import splitters
+from selreport.splits.parse import make_folds
 
 Y = np.arange(24.0) % 2
 GROUPS = np.arange(24) // 3

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, dot
+from selreport.arrays import Array, dot, part, pieces
 from selreport.families.distribution import weigh
 from selreport.solver.glm import Fits, batch_size, with_nuisance
-from selreport.solver.matrix import pieces
 from selreport.solver.penalised.hessians import Form
 from selreport.solver.penalised.quadratic import Penalty, minimise
 from selreport.solver.penalised.refits import Refits
-from selreport.solver.problem import Status, part
+from selreport.solver.problem import Status
 
 _MOST_STEPS = 500
 _MOST_ROUNDS = 200

@@ -10,15 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from selreport.arrays import Array, dot
+from selreport.arrays import Array, dot, part, pieces
 from selreport.solver.glm import TIGHT, Fits, batch_size
-from selreport.solver.matrix import DenseMatrix, pieces
+from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, Squares, form_of
 from selreport.solver.penalised.newton import Newton, Points
 from selreport.solver.penalised.quadratic import Penalty
 from selreport.solver.penalised.refits import Refits
 from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
-from selreport.solver.problem import Problem, Status, part
+from selreport.solver.problem import Problem, Status
 
 GRID_SIZE = 100
 _CELLS = 2**22  # the numbers that the points of the paths in hand may take

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Array, dot, total
+from selreport.arrays import Array, dot, pieces, total
 from selreport.solver.basis import Basis, dense_basis
 from selreport.solver.glm import Fits, solve
-from selreport.solver.matrix import DenseMatrix, pieces
+from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.quadratic import Penalty
 from selreport.solver.problem import Problem, Status
 

@@ -1,0 +1,65 @@
+"""Whether a single row's held-out loss decides the pick."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from selreport.arrays import Array, pieces
+from selreport.assessment.estimates import cv_columns
+from selreport.assessment.plan import Plan
+from selreport.assessment.rules import CV_RULES, Contest
+from selreport.assessment.run import Assessment
+from selreport.data.columns import row_name
+from selreport.data.sample import Sample
+from selreport.findings import Finding
+from selreport.splits.scheme import Splits
+
+_MOST_SUSPECTS = 3
+
+
+def decisive_rows(
+    plan: Plan, contest: Contest, assessment: Assessment, rule: str, chosen: int, sample: Sample
+) -> Iterator[Finding]:
+    """Name each outlying row without whose loss the rule picks otherwise.
+
+    In a close contest any row can tip the balance, so only gross outliers are tried.
+    """
+    folds, sums = plan.folds, assessment.fold_sums
+    if rule not in CV_RULES or folds is None or len(sums) < 2 or plan.pools.of_row is not None:
+        return
+    tested = folds.times_tested
+    for row in _outliers(assessment, tested, tested.sum() / folds.repeats):
+        # One copy goes from each split that tests the row, at the row's mean loss.
+        loss, copies = assessment.row_losses[:, [row]] / tested[row], _testing(folds, row)
+        rest, sizes = sums - np.where(np.isfinite(loss), loss, 0) * copies, folds.sizes - copies
+        left = sizes > 0
+        columns = cv_columns(rest[:, left], sizes[left], folds.multiplicity[left], folds.repeats)
+        other = contest.pick(rule, assessment.columns | columns)
+        if other is not None and other != chosen:
+            message, by_position = (
+                f"The held-out loss of {row_name(index, sample.rows[row])} alone decides the "
+                f"choice: without it the rule picks {plan.names[other]}. Check that row for an "
+                "error."
+                for index in (sample.full_index, None)
+            )
+            yield Finding("decisive_row", "serious", plan.names[chosen], message, by_position)
+
+
+def _outliers(assessment: Assessment, tested: Array, n: float) -> list[int]:
+    """Return the rows whose loss is five times the greatest that squared normal errors give."""
+    losses = assessment.row_losses / tested
+    least, greatest = np.fmin.reduce(losses, axis=1), np.fmax.reduce(losses, axis=1)
+    excess = greatest - least
+    others = (n * (assessment.columns["cv"] - least) - excess) / (n - 1)
+    ratio = np.where(np.isfinite(excess), excess / np.maximum(others, 1e-12 * excess), 0)
+    order = np.argsort(-np.nan_to_num(ratio))[: np.count_nonzero(ratio > 10 * np.log(n))]
+    rows = (losses[order] == greatest[order, None]).argmax(axis=1)
+    return list(dict.fromkeys(rows.tolist()))[:_MOST_SUSPECTS]
+
+
+def _testing(folds: Splits, row: int) -> Array:
+    """Mark the splits that test a row."""
+    if folds.leaves_one_out:
+        return np.arange(len(folds)) == row
+    blocks = (folds.block(some.start, some.stop) for some in pieces(len(folds), 16))
+    return np.concatenate([block.test[:, row] > 0 for block in blocks])

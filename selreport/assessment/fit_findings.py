@@ -1,0 +1,163 @@
+"""Findings about how a procedure's fits and refits went."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.findings import Finding, Severity, counted, listed
+from selreport.procedures.aliases import aliased_columns
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.procedure import Tally
+from selreport.procedures.regression import Regression
+from selreport.procedures.safeguards import BOUND
+from selreport.procedures.separation import diverging_columns
+
+
+def fit_findings(
+    fits: FittedRegression, names: Sequence[str], columns: Mapping[str, Array]
+) -> Iterator[Finding]:
+    """Describe a procedure's fits to all rows, given their names and their columns of the table."""
+    family, penalised = fits.model.family, fits.procedure.penalised
+    distribution, fitted = family.distribution, columns["fitted"]
+
+    for m in np.flatnonzero(~fitted).tolist():
+        cause = (
+            "It has as many coefficients as there are rows, which leaves nothing to estimate the "
+            "dispersion from. Use fewer terms, or a penalty."
+            if fits.saturated[m]
+            else f"No coefficients were found at which {family.label} gives every row a valid "
+            "mean. Try the family's default link."
+        )
+        yield Finding(
+            "failed", "serious", names[m], f"The fit failed, so no rule can pick it. {cause}"
+        )
+    for m in np.flatnonzero(fitted & ~fits.usable).tolist():
+        message = (
+            "The fit did not converge, so its likelihood is below the maximum and its coefficients "
+            "are unreliable. Try the family's default link, or fewer terms."
+        )
+        yield Finding("not_converged", "serious", names[m], message)
+    for m in np.flatnonzero(fitted & fits.separated).tolist():
+        yield Finding("separation", "serious", names[m], _separation(fits[[m]]))
+    for m in np.flatnonzero(fitted & fits.has_aliases).tolist():
+        yield Finding("aliased", "warning", names[m], _aliased(fits[[m]]))
+
+    for m in np.flatnonzero(fitted & distribution.at_boundary(fits.nuisance)).tolist():
+        message = (
+            "The negative binomial's alpha is 0: the counts vary no more than a Poisson's, so this "
+            "is the Poisson fit, charged for one more parameter. The Poisson suffices."
+            if fits.shape[m, 0] == 0
+            else f"The {distribution.shape_name} is at the end of its range, "
+            f"{fits.shape[m, 0]:.3g}, so a neighbouring family may suit better."
+        )
+        yield Finding("boundary", "warning", names[m], message)
+    for m in np.flatnonzero(fitted & fits.at_edge()).tolist():
+        message = (
+            f"The maximum lies where a mean reaches the end of its range, which {family.label} "
+            "does not prevent. Standard errors don't hold there. Use the default link."
+        )
+        yield Finding("boundary", "warning", names[m], message)
+
+    if penalised:
+        message = "TIC is not defined for penalised fits, so it is empty along this whole path."
+        yield Finding("tic_undefined", "note", names[0], message)
+    elif distribution.kind != "quasi":
+        for m in np.flatnonzero(fitted & ~np.isfinite(columns["df_tic"])).tolist():
+            cause = (
+                "a single row or group determines one of its parameters, and TIC would reward that"
+                if fits.converged[m]
+                else "the fit has no finite maximum"
+            )
+            yield Finding("tic_undefined", "note", names[m], f"TIC is empty, as {cause}.")
+
+
+def _separation(fit: FittedRegression) -> str:
+    if fit.procedure.penalised:  # which keeps every other coefficient finite
+        return (
+            "The response has no events, or nothing else, so the intercept has no finite maximum "
+            "and no penalty changes the fit. Check the response and the rows used."
+        )
+    positions = set(fit.model.design.term_of[diverging_columns(fit)])
+    terms = [term.label for j, term in enumerate(fit.model.formula.terms) if j in positions]
+    return (
+        f"Some rows are predicted perfectly by {listed(terms) or 'the intercept'}, so the "
+        "likelihood has no finite maximum. The criteria use its supremum; the coefficients that "
+        "diverge are arbitrary and have no standard errors. Merge sparse levels, drop the term, "
+        "or use sr.ridge."
+    )
+
+
+def _aliased(fit: FittedRegression) -> str:
+    lost = [fit.model.design.names[j] for j in np.flatnonzero(aliased_columns(fit))]
+    return (
+        f"Left out {counted(len(lost), 'column')} that the other columns determine: "
+        f"{listed(lost)}. The degrees of freedom count the rest, and the fit is unaffected."
+    )
+
+
+def refit_findings(
+    procedure: Regression,
+    names: Sequence[str],
+    tallies: Mapping[str, tuple[Tally, int]],
+    fitted: Array,
+) -> Iterator[Finding]:
+    """Describe the refits, given each scheme's tally and number of splits under its name."""
+
+    def where(field: str, member: int, noun: str | None = None) -> str:
+        counts = (
+            (int(getattr(tally, field)[member]), size, name)
+            for name, (tally, size) in tallies.items()
+        )
+        return " and ".join(
+            f"{counted(count, noun)} in the {name}" if noun else f"{count:,} of {size:,} {name}"
+            for count, size, name in counts
+            if count
+        )
+
+    def members(field: str) -> list[int]:
+        counts = sum(getattr(tally, field) for tally, _ in tallies.values())
+        return np.flatnonzero(fitted & (counts > 0)).tolist()
+
+    def severity(field: str, member: int, in_folds: Severity, otherwise: Severity) -> Severity:
+        in_cv = "folds" in tallies and getattr(tallies["folds"][0], field)[member]
+        return in_folds if in_cv else otherwise
+
+    for m in members("failed"):
+        message = (
+            f"The refit failed or did not converge in {where('failed', m)}. Those estimates of its "
+            "error are infinite, so that it gains nothing by failing. Try the default link."
+        )
+        yield Finding(
+            "not_converged", severity("failed", m, "serious", "warning"), names[m], message
+        )
+    for m in members("separated"):
+        message = (
+            f"The likelihood had no finite maximum in {where('separated', m)}. Their held-out "
+            f"means were kept at least {BOUND:g} from the ends of their range, so a wrong one "
+            "costs much but not infinitely. Merging sparse levels or a penalty would avoid this."
+        )
+        yield Finding("separation", severity("separated", m, "warning", "note"), names[m], message)
+    for m in members("unseen"):
+        levels = sorted(set().union(*(tally.levels.get(m, ()) for tally, _ in tallies.values())))
+        message = (
+            f"For {where('unseen', m, 'held-out row')}, the training rows lacked the level "
+            f"({listed(f'{level!r} of {factor}' for factor, level in levels)}), so the training "
+            "rows' average effect stood in for it. Consider merging rare levels."
+        )
+        yield Finding("unseen_level", severity("unseen", m, "warning", "note"), names[m], message)
+    for m in members("undetermined"):
+        message = (
+            f"In {where('undetermined', m)}, the training rows left a coefficient undetermined, "
+            "as with a rare 0/1 column or an empty cell. The solution of least norm was used."
+        )
+        yield Finding("undetermined", "note", names[m], message)
+    for m in members("outside"):
+        message = (
+            f"For {where('outside', m, 'held-out row')}, the predicted mean was outside the range "
+            f"that {procedure.model.family.label} allows, which makes the likelihood and deviance "
+            "infinite. A log or logit link can't do this."
+        )
+        yield Finding(
+            "outside_domain", severity("outside", m, "serious", "warning"), names[m], message
+        )

@@ -1,0 +1,106 @@
+"""Rules that pick one candidate from the columns of a comparison."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.assessment.losses import SQUARED_ERROR
+from selreport.assessment.plan import Plan
+from selreport.procedures.regression import Regression
+
+CV_RULES = ("cv_min", "cv_1se", "cv_1se_paired")
+LIKELIHOOD_RULES = ("aic", "aicc", "bic", "tic")
+FALLBACKS = ("aicc", "qaicc", "aic", "qaic")  # where the default rule finds no finite score
+RULES = {
+    "aic": "the least AIC",
+    "aicc": "the least AICc",
+    "bic": "the least BIC",
+    "tic": "the least TIC",
+    "cp": "the least Cp",
+    "qaic": "the least QAIC",
+    "qaicc": "the least QAICc",
+    "cv_min": "the least cross-validated error",
+    "cv_1se": "the one-standard-error rule",
+    "cv_1se_paired": "the paired one-standard-error rule",
+    "boot_632plus": "the least .632+ bootstrap error",
+}
+_TIE = 1e-9  # relative differences below this are rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """What the rules know of the candidates besides their scores.
+
+    None of it depends on the order of the candidates, or on how badly any of them does.
+
+    Attributes
+    ----------
+    paths : ndarray
+        A rising label for each candidate, which the members of one penalty path share.
+    precedence : ndarray
+        Each candidate's place in an exact tie.
+    rounding : dict
+        For a column of losses, the score that rounding alone leaves to an exact fit.
+    comparable : bool
+        Whether the candidates' likelihoods can be compared.
+    """
+
+    paths: Array
+    precedence: Array
+    rounding: Mapping[str, float]
+    comparable: bool
+
+    @classmethod
+    def of(cls, plan: Plan, comparable: bool) -> "Contest":
+        """Describe a plan's candidates."""
+        procedures, positions = plan.procedures, np.arange(len(plan.names))
+        ranked = sorted(plan, key=lambda each: _tie_key(each[0], plan.names[each[1].start]))
+        members = np.concatenate([positions[own] for _, own in ranked])
+        starts = [(np.arange(each.size) == 0) | (each.alphas is None) for each in procedures]
+        model = procedures[0].model
+        loss, squares = plan.loss.rounding(model), SQUARED_ERROR.rounding(model)
+        rounding = {"cv": loss, "boot_632plus": loss, "cp": squares}
+        return cls(np.concatenate(starts).cumsum(), members.argsort(), rounding, comparable)
+
+    def pick(self, rule: str, columns: Mapping[str, Array]) -> int | None:
+        """Return the position of a rule's pick, or None if no candidate has a finite score.
+
+        Parameters
+        ----------
+        rule : str
+            A key of `RULES`.
+        columns : mapping
+            The table's columns that the rule reads, "k" and "fitted".
+        """
+        column = "cv" if rule in CV_RULES else rule
+        if column not in columns or (rule in LIKELIHOOD_RULES and not self.comparable):
+            return None
+        if not (finite := np.isfinite(columns[column]) & columns["fitted"]).any():
+            return None
+        score = np.where(finite, columns[column], np.inf)
+        least = score.min()
+        slack = _TIE * abs(least) + self.rounding.get(column, 0)
+        if rule == "cv_1se":
+            near = score <= least + columns["cv_se"][score.argmin()] + slack
+        elif rule == "cv_1se_paired":
+            near = finite & (score - least <= columns["cv_diff_se"] + slack)
+        else:
+            near = score <= least + slack
+        among = np.flatnonzero(near)
+        # Along a path, the simplest is the most penalised, which comes first.
+        among = among[np.unique(self.paths[among], return_index=True)[1]]
+        k = columns["k"][among]
+        simplest = among[k <= k.min() + 1e-6]
+        tied = simplest[score[simplest] <= score[simplest].min() + slack]
+        return int(tied[self.precedence[tied].argmin()])
+
+
+def _tie_key(procedure: Regression, name: str) -> tuple[Any, ...]:
+    """Prefer a plain model, the family's default link, and then the shorter formula."""
+    family, text = procedure.model.family, procedure.model.formula.text
+    default_link = family.link.name == family.distribution.links[0]
+    alone = name if procedure.size == 1 else ""
+    return procedure.adaptive, not default_link, len(text), text, family.label, alone

@@ -1,0 +1,1 @@
+"""A DataFrame to checked columns, and the rows that all candidates share."""

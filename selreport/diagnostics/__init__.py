@@ -1,6 +1,0 @@
-"""Checks of each candidate's assumptions: as data, and as findings in plain words."""
-
-from selreport.diagnostics.candidate import Diagnostics, diagnostics_of
-from selreport.diagnostics.review import all_findings
-
-__all__ = ["Diagnostics", "all_findings", "diagnostics_of"]

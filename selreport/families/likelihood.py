@@ -1,0 +1,241 @@
+"""A family on the comparison's common scale, and the distribution that it gives to a row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from selreport.arrays import Array, part
+from selreport.families.distribution import Nuisance, Parameter
+from selreport.families.family import Family
+from selreport.families.predictive import Observations, Predictive
+from selreport.families.scale import Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A family, and how its density is put on the scale that all candidates share.
+
+    Attributes
+    ----------
+    family : Family
+    scale : Scale or None
+        How the family's response is made from the comparison's, where they differ.
+    by_interval : bool
+        Whether a continuous family is scored by the probability of rounding to the count.
+    tail_at_zero : bool
+        Whether a continuous family scores a zero by its whole lower tail, beside a Tweedie.
+    """
+
+    family: Family
+    scale: Scale | None = None
+    by_interval: bool = False
+    tail_at_zero: bool = False
+
+    @property
+    def is_quasi(self) -> bool:
+        """Whether the density is only that of a parent family, for QAIC."""
+        return self.family.distribution.kind == "quasi"
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether any response is scored by a probability in place of the family's density."""
+        return self.by_interval or self.tail_at_zero
+
+    @property
+    def has_mean(self) -> bool:
+        """Whether the response has a mean on the comparison's scale."""
+        return self.scale is None or self.scale.has_mean(self.family)
+
+    def interval(self, first: Array, last: Array) -> tuple[Array, Array]:
+        """Return the values, on the family's scale, that count as `first` to `last`."""
+        half = 0.5 * self.by_interval
+        ends = np.where(first <= 0, -np.inf, first - half), last + half
+        return ends if self.scale is None else self.scale.interval(*ends)
+
+    def predict(self, rows: Observations, eta: Array, nuisance: Nuisance) -> "Distributions":
+        """Return the distributions at (R, m) linear predictors."""
+        return Distributions(
+            self, rows, eta, nuisance.shape, partial(np.asarray, nuisance.dispersion)
+        )
+
+
+class Tails(NamedTuple):
+    """Log probabilities of being at or below, and above, both ends of each response's interval.
+
+    Each is a (2, m) array. The ends coincide where the response has a density.
+    """
+
+    below: Array
+    above: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Distributions(Predictive):
+    """The predictions of fits that have a likelihood.
+
+    Attributes
+    ----------
+    likelihood : Likelihood
+    rows : Observations
+    eta : (R, m) array
+        The linear predictors, with the offset.
+    shape : (R, 1) or (R, m) array, or a number
+    dispersion : callable
+        Returns the like. Most losses need none, and a refit then never estimates it.
+    """
+
+    likelihood: Likelihood
+    rows: Observations
+    eta: Array
+    shape: Parameter
+    dispersion: Callable[[], Parameter]
+
+    def __getitem__(self, rows: Any) -> "Distributions":
+        """Return the distributions of some of the rows."""
+
+        def of_rows(values: Parameter) -> Parameter:
+            return values[..., rows] if np.shape(values)[-1:] > (1,) else values
+
+        shape, eta = of_rows(self.shape), self.eta[..., rows]
+        return Distributions(
+            self.likelihood, self.rows[rows], eta, shape, lambda: of_rows(self.dispersion())
+        )
+
+    def of_fit(self, fit: int) -> "Distributions":
+        """Return the distributions that one of the fits gives."""
+        one = slice(fit, fit + 1)
+        dispersion = lambda: self.dispersion()[one]  # noqa: E731
+        return Distributions(self.likelihood, self.rows, self.eta[one], self.shape[one], dispersion)
+
+    @property
+    def family(self) -> Family:
+        """The family."""
+        return self.likelihood.family
+
+    @property
+    def nuisance(self) -> Nuisance:
+        """The dispersion and the shape."""
+        return Nuisance(self.dispersion(), self.shape)
+
+    @cached_property
+    def own_mean(self) -> Array:
+        """The mean of the family's own response, such as log y."""
+        return self.family.link.inverse(self.eta)
+
+    @property
+    def mean(self) -> Array:
+        """The mean response, on the comparison's scale."""
+        if (scale := self.likelihood.scale) is None:
+            return self.own_mean
+        nuisance = Nuisance(shape=self.shape) if scale.is_affine else self.nuisance
+        return scale.mean(self.family, self.eta, nuisance, self.rows.weights)
+
+    @property
+    def linear(self) -> Array:
+        """The part of the predictions that the predictors give, without the offset."""
+        return self.eta if self.rows.offset is None else self.eta - self.rows.offset
+
+    def mean_within(self, half: Array) -> tuple[Array, Array]:
+        """Return the least and the greatest own mean for linear predictors within eta +- half."""
+        link, ends = self.family.link, np.array([self.eta - half, self.eta + half])
+        if link.image is None:  # a power link is monotone only on one side of zero
+            ends = np.where(ends * self.eta < 0, np.copysign(0, self.eta), ends)
+        means = link.inverse(ends)
+        return means.min(axis=0), means.max(axis=0)
+
+    def variance(self) -> Array:
+        """Return the variance of the family's own response, at dispersion 1."""
+        weights = self.rows.weights
+        variance = self.family.distribution.variance(self.own_mean, self.shape, weights)
+        return variance if weights is None else variance / weights
+
+    def squared_pearson(self) -> Array:
+        """Return the squares of Pearson's residuals."""
+        variance = self.variance() + 1e-300
+        return np.where(variance == np.inf, 0, (self.rows.y - self.own_mean) ** 2 / variance)
+
+    def score(self) -> Array:
+        """Return the slope of each row's log-likelihood in its prediction, at dispersion 1."""
+        return self.family.score(self.rows.y, self.eta, self.shape, self.rows.weights)
+
+    def information(self) -> Array:
+        """Return the variance of the score: each row's working weight."""
+        return self.family.information(self.eta, self.shape, self.rows.weights)
+
+    def deviance(self) -> Array:
+        """Return each response's weight times its unit deviance."""
+        return self.family.deviance(self.rows.y, self.eta, self.shape, self.rows.weights)
+
+    def own_log_density(self) -> Array:
+        """Return the log density that fitting maximises, of the family's own response."""
+        return self.family.log_density(self.rows.y, self.eta, self.nuisance, self.rows.weights)
+
+    def log_density(self) -> Array:
+        """Return each response's log probability or density, on the comparison's scale."""
+        likelihood, rows, kind = self.likelihood, self.rows, self.family.distribution.kind
+        if likelihood.by_interval:
+            return self._log_probability(rows.observed, rows.observed)
+        density, zero = self.own_log_density(), (rows.observed == 0) & likelihood.tail_at_zero
+        if likelihood.scale is not None and kind in ("continuous", "mixed"):
+            has_density = rows.y > 0 if kind == "mixed" else ~zero
+            density[..., has_density] += likelihood.scale.log_jacobian(rows.observed[has_density])
+        if zero.any():
+            density[..., zero] = self[zero]._log_probability(*np.zeros((2, zero.sum())))
+        return density
+
+    def outside(self) -> Array | None:
+        """Mark the means that the family can't have, or return None if there are none."""
+        if self.family.unbounded or (valid := self.family.valid(self.eta)).all():
+            return None
+        return ~valid
+
+    def cdf(self, count: float) -> Array:
+        """Return each row's probability of a count no greater than this."""
+        if self.likelihood.by_interval:
+            return np.exp(self._log_probability(np.zeros(1), np.array([float(count)])))
+        weights = self.rows.weights
+        rate = np.full(self.eta.shape, count) / (1 if weights is None else weights)
+        return np.exp(self.family.distribution.log_cdf(rate, self.own_mean, self.nuisance, weights))
+
+    def tails(self) -> Tails:
+        """Return where each response falls in the distribution that a single fit gives it."""
+        rows, distribution, scale = self.rows, self.family.distribution, self.likelihood.scale
+        y, weights = rows.y, rows.weights
+        if distribution.kind == "discrete":
+            low, high = y - (1 if weights is None else 1 / weights), y
+        else:
+            low, high = np.where((y == 0) & (distribution.kind == "mixed"), -np.inf, y), y
+        if self.likelihood.is_rounded:
+            rounded = self.likelihood.by_interval | (rows.observed == 0)
+            low, high = np.where(rounded, self.likelihood.interval(*[rows.observed] * 2), y)
+        mu, wide = self.own_mean[0], low < high
+        nuisance = Nuisance(*(np.asarray(x).item() for x in vars(self.nuisance).values()))
+
+        def both_ends(upper: bool) -> Array:
+            values = np.tile(distribution.log_tail(high, mu, nuisance, weights, upper), (2, 1))
+            if wide.any():
+                given = low[wide], mu[wide], nuisance, part(weights, wide)
+                values[0, wide] = distribution.log_tail(*given, upper)
+            return values
+
+        below, above = both_ends(False), both_ends(True)
+        falling = scale is not None and not scale.increasing
+        return Tails(above[::-1], below[::-1]) if falling else Tails(below, above)
+
+    def sample(self, rng: np.random.RandomState) -> Array:
+        """Draw the family's own response for each row, from a single fit."""
+        nuisance = Nuisance(*(np.asarray(x).item() for x in vars(self.nuisance).values()))
+        drawn = self.family.distribution.sample(rng, self.own_mean[0], nuisance, self.rows.weights)
+        return np.asarray(drawn, dtype=float)
+
+    def with_linear(self, linear: Array) -> "Distributions":
+        """Return the distributions of the same rows, offsets included, at other predictions."""
+        offset = np.zeros(len(self.rows.y)) if self.rows.offset is None else self.rows.offset
+        return replace(self, eta=linear + offset)
+
+    def _log_probability(self, first: Array, last: Array) -> Array:
+        ends = self.likelihood.interval(first, last)
+        return self.family.log_interval(*ends, self.eta, self.nuisance, self.rows.weights)

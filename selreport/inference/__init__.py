@@ -1,1 +1,0 @@
-"""What follows from a finished comparison: single fits, tests, validation and averaging."""

@@ -1,0 +1,1 @@
+"""Whatever turns row counts into fitted predictors: a GLM, subsets, paths and searches."""

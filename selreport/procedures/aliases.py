@@ -1,0 +1,95 @@
+"""Which new rows a fit with aliased columns determines: those in the row space of its design."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array, pieces
+from selreport.errors import DataError
+from selreport.findings import counted, listed
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.new_rows import NewRows, matrix_of
+
+_DEPARTURE = 1e-7  # from a relation, in standard deviations of its column; R's tolerance for rank
+_ROUNDING = 1e-12  # of a sum, relative to the size of its terms
+_MARGIN = 10  # times the most by which a training row departs, as a column may be nearly aliased
+
+
+@dataclass(frozen=True, eq=False)
+class Aliases:
+    """The linear relations among a fit's columns that hold in all of its training rows.
+
+    A row that breaks one has a prediction that depends on which columns were left out.
+
+    Attributes
+    ----------
+    formula : str
+    names : list of str
+        The d columns that were left out.
+    relations : (p, d) array
+        The training design times these is zero.
+    slack : (d,) array
+        How far from zero a row may be.
+    """
+
+    formula: str
+    names: list[str]
+    relations: Array
+    slack: Array
+
+    def undetermined(self, rows: NewRows) -> Array:
+        """Mark the complete rows about which the training rows say nothing."""
+        mask = np.zeros(rows.design.n, dtype=bool)
+        if self.names:
+            matrix = rows.matrix()
+            for some in pieces(len(mask), 2**22 / max(self.relations.shape)):
+                mask[some] = self._broken(matrix[some]).any(axis=1)
+        return mask
+
+    def check(self, rows: NewRows, index: pd.Index) -> None:
+        """Refuse undetermined rows; `index` labels all rows, complete or not."""
+        if not len(bad := np.flatnonzero(self.undetermined(rows))):
+            return
+        broken = np.flatnonzero(self._broken(rows.design.take(bad[:1]).dense())[0])
+        label = index[rows.complete][bad[:1]].tolist()[0]
+        raise DataError(
+            f"The fit of {self.formula!r:.80} does not determine {counted(len(bad), 'row')}, such "
+            f"as row {label!r:.40}. In the training rows, {listed(self.names[j] for j in broken)} "
+            "was constant or followed from the other columns, as with a combination of levels "
+            "that never occurs, but in this row it does not. Leave those rows out, or drop the "
+            "aliased term."
+        )
+
+    def _broken(self, matrix: Any) -> Array:
+        rounding = _ROUNDING * (abs(matrix) @ np.abs(self.relations))
+        return np.abs(matrix @ self.relations) > self.slack + rounding
+
+
+def aliased_columns(fit: FittedRegression) -> Array:
+    """Mark the design's columns that one fit leaves out, as the others determine them."""
+    aliased = np.full(fit.model.design.shape[1], fit.has_aliases[0])
+    if aliased.any():
+        span = fit.span
+        aliased[fit.problem.basis.kept if span is None else span.columns[span.live]] = False
+    return aliased if fit.fits.masks is None else aliased & fit.fits.masks[0]
+
+
+def aliases(fit: FittedRegression) -> Aliases:
+    """Return the relations among one fit's columns. A penalty leaves none, as it settles them."""
+    design, formula = fit.model.design, fit.model.formula.text
+    if not len(lost := np.flatnonzero(aliased_columns(fit))):
+        return Aliases(formula, [], np.empty((design.shape[1], 0)), np.empty(0))
+    basis, span = fit.problem.basis, fit.span
+    relations = -basis.standardised(basis.coordinates[None, :, lost], span)[0]
+    relations[lost, np.arange(len(lost))] = 1
+    relations /= basis.scale[:, None]
+    relations[0] -= basis.centre @ relations
+
+    # A constant column has no spread to measure a departure by: any beyond rounding counts.
+    slack = np.where(basis.coordinates[:, lost].any(axis=0), _DEPARTURE, 0)
+    for some in pieces(design.n, 2**24 / design.shape[1]):
+        training = matrix_of(design.take(np.arange(some.start, some.stop)))
+        slack = np.maximum(slack, _MARGIN * np.abs(training @ relations).max(axis=0))
+    return Aliases(formula, [design.names[j] for j in lost], relations, slack)

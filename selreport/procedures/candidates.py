@@ -1,0 +1,107 @@
+"""What the user asks to have compared."""
+
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Set
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.errors import ArgumentError
+from selreport.families import parse_family
+from selreport.formulas import Formula
+from selreport.procedures.from_statsmodels import is_result, specification
+from selreport.procedures.glm import Glm
+from selreport.procedures.model import Model
+from selreport.procedures.regression import Regression
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A formula with a family of its own.
+
+    Parameters
+    ----------
+    formula : str
+    family : str, statsmodels Family or list, optional
+        By default, the `family` given to `compare`.
+    offset, exposure, var_weights : column name, Series or array, optional
+        For this candidate alone.
+
+    Examples
+    --------
+    >>> Candidate("Days ~ Eth + Age", family="negbin").formula
+    'Days ~ Eth + Age'
+    """
+
+    formula: str
+    family: Any = None
+    _: KW_ONLY
+    offset: Any = None
+    exposure: Any = None
+    var_weights: Any = None
+
+    def check(self, formula: Formula) -> None:
+        """Refuse, before the data is read, a formula that this kind of candidate can't use."""
+
+    def procedures(self, model: Model) -> list[Regression]:
+        """Return the procedures whose members are this candidate's rows in the table."""
+        return [Glm(model)]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A candidate and the user's name for it; from statsmodels, also its weights and its result."""
+
+    candidate: Candidate
+    name: str | None = None
+    freq_weights: Any = None
+    result: Any = None
+
+
+def entries(candidates: Any, name: str | None = None) -> Iterator[Entry]:
+    """Flatten the `candidates` argument."""
+    if isinstance(candidates, str):
+        yield Entry(Candidate(candidates), name)
+    elif isinstance(candidates, Candidate):
+        yield Entry(candidates, name)
+    elif isinstance(candidates, Mapping):
+        for key, value in candidates.items():
+            yield from entries(value, str(key) if name is None else f"{name}: {key}")
+    elif is_result(candidates):
+        arguments, freq_weights = specification(candidates)
+        yield Entry(Candidate(**arguments), name, freq_weights, candidates)
+    elif hasattr(type(candidates), "fit"):  # before the next test, as an ensemble is iterable
+        raise ArgumentError(
+            f"A candidate can't be an estimator or an unfitted model ({type(candidates).__name__})."
+            " Give a formula such as 'y ~ x', or a set such as sr.lasso('y ~ x + z'). For a "
+            "statsmodels model, give the result of its fit()."
+        )
+    elif isinstance(candidates, Iterable) and not isinstance(candidates, pd.DataFrame | bytes):
+        items = [list(entries(item)) for item in candidates]
+        if isinstance(candidates, Set) and not isinstance(candidates, MappingView):
+            # A set has no order of its own, and the table must be the same in every run.
+            items.sort(key=lambda item: list(map(_sort_key, item)))
+        for entry in chain.from_iterable(items):
+            label = entry.name or entry.candidate.formula
+            named = entry.name if name is None else name if len(items) == 1 else f"{name}: {label}"
+            yield replace(entry, name=named)
+    else:
+        raise ArgumentError(
+            f"A candidate can't be of type {type(candidates).__name__}. Give a formula such as "
+            "'y ~ x', sr.Candidate, a set such as sr.subsets, a statsmodels result, or a list or "
+            "dict of these, and the data as the second argument."
+        )
+
+
+def _sort_key(entry: Entry) -> list[str]:
+    """Describe an entry by its content alone: an object's repr may hold its address."""
+    options = dict(vars(entry.candidate))
+    formula, family = options.pop("formula"), options.pop("family")
+    families = [
+        str(each) if each is None or isinstance(each, str) else parse_family(each).label
+        for each in (family if isinstance(family, list | tuple) else [family])
+    ]
+    values = [np.asarray(value).tolist() for value in options.values()]
+    return list(map(str, (formula, type(entry.candidate).__name__, families, values, entry.name)))

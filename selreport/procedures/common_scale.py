@@ -1,0 +1,311 @@
+"""The common scale: all candidates have the same rows, and one scale for the response."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array, same
+from selreport.data.columns import Column
+from selreport.data.sample import Sample, build_sample
+from selreport.errors import ArgumentError, DataError
+from selreport.families import Family, auto_families
+from selreport.families.likelihood import Likelihood
+from selreport.families.predictive import Observations
+from selreport.families.scale import Scale, log_scale
+from selreport.families.support import fractional
+from selreport.formulas import Coder, Formula, Response
+from selreport.procedures.model import Model
+
+OWN_ARGUMENTS = ("offset", "exposure", "var_weights")  # which a candidate may have for itself
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A formula, its family (None for every one that suits), and its own per-row arguments."""
+
+    formula: Formula
+    families: tuple[Family, ...] | None
+    own: Mapping[str, Any] = field(default_factory=dict)
+
+
+class ResponseScale(NamedTuple):
+    """What a description of the response needs; see `CommonScale`."""
+
+    name: str
+    event: str | None
+    transformed: bool
+    is_column: bool
+
+
+@dataclass(frozen=True, eq=False)
+class CommonScale:
+    """What all candidates have in common.
+
+    Attributes
+    ----------
+    sample : Sample
+    response : str
+        The column or expression on whose scale everything is scored.
+    observed : ndarray
+        Its values.
+    event : str or None
+        For a binary response, the level that counts as 1.
+    transformed : bool
+        Whether left sides differ, so that `response` is the column that they transform.
+    by_interval : bool
+        Whether continuous families are scored by the probability of rounding to the count.
+    tail_at_zero : bool
+        Whether they score a zero by their whole lower tail, as a Tweedie gives it a probability.
+    mismatch : str or None
+        Why the candidates' likelihoods can't be compared, if they can't.
+    auto_note : str or None
+        Which families `family="auto"` tried, and why.
+    """
+
+    sample: Sample
+    response: str
+    observed: Array
+    event: str | None
+    transformed: bool
+    by_interval: bool = False
+    tail_at_zero: bool = False
+    mismatch: str | None = None
+    auto_note: str | None = None
+
+    @property
+    def described(self) -> ResponseScale:
+        """The response's scale, without any data."""
+        is_column = self.response in self.sample.columns
+        return ResponseScale(self.response, self.event, self.transformed, is_column)
+
+
+def place(
+    requests: Sequence[Request], frame: pd.DataFrame, per_row: Mapping[str, Any]
+) -> tuple[CommonScale, list[list[Model]]]:
+    """Return the common scale, and each request's models on it, one for each family."""
+    formulas = [request.formula for request in requests]
+    left_sides = list({formula.response.text: formula for formula in formulas}.values())
+    _check_left_sides(left_sides)
+    sample = build_sample(
+        frame,
+        list(dict.fromkeys(name for formula in formulas for name in formula.variables)),
+        extra={
+            _own_key(key, i): value
+            for i, request in enumerate(requests)
+            for key, value in request.own.items()
+        },
+        responses=left_sides[0].response.variables[:1],
+        drop=partial(_without_trials, left_sides[0])
+        if left_sides[0].response.calls("cbind")
+        else None,
+        **per_row,
+    )
+    coder = Coder(sample.columns)
+    common = _common_scale(sample, coder, left_sides)
+
+    models = []
+    for i, request in enumerate(requests):
+        response = coder.response(request.formula)
+        values, sources = _arguments(sample, request, i)
+        families = request.families
+        if families is None:
+            families, note = auto_families(
+                response.values,
+                values.get("var_weights") if response.trials is None else response.trials,
+                response.labelled or response.trials is not None,
+                "exposure" in values,
+            )
+            common = replace(common, auto_note=common.auto_note or note)
+        build = partial(_model, common, coder, request.formula, values, sources)
+        models.append([build(family) for family in families])
+
+    flat = [model for group in models for model in group]
+    common, importance = _common_likelihood(flat, common), _importance(flat, sample)
+    if common.by_interval or common.tail_at_zero or importance is not None:
+        models = [[_finish(model, common, importance) for model in group] for group in models]
+    return common, models
+
+
+def total_offset(*offsets: Array | None, exposure: Array | None) -> Array | None:
+    """Return the offsets plus the log of the exposure, or None if there are none."""
+    parts = [offset for offset in offsets if offset is not None]
+    if exposure is not None:
+        parts.append(np.log(exposure))
+    return np.sum(parts, axis=0) if parts else None
+
+
+def _own_key(argument: str, position: int) -> str:
+    return f"{argument} of candidate {position + 1}"
+
+
+def _arguments(
+    sample: Sample, request: Request, position: int
+) -> tuple[dict[str, Array], dict[str, str | None]]:
+    """Return the offset, exposure and weights that apply to a request, and their columns."""
+    values, sources = {}, {}
+    for argument in OWN_ARGUMENTS:
+        shared, key = getattr(sample, argument), _own_key(argument, position)
+        own = sample.extra.get(key)
+        if own is not None and shared is not None and not np.allclose(own, shared, 1e-12, 0):
+            raise ArgumentError(
+                f"{request.formula.text!r} has its own {argument}, which differs from the one "
+                "given to compare(). Give it in one place."
+            )
+        if shared is not None:
+            values[argument], sources[argument] = shared, sample.sources[argument]
+        elif own is not None:
+            if argument != "offset" and own.min() <= 0:
+                raise DataError(
+                    f"The {argument} of {request.formula.text!r} must be positive, but holds "
+                    f"{own.min():g}. Drop such rows, or give {argument}= to compare(), which drops "
+                    "zeros for all candidates."
+                )
+            values[argument], sources[argument] = own, sample.sources[key]
+    return values, sources
+
+
+def _without_trials(formula: Formula, columns: Mapping[str, Column]) -> dict[str, Array]:
+    return {"no trials": np.asarray(Coder(columns).response(formula).trials) == 0}
+
+
+def _check_left_sides(formulas: Sequence[Formula]) -> None:
+    first = formulas[0].response
+    for other in (formula.response for formula in formulas[1:]):
+        if other.variables != first.variables or len(first.variables) > 1:
+            raise ArgumentError(
+                f"The candidates explain different responses, {first.label} and {other.label}, so "
+                "their errors and likelihoods can't be compared. Give them one left side, or "
+                "monotone transforms of one column."
+            )
+
+
+def _common_scale(sample: Sample, coder: Coder, left_sides: Sequence[Formula]) -> CommonScale:
+    responses = [coder.response(formula) for formula in left_sides]
+    first, left = responses[0], left_sides[0].response
+    if all(np.array_equal(first.values, other.values) for other in responses[1:]):
+        values = first.values
+        binary = first.trials is None and ((values == 0) | (values == 1)).all()
+        return CommonScale(
+            sample, left.label, values, first.event or ("1" if binary else None), False
+        )
+    name = left.variables[0]
+    for formula, response in zip(left_sides, responses, strict=True):
+        if response.transform is None and (response.event or not formula.response.is_column):
+            raise ArgumentError(
+                f"{formula.response.label} is not a monotone transform of {name!r}, so it can't be "
+                "compared with the other left sides. Give all candidates the same left side."
+            )
+    return CommonScale(sample, name, sample.columns[name].as_numbers(), None, True)
+
+
+def _model(
+    common: CommonScale,
+    coder: Coder,
+    formula: Formula,
+    values: Mapping[str, Array],
+    sources: dict[str, str | None],
+    family: Family,
+) -> Model:
+    response, label = coder.response(formula), formula.response.label
+    y, weights = response.values, _weights(response, values.get("var_weights"), family, label)
+    scale = None
+    if common.transformed and (transform := response.transform) is not None:
+        scale = Scale.of(transform.text, transform, transform.slope, common.observed)
+    if family.log_response:
+        if scale is not None:
+            raise ArgumentError(
+                f"The log-normal takes the log of its response, so {formula.text!r} would be "
+                f"transformed twice. Give it the left side {common.response}, or another family."
+            )
+        if y.min() <= 0:
+            raise DataError(
+                f"The log-normal needs a positive response, but {label!r} holds {y.min():g}. Use "
+                "family='tweedie' for amounts with zeros, or 'gaussian'."
+            )
+        y, scale = np.log(y), log_scale(label)
+    family.distribution.check(y, weights, label)
+    if "exposure" in values and family.link.name != "log" and not family.log_response:
+        raise ArgumentError(
+            f"An exposure multiplies the mean, which needs a log link, but {formula.text!r} has "
+            f"the family {family.label}. Use a log link, or give an offset on the link's scale."
+        )
+    design = coder.design(formula)
+    offset = total_offset(design.offset, values.get("offset"), exposure=values.get("exposure"))
+    rows = Observations(y, common.observed, weights, offset, None)
+    likelihood, counts = Likelihood(family, scale), common.sample.counts
+    return Model(formula, likelihood, design, rows, counts, coder, sources, values.get("exposure"))
+
+
+def _weights(response: Response, given: Array | None, family: Family, label: str) -> Array | None:
+    if response.trials is None:
+        return given
+    if family.distribution.likelihood.name != "binomial":
+        raise ArgumentError(
+            f"{label} gives successes and failures, but the family is {family.label}. Use "
+            "family='binomial' or 'quasibinomial'."
+        )
+    if given is not None:
+        raise ArgumentError(
+            f"{label} already gives the trials, and so would var_weights. Leave var_weights out, "
+            "or use freq_weights for rows that stand for several."
+        )
+    return response.trials
+
+
+def _common_likelihood(models: Sequence[Model], common: CommonScale) -> CommonScale:
+    """Say where densities must become probabilities, or else why nothing would do."""
+    kinds: dict[str, Model] = {}
+    for model in models:
+        if (kind := _kind(model)) != "quasi":
+            kinds.setdefault(kind, model)
+    if len(kinds) < 2:
+        return common
+    counted = all(
+        model.rows.weights is None or (model.rows.weights == 1).all()
+        for model in models
+        if model.family.distribution.kind == "discrete"
+    )
+    if "mixed" not in kinds and counted and not fractional(common.observed).any():
+        return replace(common, by_interval=True)
+    zero = common.observed == 0
+    atoms = (model.rows.y == 0 for model in models if _kind(model) == "mixed")
+    shared_zero = common.observed.min() == 0 and all(np.array_equal(x, zero) for x in atoms)
+    if shared_zero and "discrete" not in kinds:
+        return replace(common, tail_at_zero=True)
+    gives = {
+        "discrete": "probabilities",
+        "continuous": "densities",
+        "mixed": "a probability at zero and densities elsewhere",
+    }
+    mismatch = " but ".join(
+        f"{model.family.label} gives {gives[kind]}" for kind, model in list(kinds.items())[:2]
+    )
+    return replace(common, mismatch=mismatch)
+
+
+def _kind(model: Model) -> str:
+    """Return what a model's likelihood gives on these rows."""
+    kind = model.family.distribution.kind
+    return "continuous" if kind == "mixed" and model.rows.y.min() > 0 else kind
+
+
+def _importance(models: Sequence[Model], sample: Sample) -> Array | None:
+    """Return the weights of losses on the mean: those that all candidates share, averaging 1."""
+    weights = models[0].rows.weights
+    if weights is None or not all(same(weights, model.rows.weights) for model in models):
+        return None
+    return weights / np.average(weights, weights=sample.counts)
+
+
+def _finish(model: Model, common: CommonScale, importance: Array | None) -> Model:
+    has_density = _kind(model) == "continuous"
+    likelihood = replace(
+        model.likelihood,
+        by_interval=common.by_interval and has_density,
+        tail_at_zero=common.tail_at_zero and has_density,
+    )
+    return replace(model, likelihood=likelihood, rows=replace(model.rows, importance=importance))

@@ -1,0 +1,179 @@
+"""The covariance of a fit's coefficients: model-based, or by the sandwich."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array, dot, pieces
+from selreport.errors import ArgumentError, unknown
+from selreport.procedures.clusters import Clusters, clusters
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.separation import diverging_columns
+from selreport.procedures.takeuchi import group_outer
+
+KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2")
+_WHOLE = 1 - 1e-8  # the leverage at which one row determines a parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The covariance of theta, whose coordinates are well conditioned, and the way to beta.
+
+    Attributes
+    ----------
+    of_theta : (r, r) array
+    to_beta : (r, p) array
+        beta = theta @ to_beta.
+    unknowable : (p,) array of bool
+        The coefficients that have no variance.
+    df : float
+        The degrees of freedom of a Wald test, infinite for the normal distribution.
+    """
+
+    of_theta: Array
+    to_beta: Array
+    unknowable: Array
+    df: float
+
+    @cached_property
+    def df_of_beta(self) -> Array:
+        """The (p,) degrees of freedom of the coefficients' tests."""
+        return np.full(len(self.unknowable), self.df)
+
+    def df_of_eta(self, design: Any) -> Array:
+        """Return the degrees of freedom for each row of an (n, p) matrix."""
+        return np.full(design.shape[0], self.df)
+
+    def of_beta(self) -> Array:
+        """Return the (p, p) covariance of the coefficients."""
+        values = self.to_beta.T @ self.of_theta @ self.to_beta
+        values[self.unknowable] = values[:, self.unknowable] = np.nan
+        return values
+
+    def of_eta(self, design: Any) -> Array:
+        """Return the variance x'Vx for each row x of an (n, p) matrix, dense or sparse."""
+        # V itself is never formed: for a raw polynomial in years, x'Vx would cancel every digit.
+        half, variance = self.to_beta.T @ self.of_theta, np.empty(design.shape[0])
+        for rows in pieces(len(variance), 2**22 / max(len(self.of_theta), 1)):
+            variance[rows] = dot(design[rows] @ half, design[rows] @ self.to_beta.T)
+        return np.where(abs(design) @ self.unknowable > 0, np.nan, np.maximum(variance, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class ClusteredCovariance(Covariance):
+    """CR2, under which each contrast has degrees of freedom of its own."""
+
+    clusters: Clusters
+    diverging: Array
+
+    @cached_property
+    def df_of_beta(self) -> Array:
+        """The (p,) degrees of freedom of the coefficients' tests."""
+        df = np.full(len(self.unknowable), np.nan)
+        df[~self.unknowable] = self.clusters.df(self.to_beta.T[~self.unknowable])
+        return df
+
+    def df_of_eta(self, design: Any) -> Array:
+        """Return the degrees of freedom for each row of an (n, p) matrix."""
+        return np.concatenate([[], *self.clusters.df_of_many(self._contrasts(design))])
+
+    def of_eta(self, design: Any) -> Array:
+        """Return each row's variance, which may be known though its coefficients' are not."""
+        variances = [
+            np.where(self.clusters.unknowable(rows), np.nan, dot(rows @ self.of_theta, rows))
+            for rows in self._contrasts(design)
+        ]
+        return np.where(abs(design) @ self.diverging > 0, np.nan, np.concatenate([[], *variances]))
+
+    def _contrasts(self, design: Any) -> Iterator[Array]:
+        for rows in pieces(design.shape[0], 2**22 / max(len(self.of_theta), 1)):
+            yield design[rows] @ self.to_beta.T
+
+
+def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | None) -> Covariance:
+    """Return the covariance of one unpenalised fit to all rows.
+
+    Parameters
+    ----------
+    fit : FittedRegression
+    kind : str
+        One of `KINDS`, defined as in R's sandwich package.
+    scale : float
+        The dispersion.
+    groups : ndarray or None
+        For "cluster" and "CR2".
+    """
+    if kind not in KINDS:
+        raise unknown("kind of covariance", kind, KINDS)
+    problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
+    family, n, diverging = problem.family, counts.sum(), diverging_columns(fit)
+    information, score = predictive.information(), predictive.score()
+    bread = fit.inverse_information(information)[0]
+    to_beta, unknowable = _coefficient_maps(fit)[0].T, diverging
+    df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
+    if kind == "nonrobust":
+        return Covariance(scale * bread, to_beta, unknowable, df)
+    if kind == "CR2":
+        if groups is None:
+            raise ArgumentError("The CR2 covariance needs groups. Give groups= to compare().")
+        sums = (information * counts)[0], (score * counts)[0]
+        parts = clusters(problem.matrix, bread, *sums, groups, scale)
+        unknowable = diverging | parts.unknowable(to_beta.T)
+        return ClusteredCovariance(parts.sandwich, to_beta, unknowable, np.nan, parts, diverging)
+
+    if kind == "HC3":
+        leverage = fit.leverage(information)
+        whole = leverage > _WHOLE
+        score = np.where(whole, 0, score / (1 - leverage))
+        if whole.any():  # such a row's term is 0 / 0, which spoils the coefficients it moves
+            moves = to_beta.T @ bread
+            own = dot(moves @ problem.matrix.gram(information * whole)[0], moves)
+            unknowable = diverging | (own > 1e-10 * dot(moves, to_beta.T))
+    if kind == "cluster":
+        if groups is None or groups.max() == 0:
+            raise ArgumentError(
+                "A cluster covariance needs two or more groups. Give groups= to compare()."
+            )
+        count = groups.max() + 1
+        meat = group_outer(problem, groups, (score * counts)[0])[1]
+        adjustment = count / (count - 1)
+    else:
+        meat = problem.matrix.gram(score**2 * counts)[0]
+        adjustment = n / (n - fit.df[0]) if kind == "HC1" else 1
+    return Covariance(bread @ meat @ bread * adjustment, to_beta, unknowable, df)
+
+
+def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tuple[Array, Array]:
+    """Return the (R, p) variances of fits to all rows, clustered by any groups, and their df.
+
+    A variance is 0 where the coefficient is absent or aliased, and NaN where it has none.
+    """
+    found, df = np.empty((2, len(fits), fits.model.design.shape[1]))
+    df[:] = fits.train.sum(dtype=float) - fits.df[:, None]
+    if fits.procedure.penalised:
+        return np.where(fits.coefficients() == 0, 0, np.nan), df
+    if groups is None:
+        for some in fits.batches():
+            batch = fits[some]
+            inverse = batch.inverse_information(batch.in_sample().information())
+            maps = _coefficient_maps(batch)
+            found[some] = np.einsum("bij,bij->bi", maps @ inverse, maps) * scale[some, None]
+        for i in np.flatnonzero(fits.separated):
+            found[i, diverging_columns(fits[[i]])] = np.nan
+    else:
+        for i in range(len(fits)):
+            own = covariance(fits[[i]], "CR2", scale[i], groups)
+            found[i], df[i] = own.of_beta().diagonal(), own.df_of_beta
+    return found, df
+
+
+def _coefficient_maps(fits: FittedRegression) -> Array:
+    """Return the (R, p, r) matrices that take each fit's theta to its coefficients."""
+    basis, width = fits.problem.basis, fits.problem.matrix.width
+    identities = np.broadcast_to(np.eye(width), (len(fits), width, width))
+    maps = basis.standardised(identities, fits.span) / basis.scale[:, None]
+    maps[:, :1] -= (basis.centre @ maps)[:, None]
+    return maps

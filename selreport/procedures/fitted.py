@@ -1,0 +1,253 @@
+"""A batch of fits that have coefficients and a likelihood: the way out of the solver."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from selreport.arrays import ALL, Array, Rows, pieces, total
+from selreport.families import Nuisance
+from selreport.families.likelihood import Distributions
+from selreport.families.predictive import Observations
+from selreport.procedures.model import Model
+from selreport.procedures.new_rows import NewRows
+from selreport.procedures.procedure import Fitted, Tally
+from selreport.procedures.safeguards import UnseenLevels, bounded, unseen_levels
+from selreport.procedures.takeuchi import takeuchi_df
+from selreport.solver import costs
+from selreport.solver.basis import Span, axes_of
+from selreport.solver.glm import Fits, batch_size, with_nuisance
+from selreport.solver.inverse import invert
+from selreport.solver.problem import Problem, Status
+
+if TYPE_CHECKING:
+    from selreport.procedures.regression import Regression
+
+_NEAR_EDGE = 1e-5  # of the mean size of eta
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRegression(Fitted):
+    """R fits of a regression.
+
+    Attributes
+    ----------
+    procedure : Regression
+    fits : Fits
+        In the solver's coordinates, which nothing outside `procedures` reads.
+    train : (B, n) array
+    member, split : (R,) arrays
+    has_dispersion : bool
+        Whether `fits` holds any free dispersion already.
+    """
+
+    procedure: "Regression"
+    fits: Fits
+    train: Array
+    member: Array
+    split: Array
+    has_dispersion: bool = False
+
+    def __getitem__(self, some: Any) -> Self:
+        return replace(self, fits=self.fits[some], member=self.member[some], split=self.split[some])
+
+    def batches(self) -> Iterator[slice]:
+        """Cut the fits into batches that are small enough to examine row by row."""
+        return pieces(
+            len(self), costs.fits_to_examine(self.train.shape[1], self.fits.theta.shape[1])
+        )
+
+    @property
+    def model(self) -> Model:
+        """The model whose columns the coefficients multiply."""
+        return self.procedure.model
+
+    @property
+    def problem(self) -> Problem:
+        """The problem whose matrix the fits' theta multiplies."""
+        return self.procedure.problem
+
+    @cached_property
+    def counts(self) -> Array:
+        """The (R, n) copies of each row that each fit was given."""
+        return self.train[self.split].astype(float)
+
+    # How the fits ended
+
+    @property
+    def df(self) -> Array:
+        """The effective degrees of freedom of the mean; NaN for a fit that failed."""
+        return np.where(self.fits.status < Status.FAILED, self.fits.df, np.nan)
+
+    @property
+    def converged(self) -> Array:
+        """Which fits are at a finite maximum."""
+        return self.fits.status == Status.CONVERGED
+
+    @property
+    def separated(self) -> Array:
+        """Which fits have no finite maximum."""
+        return self.fits.status == Status.SEPARATED
+
+    @property
+    def usable(self) -> Array:
+        """Which fits may be used to predict."""
+        return self.fits.usable
+
+    @property
+    def saturated(self) -> Array:
+        """Which fits leave no residual for a dispersion, so that the likelihood has no maximum."""
+        observations = self.model.observations(self.train)[self.split]
+        solved = np.isfinite(self.fits.theta).all(axis=1) & (not self.procedure.penalised)
+        return self.model.saturated(self.fits.df, observations) & solved
+
+    @property
+    def has_likelihood(self) -> Array:
+        """Which fits have a likelihood to report, if perhaps not the greatest."""
+        return (self.fits.status < Status.FAILED) & ~self.saturated
+
+    @property
+    def has_aliases(self) -> Array:
+        """Which fits have columns that the others determine."""
+        masks = self.fits.masks
+        return self.fits.df < (self.model.design.shape[1] if masks is None else masks.sum(axis=1))
+
+    def at_edge(self) -> Array:
+        """Return which fits have their maximum where a mean reaches the end of its range."""
+        family, y, found = self.model.family, self.model.rows.y, np.zeros(len(self), dtype=bool)
+        if not family.unbounded and np.isin(y, family.distribution.mean_range).any():
+            for some in self.batches():
+                eta = self[some].in_sample().eta
+                step = _NEAR_EDGE * np.abs(eta).mean(axis=1, keepdims=True)
+                found[some] = ~(family.valid(eta - step) & family.valid(eta + step)).all(axis=1)
+        return found & self.converged
+
+    # Parameters
+
+    @property
+    def shape(self) -> Array:
+        """The (R, 1) shape parameters."""
+        return self.fits.shape
+
+    @cached_property
+    def dispersion(self) -> Array:
+        """The (R, 1) maximum-likelihood dispersions, which are estimated when first asked for."""
+        # A free shape is fitted with the mean, and any dispersion with it.
+        if self.has_dispersion or self.model.family.distribution.free != ("dispersion",):
+            return self.fits.dispersion
+        batches = pieces(len(self), batch_size(self.train.shape[1], 1))
+        found = (
+            with_nuisance(self.problem, self.fits[i], self.train[self.split[i]]) for i in batches
+        )
+        return np.concatenate([fits.dispersion for fits in found])
+
+    @property
+    def nuisance(self) -> Nuisance:
+        """The dispersion and the shape."""
+        return Nuisance(self.dispersion, self.shape)
+
+    def with_dispersion(self, known: bool = False) -> Self:
+        """Return the fits with their dispersions in hand, which parts of them then inherit."""
+        fits = self.fits if known else replace(self.fits, dispersion=self.dispersion)
+        return replace(self, fits=fits, has_dispersion=True)
+
+    @cached_property
+    def span(self) -> Span | None:
+        """The subspace that each fit's columns span, if not the whole."""
+        return None if self.fits.masks is None else self.problem.basis.span(self.fits.masks)
+
+    def coefficients(self) -> Array:
+        """Return the (R, p) coefficients of the design's columns, zero for any left out."""
+        size = batch_size(1, self.fits.theta.shape[1])
+        batches = (self[some] for some in pieces(len(self), size))
+        return np.vstack([self.problem.basis.coefficients(x.fits.theta, x.span) for x in batches])
+
+    def columns_used(self) -> Array | None:
+        """Return which of the design's columns each fit has, or None if all have all."""
+        return self.fits.masks
+
+    def terms_used(self) -> Array:
+        """Return which of the model's terms each fit has, as an (R, terms) array."""
+        terms = np.arange(len(self.model.formula.terms))
+        if (masks := self.columns_used()) is None:
+            return np.ones((len(self), len(terms)), dtype=bool)
+        return masks @ (self.model.design.term_of[:, None] == terms)
+
+    # Predictions
+
+    def predict(self, rows: Rows = ALL) -> Distributions:
+        """Predict some of the shared rows, with the safeguards that a refit needs."""
+        eta = self.problem.eta(self.fits.theta, rows)
+        if self._unseen is not None:
+            self._unseen.fill(eta, rows)
+        if (separated := self.separated).any():
+            train = self.train[self.split[separated]]
+            eta[separated] = bounded(self.model, eta[separated], train, rows)
+        return self._distributions(self.model.rows[rows], eta)
+
+    def in_sample(self) -> Distributions:
+        """Return the fitted distributions of the training rows, exactly as they were fitted."""
+        eta = self.problem.eta(self.fits.theta)
+        if not self.train.all():  # a held-out row may hold anything, so lend it a training row's
+            counts = self.train[self.split]
+            eta = np.where(counts > 0, eta, eta[np.arange(len(eta)), counts.argmax(axis=1), None])
+        return self._distributions(self.model.rows, eta)
+
+    def predict_new(
+        self, new: NewRows, beta: Array, rows: Observations | None = None
+    ) -> Distributions:
+        """Predict new rows from these fits' coefficients; `rows` holds any responses."""
+        if rows is None:
+            unknown = np.broadcast_to(np.nan, new.design.n)
+            rows = Observations(unknown, unknown, new.weights, new.offset, None)
+        return self._distributions(rows, new.eta(beta))
+
+    def schedule(self, test: Array, costly: bool) -> Iterator[tuple[Array, list[Rows]]]:
+        """Yield usable fits, with pieces of rows that cover their test weights."""
+        usable = np.flatnonzero(self.usable)
+        for some, tiles in costs.schedule(self.problem.matrix, self.split[usable], test, costly):
+            yield usable[some], tiles
+
+    def count(self, tally: Tally, test: Array) -> None:
+        """Add to a tally the fits that are separated or undetermined, and the unseen levels."""
+        np.add.at(tally.separated, self.member, self.separated)
+        explained = np.zeros(len(self), dtype=bool)
+        if self._unseen is not None:
+            explained[self._unseen.count(tally, self.member, test[self.split])] = True
+        if not self.procedure.penalised:
+            np.add.at(tally.undetermined, self.member, ~self.fits.complete & ~explained)
+
+    # What the fits lean on
+
+    def pearson(self, in_sample: Distributions) -> Array:
+        """Return Pearson's statistic over the residual degrees of freedom, if there are any."""
+        spare = self.counts.sum(axis=1) - self.df
+        return total(in_sample.squared_pearson(), self.counts) / np.where(spare > 0, spare, np.nan)
+
+    def inverse_information(self, information: Array) -> Array:
+        """Return (Z'WZ + P)^-1 on each fit's columns, W being the counts times (R, n) values."""
+        gram = self.problem.matrix.gram(self.counts * information)
+        return invert(gram, axes_of(self.span), 1e-14)[0]
+
+    def leverage(self, information: Array) -> Array:
+        """Return the (R, n) diagonal of the hat matrix, for one copy of each row."""
+        return information * self.problem.matrix.quadratic(self.inverse_information(information))
+
+    def takeuchi_df(self, in_sample: Distributions, leverage: Array, groups: Array | None) -> Array:
+        """Return tr(J^-1 K), or NaN for a fit that has none."""
+        fits, axes = self.with_dispersion().fits, axes_of(self.span)
+        df = takeuchi_df(self.problem, fits, axes, in_sample.eta, self.counts, leverage, groups)
+        return np.where(self.converged, df, np.nan)
+
+    @cached_property
+    def _unseen(self) -> UnseenLevels | None:
+        if not len(some := np.flatnonzero(~self.fits.complete)):
+            return None
+        lacking = self[some]
+        counts = self.train[lacking.split]
+        return unseen_levels(self.model, some, counts, lacking.terms_used(), lacking.coefficients)
+
+    def _distributions(self, rows: Observations, eta: Array) -> Distributions:
+        return Distributions(self.model.likelihood, rows, eta, self.shape, lambda: self.dispersion)

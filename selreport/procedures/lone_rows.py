@@ -1,0 +1,74 @@
+"""Rows that a model fits exactly, whatever their response, and the coefficients that rest on them.
+
+A row has leverage 1 when some direction d of the coefficients moves its mean and no other row's.
+The coefficients then give its response back. Those that d leaves alone are the same as without
+the row, so withholding the others is enough, under any coding of the factors.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.formulas import Design
+from selreport.procedures.regression import Regression
+from selreport.solver.basis import Basis, dense_basis
+from selreport.solver.matrix import Matrix
+
+_ROUNDING = 1e-8  # in a leverage, and in a direction as a share of its largest part
+_PROBES = 3  # random mixtures of the rows' directions, of which any one could cancel by chance
+
+
+class LoneRows(NamedTuple):
+    """Masks of the (n,) rows with leverage 1, and of the (p,) coefficients that rest on them."""
+
+    rows: Array
+    coefficients: Array
+
+
+def find_lone_rows(procedure: Regression) -> LoneRows:
+    """Return the lone rows of a procedure's design."""
+    model = procedure.model
+    columns = np.arange(model.design.shape[1])
+    if not procedure.penalised:
+        basis, matrix = model.problem.basis, model.problem.matrix
+    else:
+        # A penalty only blurs a lone row. But in a wide design every row has leverage 1, and its
+        # response is to be had only by someone who knows the predictors of all the others.
+        if len(columns) >= model.design.n:
+            columns = _singling_out(model.design)
+        basis, matrix = dense_basis(model.design.dense(columns).T, model.formula.intercept)
+    found = LoneRows(np.zeros(model.design.n, bool), np.zeros(model.design.shape[1], bool))
+    if len(basis.kept):
+        inverse = np.linalg.inv(matrix.gram(np.ones((1, model.design.n))))
+        found.rows[:] = (matrix.quadratic(inverse)[0] > 1 - _ROUNDING) & (model.counts == 1)
+        if found.rows.any():
+            found.coefficients[columns] = _resting_on(found.rows, basis, matrix, inverse[0])
+    return found
+
+
+def _resting_on(rows: Array, basis: Basis, matrix: Matrix, inverse: Array) -> Array:
+    """Mark the coefficients that change with the responses of some rows."""
+    responses = rows * np.random.RandomState(0).normal(size=(_PROBES, len(rows)))
+    directions = basis.coefficients(matrix.project(responses) @ inverse) * basis.scale
+    resting = np.asarray(_nonzero(directions).any(axis=0))
+    # A penalty shares an effect with any column that repeats those.
+    aliased = np.setdiff1d(np.arange(len(resting)), basis.kept)
+    if len(aliased):
+        made_of = _nonzero(basis.coefficients(basis.coordinates.T[aliased]) * basis.scale)
+        resting[aliased] = (made_of & resting)[:, basis.intercept :].any(axis=1)
+    return resting
+
+
+def _nonzero(directions: Array) -> Array:
+    size = np.abs(directions)
+    return size > _ROUNDING * size.max(axis=1, keepdims=True)
+
+
+def _singling_out(design: Design) -> Array:
+    """Return the columns of terms with a factor, and those that are constant but for one row."""
+    x, factors = design.dense(), {factor.name for factor in design.factors}
+    blocks = design.encoding.blocks
+    coded = [any(name in factors for name, *_ in block.parts) for block in blocks]
+    lone = np.count_nonzero(x != np.median(x, axis=0), axis=0) <= 1
+    return np.flatnonzero(np.repeat(coded, [len(block.names) for block in blocks]) | lone)

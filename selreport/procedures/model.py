@@ -1,0 +1,113 @@
+"""One formula and family on the shared rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from selreport.arrays import Array, part, same
+from selreport.families import Family, Scale
+from selreport.families.likelihood import Likelihood
+from selreport.families.predictive import Observations
+from selreport.formulas import Coder, Design, Formula, Term
+from selreport.procedures.cache import recent
+from selreport.solver.basis import Basis
+from selreport.solver.matrix import Matrix
+from selreport.solver.problem import Problem
+from selreport.solver.storage import factorise
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A GLM, ready to be fitted to any counts of the shared rows.
+
+    Attributes
+    ----------
+    formula : Formula
+    likelihood : Likelihood
+    design : Design
+    rows : Observations
+    counts : ndarray
+        The copies of each row in the data.
+    coder : Coder
+        Makes the designs of other formulas.
+    sources : dict
+        For "offset", "exposure" and "var_weights", where given: the column, or None for values.
+    exposure : ndarray or None
+        The data's exposure, whose log is a part of `rows.offset`.
+    taken : ndarray or None
+        The shared rows behind these ones, where they differ.
+    """
+
+    formula: Formula
+    likelihood: Likelihood
+    design: Design
+    rows: Observations
+    counts: Array
+    coder: Coder
+    sources: dict[str, str | None]
+    exposure: Array | None = None
+    taken: Array | None = None
+
+    @property
+    def family(self) -> Family:
+        """The family."""
+        return self.likelihood.family
+
+    @property
+    def scale(self) -> Scale | None:
+        """How `rows.y` is made from `rows.observed`, where they differ."""
+        return self.likelihood.scale
+
+    @property
+    def cells(self) -> int:
+        """The size of the design as a dense matrix."""
+        return self.design.n * self.design.shape[1]
+
+    @property
+    @recent(lambda model: model.cells)
+    def problem(self) -> Problem:
+        """The arrays that the solver works on."""
+        return self.problem_on(*_factorised(self.design, self.formula))
+
+    def problem_on(self, basis: Basis, matrix: Matrix) -> Problem:
+        """Return the problem of this response, with the design in some storage."""
+        return Problem(basis, matrix, self.family, self.rows.y, self.rows.offset, self.rows.weights)
+
+    def design_of(self, formula: Formula) -> Design:
+        """Return another formula's design on these rows."""
+        design = self.coder.design(formula)
+        return design if self.taken is None else design.take(self.taken)
+
+    def with_terms(self, terms: Iterable[Term]) -> "Model":
+        """Return the same model with other terms."""
+        formula = self.formula.with_terms(terms)
+        return replace(self, formula=formula, design=self.design_of(formula))
+
+    def take(self, rows: Array, counts: Array) -> Self:
+        """Return the same model on some of its rows, which may repeat, with new counts."""
+        return replace(
+            self,
+            design=self.design.take(rows),
+            rows=self.rows[rows],
+            counts=counts,
+            exposure=part(self.exposure, rows),
+            taken=rows if self.taken is None else self.taken[rows],
+        )
+
+    def same_response(self, other: "Model") -> bool:
+        """Say whether another model sees the same responses, with the same weights."""
+        return same(self.rows.y, other.rows.y) and same(self.rows.weights, other.rows.weights)
+
+    def observations(self, counts: Array) -> Array:
+        """Count the observations in (B, n) training sets; a resample's repeats are not new ones."""
+        return np.minimum(counts, self.counts).sum(axis=1, dtype=float)
+
+    def saturated(self, df: Array, observations: Array) -> Array:
+        """Return which fits leave no residual to estimate a free dispersion from."""
+        return (df > observations - 1e-6) & ("dispersion" in self.family.distribution.free)
+
+
+# Models that differ only in their responses share a design, and so its factorisation.
+_factorised = recent(lambda design: design.n * design.shape[1])(factorise)

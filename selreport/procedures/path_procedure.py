@@ -1,0 +1,188 @@
+"""A penalty path as a procedure, so that resampling repeats it, standardising included."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.procedures.cache import recent
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.model import Model
+from selreport.procedures.regression import Regression
+from selreport.solver import costs
+from selreport.solver.glm import Fits
+from selreport.solver.inverse import invert
+from selreport.solver.matrix import DenseMatrix
+from selreport.solver.penalised.hessians import BATCHED_UP_TO, RowWeights, padded
+from selreport.solver.penalised.path import default_alphas, solve_path
+from selreport.solver.penalised.refits import (
+    Intercept,
+    intercepts,
+    scaled_columns,
+    training_moments,
+)
+from selreport.solver.problem import Problem
+
+_DAMPING = 1e-12  # added to the diagonal, relatively, as a lasso's active columns may be dependent
+
+
+class FittedPath(FittedRegression):
+    """Fits whose theta is the scaled columns' own coefficients, zero off the active set."""
+
+    procedure: "Path"
+
+    @cached_property
+    def span(self) -> None:
+        """None, as the columns are never mixed."""
+
+    @property
+    def has_aliases(self) -> Array:
+        """None has, as the penalty settles every coefficient."""
+        return np.zeros(len(self), dtype=bool)
+
+    def coefficients(self) -> Array:
+        """Return the (R, p) coefficients of the design's columns, in their own units."""
+        return _coefficients(self.fits.theta, self.problem, self.procedure.intercept)
+
+    def columns_used(self) -> Array:
+        """Return each fit's active set."""
+        return _swapped(self._active, self.procedure.intercept)
+
+    def inverse_information(self, information: Array) -> Array:
+        """Return (Z'WZ + P)^-1 on each active set, W being the counts times (R, n) values."""
+        gram = self.problem.matrix.gram(self._weights(information))
+        squares = padded(gram, self._active, self._ridge())
+        np.einsum("bii->bi", squares)[...] *= 1 + _DAMPING
+        return invert(squares, ridge=0)[0] * self._active[:, None]
+
+    def leverage(self, information: Array) -> Array:
+        """Return the (R, n) diagonal of the hat matrix, for one copy of each row."""
+        matrix = self.problem.matrix
+        if matrix.width <= BATCHED_UP_TO:
+            return super().leverage(information)
+        assert isinstance(matrix, DenseMatrix)
+        form, result = RowWeights(matrix, self.problem.basis.intercept), np.zeros(information.shape)
+        weights, ridge = self._weights(information), self._ridge()
+        for i in np.flatnonzero(self._active.any(axis=1)):
+            columns = self._active[i].nonzero()[0]
+            damping = _DAMPING * (np.square(matrix.columns[columns]) @ weights[i])
+            result[i] = form.leverage(weights[i], columns, ridge[i, columns] + damping)
+        return information * result
+
+    @property
+    def _active(self) -> Array:
+        assert self.fits.masks is not None
+        return self.fits.masks
+
+    def _weights(self, information: Array) -> Array:
+        return np.where(self.counts > 0, self.counts * information, 0)
+
+    def _ridge(self) -> Array:
+        """Return the (R, p) diagonal of P, on the scale of a sum over rows."""
+        if (share := 1 - self.procedure.l1_ratio) == 0:
+            return np.zeros(self.fits.theta.shape)
+        size, _, spread = training_moments(self.problem, self.counts)
+        return size * self.procedure.alphas[self.member, None] * share * spread**2
+
+
+class Path(Regression):
+    """The elastic net on all of a model's columns, with a member for each penalty.
+
+    Parameters
+    ----------
+    model : Model
+    l1_ratio : float
+    alphas : ndarray, optional
+        Positive and falling; by default, a grid made from all rows.
+    """
+
+    alphas: Array
+    penalised = True
+    fitted_type = FittedPath
+
+    def __init__(self, model: Model, l1_ratio: float, alphas: Array | None) -> None:
+        self.model, self.l1_ratio = model, l1_ratio
+        self.intercept: Intercept | None = Intercept(0, 1.0)
+        if not model.formula.intercept:
+            self.intercept = intercepts(self._problem(None), model.counts[None])[0]
+        if alphas is None:
+            alphas = default_alphas(self.problem, model.counts, l1_ratio)
+        self.alphas = alphas
+        name = {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
+        mix = f", l1_ratio={l1_ratio:g}" if name == "elastic_net" else ""
+        self.details = [f"alpha={text}" for text in _distinct(alphas)]
+        self.labels = [f"{name}({model.formula.text}, {each}{mix})" for each in self.details]
+
+    @property
+    @recent(lambda path: path.model.cells)
+    def problem(self) -> Problem:
+        """The design's own columns, shifted and scaled, with any intercept first."""
+        return self._problem(self.intercept)
+
+    def _problem(self, intercept: Intercept | None) -> Problem:
+        columns = self.model.design.dense().T
+        if intercept is not None:
+            columns[intercept.column] = columns[0]
+            columns[0] = 1
+        return self.model.problem_on(*scaled_columns(columns, intercept is not None))
+
+    @property
+    def cost(self) -> float:
+        """The work in one refit of all members, where a row of a small GLM counts 1."""
+        least_squares = self.model.family.is_least_squares
+        return self.size * costs.penalty(*self.model.design.shape, least_squares)
+
+    def solve(self, counts: Array, tolerance: float) -> Fits:
+        """Follow the path on each row of counts, from that row's own null model."""
+        fits = self._solve(counts, tolerance)
+        complete = np.ones(len(counts), dtype=bool)
+        for factor in self.model.design.factors:
+            complete &= [np.bincount(factor.codes, row).all() for row in counts]
+        return replace(fits, complete=np.tile(complete, self.size))
+
+    def _solve(self, counts: Array, tolerance: float) -> Fits:
+        """Solve each training set with its own intercept, which all rows together may lack."""
+        found = [] if self.intercept else intercepts(self.problem, counts)
+        if not any(found):
+            return solve_path(self.problem, counts, self.alphas, self.l1_ratio, tolerance)
+        batches, places = [], []
+        for intercept in dict.fromkeys(found):
+            splits = np.flatnonzero([each == intercept for each in found])
+            problem = self._problem(intercept)
+            fits = solve_path(problem, counts[splits], self.alphas, self.l1_ratio, tolerance)
+            theta = _coefficients(fits.theta, problem, intercept) * self.problem.basis.scale
+            batches.append(replace(fits, theta=theta, masks=theta != 0))
+            places.append(np.arange(self.size)[:, None] * len(counts) + splits)
+        return Fits.join(batches)[np.concatenate(places, axis=None).argsort()]
+
+    def only(self, member: int) -> "Path":
+        """Return the path of one penalty."""
+        other = self._narrowed(member)
+        other.alphas = self.alphas[[member]]
+        return other
+
+
+def _coefficients(theta: Array, problem: Problem, intercept: Intercept | None) -> Array:
+    beta = theta / problem.basis.scale
+    if intercept is not None:
+        beta[:, 0] = (beta[:, 0] - beta @ problem.basis.centre) / intercept.value
+    return _swapped(beta, intercept)
+
+
+def _swapped(values: Array, intercept: Intercept | None) -> Array:
+    """Put (R, p) values in the design's order, from that with the intercept first."""
+    if intercept is None or intercept.column == 0:
+        return values
+    order = np.arange(values.shape[1])
+    order[[0, intercept.column]] = intercept.column, 0
+    return values[:, order]
+
+
+def _distinct(alphas: Array) -> list[str]:
+    """Write the penalties with the fewest digits, from three, that tell them apart."""
+    for digits in range(3, 18):
+        texts = [f"{float(f'{alpha:.{digits}g}')!r}".removesuffix(".0") for alpha in alphas]
+        if len(set(texts)) == len(texts):
+            break
+    return texts

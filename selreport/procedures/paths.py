@@ -1,0 +1,161 @@
+"""Penalty paths: ridge regression, the lasso and the elastic net."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from selreport.errors import ArgumentError, LimitError
+from selreport.formulas import Formula
+from selreport.procedures.candidates import Candidate
+from selreport.procedures.model import Model
+from selreport.procedures.path_procedure import Path
+from selreport.procedures.regression import Regression
+
+MAX_ALPHAS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Penalised(Candidate):
+    """A formula at each of several penalties. Made by `ridge`, `lasso` and `elastic_net`."""
+
+    alphas: tuple[float, ...] | None = None
+    l1_ratio: float = 1.0
+
+    def check(self, formula: Formula) -> None:
+        """Refuse a formula with nothing to penalise."""
+        if not formula.terms:
+            raise ArgumentError(
+                f"{formula.text!r} has no terms to penalise, as the intercept is free. Add "
+                "predictors, or give the formula as a candidate of its own."
+            )
+
+    def procedures(self, model: Model) -> list[Regression]:
+        """Return the path."""
+        alphas = None if self.alphas is None else np.array(self.alphas, dtype=float)
+        return [Path(model, self.l1_ratio, alphas)]
+
+
+def ridge(
+    formula: str, alphas: float | Iterable[float] | None = None, *, family: Any = None
+) -> Candidate:
+    """Return a ridge path: `elastic_net` with `l1_ratio=0`.
+
+    Parameters
+    ----------
+    formula : str
+    alphas : float or iterable of float, optional
+        Positive penalties; by default 100, made from the data.
+    family : optional
+        By default, the `family` given to `compare`.
+
+    Returns
+    -------
+    Candidate
+        It gives the table a row for each penalty, in falling order.
+    """
+    return elastic_net(formula, alphas, 0, family=family)
+
+
+def lasso(
+    formula: str, alphas: float | Iterable[float] | None = None, *, family: Any = None
+) -> Candidate:
+    """Return a lasso path: `elastic_net` with `l1_ratio=1`.
+
+    Parameters
+    ----------
+    formula : str
+    alphas : float or iterable of float, optional
+        Positive penalties; by default 100, made from the data.
+    family : optional
+        By default, the `family` given to `compare`.
+
+    Returns
+    -------
+    Candidate
+        It gives the table a row for each penalty, in falling order.
+
+    Examples
+    --------
+    >>> lasso("y ~ .", alphas=[0.01, 1, 0.1]).alphas
+    (1.0, 0.1, 0.01)
+    """
+    return elastic_net(formula, alphas, 1, family=family)
+
+
+def elastic_net(
+    formula: str,
+    alphas: float | Iterable[float] | None = None,
+    l1_ratio: float = 0.5,
+    *,
+    family: Any = None,
+) -> Candidate:
+    """Return an elastic net path.
+
+    Each fit minimises deviance / (2n) + alpha * (l1_ratio * |b|_1 + (1 - l1_ratio) / 2 * |b|^2).
+    The intercept is free, and b belongs to columns standardised by the mean and 1/n variance of
+    that fit's own training rows. Coefficients are reported in the original units.
+
+    Parameters
+    ----------
+    formula : str
+        It may have more columns than the data has rows.
+    alphas : float or iterable of float, optional
+        Positive penalties. By default there are 100, evenly spaced in the log as in glmnet: from
+        the least that leaves no column down to 1e-4 of it, or 1e-2 with more columns than rows.
+        The grid goes further down where a ridge part would still shrink the last fit noticeably.
+    l1_ratio : float
+        From 0, ridge, to 1, the lasso.
+    family : optional
+        By default, the `family` given to `compare`.
+
+    Returns
+    -------
+    Candidate
+        It gives the table a row for each penalty, in falling order.
+
+    Notes
+    -----
+    As in glmnet, `var_weights` and binomial trials weight the columns' means and variances as well
+    as the deviance, and n is their sum. Unlike glmnet, a Gaussian response is not rescaled, which
+    matters to the ridge part alone.
+
+    In a formula with no intercept, the first column that is constant and not zero in the training
+    rows is the intercept. Any other constant column has coefficient 0. The levels of `0 + g` are
+    each shrunk towards 0, as in glmnet without an intercept.
+
+    Where the lasso has many solutions, as with duplicate columns, the one of least norm is taken.
+    A free negative binomial alpha or Tweedie power is estimated for each penalty, in each refit.
+    """
+    if not _is_number(l1_ratio) or not 0 <= l1_ratio <= 1:
+        raise ArgumentError(
+            f"l1_ratio={l1_ratio!r} can't be used. Give a number from 0 (ridge) to 1 (the lasso)."
+        )
+    return Penalised(formula, family, None if alphas is None else _falling(alphas), float(l1_ratio))
+
+
+def _falling(alphas: Any) -> tuple[float, ...]:
+    """Return the distinct penalties, largest first."""
+    values = np.ravel(np.array(list(alphas) if np.iterable(alphas) else alphas, dtype=object))
+    if isinstance(alphas, str | bytes) or not len(values):
+        raise ArgumentError(
+            f"alphas={alphas!r} can't be used. Give positive numbers, or None for a default grid."
+        )
+    if len(values) > MAX_ALPHAS:
+        raise LimitError(
+            f"There are {len(values):,} alphas; the limit is {MAX_ALPHAS:,}. Thin them out."
+        )
+    for value in values:
+        if not _is_number(value) or not 0 < value < inf:
+            raise ArgumentError(
+                f"alphas holds {value}, but a penalty must be a positive, finite number. For the "
+                "unpenalised fit, list the formula itself as another candidate."
+            )
+    return tuple(sorted({float(value) for value in values}, reverse=True))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

@@ -1,0 +1,135 @@
+"""Procedures whose fits have coefficients and a likelihood."""
+
+from abc import abstractmethod
+from copy import copy
+from typing import ClassVar, Self
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.families.likelihood import Likelihood
+from selreport.procedures.cache import recent
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.model import Model
+from selreport.procedures.procedure import Procedure
+from selreport.solver import costs
+from selreport.solver.glm import AVERAGED, TIGHT, Fits
+from selreport.solver.merging import Merged, merge
+from selreport.solver.problem import Problem
+from selreport.splits.scheme import Block
+
+
+class Regression(Procedure):
+    """A procedure on the columns of one model.
+
+    Attributes
+    ----------
+    model : Model
+    details : list of str or None
+        What tells the members apart, where that is shorter than their labels.
+    alphas : ndarray or None
+        Each member's penalty, in falling order, for a penalty path.
+    penalised : bool
+        Whether its coefficients are shrunk.
+    searches : bool
+        Whether it chooses its terms by looking at the response.
+    mergeable : bool
+        Whether it reads the rows through `problem` alone, so that identical ones may be merged.
+    """
+
+    model: Model
+    details: list[str] | None = None
+    alphas: Array | None = None
+    penalised: bool = False
+    searches: bool = False
+    mergeable: bool = False
+    fitted_type: ClassVar[type[FittedRegression]] = FittedRegression
+    _full: FittedRegression | None = None
+
+    @abstractmethod
+    def solve(self, counts: Array, tolerance: float) -> Fits:
+        """Do the work of `fit`, in the solver's coordinates."""
+
+    def solve_full(self) -> Fits:
+        """Solve each member on all rows."""
+        return self.solve(self.model.counts[None], TIGHT)
+
+    @abstractmethod
+    def only(self, member: int) -> "Regression":
+        """Return the procedure with this member alone."""
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """The likelihood."""
+        return self.model.likelihood
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether the response decides how many of the columns are used, or how far."""
+        return self.searches or self.penalised
+
+    @property
+    def problem(self) -> Problem:
+        """The problem whose matrix the fits' theta multiplies."""
+        return self.model.problem
+
+    @property
+    def cost(self) -> float:
+        """The work in one refit of all members, where a row of a small GLM counts 1."""
+        return self.size * costs.refit(*self.model.design.shape)
+
+    @property
+    def batch(self) -> int:
+        """How many training sets to refit at once, so that memory is flat in their number."""
+        return costs.training_sets_at_once(*self.model.design.shape, self.size)
+
+    def fit(self, counts: Array, averaged: bool = False) -> FittedRegression:
+        """Fit every member to each row of (B, n) counts; see `Procedure.fit`."""
+        return self.fitted(self.solve(counts, AVERAGED if averaged else TIGHT), counts)
+
+    def fitted(self, fits: Fits, counts: Array) -> FittedRegression:
+        """Wrap what `solve` gave for some counts."""
+        return self.fitted_type(self, fits, counts, *np.divmod(np.arange(len(fits)), len(counts)))
+
+    @property
+    def full(self) -> FittedRegression:
+        """Each member's fit to all rows."""
+        if self._full is None:
+            self._full = self.fitted(self.solve_full(), self.model.counts[None]).with_dispersion()
+        return self._full
+
+    def final(self, member: int) -> "Regression":
+        """Return the model that a member settles on for all rows, with its own columns alone."""
+        return self.only(member)
+
+    def formulas(self) -> list[str]:
+        """Return the formula that each member has on all rows."""
+        return [self.model.formula.text] * self.size
+
+    def on(self, model: Model) -> Self:
+        """Return the same procedure for the same formula on other rows or responses."""
+        other = copy(self)
+        other.model, other._full = model, None
+        return other
+
+    def merged(self, block: Block) -> "tuple[Regression, Block] | None":
+        """Return the procedure and some splits on the distinct rows alone, if that is quicker."""
+        if not self.mergeable or (found := self._on_distinct_rows()) is None:
+            return None
+        return found[0], found[1].block(block)
+
+    def _narrowed(self, member: int) -> Self:
+        """Return a copy for one member, which takes over any fit to all rows."""
+        other = copy(self)
+        other.labels = [self.labels[member]]
+        if (full := self._full) is not None:
+            other._full = other.fitted(full.fits[[member]], full.train).with_dispersion(known=True)
+        return other
+
+    @recent(lambda procedure: procedure.model.design.n)
+    def _on_distinct_rows(self) -> "tuple[Regression, Merged] | None":
+        model = self.model
+        per_row = [values for values in vars(model.rows).values() if values is not None]
+        if (rows := merge([*model.design.data.values(), *per_row])) is None:
+            return None
+        return self.on(model.take(rows.examples, np.bincount(rows.distinct, model.counts))), rows

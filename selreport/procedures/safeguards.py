@@ -1,0 +1,97 @@
+"""How a refit predicts where its training rows leave it no sound answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from selreport.arrays import Array, Rows, pieces
+from selreport.formulas.design import Factor
+from selreport.procedures.model import Model
+from selreport.procedures.procedure import Tally
+
+BOUND = 1e-5  # how near a refit with no finite maximum may predict to 0 or 1
+
+
+def bounded(model: Model, eta: Array, train: Array, rows: Rows) -> Array:
+    """Keep the means of refits with no finite maximum away from the ends of their range."""
+    family, y, weights = model.family, model.rows.y, model.rows.weights
+    low, high = family.distribution.mean_range
+    if high == 1:
+        ends = np.array(BOUND), np.array(1 - BOUND)
+    else:
+        largest = np.where(train > 0, np.abs(y), 0).max(axis=1, keepdims=True)
+        per_row = 1 if weights is None else weights[rows]
+        unit = (
+            np.ones(1) / per_row if family.distribution.likelihood.kind == "discrete" else largest
+        )
+        ends = BOUND * unit + (low if np.isfinite(low) else 0), np.maximum(largest, unit) / BOUND
+    first, second = (family.link.link(end) for end in ends)
+    return np.clip(eta, np.minimum(first, second), np.maximum(first, second))
+
+
+@dataclass(frozen=True, eq=False)
+class UnseenLevels:
+    """The rows with a level that a refit's training rows lack, predicted at the average effect.
+
+    Attributes
+    ----------
+    n : int
+        The number of shared rows.
+    fit, row, eta : arrays
+        A linear predictor for each such pair of a fit and a row.
+    absent : list
+        Each factor, with the mask of those pairs whose level of it is unseen.
+    """
+
+    n: int
+    fit: Array
+    row: Array
+    eta: Array
+    absent: list[tuple[Factor, Array]]
+
+    def fill(self, eta: Array, rows: Rows) -> None:
+        """Put these predictions into the (R, rows) linear predictors of the same fits."""
+        positions = np.arange(self.n)[rows]
+        place = np.searchsorted(positions, self.row).clip(max=len(positions) - 1)
+        inside = positions[place] == self.row
+        eta[self.fit[inside], place[inside]] = self.eta[inside]
+
+    def count(self, tally: Tally, member: Array, test: Array) -> Array:
+        """Tally the pairs that (R, n) weights test, and return their fits."""
+        tested = test[self.fit, self.row] > 0
+        np.add.at(tally.unseen, member[self.fit[tested]], 1)
+        for factor, absent in self.absent:
+            who, codes = member[self.fit[tested & absent]], factor.codes[self.row[tested & absent]]
+            for each, code in set(zip(who.tolist(), codes.tolist(), strict=True)):
+                tally.levels.setdefault(each, set()).add((factor.name, str(factor.levels[code])))
+        return self.fit[tested]
+
+
+def unseen_levels(
+    model: Model, fits: Array, counts: Array, terms: Array, coefficients: Callable[[], Array]
+) -> UnseenLevels | None:
+    """Find any such rows for some fits, given their training counts and the terms that they use."""
+    design, found = model.design, []
+    lacking = np.zeros(counts.shape, dtype=bool)
+    for factor in design.factors:
+        indicator = csr_array((np.ones(design.n), factor.codes, np.arange(design.n + 1)))
+        share = counts @ indicator / counts.sum(axis=1, keepdims=True)
+        has_factor = terms @ np.array([factor.name in term.factors for term in model.formula.terms])
+        if (absent := (share == 0) & has_factor[:, None]).any():
+            found.append((factor, share, absent))
+            lacking |= absent[:, factor.codes]
+    fit, row = lacking.nonzero()
+    if not len(fit):
+        return None
+    beta, eta = coefficients(), np.empty(len(fit))
+    for piece in pieces(len(fit), 2**20 / design.shape[1]):
+        f, i, mixture = fit[piece], row[piece], {}
+        for factor, share, _ in found:
+            own = factor.codes[i, None] == np.arange(share.shape[1])
+            mixture[factor.name] = np.where(share[f, factor.codes[i], None] == 0, share[f], own)
+        eta[piece] = np.einsum("ij,ij->i", design.mixed_rows(i, mixture), beta[f])
+    eta += 0 if model.rows.offset is None else model.rows.offset[row]
+    masks = [(factor, absent[fit, factor.codes[row]]) for factor, _, absent in found]
+    return UnseenLevels(design.n, fits[fit], row, eta, masks)

@@ -1,0 +1,1 @@
+"""Procedures that choose their terms anew for each training set."""

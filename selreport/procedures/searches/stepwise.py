@@ -1,0 +1,157 @@
+"""Stepwise selection by an information criterion."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.errors import ArgumentError, unknown
+from selreport.formulas import Formula
+from selreport.procedures.candidates import Candidate
+from selreport.procedures.criteria import aic, aicc, bic
+from selreport.procedures.glm import Glm, with_chosen
+from selreport.procedures.marginality import named_terms, term_names
+from selreport.procedures.model import Model
+from selreport.procedures.regression import Regression
+from selreport.procedures.searches.scores import Scorer
+from selreport.procedures.searches.search import TIE, Search, first_least
+
+DIRECTIONS = ("backward", "forward", "both")
+CRITERIA: dict[str, Callable[[Array, Array, Array], Array]] = {
+    "aic": lambda loglik, k, n: aic(loglik, k),
+    "aicc": aicc,
+    "bic": bic,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Stepwise(Candidate):
+    """A stepwise search among a formula's terms. Made by `stepwise`."""
+
+    direction: str = "backward"
+    criterion: str = "aic"
+    keep: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, known in ("direction", DIRECTIONS), ("criterion", CRITERIA):
+            if not isinstance(value := getattr(self, name), str) or value not in known:
+                raise unknown(name, value, known)
+
+    def check(self, formula: Formula) -> None:
+        """Refuse to keep a term that the formula lacks."""
+        named_terms(formula, self.keep)
+
+    def procedures(self, model: Model) -> list[Regression]:
+        """Return the search, which has one member."""
+        n, p = model.design.shape
+        if self.direction == "backward" and p > n:
+            raise ArgumentError(
+                f"Backward selection starts from all {p:,} columns, which {n:,} rows can't "
+                "determine. Use direction='forward', sr.screen or sr.lasso."
+            )
+        return [StepwiseSearch(model, self)]
+
+
+def stepwise(
+    formula: str,
+    direction: str = "backward",
+    criterion: str = "aic",
+    *,
+    keep: str | Iterable[str] = (),
+    family: Any = None,
+) -> Candidate:
+    """Return a stepwise search, which is repeated in every fold and resample.
+
+    Each step adds or drops the whole term that lowers the criterion most, and an interaction is
+    never without its margins. Ties go to dropping, and then to the term written first. As in
+    R's ``stepAIC``, a term that the others determine is dropped before any other, the last first;
+    so too while a model is saturated or can't be fitted.
+
+    Parameters
+    ----------
+    formula : str
+        The largest model.
+    direction : {"backward", "forward", "both"}
+        "forward" starts from the intercept and `keep`. The others start from the largest model,
+        but "both" starts as "forward" does if the training rows don't outnumber the columns.
+    criterion : {"aic", "aicc", "bic"}
+        As in the table, on each training set. A quasi family divides -2 loglik by the Pearson
+        dispersion of the largest model, or of the smallest where the largest is saturated.
+    keep : str or iterable of str
+        Terms that are never dropped.
+    family : optional
+        By default, the `family` given to `compare`.
+
+    Returns
+    -------
+    Candidate
+    """
+    return Stepwise(formula, family, direction, criterion, term_names(keep))
+
+
+class StepwiseSearch(Search):
+    """Takes a step for all training sets at once, until none can improve."""
+
+    def __init__(self, model: Model, spec: Stepwise) -> None:
+        super().__init__(model, spec.keep, "stepwise", [f"{spec.direction}, {spec.criterion}"])
+        self.direction, self.criterion = spec.direction, spec.criterion
+
+    def choose(self, scorer: Scorer) -> Array:
+        """Return the (1, B, terms) choices at which the steps end."""
+        counts, terms = scorer.counts, len(self.kept)
+        too_wide = np.count_nonzero(counts, axis=1) < self.model.design.shape[1]
+        from_all = (self.direction == "backward") | ((self.direction == "both") & ~too_wide)
+        chosen = self.kept | from_all[:, None]
+        dispersion = self._dispersion(counts, too_wide)
+
+        def criterion(misfit: Array, rank: Array, split: Array) -> Array:
+            distribution, n = self.model.family.distribution, scorer.size[split]
+            loglik = -misfit / 2 / dispersion[split]
+            k = rank + distribution.extra_parameters
+            values = CRITERIA[self.criterion](loglik, k, n)
+            return np.where(scorer.saturated(rank, split) | np.isnan(values), np.inf, values)
+
+        active = np.arange(len(counts) if terms else 0)
+        misfit, rank = scorer.score(chosen[active], active)
+        current = criterion(misfit, rank, active)
+        # A term dropped for being unfittable may come back, so the steps could go round.
+        for _ in range(10 * terms):
+            drops, adds = self._allowed(chosen[active])
+            misfit, ranks = scorer.moves(chosen[active], active, drops | adds)
+            values = criterion(misfit, ranks, active[:, None])
+            by_kind = np.hstack([np.where(kind, values, np.inf) for kind in (drops, adds)])
+            term, each = first_least(by_kind) % terms, np.arange(len(active))
+            better = values[each, term] < current - TIE
+            lost = np.isinf(current) & ~better
+            idle = drops & (((ranks == rank[:, None]) & np.isfinite(values)) | lost[:, None])
+            forced = idle.any(axis=1)
+            term[forced] = terms - 1 - idle[forced, ::-1].argmax(axis=1)
+            moving = better | forced
+            active, each, term = active[moving], each[moving], term[moving]
+            chosen[active, term] ^= True
+            current, rank = values[each, term], ranks[each, term]
+            if not len(active):
+                break
+        return chosen[None]
+
+    def _allowed(self, chosen: Array) -> tuple[Array, Array]:
+        """Return the terms that may be dropped, and those that may be added."""
+        needs = self.model.needs
+        drops = chosen & ~self.kept & ~(chosen @ needs) & (self.direction != "forward")
+        adds = ~chosen & ~(~chosen @ needs.T) & (self.direction != "backward")
+        return drops, adds
+
+    def _dispersion(self, counts: Array, too_wide: Array) -> Array:
+        """Return what each training set's log-likelihood is divided by."""
+        dispersion = np.ones(len(counts))
+        if not self.likelihood.is_quasi:
+            return dispersion
+        todo = np.ones(len(counts), dtype=bool)
+        for chosen, some in (np.ones_like(self.kept), ~too_wide), (self.kept, todo):
+            if some.any():
+                fitted = Glm(with_chosen(self.model, chosen)).fit(counts[some])
+                dispersion[some] = fitted.pearson(fitted.in_sample())
+                todo[some] = ~(np.isfinite(dispersion[some]) & (dispersion[some] > 1e-8))
+        return np.where(todo, 1, dispersion)

@@ -1,0 +1,85 @@
+"""The compact view of a comparison."""
+
+from selreport.findings import counted
+from selreport.report.document import Fact, Facts, Notices, Paragraph, Table, Text, View, code, fill
+from selreport.report.document.numbers import percent, with_error
+from selreport.report.findings import notices, worries
+from selreport.report.picks import picks_table
+from selreport.report.ranking import leaders, nested, weighted_criteria, wins
+from selreport.report.result_views import picked, setting_facts
+from selreport.report.rows import Rows, shown_rows
+from selreport.results.diagnostics import all_findings
+from selreport.results.results import Results
+from selreport.results.setting import setting_of
+
+_BRIEF = 10  # rows
+_QUICK = 5e7  # in a procedure's units of cost; about a second
+_TWEEDIE = 8  # times as slow, as its density is a series
+
+
+def comparison_view(results: Results, full: bool) -> View:
+    """Describe a comparison. Unless `full`, nothing slow is computed for it."""
+    cost = sum(
+        each.cost * (_TWEEDIE if each.model.family.distribution.kind == "mixed" else 1)
+        for each in results.plan.procedures
+    )
+    folds = results.plan.folds
+    refits = 0 if folds is None else len(folds) * min(len(folds), 10)
+    validated = full or results.has(("validation", 0)) or cost * refits < _QUICK
+    diagnosed = full or results.has("findings") or cost * 100 < _QUICK
+    findings = all_findings(results) if diagnosed else results.findings
+
+    facts = picked(setting_of(results))
+    if folds is not None:
+        facts.append(Fact("Expected error", _expected(results, validated)))
+    rows = shown_rows(results) if full else Rows(results, leaders(results, _BRIEF))
+    blocks: list[Paragraph | Facts | Table | Notices] = [
+        Facts([*facts, *setting_facts(setting_of(results))]),
+        _table(rows, full),
+    ]
+    if full and len(results.table) > 1:
+        blocks.append(picks_table(results))
+    shown = notices(results, findings) if full else worries(results, findings)
+    if shown:
+        blocks.append(Notices(shown))
+    if not diagnosed:
+        blocks.append(Paragraph("The checks of the fit run on summary() or .findings.", "note"))
+    elif not full and len(notices(results, findings)) > len(shown):
+        blocks.append(Paragraph("summary() lists the other findings.", "note"))
+    size, n = (
+        counted(len(results.table), "candidate"),
+        counted(results.common_scale.sample.n, "row"),
+    )
+    return View(f"Comparison of {size} on {n}", blocks)
+
+
+def _expected(results: Results, validated: bool) -> Text:
+    if not validated:
+        return fill("not yet computed; {} and {} give it", code("validate()"), code("summary()"))
+    if isinstance(validation := nested(results), str):
+        return f"not available. {validation}"
+    share, alphas = wins(results, validation)
+    winner = f"alpha {alphas}" if alphas else "this choice"
+    text = f"{with_error(validation.cv, validation.cv_se)}, by nested cross-validation"
+    return (
+        text if len(results.table) == 1 else f"{text}; {winner} won {percent(share)} of its folds"
+    )
+
+
+def _table(rows: Rows, full: bool) -> Table:
+    results = rows.results
+    columns = [
+        *rows.heads(),
+        *rows.size("k"),
+        *rows.criteria([*weighted_criteria(results), results.rule]),
+        *rows.weights(results.rule),
+        *rows.cross_validation(paired=True),
+    ]
+    if full or results.rule == "boot_632plus":
+        columns += rows.numbers(".632+", "boot_632plus", rows.error_format)
+    caption = "Each column's pick is marked."
+    if len(rows.rows) < len(results.table):
+        caption += (
+            f" These are {len(rows.rows)} of {len(results.table):,} rows; .table has them all."
+        )
+    return Table(columns, caption=caption, spotlight=rows.chosen)

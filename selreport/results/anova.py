@@ -1,0 +1,171 @@
+"""Tests between nested candidates: by the likelihood, or with groups by the cluster sandwich."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, fdtrc, stdtr
+
+from selreport.arrays import Array
+from selreport.assessment.workers import numerics
+from selreport.errors import ArgumentError, FitError
+from selreport.procedures.model import Model
+from selreport.procedures.nesting import clustered_wald, lies_in
+from selreport.results.estimate import Estimate, estimate_of
+from selreport.results.results import Results
+
+_COLUMNS = (
+    *("family", "df_resid", "deviance", "loglik"),
+    *("against", "test", "df", "statistic", "pvalue"),
+)
+_EQUAL = 1e-6  # the relative spread of scores that differ only by rounding
+
+
+def anova(results: Results, names: Iterable[str] | None = None) -> pd.DataFrame:
+    """Test each candidate against the next smaller one of its family; see `Comparison.anova`."""
+    with numerics():
+        chains = [_nested(results, group) for group in _groups(results, _checked(results, names))]
+        rows = {}
+        for chain in chains:
+            smaller = [_poisson_inside(chain[0], chains), *chain[:-1]]
+            for small, large in zip(smaller, chain, strict=True):
+                rows[large.name] = {
+                    "family": large.model.family.label,
+                    "df_resid": large.df_resid,
+                    "deviance": _deviance(large),
+                    "loglik": results.table.at[large.name, "loglik"],
+                } | ({} if small is None else _test(small, large, chain[-1]))
+    if not any("test" in row for row in rows.values()):
+        raise ArgumentError(
+            "No candidate is nested in another, as they differ in family, link, response or "
+            "weights. Compare them by cv or aic in the table."
+        )
+    columns = _COLUMNS if results.common_scale.sample.groups is None else (*_COLUMNS, "df_denom")
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="candidate"), columns)
+
+
+def _checked(results: Results, names: Iterable[str] | None) -> list[str]:
+    if names is None:
+        names = results.table.index
+    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else []
+    for name in names:
+        procedure, _ = results.locate(name)
+        if procedure.adaptive:
+            cause = "chose its terms from the response" if procedure.searches else "is penalised"
+            raise ArgumentError(
+                f"{name!r} {cause}, so its likelihood ratio has no known distribution. Compare it "
+                "by cross-validation, and give anova() a list of the other names."
+            )
+    if len(set(names)) < 2:
+        raise ArgumentError(
+            "anova() needs two or more candidates, as a list of names from the table. To test a "
+            "formula's terms in turn, compare sr.nested(formula)."
+        )
+    return list(dict.fromkeys(names))
+
+
+def _groups(results: Results, names: list[str]) -> list[list[str]]:
+    """Group the candidates that differ only in their linear predictors."""
+    groups: list[tuple[Model, list[str]]] = []
+    for name in names:
+        model = results.locate(name)[0].model
+        for peer, members in groups:
+            if peer.family.distribution == model.family.distribution and _alike(peer, model):
+                members.append(name)
+                break
+        else:
+            groups.append((model, [name]))
+    return [members for _, members in groups]
+
+
+def _alike(first: Model, second: Model) -> bool:
+    return first.family.link.name == second.family.link.name and first.same_response(second)
+
+
+def _nested(results: Results, names: list[str]) -> list[Estimate]:
+    """Return the fits from the smallest up, having checked that each lies in the next."""
+    chain: list[Estimate] = []
+    for name in results.table.loc[names, "df"].sort_values(kind="stable").index:
+        fit = estimate_of(results, name)
+        if not fit.fitted.usable[0]:
+            raise FitError(f"{name!r} did not converge, so it can't be tested. Leave it out.")
+        if chain and not lies_in(chain[-1].model, fit.model):
+            raise ArgumentError(
+                f"{chain[-1].name!r} is not nested in {name!r}: no coefficients of the second give "
+                "every fit of the first. Give anova() a list of names that are nested, or compare "
+                "these by cv or aic in the table."
+            )
+        chain.append(fit)
+    return chain
+
+
+def _poisson_inside(fit: Estimate, chains: list[list[Estimate]]) -> Estimate | None:
+    """Return the largest Poisson fit that this negative binomial becomes at alpha = 0."""
+    distribution = fit.model.family.distribution
+    if distribution.name != "negbin" or not distribution.free:
+        return None
+    inside = (
+        other
+        for chain in chains
+        if chain[0].model.family.distribution.name == "poisson"
+        and _alike(chain[0].model, fit.model)
+        for other in reversed(chain)
+        if lies_in(other.model, fit.model)
+    )
+    return next(inside, None)
+
+
+def _test(small: Estimate, large: Estimate, largest: Estimate) -> dict[str, Any]:
+    distribution, df = large.model.family.distribution, large.df - small.df
+    if (groups := large.common_scale.sample.groups) is not None:
+        if small.model.family.distribution == distribution:
+            test, values = (
+                "Wald F (CR2)",
+                (df, *clustered_wald(small.model, large.fitted, large.covariance())),
+            )
+        else:
+            test, values = "Score t at boundary", (1, *_clustered_overdispersion(small, groups))
+        names = ("df", "statistic", "df_denom", "pvalue")
+        return {"against": small.name, "test": test, **dict(zip(names, values, strict=True))}
+    if "shape" in distribution.free:  # each fit has its own deviance function
+        test, statistic = "LR", max(2 * (_loglik(large) - _loglik(small)), 0)
+    else:
+        test, statistic = "LR", max(_deviance(small) - _deviance(large), 0)
+
+    if small.model.family.distribution != distribution:
+        # Half of the time, the estimate of alpha stays at 0 (Self and Liang, 1987).
+        if df == 0 and large.fitted.shape.item() == 0:
+            statistic = 0
+        without_alpha = chdtrc(df, statistic) if df else float(statistic == 0)
+        test, df = "LR at boundary", df + 1
+        pvalue = (without_alpha + chdtrc(df, statistic)) / 2
+    elif distribution.pearson_scale and "shape" not in distribution.free:
+        test, statistic = "F", statistic / (df * largest.scale) if df * largest.scale else np.nan
+        pvalue = fdtrc(df, largest.df_resid, statistic)
+    else:
+        pvalue = chdtrc(df, statistic) if df else np.nan
+    return {"against": small.name, "test": test, "df": df, "statistic": statistic, "pvalue": pvalue}
+
+
+def _clustered_overdispersion(poisson: Estimate, groups: Array) -> tuple[float, float, float]:
+    """Test alpha = 0 by a one-sided t test of the groups' scores for it, at the Poisson fit."""
+    model, rows, leverage = poisson.model, poisson.model.rows, poisson.leverage
+    size = 1 if rows.weights is None else rows.weights
+    y, mu = rows.y * size, poisson.predictive.own_mean[0] * size
+    # The last term is Dean and Lawless's, for the fit's having shrunk the residuals.
+    scores = np.bincount(groups, model.counts * ((y - mu) ** 2 - y + leverage * mu))
+    df = len(scores) - 1
+    if df == 0 or np.ptp(scores) <= _EQUAL * np.abs(scores).max():
+        return np.nan, np.nan, np.nan
+    statistic = scores.mean() / scores.std(ddof=1) * np.sqrt(len(scores))
+    return statistic, df, stdtr(df, -statistic)
+
+
+def _deviance(fit: Estimate) -> float:
+    return float(fit.predictive.deviance()[0] @ fit.model.counts)
+
+
+def _loglik(fit: Estimate) -> float:
+    """Return the likelihood that was maximised; the table's may be that of rounded values."""
+    return float(fit.predictive.own_log_density()[0] @ fit.model.counts)

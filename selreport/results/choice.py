@@ -1,0 +1,246 @@
+"""The whole choice, made again inside each of many training sets."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array, pieces
+from selreport.assessment.estimates import bootstrap_columns, cv_columns
+from selreport.assessment.plan import Noise, Plan
+from selreport.assessment.rules import (
+    CV_RULES,
+    FALLBACKS,
+    RULES,
+)
+from selreport.assessment.run import ProcedureTask
+from selreport.assessment.scores import held_out_sums
+from selreport.errors import ArgumentError, DataError, FitError
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.procedure import Procedure
+from selreport.results.results import Results
+from selreport.splits.folds import REUSABLE_FOLDS
+from selreport.splits.scheme import Splits
+
+_EXTRAS = {"cp": ["cp"], "tic": ["tic"], "boot_632plus": ["train_err", "no_info_err"]}
+
+
+@dataclass(frozen=True, eq=False)
+class Winners:
+    """The training sets, among those of one round, that one procedure won.
+
+    Attributes
+    ----------
+    splits, candidates : (W,) arrays
+        Positions among the outer splits, and in the table.
+    fitted : FittedRegression
+        Each winner's fit to its training set.
+    fell_back : (W,) array of bool
+        Where the rule had no pick, so that a criterion chose.
+    """
+
+    splits: Array
+    candidates: Array
+    fitted: FittedRegression
+    fell_back: Array
+
+
+def inner_scheme(results: Results) -> Splits | None:
+    """Return the splits that the rule needs within a training set, if it needs any."""
+    if len(results.table) == 1:
+        return None
+    if results.rule in CV_RULES:
+        return results.plan.folds
+    return results.plan.resamples if results.rule == "boot_632plus" else None
+
+
+def reusable(folds: Splits) -> bool:
+    """Say whether the other folds can serve as the inner folds of each."""
+    plain = folds.is_partition and folds.kind != "splitter" and (folds.multiplicity == 1).all()
+    return bool(plain) and len(folds) in REUSABLE_FOLDS
+
+
+def choose(results: Results, outer: Splits, inner: Splits | None, label: str) -> Iterator[Winners]:
+    """Fit all candidates to each training set of `outer`, and apply the comparison's rule.
+
+    Parameters
+    ----------
+    results : Results
+    outer : Splits
+    inner : Splits or None
+        The scheme to make afresh in each training set. Where it is `outer` itself and
+        `reusable`, each pair of folds is left out once, and that refit serves both.
+    label : str
+        For the progress bar.
+    """
+    plan = results.plan
+    nest = _Nest(plan, results.rule, outer, inner, results.seed)
+    refits = 1 + (0 if inner is None else len(outer) / 2 if nest.paired else min(len(inner), 200))
+    n = results.common_scale.sample.size
+    held = sum(p.size * max(p.model.design.shape[1], refits) for p in plan.procedures)
+    size = len(outer) if nest.paired else min(64, 2**22 / held, 2**25 / (n * max(refits, 8)))
+    tasks = [
+        _Score(position, procedure.cost * refits * (some.stop - some.start), some)
+        for some in pieces(len(outer), size)
+        for position, procedure in enumerate(plan.procedures)
+    ]
+    scored = zip(tasks, results.workers.map(tasks, (plan, nest), label), strict=True)
+    for some, group in groupby(scored, lambda pair: pair[0].some):
+        yield from _winners(results, nest, some, [scores for _, scores in group])
+
+
+@dataclass(frozen=True, eq=False)
+class _Round:
+    """Some training sets, with their inner splits (None for one too small to split)."""
+
+    train: Array
+    inner: list[Splits | None]
+    noise: Noise | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Nest:
+    plan: Plan
+    rule: str
+    outer: Splits
+    inner: Splits | None
+    seed: int
+    latest: dict[int, _Round] = field(default_factory=dict)
+
+    @property
+    def paired(self) -> bool:
+        return self.inner is self.outer and reusable(self.outer)
+
+    def round(self, some: slice) -> _Round:
+        """Return a round, which is kept while the procedures take their turns at it."""
+        if (found := self.latest.get(some.start)) is None:
+            train = self.outer.block(some.start, some.stop).train
+            quasi = any(p.likelihood.is_quasi for p in self.plan.procedures)
+            found = _Round(
+                train,
+                [self._within(counts, split) for split, counts in enumerate(train, some.start)],
+                self.plan.noise(train) if quasi or self.rule == "cp" else None,
+            )
+            self.latest.clear()
+            self.latest[some.start] = found
+        return found
+
+    def _within(self, counts: Array, split: int) -> Splits | None:
+        if self.inner is not None and not self.paired:
+            with suppress(ArgumentError, DataError):
+                together = self.outer.kind == "bootstrap"
+                return self.inner.within(counts, self.seed + 1 + split, together=together)
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """One procedure's fits in a round, its (members, B) columns, and B (members, inner) sums."""
+
+    fits: Any  # without their procedure, which a worker would otherwise send back whole
+    columns: dict[str, Array]
+    sums: list[Array]
+
+
+@dataclass(frozen=True)
+class _Score(ProcedureTask):
+    some: slice
+
+    def run(self, shared: tuple[Plan, _Nest]) -> _Scores:
+        plan, nest = shared
+        procedure, this = plan.procedures[self.position], nest.round(self.some)
+        fitted = procedure.fit(this.train).with_dispersion()
+        wanted = _EXTRAS.get(nest.rule, [])
+        columns = plan.columns(self.position, fitted, wanted, this.noise)
+        kept = {"k", "fitted", nest.rule, *wanted, *FALLBACKS} & set(columns)
+        return _Scores(
+            fitted.fits,
+            {name: columns[name].reshape(procedure.size, -1) for name in kept},
+            _paired_sums(plan, procedure, nest.outer)
+            if nest.paired
+            else _inner_sums(plan, procedure, this.inner, nest.rule),
+        )
+
+
+def _paired_sums(plan: Plan, procedure: Procedure, folds: Splits) -> list[Array]:
+    """Leave out each pair of folds: either is an inner fold where the other is the outer."""
+    block, count = folds.block(0, len(folds)), len(folds)
+    sums = np.empty((procedure.size, count, count))
+    first, second = np.triu_indices(count, 1)
+    for piece in pieces(len(first), procedure.batch):
+        i, j = first[piece], second[piece]
+        train, tests = block.train[i] - block.test[j], [block.test[j], block.test[i]]
+        sums[:, i, j], sums[:, j, i] = held_out_sums(procedure, plan.loss, train, tests)
+    return [np.delete(sums[:, fold], fold, axis=1) for fold in range(count)]
+
+
+def _inner_sums(
+    plan: Plan, procedure: Procedure, schemes: Sequence[Splits | None], rule: str
+) -> list[Array]:
+    """Refit the inner splits of all training sets, in batches that cross from one to the next."""
+
+    def pairs() -> Iterator[tuple[Array, Array]]:
+        for splits in filter(None, schemes):
+            for piece in pieces(len(splits), procedure.batch):
+                block = splits.block(piece.start, piece.stop)
+                test = block.test if block.row_weight is None else block.test * block.row_weight
+                yield from zip(block.train, test, strict=True)
+
+    averaged = rule not in CV_RULES
+    stream, sums = pairs(), [np.empty((procedure.size, 0))]
+    while batch := list(islice(stream, procedure.batch)):
+        train, test = map(np.array, zip(*batch, strict=True))
+        sums.append(held_out_sums(procedure, plan.loss, train, [test], None, averaged)[0])
+    ends = np.cumsum([len(splits or ()) for splits in schemes])
+    return np.split(np.hstack(sums), ends[:-1], axis=1)
+
+
+def _winners(
+    results: Results, nest: _Nest, some: slice, scores: Sequence[_Scores]
+) -> Iterator[Winners]:
+    """Apply the rule in each training set of a round."""
+    this = nest.round(some)
+    count = len(this.train)
+    chosen, fell_back = np.zeros(count, dtype=np.intp), np.zeros(count, dtype=bool)
+    if len(results.table) > 1:
+        table = {name: np.vstack([s.columns[name] for s in scores]) for name in scores[0].columns}
+        table["fitted"] = fitted = table["fitted"] & results.fitted[:, None]
+        for i in range(count):
+            columns = {name: values[:, i] for name, values in table.items()}
+            sums = np.where(fitted[:, i, None], np.vstack([s.sums[i] for s in scores]), np.nan)
+            columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)
+            chosen[i], fell_back[i] = _pick(results, columns)
+
+    for (procedure, own), score in zip(results.plan, scores, strict=True):
+        if len(won := np.flatnonzero((own.start <= chosen) & (chosen < own.stop))):
+            fitted = procedure.fitted(score.fits, this.train)[
+                (chosen[won] - own.start) * count + won
+            ]
+            yield Winners(some.start + won, chosen[won], fitted, fell_back[won])
+
+
+def _resampled_columns(
+    nest: _Nest, inner: Splits | None, split: int, sums: Array, columns: dict[str, Array]
+) -> dict[str, Any]:
+    if nest.paired:
+        sizes = np.delete(nest.outer.sizes, split)
+        return cv_columns(sums, sizes, np.ones(len(sizes)), 1)
+    if inner is None:
+        return {}
+    if nest.rule in CV_RULES:
+        return cv_columns(sums, inner.sizes, inner.multiplicity, inner.repeats)
+    return bootstrap_columns(sums.sum(axis=1), inner, columns["train_err"], columns["no_info_err"])
+
+
+def _pick(results: Results, columns: dict[str, Array]) -> tuple[int, bool]:
+    for rule in (results.rule, *FALLBACKS):
+        if (position := results.contest.pick(rule, columns)) is not None:
+            return position, rule != results.rule
+    raise FitError(
+        f"The choice can't be validated: in one training set no candidate has a finite score for "
+        f"{RULES[results.rule]}, or for a criterion in its place. Add a simpler candidate, or use "
+        "more folds, so that each training set is larger."
+    )

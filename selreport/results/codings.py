@@ -1,0 +1,130 @@
+"""Which terms and coefficients of different candidates mean the same thing."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from hashlib import sha256
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array, same
+from selreport.errors import ArgumentError
+from selreport.formulas import Expression
+from selreport.formulas.blocks import Part
+from selreport.procedures.model import Model
+
+
+def common_terms(models: Sequence[Model]) -> tuple[pd.Index, list[Array]]:
+    """Return the labels of all distinct terms, and where each model's terms are among them."""
+    factors, positions = _Factors(), []
+    places: dict[Hashable, int] = {}
+    labels: list[str] = []
+    for model in models:
+        keys = factors.terms(model)
+        for key, term in zip(keys, model.formula.terms, strict=True):
+            if key not in places:
+                places[key] = len(labels)
+                labels.append(term.label)
+        positions.append(np.array([places[key] for key in keys], dtype=np.intp))
+    return pd.Index(labels, name="term"), positions
+
+
+def common_columns(models: Sequence[Model]) -> tuple[list[str], list[Array]]:
+    """Return the names of all distinct columns, and where each model's columns are among them.
+
+    Columns are matched by the variables and values that they are made of, and not by name.
+
+    Raises
+    ------
+    ArgumentError
+        Where links, responses or codings differ.
+    """
+    _check_scales(models)
+    factors, positions = _Factors(), []
+    places: dict[Hashable, int] = {}
+    names: list[str] = []
+    codings: dict[Hashable, tuple[set[Hashable], Model]] = {}
+    for model in models:
+        keys, columns = factors.terms(model), list(factors.columns(model))
+        by_term: dict[int, set[Hashable]] = {}
+        for column, name, j in zip(columns, model.design.names, model.design.term_of, strict=True):
+            by_term.setdefault(j, set()).add(column)
+            if column not in places:
+                places[column] = len(names)
+                names.append(name)
+        for j, (key, term) in enumerate(zip(keys, model.formula.terms, strict=True)):
+            coding, other = codings.setdefault(key, (by_term.get(j, set()), model))
+            if coding != by_term.get(j, set()) and other is not model:
+                raise _refusal(other, model, f"code {term.label} differently")
+        positions.append(np.array([places[column] for column in columns], dtype=np.intp))
+    factors.check_bases()
+    return names, positions
+
+
+def _refusal(first: Model, second: Model, difference: str) -> ArgumentError:
+    return ArgumentError(
+        f"Coefficients can't be averaged, as {first.formula.text!r} and {second.formula.text!r} "
+        f"{difference}. Use predict() and the weights, or compare candidates that agree in this."
+    )
+
+
+def _check_scales(models: Sequence[Model]) -> None:
+    first = models[0]
+    for model in models[1:]:
+        if not same(first.rows.y, model.rows.y):
+            raise _refusal(first, model, "model the response on different scales")
+        if first.family.link.name != model.family.link.name:
+            raise _refusal(first, model, f"differ in link, being {first.family} and {model.family}")
+
+
+def _digest(values: Array) -> bytes:
+    return sha256((np.asarray(values, dtype=float) + 0.0).tobytes()).digest()
+
+
+class _Factors:
+    """Identifies factors and their columns by value, working each out once."""
+
+    def __init__(self) -> None:
+        self.identity: dict[str, Hashable] = {}
+        self.level_order: dict[str, Array] = {}
+        self.coded: dict[tuple[str, int], list[Hashable]] = {}
+        self.bases: dict[Hashable, dict[Hashable, tuple[Expression, int, list[Model]]]] = {}
+
+    def terms(self, model: Model) -> list[Hashable]:
+        """Take in a model's factors, and return a key for each of its terms."""
+        for x in {x.text: x for term in model.formula.terms for x in term.expressions}.values():
+            data = model.design.data[x.text]
+            if x.text not in self.identity:
+                self.identity[x.text] = frozenset(x.variables), self._values(x.text, data)
+            if data.ndim == 2:
+                bases = self.bases.setdefault(frozenset(x.variables), {})
+                bases.setdefault(self.identity[x.text], (x, len(data), []))[2].append(model)
+        return [frozenset(map(self.identity.get, term.factors)) for term in model.formula.terms]
+
+    def columns(self, model: Model) -> Iterator[Hashable]:
+        """Yield a key for each column of a model that `terms` has taken in."""
+        for block in model.design.encoding.blocks:
+            yield from map(frozenset, product(*map(self._coded, reversed(block.parts))))
+
+    def check_bases(self) -> None:
+        """Refuse rival bases for one variable, such as polynomials or splines of two sizes."""
+        for bases in self.bases.values():
+            for (x, width, models), (other, other_width, others) in combinations(bases.values(), 2):
+                if max(width, other_width) > 1 and not set(models) & set(others):
+                    difference = f"use different bases, {x.label} and {other.label}"
+                    raise _refusal(models[0], others[0], difference)
+
+    def _values(self, factor: str, data: Array) -> bytes:
+        if data.ndim == 2:
+            return _digest(data)
+        levels, firsts, level = np.unique(data, return_index=True, return_inverse=True)
+        self.level_order[factor] = levels[firsts.argsort()]
+        return _digest(firsts[level])  # how the rows are grouped, whatever the order of levels
+
+    def _coded(self, part: Part) -> list[Hashable]:
+        if (key := (part.factor, id(part.coding))) not in self.coded:
+            columns: Sequence[Hashable] = range(part.width)
+            if part.coding is not None:
+                columns = list(map(_digest, part.coding.rows(self.level_order[part.factor]).T))
+            self.coded[key] = [(self.identity[part.factor], column) for column in columns]
+        return self.coded[key]

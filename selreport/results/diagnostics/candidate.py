@@ -1,0 +1,226 @@
+"""The diagnostics of one candidate."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from functools import wraps
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array
+from selreport.assessment.metrics import auc
+from selreport.families.distribution import weigh
+from selreport.procedures.collinearity import term_inflation
+from selreport.procedures.model import Model
+from selreport.results.diagnostics import ranking, residuals
+from selreport.results.estimate import Estimate, estimate_of
+from selreport.results.results import Results
+
+T = TypeVar("T")
+
+
+def _once(compute: Callable[["Diagnostics"], T]) -> Callable[["Diagnostics"], T]:
+    """Keep a part with the results, and hand out copies so that it can't be changed."""
+
+    @wraps(compute)
+    def part(self: "Diagnostics") -> T:
+        key = ("diagnostics", self.name, compute.__name__)
+        return copy(self.results.derive(key, lambda: compute(self)))
+
+    return part
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics:
+    """How well one candidate's assumptions hold. Get it from `Comparison.diagnostics`.
+
+    Each part is computed on first use, and is None where it does not apply. `calibration`, `auc`,
+    `brier`, `lorenz`, `gini` and `lift` come from held-out predictions, and so need `cv`.
+
+    Attributes
+    ----------
+    name : str
+    """
+
+    results: Results
+    name: str
+
+    def __repr__(self) -> str:
+        return f"<Diagnostics of {self.name}>"
+
+    @property
+    @_once
+    def quantile_residuals(self) -> pd.Series | None:
+        """Residuals that are standard normal if the model is right; None for a quasi family.
+
+        A count, or a Tweedie's zero, is spread over its probability by a seeded draw, which is the
+        same for every candidate.
+        """
+        if self._fit.model.likelihood.is_quasi:
+            return None
+        values = residuals.quantile_residuals(self._fit.predictive.tails(), self.results.seed)
+        return self._by_row(values, "quantile_residual")
+
+    @property
+    @_once
+    def dispersion(self) -> float | None:
+        """Pearson's statistic over the residual degrees of freedom, if there are any."""
+        value = float(self.results.pearson[self.results.position(self.name)])
+        return None if np.isnan(value) else value
+
+    @property
+    @_once
+    def zeros(self) -> residuals.Zeros | None:
+        """The zeros `observed` and `expected`, with their `se`; for counts and the Tweedie."""
+        return residuals.zeros(self._fit)
+
+    @property
+    @_once
+    def rootogram(self) -> pd.DataFrame | None:
+        """The `observed` and `expected` number of rows, in up to 40 classes of counts.
+
+        A class runs from its index to `last`. The first and last classes take the whole tails.
+        """
+        return residuals.rootogram(self._fit)
+
+    @property
+    @_once
+    def rows_per_parameter(self) -> float | None:
+        """The rows for each degree of freedom of the mean."""
+        return self._fit.nobs / self._fit.df if self._fit.df else None
+
+    @property
+    @_once
+    def events_per_parameter(self) -> float | None:
+        """The same for events: the rarer outcome, the total count, or a Tweedie's amounts."""
+        count = events(self._fit.model)
+        return count / self._fit.df if count is not None and self._fit.df else None
+
+    @property
+    @_once
+    def vif(self) -> pd.Series | None:
+        """Each term's generalised variance inflation factor, as in R's `car::vif`.
+
+        It needs an unpenalised fit with an intercept and a term.
+        """
+        formula = self._fit.model.formula
+        if self._fit.penalised or not (formula.intercept and formula.terms):
+            return None
+        inflation = term_inflation(self._fit.model, self._fit.predictive.information()[0])
+        return pd.Series(inflation, dtype=float, name="vif")
+
+    @property
+    @_once
+    def leverage(self) -> pd.Series:
+        """The diagonal of the hat matrix, for one copy of each row."""
+        return self._by_row(self._fit.leverage, "leverage")
+
+    @property
+    @_once
+    def cooks_distance(self) -> pd.Series:
+        """About how far the fit moves without one copy of each row; NaN where the leverage is 1."""
+        values = residuals.cooks_distance(self._fit)
+        return self._by_row(values, "cooks_distance")
+
+    @property
+    @_once
+    def calibration(self) -> pd.DataFrame | None:
+        """The `predicted` and `observed` rate per unit of exposure, in up to ten bins.
+
+        The bins rise in prediction and have about equal `weight`: exposure times variance weight,
+        or trials. `se` is the standard error of `observed` if the model is right; it allows for
+        dependence within `groups`.
+        """
+        rows = self._held_out()
+        return None if rows is None else ranking.calibration(rows)
+
+    @property
+    @_once
+    def auc(self) -> float | None:
+        """The chance that an event has a higher prediction than a non-event; for a binomial."""
+        rows = self._held_out() if self._is_binomial else None
+        value = np.nan if rows is None else auc(rows.observed, rows.rank, rows.weight)
+        return None if np.isnan(value) else value
+
+    @property
+    @_once
+    def brier(self) -> float | None:
+        """The mean over trials of (outcome - probability)^2; for a binomial."""
+        if not self._is_binomial or (rows := self._held_out()) is None:
+            return None
+        y, p = rows.observed, rows.predicted
+        return float(np.average(y * (1 - p) ** 2 + (1 - y) * p**2, weights=rows.weight))
+
+    @property
+    @_once
+    def lorenz(self) -> pd.DataFrame | None:
+        """The `response_share` at each hundredth of `exposure_share`, lowest predicted rate first.
+
+        Like `gini` and `lift`, it is for a response that is never negative and not binomial.
+        """
+        if (curve := self._lorenz_curve()) is None:
+            return None
+        grid = np.linspace(0, 1, 101)
+        return pd.DataFrame({"exposure_share": grid, "response_share": np.interp(grid, *curve)})
+
+    @property
+    @_once
+    def gini(self) -> float | None:
+        """Twice the area between the diagonal and the Lorenz curve; not normalised."""
+        curve = self._lorenz_curve()
+        return None if curve is None else ranking.gini(*curve)
+
+    @property
+    @_once
+    def lift(self) -> float | None:
+        """The observed rate in the tenth of the exposure predicted highest, over that of all."""
+        curve = self._lorenz_curve()
+        return None if curve is None else ranking.lift(*curve)
+
+    @property
+    def _fit(self) -> Estimate:
+        return estimate_of(self.results, self.name)
+
+    @property
+    def _is_binomial(self) -> bool:
+        fit = self._fit
+        binary = fit.common_scale.event is not None and fit.common_scale.sample.exposure is None
+        return binary or fit.model.family.distribution.likelihood.name == "binomial"
+
+    def _by_row(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(values, self.results.common_scale.sample.index, name=name, copy=True)
+
+    @_once
+    def _held_out(self) -> ranking.Rates | None:
+        if (
+            folds := ranking.ranking_folds(self.results)
+        ) is None or not self._fit.model.likelihood.has_mean:
+            return None
+        return ranking.rates(self._fit, folds, per_exposure=not self._is_binomial)
+
+    def _lorenz_curve(self) -> tuple[Array, Array] | None:
+        rows = None if self._is_binomial else self._held_out()
+        if rows is None or rows.observed.min() < 0 or not rows.observed.any():
+            return None
+        return ranking.lorenz_curve(rows)
+
+
+def events(model: Model) -> float | None:
+    """Count the rarer outcome of a binomial, the total of counts, or a Tweedie's amounts."""
+    distribution, rows, counts = model.family.distribution, model.rows, model.counts.astype(float)
+    if distribution.kind == "continuous":
+        return None
+    if distribution.kind == "mixed":
+        return float(counts @ (rows.y > 0))
+    total = float(counts @ weigh(rows.y, rows.weights))
+    if distribution.likelihood.name == "binomial":
+        return min(total, float(counts @ weigh(1 - rows.y, rows.weights)))
+    return total
+
+
+def diagnostics_of(results: Results, name: str) -> Diagnostics:
+    """Return a candidate's diagnostics."""
+    estimate_of(results, name)  # an unknown or failed candidate is refused now, not on first use
+    return results.derive(("diagnostics", name), lambda: Diagnostics(results, name))

@@ -1,0 +1,190 @@
+"""Checks that go through a fit's rows, and so are kept for the candidates that matter.
+
+A departure must be both beyond chance and large enough to matter. The thresholds come from
+benchmarks/thresholds.py.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from selreport.data.columns import row_name
+from selreport.findings import Finding, counted, listed
+from selreport.procedures.collinearity import predictor_inflation
+from selreport.results.diagnostics import residuals
+from selreport.results.diagnostics.candidate import Diagnostics
+from selreport.results.diagnostics.ranking import BINS, equal_bins
+from selreport.results.diagnostics.table_checks import advice, is_exact, sample_size
+from selreport.results.estimate import Estimate
+
+ZEROS_SE = 2.25
+ZEROS_RATIO = 1.1
+ZEROS_SHARE = 0.01  # of the rows, and at least three
+INFLATION = 10.0
+WEIGHT_SHIFT = 0.01  # of the mean, from the least weight to the greatest
+COOK_OUTLIER = 0.5  # for a row that is also an outlier
+COOK = 3.0
+OUTLIER_LEVEL = 0.02  # for all rows together
+DISTANCE = 0.05  # Kolmogorov's, in a large sample
+DISTANCE_NOISE = 1.15  # over the root of the sample size
+CALIBRATION_LEVEL = 0.005
+CALIBRATION_SHARE = 0.02  # squared bias, in units of the noise variance
+
+_WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would show
+_MOST_ROWS = 50_000  # enough to measure Kolmogorov's distance to 0.005
+
+
+def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> Iterator[Finding]:
+    """Check one fit. The severities are those for a chosen candidate."""
+    if not fit.penalised and (message := _collinearity(fit)):
+        yield Finding("collinearity", "warning", fit.name, message)
+    if message := _weighted_mean(fit):
+        yield Finding("mean_depends_on_weight", "warning", fit.name, message)
+    pearson = diagnostics.dispersion
+    if not fit.fitted.usable[0] or pearson is None or is_exact(fit.model, pearson):
+        return
+    if message := _excess_zeros(fit, diagnostics.zeros, tried):
+        yield Finding("excess_zeros", "warning", fit.name, message)
+    if message := _poor_residuals(fit, tried):
+        yield Finding("poor_residuals", "warning", fit.name, message)
+    if fit.penalised or fit.diverging.any():  # shrinkage is miscalibration by design
+        return
+    if wordings := _influential_rows(fit, diagnostics):
+        yield Finding("influential_rows", "warning", fit.name, *wordings)
+    if message := _poor_calibration(fit, pearson):
+        yield Finding("poor_calibration", "warning", fit.name, message)
+
+
+def _collinearity(fit: Estimate) -> str | None:
+    formula = fit.model.formula
+    if not formula.intercept or len(formula.terms) < 2 or fit.df > _WIDEST:
+        return None
+    inflation = predictor_inflation(fit.model)
+    high = sorted((x for x in inflation if inflation[x] > INFLATION), key=lambda x: -inflation[x])
+    if not high:
+        return None
+    return (
+        f"The other predictors nearly determine {listed(high)} (variance inflation up to "
+        f"{inflation[high[0]]:,.0f}). Predictions are sound, but those coefficients, and which of "
+        "the terms gets chosen, are unstable. Drop or combine them, or use sr.ridge."
+    )
+
+
+def _weighted_mean(fit: Estimate) -> str | None:
+    model, weights = fit.model, fit.model.rows.weights
+    if (
+        model.scale is None
+        or not model.likelihood.has_mean
+        or weights is None
+        or np.ptp(weights) == 0
+    ):
+        return None
+    light, heavy = (
+        replace(fit.predictive, rows=replace(model.rows, weights=weight + 0 * weights)).mean[0]
+        @ model.counts
+        for weight in (weights.min(), weights.max())
+    )
+    if not (shift := abs(light / heavy - 1)) > WEIGHT_SHIFT:
+        return None
+    return (
+        "Its mean is transformed back, and so depends on each row's variance weight: predictions "
+        f"at the least weight and at the greatest differ by {shift:,.0%}. Totals predicted at "
+        "other weights than the data's will be biased. Prefer a family that models the mean "
+        "itself, as the gamma does."
+    )
+
+
+def _excess_zeros(fit: Estimate, zeros: residuals.Zeros | None, tried: set[str]) -> str | None:
+    if zeros is None:
+        return None
+    least = max(ZEROS_SE * zeros.se, (ZEROS_RATIO - 1) * zeros.expected, ZEROS_SHARE * fit.nobs, 3)
+    if not zeros.observed - zeros.expected > least:
+        return None
+    remedy = advice(
+        ["negbin"] * (fit.model.family.distribution.name == "poisson"),
+        tried,
+        "model the zeros apart",
+    )
+    return (
+        f"The response is zero in {counted(zeros.observed, 'row')}, where the fit expects "
+        f"{zeros.expected:,.0f}. {remedy}: a binomial for whether the response is "
+        "positive, and a second model for its size."
+    )
+
+
+def _poor_residuals(fit: Estimate, tried: set[str]) -> str | None:
+    model = fit.model
+    distribution = model.family.distribution
+    if distribution.kind == "quasi" or (
+        distribution.kind == "discrete" and not residuals.is_count(model)
+    ):
+        return None
+    counts = model.counts
+    rows = np.arange(len(counts))
+    if len(rows) > _MOST_ROWS and counts.max() == 1:
+        rows = np.random.RandomState(0).choice(rows, _MOST_ROWS, replace=False)
+    distance = residuals.uniform_distance(fit.predictive[rows].tails(), counts[rows])
+    groups = fit.common_scale.sample.groups
+    size = fit.nobs if groups is None else groups.max() + 1
+    if not distance > max(DISTANCE, DISTANCE_NOISE / np.sqrt(size)):
+        return None
+    remedy = advice(["auto"], tried, "look at the quantile residuals")
+    return (
+        f"The responses don't have the shape of {model.family.label}: the share of rows below "
+        f"a fitted quantile is off by as much as {distance:.0%}. The means may be sound, but "
+        f"likelihoods and prediction intervals are not. {remedy}."
+    )
+
+
+def _influential_rows(fit: Estimate, diagnostics: Diagnostics) -> list[str]:
+    """Word the finding, if there is one, with the rows' labels and with their positions."""
+    model = fit.model
+    distance, hat = diagnostics.cooks_distance.to_numpy(), diagnostics.leverage.to_numpy()
+    deviance = fit.predictive.deviance()[0]
+    dispersion = model.counts @ deviance / fit.df_resid
+    if (
+        not model.family.distribution.pearson_scale
+    ):  # overdispersion alone would make every row look influential
+        dispersion = max(dispersion, 1.0)
+        distance = distance / dispersion
+    outlying = deviance / (dispersion * (1 - hat)) > ndtri(OUTLIER_LEVEL / (2 * fit.nobs)) ** 2
+    found = np.flatnonzero(distance > np.where(outlying, COOK_OUTLIER, COOK))
+    if not found.size:
+        return []
+    found, sample = found[np.argsort(-distance[found], kind="stable")], fit.common_scale.sample
+    return [
+        "The coefficients lean heavily on "
+        f"{listed((row_name(index, row) for row in sample.rows[found]), 5)} (Cook's distance up to "
+        f"{diagnostics.cooks_distance.iloc[found].max():,.1f}). Check for an error in the data, "
+        "and whether the choice holds without such rows."
+        for index in (sample.full_index, None)
+    ]
+
+
+def _poor_calibration(fit: Estimate, pearson: float) -> str | None:
+    """Test the sums of the scores in bins of the prediction, much as Hosmer and Lemeshow do.
+
+    The fit's own residuals serve, as held-out ones are miscalibrated by mere overfitting.
+    """
+    model, predictive, groups = fit.model, fit.predictive, fit.common_scale.sample.groups
+    size = sample_size(model, None)
+    if size < 30 or fit.df < 2:
+        return None
+    information = model.counts * predictive.information()[0]
+    score = model.counts * predictive.score()[0]
+    bins = equal_bins(predictive.linear[0], information, int(min(BINS, size // 10)))
+    dispersion = pearson
+    if not model.family.distribution.pearson_scale:
+        dispersion = max(pearson, 1.0) if residuals.is_count(model) else 1.0
+    statistic = (np.bincount(bins, score) ** 2 / np.bincount(bins, information)).sum() / dispersion
+    # At worst, the rows of a group are copies of each other.
+    independent = statistic * (1 if groups is None else (groups.max() + 1) / fit.nobs)
+    df = bins.max() + 1
+    if not (chdtrc(df, independent) < CALIBRATION_LEVEL and statistic > CALIBRATION_SHARE * size):
+        return None
+    return (
+        "The fitted means run too high over part of their range and too low over another. Look at "
+        "the calibration table, and try a spline such as ns(x, 3), an interaction or another link."
+    )

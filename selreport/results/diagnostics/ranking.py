@@ -1,0 +1,173 @@
+"""Rows in the order of their held-out predictions: calibration by bin, and the Lorenz curve.
+
+Predictions of different refits can't be ranked together: a fold with high responses leaves a low
+training mean, so that even a constant would look worse than chance. Each is ranked among its own
+refit's predictions for all the rows instead, which takes none of the held-out responses.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array, pieces
+from selreport.assessment.held_out import predictions
+from selreport.errors import LimitError
+from selreport.families.distribution import weigh
+from selreport.results.estimate import Estimate
+from selreport.results.results import Results
+from selreport.splits.folds import REUSABLE_FOLDS
+from selreport.splits.scheme import Splits
+
+BINS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    """Responses and predictions per unit of exposure, for each row in each fold that tests it.
+
+    Attributes
+    ----------
+    observed, predicted : ndarray
+    weight : ndarray
+        Exposure times variance weight, or trials, over the copies tested.
+    variance : ndarray
+        That of `weight` * `observed`.
+    rank : ndarray
+        Of the prediction, comparable between folds.
+    group : ndarray or None
+    """
+
+    observed: Array
+    predicted: Array
+    weight: Array
+    variance: Array
+    rank: Array
+    group: Array | None
+
+
+def exposure_of(fit: Estimate) -> Array:
+    """Return the exposure: the one given, or else the offset of a log link, as a multiplier."""
+    model = fit.model
+    if (given := fit.common_scale.sample.exposure) is not None:
+        return given
+    multiplies = model.family.log_response or (model.family.link.name == "log" and not model.scale)
+    if multiplies and model.rows.offset is not None:
+        return np.exp(model.rows.offset)
+    return np.ones(len(model.counts))
+
+
+def ranking_folds(results: Results) -> Splits | None:
+    """Return the comparison's folds, or ten fresh ones for leave-one-out and the like.
+
+    Leaving out one row turns a slope near zero against that very row.
+    """
+    folds, counts = results.plan.folds, results.common_scale.sample.counts
+    if folds and folds.is_partition and (folds.kind == "loo" or len(folds) > REUSABLE_FOLDS[-1]):
+        with suppress(LimitError):  # copies too many to deal are too many for one to turn a slope
+            return results.derive("ranking_folds", partial(folds.within, counts, results.seed))
+    return folds
+
+
+def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
+    """Put held-out means, and the responses, on the scale of rates; None if no refit predicts."""
+    model, counts = fit.model, fit.model.counts.astype(float)
+    exposure = exposure_of(fit) if per_exposure else np.ones(len(counts))
+    weight, cells = weigh(counts * exposure, model.rows.weights), []
+    for test, means in _refit_means(fit, folds):
+        if (known := np.flatnonzero(np.isfinite(means))).size:
+            share = mid_shares((means / exposure)[known], weight[known])
+            row = known[tested := test[known] > 0]
+            cells.append((row, test[row], means[row], share[tested]))
+    if not any(len(row) for row, *_ in cells):
+        return None
+    row, copies, mu, share = map(np.concatenate, zip(*cells, strict=True))
+    part = copies / np.bincount(row, copies)[row]  # a row counts once, however often it is tested
+    rows, groups = model.rows[row], fit.common_scale.sample.groups
+    if model.scale is None:
+        unit = model.family.distribution.variance(mu, fit.fitted.shape.item(), rows.weights)
+        variance = weigh(fit.scale * np.maximum(unit, 0), rows.weights)
+    else:  # a back-transformed variance need not exist
+        variance = weigh(rows.observed - mu, rows.weights) ** 2
+    return Rates(
+        observed=rows.observed / exposure[row],
+        predicted=mu / exposure[row],
+        weight=part * weight[row],
+        variance=part * counts[row] * variance,
+        rank=ranks(share),
+        group=None if groups is None else groups[row],
+    )
+
+
+def _refit_means(fit: Estimate, folds: Splits) -> Iterator[tuple[Array, Array]]:
+    """Yield each fold's test copies, and its refit's means for all rows; NaN if it failed."""
+    for piece in pieces(len(folds), fit.procedure.batch):
+        block = folds.block(piece.start, piece.stop)
+        means = np.full(block.train.shape, np.nan)
+        for part in predictions(fit.procedure.fit(block.train), np.ones_like(block.test)):
+            means[part.split, np.arange(fit.model.design.n)[part.rows]] = part.values(
+                attrgetter("mean")
+            )
+        yield from zip(block.test, means, strict=True)
+
+
+def ranks(values: Array) -> Array:
+    """Return dense ranks from 0, in which values that differ only by rounding are tied."""
+    order = np.argsort(values)
+    ordered = values[order]
+    result = np.empty(len(values), dtype=np.intp)
+    result[order] = np.r_[0, np.cumsum(np.diff(ordered) > 1e-12 * np.abs(ordered[1:]))]
+    return result
+
+
+def mid_shares(values: Array, weight: Array) -> Array:
+    """Return the share of the weight below each value, with half of that tied with it."""
+    rank = ranks(values)
+    mass = np.bincount(rank, weight)
+    return ((mass.cumsum() - mass / 2) / mass.sum())[rank]
+
+
+def equal_bins(values: Array, weight: Array, bins: int) -> Array:
+    """Return each row's bin, of rising value and about equal weight. Ties share a bin."""
+    place = np.minimum(mid_shares(values, weight) * bins // 1, bins - 1)
+    return np.unique(place, return_inverse=True)[1]
+
+
+def calibration(rows: Rates) -> pd.DataFrame:
+    """Return the mean predicted and observed rate in each bin."""
+    bins = equal_bins(rows.rank, rows.weight, BINS)
+    weight, variance = np.bincount(bins, rows.weight), np.bincount(bins, rows.variance)
+    if rows.group is not None:
+        residuals = pd.Series(rows.weight * (rows.observed - rows.predicted))
+        clustered = (residuals.groupby([bins, rows.group]).sum() ** 2).groupby(level=0).sum()
+        variance = np.maximum(variance, clustered.to_numpy())  # a bin may have seen no event
+    columns = {
+        "predicted": np.bincount(bins, rows.weight * rows.predicted) / weight,
+        "observed": np.bincount(bins, rows.weight * rows.observed) / weight,
+        "se": np.sqrt(variance) / weight,
+        "weight": weight,
+    }
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(weight) + 1, name="bin"))
+
+
+def lorenz_curve(rows: Rates) -> tuple[Array, Array]:
+    """Return the cumulative shares of exposure and of response, from the lowest prediction up."""
+    exposure, response = (
+        np.r_[0, np.bincount(rows.rank, amount).cumsum()]
+        for amount in (rows.weight, rows.weight * rows.observed)
+    )
+    return exposure / exposure[-1], response / response[-1]
+
+
+def gini(exposure: Array, response: Array) -> float:
+    """Return twice the area between the diagonal and a Lorenz curve."""
+    return float(1 - np.diff(exposure) @ (response[1:] + response[:-1]))
+
+
+def lift(exposure: Array, response: Array) -> float:
+    """Return the rate in the top tenth of the exposure over the overall rate."""
+    return float((1 - np.interp(0.9, exposure, response)) / 0.1)

@@ -1,0 +1,114 @@
+"""The responses set against their fitted distributions: quantile residuals, zeros, rootogram."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri_exp
+
+from selreport.arrays import Array
+from selreport.families.distribution import weigh
+from selreport.families.likelihood import Tails
+from selreport.procedures.model import Model
+from selreport.results.estimate import Estimate
+
+ROOTOGRAM_ROWS = 40
+_MOST_DISTRIBUTIONS = 20_000  # summed in a rootogram
+_STREAM = 0xD1A6  # keeps these draws apart from the folds' and the resamples'
+
+
+class Zeros(NamedTuple):
+    """The number of zero responses, its expectation under the fit, and its standard deviation."""
+
+    observed: int
+    expected: float
+    se: float
+
+
+def is_count(model: Model) -> bool:
+    """Say whether the model gives probabilities to counts that can exceed one."""
+    distribution, weights = model.family.distribution, model.rows.weights
+    if distribution.name == "binomial":
+        return weights is not None and weights.max() > 1
+    return distribution.kind == "discrete" or model.likelihood.by_interval
+
+
+def quantile_residuals(where: Tails, seed: int) -> Array:
+    """Return Dunn and Smyth's residuals, each worked out in the smaller tail."""
+    uniform = np.random.RandomState(np.random.PCG64([seed, _STREAM])).random_sample
+    share = uniform(where.below.shape[1])
+    mixture = np.log([1 - share, share])
+    below, above = (np.logaddexp(*(tail + mixture)) for tail in where)
+    return np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
+
+
+def cooks_distance(fit: Estimate) -> Array:
+    """Return Cook's distance as R defines it for a GLM; NaN for a row that fixes a parameter."""
+    hat = fit.leverage
+    distance = fit.predictive.squared_pearson()[0] * hat / ((1 - hat) ** 2 * fit.scale * fit.df)
+    return np.where(hat < 1 - 1e-8, distance, np.nan)
+
+
+def uniform_distance(where: Tails, counts: Array) -> float:
+    """Return Kolmogorov's distance of the residuals from their ideal, averaged over the draws."""
+    low, high = np.exp(where.below)
+    width, share = np.maximum(high - low, 1e-300), counts / counts.sum(dtype=float)
+    levels = np.arange(0.025, 1, 0.025)
+    return float(max(abs(np.clip((u - low) / width, 0, 1) @ share - u) for u in levels))
+
+
+def zeros(fit: Estimate) -> Zeros | None:
+    """Count the zeros, where the model gives zero a probability that its mean does not fix."""
+    model = fit.model
+    if not (is_count(model) or model.family.distribution.kind == "mixed"):
+        return None
+    chance, counts = fit.predictive.cdf(0)[0], model.counts.astype(float)
+    response = model.rows.observed if model.likelihood.by_interval else model.rows.y
+    variance = counts @ (chance * (1 - chance))
+    return Zeros(int(counts @ (response == 0)), float(counts @ chance), float(np.sqrt(variance)))
+
+
+def rootogram(fit: Estimate) -> pd.DataFrame | None:
+    """Tabulate the observed and expected frequencies of the counts."""
+    model = fit.model
+    if not is_count(model):
+        return None
+    rows, counts = model.rows, model.counts.astype(float)
+    observed = (
+        rows.observed if model.likelihood.by_interval else np.rint(weigh(rows.y, rows.weights))
+    )
+    starts = _classes(observed, counts)
+    classes = np.maximum(np.searchsorted(starts, observed, side="right") - 1, 0)
+
+    some, copies = np.arange(len(counts)), counts
+    if len(counts) > _MOST_DISTRIBUTIONS:  # evenly spaced quantiles of the means stand for all
+        means = weigh(fit.predictive.own_mean[0], rows.weights)
+        step = fit.nobs / _MOST_DISTRIBUTIONS
+        marks = (np.arange(_MOST_DISTRIBUTIONS) + 0.5) * step
+        some = _rows_at_ranks(means, counts, marks)
+        copies = np.full(len(some), step)
+    predictive = fit.predictive[some]
+    cumulative = [0, *(copies @ predictive.cdf(start - 1)[0] for start in starts[1:]), fit.nobs]
+    columns = {
+        "observed": np.bincount(classes, counts, len(starts)),
+        "expected": np.maximum(np.diff(cumulative), 0),
+        "last": np.r_[starts[1:] - 1, np.inf],
+    }
+    return pd.DataFrame(columns, pd.Index(starts.astype(np.int64), name="count"))
+
+
+def _rows_at_ranks(values: Array, counts: Array, ranks: Array) -> Array:
+    """Return the rows that stand at some ranks, when each is repeated as often as it counts."""
+    order = np.argsort(values, kind="stable")
+    return order[np.searchsorted(counts[order].cumsum(), ranks)]
+
+
+def _classes(observed: Array, counts: Array) -> Array:
+    """Return the first count of each class; a long upper tail goes into the last."""
+    low, high = observed.min(), observed.max()
+    if high >= ROOTOGRAM_ROWS:
+        top = observed[_rows_at_ranks(observed, counts, 0.98 * counts.sum())]
+        high = min(high, max(top, low + ROOTOGRAM_ROWS - 1))
+    if low > 0 and high < ROOTOGRAM_ROWS:
+        low = 0
+    return np.arange(low, high + 1, np.ceil((high - low + 1) / ROOTOGRAM_ROWS))

@@ -1,0 +1,62 @@
+"""All of a comparison's findings: those made on the way, and those of the diagnostics."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from selreport.findings import SEVERITIES, Finding
+from selreport.results.diagnostics.candidate import diagnostics_of
+from selreport.results.diagnostics.fit_checks import fit_findings
+from selreport.results.diagnostics.table_checks import table_findings
+from selreport.results.diagnostics.weak_choice import weak_choice
+from selreport.results.estimate import estimate_of
+from selreport.results.results import Results
+
+FEW = 12  # candidates, up to which all are examined row by row
+
+
+def all_findings(results: Results) -> tuple[Finding, ...]:
+    """Return every finding, the most serious first."""
+    return results.derive("findings", lambda: _gather(results))
+
+
+def _gather(results: Results) -> tuple[Finding, ...]:
+    diagnosed = [
+        finding if finding.candidate == results.choice else replace(finding, severity="note")
+        for finding in (*weak_choice(results), *_from_table(results), *_from_fits(results))
+    ]
+
+    def rank(finding: Finding) -> tuple[int, bool]:
+        return SEVERITIES.index(finding.severity), finding.candidate not in (None, results.choice)
+
+    return tuple(sorted([*results.findings, *diagnosed], key=rank))
+
+
+def _from_table(results: Results) -> Iterator[Finding]:
+    table, groups, tried = results.table, results.common_scale.sample.groups, _tried(results)
+    columns = {name: table[name].to_numpy() for name in ("df", "k", "df_tic")}
+    columns |= {"pearson": results.pearson, "fitted": results.fitted}
+    for procedure, members in results.plan:
+        own = {name: values[members] for name, values in columns.items()}
+        yield from table_findings(procedure, results.plan.names[members], own, groups, tried)
+
+
+def _from_fits(results: Results) -> Iterator[Finding]:
+    for name in _examined(results):
+        fit = estimate_of(results, name)
+        yield from fit_findings(fit, diagnostics_of(results, name), _tried(results))
+
+
+def _tried(results: Results) -> set[str]:
+    """Return the families in the comparison, which no finding should recommend trying."""
+    names = {each.model.family.distribution.name for each in results.plan.procedures}
+    return names | ({"auto"} if results.common_scale.auto_note else set())
+
+
+def _examined(results: Results) -> list[str]:
+    """Return all fitted candidates if they are few, else the choice and each family's best."""
+    table = results.table[results.fitted]
+    if len(table) <= FEW:
+        return list(table.index)
+    order = [column for column in ("cv", "aicc", "qaicc") if column in table]
+    best = table.sort_values(order, kind="stable").drop_duplicates("family").index[:FEW]
+    return list(table.index[table.index.isin([results.choice, *best])])

@@ -1,0 +1,142 @@
+"""Checks that are cheap enough for every candidate.
+
+A departure must be both beyond chance and large enough to matter. The thresholds come from
+benchmarks/thresholds.py.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from scipy.special import chdtrc
+
+from selreport.arrays import Array
+from selreport.findings import Finding, counted
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.model import Model
+from selreport.procedures.regression import Regression
+from selreport.results.diagnostics.candidate import events
+from selreport.results.diagnostics.residuals import is_count
+
+OVERDISPERSED = 1.2  # the Pearson dispersion; standard errors are then 10% too small
+OVERDISPERSION_LEVEL = 0.005
+GROSSLY_OVERDISPERSED = 1.5
+DF_RATIO = 1.4  # of df_tic to k, in a large sample
+DF_RATIO_NOISE = 3.0  # over the root of the sample size, added to the log of that ratio
+PER_PARAMETER = 5  # rows or events
+
+_WIDER = {"poisson": ["negbin", "quasipoisson"], "binomial": ["quasibinomial"]}
+
+
+def advice(families: list[str], tried: set[str], otherwise: str) -> str:
+    """Recommend those of some families that have not been tried, and another remedy."""
+    untried = " or ".join(repr(name) for name in families if name not in tried)
+    return f"Try family={untried}, or {otherwise}" if untried else otherwise.capitalize()
+
+
+def sample_size(model: Model, groups: Array | None) -> float:
+    """Return what limits the precision of a check: the rows, the events or the groups."""
+    sizes = [model.counts.sum(dtype=float), None if groups is None else groups.max() + 1]
+    if model.family.distribution.kind != "quasi":  # whose totals have units
+        sizes.append(events(model))
+    return max(1.0, min(float(size) for size in sizes if size is not None))
+
+
+def is_exact(model: Model, pearson: Array | float) -> Array:
+    """Say, given their Pearson dispersions, which fits leave only rounding error to judge."""
+    y, weights = model.rows.y, model.rows.weights
+    distribution = model.family.distribution
+    variance = pearson * distribution.variance(y.mean(), distribution.initial_shape)
+    return variance / (1 if weights is None else weights.mean()) <= (1e-13 * np.abs(y).max()) ** 2
+
+
+def table_findings(
+    procedure: Regression,
+    names: Sequence[str],
+    columns: Mapping[str, Array],
+    groups: Array | None,
+    tried: set[str],
+) -> Iterator[Finding]:
+    """Check a procedure's members. The severities are those for a chosen candidate."""
+    yield from _overdispersion(procedure, names, columns["pearson"], tried)
+    df_tic = np.where(is_exact(procedure.model, columns["pearson"]), np.nan, columns["df_tic"])
+    yield from _misspecified(procedure.model, names, df_tic, columns["k"], groups)
+    if not procedure.penalised:
+        yield from _scarcity(
+            procedure.model, names, np.where(columns["fitted"], columns["df"], np.nan)
+        )
+
+
+def _overdispersion(
+    procedure: Regression, names: Sequence[str], pearson: Array, tried: set[str]
+) -> Iterator[Finding]:
+    model = procedure.model
+    wider = _WIDER.get(model.family.distribution.name)
+    suspects = np.flatnonzero(pearson > OVERDISPERSED)
+    if wider is None or not is_count(model) or not suspects.size:
+        return
+    remedy = advice(wider, tried, "look for a missing term")
+    fits = procedure.full[suspects]
+    for piece in fits.batches():
+        some = suspects[piece]
+        for m in some[_dispersion_p(fits[piece], pearson[some]) < OVERDISPERSION_LEVEL]:
+            message = (
+                f"The counts vary {pearson[m]:,.1f} times as much as {model.family.label} allows, "
+                f"so its standard errors should be {np.sqrt(pearson[m]):,.1f} times as large, "
+                f"and AIC favours too many terms. {remedy}."
+            )
+            gross = pearson[m] > GROSSLY_OVERDISPERSED
+            yield Finding("overdispersion", "serious" if gross else "warning", names[m], message)
+
+
+def _dispersion_p(fits: FittedRegression, pearson: Array) -> Array:
+    """Test Pearson's statistic with Farrington's (1996) term, which steadies it in sparse data."""
+    model, mu = fits.model, fits.in_sample().own_mean
+    distribution, rows, counts = model.family.distribution, model.rows, model.counts.astype(float)
+    slope = distribution.variance_slope(mu, 0) / (distribution.variance(mu, 0) + 1e-300)
+    n = counts.sum()
+    excess = (pearson - 1) * (n - fits.df) - (slope * (rows.y - mu)) @ counts
+    telling = n
+    if distribution.name == "binomial" and rows.weights is not None:
+        telling -= counts @ (1 / rows.weights)  # a single trial says nothing about dispersion
+    df = telling * (1 - fits.df / n)
+    return chdtrc(df, np.maximum(df + excess, 0))
+
+
+def _misspecified(
+    model: Model, names: Sequence[str], df_tic: Array, k: Array, groups: Array | None
+) -> Iterator[Finding]:
+    size, gap = sample_size(model, groups), np.log(df_tic / k)
+    limit = np.log(DF_RATIO) + DF_RATIO_NOISE / np.sqrt(size)
+    # With few rows for each parameter, df_tic falls short of k even in a true model.
+    for m in np.flatnonzero((gap > limit) | ((gap < -limit) & (size >= 20 * k))).tolist():
+        cause = "the variance or the tails are not those of " + model.family.label
+        errors = "take standard errors from cov_params('HC3'), "
+        if groups is not None:  # the standard errors are then robust already
+            cause, errors = "rows within a group depend on each other, or " + cause, ""
+        message = (
+            f"TIC counts {df_tic[m]:,.1f} parameters where the model has {k[m]:,.0f}, a sign that "
+            f"{cause}. Trust TIC and cross-validation over AIC, {errors}or try another family."
+        )
+        yield Finding("misspecified", "warning", names[m], message)
+
+
+def _scarcity(model: Model, names: Sequence[str], df: Array) -> Iterator[Finding]:
+    distribution, n = model.family.distribution, model.counts.sum(dtype=float)
+    count = None if distribution.kind == "quasi" else events(model)
+    # With a known variance, a few rows of large counts are plenty.
+    few_rows = (n < PER_PARAMETER * df) & (distribution.pearson_scale or bool(distribution.free))
+    few_events = (np.inf if count is None else count) < PER_PARAMETER * df
+    for m in np.flatnonzero(few_rows & (df > 1)).tolist():
+        yield Finding("few_rows", "warning", names[m], _too_few(df[m], counted(n, "row")))
+    for m in np.flatnonzero(few_events & ~few_rows & (df > 1)).tolist():
+        rarer = " of the rarer outcome" * (distribution.name == "binomial")
+        have = counted(count or 0, "event") + rarer
+        yield Finding("few_events", "warning", names[m], _too_few(df[m], have))
+
+
+def _too_few(df: float, have: str) -> str:
+    return (
+        f"It estimates {counted(df, 'coefficient')} from {have}, fewer than {PER_PARAMETER} for "
+        "each, so they are unstable and AIC undercharges for them. Rely on cross-validation, and "
+        "use fewer terms or sr.ridge."
+    )

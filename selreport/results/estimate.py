@@ -1,0 +1,161 @@
+"""One candidate's fit to all rows, as the package works with it. Users get a `Fit`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from selreport.arrays import Array
+from selreport.assessment.workers import numerics
+from selreport.errors import ArgumentError, FitError
+from selreport.families.likelihood import Distributions
+from selreport.procedures.aliases import Aliases, aliased_columns, aliases
+from selreport.procedures.common_scale import CommonScale
+from selreport.procedures.covariance import Covariance, covariance
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.model import Model
+from selreport.procedures.new_rows import NewRows, rows_to_predict
+from selreport.procedures.regression import Regression
+from selreport.procedures.separation import diverging_columns
+from selreport.results.results import Results
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A candidate's final model, with what is known of its coefficients.
+
+    Attributes
+    ----------
+    name : str
+    procedure : Regression
+        The candidate as resampling repeats it, any search included.
+    fitted : FittedRegression
+        The one fit of the model that it settled on.
+    scale : float
+        The dispersion behind model-based standard errors.
+    common_scale : CommonScale
+    seed : int
+    beta : (p,) array
+        The coefficients, zero where aliased.
+    aliased, diverging : (p,) arrays of bool
+    """
+
+    name: str
+    procedure: Regression
+    fitted: FittedRegression
+    scale: float
+    common_scale: CommonScale
+    seed: int
+    beta: Array
+    aliased: Array
+    diverging: Array
+
+    @property
+    def model(self) -> Model:
+        """The formula and family on the shared rows."""
+        return self.fitted.model
+
+    @property
+    def penalised(self) -> bool:
+        """Whether the coefficients are shrunk, and so have no standard errors."""
+        return self.procedure.penalised
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations."""
+        return self.common_scale.sample.n
+
+    @property
+    def df(self) -> float:
+        """The effective degrees of freedom of the mean."""
+        return float(self.fitted.df[0])
+
+    @property
+    def df_resid(self) -> float:
+        """The residual degrees of freedom."""
+        return self.nobs - self.df
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of covariance behind all tests and intervals."""
+        return "nonrobust" if self.common_scale.sample.groups is None else "CR2"
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What an exponentiated coefficient is, if it is anything."""
+        family = self.model.family
+        link = "log" if family.log_response else family.link.name
+        return {"log": "mean ratio", "logit": "odds ratio"}.get(link)
+
+    @cached_property
+    def predictive(self) -> Distributions:
+        """The fitted distributions of the rows used."""
+        with numerics():
+            fitted = self.fitted.in_sample()
+        return self.model.likelihood.predict(fitted.rows, fitted.eta, fitted.nuisance)
+
+    @cached_property
+    def leverage(self) -> Array:
+        """The diagonal of the hat matrix, for one copy of each row."""
+        return self.fitted.leverage(self.predictive.information())[0]
+
+    @cached_property
+    def aliases(self) -> Aliases:
+        """The relations among the columns, which a new row must keep to be predicted."""
+        with numerics():
+            return aliases(self.fitted)
+
+    def covariance(self, kind: str | None = None) -> Covariance:
+        """Return the covariance of an unpenalised fit."""
+        return self._own if kind is None or kind == self.cov_type else self._covariance(kind)
+
+    def rows(self, frame: pd.DataFrame | None, given: dict[str, Any]) -> NewRows:
+        """Encode rows to predict, refusing any that the fit does not determine."""
+        rows = rows_to_predict(self.model, frame, given)
+        if frame is not None:
+            self.aliases.check(rows, frame.index)
+        return rows
+
+    def require_mean(self) -> None:
+        """Raise an error if the back-transformed response has no mean."""
+        if not self.model.likelihood.has_mean:
+            raise ArgumentError(
+                f"Under {self.model.formula.text!r}, {self.common_scale.response} has no mean to "
+                "predict. Compare this candidate alone to predict its own left side."
+            )
+
+    @cached_property
+    def _own(self) -> Covariance:
+        return self._covariance(self.cov_type)
+
+    def _covariance(self, kind: str) -> Covariance:
+        return covariance(self.fitted, kind, self.scale, self.common_scale.sample.groups)
+
+
+def estimate_of(results: Results, name: str) -> Estimate:
+    """Return a candidate's fit to all rows."""
+    procedure, member = results.locate(name)
+    return results.derive(("estimate", name), lambda: _build(results, name, procedure, member))
+
+
+def _build(results: Results, name: str, procedure: Regression, member: int) -> Estimate:
+    position = results.position(name)
+    if not results.fitted[position]:
+        cause = next(
+            f.message for f in results.findings if (f.code, f.candidate) == ("failed", name)
+        )
+        raise FitError(f"{name}: {cause}")
+    fitted = procedure.final(member).full
+    pearson_scale = fitted.model.family.distribution.pearson_scale
+    return Estimate(
+        name=name,
+        procedure=procedure.only(member),
+        fitted=fitted,
+        scale=float(results.pearson[position]) if pearson_scale else 1.0,
+        common_scale=results.common_scale,
+        seed=results.seed,
+        beta=fitted.coefficients()[0],
+        aliased=aliased_columns(fitted),
+        diverging=diverging_columns(fitted),
+    )

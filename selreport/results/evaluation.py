@@ -1,0 +1,172 @@
+"""Every candidate's loss on rows that the comparison never saw."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from selreport.arrays import Array
+from selreport.assessment.workers import numerics
+from selreport.data.columns import as_frame
+from selreport.data.sample import Sample, build_sample
+from selreport.errors import DataError
+from selreport.families.predictive import Observations
+from selreport.formulas.response import as_response
+from selreport.procedures.common_scale import OWN_ARGUMENTS
+from selreport.procedures.model import Model
+from selreport.procedures.new_rows import (
+    NewRows,
+    check_arguments,
+    for_each_row,
+    new_rows,
+    own_arguments,
+)
+from selreport.results.results import Results
+from selreport.results.settled import Settled, settled
+
+
+def evaluate(
+    results: Results, test_data: Any, given: Mapping[str, Any], freq_weights: Any, groups: Any
+) -> pd.DataFrame:
+    """Do `Comparison.evaluate`; `given` holds its offset, exposure and variance weights."""
+    with numerics():
+        test = _read(results, as_frame(test_data), given, freq_weights, groups)
+        loss, loss_se, diff_se = np.full((3, len(results.table)), np.nan)
+        least, best = np.inf, np.zeros(test.sample.size)
+        for candidates, losses in test.losses(check=True):
+            loss[candidates] = means = test.mean(losses)
+            if means.min() < least:
+                least, best = means.min(), losses[means.argmin()]
+        for candidates, losses in test.losses():  # again, so that no row-by-candidate array is kept
+            loss_se[candidates] = test.standard_error(losses)
+            diff_se[candidates] = test.standard_error(losses - best)
+        diff = loss - (least if np.isfinite(least) else 0)
+    columns = {"loss": loss, "loss_se": loss_se, "loss_diff": diff, "loss_diff_se": diff_se}
+    return pd.DataFrame(columns | {"n": test.sample.n}, results.table.index.copy())
+
+
+@dataclass(frozen=True, eq=False)
+class _TestSet:
+    """The rows used of the test data, with the per-row arguments that all candidates share."""
+
+    results: Results
+    frame: pd.DataFrame
+    sample: Sample
+
+    def losses(self, check: bool = False) -> Iterator[tuple[Array, Array]]:
+        """Yield positions in the table, with a loss for each row, which must be determined."""
+        for part in settled(self.results):
+            if not self.results.plan.loss.applies(part.model.likelihood):
+                continue
+            new, rows = self._encode(part)
+            if check:
+                part.check(new, self.frame.index)
+            for candidates, predictive in part.predictions(new, rows):
+                losses = self.results.plan.loss(predictive)
+                yield candidates, np.where(np.isnan(losses), np.inf, losses)
+
+    def mean(self, losses: Array) -> Array:
+        return losses @ (self.sample.counts / self.sample.n)
+
+    def standard_error(self, losses: Array) -> Array:
+        """Return the standard error of `mean`, taking rows or else whole groups as independent."""
+        counts, groups, mean = self.sample.counts, self.sample.groups, self.mean(losses)
+        # A weighted mean is a ratio, whose denominator varies with the rows as well.
+        weighted = self._importance is not None and self.results.plan.loss.function is not None
+        residuals = losses - mean[:, None] * (self._importance if weighted else 1)
+        if groups is None:
+            units, squares = self.sample.n, residuals**2 @ counts
+        else:
+            membership = csr_array((counts, groups, np.arange(len(groups) + 1)), dtype=float)
+            units, squares = membership.shape[1], ((residuals @ membership) ** 2).sum(axis=1)
+        variance = squares * (units / (units - 1) if units > 1 else np.nan)
+        return np.where(np.isinf(mean), np.inf, np.sqrt(variance) / self.sample.n)
+
+    @cached_property
+    def _importance(self) -> Array | None:
+        model = self.results.plan.procedures[0].model
+        if model.rows.importance is None:
+            return None
+        weights = model.design.encoding.response(self.frame)[0].trials
+        if weights is None:
+            weights = self._new_rows(settled(self.results)[0].model).weights
+        assert weights is not None
+        return weights / np.average(weights, weights=self.sample.counts)
+
+    def _new_rows(self, model: Model) -> NewRows:
+        shared = {key: getattr(self.sample, key) for key in OWN_ARGUMENTS}
+        return new_rows(model, self.frame, own_arguments(model, shared), with_weights=True)
+
+    def _encode(self, part: Settled) -> tuple[NewRows, Observations]:
+        model, common_scale = part.model, self.results.common_scale
+        new, response = self._new_rows(model), model.design.encoding.response(self.frame)[0]
+        observed = response.values
+        if common_scale.transformed:
+            observed = self.sample.columns[common_scale.response].as_numbers()
+        y = response.values if model.scale is None else model.scale.forward(observed)
+        weights = new.weights if response.trials is None else response.trials
+        model.family.distribution.check(y, weights, model.formula.response.label)
+        return new, Observations(y, observed, weights, new.offset, self._importance)
+
+
+def _read(
+    results: Results, frame: pd.DataFrame, given: Mapping[str, Any], freq_weights: Any, groups: Any
+) -> _TestSet:
+    """Find the rows that every candidate can score."""
+    models = [part.model for part in settled(results)]
+    check_arguments(models, given)
+    variables = [name for model in models for name in model.formula.variables]
+    sources = results.common_scale.sample.sources
+    named: dict[str, Any] = {}
+    for key, value in given.items():
+        columns = list(dict.fromkeys(m.sources[key] for m in models if key in m.sources))
+        if value is not None:
+            named[key] = for_each_row(value, len(frame))
+        elif len(columns) == 1:
+            named[key] = columns[0]
+        else:  # candidates have columns of their own
+            variables += filter(None, columns)
+
+    left = models[0].formula.response
+
+    def without_trials(columns: Mapping[str, Any]) -> dict[str, Any]:
+        recipe = models[0].design.encoding.left
+        return {"no trials": as_response(recipe, recipe.replay(columns)).trials == 0}
+
+    sample = build_sample(
+        frame,
+        list(dict.fromkeys(variables)),
+        freq_weights=sources.get("freq_weights") if freq_weights is None else freq_weights,
+        groups=sources.get("groups") if groups is None else groups,
+        responses=left.variables[:1],
+        drop=without_trials if left.calls("cbind") else None,
+        **named,
+    )
+    test = _TestSet(results, frame.iloc[sample.rows], sample)
+    _check_zeros(test, models)
+    return test
+
+
+def _check_zeros(test: _TestSet, models: Sequence[Model]) -> None:
+    """Refuse to rank a Tweedie's probability of zero against another family's density."""
+    by_kind = {model.family.distribution.kind: model for model in models}
+    common_scale = test.results.common_scale
+    if (
+        test.results.plan.loss.name != "nll"
+        or common_scale.by_interval
+        or common_scale.tail_at_zero
+    ):
+        return
+    if {"mixed", "continuous"} <= set(by_kind):
+        values = by_kind["mixed"].design.encoding.response(test.frame)[0].values
+        if (values == 0).any():
+            raise DataError(
+                f"{common_scale.response} is 0 in some test rows, where "
+                f"{by_kind['mixed'].family} gives a probability but {by_kind['continuous'].family} "
+                "a density, so their 'nll' can't be compared. "
+                "Compare them with loss='mse' or 'mae'."
+            )

@@ -1,0 +1,213 @@
+"""One candidate, fitted to all rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.assessment.workers import numerics
+from selreport.errors import ArgumentError
+from selreport.procedures.covariance_df import covariance_df
+from selreport.procedures.new_rows import frame_to_predict
+from selreport.results.estimate import Estimate, estimate_of
+from selreport.results.options import Data, PerRowValues
+from selreport.results.results import Results
+from selreport.results.to_statsmodels import glm_results
+from selreport.results.viewable import Viewable
+from selreport.results.wald import Coefficients, critical_value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Coefficients, Viewable):
+    """One candidate fitted to all rows used. It reads like a statsmodels result.
+
+    Get one from `Comparison.best` or `comparison[name]`. Its standard errors and p-values take the
+    model as given: they don't allow for its having been chosen.
+
+    Attributes
+    ----------
+    name : str
+    formula, family : str
+        For a search, the formula is the one that it found.
+    nobs : int
+    df : float
+        The effective degrees of freedom of the mean.
+    llf, aic, bic : float
+        As in the comparison's table, on its scale.
+    scale : float
+        The dispersion behind model-based standard errors: Pearson's estimate, or 1.
+    dispersion : float
+        The maximum-likelihood dispersion, or 1.
+    shape : float or None
+        The negative binomial's alpha or the Tweedie power.
+    """
+
+    name: str
+    formula: str
+    llf: float
+    aic: float
+    bic: float
+    dispersion: float
+    shape: float | None
+
+    @property
+    def event(self) -> str | None:
+        """For a binary response, the level whose probability is modelled."""
+        return self._estimate.common_scale.event
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted means of the rows used, on the comparison's scale."""
+        self._estimate.require_mean()
+        with numerics():
+            means = self._estimate.predictive.mean[0]
+        return pd.Series(
+            means,
+            self._estimate.common_scale.sample.index,
+            name=self._estimate.common_scale.response,
+            copy=True,
+        )
+
+    def predict(
+        self,
+        data: Data | None = None,
+        *,
+        offset: PerRowValues | None = None,
+        exposure: PerRowValues | None = None,
+        var_weights: PerRowValues | None = None,
+    ) -> pd.Series:
+        """Return the mean response, on the comparison's scale.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            By default, the rows used. It needs the model's predictors, and any columns that were
+            named as the offset and the exposure.
+        offset, exposure : number, column name, Series or array, optional
+            In place of those columns; `exposure=1` gives rates.
+        var_weights : number, column name, Series or array, optional
+            Matters only to a back-transformed mean, which depends on the variance.
+
+        Returns
+        -------
+        Series
+            On the index of `data`, with NaN for a row with a missing value.
+
+        Raises
+        ------
+        DataError
+            For a row with an unseen level, or one that a fit with aliased columns does not
+            determine.
+        """
+        given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
+        if (frame := frame_to_predict(data, given)) is None:
+            return self.fittedvalues
+        estimate, means = self._estimate, np.full(len(frame), np.nan)
+        estimate.require_mean()
+        with numerics():
+            rows = estimate.rows(frame, given)
+            means[rows.complete] = estimate.fitted.predict_new(rows, estimate.beta[None]).mean[0]
+        return pd.Series(means, frame.index, name=self._estimate.common_scale.response)
+
+    def predict_interval(
+        self,
+        data: Data | None = None,
+        alpha: float = 0.05,
+        kind: str | None = None,
+        *,
+        offset: PerRowValues | None = None,
+        exposure: PerRowValues | None = None,
+    ) -> pd.DataFrame:
+        """Return Wald intervals for the mean response, made on the scale of the link.
+
+        They cover the mean, not a new observation, and take the model as given.
+
+        Parameters
+        ----------
+        data, offset, exposure
+            As in `predict`.
+        alpha, kind
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `mean`, `lower` and `upper`. The ends are NaN for a row that uses a
+            diverging coefficient, or whose mean rests on a single one of the `groups`.
+        """
+        if self._estimate.penalised:
+            raise ArgumentError(
+                f"{self.name!r} is penalised, so it has no standard errors to make an interval "
+                "from. Use predict, or compare the formula without a penalty."
+            )
+        if self._estimate.model.scale is not None:
+            raise ArgumentError(
+                f"The mean of {self.name!r} is back-transformed, so it has no Wald interval on the "
+                "link's scale. Use a link instead, as family='gamma' does, or compare the "
+                "transformed response alone for intervals on its own scale."
+            )
+        estimate, given = self._estimate, {"offset": offset, "exposure": exposure}
+        frame = frame_to_predict(data, given)
+        index = self._estimate.common_scale.sample.index if frame is None else frame.index
+        values = np.full((3, len(index)), np.nan)
+        with numerics():
+            rows = estimate.rows(frame, given)
+            predictive = estimate.fitted.predict_new(rows, estimate.beta[None])
+            covariance, matrix = estimate.covariance(kind), rows.matrix()
+            quantile = critical_value(alpha, covariance.df_of_eta(matrix))
+            half = quantile * np.sqrt(covariance.of_eta(matrix))
+            values[:, rows.complete] = np.vstack([predictive.mean, *predictive.mean_within(half)])
+        return pd.DataFrame(values.T, index, ["mean", "lower", "upper"])
+
+    def covariance_df(self, simulations: int = 200) -> float:
+        """Return the degrees of freedom of the whole procedure, any search included.
+
+        It is the sum over rows of Cov(fitted canonical parameter, y) / dispersion, estimated by
+        simulating responses from this fit and repeating the procedure on each.
+
+        Parameters
+        ----------
+        simulations : int
+        """
+        with numerics():
+            estimate = self._estimate
+            return covariance_df(
+                estimate.procedure, estimate.predictive, simulations, estimate.seed
+            )
+
+    def to_statsmodels(self) -> Any:
+        """Return the same fit as a statsmodels `GLMResults`, on the design matrix.
+
+        Its coefficients and standard errors are these. Its `llf` and `aic` follow statsmodels'
+        conventions, so they can't be compared across families.
+        """
+        if self._estimate.penalised:
+            raise ArgumentError(
+                "A penalised fit is not a statsmodels GLM result. Use params and predict."
+            )
+        return glm_results(self._estimate, self)
+
+
+def fit_of(results: Results, name: str) -> Fit:
+    """Return a candidate's fit to all rows."""
+    estimate = estimate_of(results, name)
+    return results.derive(("fit", name), lambda: _build(estimate, results.table.loc[name]))
+
+
+def _build(estimate: Estimate, row: Any) -> Fit:
+    fitted, has_shape = estimate.fitted, estimate.model.family.distribution.shape_name
+    return Fit(
+        name=estimate.name,
+        formula=row["formula"],
+        family=row["family"],
+        nobs=estimate.nobs,
+        df=float(row["df"]),
+        llf=float(row["loglik"]),
+        aic=float(row["aic"]),
+        bic=float(row["bic"]),
+        scale=estimate.scale,
+        dispersion=fitted.dispersion.item(),
+        shape=fitted.shape.item() if has_shape else None,
+        _estimate=estimate,
+    )

@@ -1,0 +1,146 @@
+"""From the arguments of `compare` to its results."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from selreport.assessment.decisive import decisive_rows
+from selreport.assessment.losses import choose_loss
+from selreport.assessment.plan import Plan
+from selreport.assessment.rules import (
+    CV_RULES,
+    FALLBACKS,
+    LIKELIHOOD_RULES,
+    RULES,
+    Contest,
+)
+from selreport.assessment.run import assess
+from selreport.assessment.setup_findings import NO_BOOTSTRAP, general_findings
+from selreport.assessment.table import build_table, candidate_names
+from selreport.assessment.workers import Workers
+from selreport.data.columns import as_frame
+from selreport.errors import ArgumentError, FitError
+from selreport.findings import SEVERITIES, Finding
+from selreport.procedures.candidates import Entry, entries
+from selreport.procedures.common_scale import CommonScale, place
+from selreport.procedures.from_statsmodels import check_same_model
+from selreport.procedures.model import Model
+from selreport.results.arguments import checked, recorded_call, request
+from selreport.results.inputs import read_inputs
+from selreport.results.options import Candidates, Data, Options
+from selreport.results.results import Results
+from selreport.splits.parse import make_folds
+from selreport.splits.resamples import make_resamples
+from selreport.splits.scheme import Splits
+
+DEFAULT_RESAMPLES = 200
+
+
+def run(candidates: Candidates, data: Data, options: Options, workers: Workers) -> Results:
+    """Compare the candidates."""
+    frame, listed = as_frame(data), list(entries(candidates))
+    options = checked(options, listed)
+    common, models = _models(listed, frame, options)
+    loss = choose_loss(options.loss, [model for group in models for model in group], common)
+    folds, resamples, notes = _splits(options, common, frame)
+    all_quasi = all(model.likelihood.is_quasi for group in models for model in group)
+    rule = options.rule or ("cv_1se_paired" if folds else "qaicc" if all_quasi else "aicc")
+    _check_rule(rule, common, bool(folds), bool(resamples))
+
+    named = [
+        (entry.name, entry.candidate.procedures(model))
+        for entry, group in zip(listed, models, strict=True)
+        for model in group
+    ]
+    procedures = tuple(procedure for _, group in named for procedure in group)
+    sample, names = common.sample, candidate_names(named)
+    plan = Plan(procedures, names, loss, folds, resamples, sample.groups, options.sigma2)
+    assessment = assess(plan, workers)
+    findings = [*sample.findings, *notes, *general_findings(common, plan), *assessment.findings]
+
+    contest = Contest.of(plan, comparable=common.mismatch is None)
+    picks = {r: at for r in RULES if (at := contest.pick(r, assessment.columns)) is not None}
+    rule, replaced = _usable_rule(rule, options.rule is None, picks, findings)
+    findings += [*replaced, *decisive_rows(plan, contest, assessment, rule, picks[rule], sample)]
+    return Results(
+        table=build_table(plan, assessment, sample.n, contest.comparable),
+        picks={name: names[position] for name, position in picks.items()},
+        rule=rule,
+        findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
+        common_scale=common,
+        plan=plan,
+        contest=contest,
+        fitted=assessment.columns["fitted"],
+        fold_sums=assessment.fold_sums,
+        row_losses=assessment.row_losses,
+        pearson=assessment.columns["pearson"],
+        call=recorded_call(listed, options, frame),
+        inputs=read_inputs(frame, sample, listed, options, folds),
+        workers=workers,
+    )
+
+
+def _models(
+    listed: Sequence[Entry], frame: pd.DataFrame, options: Options
+) -> tuple[CommonScale, list[list[Model]]]:
+    """Return the common scale, and each entry's models on it."""
+    requests = [request(entry, frame, options) for entry in listed]
+    common, models = place(requests, frame, options.per_row)
+    for entry, asked in zip(listed, requests, strict=True):
+        if entry.result is not None:
+            check_same_model(entry.result, asked, frame, common.sample.rows)
+    return common, models
+
+
+def _splits(
+    options: Options, common: CommonScale, frame: pd.DataFrame
+) -> tuple[Splits | None, Splits | None, list[Finding]]:
+    """Return the folds, the resamples, and any finding about them."""
+    sample, seed, bootstrap, notes = common.sample, options.seed, options.bootstrap, []
+    folds = make_folds(
+        options.cv,
+        sample,
+        frame,
+        y=common.observed,
+        stratify=common.event is not None,
+        seed=seed,
+        groups=options.groups,
+    )
+    if isinstance(bootstrap, str) and bootstrap == "auto":
+        bootstrap = DEFAULT_RESAMPLES
+        if folds is not None and folds.own and sample.groups is None:
+            bootstrap, notes = 0, [NO_BOOTSTRAP]
+    return folds, make_resamples(bootstrap, sample, seed=seed), notes
+
+
+def _check_rule(rule: str, common_scale: CommonScale, has_folds: bool, has_resamples: bool) -> None:
+    if rule in CV_RULES and not has_folds:
+        raise ArgumentError(f"rule={rule!r} needs cross-validation. Set cv, or use rule='aicc'.")
+    if rule == "boot_632plus" and not has_resamples:
+        raise ArgumentError("rule='boot_632plus' needs resamples. Set bootstrap=200.")
+    if rule in LIKELIHOOD_RULES and common_scale.mismatch:
+        raise ArgumentError(
+            f"The rule {rule!r} can't rank these candidates: {common_scale.mismatch}. Use "
+            "cross-validation with loss='mse' or 'mae'."
+        )
+
+
+def _usable_rule(
+    rule: str, by_default: bool, picks: Mapping[str, int], findings: Sequence[Finding]
+) -> tuple[str, list[Finding]]:
+    """Return the rule, or a criterion in its place where the default finds no finite score."""
+    if rule in picks:
+        return rule, []
+    for other in FALLBACKS if by_default else ():
+        if other in picks:
+            message = (
+                f"No candidate has a finite score for {RULES[rule]}, so the choice is by "
+                f"{RULES[other]}. The other findings say why."
+            )
+            return other, [Finding("rule_replaced", "serious", None, message)]
+    codes = ("failed", "not_converged", "outside_domain", "tic_undefined", "cp_reference")
+    causes = [f"{f.candidate or 'All'}: {f.message}" for f in findings if f.code in codes]
+    others = f" These rules do have a pick: {', '.join(picks)}." if picks else ""
+    raise FitError(
+        f"No candidate has a finite score for rule={rule!r}.{others} {' '.join(causes[:2])}".strip()
+    )

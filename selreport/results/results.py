@@ -1,0 +1,131 @@
+"""The frozen data of a finished comparison."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+import pandas as pd
+
+from selreport.arrays import Array
+from selreport.assessment.plan import Plan
+from selreport.assessment.rules import Contest
+from selreport.assessment.workers import Workers, numerics
+from selreport.errors import ArgumentError, suggest
+from selreport.findings import Finding
+from selreport.procedures.candidates import Entry
+from selreport.procedures.common_scale import CommonScale
+from selreport.procedures.regression import Regression
+from selreport.results.inputs import Inputs
+
+T = TypeVar("T")
+
+
+class UnknownCandidateError(ArgumentError, KeyError):
+    """No candidate has this name."""
+
+    __str__ = ArgumentError.__str__
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """What `compare` was asked, without the data.
+
+    Attributes
+    ----------
+    entries : tuple of Entry
+        The candidates, flattened. A family is text, or a tuple of text, or None.
+    arguments : dict
+        The other arguments, apart from `n_jobs` and `progress`: `family` as text, `namespace` as
+        a tuple of names, and `BY_VALUE` for an array, a splitter or a function. The same goes
+        for the per-row arguments of `entries`.
+    """
+
+    entries: tuple[Entry, ...]
+    arguments: dict[str, Any]
+
+
+BY_VALUE = ...  # stands in a `Call` for an argument that a record can't hold
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """Everything that a comparison found, from which every view and further analysis is drawn.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row per candidate: the members of `plan.procedures`, end to end.
+    picks : dict
+        From a rule to a name.
+    rule : str
+        The rule that makes the choice.
+    findings : tuple of Finding
+        About the data, the fits and the refits.
+    common_scale : CommonScale
+    plan : Plan
+    contest : Contest
+    fitted : ndarray
+        Which candidates have a fit to all rows.
+    fold_sums : (candidates, folds) array
+        The held-out losses, summed within each fold.
+    row_losses : (candidates, pools) array
+        The same, summed over each time that a row is tested.
+    pearson : ndarray
+        Each candidate's Pearson statistic over its residual degrees of freedom.
+    call : Call
+    inputs : Inputs
+        What a record takes its fingerprints from.
+    workers : Workers
+    """
+
+    table: pd.DataFrame
+    picks: Mapping[str, str]
+    rule: str
+    findings: tuple[Finding, ...]
+    common_scale: CommonScale
+    plan: Plan
+    contest: Contest
+    fitted: Array
+    fold_sums: Array
+    row_losses: Array
+    pearson: Array
+    call: Call
+    inputs: Inputs
+    workers: Workers
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def choice(self) -> str:
+        """The name of the chosen candidate."""
+        return self.picks[self.rule]
+
+    @property
+    def seed(self) -> int:
+        """The seed from which all randomness follows."""
+        return int(self.call.arguments["seed"])
+
+    def locate(self, name: str) -> tuple[Regression, int]:
+        """Return the procedure that a candidate belongs to, and which member it is."""
+        names = self.table.index
+        if not isinstance(name, str) or name not in names:
+            raise UnknownCandidateError(
+                f"No candidate is named {name!r}.{suggest(name, names[:2000])} The names are the "
+                "index of the table."
+            )
+        return self.plan.locate(self.position(name))
+
+    def position(self, name: str) -> int:
+        """Return a candidate's row number in the table."""
+        return cast(int, self.table.index.get_loc(name))
+
+    def has(self, key: Hashable) -> bool:
+        """Say whether `derive` already has this."""
+        return key in self._derived
+
+    def derive(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return something that follows from these results, computing it on first use."""
+        if key not in self._derived:
+            with numerics():
+                self._derived[key] = compute()
+        value: T = self._derived[key]
+        return value

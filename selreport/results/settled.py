@@ -1,0 +1,70 @@
+"""All candidates' fits to all rows, a procedure at a time, ready to predict new rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array, pieces
+from selreport.families.likelihood import Distributions
+from selreport.families.predictive import Observations
+from selreport.procedures.aliases import aliases
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.model import Model
+from selreport.procedures.new_rows import NewRows
+from selreport.results.results import Results
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """Candidates that share a design.
+
+    Attributes
+    ----------
+    candidates : (M,) array
+        Their positions in the table.
+    fitted : FittedRegression
+        For a search, of the model that it found.
+    beta : (M, p) array
+    """
+
+    candidates: Array
+    fitted: FittedRegression
+    beta: Array
+
+    def __getitem__(self, some: Array | slice) -> "Settled":
+        return Settled(self.candidates[some], self.fitted[some], self.beta[some])
+
+    @property
+    def model(self) -> Model:
+        """The model whose columns `beta` multiplies."""
+        return self.fitted.model
+
+    def check(self, rows: NewRows, index: pd.Index) -> None:
+        """Refuse new rows that any of these candidates does not determine."""
+        for i in np.flatnonzero(self.fitted.has_aliases):
+            aliases(self.fitted[[i]]).check(rows, index)
+
+    def predictions(
+        self, new: NewRows, rows: Observations | None = None
+    ) -> Iterator[tuple[Array, Distributions]]:
+        """Yield positions in the table with their predictions, a few at a time."""
+        for some in pieces(len(self.beta), max(2**20 / max(new.design.n, 1), 4)):
+            yield self.candidates[some], self.fitted[some].predict_new(new, self.beta[some], rows)
+
+
+def settled(results: Results) -> list[Settled]:
+    """Return the candidates that have a fit."""
+    return results.derive("settled", lambda: list(_settle(results)))
+
+
+def _settle(results: Results) -> Iterator[Settled]:
+    for procedure, own in results.plan:
+        members = np.flatnonzero(results.fitted[own])
+        if procedure.searches:
+            parts = [(np.array([m]), procedure.final(m).full) for m in members.tolist()]
+        else:
+            parts = [(members, procedure.full[members])] if len(members) else []
+        for some, fitted in parts:
+            yield Settled(own.start + some, fitted, fitted.coefficients())

@@ -1,0 +1,189 @@
+"""A fit's coefficients, with their standard errors, Wald tests and intervals."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from selreport.arrays import Array
+from selreport.assessment.workers import numerics
+from selreport.errors import ArgumentError
+from selreport.results.estimate import Estimate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Coefficients:
+    """The part of a `Fit` that is about its coefficients. `Fit` describes the attributes."""
+
+    family: str
+    nobs: int
+    df: float
+    scale: float
+    _estimate: Estimate
+
+    @property
+    def df_resid(self) -> float:
+        """The residual degrees of freedom."""
+        return self.nobs - self.df
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients; NaN for a column that the others determine."""
+        return self._series(np.where(self._estimate.aliased, np.nan, self._estimate.beta))
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of covariance behind all tests and intervals: "CR2" with groups."""
+        return self._estimate.cov_type
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors, clustered where there are groups.
+
+        They are NaN for a coefficient that is aliased, diverging or penalised, or that rests on
+        a single group.
+        """
+        return self._series(self._standard_errors(None))
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The coefficients over their standard errors."""
+        return self.params / self.bse
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests and intervals use Student's t: with groups or an estimated dispersion."""
+        return self.cov_type == "CR2" or self._estimate.model.family.distribution.pearson_scale
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The two-sided p-values of Wald tests."""
+        return self.wald_pvalues()
+
+    def wald_pvalues(self, kind: str | None = None) -> pd.Series:
+        """Return the two-sided p-values of Wald tests.
+
+        Parameters
+        ----------
+        kind : str, optional
+            The covariance, as in `cov_params`.
+
+        Returns
+        -------
+        Series
+        """
+        tail = -np.abs((self.params / self._standard_errors(kind)).to_numpy())
+        df = self.wald_df(kind).to_numpy()
+        return self._series(2 * np.where(np.isinf(df), ndtr(tail), stdtr(df, tail)))
+
+    def wald_df(self, kind: str | None = None) -> pd.Series:
+        """Return the degrees of freedom of each coefficient's test and interval.
+
+        Parameters
+        ----------
+        kind : str, optional
+            The covariance, as in `cov_params`.
+
+        Returns
+        -------
+        Series
+            Satterthwaite's under "CR2". Otherwise `df_resid` where the dispersion is estimated,
+            and infinity, for the normal distribution, where it is not.
+        """
+        if self._estimate.penalised:
+            return self._series(np.full(len(self._estimate.beta), np.nan))
+        with numerics():
+            return self._series(
+                np.where(self._estimate.aliased, np.nan, self._estimate.covariance(kind).df_of_beta)
+            )
+
+    def conf_int(self, alpha: float = 0.05, kind: str | None = None) -> pd.DataFrame:
+        """Return Wald intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the coverage.
+        kind : str, optional
+            The covariance, as in `cov_params`.
+
+        Returns
+        -------
+        DataFrame
+            With the lower ends in column 0 and the upper in column 1.
+        """
+        half = critical_value(alpha, self.wald_df(kind).to_numpy()) * self._standard_errors(kind)
+        return pd.DataFrame({0: self.params - half, 1: self.params + half})
+
+    def cov_params(self, kind: str | None = None) -> pd.DataFrame:
+        """Return the covariance of the coefficients.
+
+        Parameters
+        ----------
+        kind : {"nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2"}, optional
+            From the expected information, or a sandwich as R's `vcovHC` and `vcovCL` give it.
+            "cluster" and its small-sample correction "CR2" use the `groups` given to `compare`.
+            By default, `cov_type`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        names = list(self._estimate.model.design.names)
+        return pd.DataFrame(self._matrix(kind), names, names, copy=True)
+
+    def exp_params(self, alpha: float = 0.05, kind: str | None = None) -> pd.DataFrame:
+        """Return the exponentiated coefficients, which are ratios, with their intervals.
+
+        Parameters
+        ----------
+        alpha, kind
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `ratio`, `lower` and `upper`.
+        """
+        if self._estimate.ratio_name is None:
+            raise ArgumentError(
+                f"Under {self.family}, exponentiated coefficients mean nothing. They are ratios "
+                "only for a log or logit link; use params."
+            )
+        interval = self.conf_int(alpha, kind)
+        with np.errstate(over="ignore"):
+            return pd.DataFrame(
+                {"ratio": self.params, "lower": interval[0], "upper": interval[1]}
+            ).apply(np.exp)
+
+    def _series(self, values: Array) -> pd.Series:
+        return pd.Series(values, list(self._estimate.model.design.names), dtype=float)
+
+    def _standard_errors(self, kind: str | None) -> Array:
+        return np.sqrt(self._matrix(kind).diagonal())
+
+    def _matrix(self, kind: str | None) -> Array:
+        return self._own_matrix if kind is None else self._new_matrix(kind)
+
+    @cached_property
+    def _own_matrix(self) -> Array:
+        return self._new_matrix(None)
+
+    def _new_matrix(self, kind: str | None) -> Array:
+        if self._estimate.penalised:
+            return np.broadcast_to(np.nan, (len(self._estimate.beta),) * 2)
+        with numerics():
+            values = self._estimate.covariance(kind).of_beta()
+        values[self._estimate.aliased] = values[:, self._estimate.aliased] = np.nan
+        return values
+
+
+def critical_value(alpha: float, df: Array) -> Array:
+    """Return the half-width of a Wald interval, in standard errors."""
+    if not 0 < alpha < 1:
+        raise ArgumentError(f"alpha={alpha!r} can't be used. Give 0.05 for a 95% interval.")
+    distinct, place = np.unique(df, return_inverse=True)  # the quantile of t is slow
+    level = 1 - alpha / 2
+    return np.where(np.isinf(distinct), ndtri(level), stdtrit(distinct, level))[place]

@@ -1,1 +1,0 @@
-"""Candidates, families of them, and the rules that choose among them."""

@@ -1,0 +1,1 @@
+"""Folds, resamples and users' splitters, as counts of the rows."""

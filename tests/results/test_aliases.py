@@ -1,0 +1,101 @@
+"""New rows that an aliased fit does not determine."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import selreport as sr
+from selreport.procedures.new_rows import rows_to_predict
+
+SPELLINGS = ["a * b", "0 + a:b", "b * a", "C(a, Sum) * C(b, Poly)", "a + a:b"]
+
+
+def compare(candidates, data, **options):
+    return sr.compare(candidates, data, **{"cv": None, "bootstrap": 0} | options)
+
+
+def cells(first=3, second=4, copies=3):
+    data = pd.DataFrame(list(product(range(first), range(second))) * copies, columns=["a", "b"])
+    noise = np.random.default_rng(0).normal(size=len(data))
+    return data.astype(str).astype("category").assign(y=noise + 5 * (data.a * data.b % 3))
+
+
+def undetermined(fit, data):
+    return fit._estimate.aliases.undetermined(rows_to_predict(fit._estimate.model, data, {}))
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.sets(st.integers(0, 11), min_size=1, max_size=2), st.sampled_from(SPELLINGS))
+def test_exactly_the_empty_cells_are_undetermined(empty, spelling):
+    data = cells()
+    missing = np.isin(data.index % 12, list(empty))
+    train = data[~missing]
+    fit = compare(f"y ~ {spelling}", train).best
+    assert undetermined(fit, data).tolist() == missing.tolist()
+    assert_allclose(fit.predict(train), train.groupby(["a", "b"]).y.transform("mean"))
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.lists(st.integers(-9, 9), min_size=3, max_size=3),
+    st.sampled_from([0, 1e3, 1e6]),
+    st.permutations(["x", "z", "w"]),
+    st.sampled_from(["sum", "zero", "constant"]),
+)
+def test_units_origins_and_order_change_nothing(powers, origin, order, relation):
+    x, z, y = np.random.default_rng(1).normal(size=(3, 40))
+    x[30:] *= 1000  # far outside the training range, yet determined
+    w = {"sum": x - 2 * z, "zero": 0 * x - origin, "constant": 0 * x + 0.7}[relation]
+    broken = np.arange(40) >= 35
+    columns = (np.column_stack([x, z, w + 0.01 * broken]) + origin) * 10.0 ** np.array(powers)
+    data = pd.DataFrame(columns, columns=["x", "z", "w"]).assign(y=y)
+    fit = compare("y ~ " + " + ".join(order), data[:30]).best
+    assert undetermined(fit, data).tolist() == broken.tolist()
+
+
+def test_a_wide_design_determines_the_mixtures_of_its_rows():
+    rng = np.random.default_rng(2)
+    train = pd.DataFrame(rng.normal(size=(12, 31))).add_prefix("x").rename(columns={"x0": "y"})
+    fit = compare("y ~ .", pd.concat([train.assign(y=train.y + e) for e in (-1, 1)])).best
+    mixed = rng.dirichlet(np.ones(12), 5) @ train
+    assert_allclose(fit.predict(mixed), mixed.y)
+    assert undetermined(fit, mixed.assign(x7=0.0)).all()
+
+
+def test_sparse_storage():
+    data = cells(20, 20, 8)
+    missing = (data.index % 400).isin([0, 57, 399])
+    fit = compare("y ~ a * b", data[~missing]).best
+    assert type(fit._estimate.model.problem.matrix).__name__ == "SparseMatrix"
+    assert undetermined(fit, data).tolist() == missing.tolist()
+
+
+@pytest.mark.parametrize("make", [str, sr.subsets, sr.nested, sr.stepwise])
+def test_every_way_to_predict_refuses_and_names_the_row(make):
+    data = cells().rename(index="r{}".format)
+    train = data[(data.a != "1") | (data.b != "2")]
+    comparison = compare(make("y ~ a * b"), train, rule="aic")
+    fit = comparison.best
+    result = fit.to_statsmodels()
+    for call in (
+        *(fit.predict, fit.predict_interval, comparison.evaluate, comparison.average().predict),
+        *(result.predict, result.get_prediction, result.get_distribution),
+    ):
+        call(train)
+        with pytest.raises(sr.DataError, match=r"3 rows, such as row 'r6'.*a\[T.1\]:b\[T.2\]"):
+            call(data.assign(a=data.a.mask(data.index == "r0")))
+
+
+def test_a_subset_without_the_aliased_term_and_a_penalised_fit_predict_the_empty_cell():
+    data = cells()
+    empty = (data.a == "1") & (data.b == "2")
+    assert compare(sr.subsets("y ~ a * b", max_terms=2), data[~empty]).evaluate(data).n.min() == 36
+    ridge = compare(sr.ridge("y ~ a * b", alphas=0.1), data[~empty], cv=3).best
+    assert_allclose(
+        ridge.predict(data[empty]), ridge.params[["Intercept", "a[T.1]", "b[T.2]"]].sum()
+    )

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from results.r_cases import CASES, data_of, largest, r_order
+from scipy import stats
+
+import selreport as sr
+
+KINDS = ["nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", CASES)
+def test_covariance_equals_r(name, kind):
+    order, expected = r_order(name), np.array(CASES[name][kind])
+    scale = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+    found = largest(name, "cluster").cov_params(kind).loc[order, order]
+    assert_allclose(found / scale, expected / scale, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_coefficient_table_equals_r(name):
+    fit, order = largest(name), r_order(name)
+    found = np.column_stack([x[order] for x in (fit.params, fit.bse, fit.tvalues, fit.pvalues)])
+    assert_allclose(found, CASES[name]["table"], rtol=1e-5, atol=1e-100)
+
+
+def test_intervals_use_t_where_the_dispersion_is_estimated():
+    for name, quantile in ("gamma", stats.t.ppf(0.95, 184)), ("logit", stats.norm.ppf(0.95)):
+        fit, order = largest(name), r_order(name)
+        beta = np.array(CASES[name]["table"])[:, 0]
+        for kind in "nonrobust", "HC3":
+            half = quantile * np.sqrt(np.diag(CASES[name][kind]))
+            expected = np.column_stack([beta, beta - half, beta + half])
+            assert_allclose(fit.conf_int(0.1, kind).loc[order], expected[:, 1:], rtol=1e-5)
+            assert_allclose(fit.exp_params(0.1, kind).loc[order], np.exp(expected), rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_frequencies_equal_repeated_rows(kind):
+    data = data_of("birthwt").assign(f=np.arange(189) % 3 + 1)
+    options = {"family": "gamma", "groups": "cluster", "cv": None, "bootstrap": 0}
+    weighted = sr.compare("bwt ~ lwt + smoke", data, freq_weights="f", **options).best
+    repeated = sr.compare("bwt ~ lwt + smoke", data.loc[data.index.repeat(data.f)], **options).best
+    assert_allclose(weighted.cov_params(kind), repeated.cov_params(kind), rtol=1e-7)
+
+
+def test_an_aliased_column_changes_no_other_entry():
+    data = data_of("birthwt")
+    comparison = sr.compare(["bwt ~ lwt", "bwt ~ lwt + I(2 * lwt)"], data, cv=None, bootstrap=0)
+    plain, aliased = (comparison[name].cov_params("HC1") for name in comparison.table.index)
+    assert_allclose(aliased.iloc[:2, :2], plain)
+    assert aliased.iloc[2].isna().all()
+
+
+def test_a_row_that_fixes_a_parameter_leaves_hc3_empty_for_that_parameter_alone():
+    data = data_of("birthwt").assign(first=lambda d: 1.0 * (d.index == 0))
+    fit = sr.compare("bwt ~ lwt + first", data, cv=None, bootstrap=0).best
+    without = sr.compare("bwt ~ lwt", data[1:], cv=None, bootstrap=0).best
+    assert_allclose(fit.cov_params("HC3").iloc[:2, :2], without.cov_params("HC3"), rtol=1e-7)
+    assert fit.cov_params("HC3")["first"].isna().all()
+
+
+def test_refusals():
+    fit = sr.compare("bwt ~ lwt", data_of("birthwt"), cv=None, bootstrap=0).best
+    with pytest.raises(sr.SelreportError, match="groups="):
+        fit.cov_params("cluster")
+    with pytest.raises(sr.SelreportError, match="HC0, HC1, HC3"):
+        fit.cov_params("HC9")
+    with pytest.raises(sr.SelreportError, match="log or logit"):
+        fit.exp_params()
