@@ -17,8 +17,8 @@ from selreport.report.document import (
     Document,
     Facts,
     Figure,
+    Findings,
     Gallery,
-    Notices,
     Paragraph,
     Section,
     code,
@@ -26,7 +26,7 @@ from selreport.report.document import (
 )
 from selreport.report.document.numbers import fixed, significant
 from selreport.report.estimate_tables import coefficient_table, optimism_table
-from selreport.report.findings import notices
+from selreport.report.findings import grouped_findings
 from selreport.report.fit_plots import ranks_rows
 from selreport.report.methods import methods
 from selreport.report.picks import disagreement, picks_table
@@ -59,7 +59,7 @@ def build_document(
     """Return the report, with figures by `paint`, or without any if that is None."""
     title = _text("title", title) or f"Choosing a model for {results.common_scale.response}"
     byline = [_text("author", author), _date(date)]
-    opening, caveats = _paragraphs("purpose", purpose), _paragraphs("limitations", limitations)
+    opening, closing = _paragraphs("purpose", purpose), _paragraphs("limitations", limitations)
     optimism = whole_number("optimism", optimism, least=0)
     if paint is None:
         opening.append(Paragraph("The figures are left out of this text-only version.", "note"))
@@ -72,7 +72,7 @@ def build_document(
     lone = lone_rows(results, estimate_of(results, fit.name).fitted.procedure).coefficients
     sections: dict[str, tuple[str, list[Block]]] = {
         "decision": ("Decision", list(decision(results))),
-        "limitations": ("Limitations", list(caveats)),
+        "limitations": ("Limitations", list(closing)),
         "data": ("Data", list(data_account(results))),
         "comparison": ("Comparison", list(_comparison(results, gallery))),
         "checks": (
@@ -159,7 +159,7 @@ def _checks(results: Results, optimism: int) -> Iterator[Block]:
 
 
 def _findings(results: Results) -> Iterator[Block]:
-    entries = notices(results, findings := written_findings(results))
+    entries = grouped_findings(results, findings := written_findings(results))
     if not entries:
         yield Paragraph("The checks of the data, the fits and the refits found nothing to report.")
         return
@@ -170,7 +170,7 @@ def _findings(results: Results) -> Iterator[Block]:
             code("docs/findings.md"),
         )
     )
-    yield Notices(entries)
+    yield Findings(entries)
     if findings != all_findings(results):
         yield Paragraph(
             "Rows are given by their position in the data, from 0, and a level that could "

@@ -1,9 +1,19 @@
 """The compact view of a comparison."""
 
 from selreport.findings import counted
-from selreport.report.document import Fact, Facts, Notices, Paragraph, Table, Text, View, code, fill
+from selreport.report.document import (
+    Fact,
+    Facts,
+    Findings,
+    Paragraph,
+    Table,
+    Text,
+    View,
+    code,
+    fill,
+)
 from selreport.report.document.numbers import percent, with_error
-from selreport.report.findings import notices, worries
+from selreport.report.findings import grouped_findings, pressing_findings
 from selreport.report.picks import picks_table
 from selreport.report.ranking import leaders, nested, weighted_criteria, wins
 from selreport.report.result_views import picked, setting_facts
@@ -33,18 +43,18 @@ def comparison_view(results: Results, full: bool) -> View:
     if folds is not None:
         facts.append(Fact("Expected error", _expected(results, validated)))
     rows = shown_rows(results) if full else Rows(results, leaders(results, _BRIEF))
-    blocks: list[Paragraph | Facts | Table | Notices] = [
+    blocks: list[Paragraph | Facts | Table | Findings] = [
         Facts([*facts, *setting_facts(setting_of(results))]),
         _table(rows, full),
     ]
     if full and len(results.table) > 1:
         blocks.append(picks_table(results))
-    shown = notices(results, findings) if full else worries(results, findings)
+    shown = grouped_findings(results, findings) if full else pressing_findings(results, findings)
     if shown:
-        blocks.append(Notices(shown))
+        blocks.append(Findings(shown))
     if not diagnosed:
         blocks.append(Paragraph("The checks of the fit run on summary() or .findings.", "note"))
-    elif not full and len(notices(results, findings)) > len(shown):
+    elif not full and len(grouped_findings(results, findings)) > len(shown):
         blocks.append(Paragraph("summary() lists the other findings.", "note"))
     size, n = (
         counted(len(results.table), "candidate"),

@@ -12,7 +12,7 @@ from selreport.report.document import (
     Block,
     Fact,
     Facts,
-    Notices,
+    Findings,
     Paragraph,
     Text,
     code,
@@ -20,7 +20,7 @@ from selreport.report.document import (
     strong,
 )
 from selreport.report.document.numbers import fixed, percent, significant, to_within, with_error
-from selreport.report.findings import notices, worries
+from selreport.report.findings import grouped_findings, pressing_findings
 from selreport.report.ranking import (
     SHORT,
     column,
@@ -48,20 +48,20 @@ def decision(results: Results) -> Iterator[Block]:
         yield Paragraph((strong("How sure it is."), sureness))
     yield Paragraph((strong("The error to expect."), " ", _expected(results, validation)))
 
-    pressing = worries(results, written_findings(results))
-    serious = sum(notice.level == "serious" for notice in pressing)
+    pressing = pressing_findings(results, written_findings(results))
+    serious = sum(group.level == "serious" for group in pressing)
     shown = pressing[: max(serious, _MOST_WARNINGS)]
     if not pressing:
-        remark = "The checks raised no serious finding, and no warning about the chosen model."
+        verdict = "The checks raised no serious finding, and no warning about the chosen model."
         if any(finding.severity == "warning" for finding in written_findings(results)):
-            remark += " The section on findings has warnings about other candidates."
+            verdict += " The section on findings has warnings about other candidates."
     else:
-        remark = "" if serious else "No finding is serious. "
-        remark += "These bear on the result" if len(shown) > 1 else "This bears on the result"
-        remark += ":" if shown == pressing else ", and the section on findings has more:"
-    yield Paragraph((strong("What to worry about."), " ", remark))
+        verdict = "" if serious else "No finding is serious. "
+        verdict += "These bear on the result" if len(shown) > 1 else "This bears on the result"
+        verdict += ":" if shown == pressing else ", and the section on findings has more:"
+    yield Paragraph((strong("What to worry about."), " ", verdict))
     if shown:
-        yield Notices(shown)
+        yield Findings(shown)
 
 
 def _lead(results: Results) -> Text:
@@ -103,9 +103,9 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
         agree = sum(name == results.choice for name in results.picks.values())
         yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
     findings = written_findings(results)
-    levels = [notice.level for notice in notices(results, findings)]
+    levels = [group.level for group in grouped_findings(results, findings)]
     rest = " and ".join(counted(levels.count(x), x) for x in ("warning", "note") if x in levels)
-    serious = sum(notice.level == "serious" for notice in worries(results, findings))
+    serious = sum(group.level == "serious" for group in pressing_findings(results, findings))
     if serious:
         yield Fact("Findings", f"{serious} serious", rest and f"besides {rest}")
     else:

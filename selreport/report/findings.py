@@ -1,16 +1,18 @@
-"""Findings, grouped so that a thousand candidates with one trouble make one entry."""
+"""Findings, grouped so that a thousand candidates with one finding make one entry."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from selreport.findings import Finding
-from selreport.report.document import Notice, Text, fill, series
+from selreport.report.document import FindingGroup, Text, fill, series
 from selreport.report.ranking import mention
 from selreport.results.results import Results
 
 
-def notices(results: Results, findings: Iterable[Finding], variants: int = 3) -> list[Notice]:
+def grouped_findings(
+    results: Results, findings: Iterable[Finding], variants: int = 3
+) -> list[FindingGroup]:
     """Group findings by severity and code.
 
     What is said of the whole comparison or of the chosen model is always given. Where the other
@@ -22,13 +24,13 @@ def notices(results: Results, findings: Iterable[Finding], variants: int = 3) ->
         group = groups[finding.severity, finding.code]
         group.setdefault(finding.message, []).append(finding.candidate)
     return [
-        Notice(severity, code, subject, message)
+        FindingGroup(severity, code, subject, message)
         for (severity, code), group in groups.items()
         for subject, message in _entries(results, group, variants, severity == "note")
     ]
 
 
-def worries(results: Results, findings: Iterable[Finding]) -> list[Notice]:
+def pressing_findings(results: Results, findings: Iterable[Finding]) -> list[FindingGroup]:
     """Return all serious findings, and the warnings that bear on the chosen model."""
     pressing = (
         finding
@@ -36,7 +38,7 @@ def worries(results: Results, findings: Iterable[Finding]) -> list[Notice]:
         if finding.severity == "serious"
         or (finding.severity == "warning" and finding.candidate in (None, results.choice))
     )
-    return notices(results, pressing, variants=1)
+    return grouped_findings(results, pressing, variants=1)
 
 
 def _entries(

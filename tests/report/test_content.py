@@ -5,7 +5,7 @@ import pytest
 from report.pages import counts, is_rounding, lasso, logistic, made_up, quoted, report, subsets
 
 import selreport as sr
-from selreport.report.findings import notices
+from selreport.report.findings import grouped_findings
 
 
 def test_the_expected_error_is_the_nested_one():
@@ -116,10 +116,10 @@ def test_a_path_is_stable_by_its_range_of_penalties():
     assert all(map(is_rounding, shown, (alphas.min(), alphas.max())))
 
 
-def test_one_trouble_in_many_candidates_is_one_entry():
+def test_one_finding_in_many_candidates_is_one_entry():
     results = subsets().results
     findings = [sr.Finding("aliased", "warning", name, name) for name in results.table.index]
-    own, others = notices(results, findings)
+    own, others = grouped_findings(results, findings)
     assert own.message == results.choice
     assert "507 more" in str(others.subject)
 

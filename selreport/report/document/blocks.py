@@ -95,8 +95,8 @@ class Gallery:
 
 
 @dataclass(frozen=True)
-class Notice:
-    """A message with a level of concern, a code, and whom it is about."""
+class FindingGroup:
+    """One message, with its severity (`level`), its code and the candidates that it is about."""
 
     level: str
     code: str
@@ -105,11 +105,11 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Notices:
-    """A list of notices."""
+class Findings:
+    """A list of findings. Users' templates know the macro and the field as `notices`."""
 
     kind: ClassVar[str] = "notices"
-    notices: Sequence[Notice]
+    notices: Sequence[FindingGroup]
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Listing:
     source: str
 
 
-Block: TypeAlias = Paragraph | Facts | Table | Gallery | Notices | Listing
+Block: TypeAlias = Paragraph | Facts | Table | Gallery | Findings | Listing
 
 
 @dataclass(frozen=True)
@@ -170,4 +170,4 @@ class View:
     """The compact account of one object, for a console or a notebook."""
 
     title: Text
-    blocks: Sequence[Paragraph | Facts | Table | Notices]
+    blocks: Sequence[Paragraph | Facts | Table | Findings]

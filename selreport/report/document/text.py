@@ -3,7 +3,7 @@
 import textwrap
 from itertools import zip_longest
 
-from selreport.report.document.blocks import Cell, Column, Facts, Notices, Paragraph, Table, View
+from selreport.report.document.blocks import Cell, Column, Facts, Findings, Paragraph, Table, View
 from selreport.report.document.inline import Text, plain
 
 WIDTH = 100
@@ -16,7 +16,7 @@ def view_as_text(view: View) -> str:
     return "\n\n".join(parts)
 
 
-def _block(block: Paragraph | Facts | Table | Notices) -> str:
+def _block(block: Paragraph | Facts | Table | Findings) -> str:
     match block:
         case Paragraph():
             return _wrapped(block.text)
@@ -26,7 +26,7 @@ def _block(block: Paragraph | Facts | Table | Notices) -> str:
                 _wrapped((f.value, " " if f.note else "", f.note), f.label.ljust(indent), indent)
                 for f in block.facts
             )
-        case Notices():
+        case Findings():
             return "\n".join(
                 _wrapped((n.subject, ": " if n.subject else "", n.message), head, 4)
                 for n in block.notices
