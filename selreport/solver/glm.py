@@ -242,6 +242,7 @@ def _fast_path(
         solved &= is_well_inside(problem, counts, theta)
     if mean is not None and len(i := np.flatnonzero(solved)):
         shape = np.broadcast_to(shape, mean.shape)[i]
-        rough = problem.rough if problem.unitless else problem
-        solved[i] = stands_alone(rough, counts[i], theta[i], shape, mean[i], part(axes, i))
+        solved[i] = stands_alone(
+            problem.float32, counts[i], theta[i], shape, mean[i], part(axes, i)
+        )
     return theta, solved

@@ -17,10 +17,10 @@ class Matrix(Protocol):
 
     n: int
     width: int
-    condition_limit: float  # up to which a Gram matrix of `rough` can steer Newton's method
+    condition_limit: float  # up to which a Gram matrix of `float32` can steer Newton's method
 
     @property
-    def rough(self) -> "Matrix":
+    def float32(self) -> "Matrix":
         """The same matrix in a faster precision, if it has one."""
 
     @property
@@ -69,7 +69,7 @@ class DenseMatrix:
         self.dtype = columns.dtype
 
     @cached_property
-    def rough(self) -> "DenseMatrix":
+    def float32(self) -> "DenseMatrix":
         """The same matrix in single precision."""
         return DenseMatrix(self.columns.astype(np.float32))
 

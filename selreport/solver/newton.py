@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, dot, part, total
+from selreport.arrays import Array, dot
 from selreport.solver.batch import Batch, PerFit
 from selreport.solver.problem import Problem, Status, times
 
@@ -89,7 +89,7 @@ def climb(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, A
 
 def dispersion_of(problem: Problem, batch: Batch, misfit: Array, least: Array | float) -> Any:
     """Return the unit of each fit's misfit, taken to be at least `least` of the response's size."""
-    if not problem.family.distribution.pearson_scale:
+    if not problem.has_scale:
         return 1.0
     return np.where(batch.size > 0, (np.abs(misfit) + least * batch.size) / batch.rows, 1)
 
@@ -102,7 +102,9 @@ def is_no_worse(batch: Batch, trial: Array, misfit: Array) -> Array:
 
 def _advance(problem: Problem, batch: Batch, s: _Climb, late: bool) -> tuple[Array, Array]:
     """Try each fit's step, and choose its next; return which fits have ended, and how."""
-    trial, gradient, hessian = _evaluate(problem, batch, s)
+    trial, gradient, hessian = problem.derivatives(
+        s.theta + s.step, batch.counts, batch.shape, expected=s.scoring, with_misfit=True
+    )
     accepted = _accept_or_halve(batch, s, trial)
     uphill = _aim(problem, batch, s, accepted, gradient, hessian)
     converged, stuck = _stopping_rule(problem, batch, s, uphill, hessian)
@@ -160,25 +162,3 @@ def _stopping_rule(
     stuck = (s.halvings > MOST_HALVINGS) | (s.ridge > _LAST_RIDGE)
     converged = uphill & (s.decrement <= enough * dispersion + flat)
     return converged | (stuck & (s.decrement < _STUCK_DECREMENT * dispersion)), stuck
-
-
-def _evaluate(problem: Problem, batch: Batch, s: _Climb) -> tuple[Array, Array, Array]:
-    """Return the misfit, the gradient and the information at the end of each fit's step."""
-    theta = s.theta + s.step
-    matrix, family, counts, shape = problem.matrix, problem.family, batch.counts, batch.shape
-    misfit, gradient = np.zeros(len(counts)), np.zeros(theta.shape)
-    curvatures = np.empty(counts.shape)
-    for rows in matrix.tiles(len(counts)):
-        y, weights, eta = problem.y[rows], part(problem.weights, rows), problem.eta(theta, rows)
-        times_in = counts[:, rows].astype(float)
-        score, curvature = family.derivatives(y, eta, shape, weights)
-        if not family.is_canonical and s.scoring.any():
-            expected = family.information(eta, shape, weights)
-            curvature = np.where(s.scoring[:, None], expected, curvature)
-        misfit += total(family.misfit(y, eta, shape, weights), times_in)
-        score, curvature = score * times_in, curvature * times_in
-        if not np.isfinite(dot(score, curvature)).all():  # a held-out row may hold anything
-            score, curvature = np.where(times_in > 0, (score, curvature), 0)
-        gradient += matrix.project(score, rows)
-        curvatures[:, rows] = curvature
-    return misfit, gradient, matrix.gram(curvatures)

@@ -1,13 +1,18 @@
-"""What the solver is given, and the linear algebra that its steps share."""
+"""What the solver is given: a likelihood, as Newton's method sees it."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import Any, NamedTuple, Self
 
-from selreport.arrays import ALL, Array, Rows
+import numpy as np
+
+from selreport.arrays import ALL, Array, Rows, part, total
 from selreport.families import Family
 from selreport.solver.basis import Basis
 from selreport.solver.matrix import Matrix
+
+NO_FITS = slice(0)
 
 
 class Status(IntEnum):
@@ -19,9 +24,22 @@ class Status(IntEnum):
     FAILED = 3
 
 
+class Derivatives(NamedTuple):
+    """The misfit, which is -2 loglik up to a constant, and the derivatives of loglik."""
+
+    misfit: Array  # (B,), zero unless it was asked for
+    gradient: Array  # (B, r)
+    hessian: Array  # (C, r, r): minus the second derivatives, for the fits that asked
+
+
 @dataclass(frozen=True)
 class Problem:
-    """A GLM on n rows: eta = Z theta + offset, with dispersion phi / weights."""
+    """A GLM on n rows: eta = Z theta + offset, with dispersion phi / weights.
+
+    `newton.climb` and `warm.refine` know the likelihood only through these methods. They pass
+    `shape` along unread, with a row for each fit or one for all, so a subclass may keep in it
+    whatever differs among fits.
+    """
 
     basis: Basis
     matrix: Matrix
@@ -37,16 +55,135 @@ class Problem:
             eta += self.offset[rows]
         return eta
 
+    def derivatives(
+        self,
+        theta: Array,
+        counts: Array,
+        shape: Array,
+        curved: Rows = ALL,
+        expected: Array | None = None,
+        with_misfit: bool = False,
+        float32_hessian: bool = False,
+    ) -> Derivatives:
+        """Return the derivatives of each fit's log-likelihood, at dispersion 1.
+
+        Parameters
+        ----------
+        theta : (B, r) or (1, r) array
+        counts : (B, n) array
+        shape : (B, 1) or (1, 1) array
+        curved : slice or (C,) array
+            The fits that need a Hessian.
+        expected : (B,) array of bool, optional
+            The fits whose Hessian is the expected information, not the observed.
+        with_misfit : bool
+            Outside the domain the misfit is infinite, or without one the gradient is NaN.
+        float32_hessian : bool
+            Whether the Hessian only steers, so that single precision will do.
+        """
+        matrix, factor = (self.float32 if float32_hessian else self).matrix, None
+        if self.family.is_least_squares:  # every row's curvature is its weight
+            misfit, gradient, _ = self.sum_rows(theta, counts, shape, NO_FITS, None, with_misfit)
+            curvatures, factor = counts[curved], self.weights
+        else:
+            misfit, gradient, curvatures = self.sum_rows(
+                theta, counts, shape, curved, expected, with_misfit, matrix.dtype
+            )
+        if not len(curvatures):
+            return Derivatives(misfit, gradient, np.empty((0, matrix.width, matrix.width)))
+        hessian = matrix.gram(curvatures, factor)
+        if not np.isfinite(hessian.sum()):  # a held-out row may hold anything
+            hessian = matrix.gram(np.where(counts[curved] > 0, curvatures, 0), factor)
+        return Derivatives(misfit, gradient, hessian)
+
+    def sum_rows(
+        self,
+        theta: Array,
+        counts: Array,
+        shape: Array,
+        curved: Rows = ALL,
+        expected: Array | None = None,
+        with_misfit: bool = False,
+        dtype: Any = float,
+    ) -> tuple[Array, Array, Array]:
+        """Return `derivatives`, with the (C, n) weights of the rows in place of the Hessians."""
+        matrix, (count, n) = self.matrix, counts.shape
+        theta, shape = theta.astype(matrix.dtype), shape.astype(matrix.dtype)
+        misfit, gradient = np.zeros(count), np.zeros((count, matrix.width))
+        curvatures = np.empty((len(misfit[curved]), n), dtype)
+        wanted = len(curvatures) > 0, expected, with_misfit
+        one_point = len(theta) == len(shape) == 1 < count  # then the fits differ only in counts
+        shared = self._by_row(theta, shape, ALL, *wanted) if one_point else None
+        for rows in matrix.tiles(count):
+            if shared is None:
+                misfits, score, curvature = self._by_row(theta, shape, rows, *wanted)
+            else:
+                misfits, score, curvature = (part(each, (ALL, rows)) for each in shared)
+            times_in = counts[:, rows].astype(matrix.dtype, copy=False)
+            if with_misfit:
+                misfit += total(misfits, times_in)
+            if len(curvatures):
+                curvature = np.broadcast_to(curvature, times_in.shape) if shared else curvature
+                np.multiply(curvature[curved], times_in[curved], out=curvatures[:, rows])
+            score = np.multiply(score, times_in, out=None if shared else score)
+            tile = matrix.project(score, rows)
+            if not np.isfinite(tile.sum()):  # a held-out row may hold anything
+                tile = matrix.project(np.where(times_in > 0, score, 0), rows)
+                curvatures[:, rows][times_in[curved] == 0] = 0
+            gradient += tile
+        return misfit, gradient, curvatures
+
+    def _by_row(
+        self,
+        theta: Array,
+        shape: Array,
+        rows: Rows,
+        with_curvature: bool,
+        expected: Array | None,
+        with_misfit: bool,
+    ) -> tuple[Any, Array, Any]:
+        """Return the misfit, the score and the curvature in eta; None for what isn't wanted."""
+        family, eta, weights = self.family, self.eta(theta, rows), part(self.weights, rows)
+        given = self.y[rows], eta, shape, weights
+        both: Any = family.derivatives(*given) if with_curvature else (family.score(*given), None)
+        score, curvature = both
+        if with_curvature and expected is not None and expected.any() and not family.is_canonical:
+            information = family.information(eta, shape, weights)
+            curvature = np.where(expected[:, None], information, curvature)
+        if with_misfit:
+            return family.misfit(*given), score, curvature
+        if not family.unbounded:
+            score[~family.valid(eta)] = np.nan
+        return None, score, curvature
+
+    def norm(self, theta: Array) -> Array:
+        """Return the size of each step: the root mean square change in eta."""
+        return self.matrix.norm(theta)
+
+    @property
+    def float32(self) -> Self:
+        """The same problem in single precision, unless the response's units could overflow it."""
+        return self._float32 if self.unitless else self
+
     @cached_property
-    def rough(self) -> "Problem":
-        """The same problem in the matrix's faster precision."""
-        matrix = self.matrix.rough
+    def _float32(self) -> Self:
+        matrix = self.matrix.float32
         y, offset, weights = (
             None if values is None else values.astype(matrix.dtype, copy=False)
             for values in (self.y, self.offset, self.weights)
         )
         assert y is not None
         return replace(self, matrix=matrix, y=y, offset=offset, weights=weights)
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether one Newton step reaches the maximum from anywhere."""
+        return self.family.is_least_squares
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether the misfit is in units of a dispersion that must be estimated."""
+        return self.family.distribution.pearson_scale
 
     @property
     def unitless(self) -> bool:

@@ -35,7 +35,7 @@ class SparseMatrix:
         self.n, self.width = len(cell), self.split + cells.shape[1]
 
     @property
-    def rough(self) -> "SparseMatrix":
+    def float32(self) -> "SparseMatrix":
         """The matrix itself: single precision would gain little."""
         return self
 

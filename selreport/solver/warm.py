@@ -6,13 +6,28 @@ Everything else is handed back for a cold start.
 
 import numpy as np
 
-from selreport.arrays import Array, part
+from selreport.arrays import ALL, Array, part
 from selreport.solver.inverse import invert
-from selreport.solver.problem import Problem, times
+from selreport.solver.problem import NO_FITS, Problem, times
 
+# A fit is handed back when its steps, as root mean squares in eta, show that it started far away.
 _MOST_STEPS = 25
-_ROUGH_ABOVE = 3e-6  # steps longer than this lose nothing by single precision
+_LONGEST, _MOST_GROWTH = 10, 3  # of a step, and of its ratio to the one before
+_SHORT = 1e-3  # below which a step may grow by rounding alone
+
+# The ratio of the next step to the last, with a margin of safety:
+_LINEAR = 2  # times the last such ratio, under an old Hessian
+_QUADRATIC, _MOST_QUADRATIC = 3, 30  # times the last step, under a new one
+_NEARLY_DONE = 30  # tolerances, within which one more step under the old Hessian should finish
+
+_FLOAT32_ABOVE = 3e-6  # steps longer than this lose nothing by single precision
 _ROUNDING = 2e-8  # of a row's eta and score in single precision, relative to 1 + |eta|
+_NOISE_GAIN = 10  # a margin on how far the condition number magnifies that rounding
+_NOISE_SHARE = 0.7  # of the tolerance: with less rounding, single precision may also finish
+_FLOAT32_TURNS = 3  # after which rounding is presumably what keeps it from finishing
+
+_TYPICAL_OF = 32  # fits, whose mean counts are near enough to those of all
+_SHARED_RIDGE = 1e-6  # above single precision's rounding, as those rows may be of low rank
 
 
 def refine(
@@ -41,93 +56,82 @@ def refine(
     theta : (B, r) array
     solved : (B,) array of bool
     """
-    matrix, count = problem.matrix, len(counts)
-    if problem.family.is_least_squares:
-        return _least_squares(problem, counts, start, axes)
-    rough = problem.rough if problem.unitless else problem
+    (count, n), width = counts.shape, start.shape[1]
+    limit = problem.matrix.condition_limit
+    if problem.is_quadratic:
+        _, gradient, hessian = problem.derivatives(start, counts, shape)
+        inverse, condition = invert(hessian, axes)
+        step = times(inverse, gradient)
+        return start + step, (condition < limit) & np.isfinite(step).all(axis=1)
+    float32 = problem.float32
     unit = 1 if problem.unitless else np.sqrt(np.mean(problem.eta(start[:1]) ** 2))
-    stale_above = _stale_above(matrix.n, matrix.width)
+    stale_above = _stale_above(n, width)
 
-    theta, size = np.broadcast_to(start, (count, matrix.width)).copy(), np.ones(count)
+    theta, size = np.broadcast_to(start, (count, width)).copy(), np.ones(count)
     if len(start) == len(shape) == 1 < count and axes is None:
-        step = _shared_step(rough, counts, start, shape)
+        step = _shared_step(float32, counts, start, shape)
         theta += step
-        size = matrix.norm(step) / unit
+        size = problem.norm(step) / unit
 
     # Each fit gets a Hessian of its own at least once, which shows whether its answer is unique.
     active = stale = np.arange(count)
-    inverse, solved = np.empty((count, matrix.width, matrix.width)), np.zeros(count, dtype=bool)
-    exact = rough is problem
-    rounding, noise = _ROUNDING * (1 + matrix.norm(start[:1])[0]), np.empty(count)
+    inverse, solved = np.empty((count, width, width)), np.zeros(count, dtype=bool)
+    exact = float32 is problem
+    rounding, noise = _ROUNDING * (1 + problem.norm(start[:1])[0]), np.empty(count)
     for turn in range(_MOST_STEPS):
         own_shape = shape if len(shape) == 1 else shape[active]
-        here = problem if exact else rough
+        here = problem if exact else float32
         at = theta[active].astype(here.matrix.dtype, copy=False)
-        gradient, hessian = derivatives(here, counts, at, own_shape, stale, rough)
+        curved = ALL if len(stale) == len(active) else stale
+        _, gradient, hessian = here.derivatives(
+            at, counts, own_shape, curved, float32_hessian=exact
+        )
         going = np.ones(len(active), dtype=bool)
         if len(stale):
             inverse[stale], condition = invert(hessian, part(axes, active[stale]))
-            going[stale] = condition < matrix.condition_limit
+            going[stale] = condition < limit
             # The part of the rounding that differs among the rows averages out over them.
-            noise[active[stale]] = rounding * (1 + 10 * condition / np.sqrt(matrix.n))
+            noise[active[stale]] = rounding * (1 + _NOISE_GAIN * condition / np.sqrt(n))
         step = times(inverse, gradient)
         theta[active] = at + step
 
-        before, size = size, matrix.norm(step) / unit
-        shrinkage = size / (before + 1e-300)
-        rate = 2 * shrinkage  # the factor by which the next step should be shorter
-        rate[stale] = 3 * size[stale] + np.minimum(rate[stale] ** 2, 30 * size[stale])
+        before, size = size, problem.norm(step) / unit
+        shrinkage = size / (before + np.finfo(float).tiny)
+        rate = _rate(size, shrinkage, stale)
         error = size * np.minimum(rate, 1)
         done = going & (error + (0 if exact else noise[active]) < tolerance)
         solved[active[done]] = True
         going &= ~done
-        going &= (size < 1e-3) | ((shrinkage < 3) & (size < 10))
+        going &= (size < _SHORT) | ((shrinkage < _MOST_GROWTH) & (size < _LONGEST))
         if not going.all():
             if not going.any():
                 break
             active, inverse, counts = active[going], inverse[going], counts[going]
             size, rate, error = size[going], rate[going], error[going]
-        steerable = error > _ROUGH_ABOVE
-        if turn < 3:
-            steerable |= noise[active] < 0.7 * tolerance
-        exact = rough is problem or 2 * int(np.count_nonzero(steerable)) <= len(active)
-        stale = np.flatnonzero((rate > stale_above) & (error > 30 * tolerance))
+        steerable = error > _FLOAT32_ABOVE
+        if turn < _FLOAT32_TURNS:
+            steerable |= noise[active] < _NOISE_SHARE * tolerance
+        exact = float32 is problem or 2 * int(np.count_nonzero(steerable)) <= len(active)
+        stale = np.flatnonzero((rate > stale_above) & (error > _NEARLY_DONE * tolerance))
     if axes is not None:  # rounding to single precision moved theta a little out of its subspace
         theta = times(axes, times(axes.transpose(0, 2, 1), theta))
     return theta, solved
 
 
-def _least_squares(
-    problem: Problem, counts: Array, start: Array, axes: Array | None
-) -> tuple[Array, Array]:
-    """Take the one Newton step that solves a least-squares problem."""
-    matrix, residual = problem.matrix, problem.y - problem.eta(start)
-    if problem.weights is not None:
-        residual *= problem.weights
-    inverse, condition = invert(matrix.gram(counts, problem.weights), axes)
-    step = times(inverse, _weighted_gradient(problem, counts, residual))
-    return start + step, (condition < matrix.condition_limit) & np.isfinite(step).all(axis=1)
+def _rate(size: Array, shrinkage: Array, fresh: Array) -> Array:
+    """Return a cautious guess at the ratio of each fit's next step to its last."""
+    rate = _LINEAR * shrinkage
+    size = size[fresh]
+    rate[fresh] = _QUADRATIC * size + np.minimum(rate[fresh] ** 2, _MOST_QUADRATIC * size)
+    return rate
 
 
 def _shared_step(problem: Problem, counts: Array, start: Array, shape: Array) -> Array:
     """Step from the one start of all fits, whose residuals and Hessian they can share."""
-    matrix = problem.matrix
-    eta = problem.eta(start.astype(matrix.dtype))
-    score, curvature = problem.family.derivatives(problem.y, eta, shape, problem.weights)
-    typical = counts[:32].mean(axis=0, dtype=matrix.dtype)
     # Rows that these fits all leave out may be tested ones, whose curvature must not steer.
-    inverse = invert(matrix.gram(curvature * typical), ridge=1e-6)[0]
-    return _weighted_gradient(problem, counts, score) @ inverse[0]
-
-
-def _weighted_gradient(problem: Problem, counts: Array, score: Array) -> Array:
-    matrix = problem.matrix
-    gradient = np.zeros((len(counts), matrix.width))
-    for rows in matrix.tiles(len(counts)):
-        weighted = counts[:, rows].astype(matrix.dtype)
-        weighted *= score[:, rows]
-        gradient += matrix.project(weighted, rows)
-    return gradient
+    typical = counts[:_TYPICAL_OF].mean(axis=0, dtype=problem.matrix.dtype, keepdims=True)
+    inverse = invert(problem.derivatives(start, typical, shape).hessian, ridge=_SHARED_RIDGE)[0]
+    return problem.derivatives(start, counts, shape, NO_FITS).gradient @ inverse[0]
 
 
 def _stale_above(n: int, width: int) -> float:
@@ -135,33 +139,3 @@ def _stale_above(n: int, width: int) -> float:
     hessian = n * (1 + width**2 / 120) + 1000 + 25 * width**2  # nanoseconds, roughly
     step = n * (1.5 + width / 20) + 200 + width**2
     return min(0.08 * hessian / step, 0.4)
-
-
-def derivatives(
-    problem: Problem,
-    counts: Array,
-    theta: Array,
-    shape: Array,
-    curved: Array,
-    steering: Problem | None = None,
-) -> tuple[Array, Array]:
-    """Return every fit's gradient, and the Hessians of the fits `curved`, from `steering`."""
-    matrix, family = problem.matrix, problem.family
-    steer = (steering or problem).matrix
-    theta, shape = theta.astype(matrix.dtype), shape.astype(matrix.dtype)
-    gradient = np.zeros((len(counts), matrix.width))
-    curvatures = np.empty((len(curved), matrix.n), dtype=steer.dtype)
-    which = slice(None) if len(curved) == len(counts) else curved
-    for rows in matrix.tiles(len(counts)):
-        y, weights, eta = problem.y[rows], part(problem.weights, rows), problem.eta(theta, rows)
-        times_in = counts[:, rows].astype(matrix.dtype)
-        if len(curved):
-            score, curvature = family.derivatives(y, eta, shape, weights)
-            np.multiply(curvature[which], times_in[which], out=curvatures[:, rows])
-        else:
-            score = family.score(y, eta, shape, weights)
-        if not family.unbounded and not (valid := family.valid(eta)).all():
-            score = np.where(valid, score, np.where(times_in > 0, np.nan, 0))
-        times_in *= score
-        gradient += matrix.project(times_in, rows)
-    return gradient, steer.gram(curvatures) if len(curved) else curvatures

@@ -1,19 +1,21 @@
 """Proximal Newton's method for a batch of penalised GLMs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, dot, part, pieces
+from selreport.arrays import Array, dot, pieces
 from selreport.families.distribution import weigh
 from selreport.solver.glm import Fits, batch_size, with_nuisance
 from selreport.solver.penalised.hessians import Form
 from selreport.solver.penalised.quadratic import Penalty, minimise
 from selreport.solver.penalised.refits import Refits
-from selreport.solver.problem import Status
+from selreport.solver.problem import NO_FITS, Status
 
 _MOST_STEPS = 500
+_MOST_FITS = 64  # at once, so that a tile still has some hundreds of rows
 _MOST_ROUNDS = 200
 _REACH = 0.004  # of a secant step, relative to the shape: it keeps a Tweedie power from 1 and 2
 
@@ -75,7 +77,7 @@ class Newton:
 
     def expected(self, theta: Array, shape: Array, split: Array) -> Array:
         """Return the expected information of the mean log-likelihood."""
-        chunks = pieces(len(split), min(batch_size(self.refits.problem.matrix.n, 1), 64))
+        chunks = self._batches(np.arange(len(split)))
         weights = (self._information(theta[i], shape[i], split[i]) for i in chunks)
         return np.concatenate([self.form.build(each) for each in weights])
 
@@ -216,16 +218,13 @@ class Newton:
         self, theta: Array, shape: Array, split: Array, fresh: Array
     ) -> tuple[Array, Array, Array]:
         """Return every gradient, and the Hessians and their total weights for the fits `fresh`."""
-        n = self.refits.problem.matrix.n
+        problem, shares = self.refits.problem, self.refits.shares
         gradient, hessians, sums = np.empty(theta.shape), [], np.empty(len(theta))
-        stale = np.ones(len(theta), dtype=bool)
-        stale[fresh] = False
-        if stale.any():
-            gradient[stale] = self._gradient(theta[stale], shape[stale], split[stale])
-        for piece in pieces(len(fresh), min(batch_size(n, 1), 128)):
-            i = fresh[piece]
-            weights = np.empty((len(i), n))
-            gradient[i] = self._gradient(theta[i], shape[i], split[i], weights)
+        stale = np.delete(np.arange(len(theta)), fresh)
+        for i in self._batches(stale):
+            gradient[i] = problem.sum_rows(theta[i], shares[split[i]], shape[i], NO_FITS)[1]
+        for i in self._batches(fresh):
+            _, gradient[i], weights = problem.sum_rows(theta[i], shares[split[i]], shape[i])
             # The observed information converges faster, but must not bend the wrong way.
             least = weights.min(axis=1)
             if len(j := np.flatnonzero(~(least >= 0))):
@@ -244,28 +243,6 @@ class Newton:
         information = problem.family.information(problem.eta(theta), shape, problem.weights)
         return np.where(shares > 0, information * shares, 0)
 
-    def _gradient(
-        self, theta: Array, shape: Array, split: Array, curvatures: Array | None = None
-    ) -> Array:
-        """Return the gradients, NaN where a mean is not valid, and fill in any curvatures."""
-        problem, gradient = self.refits.problem, np.zeros(theta.shape)
-        matrix, family = problem.matrix, problem.family
-        for some in pieces(len(theta), 64):
-            for rows in matrix.tiles(some.stop - some.start):
-                y, weights = problem.y[rows], part(problem.weights, rows)
-                eta, shares = problem.eta(theta[some], rows), self.refits.shares[split[some], rows]
-                if curvatures is None:
-                    score = family.score(y, eta, shape[some], weights)
-                else:
-                    score, curvature = family.derivatives(y, eta, shape[some], weights)
-                    np.multiply(curvature, shares, out=curvatures[some, rows])
-                if not family.unbounded:
-                    score[~family.valid(eta)] = np.nan
-                score *= shares
-                tile = matrix.project(score, rows)
-                if not np.isfinite(tile.sum()):  # a held-out row may hold anything
-                    tile = matrix.project(np.where(shares > 0, score, 0), rows)
-                    if curvatures is not None:
-                        curvatures[some, rows][shares == 0] = 0
-                gradient[some] += tile
-        return gradient
+    def _batches(self, fits: Array) -> Iterator[Array]:
+        size = min(batch_size(self.refits.problem.matrix.n, 1), _MOST_FITS)
+        return (fits[piece] for piece in pieces(len(fits), size))
