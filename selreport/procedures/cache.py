@@ -30,16 +30,19 @@ class _Kept(threading.local):
 
     def __init__(self) -> None:
         self.owners: WeakKeyDictionary[Any, dict[Any, _Entry]] = WeakKeyDictionary()
-        self.clock = count()
+        self.clock, self.size = count(), 0
 
     def make_room(self, owner: Any) -> None:
+        """Once over the budget, keep the owner's values, and half a budget of the latest others."""
+        if self.size <= _BUDGET:
+            return
         others = [
             (entry, key, entries)
             for other, entries in self.owners.items()
             if other is not owner
             for key, entry in entries.items()
         ]
-        room = _BUDGET
+        room = _BUDGET // 2
         for entry, key, entries in sorted(others, key=lambda each: -each[0].used):
             if entry.size <= room:
                 room -= entry.size
@@ -47,6 +50,7 @@ class _Kept(threading.local):
                 del entries[key]
         for other in [other for other, entries in self.owners.items() if not entries]:
             del self.owners[other]
+        self.size = sum(x.size for entries in self.owners.values() for x in entries.values())
 
 
 _KEPT = _Kept()
@@ -66,6 +70,7 @@ def recent(size: Callable[[Any], int]) -> Callable[[Build], Build]:
                 _KEPT.make_room(owner)
                 entry = _Entry(build(owner, *rest), max(size(owner), _LEAST), 0)
                 _KEPT.owners.setdefault(owner, {})[build] = entry
+                _KEPT.size += entry.size
             entry.used = next(_KEPT.clock)
             return entry.value
 
