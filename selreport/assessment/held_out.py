@@ -7,7 +7,7 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, pieces
 from selreport.families.predictive import Predictive
-from selreport.procedures.procedure import Fitted, Procedure, Tally
+from selreport.procedures.procedure import Fitted, LeftOut, Procedure, Tally
 from selreport.splits.scheme import Splits
 
 
@@ -90,13 +90,30 @@ def cross_validate(
     """Refit the procedure on some of the splits, and yield its predictions for their test rows."""
     todo = np.arange(len(splits))[some]
     every_row = splits.leaves_one_out and len(todo) == len(splits)
-    if every_row and (shortcut := procedure.leave_one_out()) is not None:
-        predictive, exact = shortcut
-        yield HeldOut(np.arange(procedure.size), todo[None], ALL, 1 * exact[None], predictive)
-        todo = todo[~exact]
+    if every_row and (shortcuts := procedure.leave_one_out()) is not None:
+        for left_out in shortcuts:
+            yield from _completed(left_out, splits, procedure.batch, tally, costly)
+        return
     for piece in pieces(len(todo), procedure.batch):
         block = splits.take(todo[piece])
         for part in predictions(procedure.fit(block.train), block.test, tally, costly):
+            yield replace(part, split=todo[piece][part.split])
+
+
+def _completed(
+    left_out: LeftOut, splits: Splits, batch: int, tally: Tally | None, costly: bool
+) -> Iterator[HeldOut]:
+    """Yield the leave-one-out predictions that hold, and refit each member for its other rows."""
+    member, holds = left_out.member, left_out.holds
+    if tally is not None:
+        tally.separated[member] += left_out.separated * holds.sum(axis=1)
+    if holds.any():
+        yield HeldOut(member, np.arange(len(splits))[None], ALL, 1 * holds, left_out.predictive)
+    todo = np.flatnonzero(~holds.all(axis=0))
+    for piece in pieces(len(todo), batch):
+        block, (fit, split) = splits.take(todo[piece]), np.nonzero(~holds[:, todo[piece]])
+        fitted = left_out.refit(block.train, member[fit], split)
+        for part in predictions(fitted, block.test, tally, costly):
             yield replace(part, split=todo[piece][part.split])
 
 

@@ -1,21 +1,70 @@
 """Maximum likelihood, on all of a model's terms or on subsets of them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from selreport.arrays import Array, total
-from selreport.families import Nuisance
-from selreport.families.likelihood import Distributions
+from selreport.arrays import ALL, Array, part, pieces
+from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
+from selreport.procedures.procedure import LeftOut
 from selreport.procedures.regression import Regression
-from selreport.solver.glm import Fits, solve_all
+from selreport.procedures.safeguards import bounded
+from selreport.solver.glm import TIGHT, Fits, solve_all
+from selreport.solver.leave_one_out import LeaveOneOut, fits_at_once
 
-_ROUNDING_SHOWS = 1e-5  # the share of the fit, or of the residual, that is left without a row
+_SAMPLED_MEMBERS = 16  # from which the cost of leave-one-out is judged
+_WELL_PAST = 2  # in eta, beyond its bound, so that a refit which stops sooner still passes it
 
 
-class Glm(Regression):
-    """Maximum likelihood on all of a model's columns."""
+class MaximumLikelihood(Regression):
+    """Plain fits on fixed columns, whose leave-one-out fits follow from the fit to all rows.
+
+    Attributes
+    ----------
+    masks : (members, p) array of bool, or None
+        The columns of each member, if not all.
+    """
 
     mergeable = True
+    masks: Array | None = None
+
+    def leave_one_out(self) -> Iterator[LeftOut]:
+        """Predict each row as if one copy of it had been left out, a few members at a time."""
+        model = self.model
+        for some in pieces(self.size, fits_at_once(self.problem)):
+            member = np.arange(some.start, some.stop)
+            solver = self._without_each_row(member)
+            eta, nuisance, holds = solver.solve()
+            if (separated := self.full.separated[some]).any():
+                inside = bounded(model, eta[separated], model.counts[None], ALL)
+                past = np.abs(eta[separated] - inside)
+                holds[separated] &= (past > _WELL_PAST) | ~solver.set_aside[separated]
+                holds[separated, np.abs(model.rows.y).argmax()] = False  # it sets the bounds
+                eta[separated] = inside
+            predictive = self.likelihood.predict(model.rows, eta, nuisance)
+            yield LeftOut(member, predictive, holds, separated, self._refit)
+
+    def leave_one_out_refits(self) -> int:
+        """Return about how many refits of all members leave-one-out takes the time of."""
+        sample = np.linspace(0, self.size - 1, min(self.size, _SAMPLED_MEMBERS)).astype(np.intp)
+        refits = 0.0
+        for some in pieces(len(sample), fits_at_once(self.problem)):
+            solver = self._without_each_row(sample[some])
+            refits += solver.refits().sum()
+        return round(refits / len(sample))
+
+    def _without_each_row(self, member: Array) -> LeaveOneOut:
+        return LeaveOneOut(self.problem, self.model.counts[None] * 1.0, self.full.fits[member])
+
+    def _refit(self, counts: Array, member: Array, split: Array) -> FittedRegression:
+        start = self.full.fits if self.size == 1 else self.full.fits[member]
+        fits = solve_all(self.problem, counts, start, split, part(self.masks, member), TIGHT)
+        return self.fitted_type(self, fits, counts, member, split)
+
+
+class Glm(MaximumLikelihood):
+    """Maximum likelihood on all of a model's columns."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.labels = model, [model.formula.text]
@@ -32,28 +81,14 @@ class Glm(Regression):
         """Return this procedure, which has one member."""
         return self
 
-    def leave_one_out(self) -> tuple[Distributions, Array] | None:
-        """Work out least squares' leave-one-out means and variances from its one fit."""
-        if not self.model.family.is_least_squares:
-            return None
-        rows, counts, fitted = self.model.rows, self.model.counts[None], self.full.in_sample()
-        weights = np.ones(counts.shape) if rows.weights is None else rows.weights[None]
-        leverage, residual = self.full.leverage(weights), rows.y - fitted.eta
-        left_out = residual / (1 - leverage)
-        everyone = total(weights * residual**2, counts)
-        others = everyone - weights * residual * left_out
-        exact = (leverage < 1 - _ROUNDING_SHOWS) & (others > _ROUNDING_SHOWS * everyone)
-        nuisance = Nuisance(others / (counts.sum() - 1), 0.0)
-        return self.likelihood.predict(rows, rows.y - left_out, nuisance), exact[0]
 
-
-class Submodels(Regression):
+class Submodels(MaximumLikelihood):
     """Maximum likelihood on several subsets of a model's terms, solved together.
 
     The model's columns must code each subset as its own formula would: see `can_slice`.
     """
 
-    mergeable = True
+    masks: Array
 
     def __init__(self, model: Model, chosen: Array) -> None:
         self.model, self.chosen = model, chosen

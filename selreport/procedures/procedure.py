@@ -5,7 +5,7 @@ resampling repeats each of them whole.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -93,6 +93,29 @@ class Fitted(ABC):
         """Add to a tally whatever is amiss in these usable fits, given the (B, n) test weights."""
 
 
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """Some members' predictions of every row, each as if one copy of it had been left out.
+
+    Attributes
+    ----------
+    member : (r,) array
+    predictive : Predictive
+    holds : (r, n) array of bool
+        Where the prediction is that of a refit. The other cells need one.
+    separated : (r,) array of bool
+        Whether the refits that it stands for have no finite maximum.
+    refit : callable
+        Given (B, n) counts, fits each of some members to the row of them that goes with it.
+    """
+
+    member: Array
+    predictive: Predictive
+    holds: Array
+    separated: Array
+    refit: Callable[[Array, Array, Array], Fitted]
+
+
 class Procedure(ABC):
     """A way to fit one or more candidates, its members, to any counts of the shared rows.
 
@@ -126,13 +149,10 @@ class Procedure(ABC):
         `averaged` allows less precision, as only a mean over hundreds of refits will be shown.
         """
 
-    def leave_one_out(self) -> tuple[Predictive, Array] | None:
-        """Predict each row as if one copy of it had been left out, where that needs no refits.
+    def leave_one_out(self) -> Iterator[LeftOut] | None:
+        """Predict each row as if one copy of it had been left out, a few members at a time.
 
-        Returns
-        -------
-        tuple or None
-            Each member's predictions, and the mask of the rows for which they hold.
+        Returns None if that takes a refit for every row.
         """
         return None
 

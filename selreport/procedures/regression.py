@@ -98,6 +98,10 @@ class Regression(Procedure):
             self._full = self.fitted(self.solve_full(), self.model.counts[None]).with_dispersion()
         return self._full
 
+    def leave_one_out_refits(self) -> int:
+        """Return about how many refits of all members leave-one-out takes the time of."""
+        return self.model.design.n
+
     def final(self, member: int) -> "Regression":
         """Return the model that a member settles on for all rows, with its own columns alone."""
         return self.only(member)

@@ -1,0 +1,306 @@
+"""How a fit's mean responds to the loss of one row, for every row at once.
+
+Leaving out a copy of row i pushes the fit along H^-1 z_i, with a force that is minus the row's own
+score. The response to that force is a power series whose first term is Newton's step, and whose
+next two come from tensors that all rows share. A row for which the series falls short is solved by
+further steps with the full fit's Hessian. Whatever remains is handed back for a true refit.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from selreport.arrays import Array, dot, part, pieces, total
+from selreport.solver.inverse import invert
+from selreport.solver.matrix import TILE
+from selreport.solver.problem import Problem, times
+
+_SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
+_STEPS_ERROR = 1e-8  # and on what further steps leave
+_ROUNDING_SHOWS = 1e-5  # the share of the information that is left without a row
+_CONDITION_LIMIT = 1e11  # beyond this, rounding shows in the leverages
+_DIFFERENCE = 1e-3  # the step of central differences, relative to the scale of eta
+_SERIES_RADIUS = 0.5  # of the ratio of its terms, beyond which the series is no guide
+_MOST_STEPS = 30
+_SLOW = 0.7  # steps that shrink by less are heading for infinity, or cost more than a refit
+_STEPS_PER_ROW = 3  # as a rule
+_STEPS_PER_REFIT = 6  # in time, as a refit needs Hessians too
+_PRODUCTS_PER_CELL = 60  # of a tensor, in the time that a step spends on one row's score
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """R fits at fixed shapes, as they respond to the loss of one copy of a row.
+
+    Attributes
+    ----------
+    problem : Problem
+    counts : (R, n) or (1, n) array
+    theta : (R, r) array
+    shape : (R, 1) array
+    axes : (R, r, q) array or None
+    """
+
+    problem: Problem
+    counts: Array
+    theta: Array
+    shape: Array
+    axes: Array | None
+
+    @cached_property
+    def eta(self) -> Array:
+        """The (R, n) fitted linear predictors."""
+        return self.problem.eta(self.theta)
+
+    @cached_property
+    def variance(self) -> Array:
+        """Each row's z' H^-1 z: the variance of its eta, at dispersion 1."""
+        return self.problem.matrix.quadratic(self._inverse) * (self.counts > 0)
+
+    @cached_property
+    def force(self) -> Array:
+        """The multiple of H^-1 z that is Newton's step; NaN where the row determines its fit."""
+        return -self._derivatives[0] / self._spare
+
+    def deviance(self, eta: Array) -> Array:
+        """Return each row's deviance at (R, n) linear predictors."""
+        return self.problem.family.deviance(self.problem.y, eta, self.shape, self.problem.weights)
+
+    def solve(self, wanted: Array) -> tuple[Array, Array]:
+        """Return the held-out eta and the training deviance, or NaN where a refit is needed.
+
+        Only the cells of the (R, n) mask `wanted` get more than the series. The deviance is left at
+        zero for a family with nothing to estimate from it.
+        """
+        problem, order = self.problem, self._order(wanted)
+        move, loss = self._series(order)
+        eta, deviance = self.eta + move, np.zeros(move.shape)
+        if problem.family.distribution.free:
+            deviance = total(self.deviance(self.eta), self.counts)[:, None] + 2 * loss
+            deviance -= np.where(self.counts > 0, self.deviance(eta), 0)
+        short = self._falls_short(order)
+        eta[short] = np.nan
+        start = np.where(self._ratio < _SERIES_RADIUS, move / self.variance, self.force)
+        fit, row = np.nonzero(short & wanted & np.isfinite(start))
+        matrix = problem.matrix
+        for piece in pieces(len(fit), min(2**21 / max(matrix.width, 1) ** 2, 2**21 / matrix.n + 8)):
+            cells = fit[piece], row[piece]
+            eta[cells], deviance[cells] = self._steps(*cells, start[cells])
+        eta[~problem.family.valid(eta)] = np.nan
+        return eta, deviance
+
+    def refits(self, wanted: Array) -> Array:
+        """Return about how many refits each fit needs, or takes the time of, for those cells."""
+        short = self._falls_short(self._order(wanted)) & wanted
+        hopeless = short & ~(self._ratio < 2 * _SERIES_RADIUS)
+        share = np.where(hopeless, 1, _STEPS_PER_ROW / _STEPS_PER_REFIT)
+        return (short * share).sum(axis=1)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Array, Array]:
+        return self._derivatives_at(self.eta)
+
+    def _derivatives_at(self, eta: Array) -> tuple[Array, Array]:
+        problem = self.problem
+        score, curvature = problem.family.derivatives(problem.y, eta, self.shape, problem.weights)
+        if self.counts.all():
+            return score, curvature
+        return np.where(self.counts > 0, score, 0), np.where(self.counts > 0, curvature, 0)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        hessian = self.problem.matrix.gram(self._derivatives[1] * self.counts)
+        inverse, condition = invert(hessian, self.axes)
+        inverse[~(condition < _CONDITION_LIMIT)] = np.nan
+        return inverse
+
+    @cached_property
+    def _spare(self) -> Array:
+        """One less the leverage."""
+        spare = 1 - self._derivatives[1] * self.variance
+        return np.where(spare > _ROUNDING_SHOWS, spare, np.nan)
+
+    @cached_property
+    def _scale(self) -> Array:
+        """The change in each row's eta over which its curvature changes by about itself."""
+        scale = np.ones((1, 1)) if self.problem.unitless else np.abs(self.eta)
+        for edge in self.problem.family.edges[0]:
+            scale = np.minimum(scale, np.abs(self.eta - edge))
+        return scale
+
+    @cached_property
+    def _bends(self) -> tuple[Array, Array]:
+        """The second and third derivatives of each row's score."""
+        step = _DIFFERENCE * self._scale
+        up, down = (self._derivatives_at(self.eta + h)[1] for h in (step, -step))
+        return (down - up) / (2 * step), (2 * self._derivatives[1] - up - down) / step**2
+
+    @cached_property
+    def _ratio(self) -> Array:
+        """A bound on the ratio of successive terms in each row's series.
+
+        Row j's eta moves by force * K_ij, where K = Z H^-1 Z', and K_ij^2 <= K_ii K_jj. So the sum
+        over j of a derivative times K_ij^4 is bounded by a quadratic form in z_i.
+        """
+        problem, matrix = self.problem, self.problem.matrix
+        if problem.family.is_least_squares:
+            return 0 * self.force
+        scale, (second, third) = self._scale, self._bends
+        bend = np.maximum(np.abs(self._derivatives[1]) / scale, np.abs(second)) / scale
+        bend = np.maximum(bend, np.abs(third)) * self.variance * self.counts
+        spread = matrix.quadratic(self._inverse @ matrix.gram(bend) @ self._inverse)
+        ratio = np.abs(self.force) * np.sqrt(np.abs(spread)) / self._spare
+        if not problem.family.unbounded:  # a row can cross an edge with no change in its curvature
+            nearest = (self.variance / scale**2).max(axis=1, keepdims=True)
+            ratio[self.force**2 * self.variance * nearest > _SERIES_RADIUS**2] = _SERIES_RADIUS
+        return ratio
+
+    def _falls_short(self, order: int) -> Array:
+        """Return the cells for which a series of so many terms is not known to be enough."""
+        if self.problem.family.is_least_squares:
+            return np.isnan(self.force)
+        error = np.abs(self.force) * self.variance / self._scale / (order + 1)
+        for _ in range(order):
+            error *= self._ratio
+        return ~((error < _SERIES_ERROR) & (self._ratio < _SERIES_RADIUS))
+
+    @cached_property
+    def _rank(self) -> int:
+        return self.theta.shape[1] if self.axes is None else int(self.axes.any(axis=1).sum(1).max())
+
+    def _order(self, wanted: Array) -> int:
+        """Return the number of terms that is quickest, with steps for the rows that they leave."""
+        pairs = self._rank * (self._rank + 1) / 2
+        tensors = np.array([0, pairs * (self._rank + 30), pairs * (self._rank + 30 + pairs)])
+        rows = [np.count_nonzero(self._falls_short(k) & wanted) / len(wanted) for k in (1, 2, 3)]
+        per_row = _STEPS_PER_ROW * (_PRODUCTS_PER_CELL + 2 * self.theta.shape[1])
+        return 1 + int(np.argmin(tensors + per_row * np.array(rows)))
+
+    def _series(self, order: int) -> tuple[Array, Array]:
+        """Return the move in each row's own eta, and the loss in all rows' log-likelihood."""
+        force, first = self.force, self.variance
+        if order == 1:
+            return force * first, force**2 * first / 2
+        second, third = self._terms(order)
+        for _ in range(order - 1):  # Newton's method, as the force is minus the score where it ends
+            move = force * (first + force * (second + force * third))
+            slope = first + force * (2 * second + 3 * force * third)
+            score, curvature = self._derivatives_at(self.eta + move)
+            force = force - (force + score) / (1 - curvature * slope)
+        move = force * (first + force * (second + force * third))
+        return move, force**2 * (first / 2 + force * (2 / 3 * second + 3 / 4 * force * third))
+
+    def _terms(self, order: int) -> tuple[Array, Array]:
+        """Return the coefficients of force^2 and force^3 in the move of each row's own eta.
+
+        With u = H^-1/2 z, and T and Q the log-likelihood's third and fourth derivatives in those
+        coordinates, they are T[u, u, u] / 2 and |T[u, u]|^2 / 2 + Q[u, u, u, u] / 6. Both are small
+        corrections, for which single precision is enough.
+        """
+        matrix, rank, (count, n) = self.problem.matrix, self._rank, self.eta.shape
+        unit = np.sqrt(self.variance.mean(axis=1, keepdims=True))
+        values, vectors = np.linalg.eigh(np.nan_to_num(self._inverse))
+        roots = (vectors * np.sqrt(np.abs(values) / unit**2)[:, None]).transpose(0, 2, 1)[:, -rank:]
+        bends = [
+            (bend * self.counts * unit**power).astype(np.float32)[:, None]
+            for power, bend in enumerate(self._bends, 3)
+        ]
+        left, right = np.triu_indices(rank)
+        twice = np.where(left == right, 1, 2).astype(np.float32)
+        tiles = list(pieces(n, max(8 * TILE / len(left), 256)))
+
+        def products(fits: slice, rows: slice) -> tuple[Array, Array]:
+            u = matrix.predictor(roots[fits].reshape(-1, matrix.width), rows).astype(np.float32)
+            u = u.reshape(-1, rank, u.shape[1])
+            pairs = np.empty((len(u), len(left), u.shape[2]), np.float32)
+            for j, at in enumerate(np.flatnonzero(left == right)):
+                np.multiply(u[:, j, None], u[:, j:], out=pairs[:, at : at + rank - j])
+            return u, pairs
+
+        second, third = np.zeros((2, count, n))
+        for fits in pieces(count, 8 * TILE / (len(left) * max(n, len(left)))):
+            cubic = quartic = np.zeros((), np.float32)
+            for rows in tiles:
+                u, pairs = products(fits, rows)
+                cubic = cubic + (u * bends[0][fits, :, rows]) @ pairs.transpose(0, 2, 1)
+                if order > 2:
+                    quartic = quartic + (pairs * bends[1][fits, :, rows]) @ pairs.transpose(0, 2, 1)
+            cubic, quartic = (
+                cubic * twice,
+                quartic * twice * twice[:, None] if order > 2 else quartic,
+            )
+            for rows in tiles:
+                if len(tiles) > 1:
+                    u, pairs = products(fits, rows)
+                pull = cubic @ pairs
+                second[fits, rows] = np.einsum("bij,bij->bj", pull, u) / 2
+                if order > 2:
+                    third[fits, rows] = np.einsum("bij,bij->bj", pull, pull) / 2
+                    third[fits, rows] += np.einsum("bij,bij->bj", quartic @ pairs, pairs) / 6
+        return second * unit**3, third * unit**4
+
+    def _steps(self, fit: Array, row: Array, force: Array) -> tuple[Array, Array]:
+        """Solve some cells by steps with the full fit's Hessian, corrected along H^-1 z.
+
+        Returns the held-out eta, or NaN where the steps don't converge, and the training deviance.
+        """
+        problem, matrix, family = self.problem, self.problem.matrix, self.problem.family
+        z, inverse = matrix.predictor(np.eye(matrix.width), row).T, self._inverse[fit]
+        lever, variance, fitted = times(inverse, z), self.variance[fit, row], self.eta[fit, row]
+        allowed = _STEPS_ERROR * np.broadcast_to(self._scale, self.eta.shape)[fit, row]
+        y, weights, shape = problem.y[row], part(problem.weights, row), self.shape[fit, 0]
+        delta, size = force[:, None] * lever, np.abs(force) * variance
+        spare, solved = np.empty(len(fit)), np.zeros(len(fit), dtype=bool)
+        i = np.arange(len(fit))
+        for turn in range(_MOST_STEPS):
+            along = lever[i] if turn % 3 == 0 else None
+            gradient, stiffness = self._gradient(fit[i], delta[i], along)
+            eta = fitted[i] + dot(z[i], delta[i])
+            score, curvature = family.derivatives(y[i], eta, shape[i], part(weights, i))
+            gradient -= score[:, None] * z[i]
+            if along is not None:
+                spare[i] = stiffness / variance[i] - curvature * variance[i]
+            step = times(inverse, gradient)
+            step += lever[i] * (dot(lever[i], gradient) * (1 / spare[i] - 1) / variance[i])[:, None]
+            delta[i] += step
+            length = np.sqrt(np.abs(dot(step, gradient) * variance[i] / spare[i]))
+            rate, size[i] = length / size[i], length
+            sound = spare[i] > _ROUNDING_SHOWS
+            solved[i] = sound & (length * np.minimum(2 * rate, 1) < allowed[i])
+            going = sound & ~solved[i] & (rate < (_SLOW if turn > 2 else 2))
+            if not going.any():
+                break
+            if not going.all():
+                i, inverse = i[going], inverse[going]
+        eta, deviance = np.where(solved, fitted + dot(z, delta), np.nan), np.zeros(len(fit))
+        if family.distribution.free:
+            for rows in matrix.tiles(len(fit)):
+                moved = problem.eta(self.theta[fit] + delta, rows)
+                given = problem.y[rows], moved, self.shape[fit], part(problem.weights, rows)
+                deviance += total(family.deviance(*given), self._counts(fit, rows))
+            deviance -= family.deviance(y, eta, shape, weights)
+        return eta, deviance
+
+    def _gradient(self, fit: Array, delta: Array, along: Array | None) -> tuple[Array, Array]:
+        """Return all rows' gradient at some moved fits, and any curvature along a direction."""
+        problem, matrix, family = self.problem, self.problem.matrix, self.problem.family
+        theta, gradient, stiffness = self.theta[fit] + delta, 0 * delta, np.zeros(len(fit))
+        for some in pieces(len(fit), 128):
+            for rows in matrix.tiles(some.stop - some.start):
+                eta, counts = problem.eta(theta[some], rows), self._counts(fit[some], rows)
+                given = problem.y[rows], eta, self.shape[fit[some]], part(problem.weights, rows)
+                if along is None:
+                    score = family.score(*given)
+                else:
+                    score, curvature = family.derivatives(*given)
+                    curvature *= np.square(matrix.predictor(along[some], rows))
+                    stiffness[some] += total(curvature, counts)
+                if not family.unbounded:
+                    score[~family.valid(eta) & (counts > 0)] = np.nan
+                score *= counts
+                gradient[some] += matrix.project(score, rows)
+        return gradient, stiffness
+
+    def _counts(self, fit: Array, rows: slice) -> Array:
+        return self.counts[:, rows] if len(self.counts) == 1 else self.counts[fit, rows]
