@@ -15,10 +15,13 @@ from selreport.report import comparison_view, plot, shows, write_html, write_mar
 from selreport.results import pipeline
 from selreport.results.anova import anova
 from selreport.results.averaging import Average, average
+from selreport.results.benchmark_inputs import by_name
+from selreport.results.benchmarks import benchmark_table
 from selreport.results.diagnostics import Diagnostics, all_findings, diagnostics_of
 from selreport.results.evaluation import evaluate
 from selreport.results.fit import Fit, fit_of
 from selreport.results.options import (
+    Benchmarks,
     Candidates,
     Data,
     Families,
@@ -52,6 +55,7 @@ def compare(
     exposure: PerRowValues | None = None,
     var_weights: PerRowValues | None = None,
     freq_weights: PerRowValues | None = None,
+    benchmarks: Benchmarks | None = None,
     sigma2: float | None = None,
     namespace: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -86,6 +90,9 @@ def compare(
         A key of `Comparison.picks`: by default "cv_1se_paired", or "aicc" where `cv` is None.
     offset, exposure, var_weights, freq_weights : per-row numbers, optional
         As in statsmodels. For a binomial, `var_weights` are the trials.
+    benchmarks : dict, optional
+        Outside models to measure the choice against, by name: per-row predictions of the mean, or
+        estimators with scikit-learn's `fit` and `predict`, which are refitted in each fold.
     sigma2 : float, optional
         A known noise variance for Cp.
     namespace : mapping, optional
@@ -119,6 +126,7 @@ def compare(
         sigma2=sigma2,
         namespace={} if namespace is None else namespace,
         seed=seed,
+        benchmarks=by_name(benchmarks),
     )
     with numerics():
         return Comparison(pipeline.run(candidates, data, options, Workers(n_jobs, progress)))
@@ -154,6 +162,16 @@ class Comparison(Viewable):
     def best(self) -> Fit:
         """The chosen candidate's fit."""
         return self[self.results.choice]
+
+    @property
+    def benchmarks(self) -> pd.DataFrame:
+        """A row per outside model; see docs/selection.md.
+
+        It has the held-out `loss` and `loss_se`; `loss_diff` and `loss_diff_se`, its loss minus the
+        chosen candidate's on the same folds; and `refitted`. One that was not refitted may be
+        flattered, if it saw these rows.
+        """
+        return benchmark_table(self.results)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -253,6 +271,7 @@ class Comparison(Viewable):
         var_weights: PerRowValues | None = None,
         freq_weights: PerRowValues | None = None,
         groups: PerRowValues | None = None,
+        benchmarks: Mapping[str, PerRowValues] | None = None,
     ) -> pd.DataFrame:
         """Score each candidate's fit to all rows on the same new rows, by the comparison's loss.
 
@@ -262,15 +281,19 @@ class Comparison(Viewable):
             Rows that lack a value which any candidate needs are left out for all.
         offset, exposure, var_weights, freq_weights, groups : per-row arguments, optional
             By default, the columns that were named in `compare`.
+        benchmarks : dict, optional
+            Fixed predictions for these rows, by name; by default, those columns too.
 
         Returns
         -------
         DataFrame
             With `loss` and `loss_se`; `loss_diff` and `loss_diff_se`, paired against the least
-            loss; and `n`. A candidate with no fit has NaN.
+            loss; and `n`. A candidate with no fit has NaN. Benchmarks follow the candidates, paired
+            against the best of them. Where the loss is "nll", they have the chosen family's
+            deviance, paired against the chosen candidate, and a column `scored_by` says so.
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
-        return evaluate(self.results, test_data, given, freq_weights, groups)
+        return evaluate(self.results, test_data, given, freq_weights, groups, by_name(benchmarks))
 
     def average(self, by: str = "aicc") -> Average:
         """Average the candidates instead of choosing one.

@@ -50,6 +50,7 @@ def record_outcome(results: Results) -> dict[str, Any]:
         "validation": _validation(results),
         "findings": _findings(results),
         "table": _table(results),
+        **({"benchmarks": _benchmarks(results)} if results.benchmarks else {}),
     }
 
 
@@ -93,6 +94,14 @@ def _table(results: Results) -> dict[str, Any]:
     pairs = zip(cells["candidate"], cells["formula"], strict=True)
     cells["formula"] = [None if formula == name else formula for name, formula in pairs]
     return {"columns": list(cells), "rows": list(map(list, zip(*cells.values(), strict=True)))}
+
+
+def _benchmarks(results: Results) -> dict[str, Any]:
+    return {
+        each.name: {key: _cell(value) for key, value in each.scores.items()}
+        | {"refitted": each.refitted, "scored_by": each.loss.name, "folds": _splits(each.folds)}
+        for each in results.benchmarks
+    }
 
 
 def _data(results: Results) -> dict[str, Any]:

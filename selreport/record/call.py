@@ -12,6 +12,7 @@ from selreport.procedures.searches.best_subset import BestSubset, best_subset
 from selreport.procedures.searches.screen import Screen, screen
 from selreport.procedures.searches.stepwise import Stepwise, stepwise
 from selreport.procedures.sets import Nested, Subsets, nested, subsets
+from selreport.results.benchmark_inputs import argument_name
 from selreport.results.inputs import own_name
 from selreport.results.results import BY_VALUE, Results
 
@@ -59,6 +60,8 @@ def record_call(results: Results) -> dict[str, Any]:
     call = results.call
     arguments = {key: _plain(call.arguments[key]) for key in DEFAULTS}
     arguments["namespace"] = named_in_formulas(results, arguments["namespace"])
+    if benchmarks := call.arguments["benchmarks"]:
+        arguments["benchmarks"] = {name: _plain(what) for name, what in benchmarks.items()}
     return {
         "candidates": [_record_entry(entry) for entry in call.entries],
         "arguments": arguments,
@@ -122,7 +125,7 @@ def call_text(results: Results) -> str:
     arguments = [
         f"{key}={_value_text(key, value, key)},"
         for key, value in call["arguments"].items()
-        if value != DEFAULTS[key] or key == "seed"
+        if value != DEFAULTS.get(key) or key == "seed"
     ]
     return "\n    ".join(["sr.compare(", *items, "data,", *arguments]) + "\n)"
 
@@ -174,6 +177,9 @@ def _value_text(key: str, value: Any, variable: str) -> str:
         return variable
     if key == "namespace":
         return "{" + ", ".join(f"{name!r}: {name}" for name in value) + "}"
+    if key == "benchmarks":
+        items = (f"{x!r}: {_value_text('', y, argument_name(x))}" for x, y in value.items())
+        return "{" + ", ".join(items) + "}"
     if key == "family" and isinstance(value, list) and len(value) == 1:
         return repr(value[0])
     return repr(value)

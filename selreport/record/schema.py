@@ -10,10 +10,12 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from selreport.assessment.benchmarks import COLUMNS
 from selreport.findings import SEVERITIES
 from selreport.procedures.common_scale import OWN_ARGUMENTS
 from selreport.record.call import KINDS, SUPPLIED, wanted_by_value
 from selreport.record.fingerprints import LABEL_TYPES, MAX_BLOCKS, NUMERIC_TYPES
+from selreport.results.benchmark_inputs import argument_name
 
 Check: TypeAlias = Callable[[Any, str], None]  # takes a value and its place in the record
 TEXT_COLUMNS = ("candidate", "formula", "family")
@@ -49,7 +51,11 @@ def check_record(record: dict[str, Any]) -> None:
     for part in ("columns", "arguments"):
         listed = [column["name"] for column in record["data"][part]]
         _require(len(set(listed)) == len(listed), f"record.data.{part} repeats a name")
+    benchmarks = record["call"]["arguments"].get("benchmarks", {})
+    if benchmarks:
+        _object({"benchmarks": _object(dict.fromkeys(benchmarks, _BENCHMARK))})(record, "record")
     wanted = wanted_by_value(record["call"])
+    wanted += [argument_name(name) for name, what in benchmarks.items() if what == SUPPLIED]
     fingerprinted = _object({"name": _one_of(*wanted), "type": _one_of(*_TYPES)})
     _list(fingerprinted)(record["data"]["arguments"], "record.data.arguments")
 
@@ -185,6 +191,10 @@ _ARGUMENTS = {
     "namespace": _list(_TEXT),
     "seed": _COUNT,
 }
+_ADDED = {"benchmarks": _mapping(_or(_TEXT, SUPPLIED))}  # which a call has only where it uses them
+_BENCHMARK = _object(
+    dict.fromkeys(COLUMNS, _CELL) | {"refitted": _is("true or false", lambda x: type(x) is bool)}
+)
 _SPLITS = _or(_object({"kind": _TEXT, "count": _COUNT, "sha256": _DIGEST}), None)
 _FINDING = _object({"code": _TEXT, "severity": _one_of(*SEVERITIES), "message": _TEXT})
 _RECORD = _object(
@@ -192,7 +202,7 @@ _RECORD = _object(
         "format": _is("1", lambda x: type(x) is int and x == 1),
         "versions": _object({"selreport": _TEXT}),
         "call": _object(
-            {"candidates": _list(_candidate, least=1), "arguments": _object(_ARGUMENTS, {})}, {}
+            {"candidates": _list(_candidate, least=1), "arguments": _object(_ARGUMENTS, _ADDED)}, {}
         ),
         "data": _object(
             {"rows": _COUNT, "columns": _list(_column, least=1), "arguments": _list(_column)}

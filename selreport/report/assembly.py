@@ -9,6 +9,7 @@ from selreport.errors import ArgumentError, whole_number
 from selreport.findings import counted
 from selreport.record.privacy import lone_rows, withheld, written_findings
 from selreport.report import tables
+from selreport.report.benchmarks import benchmarks_table, benchmarks_verdict
 from selreport.report.canvas import Chart
 from selreport.report.data import data_account
 from selreport.report.decision import decision
@@ -71,7 +72,7 @@ def build_document(
     fit = fit_of(results, results.choice)
     lone = lone_rows(results, estimate_of(results, fit.name).fitted.procedure).coefficients
     sections: dict[str, tuple[str, list[Block]]] = {
-        "decision": ("Decision", list(decision(results))),
+        "decision": ("Decision", [*decision(results), *benchmarks_verdict(results)]),
         "limitations": ("Limitations", list(closing)),
         "data": ("Data", list(data_account(results))),
         "comparison": ("Comparison", list(_comparison(results, gallery))),
@@ -116,6 +117,7 @@ def _comparison(results: Results, gallery: Callable[..., list[Gallery]]) -> Iter
         )
     yield from tables.definitions_table(rows)
     yield tables.error_table(rows)
+    yield from benchmarks_table(results, titled=True)
     yield from gallery("error", "differences")
     yield from tables.criteria_table(rows)
     yield from gallery("criteria", "weights")

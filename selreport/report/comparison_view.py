@@ -1,6 +1,7 @@
 """The compact view of a comparison."""
 
 from selreport.findings import counted
+from selreport.report.benchmarks import benchmarks_table
 from selreport.report.document import (
     Fact,
     Facts,
@@ -46,6 +47,7 @@ def comparison_view(results: Results, full: bool) -> View:
     blocks: list[Paragraph | Facts | Table | Findings] = [
         Facts([*facts, *setting_facts(setting_of(results))]),
         _table(rows, full),
+        *benchmarks_table(results),
     ]
     if full and len(results.table) > 1:
         blocks.append(picks_table(results))

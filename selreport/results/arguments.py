@@ -80,6 +80,7 @@ def request(entry: Entry, frame: pd.DataFrame, options: Options) -> Request:
     candidate = entry.candidate
     own = {key: value for key in OWN_ARGUMENTS if (value := getattr(candidate, key)) is not None}
     roles: list[Any] = [*own.values(), *options.per_row.values(), options.cv]
+    roles += options.fixed_predictions.values()
     excluded = [
         role if isinstance(role, str) else str(role.name)
         for role in roles
@@ -115,4 +116,7 @@ def recorded_call(listed: Sequence[Entry], options: Options, frame: pd.DataFrame
 
     arguments = {key: plain(key, value) for key, value in vars(options).items()}
     arguments |= {"family": family(options.family), "namespace": tuple(options.namespace)}
+    arguments["benchmarks"] = {
+        name: plain("benchmarks", x) for name, x in options.benchmarks.items()
+    }
     return Call(tuple(map(stripped, listed)), arguments)

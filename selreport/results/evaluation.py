@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from selreport.arrays import Array
+from selreport.assessment.benchmarks import paired_scores
+from selreport.assessment.losses import Loss
+from selreport.assessment.row_means import RowMeans
 from selreport.assessment.workers import numerics
-from selreport.data.columns import as_frame
+from selreport.data.columns import as_frame, read_columns
 from selreport.data.sample import Sample, build_sample
-from selreport.errors import DataError
-from selreport.families.predictive import Observations
+from selreport.errors import ArgumentError, DataError, suggest
+from selreport.families.means import Means
+from selreport.families.predictive import Observations, Predictive
 from selreport.formulas.response import as_response
 from selreport.procedures.common_scale import OWN_ARGUMENTS
 from selreport.procedures.model import Model
@@ -25,28 +28,39 @@ from selreport.procedures.new_rows import (
     new_rows,
     own_arguments,
 )
+from selreport.procedures.outside import Refitted
+from selreport.results.benchmark_inputs import read_means
 from selreport.results.results import Results
 from selreport.results.settled import Settled, settled
 
 
 def evaluate(
-    results: Results, test_data: Any, given: Mapping[str, Any], freq_weights: Any, groups: Any
+    results: Results,
+    test_data: Any,
+    given: Mapping[str, Any],
+    freq_weights: Any,
+    groups: Any,
+    benchmarks: Mapping[str, Any],
 ) -> pd.DataFrame:
     """Do `Comparison.evaluate`; `given` holds its offset, exposure and variance weights."""
     with numerics():
-        test = _read(results, as_frame(test_data), given, freq_weights, groups)
+        frame = as_frame(test_data)
+        test = _read(results, frame, given, freq_weights, groups)
+        fixed = _fixed_means(results, benchmarks, frame, test.sample)
+        average = test.means(results.plan.loss)
         loss, loss_se, diff_se = np.full((3, len(results.table)), np.nan)
         least, best = np.inf, np.zeros(test.sample.size)
         for candidates, losses in test.losses(check=True):
-            loss[candidates] = means = test.mean(losses)
+            loss[candidates] = means = average.mean(losses)
             if means.min() < least:
                 least, best = means.min(), losses[means.argmin()]
         for candidates, losses in test.losses():  # again, so that no row-by-candidate array is kept
-            loss_se[candidates] = test.standard_error(losses)
-            diff_se[candidates] = test.standard_error(losses - best)
+            loss_se[candidates] = average.standard_error(losses)
+            diff_se[candidates] = average.standard_error(losses - best)
         diff = loss - (least if np.isfinite(least) else 0)
     columns = {"loss": loss, "loss_se": loss_se, "loss_diff": diff, "loss_diff_se": diff_se}
-    return pd.DataFrame(columns | {"n": test.sample.n}, results.table.index.copy())
+    table = pd.DataFrame(columns | {"n": test.sample.n}, results.table.index.copy())
+    return _with_benchmarks(table, test, fixed, best) if results.benchmarks else table
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,22 +83,24 @@ class _TestSet:
                 losses = self.results.plan.loss(predictive)
                 yield candidates, np.where(np.isnan(losses), np.inf, losses)
 
-    def mean(self, losses: Array) -> Array:
-        return losses @ (self.sample.counts / self.sample.n)
+    def means(self, loss: Loss) -> RowMeans:
+        """Return the way to average a loss over these rows."""
+        importance = None if loss.function is None else self._importance
+        return RowMeans(self.sample.counts, self.sample.counts, self.sample.groups, importance)
 
-    def standard_error(self, losses: Array) -> Array:
-        """Return the standard error of `mean`, taking rows or else whole groups as independent."""
-        counts, groups, mean = self.sample.counts, self.sample.groups, self.mean(losses)
-        # A weighted mean is a ratio, whose denominator varies with the rows as well.
-        weighted = self._importance is not None and self.results.plan.loss.function is not None
-        residuals = losses - mean[:, None] * (self._importance if weighted else 1)
-        if groups is None:
-            units, squares = self.sample.n, residuals**2 @ counts
-        else:
-            membership = csr_array((counts, groups, np.arange(len(groups) + 1)), dtype=float)
-            units, squares = membership.shape[1], ((residuals @ membership) ** 2).sum(axis=1)
-        variance = squares * (units / (units - 1) if units > 1 else np.nan)
-        return np.where(np.isinf(mean), np.inf, np.sqrt(variance) / self.sample.n)
+    def chosen(self) -> Predictive:
+        """Return the chosen candidate's predictions."""
+        position = self.results.position(self.results.choice)
+        part = next(part for part in settled(self.results) if position in part.candidates)
+        part = part[np.flatnonzero(part.candidates == position)]
+        return next(part.predictions(*self._encode(part)))[1]
+
+    def refitted_means(self, procedure: Refitted) -> Array:
+        """Return the means from an estimator's fit to all the comparison's rows."""
+        key, model = ("benchmark", procedure.labels[0]), procedure.model
+        predict = self.results.derive(key, lambda: procedure.train(model.counts))
+        columns = read_columns(self.frame, procedure.columns)
+        return procedure.means(predict, procedure.encode(columns, self._new_rows(model).offset))
 
     @cached_property
     def _importance(self) -> Array | None:
@@ -111,6 +127,46 @@ class _TestSet:
         weights = new.weights if response.trials is None else response.trials
         model.family.distribution.check(y, weights, model.formula.response.label)
         return new, Observations(y, observed, weights, new.offset, self._importance)
+
+
+def _fixed_means(
+    results: Results, given: Mapping[str, Any], frame: pd.DataFrame, sample: Sample
+) -> dict[str, Array]:
+    """Read each fixed prediction for the test rows: the values given, or else its column."""
+    fixed = {x.name: x.source for x in results.benchmarks if not isinstance(x.procedure, Refitted)}
+    for name in (name for name in given if name not in fixed):
+        raise ArgumentError(
+            f"No fixed prediction among the benchmarks is named {name!r}.{suggest(name, fixed)} "
+            "Leave it out; estimators are fitted again without being given."
+        )
+    fixed |= given
+    if missing := [f"{name!r}: ..." for name, value in fixed.items() if value is None]:
+        raise ArgumentError(
+            "Benchmarks that were given as values, not as a column's name, need their own for "
+            f"these rows. Pass benchmarks={{{', '.join(missing)}}}."
+        )
+    return {name: read_means(name, value, frame, sample).values for name, value in fixed.items()}
+
+
+def _with_benchmarks(
+    table: pd.DataFrame, test: _TestSet, fixed: Mapping[str, Array], best: Array
+) -> pd.DataFrame:
+    """Add a row for each benchmark; `best` holds the losses of the best candidate."""
+    results, scores = test.results, {}
+    loss = results.benchmarks[0].loss
+    with numerics():
+        chosen = test.chosen()
+        against = loss(chosen)[0] if results.plan.loss.by_density else best
+        for benchmark in results.benchmarks:
+            name, own = benchmark.name, benchmark.procedure
+            means = test.refitted_means(own) if isinstance(own, Refitted) else fixed[name]
+            losses = loss(Means(own.yardstick, chosen.rows, means[None]))[0]
+            losses = np.where(np.isnan(losses), np.inf, losses)
+            scores[name] = paired_scores(test.means(loss), losses, against)
+    rows = pd.DataFrame.from_dict(scores, orient="index").assign(n=test.sample.n)
+    if results.plan.loss.by_density:
+        table, rows = table.assign(scored_by="nll"), rows.assign(scored_by="deviance")
+    return pd.concat([table, rows.rename_axis(table.index.names)])
 
 
 def _read(

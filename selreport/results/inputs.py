@@ -11,6 +11,7 @@ from selreport.data.per_row import per_row
 from selreport.data.sample import Sample
 from selreport.procedures.candidates import Entry
 from selreport.procedures.common_scale import OWN_ARGUMENTS
+from selreport.results.benchmark_inputs import argument_name
 from selreport.results.options import Options
 from selreport.splits.scheme import Splits
 
@@ -50,6 +51,7 @@ def read_inputs(
     values: dict[str, Any] = options.per_row
     if folds is not None and folds.kind == "labels":
         values["cv"] = options.cv
+    values |= {argument_name(name): x for name, x in options.fixed_predictions.items()}
     for position, entry in enumerate(listed):
         values |= {own_name(key, position): getattr(entry.candidate, key) for key in OWN_ARGUMENTS}
 

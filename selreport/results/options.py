@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from selreport.arrays import Array
 from selreport.procedures.candidates import Candidate
+from selreport.procedures.estimators import is_estimator
 
 
 class Table(Protocol):
@@ -39,12 +40,20 @@ class SupportsSplit(Protocol):
         """Yield the positions of the training and of the test rows."""
 
 
+class SupportsFit(Protocol):
+    """An estimator, as scikit-learn has them, with `predict` or `predict_proba`."""
+
+    def fit(self, X: Any, y: Any) -> Any:
+        """Learn from a DataFrame and a response."""
+
+
 Data: TypeAlias = pd.DataFrame | Table | Mapping[str, Any]
 Candidates: TypeAlias = (
     "str | Candidate | StatsmodelsResult | Iterable[Candidates] | Mapping[Any, Candidates]"
 )
 Families: TypeAlias = str | StatsmodelsFamily | Sequence[str | StatsmodelsFamily]
 PerRowValues: TypeAlias = str | pd.Series | ArrayLike  # a column's name, or a value for each row
+Benchmarks: TypeAlias = Mapping[str, PerRowValues | SupportsFit]
 LossChoice: TypeAlias = str | Callable[[Array, Array], ArrayLike]
 FoldsChoice: TypeAlias = int | PerRowValues | SupportsSplit | Iterable[tuple[ArrayLike, ArrayLike]]
 ResamplesChoice: TypeAlias = int | Literal["auto"] | ArrayLike
@@ -67,9 +76,15 @@ class Options:
     sigma2: float | None
     namespace: Mapping[str, Any]
     seed: int
+    benchmarks: Benchmarks
 
     @property
     def per_row(self) -> dict[str, PerRowValues | None]:
         """The arguments that have a value for each row, by name."""
         names = "offset", "exposure", "var_weights", "freq_weights", "groups"
         return {name: getattr(self, name) for name in names}
+
+    @property
+    def fixed_predictions(self) -> dict[str, Any]:
+        """The benchmarks that have a value for each row, by name."""
+        return {name: what for name, what in self.benchmarks.items() if not is_estimator(what)}

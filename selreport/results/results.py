@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import pandas as pd
 
 from selreport.arrays import Array
+from selreport.assessment.benchmarks import Benchmark
 from selreport.assessment.plan import Plan
 from selreport.assessment.rules import Contest
 from selreport.assessment.workers import Workers, numerics
@@ -76,6 +77,7 @@ class Results:
     inputs : Inputs
         What a record takes its fingerprints from.
     workers : Workers
+    benchmarks : tuple of Benchmark
     """
 
     table: pd.DataFrame
@@ -92,6 +94,7 @@ class Results:
     call: Call
     inputs: Inputs
     workers: Workers
+    benchmarks: tuple[Benchmark, ...] = ()
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

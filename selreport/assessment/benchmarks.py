@@ -1,0 +1,95 @@
+"""Outside models, scored beside the chosen candidate on the same held-out rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.assessment.held_out import ranges
+from selreport.assessment.losses import Loss
+from selreport.assessment.row_means import RowMeans
+from selreport.assessment.scores import Pools, score_folds
+from selreport.assessment.workers import Workers
+from selreport.families.means import Yardstick
+from selreport.families.predictive import Predictive
+from selreport.procedures.outside import FixedPrediction, Refitted
+from selreport.procedures.procedure import Procedure
+from selreport.splits.scheme import Splits
+
+COLUMNS = ("loss", "loss_se", "loss_diff", "loss_diff_se")
+_OUTSIDE_REFIT = 1000  # a guess at its cost per row, for the progress bar
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedDeviance(Loss):
+    """One family's deviance, for its own fits and for bare means alike."""
+
+    yardstick: Yardstick
+
+    def __call__(self, predictive: Predictive) -> Array:
+        """Return the loss of each prediction."""
+        return self.yardstick.deviance(predictive)
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """An outside model, and how it fared.
+
+    Attributes
+    ----------
+    procedure : FixedPrediction or Refitted
+    source : str or None
+        The column that a fixed prediction is, if any.
+    loss : Loss
+    folds : Splits
+        On which both it and the chosen candidate were scored.
+    scores : dict
+        The `COLUMNS`.
+    chosen_loss : float
+    """
+
+    procedure: FixedPrediction | Refitted
+    source: str | None
+    loss: Loss
+    folds: Splits
+    scores: dict[str, float]
+    chosen_loss: float
+
+    @property
+    def name(self) -> str:
+        """The name that the user gave it."""
+        return self.procedure.labels[0]
+
+    @property
+    def refitted(self) -> bool:
+        """Whether its predictions for each fold come from a fit that did not see the fold."""
+        return isinstance(self.procedure, Refitted) and self.procedure.estimator.learns
+
+
+@dataclass(frozen=True)
+class _Folds:
+    some: slice
+    cost: float
+
+    def run(self, shared: tuple[Procedure, Loss, Splits, Pools]) -> Any:
+        procedure, loss, folds, pools = shared
+        return score_folds(procedure, loss, folds, self.some, pools).by_row
+
+
+def row_sums(procedure: Procedure, loss: Loss, folds: Splits, workers: Workers) -> Array:
+    """Return the (n,) held-out losses of a procedure of one member, summed within each row."""
+    n = len(folds.times_tested)
+    cost = n * (_OUTSIDE_REFIT if isinstance(procedure, Refitted) else 1)
+    tasks = [_Folds(some, cost) for some in ranges(procedure, folds)]
+    sums = np.zeros(n)
+    for part in workers.map(tasks, (procedure, loss, folds, Pools(n, None)), "Benchmarks"):
+        sums += part[0]
+    return sums
+
+
+def paired_scores(means: RowMeans, losses: Array, against: Array) -> dict[str, float]:
+    """Return the `COLUMNS` of (n,) losses, beside a candidate's on the same rows."""
+    both = np.array([losses, losses - against])
+    (loss, diff), (loss_se, diff_se) = means.mean(both), means.standard_error(both)
+    return dict(zip(COLUMNS, map(float, (loss, loss_se, diff, diff_se)), strict=True))
