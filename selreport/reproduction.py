@@ -9,6 +9,7 @@ from selreport.assessment.workers import Workers
 from selreport.comparison import Comparison, compare
 from selreport.data.columns import as_frame
 from selreport.errors import ArgumentError, RecordError, SelreportError, suggest
+from selreport.record.benchmarks import benchmarks_missing, benchmarks_supplied, rebuild_benchmarks
 from selreport.record.call import rebuild_candidates, wanted_by_value
 from selreport.record.data import restore_arguments, restore_data
 from selreport.record.differences import Difference, result_differences
@@ -66,6 +67,7 @@ def reproduce(
     data: Any,
     namespace: Mapping[str, Any] | None = None,
     *,
+    benchmarks: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     progress: bool | str = "auto",
     **supplied: Any,
@@ -79,6 +81,8 @@ def reproduce(
         The rows first given, in their order. Dtypes, level order and other columns don't matter.
     namespace : mapping, optional
         Your own functions and constants that the formulas use.
+    benchmarks : dict, optional
+        The benchmarks that were estimators or values, by name.
     n_jobs, progress
         As in `compare`.
     **supplied
@@ -99,7 +103,9 @@ def reproduce(
     record = read_record(path)
     call, frame = record["call"], as_frame(data)
     Workers(n_jobs, progress)  # refuses a wrong value here, where it can't be laid to the record
-    namespace = _checked_namespace(call, namespace, supplied)
+    benchmarks = benchmarks_supplied(call, benchmarks)
+    namespace = _checked_namespace(call, namespace, supplied, benchmarks)
+    supplied |= benchmarks
     restored, changed = restore_data(record, frame)
     supplied, changed_arguments = restore_arguments(record, frame, supplied)
     found = [*changed, *changed_arguments]
@@ -108,6 +114,7 @@ def reproduce(
 
     arguments = {key: supplied.get(key, value) for key, value in call["arguments"].items()}
     arguments |= {"namespace": namespace, "n_jobs": n_jobs, "progress": progress}
+    arguments["benchmarks"] = rebuild_benchmarks(call, supplied)
     try:
         comparison = compare(rebuild_candidates(call, supplied), restored, **arguments)
     except SelreportError as error:
@@ -127,7 +134,7 @@ def reproduce(
 
 
 def _checked_namespace(
-    call: Mapping[str, Any], namespace: Any, supplied: Mapping[str, Any]
+    call: Mapping[str, Any], namespace: Any, supplied: Mapping[str, Any], benchmarks: Any
 ) -> dict[str, Any]:
     """Ask for all that is missing at once, and return the namespace's recorded entries."""
     namespace = {} if namespace is None else namespace
@@ -141,6 +148,7 @@ def _checked_namespace(
                 "rerun can't change the recorded call."
             )
     missing = [f"{key}=..." for key in wanted if supplied.get(key) is None]
+    missing += benchmarks_missing(call, benchmarks)
     if any(name not in namespace for name in names):
         missing.append("namespace={" + ", ".join(f"{name!r}: ..." for name in names) + "}")
     if missing:

@@ -11,6 +11,7 @@ from selreport.arrays import Array
 from selreport.assessment.rules import CV_RULES
 from selreport.data.sample import BLANK, MISSING
 from selreport.findings import counted
+from selreport.record.benchmarks import benchmark_changes
 from selreport.record.build import record_fit, record_outcome, versions
 from selreport.record.call import SUPPLIED
 from selreport.record.schema import TEXT_COLUMNS
@@ -59,6 +60,7 @@ def result_differences(record: dict[str, Any], results: Results) -> Iterator[Dif
     yield from check.chosen()
     yield from check.validation()
     yield from check.findings()
+    yield from (Difference("result", *change) for change in benchmark_changes(record, results))
 
 
 class _Check:

@@ -26,6 +26,8 @@ from selreport.procedures.common_scale import CommonScale, place
 from selreport.procedures.from_statsmodels import check_same_model
 from selreport.procedures.model import Model
 from selreport.results.arguments import checked, recorded_call, request
+from selreport.results.benchmark_inputs import read_benchmarks
+from selreport.results.benchmarks import with_benchmarks
 from selreport.results.inputs import read_inputs
 from selreport.results.options import Candidates, Data, Options
 from selreport.results.results import Results
@@ -55,6 +57,7 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
     procedures = tuple(procedure for _, group in named for procedure in group)
     sample, names = common.sample, candidate_names(named)
     plan = Plan(procedures, names, loss, folds, resamples, sample.groups, options.sigma2)
+    benchmarks = read_benchmarks(options, frame, common, plan)
     assessment = assess(plan, workers)
     findings = [*sample.findings, *notes, *general_findings(common, plan), *assessment.findings]
 
@@ -62,7 +65,7 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
     picks = {r: at for r in RULES if (at := contest.pick(r, assessment.columns)) is not None}
     rule, replaced = _usable_rule(rule, options.rule is None, picks, findings)
     findings += [*replaced, *decisive_rows(plan, contest, assessment, rule, picks[rule], sample)]
-    return Results(
+    results = Results(
         table=build_table(plan, assessment, sample.n, contest.comparable),
         picks={name: names[position] for name, position in picks.items()},
         rule=rule,
@@ -78,6 +81,7 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
         inputs=read_inputs(frame, sample, listed, options, folds),
         workers=workers,
     )
+    return with_benchmarks(results, benchmarks)
 
 
 def _models(
