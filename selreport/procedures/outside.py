@@ -1,6 +1,6 @@
 """Models from outside the package, as procedures: a fixed prediction, and an estimator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -15,7 +15,7 @@ from selreport.families.predictive import Observations
 from selreport.findings import counted
 from selreport.procedures.estimators import Estimator
 from selreport.procedures.model import Model
-from selreport.procedures.procedure import Fitted, Procedure
+from selreport.procedures.procedure import Fitted, LeftOut, Procedure
 from selreport.splits.units import MAX_COPIES
 
 
@@ -58,9 +58,15 @@ class FixedPrediction(Procedure):
         """Return the same means for every training set."""
         return FittedOutside.of([self.values.__getitem__] * len(counts), self.rows, self.yardstick)
 
-    def leave_one_out(self) -> tuple[Means, Array]:
+    def leave_one_out(self) -> Iterator[LeftOut]:
         """Predict every row at once."""
-        return Means(self.yardstick, self.rows, self.values[None]), np.ones(len(self.values), bool)
+        yield LeftOut(
+            member=np.zeros(1, np.intp),
+            predictive=Means(self.yardstick, self.rows, self.values[None]),
+            holds=np.ones((1, len(self.values)), bool),
+            separated=np.zeros(1, bool),
+            refit=lambda counts, _, split: self.fit(counts)[split],
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.metrics import mean_tweedie_deviance
 from sklearn.model_selection import (
     GridSearchCV,
     PredefinedSplit,
@@ -167,6 +168,27 @@ def test_a_fixed_prediction_is_paired_on_the_comparisons_folds(cv):
         assert_allclose(comparison.benchmarks.iloc[0].astype(float), expected, rtol=1e-5)
     assert "flattered" in message(comparison, "fixed_prediction")
     assert "benchmark_rate" not in codes(comparison)
+
+
+def test_frequencies_give_the_standard_errors_of_stacked_rows():
+    stacked = DATA.loc[DATA.index.repeat(DATA.w)].reset_index(drop=True)
+    weighted = run("y ~ x", {"now": "x"}, cv="loo", freq_weights="w")
+    expected = run("y ~ x", {"now": "x"}, stacked, cv="loo")
+    pd.testing.assert_frame_equal(weighted.benchmarks, expected.benchmarks)
+
+
+def test_an_offset_that_cannot_be_undone_is_a_column():
+    comparison = run("sick ~ z + offset(x)", {"b": logistic()}, family="binomial")
+    free = run("sick ~ z + x", None, family="binomial")
+    assert_allclose(comparison.benchmarks["loss"], free.table["cv"], rtol=1e-6)
+    assert_allclose(comparison.evaluate(TEST).at["b", "loss"], free.evaluate(TEST)["loss"], 1e-6)
+
+
+def test_a_tweedie_is_scored_at_its_estimated_power():
+    data = DATA.assign(paid=DATA.claims * DATA.cost)
+    comparison = run("paid ~ x", {"now": "tariff"}, data, family="tweedie")
+    expected = mean_tweedie_deviance(data.paid, data.tariff, power=comparison.best.shape)
+    assert_allclose(comparison.benchmarks["loss"], expected)
 
 
 def test_an_offset_alone_is_a_fixed_prediction_and_no_exposure():
