@@ -107,7 +107,7 @@ def seen():
         ("y ~ x", LinearRegression(), {"cv": RepeatedKFold(n_splits=3, n_repeats=2)}),
         ("y ~ x + g", encoded(LinearRegression()), {"var_weights": "years", "loss": "mae"}),
         ("y ~ x", LinearRegression(), {"freq_weights": "w", "offset": "z", "cv": 5}),
-        ("y ~ x", GridSearchCV(LinearRegression(), {"tol": [0.1]}, cv=2), {"var_weights": "w"}),
+        ("y ~ x", GridSearchCV(LinearRegression(), {"copy_X": [True]}, cv=2), {"var_weights": "w"}),
         ("log(cost) ~ x", LinearRegression(), {}),
         ("claims ~ x + g", encoded(poisson()), {"family": "poisson", "exposure": "years"}),
         ("claims ~ x + offset(log(years))", poisson(), {"family": "poisson", "freq_weights": "w"}),
