@@ -10,8 +10,10 @@ from selreport.comparison import Comparison, compare
 from selreport.data.columns import as_frame
 from selreport.errors import ArgumentError, RecordError, SelreportError, suggest
 from selreport.record.benchmarks import benchmarks_missing, benchmarks_supplied, rebuild_benchmarks
+from selreport.record.build import versions
 from selreport.record.call import rebuild_candidates, wanted_by_value
 from selreport.record.data import restore_arguments, restore_data
+from selreport.record.defaults import call_as_run
 from selreport.record.differences import Difference, result_differences
 from selreport.record.read import read_record
 
@@ -27,9 +29,10 @@ class Reproduction:
     differences : tuple of Difference
         Each has a `kind` ("data" or "result"), a `subject` and a `message`; the data come first.
     notes : tuple of Difference
-        Findings, columns and picks that another release of selreport added or judges otherwise.
+        Findings, columns and picks that another release of selreport added or judges otherwise,
+        and results that it computes otherwise, each with the reason.
     comparison : Comparison or None
-        The rerun; None where the data has changed so much that it can't be made.
+        The rerun; None where the data has changed too much, or this release refuses the call.
     """
 
     differences: tuple[Difference, ...]
@@ -50,10 +53,14 @@ class Reproduction:
         return self.ok
 
     def __repr__(self) -> str:
-        if self.ok:
+        if self.ok and self.notes:
+            verdict = "Reproduced, but for what has changed since the record's release."
+        elif self.ok:
             verdict = "Reproduced: the data and the results match the record."
         elif self.data_changed:
             verdict = "Not reproduced: the data has changed."
+        elif self.comparison is None:
+            verdict = "Not reproduced: the data is the same, but the call can't be run."
         else:
             verdict = "Not reproduced: the data is the same, but the results differ."
         lines = [*map(str, self.differences), *(f"Note: {note}" for note in self.notes)]
@@ -101,7 +108,7 @@ def reproduce(
         If something must be supplied; the message names it all.
     """
     record = read_record(path)
-    call, frame = record["call"], as_frame(data)
+    call, frame = call_as_run(record), as_frame(data)
     Workers(n_jobs, progress)  # refuses a wrong value here, where it can't be laid to the record
     benchmarks = benchmarks_supplied(call, benchmarks)
     namespace = _checked_namespace(call, namespace, supplied, benchmarks)
@@ -118,12 +125,19 @@ def reproduce(
     try:
         comparison = compare(rebuild_candidates(call, supplied), restored, **arguments)
     except SelreportError as error:
-        if not found:
+        release = record["versions"]["selreport"]
+        if found:
+            message = "The call can't be run on this data."
+        elif release != versions()["selreport"]:
+            message = (
+                f"The call was recorded by selreport {release:.20}, and this release refuses it."
+            )
+        else:
             cause = "or what was supplied is wrong" if supplied or namespace else "or was edited"
             raise RecordError(
                 f"The recorded call can't be run, so the record is damaged {cause}. {error}"
             ) from error
-        failure = Difference("result", "call", f"The call can't be run on this data. {error}")
+        failure = Difference("result", "call", f"{message} {error}")
         return Reproduction((*found, failure), (), None)
     found += result_differences(record, comparison.results)
     return Reproduction(

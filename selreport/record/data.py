@@ -13,6 +13,7 @@ from selreport.errors import DataError, SelreportError
 from selreport.findings import counted
 from selreport.record.differences import Difference
 from selreport.record.fingerprints import restore
+from selreport.record.rerun import written_before
 
 _DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 
@@ -63,7 +64,8 @@ def restore_arguments(
         series, same = restore(given.series, recorded)
         # A Series keeps its name, which takes the column of that name out of `.`.
         restored[name] = series if given.indexed else series.array
-        if given.complete and is_series(supplied[name]):
+        # Before 0.2 that held only for those of pandas.
+        if given.complete and is_series(supplied[name]) and not written_before(record, (0, 2)):
             restored[name] = series.set_axis(frame.index)
         if not same:
             differences.append(_changed(f"The argument {name}", name))

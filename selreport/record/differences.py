@@ -12,14 +12,15 @@ from selreport.assessment.rules import CV_RULES
 from selreport.data.sample import BLANK, MISSING
 from selreport.findings import counted
 from selreport.record.benchmarks import benchmark_changes
-from selreport.record.build import record_fit, record_outcome, versions
+from selreport.record.build import record_fit, versions
 from selreport.record.call import SUPPLIED
+from selreport.record.changes import explanations
+from selreport.record.rerun import Rerun, apart
 from selreport.record.schema import TEXT_COLUMNS
 from selreport.record.tolerances import (
     RELATIVE,
     coefficient_tolerances,
     nuisance_tolerances,
-    table_tolerances,
 )
 from selreport.results.fit import fit_of
 from selreport.results.results import Results
@@ -34,7 +35,7 @@ class Difference:
     Attributes
     ----------
     kind : {"data", "result", "note"}
-        A note is something that another release of selreport added or judges otherwise.
+        A note is something that another release of selreport added, judges otherwise or corrected.
     subject : str
         For data, a column or an argument. For a result, a field such as "table.aic".
     message : str
@@ -53,7 +54,9 @@ def result_differences(record: dict[str, Any], results: Results) -> Iterator[Dif
     check = _Check(record, results)
     yield from check.setting()
     if len(check.names) != len(results.table):
-        yield _differs("table", "The number of candidates", len(check.names), len(results.table))
+        yield check.differs(
+            "table", "The number of candidates", len(check.names), len(results.table)
+        )
         return
     yield from check.table()
     yield from check.picks()
@@ -63,15 +66,14 @@ def result_differences(record: dict[str, Any], results: Results) -> Iterator[Dif
     yield from (Difference("result", *change) for change in benchmark_changes(record, results))
 
 
-class _Check:
-    """A record beside its rerun. Candidates are matched by their position in the table."""
+class _Check(Rerun):
+    """The comparison of each field. A change since the record's release makes a note of it."""
 
     def __init__(self, record: dict[str, Any], results: Results) -> None:
-        self.old, self.new, self.results = record, record_outcome(results), results
-        self.old_cells, self.new_cells = _by_column(self.old), _by_column(self.new)
-        self.names = self.old_cells["candidate"]
-        self.allowed = table_tolerances(results)
+        super().__init__(record, results)
         self.same_release = record["versions"]["selreport"] == versions()["selreport"]
+        self.explain = explanations(self)
+        self.explained: dict[str, tuple[Array, str]] = {}  # by subject: the rows, and a reason
 
     def setting(self) -> Iterator[Difference]:
         old, new = _setting(self.old), _setting(self.new)
@@ -79,7 +81,7 @@ class _Check:
             del old["loss", "The loss"]  # a function may go by any name
         for (subject, title), value in old.items():
             if value != new[subject, title]:
-                yield _differs(subject, title, value, new[subject, title])
+                yield self.differs(subject, title, value, new[subject, title])
 
     def table(self) -> Iterator[Difference]:
         on_path = [alpha is not None for alpha in self.new_cells.get("alpha", self.names)]
@@ -93,10 +95,11 @@ class _Check:
                 if column == "candidate" and "alpha" in self.new_cells:
                     for at in np.flatnonzero(np.logical_and(wrong, on_path)).tolist():
                         wrong[at] = not _same_but_last_digits(old[at], new[at])
-                rows = np.flatnonzero(wrong)
             else:
-                rows = _apart(old, new, self.allowed.get(column, 0))
-            yield from _first(f"table.{column}", f"{column!r} of", self.names, old, new, rows)
+                wrong = apart(old, new, self.allowed.get(column, 0)).tolist()
+            # A difference from the best candidate moves with the best candidate's error.
+            follows = self._because("table.cv", rows=self._best()) if "cv_diff" in column else None
+            yield from self._rows(f"table.{column}", f"{column!r} of", old, new, wrong, follows)
         for column in (column for column in self.new_cells if column not in self.old_cells):
             yield self._by_release(f"table.{column}", f"The record lacks the column {column!r}.")
 
@@ -106,32 +109,40 @@ class _Check:
             if rule not in old:
                 yield self._by_release(f"picks.{rule}", f"The record lacks the pick of {rule}.")
             elif rule not in new or not self._tied(rule, old[rule], new[rule]):
-                yield _differs(f"picks.{rule}", f"The pick of {rule:.60}", old[rule], new.get(rule))
+                title, follows = f"The pick of {rule:.60}", self._because(_scores(rule))
+                yield self.differs(f"picks.{rule}", title, old[rule], new.get(rule), follows)
 
     def chosen(self) -> Iterator[Difference]:
-        old, choice = self.old["chosen"], self.results.choice
-        if not self._tied(self.results.rule, old["candidate"], choice):
-            yield _differs("chosen", "The chosen candidate", old["candidate"], choice)
-            return
-        name = self.results.table.index[self.names.index(old["candidate"])]
+        old, choice, rule = self.old["chosen"], self.results.choice, self.results.rule
+        row = self.names.index(old["candidate"])
+        if not self._tied(rule, old["candidate"], choice):
+            picked = old["candidate"] == self.old["picks"].get(rule)
+            follows = self._because(f"picks.{rule}") if picked else None
+            yield self.differs("chosen", "The chosen candidate", old["candidate"], choice, follows)
+            if follows is None or not self.results.fitted[row]:
+                return
+        name = self.results.table.index[row]
         new, fit = record_fit(self.results, name, withhold=False), fit_of(self.results, name)
         for key, allowed in nuisance_tolerances(self.results, fit).items():
-            if _apart([old[key]], [new[key]], allowed).size:
-                yield _differs(f"chosen.{key}", f"The chosen fit's {key}", old[key], new[key])
+            if apart([old[key]], [new[key]], allowed).any():
+                message = _message(f"The chosen fit's {key}", old[key], new[key])
+                yield _judged(f"chosen.{key}", message, self._reason(f"chosen.{key}", row))
         before, after = (
             [[row[i] for row in x["coefficients"]] for i in range(3)] for x in (old, new)
         )
         if before[0] != after[0]:
-            yield _differs("chosen.coefficients", "The list of coefficients", before[0], after[0])
+            message = _message("The list of coefficients", before[0], after[0])
+            yield _judged("chosen.coefficients", message, self._reason("chosen.names", row))
             return
-        titles = ("The coefficient", "The standard error of")
-        for title, a, b, tolerance in zip(
-            titles, before[1:], after[1:], coefficient_tolerances(self.results, fit), strict=True
-        ):
+        parts = {"chosen.estimates": "The coefficient", "chosen.errors": "The standard error of"}
+        tolerances = coefficient_tolerances(self.results, fit, fit.bse.to_numpy())
+        for part, a, b, tolerance in zip(parts, before[1:], after[1:], tolerances, strict=True):
+            wrong = apart(a, b, tolerance)
             # A record from before these were withheld has their values, which are checked.
-            withheld = [j for j in new["withheld"] if a[j] is None]
-            rows = np.setdiff1d(_apart(a, b, tolerance), withheld)
-            yield from _first("chosen.coefficients", title, before[0], a, b, rows)
+            wrong[[j for j in new["withheld"] if a[j] is None]] = False
+            if wrong.any():
+                message = _first(parts[part], before[0], a, b, wrong)
+                yield _judged("chosen.coefficients", message, self._reason(part, row))
 
     def validation(self) -> Iterator[Difference]:
         old, new = self.old["validation"], self.new["validation"]
@@ -141,15 +152,23 @@ class _Check:
             elif new is not None:
                 yield self._by_release("validation", "The record lacks the nested validation.")
             return
-        allowed = self.allowed["cv"][[row for row, _ in new["frequencies"]]].max(initial=0)
-        for key in ("cv", "cv_se"):
-            if _apart([old[key]], [new[key]], allowed).size:
-                title = f"The nested validation's {key}"
-                yield _differs(f"validation.{key}", title, old[key], new[key])
         shares = [dict(x["frequencies"]) for x in (old, new)]
         a, b = ([share.get(row, 0) for row in range(len(self.names))] for share in shares)
-        title = "The share of outer folds won by"
-        yield from _first("validation.frequencies", title, self.names, a, b, _apart(a, b, RELATIVE))
+        subject, wrong = "validation.frequencies", apart(a, b, RELATIVE)
+        # What one candidate gains another loses, so one reason serves for all of them.
+        reason = self._because(_scores(self.results.rule)) or self._reason(subject)
+        balanced = abs(sum(float(share or 0) for share in a) - 1) < RELATIVE
+        if wrong.any():
+            message = _first("The share of outer folds won by", self.names, a, b, wrong)
+            yield _judged(subject, message, reason if balanced else None)
+        # These are the winners' losses, so they move only with the winners or with their losses.
+        winners = [*shares[0], *shares[1]]
+        follows = self._because("table.cv", rows=winners) or (reason if wrong.any() else None)
+        allowed = self.allowed["cv"][list(shares[1])].max(initial=0)
+        for key in ("cv", "cv_se"):
+            if apart([old[key]], [new[key]], allowed).any():
+                title = f"The nested validation's {key}"
+                yield self.differs(f"validation.{key}", title, old[key], new[key], follows)
 
     def findings(self) -> Iterator[Difference]:
         old, new = _findings(self.old), _findings(self.new)
@@ -169,6 +188,46 @@ class _Check:
                         f"The {has} has the finding {code!r:.60} ({severity}){about}{more}, which "
                         f"the {lacks} lacks.",
                     )
+
+    def differs(
+        self, subject: str, title: str, old: Any, new: Any, follows: str | None = None
+    ) -> Difference:
+        """Judge a field of no one row; `follows` is the reason of a result that it rests on."""
+        if reason := follows or self._reason(subject):
+            self.explained[subject] = np.ones(len(self.names), dtype=bool), reason
+        return _judged(subject, _message(title, old, new), reason)
+
+    def _rows(
+        self,
+        subject: str,
+        title: str,
+        old: Sequence[Any],
+        new: Sequence[Any],
+        wrong: Sequence[bool],
+        follows: str | None,
+    ) -> Iterator[Difference]:
+        """Yield a note for each reason that explains some cells, and a difference for the rest."""
+        if not (left := np.array(wrong)).any():
+            return
+        for rows, reason in [(left.copy(), follows)] if follows else self.explain(subject):
+            if (some := left & rows).any():
+                left &= ~rows
+                self.explained[subject] = np.array(wrong) & ~left, reason
+                yield _judged(subject, _first(title, self.names, old, new, some), reason)
+        if left.any():
+            yield _judged(subject, _first(title, self.names, old, new, left), None)
+
+    def _reason(self, subject: str, row: int | slice = slice(None)) -> str | None:
+        return next((reason for rows, reason in self.explain(subject) if rows[row].any()), None)
+
+    def _because(self, subject: str, rows: list[int] | slice = slice(None)) -> str | None:
+        """Return the reason why a subject differed, if it did in these rows and that has one."""
+        if subject in self.explained and self.explained[subject][0][rows].any():
+            return self.explained[subject][1]
+        return None
+
+    def _best(self) -> list[int]:
+        return [int(np.nan_to_num(cv, nan=np.inf).argmin()) for cv in self.numbers("cv")]
 
     def _tied(self, rule: str, recorded: str, rerun: str) -> bool:
         """Say whether two picks are one row, or rows that the rule can't tell apart."""
@@ -204,9 +263,8 @@ def _setting(record: dict[str, Any]) -> dict[tuple[str, str], Any]:
     }
 
 
-def _by_column(record: dict[str, Any]) -> dict[str, Sequence[Any]]:
-    table = record["table"]
-    return dict(zip(table["columns"], zip(*table["rows"], strict=True), strict=True))
+def _scores(rule: str) -> str:
+    return "table.cv" if rule in CV_RULES else f"table.{rule}"
 
 
 def _findings(record: dict[str, Any]) -> dict[tuple[str, str], set[int]]:
@@ -226,27 +284,21 @@ def _same_but_last_digits(old: str, new: str) -> bool:
     return bool(np.allclose(a, b, rtol=0.011, atol=0))
 
 
-def _apart(old: Sequence[Any], new: Sequence[Any], allowed: Array | float) -> Array:
-    """Return where cells differ by more than is allowed; an empty cell equals only another."""
-    a, b = (np.array([np.nan if x is None else float(x) for x in cells]) for cells in (old, new))
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.flatnonzero(~((a == b) | (np.isnan(a) & np.isnan(b)) | (abs(a - b) <= allowed)))
+def _judged(subject: str, message: str, reason: str | None) -> Difference:
+    if reason is None:
+        return Difference("result", subject, f"{message}.")
+    return Difference("note", subject, f"{message}. {reason}")
 
 
-def _differs(subject: str, title: str, old: Any, new: Any, more: str = "") -> Difference:
+def _message(title: str, old: Any, new: Any) -> str:
     before, after = ("empty" if x is None else f"{x!r:.200}" for x in (old, new))
-    return Difference("result", subject, f"{title} is {after}, but {before} in the record{more}.")
+    return f"{title} is {after}, but {before} in the record"
 
 
 def _first(
-    subject: str,
-    title: str,
-    names: Sequence[str],
-    old: Sequence[Any],
-    new: Sequence[Any],
-    rows: Array,
-) -> Iterator[Difference]:
-    """Yield one difference for all the `rows` of a column, quoting the first."""
-    for at in rows[:1].tolist():
-        more = f" (one of {counted(rows.size, 'difference')})" if rows.size > 1 else ""
-        yield _differs(subject, f"{title} {names[at]!r:.200}", old[at], new[at], more)
+    title: str, names: Sequence[str], old: Sequence[Any], new: Sequence[Any], wrong: Array
+) -> str:
+    """Describe all the `wrong` cells of a column, quoting the first."""
+    at, count = int(wrong.argmax()), int(wrong.sum())
+    more = f" (one of {counted(count, 'difference')})" if count > 1 else ""
+    return _message(f"{title} {names[at]!r:.200}", old[at], new[at]) + more

@@ -50,9 +50,9 @@ def table_tolerances(results: Results) -> dict[str, Array]:
     return allowed
 
 
-def coefficient_tolerances(results: Results, fit: Fit) -> tuple[Array, Array]:
-    """Return the absolute tolerances of the coefficients and of their standard errors."""
-    estimate, error = _size(fit.params.to_numpy()), _size(fit.bse.to_numpy())
+def coefficient_tolerances(results: Results, fit: Fit, errors: Array) -> tuple[Array, Array]:
+    """Return the absolute tolerances of the coefficients and of their standard `errors`."""
+    estimate, error = _size(fit.params.to_numpy()), _size(errors)
     final = estimate_of(results, fit.name)
     relative = _SEPARATED if final.diverging.any() else 10 * RELATIVE
     floor = RELATIVE * estimate.max(initial=0)

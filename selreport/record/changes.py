@@ -1,0 +1,292 @@
+"""The changes between releases that move a recorded result, and what each of them can explain.
+
+Add a row to `CHANGES` for each such change, with the narrowest condition that covers it. Leave out
+what only follows from a changed cell, such as a pick: `differences.py` works that out.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache, partial
+from typing import TypeAlias
+
+import numpy as np
+
+from selreport.arrays import Array, same
+from selreport.assessment.reference_model import peer_groups
+from selreport.assessment.rules import CV_RULES, RULES
+from selreport.procedures.regression import Regression
+from selreport.record.rerun import Rerun, apart, written_before
+from selreport.record.tolerances import RELATIVE, coefficient_tolerances
+from selreport.results.fit import fit_of
+
+Condition: TypeAlias = Callable[[Rerun], Array | bool]
+
+_CRITERIA = "table.loglik table.aic table.aicc table.bic table.tic"
+_REFERENCE = "table.cp table.qaic table.qaicc"
+_BOOTSTRAP = "table.boot_* table.overfit_rate"
+_FIT = (
+    f"{_CRITERIA} {_REFERENCE} {_BOOTSTRAP} table.candidate table.formula table.alpha table.df* "
+    "table.k table.train_err table.no_info_err chosen.*"
+)
+_CV = "table.cv table.cv_se table.cv_diff*"
+
+
+@dataclass(frozen=True)
+class Change:
+    """A change in what selreport computes.
+
+    Attributes
+    ----------
+    release : tuple of int
+        The first major and minor version with it. It applies to records from before that.
+    condition : callable
+        Marks the rows of the rerun's table that it reaches; a bool stands for all or none.
+    subjects : str
+        The subjects that it may explain, as shell patterns between spaces: in a marked row, or,
+        for those of no row, if any is marked. "chosen.*" is in the recorded choice's row, where
+        "chosen.names", "chosen.estimates" and "chosen.errors" are the coefficients' three parts.
+    reason : str
+        The end of the sentence "Since 0.2, ...".
+    """
+
+    release: tuple[int, int]
+    condition: Condition
+    subjects: str
+    reason: str
+
+
+def explanations(rerun: Rerun) -> Callable[[str], Iterator[tuple[Array, str]]]:
+    """Return a function from a subject to the rows in which each reason explains it."""
+    changes = [change for change in CHANGES if written_before(rerun.old, change.release)]
+
+    @cache
+    def rows(condition: Condition) -> Array:
+        return np.broadcast_to(condition(rerun), len(rerun.results.table))
+
+    def explain(subject: str) -> Iterator[tuple[Array, str]]:
+        for change in changes:
+            if any(fnmatchcase(subject, pattern) for pattern in change.subjects.split()):
+                major, minor = change.release
+                yield rows(change.condition), f"Since {major}.{minor}, {change.reason}."
+
+    return explain
+
+
+def _new_fits(release: tuple[int, int], reached: Condition, reason: str) -> Iterator[Change]:
+    """Yield the rows for a change that gives some candidates other fits or refits.
+
+    Another fit moves several columns at once, so a cell that moved alone is not explained.
+    """
+
+    def fit(rerun: Rerun) -> Array:
+        moved = rerun.moved
+        without_likelihood = moved("train_err") & (moved("cp") | moved("no_info_err"))
+        return reached(rerun) & (moved("loglik") & moved("aic") | without_likelihood)
+
+    def together(*columns: str) -> Condition:
+        return lambda rerun: reached(rerun) & np.all([*map(rerun.moved, columns)], axis=0)
+
+    def reference(rerun: Rerun) -> Array:
+        family, moved = rerun.results.table["family"], rerun.moved("cp")
+        peers = family.isin(family[reached(rerun) & moved]) & family[moved].duplicated(keep=False)
+        return peers.to_numpy(dtype=bool)
+
+    def choices(rerun: Rerun) -> Array | bool:
+        old, new = rerun.old["validation"], rerun.new["validation"]
+        if not (old and new):
+            return False
+        # Another winner has another loss, unless the sum is infinite anyway.
+        same_loss = np.isclose(float(old["cv"] or 0), float(new["cv"] or 0), RELATIVE, 0)
+        return reached(rerun) & (not same_loss or new["cv"] == "inf")
+
+    yield Change(release, fit, _FIT, reason)
+    yield Change(release, together("cv", "cv_se"), _CV, reason)
+    yield Change(release, together("boot_loo", "boot_632"), _BOOTSTRAP, reason)
+    yield Change(release, reference, _REFERENCE, reason)
+    yield Change(release, choices, "validation.frequencies", reason)
+
+
+def _model_based_errors(rerun: Rerun) -> bool:
+    """Say whether there are groups, and the record has the standard errors that ignore them."""
+    results, chosen = rerun.results, rerun.old["chosen"]
+    if results.plan.groups is None:
+        return False
+    fit = fit_of(results, results.table.index[rerun.names.index(chosen["candidate"])])
+    errors = np.sqrt(np.diag(fit.cov_params("nonrobust")))
+    allowed = coefficient_tolerances(results, fit, errors)[1]
+    return not apart([row[2] for row in chosen["coefficients"]], errors, allowed).any()
+
+
+def _relabelled(rerun: Rerun) -> bool:
+    """Say whether a splitter sees other labels than the groups' numbers by first appearance."""
+    splitter = getattr(rerun.results.plan.folds, "splitter", None)
+    if splitter is None or splitter.groups is None:
+        return False
+    return not same(splitter.groups, rerun.results.plan.groups)
+
+
+def _other_folds(reached: Condition) -> Condition:
+    return lambda rerun: reached(rerun) & (rerun.old["folds"] != rerun.new["folds"])
+
+
+def _long_integers(rerun: Rerun) -> bool:
+    """Say whether some integers that were read differ, though their floats are the same."""
+    inputs = rerun.results.inputs
+    return any(
+        len(set(column.exact[present].tolist())) > np.unique(column.values[present]).size
+        for column in (*inputs.columns.values(), *inputs.arguments.values())
+        if column.exact is not None
+        for present in [~column.missing]
+    )
+
+
+def _hopeless(rule: str | None, rerun: Rerun) -> bool:
+    """Say whether the worst score set the tie tolerance of 0.1, 1e-9 |least| + 1e-22 |worst|."""
+    rule = rule or rerun.results.rule
+    scores = rerun.numbers("cv" if rule in CV_RULES else rule)[1]
+    scores = scores[np.isfinite(scores)]
+    return bool(scores.size and 1e-22 * np.abs(scores).max() >= 1e-9 * abs(scores.min()))
+
+
+def _ties_out_of_order(rerun: Rerun) -> Array:
+    """Mark the candidates that tie in some fold with one that now goes before or after them."""
+    results = rerun.results
+    precedence, marked = results.contest.precedence, np.zeros(len(results.table), dtype=bool)
+    for losses in results.fold_sums.T:
+        order = np.argsort(losses)
+        distinct = ~np.isclose(losses[order][1:], losses[order][:-1], rtol=1e-7, atol=0)
+        for tied in map(np.sort, np.split(order, np.flatnonzero(distinct) + 1)):
+            marked[tied] |= (np.diff(precedence[tied]) < 0).any()
+    return marked
+
+
+def _choice_of_reference(rerun: Rerun) -> Array:
+    """Mark the candidates whose peers have several offsets, or whose union is too large to fit."""
+    plan, marked = rerun.results.plan, np.zeros(len(rerun.results.table), dtype=bool)
+    for group in peer_groups(plan.procedures):
+        first, *others = (plan.procedures[i].model.rows.offset for i in group)
+        reference = plan.references[group[0]]
+        if reference and not (reference.is_union and all(same(first, x) for x in others)):
+            for position in group:
+                marked[plan.members(position)] = True
+    return marked
+
+
+def _several_dispersions(rerun: Rerun) -> Array | bool:
+    references = filter(None, rerun.results.plan.references)
+    several = len({each for each in references if each.procedure.likelihood.is_quasi}) > 1
+    return several and rerun.each(lambda procedure: procedure.likelihood.is_quasi)
+
+
+def _undefined_loss(rerun: Rerun) -> Array:
+    old, new = rerun.numbers("train_err")
+    return np.isnan(old) & np.isinf(new)
+
+
+def _search_of_few_rows(procedure: Regression) -> bool:
+    """Say whether a search could have as many columns as a resample has distinct, weighted rows."""
+    model = procedure.model
+    wide = 3 * model.design.shape[1] >= model.design.n and model.counts.max() > 1
+    return procedure.searches and wide and "dispersion" in model.family.distribution.free
+
+
+def _meets_edge(procedure: Regression) -> bool:
+    family, y = procedure.model.family, procedure.model.rows.y
+    return family.reaches_edge and bool(np.isin(y, family.distribution.mean_range).any())
+
+
+def _on_edge(rerun: Rerun) -> Array:
+    return rerun.each(_meets_edge) & rerun.found("boundary", "not_converged")
+
+
+def _log_loss_on_edge(rerun: Rerun) -> Array:
+    """Mark the fits whose loss for other rows' responses depends on the gap left to the edge."""
+    return _on_edge(rerun) & (rerun.new["loss"] in ("deviance", "nll"))
+
+
+def _tiny_response(procedure: Regression) -> bool:
+    """Say whether the inverse Gaussian's term 1 / y for one row swamps that of a usual one."""
+    y = procedure.model.rows.y
+    name = procedure.model.family.distribution.name
+    return name == "inverse_gaussian" and bool(y.min() < 1e-4 * np.median(y))
+
+
+def _separated(rerun: Rerun) -> Array:
+    family = rerun.results.table["family"].str.contains("quasibinomial|cauchit").to_numpy()
+    return family & rerun.found("separation")
+
+
+def _own_intercept(procedure: Regression) -> bool:
+    """Say whether a path without an intercept has a column that is constant, or nearly so."""
+    if not procedure.penalised or procedure.model.formula.intercept:
+        return False
+    columns = procedure.model.design.dense()
+    usual = np.median(columns, axis=0)
+    return bool(((usual != 0) & ((columns == usual).mean(axis=0) >= 0.75)).any())
+
+
+def _each(describe: Callable[[Regression], bool]) -> Condition:
+    return lambda rerun: rerun.each(describe)
+
+
+def _written(pattern: str) -> Condition:
+    return _each(lambda procedure: bool(re.search(pattern, procedure.model.formula.text)))
+
+
+def _changes_of_0_2() -> Iterator[Change]:
+    change, new_fits = partial(Change, (0, 2)), partial(_new_fits, (0, 2))
+    yield change(_model_based_errors, "chosen.errors", "standard errors are clustered by groups")
+
+    reason = "a splitter is given the groups' own labels"
+    yield change(_other_folds(_relabelled), f"folds {_CV}", reason)
+    yield change(_relabelled, "validation.frequencies", reason)
+    reason = "integers above 2**53 are told apart"
+    yield change(_other_folds(_long_integers), f"folds {_CV}", reason)
+    yield from new_fits(_long_integers, reason)
+
+    reason = "a hopeless candidate doesn't widen the tolerance for ties"
+    yield from (change(partial(_hopeless, rule), f"picks.{rule}", reason) for rule in RULES)
+    yield change(partial(_hopeless, None), "validation.frequencies", reason)
+    reason = "exact ties don't go by the order of the candidates"
+    yield change(_ties_out_of_order, "validation.frequencies", reason)
+    reason = "the reference model of Cp and QAIC doesn't go by the order of the candidates"
+    yield change(_choice_of_reference, _REFERENCE, reason)
+    reason = "QAIC takes the least dispersion of several links, and none of several variances"
+    yield change(_several_dispersions, "table.qaic table.qaicc", reason)
+    yield change(_undefined_loss, f"table.train_err {_BOOTSTRAP}", "a loss of NaN is infinite")
+    yield from new_fits(_each(_search_of_few_rows), "a search counts frequency weights as rows")
+    reason = "a continuous family beside a Tweedie scores a zero by its lower tail"
+    yield change(_each(lambda x: x.likelihood.tail_at_zero), _CRITERIA, reason)
+
+    reason = "fits reach a maximum that lies on the edge of the mean's range"
+    yield change(_on_edge, "table.df_tic table.tic chosen.errors", reason)
+    no_information = "table.no_info_err table.overfit_rate table.boot_632plus"
+    yield change(_log_loss_on_edge, no_information, reason)
+    yield from new_fits(_each(_meets_edge), reason)
+    reason = "a tiny response doesn't stop an inverse Gaussian fit early"
+    yield change(_each(_tiny_response), f"{_FIT} {_CV} validation.frequencies", reason)
+    reason = "a separated fit stops at another point of its ridge"
+    yield change(_separated, "table.cp", reason)
+    yield from new_fits(_separated, reason)
+    reason = "fits and refits seek the highest of several peaks, each from its own rows"
+    yield from new_fits(_each(lambda x: not x.model.family.is_concave), reason)
+    reason = "a path leaves a constant column unpenalised"
+    yield change(_each(_own_intercept), "table", reason)
+    yield from new_fits(_each(_own_intercept), reason)
+
+    for pattern, what in (
+        (r"\bpaste\s*\(", "the levels of paste() are alphabetical"),
+        (r"\bC\s*\(.*,.*(\b(c|seq)\s*\(|\d\s*:)", "C() completes a vector of contrasts"),
+        (r"""["'][^"']*(TRUE|FALSE)""", "a label made from a logical value equals 'TRUE'"),
+        (
+            r"\b(C|relevel)\s*\(.*\b(factor|ordered|cut)\s*\(",
+            "C() and relevel() count empty levels",
+        ),
+    ):
+        yield change(_written(pattern), "chosen.names", f"{what}, as in R")
+        yield from new_fits(_written(pattern), f"{what}, as in R")
+
+
+CHANGES = (*_changes_of_0_2(),)
