@@ -201,6 +201,11 @@ def _on_edge(rerun: Rerun) -> Array:
     return rerun.each(_meets_edge) & rerun.found("boundary", "not_converged")
 
 
+def _information_on_edge(rerun: Rerun) -> Array:
+    """Mark the fits whose information grows without bound at the edge; a square root's doesn't."""
+    return _on_edge(rerun) & rerun.each(lambda x: x.model.family.link.name != "sqrt")
+
+
 def _log_loss_on_edge(rerun: Rerun) -> Array:
     """Mark the fits whose loss for other rows' responses depends on the gap left to the edge."""
     return _on_edge(rerun) & (rerun.new["loss"] in ("deviance", "nll"))
@@ -261,7 +266,7 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield change(_each(lambda x: x.likelihood.tail_at_zero), _CRITERIA, reason)
 
     reason = "fits reach a maximum that lies on the edge of the mean's range"
-    yield change(_on_edge, "table.df_tic table.tic chosen.errors", reason)
+    yield change(_information_on_edge, "table.df_tic table.tic chosen.errors", reason)
     no_information = "table.no_info_err table.overfit_rate table.boot_632plus"
     yield change(_log_loss_on_edge, no_information, reason)
     yield from new_fits(_each(_meets_edge), reason)
