@@ -1,5 +1,6 @@
 """From results to a record of format 1, which docs/record.md describes."""
 
+import sys
 from collections import defaultdict
 from functools import cache
 from importlib.metadata import version
@@ -7,6 +8,7 @@ from math import isinf, isnan
 from platform import python_version
 from typing import Any
 
+from selreport.data.arrow import library
 from selreport.errors import SelreportError
 from selreport.record.call import named_in_formulas, record_call
 from selreport.record.fingerprints import fingerprint
@@ -28,7 +30,7 @@ def build_record(results: Results) -> dict[str, Any]:
     return {
         "record": "selreport",
         "format": FORMAT,
-        "versions": dict(versions()),
+        "versions": versions() | _splitter_version(results),
         "call": record_call(results),
         "data": _data(results),
         **record_outcome(results),
@@ -73,6 +75,14 @@ def record_fit(results: Results, name: str, withhold: bool = True) -> dict[str, 
 def versions() -> dict[str, str]:
     """Return the versions of the packages that compute the results."""
     return {name: version(name) for name in _PACKAGES} | {"python": python_version()}
+
+
+def _splitter_version(results: Results) -> dict[str, str]:
+    """Return the version of a splitter's package, whose folds may change with it."""
+    splitter = getattr(results.plan.folds, "splitter", None)
+    package = library(splitter.source) if splitter else ""
+    found = getattr(sys.modules.get(package), "__version__", None)
+    return {package: found} if isinstance(found, str) else {}
 
 
 def _cell(value: Any, digits: int = 12) -> Any:

@@ -1,6 +1,10 @@
+import json
+from importlib.metadata import version
+
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
+from sklearn.model_selection import KFold
 
 import selreport as sr
 
@@ -58,3 +62,8 @@ def test_a_series_of_the_data_and_a_statsmodels_result_need_nothing(claims, save
 def test_a_recorded_argument_cannot_be_replaced(saved, claims):
     with pytest.raises(sr.ArgumentError, match="doesn't ask for seed="):
         sr.reproduce(saved, claims, seed=4)
+
+
+def test_a_record_holds_the_version_of_the_splitters_package(claims):
+    comparison = sr.compare("y ~ z", claims, cv=KFold(3), bootstrap=0)
+    assert json.loads(comparison.to_json())["versions"]["sklearn"] == version("scikit-learn")
