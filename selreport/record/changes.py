@@ -18,7 +18,7 @@ from selreport.assessment.reference_model import peer_groups
 from selreport.assessment.rules import CV_RULES, RULES
 from selreport.procedures.regression import Regression
 from selreport.record.rerun import Rerun, apart, written_before
-from selreport.record.tolerances import RELATIVE, coefficient_tolerances
+from selreport.record.tolerances import RELATIVE, coefficient_tolerances, perfect_fits
 from selreport.results.fit import fit_of
 
 Condition: TypeAlias = Callable[[Rerun], Array | bool]
@@ -143,11 +143,17 @@ def _long_integers(rerun: Rerun) -> bool:
 
 
 def _hopeless(rule: str | None, rerun: Rerun) -> bool:
-    """Say whether the worst score set the tie tolerance of 0.1, 1e-9 |least| + 1e-22 |worst|."""
+    """Say whether the tie tolerance of 0.1, with 1e-22 of the worst score, came near a real gap."""
     rule = rule or rerun.results.rule
     scores = rerun.numbers("cv" if rule in CV_RULES else rule)[1]
     scores = scores[np.isfinite(scores)]
-    return bool(scores.size and 1e-22 * np.abs(scores).max() >= 1e-9 * abs(scores.min()))
+    gaps = np.diff(np.unique(scores))
+    # A one-standard-error rule adds it to a margin, so a hundredth of the gap may tip the pick.
+    return bool(gaps.size and 1e-22 * np.abs(scores).max() >= gaps[0] / 100)
+
+
+def _several_exact_fits(rerun: Rerun) -> bool:
+    return bool(perfect_fits(rerun.results).sum() > 1)
 
 
 def _ties_out_of_order(rerun: Rerun) -> Array:
@@ -254,6 +260,8 @@ def _changes_of_0_2() -> Iterator[Change]:
     reason = "a hopeless candidate doesn't widen the tolerance for ties"
     yield from (change(partial(_hopeless, rule), f"picks.{rule}", reason) for rule in RULES)
     yield change(partial(_hopeless, None), "validation.frequencies", reason)
+    by_loss = "picks.cv_* picks.cp picks.boot_632plus validation.frequencies"
+    yield change(_several_exact_fits, by_loss, "fits whose errors are only rounding tie")
     reason = "exact ties don't go by the order of the candidates"
     yield change(_ties_out_of_order, "validation.frequencies", reason)
     reason = "the reference model of Cp and QAIC doesn't go by the order of the candidates"

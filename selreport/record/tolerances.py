@@ -25,7 +25,7 @@ def table_tolerances(results: Results) -> dict[str, Array]:
     table = results.table
     size = {name: _size(table[name].to_numpy()) for name in table.select_dtypes("number").columns}
     separated = table.index.isin([f.candidate for f in results.findings if f.code == "separation"])
-    arbitrary = np.where(_perfect(results), _ANYTHING, 0)
+    arbitrary = np.where(perfect_fits(results), _ANYTHING, 0)
     relative = np.where(separated, _SEPARATED, RELATIVE)
     allowed = {name: RELATIVE * values for name, values in size.items()} | {"n": 0 * size["n"]}
 
@@ -62,7 +62,7 @@ def coefficient_tolerances(results: Results, fit: Fit, errors: Array) -> tuple[A
 
 def nuisance_tolerances(results: Results, fit: Fit) -> dict[str, float]:
     """Return the absolute tolerances of the dispersion and the shape."""
-    perfect = _perfect(results)[results.position(fit.name)]
+    perfect = perfect_fits(results)[results.position(fit.name)]
     relative = 100 * RELATIVE  # the likelihood is nearly flat in a shape near its boundary
     return {
         "dispersion": _ANYTHING if perfect else relative * fit.dispersion,
@@ -70,7 +70,7 @@ def nuisance_tolerances(results: Results, fit: Fit) -> dict[str, float]:
     }
 
 
-def _perfect(results: Results) -> Array:
+def perfect_fits(results: Results) -> Array:
     """Mark the fits whose residuals are rounding error, as is then all that is drawn from them."""
 
     def limit(procedure: Regression) -> float:
