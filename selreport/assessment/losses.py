@@ -116,7 +116,7 @@ class Loss:
         y, mu = np.broadcast_arrays(y, mu)
         try:
             losses = np.asarray(self.function(y.flatten(), mu.flatten()), dtype=float)
-        except (ArithmeticError, TypeError, ValueError) as error:
+        except Exception as error:  # the user's own function may raise anything
             raise ArgumentError(
                 f"The loss {self.name} failed: {str(error).rstrip('.')}. It is called as "
                 "f(y, mu) on two flat arrays, and must return a number for each row."
