@@ -12,7 +12,7 @@ _LARGEST_COUNT = 1e12  # larger values are amounts: a unit is all but lost in th
 
 
 def auto_families(
-    y: Array, weights: Weights, binomial: bool, has_exposure: bool
+    y: Array, weights: Weights, binomial: bool, has_exposure: bool, transformed: bool = False
 ) -> tuple[tuple[Family, ...], str]:
     """Return every likelihood family that suits a response, and a sentence that says why.
 
@@ -25,6 +25,8 @@ def auto_families(
         Whether the response was given as two labels, or as successes and failures.
     has_exposure : bool
         If so, every family gets a log link.
+    transformed : bool
+        Whether y is a transform of the response that is scored, as log(y) is beside y.
     """
     gaussian = "gaussian(log)" if has_exposure else "gaussian"
     whole = not fractional(y).any()
@@ -35,7 +37,9 @@ def auto_families(
     trials = counts and (weights is None or not fractional(weights).any())
     proportions = y.min() >= 0 and y.max() <= 1 and (whole or trials)
     names: tuple[str, ...]
-    if binomial and has_exposure:
+    if transformed:
+        names, reason = (gaussian,), "is transformed"
+    elif binomial and has_exposure:
         names, reason = ("binomial(log)",), "is binomial and has an exposure"
     elif binomial or (proportions and not has_exposure):
         names, reason = _BINOMIAL, "is binary" if whole else "is a proportion of known trials"

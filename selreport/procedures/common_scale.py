@@ -118,6 +118,7 @@ def place(
                 values.get("var_weights") if response.trials is None else response.trials,
                 response.labelled or response.trials is not None,
                 "exposure" in values,
+                common.transformed and response.transform is not None,
             )
             common = replace(common, auto_note=common.auto_note or note)
         build = partial(_model, common, coder, request.formula, values, sources)
