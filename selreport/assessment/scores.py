@@ -79,10 +79,15 @@ def score_folds(
 ) -> Scores:
     """Score a range of folds."""
     by_split = np.zeros((procedure.size, some.stop - some.start))
-    by_row, tally = np.zeros((procedure.size, pools.count)), Tally.none(procedure.size)
+    tally, multiplicity = Tally.none(procedure.size), folds.multiplicity
+    splits_are_rows = (
+        folds.leaves_one_out
+        and by_split.shape[1] == len(folds) == pools.count
+        and (multiplicity == 1).all()
+    )
+    by_row = by_split if splits_are_rows else np.zeros((procedure.size, pools.count))
     if not loss.applies(procedure.likelihood):
         return Scores(by_split * np.nan, by_row * np.nan, tally)
-    multiplicity = folds.multiplicity
     for piece in cross_validate(procedure, folds, some, tally, loss.is_costly(procedure)):
         losses = piece.values(loss, failed=np.inf) * piece.copies
         if np.isnan(losses.sum()):  # a row that is not tested may hold anything
@@ -91,7 +96,8 @@ def score_folds(
             by_split[piece.member] += losses
         else:
             by_split[piece.member, piece.split[:, 0] - some.start] += losses.sum(axis=1)
-        pools.add(by_row, piece, losses * multiplicity[piece.split])
+        if not splits_are_rows:
+            pools.add(by_row, piece, losses * multiplicity[piece.split])
     return Scores(by_split, by_row, tally)
 
 

@@ -45,6 +45,7 @@ class MaximumLikelihood(Regression):
             predictive = self.likelihood.predict(model.rows, eta, nuisance)
             yield LeftOut(member, predictive, holds, separated, self._refit)
 
+    @np.errstate(all="ignore")
     def leave_one_out_refits(self) -> int:
         """Return about how many refits of all members leave-one-out takes the time of."""
         sample = np.linspace(0, self.size - 1, min(self.size, _SAMPLED_MEMBERS)).astype(np.intp)

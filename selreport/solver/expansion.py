@@ -25,7 +25,7 @@ _SERIES_RADIUS = 0.5  # of the ratio of its terms, beyond which the series is no
 _MOST_STEPS = 30
 _SLOW = 0.7  # steps that shrink by less are heading for infinity, or cost more than a refit
 _STEPS_PER_ROW = 3  # as a rule
-_STEPS_PER_REFIT = 6  # in time, as a refit needs Hessians too
+_STEPS_PER_REFIT = 12  # in time, as measured: a refit needs Hessians too
 _PRODUCTS_PER_CELL = 60  # of a tensor, in the time that a step spends on one row's score
 
 

@@ -32,6 +32,8 @@ _ROUNDING_SHOWS = 1e-5  # the share of the deviance that is left without a row
 _SAME_PEAK = 0.3  # standard errors that a fit may move, of the 1.5 in which its peak stands alone
 _SPIKY_POWER = 1.2  # below which a Tweedie likelihood can have many peaks
 _VANISHED = 1e-6  # the deviance of a separated row, at most, when the solver stops
+_EXACT_FIT = 1e4  # times the deviance of rounding error
+_BY_MEAN_DEVIANCE = "gaussian", "inverse_gaussian"  # whose dispersion is the mean deviance
 _NULL = 1e-10  # the relative eigenvalue of a direction that no row determines
 
 # For a parameter on a log scale:
@@ -150,6 +152,9 @@ class LeaveOneOut:
             sound &= is_well_inside(problem, counts, at.theta)
         if "dispersion" in distribution.free:
             sound &= self.counts.sum() - 1 > fits.df
+            if distribution.name not in _BY_MEAN_DEVIANCE:  # an exact fit has no peak to look for
+                rounding = distribution.resolution**2 * self.counts.sum()
+                sound &= self._deviance[:, 0] > _EXACT_FIT * rounding
         wanted = ~alone & np.isfinite(at.force)
         if not family.is_concave:
             mean = training_mean(problem, counts)
@@ -209,7 +214,7 @@ class LeaveOneOut:
         n, full = self.counts.sum(), self.fits.dispersion[fit]
         share = (deviance + 1e-300) / (self._deviance[fit] + 1e-300)
         share[~(share > _ROUNDING_SHOWS)] = np.nan
-        if distribution.name in ("gaussian", "inverse_gaussian"):  # it is the mean deviance
+        if distribution.name in _BY_MEAN_DEVIANCE:
             return share, full * share * (n / (n - 1))
         wanted = self._wanted[fit] & np.isfinite(share)
         typical = total(share, wanted)[:, None] / wanted.sum(axis=1, keepdims=True)

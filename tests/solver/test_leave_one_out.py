@@ -1,0 +1,190 @@
+"""Leave-one-out from the full fit, against a refit for every row."""
+
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+import statsmodels.api as sm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import FAMILIES, simulated
+
+import selreport as sr
+from selreport.families import parse_family
+from selreport.solver import leave_one_out, storage
+from selreport.solver.sparse import SparseMatrix
+
+FORMULA = "y ~ x + z + g"
+CANDIDATES = ["y ~ x", FORMULA]
+SETTINGS = {"bootstrap": 0, "rule": "cv_min"}
+
+
+def assert_equals_refits(candidates, data, **options):
+    """Compare with one fold label for each row, which takes true refits; return the comparison."""
+    quick, slow = (
+        sr.compare(candidates, data, cv=cv, **SETTINGS, **options)
+        for cv in ("loo", np.arange(len(data)))
+    )
+    assert_same_table(quick, slow)
+    for name in quick.table.index[:3]:
+        np.testing.assert_allclose(quick.cv_predictions(name), slow.cv_predictions(name), rtol=1e-6)
+    refit_codes = "separation", "unseen_level", "undetermined", "outside_domain", "not_converged"
+    found = [sorted(f.message for f in x.findings if f.code in refit_codes) for x in (quick, slow)]
+    assert found[0] == found[1]
+    return quick
+
+
+def assert_same_table(quick, slow):
+    expected = slow.table.loc[quick.table.index]
+    assert expected["cv"].notna().all()
+    for column in "cv", "cv_se", "cv_diff", "cv_diff_se":
+        atol = 1e-7 * expected["cv"].abs().min()
+        np.testing.assert_allclose(quick.table[column], expected[column], 0, atol, err_msg=column)
+
+
+def refits(comparison):
+    """Return the true refits of the last procedure's members, and its forecast of their cost."""
+    procedure = comparison.results.plan.procedures[-1]
+    with np.errstate(all="ignore"):
+        made = sum(np.count_nonzero(~each.holds) for each in procedure.leave_one_out())
+    return made, procedure.leave_one_out_refits()
+
+
+def overdispersed(family, n, seed):
+    fixed = {"negbin": "negbin(alpha=0.3)", "tweedie": "tweedie(power=1.5)"}
+    data = simulated(fixed.get(family, family), n, seed)
+    if family == "tweedie":
+        rng = np.random.RandomState(seed)
+        data["y"] = [rng.gamma(1, 1, k).sum() for k in rng.poisson(2 + data["x"])]
+    return data
+
+
+@pytest.mark.parametrize("family", ["binomial(probit)", "poisson", "gamma(log)"])
+def test_predictions_equal_a_statsmodels_loop(family):
+    data = simulated(family, 40)
+    y, design = data["y"].to_numpy(), np.asarray(patsy.dmatrix("x + z + g", data))
+    expected = []
+    for row in range(len(y)):
+        others = np.arange(len(y)) != row
+        glm = sm.GLM(y[others], design[others], family=parse_family(family).to_statsmodels())
+        expected.append(glm.fit(tol=1e-12, tol_criterion="params").predict(design[row]).item())
+    comparison = sr.compare(FORMULA, data, family=family, cv="loo", **SETTINGS)
+    np.testing.assert_allclose(comparison.cv_predictions(), expected, rtol=1e-6)
+    assert refits(comparison)[0] == 0
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "negbin", "tweedie", "lognormal"])
+@settings(max_examples=3)
+@given(seed=st.integers(0, 1000), n=st.sampled_from([40, 250]))
+def test_every_family_equals_refits(family, seed, n):
+    data = overdispersed("gamma" if family == "lognormal" else family, n, seed)
+    assert_equals_refits(CANDIDATES, data, family=family, loss="nll")
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma", "negbin"])
+def test_the_series_alone_serves_large_data(family):
+    comparison = assert_equals_refits(FORMULA, overdispersed(family, 800, 0), family=family)
+    made, forecast = refits(comparison)
+    assert made == 0
+    assert forecast < 5
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "inverse_gaussian(log)", "tweedie"])
+def test_weights_and_offsets(family):
+    data, rng = overdispersed(family, 120, 1), np.random.RandomState(0)
+    data = data.assign(w=rng.uniform(0.3, 3, 120), o=rng.uniform(0, 0.2, 120))
+    assert_equals_refits(CANDIDATES, data, family=family, var_weights="w", offset="o", loss="nll")
+
+
+def test_trials():
+    data, rng = simulated("binomial", 60), np.random.RandomState(0)
+    trials = rng.randint(1, 30, 60)
+    events = rng.binomial(trials, 0.4 + 0.2 * data["x"])
+    data = data.assign(y=events / trials, trials=trials)
+    assert_equals_refits(CANDIDATES, data, family="binomial", var_weights="trials")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "gamma", "negbin"])
+def test_a_frequency_weight_loses_one_copy(family):
+    data = overdispersed(family, 50, 2).assign(f=np.resize([1, 2, 5], 50))
+    copies, options = data.loc[data.index.repeat(data["f"])], {"family": family, "loss": "nll"}
+    quick = sr.compare(CANDIDATES, data, cv="loo", freq_weights="f", **SETTINGS, **options)
+    labels = np.arange(len(copies))
+    slow = sr.compare(CANDIDATES, copies.reset_index(), cv=labels, **SETTINGS, **options)
+    assert_same_table(quick, slow)
+
+
+def test_alpha_at_and_near_zero():
+    shapes = []
+    for seed in range(6):
+        data = simulated("poisson", 80, seed)
+        comparison = assert_equals_refits(FORMULA, data, family="negbin")
+        shapes.append(comparison.results.plan.procedures[0].full.shape.item())
+    assert min(shapes) == 0 < max(shapes)
+
+
+def rare_levels(family, n):
+    """Return data with a level of one row, one with no events and one with a single event."""
+    data = overdispersed(family, n, 3)
+    data.loc[:12, "g"] = ["lone"] + ["none"] * 6 + ["one"] * 6
+    data.loc[1:12, "y"] = [0] * 11 + [1]
+    return data
+
+
+@pytest.mark.parametrize("family", ["binomial", "binomial(probit)", "poisson", "negbin", "tweedie"])
+def test_a_level_with_no_events_costs_few_refits(family):
+    comparison = assert_equals_refits(FORMULA, rare_levels(family, 150), family=family)
+    assert 2 <= refits(comparison)[0] <= 8
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "negbin"])
+def test_each_subset_is_refitted_for_its_own_rows(family, monkeypatch):
+    monkeypatch.setattr(leave_one_out, "_CELLS", 300)  # three members at a time
+    comparison = assert_equals_refits(sr.subsets(FORMULA), rare_levels(family, 100), family=family)
+    assert 4 <= refits(comparison)[0] <= 32  # four of the eight subsets have the factor
+
+
+def test_sparse_storage(monkeypatch):
+    monkeypatch.setattr(storage, "_SPARSE_FROM", 0)
+    data = simulated("poisson", 150)
+    data["g"] = pd.Categorical(np.random.RandomState(0).geometric(0.1, 150))
+    data.loc[data["g"] == 9, "y"] = 0
+    comparison = assert_equals_refits("y ~ x + g", data, family="poisson")
+    assert isinstance(comparison.results.plan.procedures[0].problem.matrix, SparseMatrix)
+    assert refits(comparison)[0] < 30
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 2])
+def test_separation_with_and_without_a_row(overlap):
+    data = simulated("binomial", 40)
+    data["y"] = 1 * (data["x"] > 0)
+    data.loc[: overlap - 1, "y"] = 1 - data["y"]
+    assert_equals_refits(CANDIDATES, data, family="binomial")
+
+
+def test_a_maximum_on_the_edge():
+    data = simulated("poisson", 60)
+    data["y"] = np.random.RandomState(0).poisson(np.maximum(3 * data["x"] + 1, 0))
+    assert_equals_refits(CANDIDATES, data, family="poisson(identity)", loss="mse")
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "negbin", "inverse_gaussian(log)"])
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_an_outlier(family, column):
+    data = overdispersed(family, 200, 4)
+    data.loc[0, column] = 15 if column == "x" else 300
+    assert_equals_refits(CANDIDATES, data, family=family, loss="nll")
+
+
+@pytest.mark.parametrize("family", ["gamma", "poisson(identity)"])
+def test_an_exact_fit_or_an_edge_is_forecast(family):
+    data = simulated("poisson", 60)
+    data["y"] = np.exp(data["x"]) if family == "gamma" else np.rint(np.maximum(5 * data["x"], 0))
+    comparison = sr.compare("y ~ x", data, family=family, cv=3, loss="mse", **SETTINGS)
+    assert refits(comparison) == (60, 60)
+
+
+def test_a_path_forecasts_a_refit_for_every_row():
+    comparison = sr.compare(sr.lasso("y ~ x + z"), simulated("gaussian", 30), cv=3, **SETTINGS)
+    procedure = comparison.results.plan.procedures[0]
+    assert procedure.leave_one_out_refits() == 30
