@@ -62,6 +62,9 @@ def fit_findings(
     if penalised:
         message = "TIC is not defined for penalised fits, so it is empty along this whole path."
         yield Finding("tic_undefined", "note", names[0], message)
+    elif fits.procedure.shrinks:
+        message = "TIC is empty, as it is not defined for smooths and random effects."
+        yield Finding("tic_undefined", "note", names[0], message)
     elif distribution.kind != "quasi":
         for m in np.flatnonzero(fitted & ~np.isfinite(columns["df_tic"])).tolist():
             cause = (
@@ -78,13 +81,19 @@ def _separation(fit: FittedRegression) -> str:
             "The response has no events, or nothing else, so the intercept has no finite maximum "
             "and no penalty changes the fit. Check the response and the rows used."
         )
-    positions = set(fit.model.design.term_of[diverging_columns(fit)])
+    positions = set(fit.model.design.term_of[np.flatnonzero(diverging_columns(fit))])
     terms = [term.label for j, term in enumerate(fit.model.formula.terms) if j in positions]
+    factors = {factor.name for factor in fit.model.design.factors}
+    sparse = (x for j, x in enumerate(fit.model.formula.terms) if j in positions)
+    shrunk = next((f"(1 | {x.label})" for x in sparse if x.factors <= factors), None)
+    remedy = (
+        f"Write {shrunk} to shrink sparse levels, merge them" if shrunk else "Merge sparse levels"
+    )
     return (
         f"Some rows are predicted perfectly by {listed(terms) or 'the intercept'}, so the "
         "likelihood has no finite maximum. The criteria use its supremum; the coefficients that "
-        "diverge are arbitrary and have no standard errors. Merge sparse levels, drop the term, "
-        "or use sr.ridge."
+        f"diverge are arbitrary and have no standard errors. {remedy}, drop the term, or use "
+        "sr.ridge."
     )
 
 

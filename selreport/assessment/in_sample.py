@@ -47,7 +47,7 @@ def in_sample(
         wanted -= {"train_err", "no_info_err"}
     if variance is None or model.scale is not None:
         wanted -= {"cp"}
-    if fitted.procedure.penalised or model.likelihood.is_quasi:
+    if fitted.procedure.shrinks or model.likelihood.is_quasi:
         wanted -= {"tic"}
     positions = np.flatnonzero(fitted.has_likelihood)
     sound = fitted[positions]
@@ -57,7 +57,7 @@ def in_sample(
             sums[name][positions[some]] = values
 
     loglik, n = sums["loglik"], fitted.train.sum(axis=1, dtype=float)[fitted.split]
-    k = fitted.df + model.family.distribution.extra_parameters
+    k = fitted.charged_df + model.family.distribution.extra_parameters
     return {
         "df": fitted.df,
         "k": k,

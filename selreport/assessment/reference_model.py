@@ -8,6 +8,7 @@ import numpy as np
 
 from selreport.arrays import Array, same, total
 from selreport.errors import SelreportError
+from selreport.procedures.additive import Additive, regression_of
 from selreport.procedures.glm import Glm
 from selreport.procedures.regression import Regression
 
@@ -87,6 +88,6 @@ def _unions(peers: Sequence[Regression]) -> Iterator[Regression]:
         offsets.append(model.rows.offset)
         if len(model.formula.terms) < len(terms) or model.formula.intercept != intercept:
             model = replace(model, formula=replace(model.formula, intercept=intercept))
-            yield Glm(model.with_terms(terms))
+            yield regression_of(model.with_terms(terms))
         else:
-            yield peer if isinstance(peer, Glm) else Glm(model)
+            yield peer if type(peer) in (Glm, Additive) else regression_of(model)

@@ -4,6 +4,7 @@ from selreport.formulas.coder import Coder
 from selreport.formulas.design import Design, Encoding, Factor
 from selreport.formulas.expressions import Expression
 from selreport.formulas.formula import Formula, parse
+from selreport.formulas.penalties import Penalty
 from selreport.formulas.response import Response, Transform
 from selreport.formulas.terms import Term
 
@@ -14,6 +15,7 @@ __all__ = [
     "Expression",
     "Factor",
     "Formula",
+    "Penalty",
     "Response",
     "Term",
     "Transform",

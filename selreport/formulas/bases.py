@@ -185,6 +185,45 @@ def ns(
     return _Spline(all_knots, 3, cubic.coefficients @ q[:, 2:], linear_tails=True)
 
 
+def rcs(x: Value, knots: Value = 5, *, parms: Value = None) -> Replay:
+    """Learn rms's restricted cubic spline, from its knots or from how many there are."""
+    values, points = finite_column(x), vector(knots if parms is None else parms, "knots")
+    if len(points) == 1:
+        points = _harrell_knots(np.sort(values), whole(float(points[0]), "knots", 3, MAX_SPLINE_DF))
+    points = np.unique(points)
+    if not 3 <= len(points) <= MAX_SPLINE_DF or not np.isfinite(points).all():
+        raise Misuse("it needs three distinct, finite knots. Give them, as in rcs(x, c(1, 2, 5))")
+    return partial(_restricted, points)
+
+
+def _harrell_knots(x: Array, count: int) -> Array:
+    """Place knots at quantiles of sorted values, as Hmisc's rcspline.eval does."""
+    distinct, times = np.unique(x, return_counts=True)
+    if len(distinct) - 2 <= count:
+        return distinct[1:-1]
+    outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+    tied = times / len(x) >= 0.05  # a heap at an end gets a knot beside it
+    tied &= not tied[1:-1].any()
+    first, last = distinct[1:2][tied[:1]], distinct[-2:-1][tied[-1:]]
+    x = x[(x > first.max(initial=-np.inf)) & (x < last.min(initial=np.inf))]
+    count -= len(first) + len(last)
+    knots = np.quantile(x, np.linspace(0.5 if count < 3 else outer, 1 - outer, count))
+    if len(set(knots)) < min(count, 3):
+        knots = np.quantile(x, np.linspace(outer, 1 - outer, 2 * count))
+    if 5 <= len(x) < 100 and count > 1:  # the fifth value from each end
+        knots[0] = knots[0] if len(first) else x[4]
+        knots[count - 1] = knots[count - 1] if len(last) else x[-5]
+    return np.r_[first, knots, last]
+
+
+def _restricted(knots: Array, x: Value) -> Numbers:
+    values = one_column(x)
+    check_cells(len(values) * len(knots), "The spline basis")
+    cubes = np.maximum(values - knots[:, None], 0) ** 3 / np.ptp(knots) ** 2
+    share = (knots[-1] - knots[:-2, None]) / (knots[-1] - knots[-2])
+    return Numbers(np.vstack([values, cubes[:-2] - share * cubes[-2] + (share - 1) * cubes[-1]]))
+
+
 def regression_spline(
     name: str,
     x: Value,

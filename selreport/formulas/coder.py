@@ -21,6 +21,7 @@ from selreport.formulas.evaluation import Recipe, explain, learn
 from selreport.formulas.expressions import Expression
 from selreport.formulas.formula import Formula
 from selreport.formulas.limits import MAX_COLUMNS, MAX_CROSSED_FACTORS
+from selreport.formulas.penalties import Penalty, random_blocks, smooth_blocks
 from selreport.formulas.response import Response, as_response, check_labels
 from selreport.formulas.terms import Term
 from selreport.formulas.values import Categories, Misuse, Numbers
@@ -56,7 +57,8 @@ class Coder:
     def design(self, formula: Formula) -> Design:
         """Return a formula's design."""
         left, response, no_rows = self._left(formula.response)
-        factors = {x.text: self._factor(x) for term in formula.terms for x in term.expressions}
+        plain = (x for term in formula.terms if not term.penalised for x in term.expressions)
+        factors = {x.text: self._factor(x) for x in plain}
         numeric = {name for name, (recipe, _) in factors.items() if recipe.levels is None}
         blocks: list[Block] = []
         term_of: list[int] = []
@@ -64,6 +66,7 @@ class Coder:
             blocks.append(self._block(term, full))
             term_of += [position] * len(blocks[-1].names)
             _check_width(len(term_of), term)
+        penalties = self._add_penalised(formula, factors, blocks, term_of)
         offsets = [self._offset(x) for x in formula.offsets]
         encoding = Encoding(
             names=tuple(name for block in blocks for name in block.names),
@@ -73,12 +76,48 @@ class Coder:
             offsets=tuple(recipe for recipe, _ in offsets),
             left=left,
             no_rows=no_rows,
+            penalties=penalties,
         )
         # Designs share one array object for each factor, so that a pickle holds it once.
         data = {
             name: self._data.setdefault(name, factor_data(v)) for name, (_, v) in factors.items()
         }
         return Design(encoding, len(response.values), data, total_offset(offsets))
+
+    def _add_penalised(
+        self,
+        formula: Formula,
+        factors: dict[str, Evaluated],
+        blocks: list[Block],
+        term_of: list[int],
+    ) -> tuple[Penalty, ...]:
+        """Add the smooths' unpenalised lines, then their curves, and then the random effects."""
+        terms = [(j, term) for j, term in enumerate(formula.terms) if term.penalised]
+        terms.sort(key=lambda each: each[1].expressions[0].kind == "random")
+        coded, penalties = [], []
+        for position, term in terms:
+            x = term.expressions[0]
+            for part in x.arguments:
+                grouping = x.kind == "random" and part is x.arguments[0]
+                factors[part.text] = self._grouping(part) if grouping else self._factor(part)
+            values = [factors[part.text][1] for part in x.arguments]
+            code = random_blocks if x.kind == "random" else smooth_blocks
+            free, block, own = code(x, *values)
+            coded.append((position, term, block, own))
+            blocks += free
+            term_of += [position] * sum(len(block.names) for block in free)
+        for position, term, block, own in coded:
+            penalties += [replace(each, columns=each.columns + len(term_of)) for each in own]
+            blocks.append(block)
+            term_of += [position] * len(block.names)
+            _check_width(len(term_of), term)
+        return tuple(penalties)
+
+    def _grouping(self, x: Expression) -> Evaluated:
+        if x.text not in self._factors:
+            recipe, value = learn(x, self._columns)
+            self._factors[x.text] = replace(recipe, grouping=True), value
+        return self._factors[x.text]
 
     def _left(self, x: Expression) -> tuple[Recipe, Response, Response]:
         if x.text not in self._responses:
@@ -163,6 +202,8 @@ def _choose_codings(
     for term in formula.written:
         groups.setdefault(term.factors & numeric, [])
     for position, term in enumerate(formula.terms):
+        if term.penalised:
+            continue
         if len(term.factors - numeric) > MAX_CROSSED_FACTORS:
             raise LimitError(
                 f"The term {term.label:.80} crosses more than {MAX_CROSSED_FACTORS} categorical "

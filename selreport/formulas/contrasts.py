@@ -29,7 +29,7 @@ class Indicators:
 
     def mix(self, shares: Array) -> Array:
         """Return the coding of mixtures of levels."""
-        return shares[:, self.column_of >= 0]
+        return shares[:, np.flatnonzero(self.column_of >= 0)]
 
 
 @dataclass(frozen=True, eq=False)

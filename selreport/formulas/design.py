@@ -1,7 +1,7 @@
 """A design matrix held as its factors, and the encoding that rebuilds it on new rows."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from selreport.formulas.blocks import Block, Entries
 from selreport.formulas.evaluation import Recipe, one_number_per_row
 from selreport.formulas.expressions import variables_of
 from selreport.formulas.limits import check_cells
+from selreport.formulas.penalties import Penalty
 from selreport.formulas.response import Response, as_response
 from selreport.formulas.values import Categories, Numbers
 
@@ -39,6 +40,7 @@ class Encoding:
     offsets: tuple[Recipe, ...]
     left: Recipe
     no_rows: Response
+    penalties: tuple[Penalty, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -105,13 +107,36 @@ class Design:
         """Each column's position in the formula's terms, and -1 for the intercept."""
         return self.encoding.term_of
 
+    @property
+    def penalties(self) -> tuple[Penalty, ...]:
+        """The penalty blocks, whose columns come last: the smooths', then the random effects'."""
+        return self.encoding.penalties
+
+    @property
+    def fixed(self) -> int:
+        """The number of columns before the random effects'."""
+        return len(self.names) - sum(len(x.columns) for x in self.penalties if x.random)
+
+    def unpenalised(self) -> "Design":
+        """Return the design of the columns that no penalty shrinks."""
+        if not self.penalties:
+            return self
+        old, p = self.encoding, len(self.names) - sum(len(x.columns) for x in self.penalties)
+        blocks = old.blocks[
+            : np.searchsorted(np.cumsum([len(x.names) for x in old.blocks]), p, "right")
+        ]
+        new = replace(
+            old, names=old.names[:p], term_of=old.term_of[:p], blocks=blocks, penalties=()
+        )
+        return replace(self, encoding=new)
+
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
-        """The categorical factors."""
+        """The categorical factors, apart from those that group random effects."""
         return tuple(
             Factor(name, recipe.levels.levels, self.data[name])
             for name, recipe in self.encoding.factors.items()
-            if recipe.levels is not None
+            if recipe.levels is not None and not recipe.grouping
         )
 
     @cached_property

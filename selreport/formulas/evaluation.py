@@ -44,6 +44,8 @@ class Recipe:
         The levels of the result, if that is categories.
     orders : mapping
         The order that each column's categories had, if any.
+    grouping : bool
+        Whether it is a random effect's factor, whose unseen levels get the code -1.
     """
 
     expression: Expression
@@ -51,6 +53,7 @@ class Recipe:
     state: Mapping[str, Any]
     levels: Levels | None
     orders: Mapping[str, tuple[Any, ...]]
+    grouping: bool = False
 
     def evaluate(self, data: Mapping[str, Value]) -> Value:
         """Return the value on other data, which may hold NaN or infinity."""
@@ -66,7 +69,8 @@ class Recipe:
         value = self.evaluate(data)
         if self.levels is not None:
             value = self.levels(value)
-        _check_defined(self.expression, value, data)
+        if not self.grouping:
+            _check_defined(self.expression, value, data)
         return value
 
 

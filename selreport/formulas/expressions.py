@@ -21,7 +21,8 @@ class Expression:
     variables : tuple of str
         The data columns that it uses.
     kind : str
-        "column", "constant", "chain" (of operators), "call", or "custom" (from the namespace).
+        "column", "constant", "chain" (of operators), "call", "custom" (from the namespace), or
+        for a whole term, "smooth" or "random".
     value : object
         The column's name, the constant, the operators, the function's name, or the function.
     arguments : tuple of Expression

@@ -50,6 +50,11 @@ class Formula:
         """The data columns that the model needs, those of the response first."""
         return variables_of((self.response, *self.predictors))
 
+    @property
+    def penalised(self) -> bool:
+        """Whether it has a smooth or a random effect."""
+        return any(term.penalised for term in self.terms)
+
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
         """Return the formula with other terms, and the same response, intercept and offsets."""
         ordered = _in_order(terms)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.formulas import bases, categories, elementwise
+from selreport.formulas import bases, categories, elementwise, smooths
 from selreport.formulas.elementwise import ufunc
 from selreport.formulas.limits import MAX_COLUMNS, MAX_VECTOR, check_cells
 from selreport.formulas.values import (
@@ -225,6 +225,8 @@ LEARNERS: dict[str, Callable[..., Value]] = {
     "poly": bases.poly,
     "bs": bases.bs,
     "ns": bases.ns,
+    "rcs": bases.rcs,
+    "s": smooths.smooth,
     "cr": partial(bases.regression_spline, "cr"),
     "cc": partial(bases.regression_spline, "cc"),
     "factor": categories.factor,
@@ -235,9 +237,9 @@ LEARNERS: dict[str, Callable[..., Value]] = {
 
 FUNCTIONS = PLAIN | SUMMARIES | LEARNERS
 
-# Every accepted spelling, with the name that it has above.
+# Every accepted spelling, with the name that it has above. s() is read as a term, not a value.
 SPELLINGS = {
-    **{name: name for name in FUNCTIONS},
+    **{name: name for name in FUNCTIONS if name != "s"},
     **{f"np.{name}": name for name in elementwise.UFUNCS},
     **{f"np.{name}": name for name in ("mean", "median", "min", "max", "sum", "quantile")},
     **{

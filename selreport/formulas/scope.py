@@ -28,7 +28,8 @@ from selreport.formulas.functions import CONSTANTS, METHODS, PREFIXES, SPELLINGS
 from selreport.formulas.syntax import PREFIX, Node, Place, quote_name
 from selreport.formulas.values import Contrast, spelling
 
-_SMOOTHERS = {"s", "te", "ti", "lo", "rcs", "pspline"}
+_SMOOTHERS = {"lo", "pspline", "pb"}
+_TENSORS = {"te", "ti", "t2"}
 _MISSING_TESTS = {"is.na", "is.nan", "is.finite", "np.isnan", "np.isfinite", "np.nan_to_num"}
 _DIGITS = 39  # those of a 128-bit identifier, which a literal must match exactly
 _PATSY_CONTRASTS = (patsy.Treatment, patsy.Sum, patsy.Poly, patsy.Helmert, patsy.Diff)
@@ -127,7 +128,7 @@ class Scope:
         if name is None:
             raise place._replace(end=place.start + len(typed)).error(self._no_function(node))
 
-        names, parts = self._arguments(node.children)
+        names, parts = self.arguments(node.children)
         label = call_text(typed, names, [part.label for part in parts])
         if label.startswith(f"{typed}(~"):
             label = label.replace("~", " ~", 1)  # As patsy spaces it.
@@ -150,7 +151,7 @@ class Scope:
             others = [x._replace(kind="string") if x.kind == "name" else x for x in others]
         name = METHODS.get(method, method)
         x = self.resolve(owner)
-        names, parts = self._arguments(others)
+        names, parts = self.arguments(others)
         labels = [part.label for part in parts]
         suffix = (
             f"[, {', '.join(labels)}]"
@@ -160,16 +161,23 @@ class Scope:
         ordered, named = bind(name, *split(["", *names], [x, *parts], place), place)
         return call(name, name, x.label + suffix, ordered, named, place)
 
-    def _arguments(self, nodes: Sequence[Node]) -> tuple[list[str], list[Expression]]:
+    def arguments(self, nodes: Sequence[Node]) -> tuple[list[str], list[Expression]]:
         """Return each argument's name, which is empty if it is given in order, and its value."""
         names = [x.value if x.kind == "keyword" else "" for x in nodes]
         return names, [self.resolve(x.children[0] if x.kind == "keyword" else x) for x in nodes]
 
     def _no_function(self, node: Node) -> str:
         name = node.value
+        x, z, *_ = [f"{x.place.source:.40}" for x in node.children if x.kind != "keyword"] + [*"xz"]
+        if name == "s":
+            return f"s() is a term of its own, so it can't be used here. Use ns({x}, df = 3)."
         if name in _SMOOTHERS:
-            x = next((x.place.source for x in node.children if x.kind != "keyword"), "x")
-            return f"{name}() isn't supported. For a smooth curve write ns({x:.60}, df = 3)."
+            return f"{name}() isn't supported. For a smooth curve write s({x})."
+        if name in _TENSORS:
+            return (
+                f"Tensor smooths such as {name}() aren't supported. Write s({x}) + s({z}), "
+                f"s({x}, by = {z}), or for a surface ns({x}, 3) * ns({z}, 3)."
+            )
         if name in _MISSING_TESTS:
             return (
                 f"{name}() can't be used, as rows with missing values are dropped before a "

@@ -13,6 +13,7 @@ from selreport.errors import LimitError
 from selreport.formulas import syntax
 from selreport.formulas.expressions import Expression, column
 from selreport.formulas.limits import MAX_EXPANSION_STEPS, MAX_TERMS
+from selreport.formulas.penalties import random_terms, smooth_term
 from selreport.formulas.scope import Scope
 from selreport.formulas.syntax import INFIX, Node, Place
 
@@ -40,6 +41,11 @@ class Term:
     label: str = field(compare=False)
     expressions: tuple[Expression, ...] = field(compare=False, repr=False)
 
+    @property
+    def penalised(self) -> bool:
+        """Whether it is a smooth or a random effect."""
+        return any(x.kind in ("smooth", "random") for x in self.expressions)
+
 
 class _Sum(NamedTuple):
     """Terms, and whether the intercept was last added, removed, or never mentioned."""
@@ -57,6 +63,11 @@ def expand(right: Node, scope: Scope, dot: Iterable[str]) -> tuple[list[Term], b
         parts = tuple(expander.factors[text] for text in term.factors)
         labels = [x.label if x.precedence == syntax.ATOM else f"({x.label})" for x in parts]
         terms.append(Term(frozenset(term.factors), ":".join(labels), parts))
+        if terms[-1].penalised and len(parts) > 1:
+            raise parts[-1].place.error(
+                "A smooth or a random effect can't be crossed with another term. Write "
+                "g + s(x, by = g), (0 + x | g) or (1 | a:b)."
+            )
     return terms, result.intercept is not False
 
 
@@ -69,6 +80,10 @@ class _Expander:
 
     def expand(self, node: Node) -> _Sum:
         kind, value, children, place, _ = node
+        if kind == "group" and _is_bar(children[0]):
+            return _Sum(tuple(map(self.term, random_terms(children[0], self.scope))))
+        if kind == "call" and value == "s" and not callable(self.scope.namespace.get(value)):
+            return _Sum((self.term(smooth_term(node, self.scope)),))
         if kind == "group":
             return self.expand(children[0])
         if kind == "number" and float(value.removesuffix("L")) in (0, 1):
@@ -192,14 +207,18 @@ def _check_count(count: int, place: Place) -> None:
         )
 
 
+def _is_bar(node: Node) -> bool:
+    return node.kind == "chain" and INFIX[node.value[0]] == syntax.OR
+
+
 def _check_operators(node: Node) -> None:
     """Refuse operators outside I() whose meaning among terms is in doubt."""
     if node.kind not in ("chain", "prefix"):
         return
-    if node.kind == "chain" and INFIX[node.value[0]] == syntax.OR:
+    if _is_bar(node):
         raise node.place.error(
-            "Random effects such as (1 | g) aren't supported. Use factor(g) for fixed effects, "
-            "groups= to keep a group's rows together, or I(a | b) for a logical 'or'."
+            "A random effect goes in brackets, as in x + (1 | g). For a logical 'or' write "
+            "I(a | b)."
         )
     mixed = node.kind == "chain" and not _TERM_OPERATORS.isdisjoint(node.value)
     if mixed or any(x.kind == "chain" and x.value[0] in _TERM_OPERATORS for x in node.children):

@@ -43,7 +43,7 @@ class Aliases:
         """Mark the complete rows about which the training rows say nothing."""
         mask = np.zeros(rows.design.n, dtype=bool)
         if self.names:
-            matrix = rows.matrix()
+            matrix = matrix_of(rows.design.unpenalised())
             for some in pieces(len(mask), 2**22 / max(self.relations.shape)):
                 mask[some] = self._broken(matrix[some]).any(axis=1)
         return mask
@@ -52,7 +52,7 @@ class Aliases:
         """Refuse undetermined rows; `index` labels all rows, complete or not."""
         if not len(bad := np.flatnonzero(self.undetermined(rows))):
             return
-        broken = np.flatnonzero(self._broken(rows.design.take(bad[:1]).dense())[0])
+        broken = np.flatnonzero(self._broken(rows.design.unpenalised().take(bad[:1]).dense())[0])
         label = index[rows.complete][bad[:1]].tolist()[0]
         raise DataError(
             f"The fit of {self.formula!r:.80} does not determine {counted(len(bad), 'row')}, such "
@@ -69,6 +69,7 @@ class Aliases:
 
 def aliased_columns(fit: FittedRegression) -> Array:
     """Mark the design's columns that one fit leaves out, as the others determine them."""
+    fit = fit.unpenalised
     aliased = np.full(fit.model.design.shape[1], fit.has_aliases[0])
     if aliased.any():
         span = fit.span
@@ -78,6 +79,7 @@ def aliased_columns(fit: FittedRegression) -> Array:
 
 def aliases(fit: FittedRegression) -> Aliases:
     """Return the relations among one fit's columns. A penalty leaves none, as it settles them."""
+    fit = fit.unpenalised
     design, formula = fit.model.design, fit.model.formula.text
     if not len(lost := np.flatnonzero(aliased_columns(fit))):
         return Aliases(formula, [], np.empty((design.shape[1], 0)), np.empty(0))

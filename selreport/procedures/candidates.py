@@ -11,8 +11,8 @@ import pandas as pd
 from selreport.errors import ArgumentError
 from selreport.families import parse_family
 from selreport.formulas import Formula
+from selreport.procedures.additive import regression_of
 from selreport.procedures.from_statsmodels import is_result, specification
-from selreport.procedures.glm import Glm
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 
@@ -47,7 +47,16 @@ class Candidate:
 
     def procedures(self, model: Model) -> list[Regression]:
         """Return the procedures whose members are this candidate's rows in the table."""
-        return [Glm(model)]
+        return [regression_of(model)]
+
+
+def refuse_penalised(formula: Formula, who: str, reason: str) -> None:
+    """Refuse smooths and random effects in a kind of candidate that can't take them."""
+    if term := next((term for term in formula.terms if term.penalised), None):
+        raise ArgumentError(
+            f"{who} can't take {term.label:.80}, as {reason}. Use sr.subsets or sr.stepwise, or "
+            "write ns(x, 4) for a smooth and factor(g) for a random effect."
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -112,7 +112,7 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     family, n, diverging = problem.family, counts.sum(), diverging_columns(fit)
     information, score = predictive.information(), predictive.score()
     bread = fit.inverse_information(information)[0]
-    to_beta, unknowable = _coefficient_maps(fit)[0].T, diverging
+    to_beta, unknowable = coefficient_maps(fit)[0].T, diverging
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
     if kind == "nonrobust":
         return Covariance(scale * bread, to_beta, unknowable, df)
@@ -159,7 +159,7 @@ def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tup
         for some in fits.batches():
             batch = fits[some]
             inverse = batch.inverse_information(batch.in_sample().information())
-            maps = _coefficient_maps(batch)
+            maps = coefficient_maps(batch)
             found[some] = np.einsum("bij,bij->bi", maps @ inverse, maps) * scale[some, None]
         for i in np.flatnonzero(fits.separated):
             found[i, diverging_columns(fits[[i]])] = np.nan
@@ -170,7 +170,7 @@ def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tup
     return found, df
 
 
-def _coefficient_maps(fits: FittedRegression) -> Array:
+def coefficient_maps(fits: FittedRegression) -> Array:
     """Return the (R, p, r) matrices that take each fit's theta to its coefficients."""
     basis, width = fits.problem.basis, fits.problem.matrix.width
     identities = np.broadcast_to(np.eye(width), (len(fits), width, width))

@@ -117,6 +117,8 @@ class _World:
             return [], np.empty(0)
         gram, full = matrix.gram(information), self.procedure.full
         inverses = [full.inverse_information(information)[0]]
+        if full.model.formula.penalised:
+            return inverses, full.leverage(information).sum(axis=1)
         if full.fits.masks is not None:
             inverses.append(invert(gram, ridge=1e-8)[0][0])
         inverses = [inverse for inverse in inverses if np.isfinite(inverse).all()]

@@ -11,6 +11,7 @@ from selreport.arrays import ALL, Array, Rows, pieces, total
 from selreport.families import Nuisance
 from selreport.families.likelihood import Distributions
 from selreport.families.predictive import Observations
+from selreport.formulas import Design
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows
 from selreport.procedures.procedure import Fitted, Tally
@@ -80,6 +81,25 @@ class FittedRegression(Fitted):
     def df(self) -> Array:
         """The effective degrees of freedom of the mean; NaN for a fit that failed."""
         return np.where(self.fits.status < Status.FAILED, self.fits.df, np.nan)
+
+    @property
+    def charged_df(self) -> Array:
+        """What the criteria count for the mean."""
+        return self.df
+
+    @property
+    def unpenalised(self) -> "FittedRegression":
+        """The part of these fits whose columns can be aliased or diverge: the design's first."""
+        return self
+
+    def column_df(self) -> Array:
+        """Return each column's share of the (R, p) degrees of freedom."""
+        shares, span = np.zeros((len(self), self.model.design.shape[1])), self.span
+        if span is None:
+            shares[:, self.problem.basis.kept] = 1
+        else:
+            np.put_along_axis(shares, span.columns, span.live, axis=1)
+        return shares
 
     @property
     def converged(self) -> Array:
@@ -203,6 +223,10 @@ class FittedRegression(Fitted):
             unknown = np.broadcast_to(np.nan, new.design.n)
             rows = Observations(unknown, unknown, new.weights, new.offset, None)
         return self._distributions(rows, new.eta(beta))
+
+    def unseen_variance(self, design: Design, rows: Rows = ALL) -> Array:
+        """Return the (R, rows) variance of the random effects at levels that each fit lacks."""
+        return np.zeros((len(self), len(np.empty(design.n, bool)[rows])))
 
     def schedule(self, test: Array, costly: bool) -> Iterator[tuple[Array, list[Rows]]]:
         """Yield usable fits, with pieces of rows that cover their test weights."""

@@ -28,7 +28,7 @@ class LoneRows(NamedTuple):
 
 def find_lone_rows(procedure: Regression) -> LoneRows:
     """Return the lone rows of a procedure's design."""
-    model = procedure.model
+    model = procedure.unpenalised.model
     columns = np.arange(model.design.shape[1])
     if not procedure.penalised:
         basis, matrix = model.problem.basis, model.problem.matrix

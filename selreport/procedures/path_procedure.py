@@ -49,6 +49,14 @@ class FittedPath(FittedRegression):
         """Return each fit's active set."""
         return _swapped(self._active, self.procedure.intercept)
 
+    def column_df(self) -> Array:
+        """Return each column's share of the (R, p) degrees of freedom."""
+        shares, ridge = self._active * 1.0, self._ridge()
+        if ridge.any():
+            inverse = self.inverse_information(self.in_sample().information())
+            shares -= ridge * np.einsum("bii->bi", inverse)
+        return _swapped(shares, self.procedure.intercept)
+
     def inverse_information(self, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each active set, W being the counts times (R, n) values."""
         gram = self.problem.matrix.gram(self._weights(information))
@@ -98,7 +106,7 @@ class Path(Regression):
     """
 
     alphas: Array
-    penalised = True
+    penalised = shrinks = True
     fitted_type = FittedPath
 
     def __init__(self, model: Model, l1_ratio: float, alphas: Array | None) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from selreport.errors import ArgumentError, LimitError
 from selreport.formulas import Formula
-from selreport.procedures.candidates import Candidate
+from selreport.procedures.candidates import Candidate, refuse_penalised
 from selreport.procedures.model import Model
 from selreport.procedures.path_procedure import Path
 from selreport.procedures.regression import Regression
@@ -27,6 +27,7 @@ class Penalised(Candidate):
 
     def check(self, formula: Formula) -> None:
         """Refuse a formula with nothing to penalise."""
+        refuse_penalised(formula, "A penalty path", "that has a penalty of its own")
         if not formula.terms:
             raise ArgumentError(
                 f"{formula.text!r} has no terms to penalise, as the intercept is free. Add "

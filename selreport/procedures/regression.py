@@ -30,7 +30,9 @@ class Regression(Procedure):
     alphas : ndarray or None
         Each member's penalty, in falling order, for a penalty path.
     penalised : bool
-        Whether its coefficients are shrunk.
+        Whether it is a penalty path, whose coefficients have no standard errors.
+    shrinks : bool
+        Whether some of its coefficients are shrunk, on a path or as smooths and random effects.
     searches : bool
         Whether it chooses its terms by looking at the response.
     mergeable : bool
@@ -41,6 +43,7 @@ class Regression(Procedure):
     details: list[str] | None = None
     alphas: Array | None = None
     penalised: bool = False
+    shrinks: bool = False
     searches: bool = False
     mergeable: bool = False
     fitted_type: ClassVar[type[FittedRegression]] = FittedRegression
@@ -67,6 +70,11 @@ class Regression(Procedure):
     def adaptive(self) -> bool:
         """Whether the response decides how many of the columns are used, or how far."""
         return self.searches or self.penalised
+
+    @property
+    def unpenalised(self) -> "Regression":
+        """The procedure without the penalised columns of any smooths and random effects."""
+        return self
 
     @property
     def problem(self) -> Problem:

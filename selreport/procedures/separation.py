@@ -12,6 +12,7 @@ _NO_INFORMATION = 1e-5
 
 def diverging_columns(fitted: FittedRegression) -> Array:
     """Mark the columns of one fit that the rows not fitted perfectly leave undetermined."""
+    fitted = fitted.unpenalised
     if not fitted.separated[0] or fitted.procedure.penalised:
         return np.zeros(fitted.model.design.shape[1], dtype=bool)
     problem, span, fit = fitted.problem, fitted.span, fitted.with_dispersion().fits

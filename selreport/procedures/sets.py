@@ -10,8 +10,9 @@ from typing import Any
 from selreport.arrays import Array, pieces
 from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.formulas import Formula
+from selreport.procedures.additive import regression_of
 from selreport.procedures.candidates import Candidate
-from selreport.procedures.glm import Glm, Submodels, can_slice, with_chosen
+from selreport.procedures.glm import Submodels, can_slice, with_chosen
 from selreport.procedures.marginality import marginal_subsets, named_terms, term_names
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
@@ -28,7 +29,9 @@ class Nested(Candidate):
         """Return a model for each leading run of the terms."""
         terms = model.formula.terms
         first = 0 if model.formula.intercept else min(1, len(terms))
-        return [Glm(model.with_terms(terms[:size])) for size in range(first, len(terms) + 1)]
+        return [
+            regression_of(model.with_terms(terms[:size])) for size in range(first, len(terms) + 1)
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +48,13 @@ class Subsets(Candidate):
     def procedures(self, model: Model) -> list[Regression]:
         """Return the subsets, from the smallest up, in batches where they can share columns."""
         chosen = self._chosen(model.formula)
-        if can_slice(model) and model.design.shape[1] <= SLICE_UP_TO:
+        if (
+            can_slice(model)
+            and not model.formula.penalised
+            and model.design.shape[1] <= SLICE_UP_TO
+        ):
             return [Submodels(model, chosen[piece]) for piece in pieces(len(chosen), 512)]
-        return [Glm(with_chosen(model, row)) for row in chosen]
+        return [regression_of(with_chosen(model, row)) for row in chosen]
 
     def _chosen(self, formula: Formula) -> Array:
         kept = named_terms(formula, self.keep)

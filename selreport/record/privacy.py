@@ -77,6 +77,9 @@ def _find(results: Results) -> Withheld:
     designs = (procedure.model.design for procedure in results.plan.procedures)
     factors = {factor.name: (factor, design) for design in designs for factor in design.factors}
     found = Withheld([], set())
+    for procedure in results.plan.procedures:  # a random effect's levels are often people
+        for recipe in procedure.model.design.encoding.factors.values():
+            found.identifiers.update(recipe.kinds if recipe.grouping else ())
     for name, (factor, design) in factors.items():
         personal = is_personal(factor.codes, results.common_scale.sample)
         if personal.mean() > 0.5:

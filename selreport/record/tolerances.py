@@ -42,6 +42,7 @@ def table_tolerances(results: Results) -> dict[str, Array]:
     allowed["df_tic"] = _DIFFERENCED * size["df_tic"] + arbitrary
 
     penalised = size.get("alpha", 0) > 0  # the likelihood is not flat at a penalised optimum
+    penalised |= results.plan.each(lambda procedure: procedure.shrinks)
     for name in (name for name in CRITERIA if name in size):
         steep = penalised | name.startswith("q")  # QAIC divides by a Pearson dispersion
         allowed[name] = np.where(steep, RELATIVE, _LIKELIHOOD) * (size[name] + size["n"])

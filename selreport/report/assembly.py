@@ -26,7 +26,7 @@ from selreport.report.document import (
     fill,
 )
 from selreport.report.document.numbers import fixed, significant
-from selreport.report.estimate_tables import coefficient_table, optimism_table
+from selreport.report.estimate_tables import coefficient_table, optimism_table, shrunk_terms
 from selreport.report.findings import grouped_findings
 from selreport.report.fit_plots import ranks_rows
 from selreport.report.methods import methods
@@ -88,6 +88,7 @@ def build_document(
             [
                 Facts(fit_facts(fit)),
                 coefficient_table(fit, MOST_COEFFICIENTS, withheld(results).hide, lone),
+                *shrunk_terms(fit),
                 *gallery("coefficients"),
             ],
         ),

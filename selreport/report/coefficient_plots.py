@@ -25,9 +25,9 @@ def coefficients(results: Results, name: str | None) -> Chart:
     """Chart a candidate's coefficients, by default the chosen one's, with their intervals."""
     fit = estimate_of(results, results.choice if name is None else name)
     design = fit.model.design
-    usable = (design.term_of >= 0) & ~fit.aliased & ~fit.diverging
+    usable = (design.term_of[: len(fit.names)] >= 0) & ~fit.aliased & ~fit.diverging
     usable &= ~lone_rows(results, fit.fitted.procedure).coefficients
-    columns = np.flatnonzero(usable & (fit.beta != 0))
+    columns = np.flatnonzero(usable & (fit.beta[: len(usable)] != 0))
     if not len(columns):
         raise NotApplicableError(
             "The model has no finite coefficient to show besides an intercept."

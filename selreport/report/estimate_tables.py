@@ -16,6 +16,7 @@ from selreport.report.document import (
 from selreport.report.document.numbers import (
     number_column,
     probability,
+    significant,
     to_within,
 )
 from selreport.results.estimate import Estimate
@@ -53,6 +54,8 @@ def estimate_columns(columns: dict[str, pd.Series], errors: pd.Series) -> list[C
 
 def covariance_note(fit: Estimate) -> str:
     """Say where a fit's standard errors come from."""
+    if fit.model.formula.penalised:
+        return "Standard errors are Bayesian, and allow for no dependence but any random effects'."
     if (groups := fit.common_scale.sample.groups) is None:
         return "Standard errors are model-based, for independent rows."
     count = groups.max() + 1
@@ -116,6 +119,28 @@ def coefficient_table(
             cells = [blank if withheld[j] else x for j, x in zip(rows, column.cells, strict=True)]
             columns[at] = Column(column.title, cells)
     return Table(columns, "Coefficients", " ".join(notes))
+
+
+def shrunk_terms(fit: Fit) -> list[Table]:
+    """Return the table of any smooths and random effects, which names no level."""
+    model = fit._estimate.model
+    if not (labels := [term.label for term in model.formula.terms if term.penalised]):
+        return []
+    design, deviations = model.design, fit.random_effects["sd"].groupby("term").first()
+    widths = pd.Series(np.bincount(design.term_of + 1)[1:], [x.label for x in model.formula.terms])
+    columns = [
+        name_column("Term", pd.Index(labels)),
+        number_column("Columns", widths[labels], "{:,.0f}".format),
+        number_column("Effective df", fit.term_df[labels], "{:,.2f}".format),
+    ]
+    if len(deviations):
+        columns.append(number_column("Standard deviation", deviations.reindex(labels), significant))
+    note = (
+        "Their penalties were chosen by REML, here and in every refit. A smooth with one degree "
+        "of freedom is a line, and a random effect with none is absent. Their shrunken "
+        "coefficients are not listed."
+    )
+    return [Table(columns, "Smooths and random effects", note)]
 
 
 def optimism_table(metrics: pd.DataFrame) -> Table:

@@ -36,6 +36,7 @@ from selreport.report.estimate_tables import (
     estimate_columns,
     name_column,
     optimism_table,
+    shrunk_terms,
 )
 from selreport.results.averaging import Average
 from selreport.results.fit import Fit
@@ -125,7 +126,7 @@ def fit_view(fit: Fit, full: bool) -> View:
     """Describe a fit."""
     most = None if full else BRIEF
     title = fill("Fit of {}", code(fit.name))
-    return View(title, [Facts(fit_facts(fit)), coefficient_table(fit, most)])
+    return View(title, [Facts(fit_facts(fit)), coefficient_table(fit, most), *shrunk_terms(fit)])
 
 
 def validation_view(validation: Validation, full: bool) -> View:

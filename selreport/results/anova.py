@@ -51,7 +51,7 @@ def _checked(results: Results, names: Iterable[str] | None) -> list[str]:
     names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else []
     for name in names:
         procedure, _ = results.locate(name)
-        if procedure.adaptive:
+        if procedure.adaptive or procedure.shrinks:
             cause = "chose its terms from the response" if procedure.searches else "is penalised"
             raise ArgumentError(
                 f"{name!r} {cause}, so its likelihood ratio has no known distribution. Compare it "

@@ -70,6 +70,11 @@ def _refusal(first: Model, second: Model, difference: str) -> ArgumentError:
 
 def _check_scales(models: Sequence[Model]) -> None:
     first = models[0]
+    if shrunk := next((model for model in models if model.formula.penalised), None):
+        raise ArgumentError(
+            f"Coefficients can't be averaged, as {shrunk.formula.text!r} has smooths or random "
+            "effects, which change what the others mean. Use predict() and the weights."
+        )
     for model in models[1:]:
         if not same(first.rows.y, model.rows.y):
             raise _refusal(first, model, "model the response on different scales")
@@ -93,6 +98,9 @@ class _Factors:
     def terms(self, model: Model) -> list[Hashable]:
         """Take in a model's factors, and return a key for each of its terms."""
         for x in {x.text: x for term in model.formula.terms for x in term.expressions}.values():
+            if x.kind in ("smooth", "random"):
+                self.identity[x.text] = x.text
+                continue
             data = model.design.data[x.text]
             if x.text not in self.identity:
                 self.identity[x.text] = frozenset(x.variables), self._values(x.text, data)

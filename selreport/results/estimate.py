@@ -4,18 +4,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, FitError
 from selreport.families.likelihood import Distributions
+from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.aliases import Aliases, aliased_columns, aliases
 from selreport.procedures.common_scale import CommonScale
 from selreport.procedures.covariance import Covariance, covariance
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows, rows_to_predict
+from selreport.procedures.posterior import KIND, Posterior, posterior
 from selreport.procedures.regression import Regression
 from selreport.procedures.separation import diverging_columns
 from selreport.results.results import Results
@@ -38,7 +41,8 @@ class Estimate:
     seed : int
     beta : (p,) array
         The coefficients, zero where aliased.
-    aliased, diverging : (p,) arrays of bool
+    aliased, diverging : arrays of bool
+        For each of `names`.
     """
 
     name: str
@@ -57,8 +61,13 @@ class Estimate:
         return self.fitted.model
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """The first columns: all but those that a smooth or a random effect shrinks."""
+        return self.model.design.names[: len(self.aliased)]
+
+    @property
     def penalised(self) -> bool:
-        """Whether the coefficients are shrunk, and so have no standard errors."""
+        """Whether it is on a penalty path, whose coefficients have no standard errors."""
         return self.procedure.penalised
 
     @property
@@ -79,6 +88,8 @@ class Estimate:
     @property
     def cov_type(self) -> str:
         """The kind of covariance behind all tests and intervals."""
+        if self.model.formula.penalised:
+            return KIND
         return "nonrobust" if self.common_scale.sample.groups is None else "CR2"
 
     @property
@@ -110,6 +121,40 @@ class Estimate:
         """Return the covariance of an unpenalised fit."""
         return self._own if kind is None or kind == self.cov_type else self._covariance(kind)
 
+    def term_df(self) -> pd.Series:
+        """Return the effective degrees of freedom of the intercept and of each term."""
+        formula = self.model.formula
+        labels = ["Intercept", *(term.label for term in formula.terms)]
+        with numerics():
+            df = np.bincount(self.model.design.term_of + 1, self.fitted.column_df()[0], len(labels))
+        return pd.Series(df, pd.Index(labels, name="term"), name="df").iloc[1 - formula.intercept :]
+
+    def random_effects(self) -> pd.DataFrame:
+        """Return each level's effect and standard error, with its term's standard deviation."""
+        design, index, values = self.model.design, [], [np.empty((0, 3))]
+        for j, penalty in enumerate(design.penalties):
+            if penalty.random:
+                with numerics():
+                    covariance, levels = (
+                        self.covariance(),
+                        design.encoding.factors[penalty.variable].levels,
+                    )
+                assert (
+                    levels
+                    and isinstance(covariance, Posterior)
+                    and isinstance(self.fitted, FittedAdditive)
+                )
+                sd = np.sqrt(self.fitted.variances[0, j])
+                errors = np.sqrt(covariance.of_shrunk()[penalty.columns - len(self.names)]) * (
+                    sd > 0
+                )
+                index += [(penalty.label, level) for level in levels.levels]
+                values.append(
+                    np.column_stack([self.beta[penalty.columns], errors, sd + 0 * errors])
+                )
+        rows = pd.MultiIndex.from_tuples(index, names=["term", "level"])
+        return pd.DataFrame(np.vstack(values), rows, ["effect", "se", "sd"])
+
     def rows(self, frame: pd.DataFrame | None, given: dict[str, Any]) -> NewRows:
         """Encode rows to predict, refusing any that the fit does not determine."""
         rows = rows_to_predict(self.model, frame, given)
@@ -130,6 +175,8 @@ class Estimate:
         return self._covariance(self.cov_type)
 
     def _covariance(self, kind: str) -> Covariance:
+        if isinstance(self.fitted, FittedAdditive):
+            return posterior(self.fitted, kind, self.scale)
         return covariance(self.fitted, kind, self.scale, self.common_scale.sample.groups)
 
 

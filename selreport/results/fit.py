@@ -57,6 +57,16 @@ class Fit(Coefficients, Viewable):
         return self._estimate.common_scale.event
 
     @property
+    def term_df(self) -> pd.Series:
+        """The effective degrees of freedom of the intercept and each term, which add up to `df`."""
+        return self._estimate.term_df()
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """By term and level: the `effect`, its `se`, and the term's standard deviation `sd`."""
+        return self._estimate.random_effects()
+
+    @property
     def fittedvalues(self) -> pd.Series:
         """The fitted means of the rows used, on the comparison's scale."""
         self._estimate.require_mean()
@@ -156,7 +166,8 @@ class Fit(Coefficients, Viewable):
             predictive = estimate.fitted.predict_new(rows, estimate.beta[None])
             covariance, matrix = estimate.covariance(kind), rows.matrix()
             quantile = critical_value(alpha, covariance.df_of_eta(matrix))
-            half = quantile * np.sqrt(covariance.of_eta(matrix))
+            unseen = estimate.fitted.unseen_variance(rows.design)[0]
+            half = quantile * np.sqrt(covariance.of_eta(matrix) + unseen)
             values[:, rows.complete] = np.vstack([predictive.mean, *predictive.mean_within(half)])
         return pd.DataFrame(values.T, index, ["mean", "lower", "upper"])
 
@@ -185,6 +196,11 @@ class Fit(Coefficients, Viewable):
         if self._estimate.penalised:
             raise ArgumentError(
                 "A penalised fit is not a statsmodels GLM result. Use params and predict."
+            )
+        if self._estimate.model.formula.penalised:
+            raise ArgumentError(
+                "statsmodels' GLM has no smooths or random effects. Use this fit's own methods, or "
+                "compare ns(x, 4) and factor(g) in their place."
             )
         return glm_results(self._estimate, self)
 

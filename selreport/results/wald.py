@@ -30,12 +30,19 @@ class Coefficients:
 
     @property
     def params(self) -> pd.Series:
-        """The coefficients; NaN for a column that the others determine."""
-        return self._series(np.where(self._estimate.aliased, np.nan, self._estimate.beta))
+        """The coefficients; NaN for a column that the others determine.
+
+        A smooth has only its linear part here, and a random effect is in `random_effects`.
+        """
+        aliased = self._estimate.aliased
+        return self._series(np.where(aliased, np.nan, self._estimate.beta[: len(aliased)]))
 
     @property
     def cov_type(self) -> str:
-        """The kind of covariance behind all tests and intervals: "CR2" with groups."""
+        """The kind of covariance behind all tests and intervals: "CR2" with groups.
+
+        It is "bayesian" with smooths or random effects, whether or not there are groups.
+        """
         return self._estimate.cov_type
 
     @property
@@ -131,7 +138,7 @@ class Coefficients:
         -------
         DataFrame
         """
-        names = list(self._estimate.model.design.names)
+        names = list(self._estimate.names)
         return pd.DataFrame(self._matrix(kind), names, names, copy=True)
 
     def exp_params(self, alpha: float = 0.05, kind: str | None = None) -> pd.DataFrame:
@@ -159,7 +166,7 @@ class Coefficients:
             ).apply(np.exp)
 
     def _series(self, values: Array) -> pd.Series:
-        return pd.Series(values, list(self._estimate.model.design.names), dtype=float)
+        return pd.Series(values, list(self._estimate.names), dtype=float)
 
     def _standard_errors(self, kind: str | None) -> Array:
         return np.sqrt(self._matrix(kind).diagonal())

@@ -16,6 +16,11 @@ class PerFit:
     def __getitem__(self, fits: Any) -> Self:
         return type(self)(*(part(values, fits) for values in vars(self).values()))
 
+    def __setitem__(self, fits: Any, other: Self) -> None:
+        for name, values in vars(self).items():
+            if values is not None:
+                values[fits] = getattr(other, name)
+
 
 @dataclass(frozen=True)
 class Batch(PerFit):

@@ -1,7 +1,7 @@
 """Maximum likelihood for a batch of GLMs that share a design."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,8 +53,8 @@ class Fits:
     def __len__(self) -> int:
         return len(self.theta)
 
-    def __getitem__(self, fits: Any) -> "Fits":
-        return Fits(*(part(values, fits) for values in vars(self).values()))
+    def __getitem__(self, fits: Any) -> Self:
+        return type(self)(**{name: part(values, fits) for name, values in vars(self).items()})
 
     @property
     def usable(self) -> Array:
@@ -66,14 +66,14 @@ class Fits:
         """The dispersion and shape."""
         return Nuisance(self.dispersion, self.shape)
 
-    @staticmethod
-    def join(batches: "list[Fits]") -> "Fits":
+    @classmethod
+    def join(cls, batches: list[Self]) -> Self:
         """Put batches end to end."""
         if len(batches) == 1:
             return batches[0]
-        columns: Any = ([getattr(fits, field.name) for fits in batches] for field in fields(Fits))
-        joined: Any = (None if parts[0] is None else np.concatenate(parts) for parts in columns)
-        return Fits(*joined)
+        parts = {name: [vars(fits)[name] for fits in batches] for name in vars(batches[0])}
+        joined: Any = {k: None if v[0] is None else np.concatenate(v) for k, v in parts.items()}
+        return type(batches[0])(**joined)
 
 
 def batch_size(n: int, width: int) -> int:

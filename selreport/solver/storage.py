@@ -46,7 +46,9 @@ def _factorise_sparse(design: Design, formula: Formula) -> tuple[Basis, Matrix] 
     if not many_thin and sparse.sum() < 12 + 4 * (~sparse).sum():
         return None
 
-    used = {f for j in set(design.term_of[sparse]) for f in formula.terms[j].factors}
+    blocks = design.encoding.blocks
+    block_of = np.repeat(np.arange(len(blocks)), [len(block.names) for block in blocks])
+    used = {part.factor for j in set(block_of[sparse]) for part in blocks[j].parts}
     data = (values for name, values in design.data.items() if name in used)
     found = distinct_rows(data, n if many_thin else n / sparse.sum() * 8)
     if found is None:

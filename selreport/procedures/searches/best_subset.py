@@ -12,7 +12,7 @@ from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.formulas import Formula
 from selreport.formulas.limits import MAX_TERMS
 from selreport.procedures.cache import recent
-from selreport.procedures.candidates import Candidate
+from selreport.procedures.candidates import Candidate, refuse_penalised
 from selreport.procedures.marginality import marginal_subsets, named_terms, term_names
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
@@ -36,6 +36,7 @@ class BestSubset(Candidate):
 
     def check(self, formula: Formula) -> None:
         """Refuse sizes that don't exist, and a search too large for any family."""
+        refuse_penalised(formula, "best_subset", "it ranks subsets by deviance, whatever their df")
         kept = named_terms(formula, self.keep)
         sizes, free = self.sizes_for(formula), np.count_nonzero(~kept)
         if free > MAX_LEAPS_TERMS and _listed(formula, kept, sizes[-1]) is None:

@@ -10,7 +10,7 @@ from scipy.special import gammaincc, gammaln
 from selreport.arrays import Array
 from selreport.errors import whole_number
 from selreport.formulas import Formula
-from selreport.procedures.candidates import Candidate
+from selreport.procedures.candidates import Candidate, refuse_penalised
 from selreport.procedures.marginality import named_terms, term_names
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
@@ -30,6 +30,7 @@ class Screen(Candidate):
 
     def check(self, formula: Formula) -> None:
         """Refuse to keep a term that the formula lacks."""
+        refuse_penalised(formula, "screen", "it ranks terms by unpenalised fits")
         named_terms(formula, self.keep)
 
     def procedures(self, model: Model) -> list[Regression]:

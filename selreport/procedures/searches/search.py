@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from selreport.arrays import Array, pieces
+from selreport.procedures.additive import regression_of
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.glm import Glm, formula_texts, with_chosen
+from selreport.procedures.glm import formula_texts, with_chosen
 from selreport.procedures.marginality import named_terms
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
@@ -53,6 +54,10 @@ class Search(Regression):
     def choose(self, scorer: Scorer) -> Array:
         """Return the (members, B, terms) choices for each of the scorer's training sets."""
 
+    def scorer(self, counts: Array) -> Scorer:
+        """Return what scores subsets on each row of (B, n) counts."""
+        return Scorer(self.model, counts, self.by_deviance)
+
     @property
     def cost(self) -> float:
         """The work in one refit, taking a search as a few fits for each term."""
@@ -67,7 +72,7 @@ class Search(Regression):
         """Repeat the whole search on each row of counts, and fit what it finds."""
         batches, order = [], []
         for piece in pieces(len(counts), splits_at_once(self.model)):
-            scorer = Scorer(self.model, counts[piece], self.by_deviance)
+            scorer = self.scorer(counts[piece])
             chosen = np.concatenate(list(self.choose(scorer)))
             member, split = np.divmod(np.arange(len(chosen)), len(scorer.counts))
             fits = scorer.fit(chosen, split, tolerance)
@@ -80,9 +85,9 @@ class Search(Regression):
         """Return the search for this member alone."""
         return self._narrowed(member)
 
-    def final(self, member: int) -> Glm:
+    def final(self, member: int) -> Regression:
         """Return the plain model of the terms that a member chooses on all rows."""
-        return Glm(with_chosen(self.model, self.full[[member]].terms_used()[0]))
+        return regression_of(with_chosen(self.model, self.full[[member]].terms_used()[0]))
 
     def formulas(self) -> list[str]:
         """Return the formula that each member chooses on all rows."""

@@ -9,14 +9,17 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.errors import ArgumentError, unknown
 from selreport.formulas import Formula
+from selreport.procedures.additive import Additive, regression_of
 from selreport.procedures.candidates import Candidate
 from selreport.procedures.criteria import aic, aicc, bic
-from selreport.procedures.glm import Glm, with_chosen
+from selreport.procedures.glm import with_chosen
 from selreport.procedures.marginality import named_terms, term_names
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
+from selreport.procedures.searches.additive import AdditiveScorer, FittedAdditiveSearch
 from selreport.procedures.searches.scores import Scorer
 from selreport.procedures.searches.search import TIE, Search, first_least
+from selreport.solver.problem import Problem
 
 DIRECTIONS = ("backward", "forward", "both")
 CRITERIA: dict[str, Callable[[Array, Array, Array], Array]] = {
@@ -45,13 +48,13 @@ class Stepwise(Candidate):
 
     def procedures(self, model: Model) -> list[Regression]:
         """Return the search, which has one member."""
-        n, p = model.design.shape
+        n, p = model.design.unpenalised().shape
         if self.direction == "backward" and p > n:
             raise ArgumentError(
                 f"Backward selection starts from all {p:,} columns, which {n:,} rows can't "
                 "determine. Use direction='forward', sr.screen or sr.lasso."
             )
-        return [StepwiseSearch(model, self)]
+        return [(AdditiveStepwise if model.formula.penalised else StepwiseSearch)(model, self)]
 
 
 def stepwise(
@@ -101,7 +104,7 @@ class StepwiseSearch(Search):
     def choose(self, scorer: Scorer) -> Array:
         """Return the (1, B, terms) choices at which the steps end."""
         counts, terms = scorer.counts, len(self.kept)
-        too_wide = np.count_nonzero(counts, axis=1) < self.model.design.shape[1]
+        too_wide = np.count_nonzero(counts, axis=1) < self.model.design.unpenalised().shape[1]
         from_all = (self.direction == "backward") | ((self.direction == "both") & ~too_wide)
         chosen = self.kept | from_all[:, None]
         dispersion = self._dispersion(counts, too_wide)
@@ -151,7 +154,28 @@ class StepwiseSearch(Search):
         todo = np.ones(len(counts), dtype=bool)
         for chosen, some in (np.ones_like(self.kept), ~too_wide), (self.kept, todo):
             if some.any():
-                fitted = Glm(with_chosen(self.model, chosen)).fit(counts[some])
+                fitted = regression_of(with_chosen(self.model, chosen)).fit(counts[some])
                 dispersion[some] = fitted.pearson(fitted.in_sample())
                 todo[some] = ~(np.isfinite(dispersion[some]) & (dispersion[some] > 1e-8))
         return np.where(todo, 1, dispersion)
+
+
+class AdditiveStepwise(StepwiseSearch):
+    """The same among smooths and random effects, whose penalties each step chooses anew."""
+
+    shrinks = True
+    fitted_type = FittedAdditiveSearch
+
+    @property
+    def unpenalised(self) -> Regression:
+        """The model of the unpenalised columns."""
+        return Additive(self.model).unpenalised
+
+    @property
+    def problem(self) -> Problem:
+        """The problem whose matrix the fits' theta multiplies."""
+        return Additive(self.model).problem
+
+    def scorer(self, counts: Array) -> Scorer:
+        """Return what scores subsets on each row of (B, n) counts."""
+        return AdditiveScorer(self.model, counts)

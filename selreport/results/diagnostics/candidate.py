@@ -106,7 +106,7 @@ class Diagnostics:
         It needs an unpenalised fit with an intercept and a term.
         """
         formula = self._fit.model.formula
-        if self._fit.penalised or not (formula.intercept and formula.terms):
+        if self._fit.procedure.shrinks or not (formula.intercept and formula.terms):
             return None
         inflation = term_inflation(self._fit.model, self._fit.predictive.information()[0])
         return pd.Series(inflation, dtype=float, name="vif")

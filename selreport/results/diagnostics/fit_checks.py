@@ -14,6 +14,7 @@ from selreport.data.columns import row_name
 from selreport.findings import Finding, counted, listed
 from selreport.procedures.collinearity import predictor_inflation
 from selreport.results.diagnostics import residuals
+from selreport.results.diagnostics.basis_size import small_bases
 from selreport.results.diagnostics.candidate import Diagnostics
 from selreport.results.diagnostics.ranking import BINS, equal_bins
 from selreport.results.diagnostics.table_checks import advice, is_exact, sample_size
@@ -45,6 +46,7 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> It
     pearson = diagnostics.dispersion
     if not fit.fitted.usable[0] or pearson is None or is_exact(fit.model, pearson):
         return
+    yield from small_bases(fit)
     if message := _excess_zeros(fit, diagnostics.zeros, tried):
         yield Finding("excess_zeros", "warning", fit.name, message)
     if message := _poor_residuals(fit, tried):
@@ -53,7 +55,8 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> It
         return
     if wordings := _influential_rows(fit, diagnostics):
         yield Finding("influential_rows", "warning", fit.name, *wordings)
-    if message := _poor_calibration(fit, pearson):
+    has_random = any(penalty.random for penalty in fit.model.design.penalties)
+    if not has_random and (message := _poor_calibration(fit, pearson)):
         yield Finding("poor_calibration", "warning", fit.name, message)
 
 
@@ -61,7 +64,7 @@ def _collinearity(fit: Estimate) -> str | None:
     formula = fit.model.formula
     if not formula.intercept or len(formula.terms) < 2 or fit.df > _WIDEST:
         return None
-    inflation = predictor_inflation(fit.model)
+    inflation = predictor_inflation(fit.fitted.unpenalised.model)
     high = sorted((x for x in inflation if inflation[x] > INFLATION), key=lambda x: -inflation[x])
     if not high:
         return None

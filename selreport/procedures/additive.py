@@ -1,0 +1,234 @@
+"""Models with smooths or random effects, whose penalties are chosen anew in every refit."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from selreport.arrays import ALL, Array, Rows, part
+from selreport.families.integrated import integrated
+from selreport.families.likelihood import Distributions
+from selreport.families.predictive import Observations
+from selreport.formulas import Design
+from selreport.procedures.cache import recent
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.glm import Glm
+from selreport.procedures.model import Model
+from selreport.procedures.new_rows import NewRows
+from selreport.procedures.regression import Regression
+from selreport.solver import costs
+from selreport.solver.basis import Span
+from selreport.solver.glm import solve_all
+from selreport.solver.problem import Problem, Status
+from selreport.solver.smoothing.bordered import Inverse, bordered
+from selreport.solver.smoothing.fit import Penalised, PenalisedFits, excluded_by, solve_penalised
+
+_PASSES = 6  # a refit with REML takes about as long as this many without
+
+
+class FittedAdditive(FittedRegression):
+    """Fits whose df is a trace, and whose unseen random effects are integrated out."""
+
+    fits: PenalisedFits
+
+    @property
+    def penalised(self) -> Penalised:
+        """The arrays that the solver worked on."""
+        return penalised_problem(self.model)
+
+    @property
+    def charged_df(self) -> Array:
+        """The degrees of freedom, and what estimating the penalties adds."""
+        return self.df + self.fits.estimation_df
+
+    def column_df(self) -> Array:
+        """Return each column's share of the (R, p) effective degrees of freedom."""
+        shrunk = self.fits.edf[:, self.penalised.layout.place]
+        return np.hstack([self.unpenalised.column_df(), shrunk])
+
+    @property
+    def variances(self) -> Array:
+        """The (R, penalties) variances of each block's coefficients."""
+        return self.fits.variances
+
+    @cached_property
+    def unpenalised(self) -> FittedRegression:
+        """The unpenalised columns' part of these fits, which alone can be aliased or diverge."""
+        fits, layout = self.fits, self.penalised.layout
+        rank = np.rint(fits.df - fits.edf[:, layout.place].sum(axis=1))
+        masks = part(fits.masks, (ALL, slice(len(layout.basis.scale))))
+        own = replace(fits, theta=fits.theta[:, layout.free], df=rank, masks=masks)
+        return FittedRegression(
+            self.procedure.unpenalised, own, self.train, self.member, self.split, True
+        )
+
+    @property
+    def has_aliases(self) -> Array:
+        """Which fits have unpenalised columns that the others determine."""
+        return self.unpenalised.has_aliases
+
+    @property
+    def saturated(self) -> Array:
+        """Which fits leave no residual for a dispersion, however hard the rest is shrunk."""
+        return self.unpenalised.saturated
+
+    @property
+    def dispersion(self) -> Array:
+        """The (R, 1) dispersions that maximise the likelihood with the effects integrated out."""
+        return self.fits.dispersion
+
+    @property
+    def span(self) -> Span | None:
+        """The subspace that each fit's unpenalised columns span, if not the whole."""
+        return self.unpenalised.span
+
+    def coefficients(self) -> Array:
+        """Return the (R, p) coefficients of the design's columns, zero where a variance is."""
+        beta = self.penalised.layout.coefficients(self.fits.theta, self.span)
+        for penalty, variance in zip(self.model.design.penalties, self.variances.T, strict=True):
+            beta[:, penalty.columns] *= (variance != 0)[:, None]
+        return beta
+
+    def predict(self, rows: Rows = ALL) -> Distributions:
+        """Predict some of the shared rows, averaging over the effects that a fit has not seen."""
+        given, design = super().predict(rows), self.model.design
+        return integrated(given, self.unseen_variance(design, rows)) if self._unmet else given
+
+    def predict_new(
+        self, new: NewRows, beta: Array, rows: Observations | None = None
+    ) -> Distributions:
+        """Predict new rows from these fits' coefficients; `rows` holds any responses."""
+        return integrated(super().predict_new(new, beta, rows), self.unseen_variance(new.design))
+
+    def unseen_variance(self, design: Design, rows: Rows = ALL) -> Array:
+        """Return the (R, rows) variance of the random effects at levels that each fit lacks."""
+        variance = super().unseen_variance(design, rows)
+        for j, penalty in enumerate(design.penalties):
+            if penalty.random:
+                codes = design.data[penalty.variable][rows]
+                unseen = self._unmet[j].take(codes, axis=1) if j in self._unmet else codes < 0
+                size = 1 if penalty.by is None else design.data[penalty.by][0, rows] ** 2
+                variance += self.variances[:, [j]] * unseen * size
+        return variance
+
+    def posterior(self, information: Array) -> Inverse:
+        """Return (Z'WZ + S)^-1, W being the counts times (R, n) values."""
+        penalised = self.penalised
+        gram = penalised.matrix.gram(np.where(self.counts > 0, self.counts * information, 0))
+        return gram.inverse(self.fits.strength, excluded_by(penalised, self.fits.masks))
+
+    def inverse_information(self, information: Array) -> Array:
+        """Return the same in full, which a large factor makes slow."""
+        identity = np.eye(self.problem.matrix.width)
+        return self.posterior(information).times(np.array([identity] * len(self)))
+
+    def leverage(self, information: Array) -> Array:
+        """Return the (R, n) diagonal of the hat matrix, for one copy of each row."""
+        matrix = self.penalised.matrix
+        return information * matrix.quadratic(self.posterior(information))
+
+    @cached_property
+    def _unmet(self) -> dict[int, Array]:
+        """For each random effect with levels that some fit lacks, their mask, and then True."""
+        design, found = self.model.design, {}
+        splits, which = np.unique(self.split, return_inverse=True)
+        for j, penalty in enumerate(design.penalties):
+            if penalty.random:
+                entries = np.ones(design.n), design.data[penalty.variable], np.arange(design.n + 1)
+                copies = self.train[splits] @ csr_array(
+                    entries, (design.n, len(penalty.columns) + 1)
+                )
+                if not copies[:, :-1].all():
+                    found[j] = (copies == 0)[which]
+        return found
+
+
+class Additive(Regression):
+    """A generalised additive mixed model, fitted by REML.
+
+    Parameters
+    ----------
+    model : Model
+    held : (penalties,) array, optional
+        A smoothing parameter for each of the design's penalties, on the scale of the deviance,
+        or NaN for one to estimate.
+    """
+
+    shrinks = True
+    fitted_type = FittedAdditive
+
+    def __init__(self, model: Model, held: Array | None = None) -> None:
+        self.model, self.labels = model, [model.formula.text]
+        self.held = np.full(len(model.design.penalties), np.nan) if held is None else held
+
+    @property
+    def unpenalised(self) -> Glm:
+        """The model of the unpenalised columns, which is this one with every variance at zero."""
+        return _unpenalised(self.model)
+
+    @property
+    def problem(self) -> Problem:
+        """The problem whose matrix the fits' theta multiplies."""
+        return penalised_problem(self.model).problem
+
+    @property
+    def cost(self) -> float:
+        """The work in one refit, where a row of a small GLM counts 1."""
+        return _PASSES * costs.refit(self.model.design.n, self.model.design.fixed)
+
+    def solve(self, counts: Array, tolerance: float, masks: Array | None = None) -> PenalisedFits:
+        """Choose the penalties and fit, for each row of counts and of any (B, p) column masks."""
+        penalised, null, design = penalised_problem(self.model), self.unpenalised, self.model.design
+        distinct = distinct_observations(counts, self.model.counts)
+        seen = counts if distinct is None else distinct
+        if masks is None:
+            start, used = null.solve(seen, tolerance), np.ones((len(seen), 1), dtype=bool)
+        else:
+            free = masks[:, : null.model.design.shape[1]]
+            start = solve_all(null.problem, seen, None, None, free, tolerance)
+            used = masks[:, [penalty.columns[0] for penalty in design.penalties]]
+        held = np.where(used, self.held, np.inf)
+        fits = solve_penalised(penalised, counts, start, held, distinct, tolerance=tolerance)
+        lost = self.model.saturated(start.df, self.model.observations(counts))
+        return replace(fits, masks=masks, status=np.where(lost, Status.FAILED, fits.status))
+
+    def only(self, member: int) -> "Additive":
+        """Return this procedure, which has one member."""
+        return self
+
+
+def regression_of(model: Model) -> Regression:
+    """Return the procedure that fits all of a model's terms."""
+    return Additive(model) if model.formula.penalised else Glm(model)
+
+
+def distinct_observations(counts: Array, copies: Array) -> Array | None:
+    """Return how many observations are behind (B, n) counts, or None if none is a resample.
+
+    Of a row that stands for m observations, c draws are expected to hit m (1 - (1 - 1/m)^c).
+    """
+    if not (resampled := (counts > copies).any(axis=1, keepdims=True)).any():
+        return None
+    if copies.max() == 1:
+        return np.minimum(counts, 1)
+    return np.where(resampled, copies * (1 - (1 - 1 / np.maximum(copies, 1)) ** counts), counts)
+
+
+@recent(lambda model: model.design.n * model.design.fixed)
+def penalised_problem(model: Model) -> Penalised:
+    """Return the arrays that the solver works on."""
+    design, free = model.design, _unpenalised(model).problem
+    factors = [each.columns for each in design.penalties if each.random]
+    tail = max(factors, key=len, default=np.arange(0))
+    layout, matrix = bordered(design, free.basis, free.matrix, tail)
+    blocks = np.zeros((len(design.penalties), matrix.width))
+    for block, penalty in zip(blocks, design.penalties, strict=True):
+        block[layout.place[penalty.columns - len(free.basis.scale)]] = 1
+    return Penalised(replace(free, matrix=cast(Any, matrix)), matrix, layout, blocks)
+
+
+@recent(lambda model: model.design.n)
+def _unpenalised(model: Model) -> Glm:
+    return Glm(replace(model, design=model.design.unpenalised()))

@@ -1,0 +1,67 @@
+"""The Bayesian covariance of a fit with smooths or random effects: phi (X'WX + S)^-1."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from selreport.arrays import Array, dot, pieces
+from selreport.errors import ArgumentError
+from selreport.procedures.additive import FittedAdditive
+from selreport.procedures.covariance import Covariance, coefficient_maps
+from selreport.procedures.separation import diverging_columns
+from selreport.solver.smoothing.bordered import Inverse, Layout
+
+KIND = "bayesian"
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior(Covariance):
+    """A covariance whose coefficients are the unpenalised ones, and whose rows use all columns.
+
+    Attributes
+    ----------
+    inverse : Inverse
+        Of the one fit, at dispersion 1.
+    """
+
+    inverse: Inverse
+    layout: Layout
+    scale: float
+
+    def of_shrunk(self) -> Array:
+        """Return the variances of the penalised coefficients."""
+        return self.scale * self.inverse.diagonal()[0, self.layout.place]
+
+    def of_eta(self, design: Any) -> Array:
+        """Return the variance x'Vx for each row x of an (n, p) matrix, dense or sparse."""
+        head, slope, tail = (
+            x[0] for x in (self.inverse.head, self.inverse.slope, self.inverse.tail)
+        )
+        first, q, place = len(self.unknowable), len(head), self.layout.place
+        design, variance = csr_array(design), np.empty(design.shape[0])
+        to_head = np.zeros((design.shape[1], q))
+        to_head[:first, self.layout.free] = self.to_beta.T
+        to_head[first:] = np.vstack([np.eye(q), -slope.T])[place]
+        alone = np.r_[np.zeros(first), np.r_[np.zeros(q), tail][place]]
+        for rows in pieces(len(variance), 2**22 / max(q, 1)):
+            contrasts = design[rows] @ to_head
+            variance[rows] = dot(contrasts @ head, contrasts) + design[rows].power(2) @ alone
+        unknowable = abs(design[:, :first]) @ self.unknowable > 0
+        return np.where(unknowable, np.nan, self.scale * np.maximum(variance, 0))
+
+
+def posterior(fit: FittedAdditive, kind: str, scale: float) -> Posterior:
+    """Return the covariance of one fit to all rows, at a dispersion."""
+    if kind not in (KIND, "nonrobust"):
+        raise ArgumentError(
+            f"A fit with smooths or random effects has only the {KIND!r} covariance, not "
+            f"{kind!r:.40}: a sandwich would leave out the bias of shrinking. Model dependence "
+            "within groups by (1 | g), or use ns(x, 4) for a curve without a penalty."
+        )
+    inverse, layout = fit.posterior(fit.in_sample().information()), fit.penalised.layout
+    df = fit.counts.sum() - fit.df[0] if fit.model.family.distribution.pearson_scale else np.inf
+    free = scale * inverse.head[0, layout.free, layout.free]
+    to_beta = coefficient_maps(fit.unpenalised)[0].T
+    return Posterior(free, to_beta, diverging_columns(fit), df, inverse, layout, scale)

@@ -1,0 +1,1 @@
+"""Fits with a quadratic penalty, whose smoothing parameters REML may choose."""
