@@ -19,7 +19,7 @@ from selreport.families.distribution import weigh
 from selreport.families.tweedie_fit import POWER_RANGE
 from selreport.solver.basis import axes_of
 from selreport.solver.batch import has_own_eta, training_mean
-from selreport.solver.edge import is_well_inside
+from selreport.solver.edge import slacks
 from selreport.solver.expansion import Expansion
 from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.inverse import within
@@ -34,6 +34,7 @@ _SPIKY_POWER = 1.2  # below which a Tweedie likelihood can have many peaks
 _VANISHED = 1e-6  # the deviance of a separated row, at most, when the solver stops
 _EXACT_FIT = 1e4  # times the deviance of rounding error
 _BY_MEAN_DEVIANCE = "gaussian", "inverse_gaussian"  # whose dispersion is the mean deviance
+_NEAR_EDGE = 1e-7  # of the mean size of eta; the solver leaves a binding row at about 1e-10
 _NULL = 1e-10  # the relative eigenvalue of a direction that no row determines
 
 # For a parameter on a log scale:
@@ -149,7 +150,8 @@ class LeaveOneOut:
         if distribution.name == "tweedie":
             sound &= fits.shape[:, 0] > _SPIKY_POWER
         if family.reaches_edge:
-            sound &= is_well_inside(problem, counts, at.theta)
+            near = _NEAR_EDGE * np.abs(at.eta).mean(axis=1, keepdims=True)
+            sound &= ((slacks(problem, at.eta).min(axis=1) > near) | (counts == 0)).all(axis=1)
         if "dispersion" in distribution.free:
             sound &= self.counts.sum() - 1 > fits.df
             if distribution.name not in _BY_MEAN_DEVIANCE:  # an exact fit has no peak to look for
