@@ -247,7 +247,8 @@ class _Cauchit(TailLink):
         return -2 * eta / (np.pi * (1 + eta**2) ** 2)
 
     def log_mean(self, eta: Array) -> Array:
-        return -np.log1p(self.inverse(-eta) / self.inverse(eta))
+        tail = self.inverse(-np.abs(eta))
+        return -np.log1p(np.where(eta > 0, tail / (1 - tail), (1 - tail) / tail))
 
     def log_mean_slopes(self, eta: Array) -> tuple[Array, Array]:
         ratio = self.slope(eta) / self.inverse(eta)
