@@ -58,6 +58,14 @@ def fit_findings(
             "does not prevent. Standard errors don't hold there. Use the default link."
         )
         yield Finding("boundary", "warning", names[m], message)
+    for m in np.flatnonzero(fitted * (runaway := fits.runaway_rows())).tolist():
+        message = (
+            f"The highest peak of the likelihood gives up on {counted(int(runaway[m]), 'row')}, "
+            f"where the fitted mean is infinite or far beyond every response: {family.label} "
+            "charges little for a mean that is too large. Don't predict from this fit. Try the "
+            "gamma or the log-normal, or take logs of skewed predictors."
+        )
+        yield Finding("boundary", "serious", names[m], message)
 
     if penalised:
         message = "TIC is not defined for penalised fits, so it is empty along this whole path."

@@ -19,7 +19,8 @@ from selreport.procedures.safeguards import UnseenLevels, bounded, unseen_levels
 from selreport.procedures.takeuchi import takeuchi_df
 from selreport.solver import costs
 from selreport.solver.basis import Span, axes_of
-from selreport.solver.glm import Fits, batch_size, with_nuisance
+from selreport.solver.costs import batch_size
+from selreport.solver.glm import Fits, with_nuisance
 from selreport.solver.inverse import invert
 from selreport.solver.problem import Problem, Status
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from selreport.procedures.regression import Regression
 
 _NEAR_EDGE = 1e-5  # of the mean size of eta
+_RUNAWAY = 1e3  # times the largest response: a mean that no data could support
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +145,15 @@ class FittedRegression(Fitted):
                 step = _NEAR_EDGE * np.abs(eta).mean(axis=1, keepdims=True)
                 found[some] = ~(family.valid(eta - step) & family.valid(eta + step)).all(axis=1)
         return found & self.converged
+
+    def runaway_rows(self) -> Array:
+        """Count the rows that each fit has given up on, by a mean far beyond every response."""
+        family, found = self.model.family, np.zeros(len(self), dtype=int)
+        if not family.is_concave:  # in a concave likelihood, no row's pull fades
+            for some in self.batches():
+                means = np.abs(family.link.inverse(self[some].in_sample().eta))
+                found[some] = (means > _RUNAWAY * np.abs(self.model.rows.y).max()).sum(axis=1)
+        return found * self.converged
 
     # Parameters
 

@@ -222,6 +222,14 @@ def test_the_inverse_gaussian_reaches_rs_peak_for_the_animals():
     assert np.isfinite(fit.bse).all()  # though the dinosaurs' means overflow
 
 
+@pytest.mark.parametrize(("body", "runs_away"), [("body", True), ("log(body)", False)])
+def test_a_peak_with_infinite_means_is_a_serious_finding(body, runs_away):
+    data = dataset("MASS", "Animals")
+    comparison = sr.compare(f"brain ~ {body}", data, family="inverse_gaussian", **QUICK)
+    assert np.isinf(comparison.best.fittedvalues).any() == runs_away
+    assert ("boundary" in codes(comparison)) == runs_away
+
+
 @pytest.mark.parametrize("n", [300, 3000])
 def test_two_arms_that_no_one_row_decides_between(n):
     rng = np.random.RandomState(0)
