@@ -1,5 +1,6 @@
 """What the training rows of a batch of fits say, before any is fitted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,12 +15,21 @@ class PerFit:
     """A dataclass whose arrays all have a row for each fit."""
 
     def __getitem__(self, fits: Any) -> Self:
-        return type(self)(*(part(values, fits) for values in vars(self).values()))
+        return type(self)(**{name: part(values, fits) for name, values in vars(self).items()})
 
     def __setitem__(self, fits: Any, other: Self) -> None:
         for name, values in vars(self).items():
             if values is not None:
                 values[fits] = getattr(other, name)
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        """Put batches end to end."""
+        if len(batches) == 1:
+            return batches[0]
+        parts = {name: [vars(each)[name] for each in batches] for name in vars(batches[0])}
+        joined = {k: None if v[0] is None else np.concatenate(v) for k, v in parts.items()}
+        return type(batches[0])(**joined)
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,12 @@ class Batch(PerFit):
             beyond = beyond | (y * mean < 0)
         separable = (times_in * beyond).sum(axis=1) > 0
         return Batch(counts, shape, axes, pinned, gram, mean, times_in.sum(axis=1), size, separable)
+
+    def misfit(self, problem: Problem, eta: Array) -> Array:
+        """Return each fit's misfit at a (B, n) eta; infinite outside the domain."""
+        misfit = problem.family.misfit(problem.y, eta, self.shape, problem.weights)
+        misfit = total(misfit, self.counts)
+        return np.where(np.isnan(misfit), np.inf, misfit)
 
     def solve(self, squares: Array, vectors: Array, ridge: Array | float = 1e-16) -> Array:
         """Solve each (r, r) system within its fit's subspace."""

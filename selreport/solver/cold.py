@@ -10,7 +10,7 @@ from selreport.arrays import Array, part
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import Batch
 from selreport.solver.edge import climb_inside
-from selreport.solver.inverse import invert
+from selreport.solver.inverse import SINGULAR, invert
 from selreport.solver.newton import climb
 from selreport.solver.peaks import highest_peak
 from selreport.solver.problem import Problem
@@ -38,7 +38,7 @@ def solve_cold(
     axes, gram = axes_of(span), problem.matrix.gram(counts)
     inverse, condition = invert(gram, axes)
     pinned = np.zeros((len(counts), gram.shape[1] if axes is None else axes.shape[2]), dtype=bool)
-    doubtful = np.flatnonzero(~(condition < 1e10))
+    doubtful = np.flatnonzero(~(condition < SINGULAR))
     if len(doubtful):
         pinned[doubtful], inverse[doubtful], null = pin_undetermined(
             gram[doubtful], part(axes, doubtful)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from selreport.arrays import Array, Rows, pieces
-from selreport.solver.glm import batch_size
 from selreport.solver.matrix import TILE, Matrix
 
 _MEMORY = 2**22  # the numbers that the arrays of one batch may hold
@@ -13,6 +12,74 @@ _OVERHEAD = 500  # of a refit, in rows
 _MOST_FITS = 128  # to predict at once, so that a tile still has some hundreds of rows
 _CALL = 100_000  # nanoseconds, to predict and score one more piece
 _PER_ROW = {False: 4, True: 100}  # nanoseconds to score a row, by whether scoring is costly
+_LEAST_BATCH, _MOST_BATCH = 12, 512  # fits: enough to share a pass over the design; no more gain
+_CLIMB_TILES = 8  # so that the last few climbs of a batch don't take most of the calls
+
+# Searches:
+NARROW = 40  # columns, up to which subsets are best fitted within the whole design
+COMPRESS_UP_TO = 256  # the lesser of the rows and the columns
+MANY_MOVES = 24  # from which it pays to take one training set at a time
+LEAPS_FROM = 6  # terms, below which listing every subset is quicker
+_TALL = 4  # rows per column, from which compressing them pays at any width
+_LEAST_ADDITIONS = 4  # that share the products of the columns they all have
+_OWN_DESIGN = 32  # fits of one subset, which repay a factorisation of their own
+_SPARE = 1.25  # the width of a shared design, relative to a subset's own
+
+
+def batch_size(n: int, width: int) -> int:
+    """Return how many fits to solve at once, so that memory is flat in their number."""
+    return max(1, min(max(_MEMORY // n, _LEAST_BATCH), _MEMORY // max(width, 1) ** 2, _MOST_BATCH))
+
+
+def in_cache(n: int) -> float:
+    """Return how many vectors of n numbers stay in the cache together."""
+    return max(TILE / n, 1)
+
+
+def in_memory(numbers: int) -> float:
+    """Return how many things of so many numbers one batch may hold."""
+    return _MEMORY / max(numbers, 1)
+
+
+def climbs(n: int, width: int) -> float:
+    """Return how many starts to climb from at once, of which most will end early."""
+    return _CLIMB_TILES * TILE / max(n, width**2)
+
+
+def additions(n: int) -> float:
+    """Return how many columns to try adding at once to a model of n rows."""
+    return max(in_cache(n), _LEAST_ADDITIONS)
+
+
+def keeps_rows(n: int, p: int, widest: int) -> bool:
+    """Say whether a search is too wide to gain by compressing its rows, given its widest term."""
+    return p > min(n, COMPRESS_UP_TO) and _TALL * p >= n and widest <= NARROW
+
+
+def searches_at_once(n: int, p: int, widest: int, least_squares: bool) -> float:
+    """Return on how many training sets to search at once, for memory to stay flat."""
+    length = n if keeps_rows(n, p, widest) else min(n, p + 1)
+    if not least_squares or widest > NARROW:
+        length = min(length, COMPRESS_UP_TO)
+    return in_memory((p + 1) * length)
+
+
+def subset_groups(subsets: Array, fits: Array, widths: Array) -> Iterator[tuple[list[int], Array]]:
+    """Yield runs of subsets that are quicker to fit on the union of their terms, and the union."""
+    group: list[int] = []
+    union = np.zeros(len(widths), dtype=bool)
+    for i, subset in enumerate(subsets):
+        own = widths[subset].sum()
+        if fits[i] >= _OWN_DESIGN or (fits[i] > 1 and own > NARROW):
+            yield [i], subset
+            continue
+        if group and widths[union | subset].sum() > max(NARROW / 2, _SPARE * own):
+            yield group, union
+            group, union = [], np.zeros_like(union)
+        group.append(i)
+        union |= subset
+    if group:
+        yield group, union
 
 
 def refit(n: int, p: int) -> float:
@@ -33,7 +100,7 @@ def training_sets_at_once(n: int, p: int, members: int) -> int:
 
 def fits_to_examine(n: int, width: int) -> float:
     """Return how many fits' residuals and information matrices to hold at once."""
-    return min(2 * TILE / n, _MEMORY / max(width, 1) ** 2)
+    return min(2 * TILE / n, in_memory(width**2))
 
 
 def schedule(

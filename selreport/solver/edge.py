@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Array, dot, pieces, total
-from selreport.solver import newton
+from selreport.solver import costs, newton
 from selreport.solver.batch import Batch, PerFit, on_training
-from selreport.solver.inverse import invert, is_definite
-from selreport.solver.matrix import TILE
+from selreport.solver.inverse import SINGULAR, invert, is_definite
 from selreport.solver.problem import Problem, Status
 
 # The barrier's weight, relative to the dispersion:
@@ -29,7 +28,6 @@ _RIDGE = 1e-15  # relative to the largest curvature, which is that of a binding 
 _EXACT_FIT = 1e-10  # the least dispersion, relative to the response's size
 _RUNNING = 0.5  # Newton's method lowers a log mean that tends to -infinity by 1 in each step
 _VANISHED = 1e-4  # the deviance below which a row may be on its way to eta = -infinity
-_SINGULAR = 1e10  # the condition number from which rows leave a direction undetermined
 # A Tweedie zero's likelihood can rise so steeply into the edge that this much of it lies within
 # the margin. No valid mean then comes near the supremum, and the fit has not converged.
 _CUSP = 1e-6
@@ -58,7 +56,7 @@ def climb_inside(problem: Problem, batch: Batch, start: Array) -> tuple[Array, A
     status, misfit : (B,) arrays
     """
     # A few fits at a time keep the many arrays of rows in the cache.
-    some = pieces(len(start), max(TILE / problem.matrix.n, 1))
+    some = pieces(len(start), costs.in_cache(problem.matrix.n))
     parts = zip(*(_follow_path(problem, batch[i], start[i]) for i in some), strict=True)
     theta, status, misfit = (np.concatenate(values) for values in parts)
     status[(status == Status.CONVERGED) & _separated(problem, batch, theta)] = Status.SEPARATED
@@ -91,7 +89,7 @@ def _runs_off(problem: Problem) -> Array:
 
 def _follow_path(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, Array]:
     eta = problem.eta(start)
-    theta, misfit = start.copy(), _misfit(problem, batch, eta)
+    theta, misfit = start.copy(), batch.misfit(problem, eta)
     status = np.where(np.isfinite(misfit), Status.NOT_CONVERGED, Status.FAILED).astype(np.int8)
     barrier = _FIRST_BARRIER * newton.dispersion_of(problem, batch, misfit, _EXACT_FIT)
     barrier = barrier * np.ones(len(start))
@@ -188,7 +186,7 @@ def _line_search(
         some = batch if len(todo) == len(step) else batch[todo]
         theta = p.theta[todo] + length[todo, None] * step[todo]
         eta = problem.eta(theta)
-        misfit = _misfit(problem, some, eta)
+        misfit = some.misfit(problem, eta)
         eased = (weight[todo] * np.log1p(length[todo, None, None] * change[todo])).sum(axis=1)
         good = newton.is_no_worse(some, misfit - 2 * dot(eased, p.guarded[todo]), p.misfit[todo])
         moved, todo = todo[good], todo[~good]
@@ -204,11 +202,6 @@ def _guarded_slacks(problem: Problem, eta: Array, guarded: Array) -> Array:
     return np.where(guarded[:, None] > 0, slacks(problem, eta), 1)
 
 
-def _misfit(problem: Problem, batch: Batch, eta: Array) -> Array:
-    misfit = problem.family.misfit(problem.y, eta, batch.shape, problem.weights)
-    return total(np.where(batch.counts > 0, misfit, 0), batch.counts)
-
-
 def _separated(problem: Problem, batch: Batch, theta: Array) -> Array:
     """Return the fits in which only rows that have run off determine some direction."""
     runs_off = _runs_off(problem)
@@ -217,4 +210,4 @@ def _separated(problem: Problem, batch: Batch, theta: Array) -> Array:
     deviance = problem.family.deviance(problem.y, problem.eta(theta), batch.shape, None)
     others = batch.counts * ~(runs_off & (deviance < _VANISHED))
     condition = invert(problem.matrix.gram(others), batch.axes, pinned=batch.pinned)[1]
-    return ~(condition < _SINGULAR) | ~others.any(axis=1)
+    return ~(condition < SINGULAR) | ~others.any(axis=1)

@@ -1,18 +1,18 @@
 """Maximum likelihood for a batch of GLMs that share a design."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
 
 import numpy as np
 
 from selreport.arrays import Array, part, pieces
 from selreport.families import Nuisance
 from selreport.solver.basis import Span, axes_of
-from selreport.solver.batch import training_mean
+from selreport.solver.batch import PerFit, training_mean
 from selreport.solver.cold import solve_cold
+from selreport.solver.costs import batch_size, in_cache
 from selreport.solver.edge import is_well_inside
 from selreport.solver.inverse import invert
-from selreport.solver.matrix import TILE
 from selreport.solver.peaks import stands_alone
 from selreport.solver.problem import Problem, Status
 from selreport.solver.starts import cautious_start
@@ -20,11 +20,15 @@ from selreport.solver.warm import refine
 
 TIGHT = 1e-10  # the error allowed in eta, where predictions are shown
 AVERAGED = 1e-7  # and where only a mean over hundreds of refits is
-_MOST_ROUNDS = 100
+_MOST_ROUNDS = 200
+_SHAPE_SLACK = 30  # the relative error allowed in a shape, in tolerances of eta
+_SHAPE_ROUNDING = 1e-9  # and the absolute error, as a shape may be zero
+_REACH = 0.004  # of a secant step, relative to the shape: it keeps a Tweedie power from 1 and 2
+_SHAPE_TILES = 4  # the search for a shape makes many calls, so larger pieces pay
 
 
 @dataclass(frozen=True)
-class Fits:
+class Fits(PerFit):
     """A batch of R fits.
 
     Attributes
@@ -53,9 +57,6 @@ class Fits:
     def __len__(self) -> int:
         return len(self.theta)
 
-    def __getitem__(self, fits: Any) -> Self:
-        return type(self)(**{name: part(values, fits) for name, values in vars(self).items()})
-
     @property
     def usable(self) -> Array:
         """Which fits may be used to predict."""
@@ -65,20 +66,6 @@ class Fits:
     def nuisance(self) -> Nuisance:
         """The dispersion and shape."""
         return Nuisance(self.dispersion, self.shape)
-
-    @classmethod
-    def join(cls, batches: list[Self]) -> Self:
-        """Put batches end to end."""
-        if len(batches) == 1:
-            return batches[0]
-        parts = {name: [vars(fits)[name] for fits in batches] for name in vars(batches[0])}
-        joined: Any = {k: None if v[0] is None else np.concatenate(v) for k, v in parts.items()}
-        return type(batches[0])(**joined)
-
-
-def batch_size(n: int, width: int) -> int:
-    """Return how many fits to solve at once, so that memory is flat in their number."""
-    return max(1, min(max(2**22 // n, 12), 2**22 // max(width, 1) ** 2, 512))
 
 
 def solve(
@@ -115,26 +102,50 @@ def solve(
     if "shape" not in distribution.free:
         return fits
 
-    # The mean and the shape are nearly orthogonal, so taking turns converges in a few rounds.
+    def solve_mean(some: Array, _: Array) -> None:
+        theta, shape = fits.theta[some], fits.shape[some]
+        again = _solve_mean(problem, counts[some], theta, shape, part(span, some), tolerance)
+        fits.theta[some], fits.status[some] = again.theta, again.status
+
     if start is not None:
         fits.dispersion[:] = start.dispersion
-    active = np.flatnonzero(fits.status < Status.NOT_CONVERGED)
-    for _ in range(_MOST_ROUNDS):
-        if not len(active):
-            break
-        found = with_nuisance(problem, fits[active], counts[active])
-        moved = np.abs(found.shape - fits.shape[active]) > 30 * tolerance * found.shape + 1e-9
-        fits.shape[active], fits.dispersion[active] = found.shape, found.dispersion
-        active = active[moved[:, 0]]
-        if len(active):
-            theta, shape = fits.theta[active], fits.shape[active]
-            again = _solve_mean(
-                problem, counts[active], theta, shape, part(span, active), tolerance
-            )
-            fits.theta[active], fits.status[active] = again.theta, again.status
-            active = active[again.status < Status.NOT_CONVERGED]
-    fits.status[active] = Status.NOT_CONVERGED
+    alternate(problem, fits, counts, np.arange(len(counts)), solve_mean, tolerance)
     return fits
+
+
+def alternate(
+    problem: Problem,
+    fits: Fits,
+    counts: Array,
+    split: Array,
+    solve_mean: Callable[[Array, Array], None],
+    tolerance: float,
+) -> None:
+    """Take turns at the shape and the mean, in place, until the shape stays still.
+
+    `split` gives each fit's row of `counts`. `solve_mean` gets the positions of some fits and the
+    changes in their shapes, and updates their theta and status.
+    """
+    going = np.flatnonzero(fits.usable)
+    last_shape, last_change = np.full((2, *fits.shape.shape), np.nan)
+    for _ in range(_MOST_ROUNDS):
+        shape = fits.shape[going]
+        for i in (going[piece] for piece in pieces(len(going), batch_size(problem.matrix.n, 1))):
+            found = with_nuisance(problem, fits[i], counts[split[i]])
+            fits.dispersion[i], fits.shape[i] = found.dispersion, found.shape
+        change = fits.shape[going] - shape
+        moved = np.abs(change) > _SHAPE_SLACK * tolerance * shape + _SHAPE_ROUNDING
+        # The two are nearly orthogonal, but not under a penalty, where turns alone are slow.
+        slope = (change - last_change[going]) / (shape - last_shape[going])
+        secant = np.where(moved & (slope < 0), -change / slope - change, 0)
+        reach = _REACH * fits.shape[going]
+        fits.shape[going] += np.clip(secant, -reach, reach)
+        last_shape[going], last_change[going] = shape, change
+        if not len(going := going[moved[:, 0]]):
+            break
+        solve_mean(going, change[moved])
+        going = going[fits.usable[going]]
+    fits.status[going] = Status.NOT_CONVERGED
 
 
 def solve_all(
@@ -181,7 +192,7 @@ def with_nuisance(problem: Problem, fits: Fits, counts: Array) -> Fits:
         return fits
     dispersion, shape = fits.dispersion.copy(), fits.shape.copy()
     usable = np.flatnonzero(fits.status < Status.FAILED)
-    for piece in pieces(len(usable), 4 * TILE / len(problem.y)):
+    for piece in pieces(len(usable), _SHAPE_TILES * in_cache(len(problem.y))):
         some = usable[piece]
         mu = family.link.inverse(problem.eta(fits.theta[some]))
         known = (

@@ -5,7 +5,8 @@ from scipy.linalg.lapack import dpotrf, dpotri
 
 from selreport.arrays import Array
 
-_BATCHED_UP_TO = 128
+SINGULAR = 1e10  # the condition number from which rows leave a direction undetermined
+_BATCHED_UP_TO = 128  # columns; wider matrices are quicker to invert one by one
 
 
 def invert(

@@ -15,6 +15,7 @@ from itertools import groupby
 import numpy as np
 
 from selreport.arrays import Array, dot, pieces
+from selreport.solver.batch import PerFit
 from selreport.solver.problem import times
 
 _RIDGE = 1e-8  # a length lent to each column, so that aliased ones have a dual basis too
@@ -25,7 +26,7 @@ _CELLS = 2**17  # numbers in a batch of nodes
 
 
 @dataclass(frozen=True)
-class _Nodes:
+class _Nodes(PerFit):
     """N nodes with m free terms, which are in order of width."""
 
     split: Array  # (N,)
@@ -34,9 +35,6 @@ class _Nodes:
     free: Array  # (N, m) a bit for each
     below: Array  # (N, 1 + free columns, r), the response first
     above: Array
-
-    def __getitem__(self, some: Array | slice) -> "_Nodes":
-        return _Nodes(*(values[some] for values in vars(self).values()))
 
 
 def contenders(vectors: Array, term_of: Array, needs: Array, wanted: Array) -> tuple[Array, Array]:
@@ -121,9 +119,7 @@ class _Tree:
             bounds = _joint_bounds(nodes.above[alive])
             alive = alive[(hopeful[alive] & (bounds <= _NEAR * best[alive])).any(axis=1)]
         for piece in pieces(len(alive), _CELLS / nodes.below[0].size):
-            children = self._branch(nodes[alive[piece]], dropped[alive[piece]])
-            both = zip(*(vars(child).values() for child in children), strict=True)
-            self.explore(_Nodes(*map(np.concatenate, both)))
+            self.explore(_Nodes.join(self._branch(nodes[alive[piece]], dropped[alive[piece]])))
 
     def _visit(self, nodes: _Nodes) -> tuple[Array, Array]:
         """Record the subsets at both ends; return the RSS on adding and on dropping each term."""

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, dot
+from selreport.arrays import Array, dot, part
 from selreport.solver.batch import Batch, PerFit
+from selreport.solver.inverse import is_definite
 from selreport.solver.problem import Problem, Status, times
 
 MOST_STEPS = 300
@@ -21,6 +22,10 @@ _STUCK_DECREMENT = 1e-4  # enough where rounding lets no step succeed
 # Fisher scoring is the safer far from the top, and Newton's method the quicker near it.
 _SCORING_STEPS = 6
 _NEAR = 0.01  # the share of the misfit that is left to gain
+
+# On a far climb:
+_TOO_SHORT = 1.24  # a step's gain over its promise, which down an exponential wall is 2 - 2 / e
+_REFLECTED = 0.1  # the share of a row's negative curvature that counts as positive
 
 # Near a finite maximum the steps shrink fast. Toward one at infinity they do not.
 _SLOW_SHRINKAGE = 0.1  # of a step's sum of squares in eta, from one step to the next
@@ -50,10 +55,16 @@ class _Climb(PerFit):
     halvings: Array
     scoring: Array  # whether to use the expected information next
     ridge: Array
+    stride: Array  # the multiple of Newton's step that a far climb takes
 
 
-def climb(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, Array]:
+def climb(
+    problem: Problem, batch: Batch, start: Array, far: bool = False
+) -> tuple[Array, Array, Array]:
     """Climb from `start` to the nearest peak, which must not be on the domain's edge.
+
+    With `far`, for a GLM whose start is no estimate at all, the steps suit steep walls and
+    regions that are not concave, where Fisher scoring would overshoot or crawl.
 
     Returns
     -------
@@ -74,9 +85,10 @@ def climb(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, A
         halvings=np.zeros(count, dtype=int),
         scoring=np.ones(count, dtype=bool),
         ridge=np.full(count, _FIRST_RIDGE),
+        stride=np.ones(count),
     )
     for iteration in range(MOST_STEPS):
-        ended, outcome = _advance(problem, batch, state, late=iteration >= _SCORING_STEPS)
+        ended, outcome = _advance(problem, batch, state, iteration >= _SCORING_STEPS, far)
         if ended.any() or iteration == MOST_STEPS - 1:
             theta[state.fit], misfit[state.fit] = state.theta, state.misfit
             status[state.fit[ended]] = outcome[ended]
@@ -100,16 +112,18 @@ def is_no_worse(batch: Batch, trial: Array, misfit: Array) -> Array:
     return np.isfinite(trial) & (trial <= misfit + rounding)
 
 
-def _advance(problem: Problem, batch: Batch, s: _Climb, late: bool) -> tuple[Array, Array]:
+def _advance(
+    problem: Problem, batch: Batch, s: _Climb, late: bool, far: bool
+) -> tuple[Array, Array]:
     """Try each fit's step, and choose its next; return which fits have ended, and how."""
-    trial, gradient, hessian = problem.derivatives(
-        s.theta + s.step, batch.counts, batch.shape, expected=s.scoring, with_misfit=True
-    )
-    accepted = _accept_or_halve(batch, s, trial)
+    accepted, gradient, hessian = (_try_far if far else _try)(problem, batch, s)
     uphill = _aim(problem, batch, s, accepted, gradient, hessian)
     converged, stuck = _stopping_rule(problem, batch, s, uphill, hessian)
     near = late | (s.decrement < _NEAR * np.abs(s.misfit))
     s.scoring = ~near | (accepted & ~uphill)
+    if far:  # no step goes much farther than theta is long, as the means would only overflow
+        longest = (1 + problem.norm(s.theta)) / problem.norm(s.step)
+        s.step *= np.where(uphill & ~converged, np.minimum(s.stride, longest), 1)[:, None]
 
     failed = np.isinf(s.misfit)
     ended = converged | stuck | failed
@@ -120,6 +134,32 @@ def _advance(problem: Problem, batch: Batch, s: _Climb, late: bool) -> tuple[Arr
     outcome[~converged] = Status.NOT_CONVERGED
     outcome[failed] = Status.FAILED
     return ended, outcome
+
+
+def _try(problem: Problem, batch: Batch, s: _Climb) -> tuple[Array, Array, Array]:
+    """Return which steps were taken, and the gradient and the information at their ends."""
+    trial, gradient, hessian = problem.derivatives(
+        s.theta + s.step, batch.counts, batch.shape, expected=s.scoring, with_misfit=True
+    )
+    return _accept_or_halve(batch, s, trial), gradient, hessian
+
+
+def _try_far(problem: Problem, batch: Batch, s: _Climb) -> tuple[Array, Array, Array]:
+    """Do as `_try`, with the observed information, made definite where it is not."""
+    trial, gradient, curvatures = problem.sum_rows(
+        s.theta + s.step, batch.counts, batch.shape, with_misfit=True
+    )
+    s.stride = np.where(s.misfit - trial > _TOO_SHORT * s.decrement, 2 * s.stride, 1)
+    accepted = _accept_or_halve(batch, s, trial)
+    s.step /= 2  # a second time, as these steps miss by more
+    hessian, s.scoring = batch.gram.copy(), np.zeros_like(accepted)
+    if len(i := np.flatnonzero(accepted)):
+        hessian[i] = problem.matrix.gram(curvatures[i])
+        s.scoring[i] = ~is_definite(hessian[i], part(batch.axes, i), batch.pinned[i])
+    if s.scoring.any():
+        bent = curvatures[s.scoring]
+        hessian[s.scoring] = problem.matrix.gram(np.maximum(bent, -_REFLECTED * bent))
+    return accepted, gradient, hessian
 
 
 def _accept_or_halve(batch: Batch, s: _Climb, trial: Array) -> Array:

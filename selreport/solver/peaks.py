@@ -7,16 +7,16 @@ the highest peak; the thresholds were set against an optimiser with 100 random s
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from selreport.arrays import Array, pieces, total
+from selreport.solver import costs, newton
 from selreport.solver.batch import Batch, PerFit, has_own_eta, on_training
 from selreport.solver.inverse import invert, is_definite
-from selreport.solver.matrix import TILE
-from selreport.solver.newton import SUM_ROUNDING, dispersion_of
 from selreport.solver.problem import Problem, Status, times
 from selreport.solver.starts import is_valid, own_eta, regress
 
@@ -29,9 +29,9 @@ _NARROW, _WIDE = 4, 10  # rows tried in each kind of start, before and after a s
 _TILTS = 6, 20  # how far a start leaves other rows behind, in root mean square residuals of eta
 _HOPELESS = 40  # the loss in log-likelihood on abandoned rows, from which a start is not climbed
 _ABSURD = 1e4  # a deviance this many times the peak's takes Newton's method many steps to undo
-_FEW_ROWS = 200  # up to which those steps are cheap, and such a start is also climbed as it is
-_MOST_ROUNDS = 5
+_MOST_ROUNDS = 5  # of new starts around a higher peak; a third seldom finds one
 _DISTINCT = 1e-6  # the change in deviance, over the dispersion, that tells two peaks apart
+_ROUNDINGS = 10  # and a margin on the rounding in that change
 _EXACT_FIT = 1e-10  # the least dispersion, relative to the response's size
 _RETREATS = 12  # halvings of the way from an invalid start to a valid one
 _INWARD = 0.1  # and a last share of that way, as an interior-point method can't start at an edge
@@ -89,24 +89,28 @@ def highest_peak(
     status : (B,) array
     """
     best = _Peaks(*climb(problem, batch, start))
+    explore: Method = partial(newton.climb, far=True) if problem.family.unbounded else climb
+    batch = replace(batch, counts=batch.counts.astype(float))
     alone = (best.status == Status.CONVERGED) & stands_alone(
         problem, batch.counts, best.theta, batch.shape, batch.mean, batch.axes, batch.pinned
     )
-    distinct = _DISTINCT * dispersion_of(problem, batch, best.misfit, _EXACT_FIT)
-    distinct += 10 * SUM_ROUNDING * np.abs(best.misfit)
+    distinct = _DISTINCT * newton.dispersion_of(problem, batch, best.misfit, _EXACT_FIT)
+    distinct += _ROUNDINGS * newton.SUM_ROUNDING * np.abs(best.misfit)
     perfect = np.abs(best.misfit) < distinct
     todo = np.flatnonzero(~alone & ~perfect & (best.status != Status.FAILED))
     for turn in range(_MOST_ROUNDS):
         if not len(todo):
             break
-        around = _Around(problem, batch[todo], best.theta[todo])
-        owners, points = around.starts(_WIDE if turn else _NARROW, start[todo])
-        owners, before = todo[owners], best.misfit.copy()
+        made = []
+        for some in (todo[i] for i in pieces(len(todo), costs.in_cache(problem.matrix.n))):
+            around = _Around(problem, batch[some], best.theta[some])
+            owners, points = around.starts(_WIDE if turn else _NARROW, start[some])
+            made.append((some[owners], points))
+        (owners, points), before = map(np.concatenate, zip(*made, strict=True)), best.misfit.copy()
         again = np.zeros(len(start), dtype=bool)
-        size = 8 * TILE / max(problem.matrix.n, problem.matrix.width**2)
-        for piece in pieces(len(owners), size):
+        for piece in pieces(len(owners), costs.climbs(problem.matrix.n, problem.matrix.width)):
             fits = owners[piece]
-            found = _Peaks(*climb(problem, batch[fits], points[piece]))
+            found = _Peaks(*explore(problem, batch[fits], points[piece]))
             again[_keep_higher(best, found, fits, distinct[fits])] = True
             if turn == 0:
                 elsewhere = np.abs(found.misfit - before[fits]) > distinct[fits]
@@ -127,8 +131,7 @@ def _keep_higher(best: _Peaks, found: _Peaks, owners: Array, distinct: Array) ->
     higher = np.flatnonzero(new < old - distinct)
     higher = higher[np.argsort(new[higher], kind="stable")]
     fits, first = np.unique(owners[higher], return_index=True)
-    top = found[higher[first]]
-    best.theta[fits], best.status[fits], best.misfit[fits] = top.theta, top.status, top.misfit
+    best[fits] = found[higher[first]]
     return fits
 
 
@@ -149,17 +152,19 @@ class _Around:
         self.leverage = problem.matrix.quadratic(self.inverse_gram)
         self.centre = problem.matrix.project(batch.counts / batch.rows[:, None])
         self.constant = times(self.inverse_gram, self.centre) * batch.rows[:, None]  # eta = 1
+        self.ones = problem.matrix.predictor(self.constant)
+        self.total = total(self.deviance, batch.counts)
+        self.dispersion = _dispersion(problem, self.deviance, batch.counts)
+        self.held_out = np.where(batch.counts > 0, 0, np.nan)
         self.spread = np.sqrt(total((self.own - self.eta) ** 2, batch.counts) / batch.rows)[:, None]
 
     def starts(self, rows: int, safe: Array) -> tuple[Array, Array]:
         """Return the fit behind each start that is worth a climb, and the starts."""
         kinds = self.saturated(), *self.captures(rows), *self.swings(rows), *self.tilts(rows)
-        raw = np.array([self.batch.confined(each) for each in kinds])
-        points = np.array([self.made_valid(self.lifted(each.copy()), safe) for each in raw])
+        points = np.array(
+            [self.made_valid(self.lifted(self.batch.confined(x)), safe) for x in kinds]
+        )
         hopeful = np.array([self.is_hopeful(each) for each in points])
-        if self.problem.family.unbounded:
-            spare = (points != raw).any(axis=2) & (self.batch.rows <= _FEW_ROWS) & (rows == _WIDE)
-            points, hopeful = np.concatenate([points, raw]), np.concatenate([hopeful, spare])
         return hopeful.nonzero()[1], points[hopeful]
 
     def saturated(self) -> Array:
@@ -198,19 +203,25 @@ class _Around:
 
     def lifted(self, points: Array) -> Array:
         """Shift each absurd start to clear all responses, or to fit its highest or lowest row."""
-        deviance = total(self.deviance, self.batch.counts)
-        absurd = ~(self._misfit(points) < _ABSURD * deviance)
-        if not (self.problem.family.unbounded and absurd.any()):
+        problem, points = self.problem, points.copy()
+        if not problem.family.unbounded:
             return points
-        eta = np.where(self.batch.counts > 0, self.problem.eta(points), np.nan)
-        own = np.where(self.batch.counts > 0, self.own, np.nan)
-        shifted = points
+        eta = problem.eta(points)
+        misfit = self.batch.misfit(problem, eta)
+        i = np.flatnonzero(~(misfit < _ABSURD * self.total))
+        if not len(i):
+            return points
+        batch, eta, ones = self.batch[i], eta[i], self.ones[i]
+        trained = eta + self.held_out[i]
+        gap, each = self.own[i] - trained, np.arange(len(i))
+        shifts, misfits = [np.zeros(len(i))], [misfit[i]]
         for end in (np.fmax.reduce, np.fmin.reduce):
-            tip = eta == end(eta, axis=1, keepdims=True)
-            for rows in (own - eta, np.where(tip, own - eta, np.nan)):
-                shift = end(rows, axis=1, keepdims=True)
-                shifted = self._better(shifted, points + shift * self.constant)
-        return np.where(absurd[:, None], shifted, points)
+            tip = trained == end(trained, axis=1, keepdims=True)
+            for shift in end(gap, axis=1), end(gap, axis=1, where=tip, initial=np.nan):
+                shifts.append(shift)
+                misfits.append(batch.misfit(problem, eta + shift[:, None] * ones))
+        points[i] += np.array(shifts)[np.argmin(misfits, axis=0), each, None] * self.constant[i]
+        return points
 
     def made_valid(self, points: Array, safe: Array) -> Array:
         """Move each invalid point toward a `safe` one, until it is valid too."""
@@ -228,12 +239,15 @@ class _Around:
         loss = problem.family.deviance(*arguments) - self.deviance
         pulling = problem.family.derivatives(*arguments)[1] > 0
         loss = total(np.where(pulling, np.minimum(loss, 0), loss), batch.counts)
-        return loss < 2 * _HOPELESS * _dispersion(problem, self.deviance, batch.counts)
+        return loss < 2 * _HOPELESS * self.dispersion
 
     def _top(self, values: Array, count: int) -> Array:
         """Return the training rows with the largest values, as `count` (B, 1) arrays."""
         values = np.where((self.batch.counts > 0) & ~np.isnan(values), -values, np.inf)
-        order = np.argsort(values, axis=1, kind="stable")[:, :count]
+        order = np.empty((len(values), min(count, values.shape[1])), dtype=np.intp)
+        for column in order.T:  # for so few, quicker than a sort
+            column[:] = values.argmin(axis=1)
+            values[np.arange(len(values)), column] = np.inf
         trained = np.take_along_axis(self.batch.counts, order, 1) > 0
         return np.where(trained, order, order[:, :1]).T[..., None]
 
@@ -246,12 +260,8 @@ class _Around:
         return direction / (direction * z).sum(axis=1, keepdims=True)
 
     def _better(self, first: Array, second: Array) -> Array:
-        return np.where((self._misfit(second) < self._misfit(first))[:, None], second, first)
+        old, new = (self.batch.misfit(self.problem, self.problem.eta(x)) for x in (first, second))
+        return np.where((new < old)[:, None], second, first)
 
     def _information(self, eta: Array) -> Array:
         return self.problem.family.information(eta, self.batch.shape, self.problem.weights)
-
-    def _misfit(self, theta: Array) -> Array:
-        problem, batch = self.problem, self.batch
-        misfit = problem.family.misfit(problem.y, problem.eta(theta), batch.shape, problem.weights)
-        return np.nan_to_num(total(misfit, batch.counts), nan=np.inf, posinf=np.inf)

@@ -18,6 +18,7 @@ _SHORT = 1e-3  # below which a step may grow by rounding alone
 # The ratio of the next step to the last, with a margin of safety:
 _LINEAR = 2  # times the last such ratio, under an old Hessian
 _QUADRATIC, _MOST_QUADRATIC = 3, 30  # times the last step, under a new one
+_STALE = 0.4  # from which a new Hessian costs less than the steps that it saves
 _NEARLY_DONE = 30  # tolerances, within which one more step under the old Hessian should finish
 
 _FLOAT32_ABOVE = 3e-6  # steps longer than this lose nothing by single precision
@@ -65,7 +66,6 @@ def refine(
         return start + step, (condition < limit) & np.isfinite(step).all(axis=1)
     float32 = problem.float32
     unit = 1 if problem.unitless else np.sqrt(np.mean(problem.eta(start[:1]) ** 2))
-    stale_above = _stale_above(n, width)
 
     theta, size = np.broadcast_to(start, (count, width)).copy(), np.ones(count)
     if len(start) == len(shape) == 1 < count and axes is None:
@@ -112,7 +112,7 @@ def refine(
         if turn < _FLOAT32_TURNS:
             steerable |= noise[active] < _NOISE_SHARE * tolerance
         exact = float32 is problem or 2 * int(np.count_nonzero(steerable)) <= len(active)
-        stale = np.flatnonzero((rate > stale_above) & (error > _NEARLY_DONE * tolerance))
+        stale = np.flatnonzero((rate > _STALE) & (error > _NEARLY_DONE * tolerance))
     if axes is not None:  # rounding to single precision moved theta a little out of its subspace
         theta = times(axes, times(axes.transpose(0, 2, 1), theta))
     return theta, solved
@@ -132,10 +132,3 @@ def _shared_step(problem: Problem, counts: Array, start: Array, shape: Array) ->
     typical = counts[:_TYPICAL_OF].mean(axis=0, dtype=problem.matrix.dtype, keepdims=True)
     inverse = invert(problem.derivatives(start, typical, shape).hessian, ridge=_SHARED_RIDGE)[0]
     return problem.derivatives(start, counts, shape, NO_FITS).gradient @ inverse[0]
-
-
-def _stale_above(n: int, width: int) -> float:
-    """Return the rate of convergence at which a new Hessian costs less than the steps it saves."""
-    hessian = n * (1 + width**2 / 120) + 1000 + 25 * width**2  # nanoseconds, roughly
-    step = n * (1.5 + width / 20) + 200 + width**2
-    return min(0.08 * hessian / step, 0.4)

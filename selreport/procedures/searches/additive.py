@@ -7,7 +7,8 @@ from selreport.procedures.additive import Additive, FittedAdditive
 from selreport.procedures.searches.scope import Scope
 from selreport.procedures.searches.scores import Scorer
 from selreport.procedures.searches.search import FittedSearch
-from selreport.solver.glm import TIGHT, batch_size
+from selreport.solver.costs import batch_size
+from selreport.solver.glm import TIGHT
 from selreport.solver.smoothing.fit import PenalisedFits
 
 _TOKEN_DF = 1e-3  # charged for each term, so that one whose variance is zero is left out

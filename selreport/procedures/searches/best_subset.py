@@ -18,12 +18,13 @@ from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.procedures.searches.scores import Scorer
 from selreport.procedures.searches.search import TIE, Search, first_least
+from selreport.solver import costs
 from selreport.solver.leaps import contenders
 
 MAX_LISTED = 2**16  # subsets, for any family
 MAX_LEAPS_TERMS = 32  # for least squares, besides those kept
 MAX_LEAPS_COLUMNS = 128
-_LEAPS_FROM = 6  # terms
+_ROWS_PER_COLUMN = 1.75  # a resample fits exactly with 0.63 n columns, and then no bound excludes
 _REMEDY = "Give smaller sizes= or keep=, or use sr.stepwise or sr.lasso."
 
 
@@ -116,9 +117,8 @@ class BestSubsetSearch(Search):
             ),
             "a factor's margin or the intercept is missing": self.model.implies,
         }
-        self.leaps = free >= _LEAPS_FROM and not any(obstacles.values())
-        # A resample fits exactly with 0.63 n columns, and then the bounds exclude nothing.
-        obstacles[f"{n:,} rows are too few for {p} columns"] = n < 1.75 * p
+        self.leaps = free >= costs.LEAPS_FROM and not any(obstacles.values())
+        obstacles[f"{n:,} rows are too few for {p} columns"] = n < _ROWS_PER_COLUMN * p
         causes = [cause for cause, holds in obstacles.items() if holds]
         if causes and self._subsets is None:
             raise LimitError(
@@ -139,7 +139,7 @@ class BestSubsetSearch(Search):
             return self._by_leaps(scorer)
         assert self._subsets is not None
         each = np.arange(len(scorer.counts))
-        parts = pieces(len(each), 2**22 / len(self._subsets))
+        parts = pieces(len(each), costs.in_memory(len(self._subsets)))
         return np.hstack([self._by_levels(scorer, self._subsets, each[part]) for part in parts])
 
     @property

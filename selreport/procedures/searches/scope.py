@@ -15,10 +15,9 @@ from selreport.procedures.cache import recent
 from selreport.procedures.marginality import margins
 from selreport.procedures.model import Model
 from selreport.solver.basis import ALIASED, Basis, standardise
+from selreport.solver.costs import NARROW
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.problem import Problem
-
-NARROW = 40  # columns, up to which subsets are best fitted within the whole design
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,18 +10,19 @@ from selreport.arrays import Array, pieces, total
 from selreport.families import Nuisance
 from selreport.families.predictive import Observations
 from selreport.procedures.glm import Glm, with_chosen
-from selreport.procedures.searches.scope import NARROW, Scope
+from selreport.procedures.searches.scope import Scope
+from selreport.solver import costs
 from selreport.solver.additions import add_each
 from selreport.solver.basis import Span
-from selreport.solver.glm import AVERAGED, Fits, batch_size, solve, solve_all
+from selreport.solver.glm import AVERAGED, Fits, solve, solve_all
 from selreport.solver.inverse import invert
-from selreport.solver.matrix import TILE
 from selreport.solver.problem import Problem, Status, times
 from selreport.solver.squares import Neighbours, compress, residual_squares, weigh_rows
 
-_COMPRESS_UP_TO = 256  # the lesser of the rows and the columns
 _SCORED = 1e-6  # the error allowed in eta, whose square is the error in a row's likelihood
-_MANY_MOVES = 24  # from which it pays to take one training set at a time
+_EXACT_FIT = 1e-20  # of the response's sum of squares: what an error of 1e-10 in eta leaves
+_START_RIDGE = 1e-12  # lends an inverse to the information of aliased columns
+_TINY = 1e-300  # keeps a logarithm finite
 
 
 class Scorer:
@@ -41,15 +42,16 @@ class Scorer:
             by_deviance or (family.is_least_squares and not scope.likelihood.is_rounded)
         )
         n, p = scope.design.shape
+        self._keeps_rows = costs.keeps_rows(n, p, scope.widths.max(initial=0))
         self.by_squares = (
             self.by_deviance
             and family.is_least_squares
             and p > 0
             and (
-                min(n, p) <= _COMPRESS_UP_TO
-                or _keeps_rows(scope)
+                min(n, p) <= costs.COMPRESS_UP_TO
+                or self._keeps_rows
                 # Only a search of many steps repays compressing so many columns.
-                or (not by_deviance and scope.widths.max() <= NARROW)
+                or (not by_deviance and scope.widths.max() <= costs.NARROW)
             )
         )
         self._neighbours: dict[int, Neighbours] = {}
@@ -62,7 +64,7 @@ class Scorer:
         misfit, rank = np.full(len(chosen), np.inf), np.zeros(len(chosen))
         for some, problem, fits in self._solve(chosen, split, _SCORED):
             rank[some], good = fits.df, np.flatnonzero(fits.usable)
-            for piece in pieces(len(good), TILE / problem.matrix.n):
+            for piece in pieces(len(good), costs.in_cache(problem.matrix.n)):
                 i = good[piece]
                 eta, counts = problem.eta(fits.theta[i]), self.counts[split[some[i]]]
                 misfit[some[i]] = self._misfit(self.scope.rows, eta, fits.shape[i], counts)
@@ -76,12 +78,12 @@ class Scorer:
             # `add_each` climbs to the nearest peak, and can't follow an edge.
             family = self.scope.family
             single &= ~chosen & (family.is_concave and not family.reaches_edge)
-        if len(busy := np.flatnonzero(single.sum(axis=1) >= _MANY_MOVES)):
+        if len(busy := np.flatnonzero(single.sum(axis=1) >= costs.MANY_MOVES)):
             quick = self._toggle if self.by_squares else self._add
             for i, terms, *found in quick(chosen[busy], split[busy], single[busy]):
                 misfit[busy[i], terms], rank[busy[i], terms] = found
         base, term = np.isnan(misfit).nonzero()
-        for piece in pieces(len(base), 2**24 / max(self.scope.design.shape[1], 1)):
+        for piece in pieces(len(base), costs.in_memory(self.scope.design.shape[1])):
             bases, terms = base[piece], term[piece]
             moved = chosen[bases]
             moved[np.arange(len(bases)), terms] ^= True
@@ -107,7 +109,7 @@ class Scorer:
     @cached_property
     def vectors(self) -> Array:
         """Each training set's least-squares problem, as vectors."""
-        if _keeps_rows(self.scope):
+        if self._keeps_rows:
             return weigh_rows(self.scope.basis_problem, self.counts, self.scope.small_columns[0])
         return compress(self.scope.basis_problem, self.counts)
 
@@ -122,7 +124,7 @@ class Scorer:
 
     def _from_squares(self, squares: Array, split: Array) -> Array:
         y = self.vectors[split, -1]
-        exact = 1e-20 * (y * y).sum(axis=-1) + 1e-300  # so that all exact fits tie
+        exact = _EXACT_FIT * (y * y).sum(axis=-1) + _TINY  # so that all exact fits tie
         return self.size[split] * np.log(np.maximum(squares, exact))
 
     def _misfit(self, rows: Observations, eta: Array, shape: Array, counts: Array) -> Array:
@@ -130,7 +132,7 @@ class Scorer:
         if self.by_deviance or not distribution.free:
             misfit = total(family.deviance(rows.y, eta, shape, rows.weights), counts)
             if self.by_deviance and distribution.pearson_scale:
-                misfit = counts.sum(axis=1) * np.log(np.maximum(misfit, 1e-300))
+                misfit = counts.sum(axis=1) * np.log(np.maximum(misfit, _TINY))
         else:
             counts = np.broadcast_to(counts, eta.shape)
             # A held-out row may hold anything, so lend it a training row's value.
@@ -148,9 +150,11 @@ class Scorer:
     ) -> Iterator[tuple[Array, Problem, Fits]]:
         """Yield positions, with their fits on a design that has few columns to spare."""
         first, subset = _distinct_rows(chosen)
-        if self.scope.design.shape[1] <= NARROW:
+        if self.scope.design.shape[1] <= costs.NARROW:
             problem, order = self.scope.problem, np.argsort(subset, kind="stable")
-            for piece in pieces(len(order), batch_size(problem.matrix.n, problem.matrix.width)):
+            for piece in pieces(
+                len(order), costs.batch_size(problem.matrix.n, problem.matrix.width)
+            ):
                 some = order[piece]
                 distinct, which = np.unique(subset[some], return_inverse=True)
                 span = problem.basis.span(self.scope.masks(chosen[first[distinct]]))[which]
@@ -158,7 +162,8 @@ class Scorer:
                 fits = solve(problem, self.counts[split[some]], start, span, tolerance)
                 yield some, problem, fits
             return
-        for group, union in _groups(chosen[first], np.bincount(subset), self.scope.widths):
+        groups = costs.subset_groups(chosen[first], np.bincount(subset), self.scope.widths)
+        for group, union in groups:
             some, model = np.flatnonzero(np.isin(subset, group)), with_chosen(self.scope, union)
             start = masks = None
             if len(group) > 1:
@@ -176,7 +181,7 @@ class Scorer:
             return None
         largest, information = self._largest
         near, information = largest[split], information[split]
-        inverse = invert(information, span.axes, 1e-12)[0]
+        inverse = invert(information, span.axes, _START_RIDGE)[0]
         return replace(near, theta=times(inverse, times(information, near.theta)))
 
     @cached_property
@@ -218,7 +223,7 @@ class Scorer:
                 shared = columns[row_of[masks[i]]][:, train]
                 start, shape = problem.eta(fits.theta[[f]], train)[0], fits.shape[f, 0]
                 wanted = np.flatnonzero(single[i])
-                for piece in pieces(len(wanted), max(TILE / len(train), 4)):
+                for piece in pieces(len(wanted), costs.additions(len(train))):
                     terms = wanted[piece]
                     own = columns[row_of[scope.first_column[terms]]][:, train]
                     eta, shapes, rank = add_each(
@@ -229,42 +234,9 @@ class Scorer:
                         yield i, terms[done], misfit, rank[done]
 
 
-def splits_at_once(scope: Scope) -> float:
-    """Return how many training sets a scorer should have, for memory to stay flat."""
-    n, p = scope.design.shape
-    length = n if _keeps_rows(scope) else min(n, p + 1)
-    if not scope.family.is_least_squares or scope.widths.max(initial=0) > NARROW:
-        length = min(length, _COMPRESS_UP_TO)
-    return 2**22 / ((p + 1) * length)
-
-
-def _keeps_rows(scope: Scope) -> bool:
-    """Say whether the design is too wide to gain by compressing its rows."""
-    n, p = scope.design.shape
-    return p > min(n, _COMPRESS_UP_TO) and 4 * p >= n and scope.widths.max() <= NARROW
-
-
 def _distinct_rows(chosen: Array) -> tuple[Array, Array]:
     """Return where each distinct row first appears, and which of them every row equals."""
     numbers: dict[bytes, int] = {}
     packed = np.packbits(chosen, axis=1)
     subset = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in packed], int)
     return np.unique(subset, return_index=True)[1], subset
-
-
-def _groups(subsets: Array, fits: Array, widths: Array) -> Iterator[tuple[list[int], Array]]:
-    """Yield runs of subsets that are quicker to fit on the union of their terms, and the union."""
-    group: list[int] = []
-    union = np.zeros(len(widths), dtype=bool)
-    for i, subset in enumerate(subsets):
-        own = widths[subset].sum()
-        if fits[i] >= 32 or (fits[i] > 1 and own > NARROW):
-            yield [i], subset
-            continue
-        if group and widths[union | subset].sum() > max(NARROW / 2, 1.25 * own):
-            yield group, union
-            group, union = [], np.zeros_like(union)
-        group.append(i)
-        union |= subset
-    if group:
-        yield group, union

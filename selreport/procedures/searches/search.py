@@ -13,7 +13,8 @@ from selreport.procedures.marginality import named_terms
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.procedures.searches.scope import Scope
-from selreport.procedures.searches.scores import Scorer, splits_at_once
+from selreport.procedures.searches.scores import Scorer
+from selreport.solver import costs
 from selreport.solver.glm import Fits
 from selreport.solver.problem import Problem, Status
 
@@ -71,7 +72,9 @@ class Search(Regression):
     def solve(self, counts: Array, tolerance: float) -> Fits:
         """Repeat the whole search on each row of counts, and fit what it finds."""
         batches, order = [], []
-        for piece in pieces(len(counts), splits_at_once(self.model)):
+        (n, p), widest = self.model.design.shape, self.model.widths.max(initial=0)
+        size = costs.searches_at_once(n, p, widest, self.model.family.is_least_squares)
+        for piece in pieces(len(counts), size):
             scorer = self.scorer(counts[piece])
             chosen = np.concatenate(list(self.choose(scorer)))
             member, split = np.divmod(np.arange(len(chosen)), len(scorer.counts))

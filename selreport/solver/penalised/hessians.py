@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dpstrf, dtrtri
@@ -23,16 +24,12 @@ class Form(ABC):
 
     matrix: DenseMatrix
     intercept: bool
+    stale_above: ClassVar[float]  # the move in eta after which a new Hessian saves time
 
     @property
     @abstractmethod
     def cells(self) -> int:
         """The numbers that one Hessian takes."""
-
-    @property
-    @abstractmethod
-    def stale_above(self) -> float:
-        """The move in eta after which a new Hessian costs less than the steps that it saves."""
 
     @abstractmethod
     def build(self, weights: Array) -> Array:
@@ -87,15 +84,12 @@ class Form(ABC):
 class Squares(Form):
     """Hessians as an (R, p, p) array, for more rows than columns."""
 
+    stale_above = 0.02
+
     @property
     def cells(self) -> int:
         """The numbers that one Hessian takes."""
         return self.matrix.width**2
-
-    @property
-    def stale_above(self) -> float:
-        """The move in eta after which a new Hessian costs less than the steps that it saves."""
-        return float(np.clip(self.matrix.width / 2000, 0.005, 0.1))
 
     def build(self, weights: Array) -> Array:
         """Return the Hessians for (R, n) weights."""

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, dot, pieces
+from selreport.arrays import ALL, Array, dot, pieces
 from selreport.families.distribution import weigh
-from selreport.solver.glm import Fits, batch_size, with_nuisance
+from selreport.solver.batch import PerFit
+from selreport.solver.costs import batch_size
+from selreport.solver.glm import Fits, alternate
 from selreport.solver.penalised.hessians import Form
 from selreport.solver.penalised.quadratic import Penalty, minimise
 from selreport.solver.penalised.refits import Refits
@@ -16,12 +18,25 @@ from selreport.solver.problem import NO_FITS, Status
 
 _MOST_STEPS = 500
 _MOST_FITS = 64  # at once, so that a tile still has some hundreds of rows
-_MOST_ROUNDS = 200
-_REACH = 0.004  # of a secant step, relative to the shape: it keeps a Tweedie power from 1 and 2
+_SHORTEST = 1e-15  # the share of a step that is lost in rounding
+_FLATTER = 1.5  # how many times its model's curvature a step may meet, and still gain
+_GUESSED, _ROUNDING = (
+    0.05,
+    1e-13,
+)  # steps in eta too short for a guessed or a true gradient to judge
+_RATE_MARGIN = 3  # on the ratio of successive steps, which foretells the error that is left
+_SLOW = 10  # such a ratio of this many times `stale_above` shows that a Hessian is stale
+_NEGATIVE = -1e-9  # a row's curvature over its expected value, down to which it is only rounding
+
+# Where a mean may reach the end of its range:
+_BLOCKED = 0.01  # the share of a step at which a fit is taken to have met the edge
+_RETREAT = 0.02  # the share of the way back to the null model, to start inside
+_BARRIERS = 1e-2, 1e-4, 1e-6, 1e-8
+_MOST_CURVATURE = 10  # times the null model's; beyond that it is the barrier's
 
 
 @dataclass
-class Points:
+class Points(PerFit):
     """R points, each with a quadratic model of its mean log-likelihood.
 
     Attributes
@@ -45,13 +60,6 @@ class Points:
     dispersion: Array
     shape: Array
     status: Array
-
-    def __getitem__(self, index: Any) -> "Points":
-        return Points(*(values[index] for values in vars(self).values()))
-
-    def __setitem__(self, index: Any, other: "Points") -> None:
-        for values, new in zip(vars(self).values(), vars(other).values(), strict=True):
-            values[index] = new
 
     def fits(self, index: Any, df: Array) -> Fits:
         """Return some of the points as fits, with these degrees of freedom."""
@@ -92,36 +100,15 @@ class Newton:
             points.status[:] = np.where(found, Status.CONVERGED, Status.NOT_CONVERGED)
             return
         self._solve_mean(points, np.arange(len(split)), split, penalty)
-        if "shape" in family.distribution.free:
-            self._solve_shape(points, split, penalty)
+        if "shape" not in family.distribution.free:
+            return
 
-    def _solve_shape(self, points: Points, split: Array, penalty: Penalty) -> None:
-        """Take turns at the shape and the mean."""
-        going = np.flatnonzero(points.status == Status.CONVERGED)
-        last_shape, last_change = np.full((2, *points.shape.shape), np.nan)
-        for _ in range(_MOST_ROUNDS):
-            if not len(going):
-                break
-            shape = points.shape[going]
-            for piece in pieces(len(going), batch_size(self.refits.problem.matrix.n, 1)):
-                i = going[piece]
-                fits = points.fits(i, df=np.zeros(len(i)))
-                found = with_nuisance(self.refits.problem, fits, self.refits.counts[split[i]])
-                points.dispersion[i], points.shape[i] = found.dispersion, found.shape
-            change = points.shape[going] - shape
-            moved = np.abs(change) > 30 * self.tolerance * shape + 1e-9
-            # The shape sets how hard the penalty bites, so turns alone are slow: use the secant.
-            slope = (change - last_change[going]) / (shape - last_shape[going])
-            further = np.where(moved & (slope < 0), -change / slope - change, 0)
-            reach = _REACH * points.shape[going]
-            points.shape[going] += np.clip(further, -reach, reach)
-            last_shape[going], last_change[going] = shape, change
-            going = going[moved[:, 0]]
-            points.drift[going] += np.abs(change[moved])
-            if len(going):
-                self._solve_mean(points, going, split[going], penalty.of(going))
-                going = going[points.status[going] == Status.CONVERGED]
-        points.status[going] = Status.NOT_CONVERGED
+        def solve_mean(some: Array, change: Array) -> None:
+            points.drift[some] += np.abs(change)
+            self._solve_mean(points, some, split[some], penalty.of(some))
+
+        fits = points.fits(ALL, df=np.zeros(len(split)))  # a view of the points
+        alternate(self.refits.problem, fits, self.refits.counts, split, solve_mean, self.tolerance)
 
     def _solve_mean(self, points: Points, going: Array, split: Array, penalty: Penalty) -> None:
         """Solve the fits `going` at their present shapes."""
@@ -131,13 +118,13 @@ class Newton:
         if problem.family.unbounded or not inward.any():
             self._descend(points, going, split, penalty, self.form.stale_above)
             return
-        self._descend(points, going, split, penalty, 0, shortest=0.01)
+        self._descend(points, going, split, penalty, 0, shortest=_BLOCKED)
         # The minimum may lie where a mean reaches the end of its range. A response just inside the
         # range acts as a log barrier, so these are the stages of an interior-point method.
         if len(i := np.flatnonzero(points.status[going] != Status.CONVERGED)):
             going, split, penalty = going[i], split[i], penalty.of(i)
-            points.theta[going] += 0.02 * (self.refits.null.theta[split] - points.theta[going])
-            for barrier in 1e-2, 1e-4, 1e-6, 1e-8:
+            points.theta[going] += _RETREAT * (self.refits.null.theta[split] - points.theta[going])
+            for barrier in _BARRIERS:
                 refits = replace(
                     self.refits, problem=replace(problem, y=problem.y + barrier * inward)
                 )
@@ -150,7 +137,7 @@ class Newton:
         split: Array,
         penalty: Penalty,
         stale_above: float,
-        shortest: float = 1e-15,
+        shortest: float = _SHORTEST,
         stay: bool = False,
     ) -> None:
         """Step to each model's minimum, halving a step along which the model proves too flat.
@@ -171,11 +158,11 @@ class Newton:
             trial = at.theta + length[:, None] * step
             fresh = np.flatnonzero(at.drift + size >= stale_above)
             gradient, hessian, curvature = self._derivatives(trial, at.shape, split, fresh)
-            allowed = 1.5 * bend + dot(step, penalty.ridge * step) / 2
+            allowed = _FLATTER * bend + dot(step, penalty.ridge * step) / 2
             # The first gradient is only a guess, so it can't judge a short step.
             taken = np.isfinite(gradient).all(axis=1) & (
                 (dot(at.gradient - gradient, step) <= allowed)
-                | (size < np.where(guessed, 0.05, 1e-13))
+                | (size < np.where(guessed, _GUESSED, _ROUNDING))
             )
             at.theta[taken], at.gradient[taken] = trial[taken], gradient[taken]
             at.drift += size * taken
@@ -189,9 +176,9 @@ class Newton:
             change = form.times(at.hessian, step)
             bend = dot(step, change)
             following = self._size(bend, at, split)
-            rate = np.where(guessed | (length < 1), 1, np.fmin(3 * following / size, 1))
+            rate = np.where(guessed | (length < 1), 1, np.fmin(_RATE_MARGIN * following / size, 1))
             done = taken & (following * rate < self.tolerance)
-            at.drift[taken & ~guessed & (rate > 10 * stale_above)] = 1
+            at.drift[taken & ~guessed & (rate > _SLOW * stale_above)] = 1
             length, guessed = np.where(taken, 1, length / 2), guessed & ~taken
 
             ended = done | np.isnan(bend) | (length < shortest)
@@ -211,7 +198,7 @@ class Newton:
     def _size(self, bend: Array, at: Points, split: Array) -> Array:
         """Return the weighted root mean square of the changes in eta, given d'Hd for steps d."""
         # A barrier's curvature is vast, and would make every step look short.
-        weight = np.minimum(at.curvature, 10 * self.refits.information[split])
+        weight = np.minimum(at.curvature, _MOST_CURVATURE * self.refits.information[split])
         return np.sqrt(np.abs(bend) / weight) / self.refits.unit[split]
 
     def _derivatives(
@@ -229,7 +216,7 @@ class Newton:
             least = weights.min(axis=1)
             if len(j := np.flatnonzero(~(least >= 0))):
                 expected = self._information(theta[i[j]], shape[i[j]], split[i[j]])
-                rounding = (weights[j] >= -1e-9 * expected).all(axis=1, keepdims=True)
+                rounding = (weights[j] >= _NEGATIVE * expected).all(axis=1, keepdims=True)
                 weights[j] = np.where(rounding, np.abs(weights[j]), expected)
             hessians.append(self.form.build(weights))
             sums[i] = weights.sum(axis=1)

@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from selreport.arrays import Array, dot, part, pieces
-from selreport.solver.glm import TIGHT, Fits, batch_size
+from selreport.solver.costs import batch_size
+from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, Squares, form_of
 from selreport.solver.penalised.newton import Newton, Points

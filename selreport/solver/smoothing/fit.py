@@ -13,7 +13,8 @@ import numpy as np
 from selreport.arrays import ALL, Array, dot, part, pieces, total
 from selreport.families import Nuisance
 from selreport.solver.batch import PerFit, on_training
-from selreport.solver.glm import TIGHT, Fits, batch_size
+from selreport.solver.costs import batch_size
+from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.newton import MOST_HALVINGS, SUM_ROUNDING
 from selreport.solver.problem import Problem, Status
 from selreport.solver.smoothing import reml
