@@ -47,7 +47,8 @@ def compare(
     *,
     family: Families = "gaussian",
     loss: LossChoice | None = None,
-    cv: FoldsChoice | None = 10,
+    cv: FoldsChoice | None = "auto",
+    repeats: int | None = None,
     groups: PerRowValues | None = None,
     bootstrap: ResamplesChoice | None = "auto",
     rule: str | None = None,
@@ -80,14 +81,17 @@ def compare(
     loss : {"nll", "deviance", "mse", "mae", "brier", "zero_one"} or callable, optional
         A callable `f(y, mu)` gives a loss per row. The default is the deviance where all candidates
         share a variance function and a scale, and otherwise "nll".
-    cv : int, "loo", per-row labels, splitter or None
-        A splitter has scikit-learn's `split` method.
+    cv : "auto", int, "loo", per-row labels, splitter or None
+        "auto" leaves out one row or group at a time where that is affordable, and otherwise
+        repeats ten folds. A splitter has scikit-learn's `split` method.
+    repeats : int, optional
+        How often a number of folds is shuffled anew; by default once.
     groups : per-row labels, optional
         Rows that stay together in folds and resamples.
     bootstrap : int, "auto" or array of shape (resamples, rows used)
-        "auto" is 200, or none where your own folds come without `groups`.
+        "auto" is 200, or none where your own folds, without `groups`, suggest dependent rows.
     rule : str, optional
-        A key of `Comparison.picks`: by default "cv_1se_paired", or "aicc" where `cv` is None.
+        A key of `Comparison.picks`: by default "cv_score", or "aicc" where `cv` is None.
     offset, exposure, var_weights, freq_weights : per-row numbers, optional
         As in statsmodels. For a binomial, `var_weights` are the trials.
     benchmarks : dict, optional
@@ -116,6 +120,7 @@ def compare(
         family=family,
         loss=loss,
         cv=cv,
+        repeats=repeats,
         groups=groups,
         bootstrap=bootstrap,
         rule=rule,
@@ -247,9 +252,10 @@ class Comparison(Viewable):
         return anova(self.results, names)
 
     def validate(self, bootstrap: int = 0) -> Validation:
-        """Estimate the error of the whole choice, by repeating it inside each outer fold.
+        """Estimate the error of the whole choice, and how stable that choice is.
 
-        The winner's own `cv` is too low, because it won; this estimate is not.
+        The winner's own `cv` is too low, because it won. This estimate repeats the choice inside
+        each outer fold, and comes with an interval.
 
         Parameters
         ----------
@@ -278,7 +284,8 @@ class Comparison(Viewable):
         Parameters
         ----------
         test_data : DataFrame
-            Rows that lack a value which any candidate needs are left out for all.
+            Rows that any candidate can't predict are left out for all: those that lack a value,
+            have an unseen level, or that a fit with aliased columns does not determine.
         offset, exposure, var_weights, freq_weights, groups : per-row arguments, optional
             By default, the columns that were named in `compare`.
         benchmarks : dict, optional
@@ -288,7 +295,8 @@ class Comparison(Viewable):
         -------
         DataFrame
             With `loss` and `loss_se`; `loss_diff` and `loss_diff_se`, paired against the least
-            loss; and `n`. A candidate with no fit has NaN. Benchmarks follow the candidates, paired
+            loss; and `n`. A candidate with no fit has NaN. Where complete rows were left out,
+            `undetermined` counts them. Benchmarks follow the candidates, paired
             against the best of them. Where the loss is "nll", they have the chosen family's
             deviance, paired against the chosen candidate, and a column `scored_by` says so.
         """

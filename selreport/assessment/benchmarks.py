@@ -8,8 +8,8 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.held_out import ranges
 from selreport.assessment.losses import Loss
-from selreport.assessment.row_means import RowMeans
 from selreport.assessment.scores import Pools, score_folds
+from selreport.assessment.spread import RowMeans
 from selreport.assessment.workers import Workers
 from selreport.families.means import Yardstick
 from selreport.families.predictive import Predictive

@@ -31,9 +31,18 @@ def decisive_rows(
     for row in _outliers(assessment, tested, tested.sum() / folds.repeats):
         # One copy goes from each split that tests the row, at the row's mean loss.
         loss, copies = assessment.row_losses[:, [row]] / tested[row], _testing(folds, row)
-        rest, sizes = sums - np.where(np.isfinite(loss), loss, 0) * copies, folds.sizes - copies
+        rest, sizes = (
+            sums - np.where(np.isfinite(loss), loss, 0) * copies,
+            plan.fold_sizes[0] - copies,
+        )
         left = sizes > 0
         columns = cv_columns(rest[:, left], sizes[left], folds.multiplicity[left], folds.repeats)
+        # The score moves as the mean of its own, capped, losses does.
+        own = assessment.capped_losses[:, row] / tested[row]
+        shift = (assessment.columns["cv_capped"] - own) / (tested.sum() / folds.repeats - 1)
+        columns["cv_score"] = assessment.columns["cv_score"] + np.nan_to_num(
+            shift, posinf=0, neginf=0
+        )
         other = contest.pick(rule, assessment.columns | columns)
         if other is not None and other != chosen:
             message, by_position = (

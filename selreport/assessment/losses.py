@@ -1,7 +1,7 @@
 """Losses: what a prediction costs, row by row."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,11 +60,14 @@ class Loss:
         f(y, mu), for a loss on the mean.
     own : bool
         Whether the function is the user's.
+    floor : float
+        The mean loss of perfect predictions, which in the user's function may be anything.
     """
 
     name: str
     function: Callable[[Array, Array], Array] | None = None
     own: bool = False
+    floor: float = 0.0
 
     @property
     def description(self) -> str:
@@ -159,8 +162,16 @@ def choose_loss(loss: Any, models: Sequence[Model], common_scale: CommonScale) -
     if callable(loss):
         own = Loss(getattr(loss, "__name__", type(loss).__name__), loss, own=True)
         _check_defined(own, common_scale.observed)
-        return own
+        return replace(own, floor=_floor(own, models[0]))
     return Loss(name, _ON_THE_MEAN.get(name))
+
+
+def _floor(loss: Loss, model: Model) -> float:
+    """Return the mean loss where mu is y, or all but where the function can't take that."""
+    y, importance = model.rows.observed, model.rows.importance
+    exact, near = loss._flat(y, np.array([y, y + _SOLVED * (y.mean() - y)]))
+    losses = np.nan_to_num(np.where(np.isfinite(exact), exact, near), posinf=0, neginf=0)
+    return float(np.average(weigh(losses, importance), weights=model.counts))
 
 
 def _check_defined(loss: Loss, y: Array) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.assessment.cv_score import CvScore, Unit
 from selreport.assessment.estimates import quasi_columns
 from selreport.assessment.in_sample import in_sample
 from selreport.assessment.losses import Loss
@@ -81,6 +82,30 @@ class Plan:
     def pools(self) -> Pools:
         """Where the rows' held-out losses are kept."""
         return Pools.of(len(self.names), self.procedures[0].model.design.n, self.groups)
+
+    @cached_property
+    def fold_sizes(self) -> tuple[Array, Array, float]:
+        """The sizes, multiplicity and repeats of the folds by which losses are summed."""
+        folds, pool = self.folds, self.pools.of_row
+        assert folds is not None
+        if folds.leaves_one_out and pool is not None:
+            return np.bincount(pool, folds.times_tested), np.ones(self.pools.count), 1
+        return folds.sizes, folds.multiplicity, folds.repeats
+
+    @cached_property
+    def cv_score(self) -> CvScore:
+        """The default rule's score."""
+        folds = self.folds
+        dependent = self.groups is not None or (folds is not None and folds.dependent)
+        by_likelihood = self.loss.function is None and not dependent
+        return CvScore(
+            Unit.of(self.loss, self.procedures[0].model),
+            intercept=self.each(lambda each: each.model.formula.intercept),
+            bounded=self.each(lambda each: by_likelihood and not each.adaptive),
+            free_dispersion=self.each(lambda each: each.model.family.distribution.pearson_scale),
+            # Forward folds train on few rows, which is no sign of dependence.
+            clustered=dependent and folds is not None and (folds.is_partition or not folds.own),
+        )
 
     @cached_property
     def references(self) -> list[ReferenceModel | None]:

@@ -1,6 +1,6 @@
 """Rules that pick one candidate from the columns of a comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.losses import SQUARED_ERROR
 from selreport.assessment.plan import Plan
+from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 
-CV_RULES = ("cv_min", "cv_1se", "cv_1se_paired")
+CV_RULES = ("cv_score", "cv_min", "cv_1se", "cv_1se_paired")
 LIKELIHOOD_RULES = ("aic", "aicc", "bic", "tic")
 FALLBACKS = ("aicc", "qaicc", "aic", "qaic")  # where the default rule finds no finite score
 RULES = {
@@ -22,6 +23,7 @@ RULES = {
     "cp": "the least Cp",
     "qaic": "the least QAIC",
     "qaicc": "the least QAICc",
+    "cv_score": "the least cross-validation score",
     "cv_min": "the least cross-validated error",
     "cv_1se": "the one-standard-error rule",
     "cv_1se_paired": "the paired one-standard-error rule",
@@ -46,12 +48,15 @@ class Contest:
         For a column of losses, the score that rounding alone leaves to an exact fit.
     comparable : bool
         Whether the candidates' likelihoods can be compared.
+    one_family : bool
+        Whether they share a distribution. Cp sees only the mean, so it can't rank families.
     """
 
     paths: Array
     precedence: Array
     rounding: Mapping[str, float]
     comparable: bool
+    one_family: bool = True
 
     @classmethod
     def of(cls, plan: Plan, comparable: bool) -> "Contest":
@@ -62,8 +67,15 @@ class Contest:
         starts = [(np.arange(each.size) == 0) | (each.alphas is None) for each in procedures]
         model = procedures[0].model
         loss, squares = plan.loss.rounding(model), SQUARED_ERROR.rounding(model)
-        rounding = {"cv": loss, "boot_632plus": loss, "cp": squares}
-        return cls(np.concatenate(starts).cumsum(), members.argsort(), rounding, comparable)
+        rounding = {"cv": loss, "cv_score": loss, "boot_632plus": loss, "cp": squares}
+        paths = np.concatenate(starts).cumsum()
+        return cls(
+            paths,
+            members.argsort(),
+            rounding,
+            comparable,
+            one_family([x.model for x in procedures]),
+        )
 
     def pick(self, rule: str, columns: Mapping[str, Array]) -> int | None:
         """Return the position of a rule's pick, or None if no candidate has a finite score.
@@ -75,8 +87,10 @@ class Contest:
         columns : mapping
             The table's columns that the rule reads, "k" and "fitted".
         """
-        column = "cv" if rule in CV_RULES else rule
+        column = score_column(rule)
         if column not in columns or (rule in LIKELIHOOD_RULES and not self.comparable):
+            return None
+        if rule == "cp" and not self.one_family:
             return None
         if not (finite := np.isfinite(columns[column]) & columns["fitted"]).any():
             return None
@@ -96,6 +110,16 @@ class Contest:
         simplest = among[k <= k.min() + 1e-6]
         tied = simplest[score[simplest] <= score[simplest].min() + slack]
         return int(tied[self.precedence[tied].argmin()])
+
+
+def one_family(models: Sequence[Model]) -> bool:
+    """Say whether some models have one distribution, whatever their links."""
+    return len({(x.family.distribution, x.family.log_response) for x in models}) == 1
+
+
+def score_column(rule: str) -> str:
+    """Return the column of the table that a rule reads."""
+    return "cv" if rule in CV_RULES and rule != "cv_score" else rule
 
 
 def _tie_key(procedure: Regression, name: str) -> tuple[Any, ...]:

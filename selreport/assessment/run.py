@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.assessment.cv_score import Caps, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
 from selreport.assessment.fit_findings import fit_findings, refit_findings
 from selreport.assessment.held_out import ranges
@@ -33,8 +34,8 @@ class Assessment:
     findings : list of Finding
     fold_sums : (candidates, folds) array
         The held-out losses, summed within each fold.
-    row_losses : (candidates, pools) array
-        The same, summed over each time that a row is tested; see `Plan.pools`.
+    row_losses, capped_losses : (candidates, pools) arrays
+        The same, summed over each time that a row is tested: as they are, and capped.
     """
 
     columns: dict[str, Array]
@@ -42,6 +43,7 @@ class Assessment:
     findings: list[Finding]
     fold_sums: Array
     row_losses: Array
+    capped_losses: Array
 
 
 @dataclass(frozen=True)
@@ -71,16 +73,18 @@ class _Refits(ProcedureTask):
         plan = shared[0]
         procedure, splits = plan.procedures[self.position], _schemes(plan)[self.scheme]
         if splits is plan.folds:
-            return score_folds(procedure, plan.loss, splits, self.some, plan.pools)
+            caps = Caps(procedure.full, plan.loss)
+            return score_folds(procedure, plan.loss, splits, self.some, plan.pools, caps)
         return score_resamples(procedure, plan.loss, splits.block(self.some.start, self.some.stop))
 
 
 def assess(plan: Plan, workers: Workers) -> Assessment:
     """Return every column that the plan provides for."""
-    size, folds = len(plan.names), plan.folds
-    fold_sums = np.zeros((size, len(folds or ())))
-    found = Assessment({}, [], [], fold_sums, np.zeros((size, plan.pools.count if folds else 0)))
-    boot_sums, parts, tasks = np.zeros(size), [], list(_tasks(plan))
+    size, folds, tasks = len(plan.names), plan.folds, list(_tasks(plan))
+    fold_sums = np.zeros((size, 0 if not folds or folds.leaves_one_out else len(folds)))
+    by_row, capped = np.zeros((2, size, plan.pools.count if folds else 0))
+    boot_sums, over = np.zeros((2, size))
+    parts, all_formulas, all_findings = [], [], []
     results = zip(tasks, workers.map(tasks, (plan, plan.noise()), "Comparing"), strict=True)
     for position, group in groupby(results, lambda pair: pair[0].position):
         procedure, members = plan.procedures[position], plan.members(position)
@@ -90,24 +94,33 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
             tallies[task.scheme][0].add(scores.tally)
             if task.scheme == "folds":
                 fold_sums[members, task.some] = scores.by_split
-                found.row_losses[members] += scores.by_row
+                by_row[members] += scores.by_row
+                capped[members] += scores.capped
+                over[members] += scores.over
             else:
                 boot_sums[members] += scores.by_split.sum(axis=1)
         findings += refit_findings(procedure, plan.names[members], tallies, columns["fitted"])
         parts.append(columns)
-        found.formulas.extend(formulas)
-        found.findings.extend(findings)
+        all_formulas += formulas
+        all_findings += findings
 
-    columns = found.columns
-    columns |= {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
-    for sums in fold_sums, found.row_losses, boot_sums:
+    columns = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+    for sums in fold_sums, by_row, capped, boot_sums:
         sums[~columns["fitted"]] = np.nan
     if folds:
-        columns |= cv_columns(fold_sums, folds.sizes, folds.multiplicity, folds.repeats)
+        tested, n = folds.times_tested.sum(), plan.procedures[0].model.counts.sum(dtype=float)
+        if folds.leaves_one_out:
+            copies = plan.fold_sizes[1]
+            fold_sums = by_row if (copies == 1).all() else by_row / copies
+        overfitted = too_many(over, tested, folds.repeats)
+        capped[overfitted] = by_row[overfitted]
+        columns |= cv_columns(fold_sums, *plan.fold_sizes)
+        columns["cv_capped"] = capped.sum(axis=1) / tested
+        columns["cv_score"] = plan.cv_score(columns["cv_capped"], columns, n)
     if plan.resamples:
         errors = columns["train_err"], columns["no_info_err"]
         columns |= bootstrap_columns(boot_sums, plan.resamples, *errors)
-    return found
+    return Assessment(columns, all_formulas, all_findings, fold_sums, by_row, capped)
 
 
 def _schemes(plan: Plan) -> dict[str, Splits]:
@@ -119,4 +132,7 @@ def _tasks(plan: Plan) -> Iterator[Any]:
         yield _FullFit(position, _FULL_FIT * procedure.cost)
         for name, splits in _schemes(plan).items():
             for some in ranges(procedure, splits):
-                yield _Refits(position, procedure.cost * (some.stop - some.start), name, some)
+                refits = some.stop - some.start
+                if splits.leaves_one_out:
+                    refits = procedure.leave_one_out_refits()
+                yield _Refits(position, procedure.cost * refits, name, some)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from selreport.arrays import Array, part, total
+from selreport.arrays import ALL, Array, Rows, part, total
+from selreport.assessment.cv_score import Caps
 from selreport.assessment.held_out import HeldOut, copies_of, cross_validate, predictions
 from selreport.assessment.losses import Loss
 from selreport.procedures.procedure import Procedure, Tally
 from selreport.splits.scheme import Block, Splits
 
-MAX_ROW_LOSSES = 2**25  # candidates times rows, beyond which rows are pooled
+MAX_ROW_LOSSES = 2**24  # candidates times rows, beyond which rows are pooled
 _FEWEST_POOLS = 32
 
 
@@ -40,15 +41,20 @@ class Pools:
         of_row = (np.arange(n) if groups is None else groups) % most
         return cls(int(of_row.max()) + 1, of_row)
 
+    def summed(self, values: Array, rows: Rows = ALL) -> Array:
+        """Add up (r, rows) values within each pool, where rows are pooled."""
+        assert self.of_row is not None
+        pool = self.of_row[rows]
+        where = np.ones(len(pool)), pool, np.arange(len(pool) + 1)
+        return values @ csr_array(where, shape=(len(pool), self.count))
+
     def add(self, sums: Array, piece: HeldOut, values: Array) -> None:
         """Add a piece's (r, m) values to (members, pools) sums."""
         members, first = np.unique(piece.member, return_index=True)
         if len(members) < len(values):
             values = np.add.reduceat(values, first)
         if self.of_row is not None:
-            pool = self.of_row[piece.rows]
-            where = np.ones(len(pool)), pool, np.arange(len(pool) + 1)
-            sums[members] += values @ csr_array(where, shape=(len(pool), self.count))
+            sums[members] += self.summed(values, piece.rows)
         else:
             index: Any = members if isinstance(piece.rows, slice) else members[:, None]
             sums[index, piece.rows] += values
@@ -64,41 +70,57 @@ class Scores:
     Attributes
     ----------
     by_split : (members, splits) array
-    by_row : (members, pools) array, or None for resamples
-        Over all the copies that these splits test.
+        Empty for leave-one-out, whose splits are the rows.
     tally : Tally
+    by_row, capped : (members, pools) arrays, or None for resamples
+        Over all the copies that these splits test: as they are, and capped.
+    over : (members,) array, or None for resamples
+        How many were capped.
     """
 
     by_split: Array
-    by_row: Array | None
     tally: Tally
+    by_row: Any = None
+    capped: Any = None
+    over: Any = None
+
+
+def tested_losses(piece: HeldOut, loss: Loss, copies: Array) -> Array:
+    """Return a piece's (r, m) losses, with 0 where no copy is tested."""
+    losses = piece.values(loss, failed=np.inf)
+    if not np.isfinite(losses.sum()):  # a row that is not tested may hold anything
+        losses = np.where(copies > 0, np.where(np.isnan(losses), np.inf, losses), 0)
+    return losses
 
 
 def score_folds(
-    procedure: Procedure, loss: Loss, folds: Splits, some: slice, pools: Pools
+    procedure: Procedure,
+    loss: Loss,
+    folds: Splits,
+    some: slice,
+    pools: Pools,
+    caps: Caps | None = None,
 ) -> Scores:
-    """Score a range of folds."""
-    by_split = np.zeros((procedure.size, some.stop - some.start))
-    tally, multiplicity = Tally.none(procedure.size), folds.multiplicity
-    splits_are_rows = (
-        folds.leaves_one_out
-        and by_split.shape[1] == len(folds) == pools.count
-        and (multiplicity == 1).all()
-    )
-    by_row = by_split if splits_are_rows else np.zeros((procedure.size, pools.count))
+    """Score a range of folds, and with `caps` their capped losses too."""
+    size, multiplicity = procedure.size, folds.multiplicity
+    by_split = np.zeros((size, 0 if folds.leaves_one_out else some.stop - some.start))
+    (by_row, capped), over = np.zeros((2, size, pools.count)), np.zeros(size)
+    scores = Scores(by_split, Tally.none(size), by_row, capped, over)
     if not loss.applies(procedure.likelihood):
-        return Scores(by_split * np.nan, by_row * np.nan, tally)
-    for piece in cross_validate(procedure, folds, some, tally, loss.is_costly(procedure)):
-        losses = piece.values(loss, failed=np.inf) * piece.copies
-        if np.isnan(losses.sum()):  # a row that is not tested may hold anything
-            losses = np.where(piece.copies > 0, np.where(np.isnan(losses), np.inf, losses), 0)
-        if piece.split.shape[1] > 1:
-            by_split[piece.member] += losses
-        else:
-            by_split[piece.member, piece.split[:, 0] - some.start] += losses.sum(axis=1)
-        if not splits_are_rows:
-            pools.add(by_row, piece, losses * multiplicity[piece.split])
-    return Scores(by_split, by_row, tally)
+        by_split[:] = by_row[:] = capped[:] = np.nan
+        return scores
+    for piece in cross_validate(procedure, folds, some, scores.tally, loss.is_costly(procedure)):
+        losses = tested_losses(piece, loss, piece.copies)
+        if by_split.size:
+            split = piece.split[:, 0] - some.start
+            by_split[piece.member, split] += (losses * piece.copies).sum(axis=1)
+        weights = piece.copies * multiplicity[piece.split]
+        pools.add(by_row, piece, losses * weights)
+        if caps is not None:
+            limits = caps(piece.member, piece.rows)
+            pools.add(capped, piece, np.fmin(losses, limits) * weights)
+            np.add.at(over, piece.member, ((losses > limits) * weights).sum(axis=1))
+    return scores
 
 
 def score_resamples(procedure: Procedure, loss: Loss, block: Block) -> Scores:
@@ -109,7 +131,7 @@ def score_resamples(procedure: Procedure, loss: Loss, block: Block) -> Scores:
         sums = held_out_sums(
             procedure, loss, block.train, [block.test], block.row_weight, True, tally
         )
-        return Scores(sums[0], None, tally)
+        return Scores(sums[0], tally)
 
     if (merged := procedure.merged(block)) is not None:
         scores = score(*merged)

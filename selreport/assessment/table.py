@@ -15,7 +15,7 @@ from selreport.procedures.regression import Regression
 _RANKED = ("aic", "aicc", "bic")
 _QUASI = ("qaic", "qaicc")
 _LATER = (
-    *("mdl_bits", "train_err", "cv", "cv_se", "cv_diff", "cv_diff_se"),
+    *("mdl_bits", "train_err", "cv", "cv_se", "cv_diff", "cv_diff_se", "cv_score"),
     *("boot_loo", "boot_632", "no_info_err", "overfit_rate", "boot_632plus"),
 )
 

@@ -1,13 +1,13 @@
 """The rows that all candidates share, with their weights, offset and groups."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Array
+from selreport.arrays import Array, part
 from selreport.data.columns import Column, empty_cells, read_columns, row_name
 from selreport.data.per_row import PerRow, check_finite, check_not_negative, per_row, whole_counts
 from selreport.errors import DataError
@@ -84,6 +84,17 @@ class Sample:
     def n(self) -> int:
         """The number of observations: the sum of the frequency weights, else `size`."""
         return self.size if self.freq_weights is None else int(self.freq_weights.sum())
+
+    def take(self, keep: Array) -> "Sample":
+        """Return the sample of the rows that a mask keeps."""
+        names = "rows", "index", "counts", "offset", "exposure", "var_weights", "freq_weights"
+        return replace(
+            self,
+            columns={name: x.take(np.flatnonzero(keep)) for name, x in self.columns.items()},
+            groups=None if self.groups is None else pd.factorize(self.groups[keep])[0],
+            extra={name: values[keep] for name, values in self.extra.items()},
+            **{name: part(getattr(self, name), keep) for name in names},
+        )
 
     def labels(self, argument_name: str, value: object, frame: pd.DataFrame) -> Array:
         """Return a per-row argument of labels as codes on the rows used, in label order."""

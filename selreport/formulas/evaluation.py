@@ -62,16 +62,25 @@ class Recipe:
 
     def replay(self, columns: Mapping[str, Column]) -> Numbers | Categories:
         """Return the checked value on new, complete rows."""
+        value, data = self._on(columns)
+        if not self.grouping:
+            _check_defined(self.expression, value, data)
+        return value
+
+    def unseen(self, columns: Mapping[str, Column]) -> Array:
+        """Mark the new, complete rows whose level of a fixed factor was never seen."""
+        value = self._on(columns)[0]
+        if self.grouping or not isinstance(value, Categories):
+            return np.array(False)
+        return value.codes < 0
+
+    def _on(self, columns: Mapping[str, Column]) -> tuple[Numbers | Categories, dict[str, Any]]:
         data = {
             name: _as_kind(columns[name], kind, self.orders[name])
             for name, kind in self.kinds.items()
         }
         value = self.evaluate(data)
-        if self.levels is not None:
-            value = self.levels(value)
-        if not self.grouping:
-            _check_defined(self.expression, value, data)
-        return value
+        return value if self.levels is None else self.levels(value), data
 
 
 def learn(

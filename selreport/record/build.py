@@ -145,6 +145,9 @@ def _validation(results: Results) -> dict[str, Any] | None:
     return {
         "cv": _cell(validation.cv),
         "cv_se": _cell(validation.cv_se),
+        **dict(zip(("lower", "upper"), map(_cell, validation.interval), strict=True)),
+        "null_cv": _cell(validation.null_cv),
+        "stability": _cell(validation.stability),
         "frequencies": [[row, _cell(share)] for row, share in enumerate(shares) if share > 0],
     }
 

@@ -20,7 +20,7 @@ SUPPLIED = {"supplied": True}  # stands for an array, a splitter or a function
 DEFAULTS = {
     "family": ["gaussian(identity)"],
     "loss": None,
-    "cv": 10,
+    "cv": "auto",
     "groups": None,
     "bootstrap": "auto",
     "rule": None,
@@ -60,6 +60,8 @@ def record_call(results: Results) -> dict[str, Any]:
     call = results.call
     arguments = {key: _plain(call.arguments[key]) for key in DEFAULTS}
     arguments["namespace"] = named_in_formulas(results, arguments["namespace"])
+    if call.arguments["repeats"] is not None:
+        arguments["repeats"] = call.arguments["repeats"]
     if benchmarks := call.arguments["benchmarks"]:
         arguments["benchmarks"] = {name: _plain(what) for name, what in benchmarks.items()}
     return {

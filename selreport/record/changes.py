@@ -15,11 +15,12 @@ import numpy as np
 
 from selreport.arrays import Array, same
 from selreport.assessment.reference_model import peer_groups
-from selreport.assessment.rules import CV_RULES, RULES
+from selreport.assessment.rules import RULES, score_column
 from selreport.procedures.regression import Regression
 from selreport.record.rerun import Rerun, apart, written_before
 from selreport.record.tolerances import RELATIVE, coefficient_tolerances, perfect_fits
 from selreport.results.fit import fit_of
+from selreport.results.validation import outer_folds
 
 Condition: TypeAlias = Callable[[Rerun], Array | bool]
 
@@ -145,7 +146,7 @@ def _long_integers(rerun: Rerun) -> bool:
 def _hopeless(rule: str | None, rerun: Rerun) -> bool:
     """Say whether the tie tolerance of 0.1, with 1e-22 of the worst score, came near a real gap."""
     rule = rule or rerun.results.rule
-    scores = rerun.numbers("cv" if rule in CV_RULES else rule)[1]
+    scores = rerun.numbers(score_column(rule))[1]
     scores = scores[np.isfinite(scores)]
     gaps = np.diff(np.unique(scores))
     # A one-standard-error rule adds it to a margin, so a hundredth of the gap may tip the pick.
@@ -196,6 +197,11 @@ def _search_of_few_rows(procedure: Regression) -> bool:
     model = procedure.model
     wide = 3 * model.design.shape[1] >= model.design.n and model.counts.max() > 1
     return procedure.searches and wide and "dispersion" in model.family.distribution.free
+
+
+def _fresh_outer_folds(rerun: Rerun) -> bool:
+    folds = rerun.results.plan.folds
+    return folds is not None and outer_folds(rerun.results, folds) is not folds
 
 
 def _meets_edge(procedure: Regression) -> bool:
@@ -273,6 +279,10 @@ def _changes_of_0_2() -> Iterator[Change]:
     reason = "a continuous family beside a Tweedie scores a zero by its lower tail"
     yield change(_each(lambda x: x.likelihood.tail_at_zero), _CRITERIA, reason)
 
+    reason = "validation looks up the comparison's own held-out losses, where its folds are many"
+    yield change(_fresh_outer_folds, "validation.cv validation.cv_se", reason)
+    reason = "Cp makes no pick among families"
+    yield change(lambda rerun: not rerun.results.contest.one_family, "picks.cp", reason)
     reason = "fits reach a maximum that lies on the edge of the mean's range"
     yield change(_information_on_edge, "table.df_tic table.tic chosen.errors", reason)
     no_information = "table.no_info_err table.overfit_rate table.boot_632plus"

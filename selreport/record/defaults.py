@@ -23,7 +23,7 @@ _AUTO = (
 
 
 def call_as_run(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a record's call, with the rule and the families that its release chose for it."""
+    """Return a record's call, with the rule, families and resamples that its release chose."""
     call: dict[str, Any] = record["call"]
     if not written_before(record, (0, 2)):
         return call
@@ -35,6 +35,8 @@ def call_as_run(record: Mapping[str, Any]) -> dict[str, Any]:
         for entry in call["candidates"]
     ]
     rule = arguments["rule"] or _rule(record)
+    if arguments["bootstrap"] == "auto" and record["resamples"] is None:
+        arguments = arguments | {"bootstrap": 0}  # as 0.1 took every splitter for dependent rows
     return {"candidates": candidates, "arguments": arguments | {"rule": rule}}
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.assessment.rules import CV_RULES
+from selreport.assessment.rules import CV_RULES, score_column
 from selreport.data.sample import BLANK, MISSING
 from selreport.findings import counted
 from selreport.record.benchmarks import benchmark_changes
@@ -26,6 +26,9 @@ from selreport.results.fit import fit_of
 from selreport.results.results import Results
 
 _NUMBER = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?")
+
+_WIDEST_INTERVAL = 20  # standard errors, whose noise an interval's end carries
+_ONE_HALF = 0.005  # of stability: rounding may tip one half-sample of 500
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,9 @@ class _Check(Rerun):
             message = _message("The list of coefficients", before[0], after[0])
             yield _judged("chosen.coefficients", message, self._reason("chosen.names", row))
             return
+        if old.get("withheld", new["withheld"]) != new["withheld"]:
+            title = "The list of withheld coefficients"
+            yield self.differs("chosen.withheld", title, old["withheld"], new["withheld"])
         parts = {"chosen.estimates": "The coefficient", "chosen.errors": "The standard error of"}
         tolerances = coefficient_tolerances(self.results, fit, fit.bse.to_numpy())
         for part, a, b, tolerance in zip(parts, before[1:], after[1:], tolerances, strict=True):
@@ -165,8 +171,16 @@ class _Check(Rerun):
         winners = [*shares[0], *shares[1]]
         follows = self._because("table.cv", rows=winners) or (reason if wrong.any() else None)
         allowed = self.allowed["cv"][list(shares[1])].max(initial=0)
-        for key in ("cv", "cv_se"):
-            if apart([old[key]], [new[key]], allowed).any():
+        tolerances = {
+            **dict.fromkeys(("cv", "cv_se"), allowed),
+            **dict.fromkeys(("lower", "upper"), _WIDEST_INTERVAL * allowed),
+            "null_cv": allowed + RELATIVE * abs(float(new["null_cv"] or 0)),
+            "stability": _ONE_HALF,
+        }
+        if lacking := ", ".join(key for key in tolerances if key not in old):
+            yield self._by_release("validation", f"The record's validation lacks {lacking}.")
+        for key in (key for key in tolerances if key in old):
+            if apart([old[key]], [new[key]], tolerances[key]).any():
                 title = f"The nested validation's {key}"
                 yield self.differs(f"validation.{key}", title, old[key], new[key], follows)
 
@@ -235,7 +249,7 @@ class _Check(Rerun):
         return rows[0] == rows[1] or all(
             abs(np.subtract(*self.results.table[column].to_numpy()[rows].clip(-1e300, 1e300)))
             <= self.allowed[column][rows].min()
-            for column in ("cv" if rule in CV_RULES else rule, "k")
+            for column in (score_column(rule), "k")
         )
 
     def _by_release(self, subject: str, message: str) -> Difference:

@@ -48,6 +48,8 @@ def check_record(record: dict[str, Any]) -> None:
     if record["validation"] is not None:
         wins = record["validation"]["frequencies"]
         _list(_row(position, _CELL))(wins, "record.validation.frequencies")
+        later = {"lower", "upper", "null_cv", "stability"} & set(record["validation"])
+        _object(dict.fromkeys(sorted(later), _CELL))(record["validation"], "record.validation")
     for part in ("columns", "arguments"):
         listed = [column["name"] for column in record["data"][part]]
         _require(len(set(listed)) == len(listed), f"record.data.{part} repeats a name")
@@ -191,7 +193,8 @@ _ARGUMENTS = {
     "namespace": _list(_TEXT),
     "seed": _COUNT,
 }
-_ADDED = {"benchmarks": _mapping(_or(_TEXT, SUPPLIED))}  # which a call has only where it uses them
+# A call has these only where it uses them.
+_ADDED = {"benchmarks": _mapping(_or(_TEXT, SUPPLIED)), "repeats": _whole(1)}
 _BENCHMARK = _object(
     dict.fromkeys(COLUMNS, _CELL) | {"refitted": _is("true or false", lambda x: type(x) is bool)}
 )

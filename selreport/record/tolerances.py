@@ -15,7 +15,7 @@ _SEPARATED = 1e-3  # a fit with no maximum stops somewhere along a ridge
 _ANYTHING = 1e30  # finite, so that it can be multiplied by zero
 CRITERIA = ("loglik", "aic", "aicc", "bic", "qaic", "qaicc", "tic")
 _LOSSES = (
-    *("train_err", "cv", "cv_se", "cv_diff", "cv_diff_se"),
+    *("train_err", "cv", "cv_se", "cv_diff", "cv_diff_se", "cv_score"),
     *("boot_loo", "boot_632", "no_info_err", "boot_632plus"),
 )
 

@@ -27,7 +27,7 @@ from selreport.results.setting import setting_of
 
 _ROWS = 9
 _POINTS = 300
-_NEEDS_CV = "It needs cross-validation: compare again with cv=10."
+_NEEDS_CV = "It needs cross-validation: compare again without cv=None."
 
 
 def error(results: Results) -> Chart:
@@ -119,8 +119,8 @@ def differences(results: Results) -> Chart:
 
     caption = (
         "How far each candidate's CV error is above the least, give or take one standard error of "
-        "that difference. A bar that reaches zero is within the paired rule's threshold. The "
-        "chosen model is in bold."
+        "that difference. "
+        "The chosen model is in bold."
     )
     if far.any():
         caption += " An arrow points to a value that is off the scale."
@@ -181,12 +181,12 @@ def frequencies(results: Results) -> Chart:
     """Chart how often each candidate wins when the choice is made again."""
     if isinstance(validation := nested(results), str):
         raise NotApplicableError(_NEEDS_CV if results.plan.folds is None else validation)
-    shares = validation.frequencies.to_numpy()
+    shares = np.asarray(validation.half_frequencies)
     caption = (
-        "The whole choice was made again on each training set of the cross-validation. Wins spread "
-        "over several candidates mean that slightly different data would change the choice."
+        "The choice was made again on random halves of the rows. Wins spread over several "
+        "candidates mean that fresh data could well change the choice."
     )
-    title, axis = "How often each candidate wins", "Share of training sets"
+    title, axis = "How often each candidate wins", "Share of half-samples"
     return _shares(results, {"Wins": shares}, title, caption, axis, len(shares) > 1)
 
 

@@ -8,16 +8,14 @@ from selreport.report.document import (
     Findings,
     Paragraph,
     Table,
-    Text,
     View,
     code,
     fill,
 )
-from selreport.report.document.numbers import percent, with_error
 from selreport.report.findings import grouped_findings, pressing_findings
 from selreport.report.picks import picks_table
-from selreport.report.ranking import leaders, nested, weighted_criteria, wins
-from selreport.report.result_views import picked, setting_facts
+from selreport.report.ranking import leaders, nested, weighted_criteria
+from selreport.report.result_views import picked, setting_facts, validation_facts
 from selreport.report.rows import Rows, shown_rows
 from selreport.results.diagnostics import all_findings
 from selreport.results.results import Results
@@ -35,14 +33,14 @@ def comparison_view(results: Results, full: bool) -> View:
         for each in results.plan.procedures
     )
     folds = results.plan.folds
-    refits = 0 if folds is None else len(folds) * min(len(folds), 10)
+    refits = 0 if folds is None else 10 * (10 if results.rule == "cv_score" else len(folds))
     validated = full or results.has(("validation", 0)) or cost * refits < _QUICK
     diagnosed = full or results.has("findings") or cost * 100 < _QUICK
     findings = all_findings(results) if diagnosed else results.findings
 
     facts = picked(setting_of(results))
     if folds is not None:
-        facts.append(Fact("Expected error", _expected(results, validated)))
+        facts += _expected(results, validated)
     rows = shown_rows(results) if full else Rows(results, leaders(results, _BRIEF))
     blocks: list[Paragraph | Facts | Table | Findings] = [
         Facts([*facts, *setting_facts(setting_of(results))]),
@@ -65,17 +63,13 @@ def comparison_view(results: Results, full: bool) -> View:
     return View(f"Comparison of {size} on {n}", blocks)
 
 
-def _expected(results: Results, validated: bool) -> Text:
+def _expected(results: Results, validated: bool) -> list[Fact]:
     if not validated:
-        return fill("not yet computed; {} and {} give it", code("validate()"), code("summary()"))
+        text = fill("not yet computed; {} and {} give it", code("validate()"), code("summary()"))
+        return [Fact("Expected error", text)]
     if isinstance(validation := nested(results), str):
-        return f"not available. {validation}"
-    share, alphas = wins(results, validation)
-    winner = f"alpha {alphas}" if alphas else "this choice"
-    text = f"{with_error(validation.cv, validation.cv_se)}, by nested cross-validation"
-    return (
-        text if len(results.table) == 1 else f"{text}; {winner} won {percent(share)} of its folds"
-    )
+        return [Fact("Expected error", f"not available. {validation}")]
+    return validation_facts(validation)
 
 
 def _table(rows: Rows, full: bool) -> Table:
@@ -85,7 +79,7 @@ def _table(rows: Rows, full: bool) -> Table:
         *rows.size("k"),
         *rows.criteria([*weighted_criteria(results), results.rule]),
         *rows.weights(results.rule),
-        *rows.cross_validation(paired=True),
+        *rows.cross_validation(paired=results.rule != "cv_score"),
     ]
     if full or results.rule == "boot_632plus":
         columns += rows.numbers(".632+", "boot_632plus", rows.error_format)

@@ -17,9 +17,17 @@ from selreport.report.document import (
     Text,
     code,
     fill,
+    series,
     strong,
 )
-from selreport.report.document.numbers import fixed, percent, significant, to_within, with_error
+from selreport.report.document.numbers import (
+    fixed,
+    percent,
+    significant,
+    to_within,
+    trimmed,
+    with_error,
+)
 from selreport.report.findings import grouped_findings, pressing_findings
 from selreport.report.ranking import (
     SHORT,
@@ -27,15 +35,16 @@ from selreport.report.ranking import (
     mention,
     nested,
     paired_difference,
+    ranking,
     runner_up,
-    wins,
 )
-from selreport.report.result_views import response_text, spells
+from selreport.report.result_views import error_figures, response_text, spells
 from selreport.results.results import Results
 from selreport.results.setting import setting_of
+from selreport.results.uncertainty import close_rivals
 from selreport.results.validation import Validation
 
-_MOST_WARNINGS = 3  # on the first screen
+_MOST_WARNINGS = _MOST_RIVALS = 3  # on the first screen
 
 
 def decision(results: Results) -> Iterator[Block]:
@@ -44,7 +53,7 @@ def decision(results: Results) -> Iterator[Block]:
     yield Paragraph(_lead(results), "lead")
     yield Facts(list(_headline(results, validation)), headline=True)
     yield Paragraph((strong("The choice."), " ", _rule(results), _classic(results)))
-    if sureness := (*_runner_up(results), *_stability(results, validation)):
+    if sureness := (*_stability(results, validation), *_rivals(results), *_runner_up(results)):
         yield Paragraph((strong("How sure it is."), sureness))
     yield Paragraph((strong("The error to expect."), " ", _expected(results, validation)))
 
@@ -52,11 +61,11 @@ def decision(results: Results) -> Iterator[Block]:
     serious = sum(group.level == "serious" for group in pressing)
     shown = pressing[: max(serious, _MOST_WARNINGS)]
     if not pressing:
-        verdict = "The checks raised no serious finding, and no warning about the chosen model."
-        if any(finding.severity == "warning" for finding in written_findings(results)):
-            verdict += " The section on findings has warnings about other candidates."
+        verdict = "The checks raised no serious finding or warning that bears on the choice."
+        if any(finding.severity != "note" for finding in written_findings(results)):
+            verdict += " The section on findings has some about other candidates."
     else:
-        verdict = "" if serious else "No finding is serious. "
+        verdict = "" if serious else "Nothing serious bears on the choice. "
         verdict += "These bear on the result" if len(shown) > 1 else "This bears on the result"
         verdict += ":" if shown == pressing else ", and the section on findings has more:"
     yield Paragraph((strong("What to worry about."), " ", verdict))
@@ -89,17 +98,12 @@ def _lead(results: Results) -> Text:
 
 def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
     if isinstance(validation, Validation):
-        error = with_error(validation.cv, validation.cv_se)
-        yield Fact("Expected error", error, f"mean {setting_of(results).loss_words} on new rows")
+        error, interval, null = error_figures(validation)
+        yield Fact("Expected error", error, f"95% interval {interval}; {null} with no predictors")
+        if len(results.table) > 1 or validation.stability < 1:
+            chance = "chance that fresh data lead to the same model"
+            yield Fact("Stability", percent(validation.stability), chance)
     if len(results.table) > 1:
-        if isinstance(validation, Validation):
-            share, alphas = wins(results, validation)
-            if share == 1 and alphas:
-                yield Fact("Stability", f"alpha {alphas}", "across the training sets")
-            else:
-                searches = results.locate(results.choice)[0].searches
-                what = "this path" if alphas else "this search" if searches else "it too"
-                yield Fact("Stability", percent(share), f"of training sets choose {what}")
         agree = sum(name == results.choice for name in results.picks.values())
         yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
     findings = written_findings(results)
@@ -131,6 +135,11 @@ def _threshold(results: Results) -> str:
     chosen, rule = results.position(results.choice), results.rule
     if rule not in CV_RULES:
         return f", which is {_score(rule, column(results, rule)[chosen], 4)}."
+    if rule == "cv_score":
+        return (
+            ". That is the error on held-out rows, of which no single one may count too much, plus "
+            "a small charge for each parameter."
+        )
     if rule == "cv_min":
         return "."
     cv, excess = column(results, "cv"), column(results, "cv_diff")[chosen]
@@ -208,41 +217,41 @@ def _runner_up(results: Results) -> Iterator[Text]:
     if max(abs(difference), error) <= 1e-9 * abs(column(results, "cv")[chosen]):
         yield " The two have the same cross-validated error in every fold."
         return
-    if abs(difference) < 2 * error:
-        verdict = "under two standard errors, so the data do not clearly separate the two"
-    else:
-        winner = "chosen model" if difference > 0 else "runner-up"
-        verdict = f"over two standard errors in favour of the {winner}"
     yield (
         f" Its cross-validated error is {'higher' if difference > 0 else 'lower'} by "
-        f"{with_error(abs(difference), error)}, paired over the same folds: {verdict}."
+        f"{with_error(abs(difference), error)}."
     )
 
 
-def _stability(results: Results, validation: Validation | str) -> Iterator[Text]:
-    if isinstance(validation, str) or len(results.table) == 1:
+def _rivals(results: Results) -> Iterator[Text]:
+    if results.plan.folds is None or len(results.table) == 1:
         return
-    share, alphas = wins(results, validation)
-    rivals = validation.frequencies.drop(results.choice)
-    yield " When the whole choice was made again on each training set, "
-    if alphas:
-        if share < 1:
-            yield f"this penalty path won {percent(share)} of the time, and "
-        yield f"the winning alpha was {alphas}."
-    elif rivals.max() == 0:
-        yield "the chosen model always won; as those sets overlap, new data might disagree."
-    else:
-        won = f"won {percent(share)} of the time" if share else "never won"
-        rival = results.position(str(rivals.idxmax()))
-        name = "the runner-up" if rival == runner_up(results) else mention(results, rival)
+    order, paths, chosen = ranking(results), results.contest.paths, results.position(results.choice)
+    close = order[close_rivals(results)[order]]
+    on_path = paths[close] == paths[chosen]
+    names = [mention(results, row) for row in close[~on_path][: _MOST_RIVALS + 1]]
+    if (others := int(np.count_nonzero(~on_path))) > len(names):
+        names[-1] = counted(others - _MOST_RIVALS, "other")
+    if on_path.any():
+        alphas = column(results, "alpha")[[chosen, *close[on_path]]]
+        names.append(f"the penalties from {trimmed(alphas.min(), 2)} to {trimmed(alphas.max(), 2)}")
+    if names:
         yield fill(
-            "the chosen model {}; its strongest rival, {}, won {}.",
-            won,
-            name,
-            percent(rivals.max()),
+            " These data can't tell it from {}: the held-out errors differ by under two standard "
+            "errors.",
+            series(names),
         )
-    if results.locate(results.choice)[0].searches:
-        yield " What wins is the search, which may keep other terms each time."
+    else:
+        yield " Every other candidate's held-out error differs by over two standard errors."
+
+
+def _stability(results: Results, validation: Validation | str) -> Iterator[Text]:
+    if isinstance(validation, str) or (len(results.table) == 1 and validation.stability == 1):
+        return
+    share = validation.stability
+    same = "a model with the same terms" if results.locate(results.choice)[0].adaptive else "it"
+    yield f" The chance that fresh data of this size would lead to {same} is about {percent(share)}"
+    yield ", so take it as one good model among several." if share < 0.5 else "."
 
 
 def _expected(results: Results, validation: Validation | str) -> Text:
@@ -255,12 +264,13 @@ def _expected(results: Results, validation: Validation | str) -> Text:
     if not math.isfinite(validation.cv):
         figure = f"The mean {loss} on new rows is infinite, as some held-out prediction failed"
     else:
+        error, interval, null = error_figures(validation)
         figure = (
-            f"On new rows like these, expect a mean {loss} of "
-            f"{with_error(validation.cv, validation.cv_se)}"
+            f"On new rows like these, expect a mean {loss} of {error} (95% interval {interval})"
         )
         if "squared error" in loss and not results.plan.loss.own:
             figure += f", whose square root is {significant(math.sqrt(validation.cv))}"
+        figure += f". With no predictors it would be {null}"
     source = "This is from nested cross-validation, which pays for having made a choice."
     if len(results.table) == 1:
         source = "This is from cross-validation."

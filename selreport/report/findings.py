@@ -9,6 +9,8 @@ from selreport.report.document import FindingGroup, Text, fill, series
 from selreport.report.ranking import mention
 from selreport.results.results import Results
 
+_FAILURES = ("not_converged", "outside_domain")
+
 
 def grouped_findings(
     results: Results, findings: Iterable[Finding], variants: int = 3
@@ -31,12 +33,20 @@ def grouped_findings(
 
 
 def pressing_findings(results: Results, findings: Iterable[Finding]) -> list[FindingGroup]:
-    """Return all serious findings, and the warnings that bear on the chosen model."""
+    """Return the serious findings and the warnings that bear on the choice.
+
+    Another candidate's do so only where some rule picks it, and it may have lost by a failure.
+    """
+    picked = set(results.picks.values())
     pressing = (
         finding
         for finding in findings
-        if finding.severity == "serious"
-        or (finding.severity == "warning" and finding.candidate in (None, results.choice))
+        if (finding.severity != "note" and finding.candidate in (None, results.choice))
+        or (
+            finding.severity == "serious"
+            and finding.code in _FAILURES
+            and finding.candidate in picked
+        )
     )
     return grouped_findings(results, pressing, variants=1)
 

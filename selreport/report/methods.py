@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from selreport.assessment.cv_score import BEYOND_BIC, CAP, FOR_ANY_PREDICTOR, PER_PARAMETER
 from selreport.report.document import Fact, fill
 from selreport.report.ranking import nested
 from selreport.report.result_views import loss_text
@@ -47,11 +48,21 @@ def methods(results: Results) -> Iterator[Fact]:
             "differences; as training sets overlap, both are approximate. The one-standard-error "
             "rules take the least k among the candidates within their threshold.",
         )
+    if results.rule == "cv_score":
+        yield Fact(
+            "Score",
+            f"In units of chi-square, as for AIC, a row's held-out loss counts at most {CAP:g} "
+            f"more than its loss when it is fitted. Then {PER_PARAMETER:g} is added for each "
+            f"parameter, and {FOR_ANY_PREDICTOR:g} for having any predictor. A plain model of "
+            f"independent rows is charged at most {BEYOND_BIC:g} more than BIC or AICc would.",
+        )
     if not isinstance(validation := nested(results), str):
         yield Fact(
             "Validation",
             f"{validation.description} The expected error is each winner's mean loss on the rows "
-            "that played no part in fitting or choosing it.",
+            "that played no part in fitting or choosing it. Its interval comes from the spread and "
+            "the skewness of those losses among independent rows or groups. Stability is the "
+            "chance that two random halves of the rows both favour the chosen model.",
         )
     if plan.resamples is not None:
         yield Fact(

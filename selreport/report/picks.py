@@ -11,6 +11,7 @@ from selreport.report.document.numbers import (
 from selreport.report.ranking import SHORT, column, paired_difference
 from selreport.report.rows import Rows
 from selreport.results.results import Results
+from selreport.results.uncertainty import close_rivals
 
 
 def picks_table(results: Results) -> Table:
@@ -49,8 +50,10 @@ def disagreement(results: Results) -> Paragraph:
                 "not firmly established."
             )
     gaps = {row: paired_difference(results, row, chosen) for row in picks.values() if row != chosen}
-    if all(gaps.values()):
-        clear = [(row, gap[0]) for row, gap in gaps.items() if gap and abs(gap[0]) > 2 * gap[1]]
+    if results.plan.folds is not None and all(gaps.values()):
+        clear = [
+            (row, gap[0]) for row, gap in gaps.items() if gap and not close_rivals(results)[row]
+        ]
         for row, difference in clear:
             text += (
                 f" In cross-validation, #{row + 1} predicts "

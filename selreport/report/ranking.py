@@ -4,10 +4,10 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.assessment.estimates import cv_columns
-from selreport.assessment.rules import CV_RULES
+from selreport.assessment.rules import score_column
 from selreport.errors import SelreportError
 from selreport.report.document import Text, code
-from selreport.report.document.numbers import is_rounding, trimmed
+from selreport.report.document.numbers import is_rounding
 from selreport.results.results import Results
 from selreport.results.validation import Validation, validate
 
@@ -19,6 +19,7 @@ SHORT = {
     "cp": "Cp",
     "qaic": "QAIC",
     "qaicc": "QAICc",
+    "cv_score": "CV score",
     "cv_min": "least CV",
     "cv_1se": "one-SE",
     "cv_1se_paired": "paired one-SE",
@@ -42,14 +43,9 @@ def column(results: Results, name: str) -> Array:
     return values
 
 
-def score_name(results: Results) -> str:
-    """Return the column that the rule reads."""
-    return "cv" if results.rule in CV_RULES else results.rule
-
-
 def ranking(results: Results) -> Array:
     """Return the rows from the best score to the worst; those without one come last."""
-    return np.argsort(column(results, score_name(results)), kind="stable")
+    return np.argsort(column(results, score_column(results.rule)), kind="stable")
 
 
 def weighted_criteria(results: Results) -> list[str]:
@@ -61,7 +57,7 @@ def weighted_criteria(results: Results) -> list[str]:
 
 def runner_up(results: Results) -> int | None:
     """Return the best-scoring row besides the chosen one, if any has a finite score."""
-    chosen, scores = results.position(results.choice), column(results, score_name(results))
+    chosen, scores = results.position(results.choice), column(results, score_column(results.rule))
     others = (row for row in ranking(results)[:2] if row != chosen and np.isfinite(scores[row]))
     return next(map(int, others), None)
 
@@ -71,9 +67,7 @@ def paired_difference(results: Results, row: int, other: int) -> tuple[float, fl
     folds, cv = results.plan.folds, column(results, "cv")
     if folds is None or not np.isfinite(cv[[row, other]]).all():
         return None
-    pair = cv_columns(
-        results.fold_sums[[row, other]], folds.sizes, folds.multiplicity, folds.repeats
-    )
+    pair = cv_columns(results.fold_sums[[row, other]], *results.plan.fold_sizes)
     return float(cv[row] - cv[other]), float(pair["cv_diff_se"].max())
 
 
@@ -103,20 +97,6 @@ def family_leaders(results: Results, most: int) -> list[int]:
     order = order[results.fitted[order]]
     first = np.unique(families[order].astype(str), return_index=True)[1]
     return order[np.sort(first)][:most].tolist()
-
-
-def wins(results: Results, validation: Validation) -> tuple[float, str]:
-    """Return the share of training sets that the choice won, and any range of penalties.
-
-    One penalty of a hundred seldom wins twice, so a path is counted as a whole.
-    """
-    shares, paths = validation.frequencies.to_numpy(), results.contest.paths
-    own = (paths == paths[results.position(results.choice)]) & (shares > 0)
-    alphas = np.sort(column(results, "alpha")[own])
-    if not np.isfinite(alphas).any():
-        return float(shares[own].sum()), ""
-    ends = dict.fromkeys(trimmed(alpha, 2) for alpha in alphas[[0, -1]])
-    return float(1 - shares[~own].sum()), " to ".join(ends)
 
 
 def nested(results: Results) -> Validation | str:

@@ -25,11 +25,12 @@ from selreport.report.document import (
 )
 from selreport.report.document.numbers import (
     fixed,
+    is_rounding,
     number_column,
     percent,
     significant,
+    to_within,
     trimmed,
-    with_error,
 )
 from selreport.report.estimate_tables import (
     coefficient_table,
@@ -129,17 +130,38 @@ def fit_view(fit: Fit, full: bool) -> View:
     return View(title, [Facts(fit_facts(fit)), coefficient_table(fit, most), *shrunk_terms(fit)])
 
 
+def error_figures(validation: Validation) -> tuple[str, str, str]:
+    """Return the expected error, its interval and the null model's error, to the same digits."""
+    low, high = validation.interval
+    width = high - low if np.isfinite(high) else abs(low) / 10
+    show = to_within([0 if is_rounding(width, validation.cv) else width / 4])
+    return show(validation.cv), f"{show(low)} to {show(high)}", show(validation.null_cv)
+
+
+def validation_facts(validation: Validation) -> list[Fact]:
+    """Return the error to expect, and how sure the choice is."""
+    facts = []
+    if not np.isnan(validation.cv):
+        text = "{} (95% interval {}), against {} with no predictors"
+        facts.append(Fact("Expected error", text.format(*error_figures(validation))))
+    if len(validation.frequencies) > 1 or validation.stability < 1:
+        chance = f"{percent(validation.stability)} chance that fresh data lead to the same model"
+        facts.append(Fact("Stability", chance))
+    if validation.rivals:
+        facts.append(Fact("Too close to call", series(map(code, validation.rivals), most=3)))
+    return facts
+
+
 def validation_view(validation: Validation, full: bool) -> View:
     """Describe a validation."""
     most = None if full else BRIEF
     facts = [*picked(validation._setting), *setting_facts(validation._setting)]
-    shares, resampled = {}, validation.bootstrap_frequencies
-    if not np.isnan(validation.cv):
-        error = f"{with_error(validation.cv, validation.cv_se)}, by nested cross-validation"
-        facts = [Fact("Expected error", error), *facts]
-        shares["Training sets"] = validation.frequencies
-    if resampled is not None:
-        shares["Resamples"] = resampled
+    named = {
+        "Half-samples": validation.half_frequencies,
+        "Resamples": validation.bootstrap_frequencies,
+    }
+    shares = {name: each for name, each in named.items() if each is not None}
+    facts = [*validation_facts(validation), *facts]
     kept = {list(shares)[-1]: validation.term_frequencies}
     blocks: list[Facts | Paragraph | Table] = [
         Facts(facts),

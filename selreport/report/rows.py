@@ -7,6 +7,7 @@ from statistics import median_low
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.assessment.cv_score import PER_PARAMETER
 from selreport.report.document import Cell, Column, code
 from selreport.report.document.numbers import (
     Format,
@@ -74,6 +75,8 @@ class Rows:
             show = to_within([self._paired_error])
             columns += self.numbers("Excess", "cv_diff", show)
             columns += self.numbers("Paired SE", "cv_diff_se", show)
+        if self.results.rule == "cv_score" and len(self.results.table) > 1:
+            columns += self.numbers("Score", "cv_score", to_within([self._score_step], digits=1))
         return columns
 
     def weights(self, criterion: str) -> list[Column]:
@@ -95,6 +98,12 @@ class Rows:
         chosen = self.results.position(self.results.choice)
         error = column(self.results, "cv_se")[chosen]
         return to_within([np.fmin(error, np.maximum(10 * self._paired_error, error / 10))])
+
+    @property
+    def _score_step(self) -> float:
+        """A tenth of the charge for a parameter, so that any lead worth having shows."""
+        unit = self.results.units[self.results.position(self.results.choice)]
+        return float(PER_PARAMETER * unit / self.results.common_scale.sample.n / 10)
 
     @property
     def _paired_error(self) -> float:

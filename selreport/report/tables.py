@@ -51,7 +51,9 @@ def error_table(rows: Rows) -> Table:
     """Return the training, cross-validated and bootstrap errors."""
     results, show = rows.results, rows.error_format
     columns = [
-        *rows.heads(("cv_1se_paired", "cv_1se")),
+        *rows.heads(
+            ("cv_1se_paired", "cv_1se") if results.rule == "cv_1se_paired" else ("cv_1se",)
+        ),
         *rows.size("df"),
         *rows.numbers("Training", "train_err", show),
         *rows.cross_validation(paired=len(results.table) > 1),
@@ -64,6 +66,8 @@ def error_table(rows: Rows) -> Table:
                 " Excess is the CV error minus the least. A winner's own CV error is biased low "
                 "by the choice, and is not the error to expect."
             )
+        if results.rule == "cv_score":
+            caption += " The score, which makes the choice, adds a small charge for each parameter."
     columns += rows.numbers(".632+", "boot_632plus", show)
     return Table(columns, "Prediction error", caption, rows.chosen)
 
@@ -101,8 +105,8 @@ def terms_table(results: Results) -> Iterator[Table]:
     if shares:
         notes.append("A weight is summed over the candidates that have the term.")
     if not isinstance(validation := nested(results), str):
-        shares["Training sets"] = validation.term_frequencies
-        notes.append("A training set counts for the terms of the candidate that wins on it.")
+        shares["Half-samples"] = validation.term_frequencies
+        notes.append("A random half of the rows counts for the terms of the model that it favours.")
     frame = pd.DataFrame(shares).fillna(0)
     if not len(frame):
         return

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ from selreport.assessment.rules import (
     RULES,
 )
 from selreport.data.per_row import is_series, per_row
-from selreport.errors import ArgumentError, unknown, whole_number
+from selreport.errors import ArgumentError, LimitError, unknown, whole_number
 from selreport.families import Family, parse_family
 from selreport.formulas import parse
 from selreport.procedures.candidates import Entry
 from selreport.procedures.common_scale import OWN_ARGUMENTS, Request
 from selreport.results.options import Options
 from selreport.results.results import BY_VALUE, Call
+
+MAX_REPEATS = 100
 
 
 def checked(options: Options, listed: Sequence[Entry]) -> Options:
@@ -34,8 +36,17 @@ def checked(options: Options, listed: Sequence[Entry]) -> Options:
         raise ArgumentError(f"sigma2={sigma2!r} can't be used. Give a positive variance, or None.")
     if not isinstance(options.namespace, Mapping):
         raise ArgumentError("namespace must be a dict from a name to a function or a constant.")
+    if (repeats := options.repeats) is not None:
+        repeats = whole_number("repeats", repeats, least=1)
+        if not (options.cv_is_auto or isinstance(options.cv, Integral)):
+            raise ArgumentError("Only shuffled folds can be repeated. Give cv a number, as cv=10.")
+        if repeats > MAX_REPEATS:
+            raise LimitError(
+                f"repeats={repeats:,} is above the limit of {MAX_REPEATS}. Ten are plenty."
+            )
     return replace(
         options,
+        repeats=repeats,
         seed=whole_number("seed", options.seed, least=0),
         loss=_picklable(options.loss),
         namespace={name: _picklable(value) for name, value in options.namespace.items()},
@@ -79,7 +90,11 @@ def request(entry: Entry, frame: pd.DataFrame, options: Options) -> Request:
     """Parse a candidate's formula and families. A `.` leaves out columns with other roles."""
     candidate = entry.candidate
     own = {key: value for key in OWN_ARGUMENTS if (value := getattr(candidate, key)) is not None}
-    roles: list[Any] = [*own.values(), *options.per_row.values(), options.cv]
+    roles: list[Any] = [
+        *own.values(),
+        *options.per_row.values(),
+        None if options.cv_is_auto else options.cv,
+    ]
     roles += options.fixed_predictions.values()
     excluded = [
         role if isinstance(role, str) else str(role.name)

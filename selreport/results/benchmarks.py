@@ -16,7 +16,7 @@ from selreport.assessment.benchmarks import (
     paired_scores,
     row_sums,
 )
-from selreport.assessment.row_means import RowMeans
+from selreport.assessment.spread import RowMeans
 from selreport.data.columns import Column
 from selreport.families import Nuisance
 from selreport.families.means import Yardstick

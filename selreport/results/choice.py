@@ -1,15 +1,18 @@
 """The whole choice, made again inside each of many training sets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby, islice
-from typing import Any
+from itertools import groupby, islice, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, pieces, total
+from selreport.assessment.cv_score import Caps, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
+from selreport.assessment.held_out import copies_of, predictions
+from selreport.assessment.losses import Loss
 from selreport.assessment.plan import Noise, Plan
 from selreport.assessment.rules import (
     CV_RULES,
@@ -17,15 +20,20 @@ from selreport.assessment.rules import (
     RULES,
 )
 from selreport.assessment.run import ProcedureTask
-from selreport.assessment.scores import held_out_sums
+from selreport.assessment.scores import held_out_sums, tested_losses
 from selreport.errors import ArgumentError, DataError, FitError
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.procedure import Procedure
+from selreport.procedures.regression import Regression
 from selreport.results.results import Results
 from selreport.splits.folds import REUSABLE_FOLDS
 from selreport.splits.scheme import Splits
 
-_EXTRAS = {"cp": ["cp"], "tic": ["tic"], "boot_632plus": ["train_err", "no_info_err"]}
+_EXTRAS = {
+    "cv_score": ["train_err", "pearson"],
+    "cp": ["cp"],
+    "tic": ["tic"],
+    "boot_632plus": ["train_err", "no_info_err"],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,47 +163,84 @@ class _Score(ProcedureTask):
         fitted = procedure.fit(this.train).with_dispersion()
         wanted = _EXTRAS.get(nest.rule, [])
         columns = plan.columns(self.position, fitted, wanted, this.noise)
-        kept = {"k", "fitted", nest.rule, *wanted, *FALLBACKS} & set(columns)
-        return _Scores(
-            fitted.fits,
-            {name: columns[name].reshape(procedure.size, -1) for name in kept},
-            _paired_sums(plan, procedure, nest.outer)
-            if nest.paired
-            else _inner_sums(plan, procedure, this.inner, nest.rule),
+        kept = {"df", "k", "fitted", nest.rule, *wanted, *FALLBACKS} & set(columns)
+        found = {name: columns[name].reshape(procedure.size, -1) for name in kept}
+        batches = _paired(procedure, nest.outer) if nest.paired else _inner(procedure, this.inner)
+        if nest.rule == "cv_score":
+            repeats = max((splits.repeats for splits in filter(None, this.inner)), default=1)
+            found["cv_capped"] = _capped_means(fitted, plan.loss, batches, repeats)
+            return _Scores(fitted.fits, found, [])
+        sums: list[dict[int, Array]] = [{} for _ in this.train]
+        for batch in batches:
+            averaged = nest.rule not in CV_RULES
+            each = held_out_sums(procedure, plan.loss, batch.train, batch.tests, None, averaged)
+            for t, b in np.ndindex(batch.outer.shape):
+                sums[batch.outer[t, b]][int(batch.inner[t, b])] = each[t, :, b]
+        ordered = ([own[split] for split in sorted(own)] for own in sums)
+        return _Scores(fitted.fits, found, [np.reshape(x, (-1, procedure.size)).T for x in ordered])
+
+
+class _Batch(NamedTuple):
+    """B inner training sets, each with T test sets, and the (T, B) splits that those belong to."""
+
+    train: Array
+    tests: list[Array]
+    outer: Array
+    inner: Array
+
+
+def _paired(procedure: Regression, folds: Splits) -> Iterator[_Batch]:
+    """Leave out each pair of folds: either is an inner fold where the other is the outer."""
+    block, pairs = folds.block(0, len(folds)), np.array(np.triu_indices(len(folds), 1))
+    for piece in pieces(pairs.shape[1], procedure.batch):
+        i, j = outer = pairs[:, piece]
+        yield _Batch(
+            block.train[i] - block.test[j], [block.test[j], block.test[i]], outer, outer[::-1]
         )
 
 
-def _paired_sums(plan: Plan, procedure: Procedure, folds: Splits) -> list[Array]:
-    """Leave out each pair of folds: either is an inner fold where the other is the outer."""
-    block, count = folds.block(0, len(folds)), len(folds)
-    sums = np.empty((procedure.size, count, count))
-    first, second = np.triu_indices(count, 1)
-    for piece in pieces(len(first), procedure.batch):
-        i, j = first[piece], second[piece]
-        train, tests = block.train[i] - block.test[j], [block.test[j], block.test[i]]
-        sums[:, i, j], sums[:, j, i] = held_out_sums(procedure, plan.loss, train, tests)
-    return [np.delete(sums[:, fold], fold, axis=1) for fold in range(count)]
+def _inner(procedure: Regression, schemes: Sequence[Splits | None]) -> Iterator[_Batch]:
+    """Yield the inner splits of all training sets, in batches that cross from one to the next."""
 
-
-def _inner_sums(
-    plan: Plan, procedure: Procedure, schemes: Sequence[Splits | None], rule: str
-) -> list[Array]:
-    """Refit the inner splits of all training sets, in batches that cross from one to the next."""
-
-    def pairs() -> Iterator[tuple[Array, Array]]:
-        for splits in filter(None, schemes):
-            for piece in pieces(len(splits), procedure.batch):
+    def each_split() -> Iterator[tuple[Array, Array, int, int]]:
+        for outer, splits in enumerate(schemes):
+            for piece in pieces(len(splits or ()), procedure.batch):
+                assert splits is not None
                 block = splits.block(piece.start, piece.stop)
                 test = block.test if block.row_weight is None else block.test * block.row_weight
-                yield from zip(block.train, test, strict=True)
+                yield from zip(block.train, test, repeat(outer), range(piece.start, piece.stop))
 
-    averaged = rule not in CV_RULES
-    stream, sums = pairs(), [np.empty((procedure.size, 0))]
+    stream = each_split()
     while batch := list(islice(stream, procedure.batch)):
-        train, test = map(np.array, zip(*batch, strict=True))
-        sums.append(held_out_sums(procedure, plan.loss, train, [test], None, averaged)[0])
-    ends = np.cumsum([len(splits or ()) for splits in schemes])
-    return np.split(np.hstack(sums), ends[:-1], axis=1)
+        train, test, outer, inner = map(np.array, zip(*batch, strict=True))
+        yield _Batch(train, [test], outer[None], inner[None])
+
+
+def _capped_means(
+    fitted: FittedRegression, loss: Loss, batches: Iterable[_Batch], repeats: float
+) -> Array:
+    """Return the (members, training sets) means of the capped losses on their inner splits."""
+    procedure, count = fitted.procedure, len(fitted.train)
+    if not loss.applies(procedure.likelihood):
+        return np.full((procedure.size, count), np.nan)
+    caps, sums = Caps(fitted, loss), np.zeros((4, len(fitted)))
+    for batch in batches:
+        tested = np.any(batch.tests, axis=0)
+        for piece in predictions(
+            procedure.fit(batch.train), tested, costly=loss.is_costly(procedure)
+        ):
+            losses, split = tested_losses(piece, loss, piece.copies), piece.split[:, 0]
+            for test, outer in zip(batch.tests, batch.outer, strict=True):
+                fit, copies = (
+                    piece.member * count + outer[split],
+                    copies_of(test, split, piece.rows),
+                )
+                limits = caps(fit, piece.rows)
+                parts = losses, np.fmin(losses, limits), losses > limits, np.ones(losses.shape)
+                for summed, values in zip(sums, parts, strict=True):
+                    np.add.at(summed, fit, total(values, copies))
+    plain, capped, over, size = sums.reshape(4, procedure.size, count)
+    return np.where(too_many(over, size, repeats), plain, capped) / size
 
 
 def _winners(
@@ -210,8 +255,14 @@ def _winners(
         table["fitted"] = fitted = table["fitted"] & results.fitted[:, None]
         for i in range(count):
             columns = {name: values[:, i] for name, values in table.items()}
-            sums = np.where(fitted[:, i, None], np.vstack([s.sums[i] for s in scores]), np.nan)
-            columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)
+            if nest.rule == "cv_score":
+                capped = np.where(fitted[:, i], columns["cv_capped"], np.nan)
+                columns["cv_score"] = nest.plan.cv_score(
+                    capped, columns, this.train[i].sum(dtype=float)
+                )
+            else:
+                sums = np.where(fitted[:, i, None], np.vstack([s.sums[i] for s in scores]), np.nan)
+                columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)
             chosen[i], fell_back[i] = _pick(results, columns)
 
     for (procedure, own), score in zip(results.plan, scores, strict=True):

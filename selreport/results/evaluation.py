@@ -11,7 +11,7 @@ import pandas as pd
 from selreport.arrays import Array
 from selreport.assessment.benchmarks import paired_scores
 from selreport.assessment.losses import Loss
-from selreport.assessment.row_means import RowMeans
+from selreport.assessment.spread import RowMeans
 from selreport.assessment.workers import numerics
 from selreport.data.columns import as_frame, read_columns
 from selreport.data.sample import Sample, build_sample
@@ -45,12 +45,13 @@ def evaluate(
     """Do `Comparison.evaluate`; `given` holds its offset, exposure and variance weights."""
     with numerics():
         frame = as_frame(test_data)
-        test = _read(results, frame, given, freq_weights, groups)
+        complete = _read(results, frame, given, freq_weights, groups)
+        test = complete.determined()
         fixed = _fixed_means(results, benchmarks, frame, test.sample)
         average = test.means(results.plan.loss)
         loss, loss_se, diff_se = np.full((3, len(results.table)), np.nan)
         least, best = np.inf, np.zeros(test.sample.size)
-        for candidates, losses in test.losses(check=True):
+        for candidates, losses in test.losses():
             loss[candidates] = means = average.mean(losses)
             if means.min() < least:
                 least, best = means.min(), losses[means.argmin()]
@@ -60,7 +61,9 @@ def evaluate(
         diff = loss - (least if np.isfinite(least) else 0)
     columns = {"loss": loss, "loss_se": loss_se, "loss_diff": diff, "loss_diff_se": diff_se}
     table = pd.DataFrame(columns | {"n": test.sample.n}, results.table.index.copy())
-    return _with_benchmarks(table, test, fixed, best) if results.benchmarks else table
+    table = _with_benchmarks(table, test, fixed, best) if results.benchmarks else table
+    left_out = complete.sample.n - test.sample.n
+    return table.assign(undetermined=left_out) if left_out else table
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +74,28 @@ class _TestSet:
     frame: pd.DataFrame
     sample: Sample
 
-    def losses(self, check: bool = False) -> Iterator[tuple[Array, Array]]:
-        """Yield positions in the table, with a loss for each row, which must be determined."""
+    def determined(self) -> "_TestSet":
+        """Leave out, for all candidates, the rows that any of them can't predict."""
+        parts, columns = settled(self.results), self.sample.columns
+        recipes = {k: x for part in parts for k, x in part.model.design.encoding.factors.items()}
+        test = self._without([x.unseen(columns) for x in recipes.values() if x.levels is not None])
+        aliased = (part for part in parts if part.fitted.has_aliases.any())
+        return test._without([part.undetermined(test._new_rows(part.model)) for part in aliased])
+
+    def _without(self, masks: list[Array]) -> "_TestSet":
+        if not (unwanted := np.any(masks, axis=0)).any():
+            return self
+        if unwanted.all():  # then the refusal to predict names a row and its cause
+            for part in settled(self.results):
+                part.check(self._new_rows(part.model), self.frame.index)
+        return _TestSet(self.results, self.frame[~unwanted], self.sample.take(~unwanted))
+
+    def losses(self) -> Iterator[tuple[Array, Array]]:
+        """Yield positions in the table, with a loss for each row."""
         for part in settled(self.results):
             if not self.results.plan.loss.applies(part.model.likelihood):
                 continue
             new, rows = self._encode(part)
-            if check:
-                part.check(new, self.frame.index)
             for candidates, predictive in part.predictions(new, rows):
                 losses = self.results.plan.loss(predictive)
                 yield candidates, np.where(np.isnan(losses), np.inf, losses)

@@ -66,6 +66,7 @@ class Options:
     family: Families
     loss: LossChoice | None
     cv: FoldsChoice | None
+    repeats: int | None
     groups: PerRowValues | None
     bootstrap: ResamplesChoice | None
     rule: str | None
@@ -77,6 +78,11 @@ class Options:
     namespace: Mapping[str, Any]
     seed: int
     benchmarks: Benchmarks
+
+    @property
+    def cv_is_auto(self) -> bool:
+        """Whether the folds are left to the package."""
+        return isinstance(self.cv, str) and self.cv == "auto"
 
     @property
     def per_row(self) -> dict[str, PerRowValues | None]:

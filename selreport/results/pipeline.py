@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from selreport.assessment.decisive import decisive_rows
+from selreport.assessment.default_folds import FOLDS, default_folds
 from selreport.assessment.losses import choose_loss
 from selreport.assessment.plan import Plan
 from selreport.assessment.rules import (
@@ -13,6 +14,7 @@ from selreport.assessment.rules import (
     LIKELIHOOD_RULES,
     RULES,
     Contest,
+    one_family,
 )
 from selreport.assessment.run import assess
 from selreport.assessment.setup_findings import NO_BOOTSTRAP, general_findings
@@ -25,6 +27,7 @@ from selreport.procedures.candidates import Entry, entries
 from selreport.procedures.common_scale import CommonScale, place
 from selreport.procedures.from_statsmodels import check_same_model
 from selreport.procedures.model import Model
+from selreport.procedures.regression import Regression
 from selreport.results.arguments import checked, recorded_call, request
 from selreport.results.benchmark_inputs import read_benchmarks
 from selreport.results.benchmarks import with_benchmarks
@@ -43,11 +46,11 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
     frame, listed = as_frame(data), list(entries(candidates))
     options = checked(options, listed)
     common, models = _models(listed, frame, options)
-    loss = choose_loss(options.loss, [model for group in models for model in group], common)
-    folds, resamples, notes = _splits(options, common, frame)
-    all_quasi = all(model.likelihood.is_quasi for group in models for model in group)
-    rule = options.rule or ("cv_1se_paired" if folds else "qaicc" if all_quasi else "aicc")
-    _check_rule(rule, common, bool(folds), bool(resamples))
+    every_model = [model for group in models for model in group]
+    loss = choose_loss(options.loss, every_model, common)
+    rule = options.rule or "cv_score"
+    if options.rule is None and options.cv is None:
+        rule = "qaicc" if all(model.likelihood.is_quasi for model in every_model) else "aicc"
 
     named = [
         (entry.name, entry.candidate.procedures(model))
@@ -55,6 +58,8 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
         for model in group
     ]
     procedures = tuple(procedure for _, group in named for procedure in group)
+    folds, resamples, notes = _splits(options, common, frame, procedures)
+    _check_rule(rule, common, every_model, bool(folds), bool(resamples))
     sample, names = common.sample, candidate_names(named)
     plan = Plan(procedures, names, loss, folds, resamples, sample.groups, options.sigma2)
     benchmarks = read_benchmarks(options, frame, common, plan)
@@ -76,6 +81,7 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
         fitted=assessment.columns["fitted"],
         fold_sums=assessment.fold_sums,
         row_losses=assessment.row_losses,
+        capped_losses=assessment.capped_losses,
         pearson=assessment.columns["pearson"],
         call=recorded_call(listed, options, frame),
         inputs=read_inputs(frame, sample, listed, options, folds),
@@ -97,31 +103,46 @@ def _models(
 
 
 def _splits(
-    options: Options, common: CommonScale, frame: pd.DataFrame
+    options: Options, common: CommonScale, frame: pd.DataFrame, procedures: Sequence[Regression]
 ) -> tuple[Splits | None, Splits | None, list[Finding]]:
     """Return the folds, the resamples, and any finding about them."""
     sample, seed, bootstrap, notes = common.sample, options.seed, options.bootstrap, []
+    cv, repeats = options.cv, options.repeats
+    if options.cv_is_auto:
+        cv, repeats = default_folds(procedures, sample) if repeats is None else (FOLDS, repeats)
     folds = make_folds(
-        options.cv,
+        cv,
         sample,
         frame,
         y=common.observed,
         stratify=common.event is not None,
         seed=seed,
         groups=options.groups,
+        repeats=repeats or 1,
     )
     if isinstance(bootstrap, str) and bootstrap == "auto":
         bootstrap = DEFAULT_RESAMPLES
-        if folds is not None and folds.own and sample.groups is None:
+        if folds is not None and folds.dependent and sample.groups is None:
             bootstrap, notes = 0, [NO_BOOTSTRAP]
     return folds, make_resamples(bootstrap, sample, seed=seed), notes
 
 
-def _check_rule(rule: str, common_scale: CommonScale, has_folds: bool, has_resamples: bool) -> None:
+def _check_rule(
+    rule: str,
+    common_scale: CommonScale,
+    models: Sequence[Model],
+    has_folds: bool,
+    has_resamples: bool,
+) -> None:
     if rule in CV_RULES and not has_folds:
         raise ArgumentError(f"rule={rule!r} needs cross-validation. Set cv, or use rule='aicc'.")
     if rule == "boot_632plus" and not has_resamples:
         raise ArgumentError("rule='boot_632plus' needs resamples. Set bootstrap=200.")
+    if rule == "cp" and not one_family(models):
+        raise ArgumentError(
+            "Cp measures only the squared error of the mean, so it can't choose among families. "
+            "Use the default rule or 'aicc', or compare one family at a time."
+        )
     if rule in LIKELIHOOD_RULES and common_scale.mismatch:
         raise ArgumentError(
             f"The rule {rule!r} can't rank these candidates: {common_scale.mismatch}. Use "

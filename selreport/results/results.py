@@ -69,8 +69,8 @@ class Results:
         Which candidates have a fit to all rows.
     fold_sums : (candidates, folds) array
         The held-out losses, summed within each fold.
-    row_losses : (candidates, pools) array
-        The same, summed over each time that a row is tested.
+    row_losses, capped_losses : (candidates, pools) arrays
+        The same, summed over each time that a row is tested: as they are, and capped.
     pearson : ndarray
         Each candidate's Pearson statistic over its residual degrees of freedom.
     call : Call
@@ -90,6 +90,7 @@ class Results:
     fitted: Array
     fold_sums: Array
     row_losses: Array
+    capped_losses: Array
     pearson: Array
     call: Call
     inputs: Inputs
@@ -101,6 +102,14 @@ class Results:
     def choice(self) -> str:
         """The name of the chosen candidate."""
         return self.picks[self.rule]
+
+    @property
+    def units(self) -> Array:
+        """What a point of chi-square is worth in each candidate's summed held-out loss."""
+        assert self.plan.folds is not None
+        capped = self.capped_losses.sum(axis=1) / self.plan.folds.times_tested.sum()
+        columns = {name: self.table[name].to_numpy() for name in ("k", "train_err")}
+        return self.plan.cv_score.units(capped, columns, self.common_scale.sample.n)
 
     @property
     def seed(self) -> int:

@@ -41,6 +41,11 @@ class Settled:
         """The model whose columns `beta` multiplies."""
         return self.fitted.model
 
+    def undetermined(self, rows: NewRows) -> Array:
+        """Mark the new rows that any of these candidates does not determine."""
+        fits = np.flatnonzero(self.fitted.has_aliases)
+        return np.any([aliases(self.fitted[[i]]).undetermined(rows) for i in fits], axis=0)
+
     def check(self, rows: NewRows, index: pd.Index) -> None:
         """Refuse new rows that any of these candidates does not determine."""
         for i in np.flatnonzero(self.fitted.has_aliases):

@@ -5,22 +5,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Array
+from selreport.arrays import Array, pieces
 from selreport.assessment.estimates import cv_columns
 from selreport.assessment.rules import CV_RULES, RULES
-from selreport.assessment.run import assess
+from selreport.assessment.scores import score_folds
 from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.findings import counted
+from selreport.procedures.glm import Glm
 from selreport.results.choice import Winners, choose, inner_scheme
-from selreport.results.codings import common_terms
 from selreport.results.optimism import optimism_table, optimisms
 from selreport.results.results import Results
 from selreport.results.setting import Setting, setting_of
+from selreport.results.stability import Repeats, all_terms, on_halves, stability
+from selreport.results.uncertainty import close_rivals, interval, spreads
 from selreport.results.viewable import Viewable
-from selreport.splits.folds import INNER_FOLDS, REUSABLE_FOLDS
+from selreport.splits.folds import INNER_FOLDS, REUSABLE_FOLDS, fresh_folds
 from selreport.splits.resamples import make_resamples
 from selreport.splits.scheme import Splits
-from selreport.splits.units import MAX_COPIES
+from selreport.splits.units import MAX_COPIES, Population
 
 MAX_OUTER_FOLDS = 500
 MAX_INNER_REFITS = 25_000  # of each candidate, over all outer folds
@@ -30,13 +32,24 @@ MAX_INNER_REFITS = 25_000  # of each candidate, over all outer folds
 class Validation(Viewable):
     """An assessment of the whole choice: all candidates, any searches, and the rule.
 
-    Get one from `Comparison.validate`.
+    Get one from `Comparison.validate`. With `cv=None`, the errors are NaN.
 
     Attributes
     ----------
-    cv, cv_se : float
-        The mean loss, on each outer fold, of the candidate chosen without that fold, and its
-        standard error. NaN for a comparison with `cv=None`.
+    cv : float
+        The mean held-out loss of the candidates that were chosen without the rows they are
+        scored on: the loss to expect from the chosen model.
+    interval : tuple of float
+        A 95% interval for the chosen model's loss on new rows.
+    cv_se : float
+        The standard error of `cv` among the folds, or among the rows or groups where fresh folds
+        stand in. It understates the uncertainty, so quote `interval`.
+    null_cv : float
+        The held-out loss of the chosen family with no predictors, but any offset.
+    stability : float
+        The estimated chance that fresh data of this size lead to the same model.
+    rivals : tuple of str
+        The candidates that these data can't tell from the chosen one, the best first.
     loss, rule : str
         Their names.
     description : str
@@ -44,29 +57,40 @@ class Validation(Viewable):
     """
 
     cv: float
+    interval: tuple[float, float]
     cv_se: float
+    null_cv: float
+    stability: float
+    rivals: tuple[str, ...]
     loss: str
     rule: str
     description: str
-    _frequencies: pd.Series
+    _shares: pd.DataFrame
     _term_frequencies: pd.Series
-    _bootstrap_frequencies: pd.Series | None
     _metrics: pd.DataFrame | None
     _setting: Setting
 
     @property
     def frequencies(self) -> pd.Series:
-        """The share of outer folds that each candidate won; of resamples, where `cv` is None."""
-        return self._frequencies.copy()
+        """The share of outer folds that each candidate won; of resamples, where `cv` is None.
+
+        The training sets overlap, so this says little of fresh data: see `half_frequencies`.
+        """
+        return self._share("folds" if "folds" in self._shares else "resamples")
+
+    @property
+    def half_frequencies(self) -> pd.Series | None:
+        """The share of random halves of the rows that each candidate won; None without `cv`."""
+        return self._share("halves") if "halves" in self._shares else None
 
     @property
     def bootstrap_frequencies(self) -> pd.Series | None:
         """The share of resamples that each candidate won, or None without resamples."""
-        return None if self._bootstrap_frequencies is None else self._bootstrap_frequencies.copy()
+        return self._share("resamples") if "resamples" in self._shares else None
 
     @property
     def term_frequencies(self) -> pd.Series:
-        """How often the winner has each term: over any resamples, else over the outer folds."""
+        """How often the winner has each term: over any resamples, else over the halves."""
         return self._term_frequencies.copy()
 
     @property
@@ -74,14 +98,17 @@ class Validation(Viewable):
         """Harrell's table, in which corrected = apparent - optimism, or None without resamples."""
         return None if self._metrics is None else self._metrics.copy()
 
+    def _share(self, scheme: str) -> pd.Series:
+        return self._shares[scheme].rename("frequency").copy()
+
 
 def can_validate(results: Results) -> str | None:
     """Return why `validate(results)` would be refused, or None if it would not. No fit is made."""
-    folds = results.plan.folds
+    folds, sample = results.plan.folds, results.common_scale.sample
     if folds is None:
         return (
-            "With cv=None there are no folds in which to repeat the choice. Compare again with "
-            "cv=10, or call validate(bootstrap=200)."
+            "With cv=None there are no folds in which to repeat the choice. Compare again "
+            "without cv=None, or call validate(bootstrap=200)."
         )
     if folds.kind == "splitter" and (refits := _inner_refits(results, folds)) > MAX_INNER_REFITS:
         return (
@@ -89,18 +116,19 @@ def can_validate(results: Results) -> str | None:
             f"{refits:,} refits of every candidate, and the limit is {MAX_INNER_REFITS:,}. Use "
             "fewer splits, cv='loo' for leave-one-out, or a rule such as 'aicc'."
         )
-    sample = results.common_scale.sample
-    by_copy = folds.kind == "loo" and sample.groups is None
-    if by_copy and sample.n > MAX_COPIES and inner_scheme(results) is not None:
+    by_copy = folds.kind == "loo" and sample.groups is None and sample.n > MAX_COPIES
+    fresh = len(folds) > MAX_OUTER_FOLDS and len(results.table) > 1
+    if by_copy and (fresh or inner_scheme(results) is not None):
         return (
             f"freq_weights add up to {sample.n:,}, but at most {MAX_COPIES:,} copies can be dealt "
-            "to the inner folds that repeat the choice. Use a rule such as 'aicc', or give groups."
+            "to the folds that repeat the choice. Give groups, or on up to "
+            f"{MAX_OUTER_FOLDS} rows use a rule such as 'aicc'."
         )
     return None
 
 
 def validate(results: Results, bootstrap: int = 0) -> Validation:
-    """Repeat the choice in each outer fold, and in each of `bootstrap` resamples."""
+    """Repeat the choice in each outer fold, on halves, and in each of `bootstrap` resamples."""
     bootstrap = whole_number("bootstrap", bootstrap, least=0)
     if reason := can_validate(results):
         if results.plan.folds is not None:
@@ -111,29 +139,20 @@ def validate(results: Results, bootstrap: int = 0) -> Validation:
 
 
 class _Tally:
-    """Which candidate won each split, and how often each term was kept."""
+    """Which candidate won each split, and with which terms."""
 
     def __init__(self, results: Results, splits: Splits) -> None:
-        self.names, self.splits, self.copies = results.table.index, splits, splits.multiplicity
-        self.winners = np.zeros(len(splits), dtype=np.intp)
-        models = [procedure.model for procedure in results.plan.procedures]
-        self.labels, positions = results.derive("terms", lambda: common_terms(models))
-        self.terms = dict(zip(models, positions, strict=True))
-        self.kept = np.zeros(len(self.labels))
-        self.fallbacks = 0
+        labels, self.places = all_terms(results)
+        self.splits, self.fallbacks = splits, 0
+        self.repeats = Repeats(
+            np.zeros(len(splits), np.intp), np.zeros((len(splits), len(labels)), bool)
+        )
 
     def add(self, winners: Winners) -> None:
-        self.winners[winners.splits] = winners.candidates
+        self.repeats.winners[winners.splits] = winners.candidates
         self.fallbacks += int(winners.fell_back.sum())
-        used = winners.fitted.terms_used()
-        self.kept[self.terms[winners.fitted.model]] += self.copies[winners.splits] @ used
-
-    def frequencies(self) -> pd.Series:
-        wins = np.bincount(self.winners, self.copies, len(self.names))
-        return pd.Series(wins / wins.sum(), self.names.copy(), name="frequency")
-
-    def term_frequencies(self) -> pd.Series:
-        return pd.Series(self.kept / self.copies.sum(), self.labels.copy(), name="frequency")
+        cells = np.ix_(winners.splits, self.places[winners.fitted.procedure])
+        self.repeats.terms[cells] = winners.fitted.terms_used()
 
     def describe(self) -> str:
         where = self.splits.description
@@ -149,37 +168,50 @@ class _Tally:
         return f"in each {where}"
 
 
+@dataclass(frozen=True, eq=False)
+class _Errors:
+    """What the folds say of the choice; see `Validation`."""
+
+    cv: float = np.nan
+    interval: tuple[float, float] = (np.nan, np.nan)
+    cv_se: float = np.nan
+    null_cv: float = np.nan
+    rivals: tuple[str, ...] = ()
+
+
 def _validate(results: Results, bootstrap: int) -> Validation:
     resamples = make_resamples(bootstrap, results.common_scale.sample, seed=results.seed)
-    tallies, cv, cv_se, metrics, note = [], np.nan, np.nan, None, ""
-    if (folds := results.plan.folds) is not None:
-        tally, cv, cv_se = results.derive("nested cv", lambda: _nested_cv(results, folds))
-        tallies.append(tally)
-        if len(tally.splits) != len(folds):
-            note = (
-                f"; fresh folds stand in for the {len(folds):,} of cv, which are too many to nest"
-            )
+    tallies, errors, metrics, size = {}, _Errors(), None, len(results.table)
+    if results.plan.folds is not None:
+        tallies["folds"], errors = results.derive("nested cv", lambda: _nested_cv(results))
     if resamples is not None:
-        tallies.append(_Tally(results, resamples))
+        tally = tallies["resamples"] = _Tally(results, resamples)
         differences: list[Array] = []
         for winners in choose(results, resamples, inner_scheme(results), "Bootstrapping"):
-            tallies[-1].add(winners)
+            tally.add(winners)
             differences.extend(optimisms(results, winners))
         metrics = optimism_table(results, np.array(differences))
 
-    what = f"The choice among {len(results.table):,} candidates by {RULES[results.rule]} was made"
-    if len(results.table) == 1:
-        what = "The one candidate was fitted"
-    where = ", and ".join(tally.describe() for tally in tallies)
+    wins = {
+        k: np.bincount(x.repeats.winners, x.splits.multiplicity, size) for k, x in tallies.items()
+    }
+    if results.plan.folds is None:
+        fresh = tallies["resamples"].repeats
+    else:
+        fresh = results.derive("halves", lambda: on_halves(results))
+        wins["halves"] = np.bincount(fresh.winners, minlength=size)
+    what = f"The choice among {size:,} candidates by {RULES[results.rule]} was made"
+    where = ", and ".join(tally.describe() for tally in tallies.values())
+    kept = fresh if resamples is None else tallies["resamples"].repeats
+    terms = pd.Index(all_terms(results)[0], name="term")
     return Validation(
-        cv=cv,
-        cv_se=cv_se,
+        **vars(errors),
+        stability=stability(results, fresh),
         loss=results.plan.loss.name,
         rule=results.rule,
-        description=f"{what} again {where}{note}.",
-        _frequencies=tallies[0].frequencies(),
-        _term_frequencies=tallies[-1].term_frequencies(),
-        _bootstrap_frequencies=None if resamples is None else tallies[-1].frequencies(),
+        description=f"{what if size > 1 else 'The one candidate was fitted'} again {where}.",
+        _shares=pd.DataFrame({k: x / x.sum() for k, x in wins.items()}, results.table.index.copy()),
+        _term_frequencies=pd.Series(kept.terms.mean(axis=0), terms, name="frequency"),
         _metrics=metrics,
         _setting=setting_of(results),
     )
@@ -194,22 +226,61 @@ def _inner_refits(results: Results, folds: Splits) -> int:
     return len(folds) * (INNER_FOLDS if fresh else len(inner))
 
 
-def _nested_cv(results: Results, folds: Splits) -> tuple[_Tally, float, float]:
-    """Choose without each fold, and look up the winner's loss on it, which is already known."""
-    plan, sums, inner = results.plan, results.fold_sums, inner_scheme(results)
-    alone, first = len(results.table) == 1, plan.procedures[0]
-    too_many = len(folds) > MAX_OUTER_FOLDS or _inner_refits(results, folds) > MAX_INNER_REFITS
-    if too_many and not alone and folds.kind != "splitter":
-        folds = folds.within(results.common_scale.sample.counts, results.seed)
-        sums = assess(replace(plan, folds=folds, resamples=None), results.workers).fold_sums
-        inner = folds if results.rule in CV_RULES else inner
+def outer_folds(results: Results, folds: Splits) -> Splits:
+    """Return the comparison's folds, or ten fresh ones where those are too many to nest."""
+    pool, sample = results.plan.pools.of_row, results.common_scale.sample
+    most = REUSABLE_FOLDS[-1] if results.rule == "cv_score" else MAX_OUTER_FOLDS
+    few = len(folds) <= most and _inner_refits(results, folds) <= MAX_INNER_REFITS
+    if folds.kind == "splitter" or len(results.table) == 1:
+        return folds
+    if few and folds.repeats == 1 and not (folds.leaves_one_out and pool is not None):
+        return folds
+    if pool is not None and not folds.own:  # the losses are known only for whole pools
+        return fresh_folds(replace(Population.of(sample), groups=pool), results.seed)
+    return folds.within(sample.counts, results.seed)
 
-    tally = _Tally(results, folds)
-    if alone and not first.adaptive:
-        tally.kept[:] = tally.copies.sum()
-    else:
-        for winners in choose(results, folds, inner, "Validating"):
+
+def _nested_cv(results: Results) -> tuple[_Tally, _Errors]:
+    """Choose without each fold, and look up the winner's losses there, which are already known."""
+    plan, folds = results.plan, results.plan.folds
+    assert folds is not None
+    outer, chosen = outer_folds(results, folds), results.position(results.choice)
+    tally, losses, capped = _Tally(results, outer), results.row_losses[0], results.capped_losses[0]
+    if len(results.table) > 1:
+        inner = outer if results.rule in CV_RULES else inner_scheme(results)
+        for winners in choose(results, outer, inner, "Validating"):
             tally.add(winners)
-    chosen = sums[tally.winners, np.arange(len(folds))]
-    columns = cv_columns(chosen[None], folds.sizes, folds.multiplicity, folds.repeats)
-    return tally, float(columns["cv"][0]), float(columns["cv_se"][0])
+        losses, capped = _of_winners(results, outer, tally.repeats.winners)
+    if outer is folds:
+        sums = results.fold_sums
+        own = sums if len(sums) == 1 else sums[tally.repeats.winners, np.arange(len(folds))][None]
+        columns = cv_columns(own, *plan.fold_sizes)
+        cv, cv_se = float(columns["cv"][0]), float(columns["cv_se"][0])
+    else:
+        cv = float(losses.sum() / folds.times_tested.sum())
+        cv_se = float(spreads(results)[-1].standard_error(losses)) if np.isfinite(cv) else cv
+    ranked = results.table["cv_score"][close_rivals(results)].sort_values(kind="stable")
+    null_cv = _null_cv(results, folds, chosen)
+    return tally, _Errors(
+        cv, interval(results, cv, losses, capped), cv_se, null_cv, tuple(ranked.index)
+    )
+
+
+def _of_winners(results: Results, outer: Splits, winners: Array) -> Array:
+    """Return each pool's held-out losses, plain and capped, under the winners of its folds."""
+    distinct, place = np.unique(winners, return_inverse=True)
+    pools, shares = results.plan.pools, np.zeros((len(distinct), results.plan.pools.count))
+    for some in pieces(len(outer), 16):
+        test = outer.block(some.start, some.stop).test * outer.multiplicity[some, None]
+        np.add.at(shares, place[some], test if pools.of_row is None else pools.summed(test))
+    shares /= shares.sum(axis=0)
+    each = results.row_losses[distinct], results.capped_losses[distinct]
+    return np.where(shares > 0, shares * np.array(each), 0).sum(axis=1)
+
+
+def _null_cv(results: Results, folds: Splits, chosen: int) -> float:
+    """Return the held-out loss of the chosen candidate's family with only an intercept."""
+    model = results.plan.locate(chosen)[0].model
+    null = Glm(replace(model, formula=replace(model.formula, intercept=True)).with_terms([]))
+    scores = score_folds(null, results.plan.loss, folds, slice(0, len(folds)), results.plan.pools)
+    return float(np.sum(scores.by_row) / folds.times_tested.sum())

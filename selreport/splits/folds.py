@@ -21,12 +21,14 @@ class Folds(Splits):
     """Each fold's test set, listed; all other copies train.
 
     Fold f tests `copies[i]` copies of `row[i]`, for i from `starts[f]` up to `starts[f + 1]`.
+    Repeated folds list several `partitions` in turn.
     """
 
     population: Population
     starts: Array
     row: Array
     copies: Array
+    partitions: int = 1
 
     def __len__(self) -> int:
         return self.starts.size - 1
@@ -45,8 +47,13 @@ class Folds(Splits):
 
     @property
     def is_partition(self) -> bool:
-        """Always true."""
-        return True
+        """Whether the folds are not repeated."""
+        return self.partitions == 1
+
+    @property
+    def repeats(self) -> float:
+        """How often each copy is tested."""
+        return self.partitions
 
     @cached_property
     def leaves_one_out(self) -> bool:
@@ -56,13 +63,19 @@ class Folds(Splits):
 
     @cached_property
     def times_tested(self) -> Array:
-        """Every copy is tested once."""
-        return self.population.counts.astype(np.float64)
+        """Every copy is tested once in each partition."""
+        return self.population.counts * np.float64(self.partitions)
+
+    @property
+    def dependent(self) -> bool:
+        """Whether the user's own labels keep some rows together."""
+        return self.own and len(self) < len(self.row)
 
     def within(self, counts: Array, seed: int, *, together: bool = False) -> Splits:
         """Return folds inside a training set; see `Splits.within`."""
         inner = self.population.within(counts, together)
-        reusable = self.kind != "loo" and len(self) in REUSABLE_FOLDS
+        count = len(self) // self.partitions
+        reusable = self.kind != "loo" and count in REUSABLE_FOLDS
         if self.kind == "labels":
             labels = np.zeros(counts.size, dtype=np.intp)
             labels[self.row] = self._fold(0, len(self))
@@ -71,7 +84,7 @@ class Folds(Splits):
             if len(self) > REUSABLE_FOLDS[-1]:
                 # Rows that share a label may be dependent, so the fresh folds merge labels.
                 inner = replace(inner, groups=labels)
-        return fresh_folds(inner, seed, len(self) if reusable else INNER_FOLDS)
+        return fresh_folds(inner, seed, count if reusable else INNER_FOLDS)
 
     def _fold(self, start: int, stop: int) -> Array:
         return np.repeat(np.arange(stop - start), np.diff(self.starts[start : stop + 1]))
@@ -88,8 +101,8 @@ class Folds(Splits):
             yield array.astype(np.int64)
 
 
-def k_folds(population: Population, k: int, seed: int) -> Folds:
-    """Return `k` shuffled folds."""
+def k_folds(population: Population, k: int, seed: int, repeats: int = 1) -> Folds:
+    """Return `k` shuffled folds, shuffled anew for each repeat."""
     if k < 2:
         raise ArgumentError(
             f"cv={k} is too few folds. Use at least 2, or cv=None for no cross-validation."
@@ -100,7 +113,14 @@ def k_folds(population: Population, k: int, seed: int) -> Folds:
             f"cv={k} asks for more folds than the {counted(units.count, units.noun)} used. Use "
             f"cv={units.count} or fewer, or cv='loo'."
         )
-    return _shuffled(population, units, k, seed)
+    bits = random_bits(seed, Stream.FOLDS)
+    first, *others = parts = [_shuffled(population, units, k, bits) for _ in range(repeats)]
+    if not others:
+        return first
+    sizes = np.concatenate([np.diff(each.starts) for each in parts])
+    row, copies = (np.concatenate([getattr(x, name) for x in parts]) for name in ("row", "copies"))
+    description = f"{first.description}, repeated {repeats} times"
+    return Folds("kfold", description, population, np.r_[0, sizes.cumsum()], row, copies, repeats)
 
 
 def fresh_folds(population: Population, seed: int, k: int = INNER_FOLDS) -> Folds:
@@ -111,7 +131,7 @@ def fresh_folds(population: Population, seed: int, k: int = INNER_FOLDS) -> Fold
             f"A training set holds only {counted(units.count, units.noun)}, which can't be split "
             f"again. Nested validation needs more {units.noun}s."
         )
-    return _shuffled(population, units, min(k, units.count), seed)
+    return _shuffled(population, units, min(k, units.count), random_bits(seed, Stream.FOLDS))
 
 
 def leave_one_out(population: Population) -> Folds:
@@ -147,8 +167,7 @@ def _at_least_two(units: Units) -> Units:
     return units
 
 
-def _shuffled(population: Population, units: Units, k: int, seed: int) -> Folds:
-    bits = random_bits(seed, Stream.FOLDS)
+def _shuffled(population: Population, units: Units, k: int, bits: np.random.PCG64) -> Folds:
     strata = None if population.strata is None else population.strata[units.row]
     row, copies = units.row, units.copies
     description = f"{k}-fold cross-validation" + ("" if strata is None else ", stratified")

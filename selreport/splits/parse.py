@@ -19,8 +19,8 @@ from selreport.splits.splitters import Splitter, from_pairs, from_splitter
 from selreport.splits.units import Population, compact
 
 _FORMS = (
-    "Use a whole number of folds, 'loo', a fold label per row or a column of them, a splitter "
-    "with a split method, a list of (train, test) positions, or None."
+    "Use 'auto', a whole number of folds, 'loo', a fold label per row or a column of them, a "
+    "splitter with a split method, a list of (train, test) positions, or None."
 )
 
 
@@ -33,6 +33,7 @@ def make_folds(
     stratify: bool,
     seed: int,
     groups: Any = None,
+    repeats: int = 1,
 ) -> Splits | None:
     """Return the cross-validation splits that all candidates share.
 
@@ -49,6 +50,8 @@ def make_folds(
     seed : int
     groups : per-row labels, optional
         As given to `compare`, for a splitter.
+    repeats : int
+        For a number of folds.
     """
     if cv is None:
         return None
@@ -56,12 +59,12 @@ def make_folds(
     population = Population.of(sample, compact(pd.factorize(y)[0]) if stratify else None)
     name_row = partial(row_name, sample.index)
     if isinstance(cv, int | np.integer) and not isinstance(cv, bool):
-        return k_folds(population, int(cv), seed)
+        return k_folds(population, int(cv), seed, repeats)
     if isinstance(cv, str):
         if cv == "loo":
             return leave_one_out(population)
         if cv not in (names := [str(label) for label in frame.columns]):
-            hint = suggest(cv, ["loo", *names])
+            hint = suggest(cv, ["auto", "loo", *names])
             raise ArgumentError(f"cv={cv!r} is not a column of the data.{hint} {_FORMS}")
     elif np.isscalar(cv) or isinstance(cv, type):
         raise ArgumentError(f"cv={cv!r} can't be used. {_FORMS}")

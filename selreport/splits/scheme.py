@@ -120,6 +120,11 @@ class Splits(ABC):
         """Whether these are the user's own fold labels or splitter."""
         return self.kind in ("labels", "splitter")
 
+    @property
+    def dependent(self) -> bool:
+        """Whether the splits suggest that rows depend on each other, as in time or in space."""
+        return self.own
+
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 digest of the splits, the same on every machine."""

@@ -18,6 +18,10 @@ from selreport.splits.scheme import Block, Splits
 from selreport.splits.units import Population, Stream, compact, random_bits
 
 MAX_SPLITS = 20_000
+_AT_RANDOM = (
+    *("RepeatedKFold", "RepeatedStratifiedKFold", "ShuffleSplit", "StratifiedShuffleSplit"),
+    *("LeaveOneOut", "LeavePOut"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,15 @@ class Splitter:
     source: Any
     y: Array
     groups: Array | None
+
+    @property
+    def shuffles(self) -> bool:
+        """Whether it is one of scikit-learn's that deal rows at random, as if independent."""
+        kind = type(self.source)
+        at_random = kind.__name__ in _AT_RANDOM or (
+            kind.__name__ in ("KFold", "StratifiedKFold") and getattr(self.source, "shuffle", False)
+        )
+        return kind.__module__.startswith("sklearn.") and at_random
 
     def pairs(self, rows: Array, seed: int) -> Iterator[Any]:
         """Yield the (train, test) pairs of positions among some rows."""
@@ -91,6 +104,11 @@ class StoredSplits(Splits):
     def is_partition(self) -> bool:
         """Whether the splits are those of plain folds."""
         return self.partition
+
+    @property
+    def dependent(self) -> bool:
+        """Whether the splits suggest that rows depend on each other."""
+        return self.splitter is None or not self.splitter.shuffles
 
     def within(self, counts: Array, seed: int, *, together: bool = False) -> Splits:
         """Apply the splitter to a training set; see `Splits.within`.

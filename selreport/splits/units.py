@@ -18,6 +18,7 @@ class Stream(IntEnum):
     FOLDS = 0
     RESAMPLES = 1
     COPIES = 2
+    HALVES = 3
 
 
 def random_bits(seed: int, stream: Stream) -> np.random.PCG64:

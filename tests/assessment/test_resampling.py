@@ -144,7 +144,11 @@ def test_the_default_is_not_misled_by_the_outlier_in_davis(seed):
 
 def test_a_row_that_decides_the_pick_is_named():
     comparison = sr.compare(
-        ["weight ~ 1", "weight ~ repwt"], dataset("carData", "Davis"), loss="nll"
+        ["weight ~ 1", "weight ~ repwt"],
+        dataset("carData", "Davis"),
+        loss="nll",
+        cv=10,
+        rule="cv_1se_paired",
     )
     assert comparison.best.name == "weight ~ 1"
     assert "row 11 alone" in message(comparison, "decisive_row")

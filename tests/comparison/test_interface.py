@@ -119,7 +119,7 @@ def test_results_are_immutable_and_survive_pickling():
 
 def test_the_seed_decides_the_folds_and_resamples():
     data = simulated("gaussian")
-    first, again, other = (sr.compare("y ~ x", data, seed=seed).table for seed in (1, 1, 2))
+    first, again, other = (sr.compare("y ~ x", data, cv=10, seed=seed).table for seed in (1, 1, 2))
     pd.testing.assert_frame_equal(first, again, check_exact=True)
     assert (first[["cv", "boot_loo"]] != other[["cv", "boot_loo"]]).all(axis=None)
 

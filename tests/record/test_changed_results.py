@@ -63,7 +63,7 @@ def test_an_edited_result_is_a_difference(record, save, claims, place, change, s
 
 
 def test_what_another_release_adds_is_only_a_note(record, save, claims):
-    record["versions"]["selreport"] = "0.0.1"
+    record["versions"]["selreport"] = "0.2.0.dev"
     record["findings"] = []
     for row in (record["table"]["columns"], *record["table"]["rows"]):
         row.pop()

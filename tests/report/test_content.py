@@ -11,10 +11,26 @@ from selreport.report.findings import grouped_findings
 def test_the_expected_error_is_the_nested_one():
     comparison = counts()
     validation, text = comparison.validate(), report(comparison).text
-    value, error = quoted("expect a mean negative log-likelihood of # (SE #)", text)
-    assert is_rounding(value, validation.cv)
-    assert is_rounding(error, validation.cv_se)
-    assert not is_rounding(value, comparison.table["cv"][comparison.best.name])
+    shown = quoted("expect a mean negative log-likelihood of # (95% interval # to #)", text)
+    assert all(map(is_rounding, shown, (validation.cv, *validation.interval)))
+    assert is_rounding(*quoted("With no predictors it would be #", text), validation.null_cv)
+    assert is_rounding(*quoted("would lead to it is about #%", text), 100 * validation.stability)
+
+
+def test_the_decision_names_the_candidates_that_are_too_close_to_call():
+    comparison = sr.compare(["y ~ x", "y ~ x + z", "y ~ 1"], made_up(), bootstrap=0)
+    assert comparison.validate().rivals == ("y ~ x + z",)
+    assert "can't tell it from y ~ x + z (#2):" in report(comparison).text
+
+
+def test_a_loser_s_serious_finding_stays_off_the_first_screen():
+    data = made_up().assign(id=np.arange(120) % 40)
+    comparison = sr.compare(["b ~ x", "b ~ x + factor(id)"], data, family="binomial", bootstrap=0)
+    assert [f.candidate for f in comparison.findings if f.severity == "serious"] == [
+        "b ~ x + factor(id)"
+    ]
+    decision, _, rest = report(comparison).text.partition(" Data ")
+    assert "None serious" in decision and "separation" not in decision and "separation" in rest
 
 
 def test_the_runner_up_is_compared_fold_by_fold():
@@ -38,8 +54,12 @@ def test_the_runner_up_is_compared_fold_by_fold():
 
 
 def test_each_one_standard_error_rule_gives_its_threshold():
-    row = counts().table.loc[counts().best.name]
-    excess, threshold = quoted("excess is #, against a threshold of #", report(counts()).text)
+    data = made_up()
+    data["w"] = data.x**2 + np.random.RandomState(1).normal(size=120) / 3
+    formulas = ["y ~ x + w", "y ~ x + w + I(x^2)", "y ~ 1"]
+    paired = sr.compare(formulas, data, cv=10, rule="cv_1se_paired", bootstrap=0)
+    row = paired.table.loc[paired.best.name]
+    excess, threshold = quoted("excess is #, against a threshold of #", report(paired).text)
     assert is_rounding(excess, row["cv_diff"])
     assert is_rounding(threshold, row["cv_diff_se"])
 
@@ -58,7 +78,7 @@ def test_without_cross_validation_no_error_is_quoted():
 
 def test_the_decision_names_the_event_link_loss_and_both_rules():
     decision = report(logistic()).text.partition(" Data ")[0]
-    for words in ("event is yes", "logit link", "deviance", "(cv_1se_paired)", "(cv_1se)"):
+    for words in ("event is yes", "logit link", "deviance", "(cv_score)", "(cv_1se)"):
         assert words in decision
 
 
@@ -75,7 +95,8 @@ def test_the_tables_show_the_numbers_and_mark_the_picks():
         shown = page.table_with(title)[title]
         assert all(map(is_rounding, shown, comparison.table[name]))
     lines = [line for line in comparison.to_markdown().splitlines() if line.startswith("|")]
-    for title, name in titles.items():
+    del titles["Cp"]  # which picks within one family only
+    for title, name in (titles | {"Score": "cv_score"}).items():
         row = comparison.table[name].argmin()
         marked = f"**{page.table_with(title)[title][row]}**"
         assert any(marked in line and comparison.table.index[row] in line for line in lines)
@@ -110,9 +131,9 @@ def test_many_candidates_give_the_leaders_and_the_terms():
     assert terms["AICc weight"]["nox"] == f"{share:.0%}"
 
 
-def test_a_path_is_stable_by_its_range_of_penalties():
-    alphas = lasso().table["alpha"][lasso().validate().frequencies > 0]
-    shown = quoted("the winning alpha was # to #", report(lasso()).text)
+def test_a_path_gives_the_range_of_penalties_that_are_as_good():
+    alphas = lasso().table["alpha"][[lasso().best.name, *lasso().validate().rivals]]
+    shown = quoted("the penalties from # to #", report(lasso()).text)
     assert all(map(is_rounding, shown, (alphas.min(), alphas.max())))
 
 
@@ -165,14 +186,14 @@ def test_a_search_is_given_with_the_formula_that_it_found():
     assert comparison.best.formula == "y ~ x"
     page = report(comparison)
     assert "which is y ~ x," in page.text
-    assert "What wins is the search" in page.text
+    assert "a model with the same terms" in page.text
     assert page.table_with("Formula")["Formula"].tolist() == ["y ~ 1", "y ~ x"]
 
 
 def test_rounding_noise_is_not_quoted_as_a_standard_error():
     data = made_up().assign(s=lambda d: (d.b == "yes") * 1.0)
     text = report(sr.compare(["b ~ z", "b ~ x + s"], data, family="binomial", bootstrap=0)).text
-    assert "2.000e-05 (SE 0)" in text
+    assert "mean deviance of 0.000 (" in text
     assert not re.search(r"\.\d{9}", text)
 
 

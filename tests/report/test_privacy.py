@@ -32,7 +32,14 @@ def test_an_influential_row_is_written_by_its_position_among_all_the_rows():
 
 def test_a_decisive_row_is_written_by_its_position():
     davis = dataset("carData", "Davis").rename(index="Secret{}".format)
-    comparison = sr.compare(["weight ~ 1", "weight ~ repwt"], davis, loss="nll", bootstrap=0)
+    comparison = sr.compare(
+        ["weight ~ 1", "weight ~ repwt"],
+        davis,
+        loss="nll",
+        cv=10,
+        rule="cv_1se_paired",
+        bootstrap=0,
+    )
     assert "row 'Secret11' alone" in messages(comparison)
     for text in comparison.to_json(), report(comparison).text:
         assert "row 11 alone" in text

@@ -21,7 +21,7 @@ def texts(thing):
 def test_a_comparison_and_its_validation_name_what_the_numbers_depend_on():
     comparison = logistic()
     for text in (*texts(comparison), *texts(comparison.validate())):
-        for words in ("Loss deviance", "(cv_1se_paired)", "binomial(logit)", "event is yes"):
+        for words in ("Loss deviance", "(cv_score)", "binomial(logit)", "event is yes"):
             assert words in text
         assert f"Classic cv_1se {comparison.picks['cv_1se']}" in text
         assert is_rounding(*quoted("Expected error #", text), comparison.validate().cv)
@@ -39,13 +39,13 @@ def test_a_bare_view_of_a_large_comparison_starts_no_refits():
     assert "not yet computed" in repr(comparison)
     assert "not yet computed" in comparison._repr_html_()
     assert not comparison.results.has("nested cv")
-    assert "by nested cross-validation" in comparison.summary()
-    assert "by nested cross-validation" in repr(comparison)
+    assert "95% interval" in comparison.summary()
+    assert "95% interval" in repr(comparison)
 
 
 def test_a_bare_view_of_an_ordinary_comparison_has_the_error_and_the_warnings():
     text = repr(sr.compare(sr.nested("y ~ x + z + g + e"), made_up(12_000), bootstrap=0))
-    assert "by nested cross-validation" in text
+    assert "95% interval" in text
     assert "[poor_residuals] The chosen model" in text
 
 

@@ -83,12 +83,20 @@ def test_every_way_to_predict_refuses_and_names_the_row(make):
     fit = comparison.best
     result = fit.to_statsmodels()
     for call in (
-        *(fit.predict, fit.predict_interval, comparison.evaluate, comparison.average().predict),
+        *(fit.predict, fit.predict_interval, comparison.average().predict),
         *(result.predict, result.get_prediction, result.get_distribution),
     ):
         call(train)
         with pytest.raises(sr.DataError, match=r"3 rows, such as row 'r6'.*a\[T.1\]:b\[T.2\]"):
             call(data.assign(a=data.a.mask(data.index == "r0")))
+
+    unseen = train[:2].assign(a="new")
+    scores = comparison.evaluate(pd.concat([data, unseen]))
+    pd.testing.assert_frame_equal(scores, comparison.evaluate(train).assign(undetermined=5))
+    with pytest.raises(sr.DataError, match="does not determine 3 rows"):
+        comparison.evaluate(data.drop(train.index))
+    with pytest.raises(sr.SelreportError, match="unseen level"):
+        comparison.evaluate(unseen)
 
 
 def test_a_subset_without_the_aliased_term_and_a_penalised_fit_predict_the_empty_cell():

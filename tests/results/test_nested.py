@@ -129,11 +129,11 @@ def test_one_candidate_keeps_its_own_error():
 
 def test_thousands_of_outer_folds_give_way_to_ten():
     data = simulated("gaussian", 3000)
-    many, ten = (
-        sr.compare(["y ~ 1", "y ~ x"], data, cv=cv, bootstrap=0).validate() for cv in ("loo", 10)
-    )
-    assert many.cv == ten.cv
-    assert "stand in for the 3,000" in many.description
+    comparison = sr.compare(["y ~ 1", "y ~ x"], data, cv="loo", rule="cv_min", bootstrap=0)
+    validation = comparison.validate()
+    assert validation.frequencies["y ~ x"] == 1
+    assert validation.cv == pytest.approx(comparison.table["cv"]["y ~ x"])
+    assert "training set of 10-fold" in validation.description
 
 
 def test_what_cannot_be_validated_says_why():

@@ -19,14 +19,14 @@ def contest(scenario, runs, bootstrap="auto"):
 
     def trial(rng):
         data, test = scenario.training_rows(rng), scenario.draw(rng, TEST_ROWS)
-        default = scenario.compare(data, bootstrap=bootstrap)
+        default = scenario.compare(data, cv=10, rule=DEFAULT_RULE, bootstrap=bootstrap)
         assert default.rule == DEFAULT_RULE
         table, error = default.table, default.evaluate(test)["loss"]
         cost = 100 * (error - error.min()) / (1 if default.loss == "nll" else error.min())
         true = scenario.is_true(table)
         picks = {(DEFAULT_LOSS, rule): name for rule, name in default.picks.items()}
         for loss in scenario.losses:
-            other = scenario.compare(data, loss=loss, bootstrap=0).picks
+            other = scenario.compare(data, loss=loss, cv=10, bootstrap=0).picks
             picks |= {(loss, rule): other[rule] for rule in (DEFAULT_RULE, "cv_min")}
         empty = table["formula"] == "y ~ 1"
         # Findings take as long as the comparison, so they are read only after a gross mistake.

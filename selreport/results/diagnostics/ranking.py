@@ -67,7 +67,8 @@ def ranking_folds(results: Results) -> Splits | None:
     Leaving out one row turns a slope near zero against that very row.
     """
     folds, counts = results.plan.folds, results.common_scale.sample.counts
-    if folds and folds.is_partition and (folds.kind == "loo" or len(folds) > REUSABLE_FOLDS[-1]):
+    many = folds is not None and (folds.kind == "loo" or len(folds) > REUSABLE_FOLDS[-1])
+    if folds and many and (folds.is_partition or folds.kind == "kfold"):
         with suppress(LimitError):  # copies too many to deal are too many for one to turn a slope
             return results.derive("ranking_folds", partial(folds.within, counts, results.seed))
     return folds

@@ -7,7 +7,6 @@ from selreport.findings import SEVERITIES, Finding
 from selreport.results.diagnostics.candidate import diagnostics_of
 from selreport.results.diagnostics.fit_checks import fit_findings
 from selreport.results.diagnostics.table_checks import table_findings
-from selreport.results.diagnostics.weak_choice import weak_choice
 from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
 
@@ -22,7 +21,7 @@ def all_findings(results: Results) -> tuple[Finding, ...]:
 def _gather(results: Results) -> tuple[Finding, ...]:
     diagnosed = [
         finding if finding.candidate == results.choice else replace(finding, severity="note")
-        for finding in (*weak_choice(results), *_from_table(results), *_from_fits(results))
+        for finding in (*_from_table(results), *_from_fits(results))
     ]
 
     def rank(finding: Finding) -> tuple[int, bool]:

@@ -122,7 +122,7 @@ def test_results_pickle_and_say_that_they_searched(mixed):
     candidates = searches("y ~ 0 + f + g + a")
     comparison = pickle.loads(pickle.dumps(sr.compare(candidates, mixed, bootstrap=5)))
     names = comparison.table.index.tolist()
-    assert [f.candidate for f in comparison.findings if f.code == "searched"] == names
+    assert sorted(f.candidate for f in comparison.findings if f.code == "searched") == sorted(names)
     for name, formula in comparison.table["formula"].items():
         own = sr.compare(formula, mixed, cv=None, bootstrap=0).best
         pd.testing.assert_series_equal(comparison[name].params, own.params)

@@ -46,7 +46,8 @@ def rerun(tmp_path_factory):
 def test_a_call_that_no_change_reaches_has_the_same_numbers(rerun, name):
     outcome = rerun.as_written(name)
     assert outcome.differences == ()
-    assert [note for note in outcome.notes if "Since" in note.message] == []
+    changed = [note.subject for note in outcome.notes if "Since" in note.message]
+    assert changed == ["picks.cp"] * (name == "peaks")  # it has two families
 
 
 @pytest.mark.parametrize("name", CHANGED)

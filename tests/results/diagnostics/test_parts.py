@@ -230,6 +230,6 @@ def test_a_penalised_fit_has_the_leverage_of_its_shrunken_hat_matrix():
 def test_calibration_errors_sum_the_residuals_by_group():
     rng, group = np.random.RandomState(0), np.arange(1000) // 10
     data = pd.DataFrame({"y": rng.normal(size=100)[group] + rng.normal(size=1000), "id": group})
-    comparison = compare("y ~ 1", data, groups="id")
+    comparison = compare("y ~ 1", data, groups="id", cv=10)
     sums = (data["y"] - comparison.cv_predictions()).groupby(group).sum()
     assert_allclose(comparison.diagnostics().calibration["se"], np.linalg.norm(sums) / 1000)

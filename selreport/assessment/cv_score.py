@@ -1,0 +1,148 @@
+"""The default rule's score: the held-out loss with no row counting too much, plus a small charge.
+
+Everything here is in units of chi-square, the scale of AIC, where a useless parameter gains 1 on
+the training rows and loses 1 on others. docs/evidence.md shows what the constants achieve.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from selreport.arrays import Array, Rows, total
+from selreport.assessment.losses import Loss
+from selreport.families.support import fractional
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.model import Model
+
+CAP = 6.0  # the most that leaving a row out may add to its loss
+PER_PARAMETER = 0.5
+FOR_ANY_PREDICTOR = 2.0  # as the best of many useless terms otherwise beats the empty model
+BEYOND_BIC = 6.0  # the most that all held-out rows together may add to BIC's charge
+_MOST_CAPPED = 0.1  # of the rows; a model that needs more is overfitted, and not unlucky
+_FEWEST_CAPPED = 2
+_KEPT = 2**20  # training losses that are cheaper to keep than to work out again
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What one point of chi-square is worth in summed loss."""
+
+    kind: Literal["nll", "count", "scale"]
+    floor: float = 0.0  # the mean loss of perfect predictions
+
+    @classmethod
+    def of(cls, loss: Loss, model: Model) -> "Unit":
+        """Return the unit of a loss; `model` is any candidate's."""
+        if loss.by_density:
+            return cls("nll")
+        distribution = model.family.distribution
+        # The response of a quasi-Poisson may be an amount, whose deviance has its units.
+        counted = distribution.kind == "discrete" or (
+            distribution.kind == "quasi"
+            and (distribution.mean_range[1] == 1 or not fractional(model.rows.y).any())
+        )
+        return cls("count" if counted and loss.function is None else "scale", loss.floor)
+
+    def __call__(self, mean_loss: Array) -> Array:
+        """Return the unit for a fit with this mean loss, which estimates any dispersion."""
+        if self.kind == "count":
+            return np.maximum(mean_loss, 1)  # above 1, the counts are overdispersed
+        if self.kind == "nll":
+            return np.full_like(mean_loss, 0.5)
+        return np.maximum(mean_loss - self.floor, 0)
+
+
+class Caps:
+    """The most that each row's held-out loss may count: a little over its loss when it is fitted.
+
+    Parameters
+    ----------
+    fitted : FittedRegression
+        The fits to whole training sets, from which rows are then held out.
+    loss : Loss
+    """
+
+    def __init__(self, fitted: FittedRegression, loss: Loss) -> None:
+        self.fitted, self.loss, self.kept = fitted, loss, None
+        size = len(fitted), fitted.train.shape[1]
+        if size[0] * size[1] <= _KEPT:
+            self.kept = np.empty(size)
+        means = np.empty(len(fitted))
+        for some in fitted.batches():
+            batch = fitted[some]
+            losses = loss(batch.in_sample())
+            means[some] = total(losses, batch.counts) / batch.counts.sum(axis=1)
+            if self.kept is not None:
+                self.kept[some] = losses
+        self.allowance = CAP * Unit.of(loss, fitted.model)(means)
+
+    def __call__(self, fit: Array, rows: Rows) -> Array:
+        """Return the (r, rows) caps under some of the fits."""
+        if self.kept is not None:
+            fitted = (
+                self.kept[fit, rows] if isinstance(rows, slice) else self.kept[fit[:, None], rows]
+            )
+        else:
+            distinct, place = np.unique(fit, return_inverse=True)
+            fitted = self.loss(self.fitted[distinct].predict(rows))[place]
+        return fitted + self.allowance[fit, None]
+
+
+def too_many(capped: Array, tested: Array | float, repeats: float) -> Array:
+    """Say, from the numbers of rows capped and tested, which candidates get no cap at all."""
+    return capped > np.maximum(_MOST_CAPPED * tested, _FEWEST_CAPPED * repeats)
+
+
+@dataclass(frozen=True, eq=False)
+class CvScore:
+    """What the score needs to know of the candidates.
+
+    Attributes
+    ----------
+    unit : Unit
+    intercept : ndarray
+        Whether each has one.
+    bounded : ndarray
+        Whether BIC's reasoning holds for it: a plain fit to independent rows, scored by its
+        likelihood.
+    free_dispersion : ndarray
+        Whether its likelihood estimates a dispersion, and so can't be overdispersed.
+    clustered : bool
+        Whether the folds keep dependent rows together.
+    """
+
+    unit: Unit
+    intercept: Array
+    bounded: Array
+    free_dispersion: Array
+    clustered: bool
+
+    def __call__(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
+        """Return the scores, given the mean capped losses and the in-sample columns."""
+        slopes = np.clip(columns["df"] - self.intercept, 0, 1)
+        charge = PER_PARAMETER * columns["k"] + FOR_ANY_PREDICTOR * slopes
+        score = capped + self.units(capped, columns, n) * charge / n
+        score = np.where(np.isinf(capped), np.inf, score)
+        return np.where(self.bounded, np.fmin(score, self._bound(columns, n)), score)
+
+    def units(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
+        """Return each candidate's unit, which dependence among the rows inflates."""
+        units = self.unit(capped)
+        if not self.clustered or not np.isfinite(capped).any():
+            return units
+        # Leaving rows out costs two units a parameter, so the leader's optimism shows the unit.
+        leader = int(np.nanargmin(capped))
+        optimism = n * (capped - columns["train_err"])[leader]
+        return np.fmax(units, optimism / (2 * max(columns["k"][leader], 1)))
+
+    def _bound(self, columns: Mapping[str, Array], n: float) -> Array:
+        """Return the training error with a charge that no honest optimism reaches."""
+        k, fitted, pearson = columns["k"], columns["train_err"], columns["pearson"]
+        charge = (k * np.maximum(np.log(n), 2 * n / np.maximum(n - k - 1, 0)) + BEYOND_BIC) / n
+        if self.unit.kind == "nll":
+            return fitted + charge * np.where(self.free_dispersion, 1, np.maximum(pearson, 1)) / 2
+        unit = np.maximum(self.unit(fitted), pearson)
+        # With an estimated dispersion, the likelihood is in the log of the mean deviance.
+        return fitted + unit * (np.expm1(charge) if self.unit.kind == "scale" else charge)

@@ -1,0 +1,126 @@
+"""Which model fresh data would lead to, judged from random halves of the rows.
+
+A half's mean loss differs from the whole sample's as much as the whole sample's does from the
+truth. So each half shifts every candidate's score by that difference, and the rule picks again.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from selreport.arrays import Array, pieces
+from selreport.assessment.rules import CV_RULES, LIKELIHOOD_RULES, score_column
+from selreport.procedures.regression import Regression
+from selreport.results.codings import common_terms
+from selreport.results.results import Results
+from selreport.results.uncertainty import spreads
+
+_PAIRS = 250  # of halves, which leaves a share within two points of its limit
+_REFITTED_PAIRS = 25  # where a search or a path must run again on each half
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    """The choice, made again on many samples.
+
+    Attributes
+    ----------
+    winners : (H,) array
+        Positions in the table.
+    terms : (H, terms) array of bool
+        Which of all the candidates' terms each winner has.
+    """
+
+    winners: Array
+    terms: Array
+
+
+def all_terms(results: Results) -> tuple[list[str], dict[Regression, Array]]:
+    """Return the labels of all distinct terms, and where each procedure's are among them."""
+
+    def find() -> tuple[list[str], dict[Regression, Array]]:
+        procedures = results.plan.procedures
+        labels, positions = common_terms([procedure.model for procedure in procedures])
+        return list(labels), dict(zip(procedures, positions, strict=True))
+
+    return results.derive("terms", find)
+
+
+def stability(results: Results, repeats: Repeats) -> float:
+    """Return the chance that fresh data lead to the chosen model, with the same terms.
+
+    Any sample of these rows leans to the model that all of them chose, which was partly luck. The
+    chance that two such samples both choose it is close to the truth on real tables.
+    """
+    procedure, member = results.locate(results.choice)
+    labels, places = all_terms(results)
+    own = np.zeros(len(labels), dtype=bool)
+    own[places[procedure]] = procedure.full[[member]].terms_used()[0]
+    alike = results.plan.each(lambda other: _kind(other) == _kind(procedure))
+    return float(np.mean(alike[repeats.winners] & (repeats.terms == own).all(axis=1)) ** 2)
+
+
+def _kind(procedure: Regression) -> Hashable:
+    """Return what, besides their terms, makes two procedures' models the same."""
+    model, formula = procedure.model, procedure.model.formula
+    left, offsets = formula.response.text, [offset.text for offset in formula.offsets]
+    return (
+        model.family,
+        procedure.alphas is None,
+        left,
+        formula.intercept,
+        *offsets,
+        *model.sources.items(),
+    )
+
+
+def on_halves(results: Results) -> Repeats:
+    """Make the choice again on random halves of the independent units."""
+    plan, spread = results.plan, spreads(results)[-1]
+    changes_terms = [each.searches or each.alphas is not None for each in plan.procedures]
+    dealt, inside = spread.units.halves(
+        _REFITTED_PAIRS if any(changes_terms) else _PAIRS, results.seed
+    )
+    winners = _winners(results, dealt, inside)
+    labels, places = all_terms(results)
+    terms = np.zeros((len(winners), len(labels)), dtype=bool)
+    for (procedure, own), changes in zip(plan, changes_terms, strict=True):
+        won = np.flatnonzero((own.start <= winners) & (winners < own.stop))
+        for piece in pieces(len(won), procedure.batch if changes else len(won)):
+            some, member = won[piece], winners[won[piece]] - own.start
+            if changes:
+                fitted = procedure.fit(_counts(results, inside[some] @ dealt.T), averaged=True)
+                fitted = fitted[member * len(some) + np.arange(len(some))]
+            else:
+                fitted = procedure.full[member]
+            terms[np.ix_(some, places[procedure])] = fitted.terms_used()
+    return Repeats(winners, terms)
+
+
+def _winners(results: Results, dealt: Array, inside: Array) -> Array:
+    """Apply the rule to the table as each half would shift it."""
+    rule, spread = results.rule, spreads(results)[-1]
+    columns = {str(name): values.to_numpy() for name, values in results.table.items()}
+    columns["fitted"], name = results.fitted, score_column(rule)
+    losses = (
+        results.row_losses if rule in CV_RULES and rule != "cv_score" else results.capped_losses
+    )
+    sums = spread.units.sums(np.where(np.isfinite(losses), losses, 0)) @ dealt
+    sizes = spread.sizes @ dealt
+    scale: Array | float = 1.0
+    if rule in (*LIKELIHOOD_RULES, "qaic", "qaicc"):
+        scale = np.nan_to_num(results.common_scale.sample.n / results.units, posinf=0)
+    whole, winners = sums.sum(axis=1) / sizes.sum(), []
+    for some in pieces(len(inside), 2**22 / len(sums)):
+        shifts = np.nan_to_num(inside[some] @ sums.T / (inside[some] @ sizes)[:, None] - whole)
+        scores = columns[name] + scale * shifts
+        winners += [results.contest.pick(rule, columns | {name: score}) for score in scores]
+    return np.array(winners, dtype=np.intp)
+
+
+def _counts(results: Results, shares: Array) -> Array:
+    """Turn each half's (H, units) shares of the copies into counts of the rows."""
+    unit, pool = spreads(results)[-1].units.of_row, results.plan.pools.of_row
+    counts = results.common_scale.sample.counts
+    return np.rint(shares[:, unit if pool is None else unit[pool]] * counts).astype(counts.dtype)

@@ -1,0 +1,68 @@
+"""How far a mean of held-out losses may be from the loss on new rows."""
+
+import numpy as np
+
+from selreport.arrays import Array, pieces
+from selreport.assessment.spread import Spread
+from selreport.results.results import Results
+from selreport.splits.independent import Independent
+
+_FIT_VARIANCE = 8.0  # a parameter's optimism is twice a chi-square, whose variance is 2
+
+
+def spreads(results: Results) -> list[Spread]:
+    """Return the ways to take a comparison's rows as independent, the most cautious last."""
+    return results.derive("spreads", lambda: _spreads(results))
+
+
+def _spreads(results: Results) -> list[Spread]:
+    plan, sample = results.plan, results.common_scale.sample
+    folds, pool = plan.folds, plan.pools.of_row
+    assert folds is not None
+    importance = None if plan.loss.function is None else plan.procedures[0].model.rows.importance
+    ways = [Independent.rows(sample.counts, sample.groups)]
+    if pool is not None:
+        sizes = Spread.of(Independent.labelled(pool), folds.times_tested, importance).sizes
+        return [Spread(Independent.labelled(np.arange(len(sizes))), sizes)]
+    if folds.dependent and sample.groups is None:
+        ways.append(Independent.blocks(folds))
+    return [Spread.of(units, folds.times_tested, importance) for units in ways]
+
+
+def interval(
+    results: Results, estimate: float, losses: Array, capped: Array
+) -> tuple[float, float]:
+    """Return a 95% interval round an estimate that is the mean of (pools,) summed `losses`.
+
+    Where one of those is infinite, so is the upper end, and the lower comes from the `capped` ones.
+    """
+    chosen, n = results.position(results.choice), results.common_scale.sample.n
+    ways = spreads(results)
+    if not (finite := np.isfinite(estimate) and np.isfinite(losses).all()):
+        losses, estimate = capped, capped.sum() / ways[0].sizes.sum()
+    unit = np.nan_to_num(results.units[chosen], posinf=0)
+    fit_error = np.sqrt(_FIT_VARIANCE * results.table["k"].iloc[chosen]) * unit / n
+    below, above = np.max([way.margins(losses, fit_error) for way in ways], axis=0)
+    least = -np.inf if results.plan.loss.own or results.plan.loss.by_density else 0
+    low = float(np.fmax(estimate - below, least))
+    return low, float(estimate + above) if finite else np.inf
+
+
+def close_rivals(results: Results) -> Array:
+    """Mark the candidates whose held-out losses are within two standard errors of the choice's.
+
+    The losses are capped, so that none is close only because one wild row makes it uncertain.
+    """
+
+    def find() -> Array:
+        chosen, losses = results.position(results.choice), results.capped_losses
+        close, total = np.zeros(len(losses), dtype=bool), spreads(results)[0].sizes.sum()
+        for some in pieces(len(losses), 2**22 / losses.shape[1]):
+            gaps = losses[some] - losses[chosen]
+            error = np.max([way.standard_error(gaps) for way in spreads(results)], axis=0)
+            slack = 1e-9 * abs(losses[chosen].sum()) / total
+            close[some] = np.abs(gaps.sum(axis=1)) / total <= 2 * error + slack
+        close[chosen] = False
+        return close
+
+    return results.derive("close_rivals", find)

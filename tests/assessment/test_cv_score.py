@@ -1,0 +1,136 @@
+"""The default rule: its score against a plain loop, and what it must never pick."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from support import dataset, simulated
+
+import selreport as sr
+from selreport.assessment import scores
+
+NESTED = ["y ~ 1", "y ~ x", "y ~ x + z"]
+
+
+def plain_score(data, columns, family, extra):
+    """Return the score without its ceiling, and how many rows it caps, from statsmodels' fits."""
+    x, y, n = np.c_[np.ones(len(data)), data[columns]], data["y"].to_numpy(), len(data)
+
+    def losses(rows):
+        mu = sm.GLM(y[rows], x[rows], family).fit(tol=1e-13).predict(x)
+        return family.resid_dev(y, mu) ** 2
+
+    def unit(mean):
+        return mean if extra else max(mean, 1)
+
+    fitted = losses(np.arange(n))
+    held_out = np.array([losses(np.arange(n) != i)[i] for i in range(n)])
+    cap = fitted + 6 * unit(fitted.mean())
+    mean = np.minimum(held_out, cap).mean()
+    charge = (x.shape[1] + extra) / 2 + 2 * bool(columns)
+    return mean + unit(mean) * charge / n, (held_out > cap).sum()
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "extra"),
+    [("gaussian", sm.families.Gaussian(), 1), ("poisson", sm.families.Poisson(), 0)],
+)
+def test_the_score_is_that_of_a_plain_loop(name, family, extra):
+    data = simulated(name, 40, seed=1)
+    data.loc[0, "z"] = 200  # held out, this row is predicted wildly by the model that has z
+    table = sr.compare(NESTED, data, family=name, bootstrap=0).table
+    expected, capped = zip(
+        *(plain_score(data, c, family, extra) for c in ([], ["x"], ["x", "z"])), strict=True
+    )
+    assert capped == (0, 0, 1)
+    np.testing.assert_allclose(table["cv_score"], expected, rtol=1e-6)
+
+
+def test_a_model_that_memorises_its_rows_gets_no_cap():
+    data = pd.DataFrame(
+        np.random.RandomState(0).normal(size=(14, 12)), columns=list("yabcdefghijk")
+    )
+    comparison = sr.compare(["y ~ 1", "y ~ ."], data, bootstrap=0)
+    row = comparison.table.iloc[1]
+    assert row["cv_score"] == pytest.approx(row["cv"] * (1 + (13 / 2 + 2) / 14))
+    assert comparison.best.name == "y ~ 1"
+
+
+@pytest.mark.parametrize("family", ["binomial", "binomial(log)", "binomial(probit)"])
+def test_the_empty_model_never_beats_a_lead_of_ten_in_bic(family):
+    leads = 0
+    for seed in range(25):
+        random = np.random.RandomState(seed)
+        x = random.normal(size=random.choice([20, 30, 60]))
+        data = {"x": x, "y": random.random(len(x)) < 1 / (1 + np.exp(-7 * x))}
+        comparison = sr.compare(NESTED[:2], data, family=family, bootstrap=0)
+        if comparison.table["delta_bic"].iloc[0] > 10:
+            leads += 1
+            assert comparison.best.name == "y ~ x"
+    assert leads >= 5
+
+
+@pytest.mark.parametrize(
+    ("family", "draw"),
+    [
+        ("gaussian", lambda random: random.normal(size=80)),
+        ("poisson", lambda random: random.negative_binomial(1, 0.15, 80)),
+    ],
+)
+def test_on_noise_the_empty_model_wins_about_four_times_in_five(family, draw):
+    wins = 0
+    for seed in range(60):
+        random = np.random.RandomState(seed)
+        data = pd.DataFrame(random.normal(size=(80, 4)), columns=list("abcd")).assign(
+            y=draw(random)
+        )
+        wins += sr.compare(sr.subsets("y ~ ."), data, family=family, bootstrap=0).best.df == 1
+    assert wins >= 42
+
+
+@pytest.mark.parametrize("shift", [-500, 500])
+def test_a_constant_added_to_your_own_loss_changes_no_gap(shift):
+    data = simulated("gaussian", 60)
+    plain, shifted = (
+        sr.compare(NESTED, data, loss=lambda y, mu, c=c: (y - mu) ** 2 + c, bootstrap=0).table
+        for c in (0, shift)
+    )
+    np.testing.assert_allclose(shifted["cv_score"] - shift, plain["cv_score"])
+
+
+def test_frequency_weights_are_repeated_rows():
+    data = simulated("poisson", 40).assign(copies=np.resize([1, 3, 2], 40))
+    weighted = sr.compare(NESTED, data, family="poisson", freq_weights="copies", bootstrap=0)
+    rows = data.loc[data.index.repeat(data["copies"])]
+    repeated = sr.compare(NESTED, rows, family="poisson", bootstrap=0)
+    np.testing.assert_allclose(weighted.table["cv_score"], repeated.table["cv_score"], rtol=1e-6)
+    first, second = weighted.validate(), repeated.validate()
+    np.testing.assert_allclose(first.interval, second.interval, rtol=2e-2)
+    assert first.stability == second.stability
+
+
+@pytest.mark.parametrize("options", [{}, {"cv": 5}, {"groups": np.arange(150) // 2}])
+def test_pooling_the_rows_changes_no_error_and_no_score(monkeypatch, options):
+    data = simulated("poisson")
+    whole = sr.compare(NESTED, data, family="poisson", bootstrap=0, **options)
+    monkeypatch.setattr(scores, "MAX_ROW_LOSSES", 1)
+    pooled = sr.compare(NESTED, data, family="poisson", bootstrap=0, **options)
+    assert pooled.results.row_losses.shape == (3, 32)
+    pd.testing.assert_frame_equal(pooled.table[["cv", "cv_score"]], whole.table[["cv", "cv_score"]])
+    np.testing.assert_allclose(pooled.validate().interval, whole.validate().interval, rtol=0.15)
+
+
+def test_the_seed_does_not_choose_among_plain_formulas():
+    data, candidates = dataset("pscl", "bioChemists"), sr.subsets("art ~ fem + mar + kid5 + ment")
+    first, second = (
+        sr.compare(candidates, data, family="negbin", bootstrap=0, seed=s) for s in (0, 1)
+    )
+    pd.testing.assert_frame_equal(first.table, second.table, check_exact=True)
+
+
+def test_cp_makes_no_pick_among_families():
+    data = simulated("gamma")
+    assert "cp" in sr.compare("y ~ x", data, family=["gamma", "gamma(identity)"]).picks
+    assert "cp" not in sr.compare("y ~ x", data, family=["gamma", "gaussian"]).picks
+    with pytest.raises(sr.ArgumentError, match="can't choose among families"):
+        sr.compare("y ~ x", data, family=["gamma", "gaussian"], rule="cp")

@@ -1,0 +1,91 @@
+"""The interval and the stability, against fresh data from a known truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.model_selection import TimeSeriesSplit
+from support import dataset, simulated
+
+import selreport as sr
+
+RUNS = 60
+
+
+def draw(random, n, noise):
+    data = pd.DataFrame(random.normal(size=(n, 3)), columns=list("abc"))
+    return data.assign(y=data["a"] + 0.2 * data["b"] + noise(random, n))
+
+
+def test_the_interval_by_hand():
+    data = simulated("gaussian", 50)
+    comparison = sr.compare("y ~ x", data, bootstrap=0)
+    x = np.c_[np.ones(50), data["x"]]
+    hat = x @ np.linalg.pinv(x)
+    losses = ((data["y"] - hat @ data["y"]) / (1 - hat.diagonal())).to_numpy() ** 2
+    se = np.sqrt(losses.var(ddof=1) / 50 + 8 * 3 * (losses.mean() / 50) ** 2)
+    t, skew = 1.1 * stats.t.ppf(0.975, 49), stats.skew(losses) / np.sqrt(50)
+    validation = comparison.validate()
+    assert validation.interval == pytest.approx(losses.mean() + se * np.array([-t, t + 3 * skew]))
+    assert validation.null_cv == pytest.approx(data["y"].var() * 50 / 49)
+    assert (validation.stability, validation.rivals) == (1, ())
+
+
+@pytest.mark.parametrize(
+    "noise", [lambda random, n: random.normal(size=n), lambda random, n: random.exponential(size=n)]
+)
+def test_the_interval_covers_and_the_stability_is_true(noise):
+    random, runs = np.random.RandomState(0), []
+    test = draw(random, 20_000, noise)
+    for _ in range(RUNS):
+        comparison = sr.compare(sr.subsets("y ~ a + b + c"), draw(random, 80, noise), bootstrap=0)
+        validation, loss = (
+            comparison.validate(),
+            np.mean((comparison.best.predict(test) - test["y"]) ** 2),
+        )
+        runs.append((comparison.best.name, validation.stability, *validation.interval, loss))
+    picks, stated, low, high, truth = map(np.array, zip(*runs, strict=True))
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.9
+    agreement = ((picks[:, None] == picks).sum() - RUNS) / RUNS / (RUNS - 1)
+    assert abs(stated.mean() - agreement) < 0.15
+
+
+@pytest.mark.parametrize("options", [{"groups": np.arange(300) // 15}, {"cv": TimeSeriesSplit(5)}])
+def test_dependent_rows_widen_the_interval(options):
+    random = np.random.RandomState(1)
+    data = draw(random, 300, lambda random, n: 2 * random.normal(size=20).repeat(15))
+    dependent, plain = (
+        np.ptp(sr.compare(["y ~ 1", "y ~ a"], data, bootstrap=0, **each).validate().interval)
+        for each in (options, {})
+    )
+    assert dependent > 2 * plain
+
+
+@pytest.mark.parametrize("options", [{}, {"cv": 10, "rule": "cv_1se_paired"}, {"rule": "bic"}])
+def test_a_close_contest_is_not_called_stable(options):
+    data, candidates = dataset("pscl", "bioChemists"), sr.subsets("art ~ fem + mar + kid5 + ment")
+    validation = sr.compare(candidates, data, family="negbin", bootstrap=0, **options).validate()
+    assert validation.stability < 0.5 and len(validation.rivals) >= 3
+    assert validation.term_frequencies["ment"] > 0.95 > validation.term_frequencies["mar"]
+
+
+def test_a_clear_lead_is_called_stable_and_has_no_rivals():
+    data = draw(np.random.RandomState(0), 200, lambda random, n: random.normal(size=n))
+    validation = sr.compare(["y ~ 1", "y ~ c", "y ~ a"], data, bootstrap=0).validate()
+    assert (validation.stability, validation.rivals) == (1, ())
+    assert validation.half_frequencies.tolist() == [0, 0, 1]
+
+
+def test_a_search_is_stable_only_as_far_as_its_terms_are():
+    data = pd.DataFrame(np.random.RandomState(0).normal(size=(80, 9)), columns=list("yabcdefgh"))
+    validation = sr.compare(sr.best_subset("y ~ .", 2), data, bootstrap=0).validate()
+    assert validation.stability < 0.3
+    assert validation.term_frequencies.sum() == pytest.approx(2)
+
+
+def test_one_wild_row_does_not_make_a_poor_candidate_a_rival():
+    data = draw(np.random.RandomState(0), 200, lambda random, n: random.normal(size=n))
+    data.loc[0, "c"] = 1e5
+    comparison = sr.compare(["y ~ a", "y ~ c"], data, bootstrap=0)
+    assert comparison.table["cv_diff"].iloc[1] < 2 * comparison.table["cv_diff_se"].iloc[1]
+    assert comparison.validate().rivals == ()
