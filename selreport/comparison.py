@@ -31,7 +31,7 @@ from selreport.results.options import (
     PerRowValues,
     ResamplesChoice,
 )
-from selreport.results.predictions import cv_means
+from selreport.results.predictions import cv_predictions
 from selreport.results.results import Results
 from selreport.results.validation import Validation, validate
 from selreport.results.viewable import Viewable
@@ -192,7 +192,7 @@ class Comparison(Viewable):
     def __len__(self) -> int:
         return len(self.results.table)
 
-    def cv_predictions(self, name: str | None = None) -> pd.Series:
+    def cv_predictions(self, name: str | None = None) -> Any:
         """Return each row's mean as predicted by the refit that did not see it.
 
         Parameters
@@ -202,17 +202,12 @@ class Comparison(Viewable):
 
         Returns
         -------
-        Series
+        Series, or for categories a DataFrame of probabilities
             On the index of the rows used. A row that no fold tests is NaN, and one that several
             do gets their average.
         """
         name = self.results.choice if name is None else name
-        return pd.Series(
-            cv_means(self.results, name),
-            self.results.common_scale.sample.index,
-            name=name,
-            copy=True,
-        )
+        return cv_predictions(self.results, name)
 
     def diagnostics(self, name: str | None = None) -> Diagnostics:
         """Return a candidate's residuals, influence, collinearity and held-out calibration.

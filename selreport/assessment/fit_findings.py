@@ -8,6 +8,7 @@ from selreport.arrays import Array
 from selreport.findings import Finding, Severity, counted, listed
 from selreport.procedures.aliases import aliased_columns
 from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.procedure import Tally
 from selreport.procedures.regression import Regression
 from selreport.procedures.safeguards import BOUND
@@ -26,6 +27,9 @@ def fit_findings(
             "It has as many coefficients as there are rows, which leaves nothing to estimate the "
             "dispersion from. Use fewer terms, or a penalty."
             if fits.saturated[m]
+            else "Its likelihood has no maximum, or none was found: the dispersion falls to zero "
+            "where rows are fitted exactly. Use fewer terms, above all for the dispersion."
+            if family.is_joint
             else f"No coefficients were found at which {family.label} gives every row a valid "
             "mean. Try the family's default link."
         )
@@ -39,7 +43,10 @@ def fit_findings(
         )
         yield Finding("not_converged", "serious", names[m], message)
     for m in np.flatnonzero(fitted & fits.separated).tolist():
-        yield Finding("separation", "serious", names[m], _separation(fits[[m]]))
+        if isinstance(fit := fits[[m]], FittedJoint):
+            yield from _at_infinity(fit, names[m])
+        else:
+            yield Finding("separation", "serious", names[m], _separation(fit))
     for m in np.flatnonzero(fitted & fits.has_aliases).tolist():
         yield Finding("aliased", "warning", names[m], _aliased(fits[[m]]))
 
@@ -105,6 +112,27 @@ def _separation(fit: FittedRegression) -> str:
     )
 
 
+def _at_infinity(fit: FittedJoint, name: str) -> Iterator[Finding]:
+    """Tell a part that has vanished, which is harmless, from coefficients that diverge."""
+    diverging, vanished = diverging_columns(fit), fit.vanished()
+    for j, meaning in vanished.items():
+        diverging[fit.columns[j]] = False
+        message = (
+            f"{meaning}. So this is the fit without that part, charged for it all the same, and "
+            "the part's coefficients mean nothing. The simpler family suffices."
+        )
+        yield Finding("boundary", "warning", name, message)
+    if diverging.any() or not vanished:
+        columns = listed(fit.model.design.names[j] for j in np.flatnonzero(diverging))
+        message = (
+            f"The likelihood has no finite maximum in {columns or 'some coefficients'}, as a part "
+            "predicts some rows perfectly or vanishes in them. The criteria use its supremum; "
+            "those coefficients are arbitrary and have no standard errors. Merge sparse levels, or "
+            "give that part fewer terms" + ", as with zero='~ 1'." * fit.joint.has("zero")
+        )
+        yield Finding("separation", "serious", name, message.removesuffix(".") + ".")
+
+
 def _aliased(fit: FittedRegression) -> str:
     lost = [fit.model.design.names[j] for j in np.flatnonzero(aliased_columns(fit))]
     return (
@@ -154,6 +182,13 @@ def refit_findings(
             f"means were kept at least {BOUND:g} from the ends of their range, so a wrong one "
             "costs much but not infinitely. Merging sparse levels or a penalty would avoid this."
         )
+        if procedure.model.family.is_joint:
+            message = (
+                f"The likelihood had no finite maximum in {where('separated', m)}, as a part "
+                "vanished or predicted some rows perfectly, or the training rows lacked a "
+                f"category. Held-out probabilities were kept from falling much below {BOUND:g}, so "
+                "a wrong one costs much but not infinitely. Fewer terms or levels would avoid this."
+            )
         yield Finding("separation", severity("separated", m, "warning", "note"), names[m], message)
     for m in members("unseen"):
         levels = sorted(set().union(*(tally.levels.get(m, ()) for tally, _ in tallies.values())))

@@ -120,14 +120,16 @@ def _completed(
 def held_out_means(procedure: Procedure, splits: Splits, n: int) -> Array:
     """Return each member's (members, n) held-out means, NaN for a row never tested.
 
-    A row that is tested several times gets the average.
+    A row that is tested several times gets the average. For categories they are the (levels,
+    members, n) probabilities.
     """
-    sums, times = np.zeros((2, procedure.size, n))
+    levels = procedure.likelihood.levels if procedure.likelihood else ()
+    sums, times = np.zeros((procedure.size, n, len(levels) or 1)), np.zeros((procedure.size, n, 1))
     for part in cross_validate(procedure, splits):
         if part.predictive is not None:
             where, member, _, row = part.cells(n)
-            means = part.predictive.mean
-            copies = np.broadcast_to(part.copies, means.shape)[where]
+            means = np.moveaxis(part.predictive.expected, 0, -1)
+            copies = np.broadcast_to(part.copies, means.shape[:2])[where][:, None]
             np.add.at(sums, (member, row), means[where] * copies)
             np.add.at(times, (member, row), copies)
-    return sums / times
+    return np.moveaxis(sums / times, -1, 0) if levels else (sums / times)[..., 0]

@@ -45,7 +45,7 @@ def in_sample(
     model, wanted = fitted.model, set(wanted)
     if not loss.applies(model.likelihood):
         wanted -= {"train_err", "no_info_err"}
-    if variance is None or model.scale is not None:
+    if variance is None or model.scale is not None or model.family.is_joint:
         wanted -= {"cp"}
     if fitted.procedure.shrinks or model.likelihood.is_quasi:
         wanted -= {"tic"}
@@ -95,7 +95,7 @@ def _sums(
     alike = rows.weights is None or rows.importance is not None
     by_trace = alike and fitted.model.family.is_least_squares
     if "tic" in wanted or ("cp" in wanted and not by_trace):
-        leverage = fitted.leverage(predictive.information())
+        leverage = fitted.hat_values(predictive)
     if "cp" in wanted:
         assert variance is not None
         weighted = counts if rows.importance is None else counts * rows.importance

@@ -8,7 +8,9 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.errors import ArgumentError, unknown
+from selreport.families.categorical import Categorical
 from selreport.families.distribution import weigh
+from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Likelihood
 from selreport.families.predictive import Predictive
 from selreport.procedures.common_scale import CommonScale
@@ -34,6 +36,17 @@ def brier(y: Array, mu: Array) -> Array:
 def zero_one(y: Array, mu: Array) -> Array:
     """Return the share of trials misclassified, predicting the event where mu > 1/2."""
     return np.where(mu > 0.5 + 1e-9, 1 - y, y)  # rounding must not decide an exact tie
+
+
+def _of_levels(name: str, predictive: JointDistributions) -> Array:
+    """Return the Brier score or the misclassification of a categorical response."""
+    p, joint = predictive.expected, predictive.joint
+    assert isinstance(joint, Categorical)
+    observed = np.arange(len(p))[:, None, None] == joint.codes(predictive.rows.y)
+    if name == "brier":  # with two levels, that of the event alone, as for a binomial
+        return np.asarray(((observed - p) ** 2).sum(axis=0) / (2 if len(p) == 2 else 1))
+    likeliest = (p > p.max(axis=0) - 1e-9).argmax(axis=0)  # a tie goes to the first level
+    return np.where(np.isnan(p[0]), np.nan, likeliest != joint.codes(predictive.rows.y))
 
 
 _SOLVED = 1e-11  # the error that the solver leaves in an exact fit, in standard deviations of y
@@ -90,7 +103,7 @@ class Loss:
 
     def rounding(self, model: Model) -> float:
         """Return the mean loss that rounding alone leaves to a fit that is exact."""
-        if self.by_density:
+        if self.by_density or model.likelihood.levels:
             return 0.0  # the floor on the dispersion already makes exact fits tie
         rows, distribution = model.rows, model.family.distribution
         y = rows.y if self.function is None else rows.observed
@@ -109,6 +122,8 @@ class Loss:
         """Return the loss of each prediction."""
         if self.function is None:
             return -predictive.log_density() if self.by_density else predictive.deviance()
+        if isinstance(predictive, JointDistributions) and predictive.likelihood.levels:
+            return _of_levels(self.name, predictive)
         rows = predictive.rows
         losses = (self._flat if self.own else self.function)(rows.observed, predictive.mean)
         return losses if rows.importance is None else losses * rows.importance
@@ -193,16 +208,25 @@ def _objection(name: str, models: Sequence[Model], common_scale: CommonScale) ->
         for model in models:
             key = model.family.distribution.variance_key
             if key is None:
-                return f"{model.family.label} estimates its variance function"
+                cause = (
+                    "has no deviance"
+                    if model.family.is_joint
+                    else "estimates its variance function"
+                )
+                return f"{model.family.label} {cause}"
             if key != first.family.distribution.variance_key:
                 return f"{first.family.label} and {model.family.label} differ in variance function"
             if not model.same_response(first):
                 return "the candidates differ in the scale or the weights of the response"
         return None
     for model in models:
-        if not model.likelihood.has_mean:
+        if model.likelihood.levels:
+            if name not in ("brier", "zero_one"):
+                return f"under {model.family.label}, {common_scale.response} is a category"
+        elif not model.likelihood.has_mean:
             return f"under {model.formula.text!r}, {common_scale.response} has no mean"
     if name in ("brier", "zero_one") and common_scale.event is None:
         binomial = any(model.family.distribution.likelihood.name == "binomial" for model in models)
-        return None if binomial else f"{common_scale.response} is not binary"
+        categories = all(model.likelihood.levels for model in models)
+        return None if binomial or categories else f"{common_scale.response} is not binary"
     return None

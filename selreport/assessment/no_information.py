@@ -31,6 +31,8 @@ def _by_means(predictive: Distributions, loss: Loss, share: Array) -> float | No
         applies = likelihood.scale is None
     else:
         applies = loss.function is None and not (loss.by_density and likelihood.is_rounded)
+    if likelihood.family.is_joint:  # which has no deviance, and a mean that several predictors make
+        return None
     if not applies or (found := split_at_mean(predictive, share, squared)) is None:
         return None
     constant, apart = found
@@ -42,7 +44,7 @@ def _by_sorting(predictive: Distributions, loss: Loss, share: Array) -> float | 
     """Use the distribution function of the predictions, for 0-1 and absolute loss."""
     rows, transformed = predictive.rows, predictive.likelihood.scale is not None
     by_row = rows.offset is not None or (transformed and rows.weights is not None)
-    if loss.name not in ("zero_one", "mae") or by_row:
+    if loss.name not in ("zero_one", "mae") or by_row or predictive.likelihood.levels:
         return None
     assert loss.function is not None
     y, mu = rows.observed, predictive.mean[0]
@@ -59,7 +61,7 @@ def _by_sorting(predictive: Distributions, loss: Loss, share: Array) -> float | 
 
 def _by_distinct_responses(predictive: Distributions, loss: Loss, share: Array) -> float | None:
     """Pair every prediction with each distinct response, where those are few."""
-    rows, used, linear = predictive.rows, np.flatnonzero(share), predictive.linear[0]
+    rows, used = predictive.rows, np.flatnonzero(share)
     if rows.offset is not None or rows.weights is not None:
         return None
     _, first, which = np.unique(rows.observed[used], return_index=True, return_inverse=True)
@@ -67,7 +69,7 @@ def _by_distinct_responses(predictive: Distributions, loss: Loss, share: Array) 
         return None
     distinct, mass, gamma = predictive[used[first]], np.bincount(which, share[used]), 0.0
     for piece in pieces(len(used), _PAIRS_AT_ONCE / len(first)):
-        gamma += share[used[piece]] @ loss(distinct.with_linear(linear[used[piece], None])) @ mass
+        gamma += share[used[piece]] @ loss(distinct.paired(predictive, used[piece, None])) @ mass
     return float(gamma)
 
 
@@ -77,12 +79,12 @@ def _by_pairing(predictive: Distributions, loss: Loss, counts: Array) -> float:
     size = min(total, _MOST_ROWS)
     copies = np.searchsorted(counts.cumsum(dtype=float), (np.arange(size) + 0.5) * (total / size))
     rng = np.random.RandomState(0)
-    circle = np.tile(predictive.linear[0, copies[rng.permutation(size)]], 2)
+    circle = np.tile(copies[rng.permutation(size)], 2)
     steps = np.arange(size)
     if size > ALL_PAIRS_UP_TO:
         steps = rng.randint(size, size=min(max(_SAMPLED_PAIRS // size, 16), 64))
     shifted = np.lib.stride_tricks.sliding_window_view(circle, size)
     responses, result = predictive[copies], 0.0
     for piece in pieces(len(steps), _PAIRS_AT_ONCE / size):
-        result += loss(responses.with_linear(shifted[steps[piece]])).sum()
+        result += loss(responses.paired(predictive, shifted[steps[piece]])).sum()
     return float(result / (size * len(steps)))

@@ -34,6 +34,7 @@ def general_findings(common: CommonScale, plan: Plan) -> Iterator[Finding]:
         model.family.label: reference
         for model, reference in zip(models, plan.references, strict=True)
         if plan.sigma2 is None and model.scale is None and not (reference and reference.is_union)
+        if not model.family.is_joint
     }
     for family, reference in stand_ins.items():
         outcome = (

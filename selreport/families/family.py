@@ -11,6 +11,7 @@ from selreport.arrays import Array
 from selreport.errors import ArgumentError
 from selreport.families.distribution import Distribution, Nuisance, Parameter, Weights
 from selreport.families.intervals import log_interval
+from selreport.families.joint import Joint
 from selreport.families.kernel import Kernel
 from selreport.families.links import Link
 from selreport.families.poisson import Poisson
@@ -48,10 +49,16 @@ class Family:
         fixed = "" if shape is None else f", {distribution.shape_name}={shape}".removesuffix(".0")
         return f"{distribution.name}({self.link.name}{fixed})"
 
-    @property
+    @cached_property
+    def is_joint(self) -> bool:
+        """Whether it has several linear predictors, and so none of the per-row functions here."""
+        return isinstance(self.distribution, Joint)
+
+    @cached_property
     def is_least_squares(self) -> bool:
-        """Whether it is Gaussian with the identity link."""
-        return self.distribution.name == "gaussian" and self.link.name == "identity"
+        """Whether it is Gaussian with the identity link and a constant variance."""
+        gaussian = self.distribution.name == "gaussian" and not self.is_joint
+        return gaussian and self.link.name == "identity"
 
     @cached_property
     def unbounded(self) -> bool:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Array, part
+from selreport.arrays import Array
+from selreport.families.categorical import Categorical
+from selreport.families.dispersed import Dispersed
 from selreport.families.distribution import Nuisance, Parameter
 from selreport.families.family import Family
 from selreport.families.predictive import Observations, Predictive
@@ -47,7 +49,18 @@ class Likelihood:
     @property
     def has_mean(self) -> bool:
         """Whether the response has a mean on the comparison's scale."""
-        return self.scale is None or self.scale.has_mean(self.family)
+        family, scale = self.family, self.scale
+        if isinstance(family.distribution, Dispersed):
+            family = family.distribution.family
+        if scale is None or scale.is_affine:
+            return not self.levels
+        return not family.is_joint and scale.has_mean(family)
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        """The levels of a categorical response, in order; none for any other."""
+        distribution = self.family.distribution
+        return distribution.levels if isinstance(distribution, Categorical) else ()
 
     def interval(self, first: Array, last: Array) -> tuple[Array, Array]:
         """Return the values, on the family's scale, that count as `first` to `last`."""
@@ -133,7 +146,7 @@ class Distributions(Predictive):
         nuisance = Nuisance(shape=self.shape) if scale.is_affine else self.nuisance
         return scale.mean(self.family, self.eta, nuisance, self.rows.weights)
 
-    @property
+    @cached_property
     def linear(self) -> Array:
         """The part of the predictions that the predictors give, without the offset."""
         return self.eta if self.rows.offset is None else self.eta - self.rows.offset
@@ -198,7 +211,12 @@ class Distributions(Predictive):
             return np.exp(self._log_probability(np.zeros(1), np.array([float(count)])))
         weights = self.rows.weights
         rate = np.full(self.eta.shape, count) / (1 if weights is None else weights)
-        return np.exp(self.family.distribution.log_cdf(rate, self.own_mean, self.nuisance, weights))
+        return np.exp(self.log_tail(rate, upper=False))
+
+    def log_tail(self, q: Array, upper: bool) -> Array:
+        """Return log P(Y > q) if `upper`, else log P(Y <= q), for the family's own response."""
+        given = self.own_mean, self.nuisance, self.rows.weights
+        return self.family.distribution.log_tail(q, *given, upper)
 
     def tails(self) -> Tails:
         """Return where each response falls in the distribution that a single fit gives it."""
@@ -211,14 +229,12 @@ class Distributions(Predictive):
         if self.likelihood.is_rounded:
             rounded = self.likelihood.by_interval | (rows.observed == 0)
             low, high = np.where(rounded, self.likelihood.interval(*[rows.observed] * 2), y)
-        mu, wide = self.own_mean[0], low < high
-        nuisance = Nuisance(*(np.asarray(x).item() for x in vars(self.nuisance).values()))
+        wide = np.flatnonzero(low < high)
 
         def both_ends(upper: bool) -> Array:
-            values = np.tile(distribution.log_tail(high, mu, nuisance, weights, upper), (2, 1))
-            if wide.any():
-                given = low[wide], mu[wide], nuisance, part(weights, wide)
-                values[0, wide] = distribution.log_tail(*given, upper)
+            values = np.tile(self.log_tail(high, upper), (2, 1))
+            if len(wide):
+                values[:1, wide] = self[wide].log_tail(low[wide], upper)
             return values
 
         below, above = both_ends(False), both_ends(True)
@@ -235,6 +251,10 @@ class Distributions(Predictive):
         """Return the distributions of the same rows, offsets included, at other predictions."""
         offset = np.zeros(len(self.rows.y)) if self.rows.offset is None else self.rows.offset
         return replace(self, eta=linear + offset)
+
+    def paired(self, source: "Distributions", rows: Array) -> "Distributions":
+        """Return the same, at the predictions that a single fit makes for other rows."""
+        return self.with_linear(source.linear[0].take(rows))
 
     def _log_probability(self, first: Array, last: Array) -> Array:
         ends = self.likelihood.interval(first, last)

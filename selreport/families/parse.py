@@ -5,16 +5,32 @@ import warnings
 from typing import Any
 
 from selreport.errors import ArgumentError, unknown
+from selreport.families.beta import Beta
+from selreport.families.beta_binomial import BetaBinomial
 from selreport.families.binomial import Binomial, QuasiBinomial
+from selreport.families.counts import Negbin1, Negbin2
+from selreport.families.dispersed import (
+    DispersedGamma,
+    DispersedGaussian,
+    DispersedInverseGaussian,
+    DispersedTweedie,
+)
 from selreport.families.distribution import Distribution
 from selreport.families.family import Family
 from selreport.families.gamma import Gamma
 from selreport.families.gaussian import Gaussian
+from selreport.families.hurdle import HurdleGamma, HurdleLogNormal, HurdleNegbin, HurdlePoisson
 from selreport.families.inverse_gaussian import InverseGaussian
+from selreport.families.joint import Joint
 from selreport.families.links import LINKS
+from selreport.families.multinomial import Multinomial
 from selreport.families.negbin import NegativeBinomial
+from selreport.families.ordinal import Ordinal
 from selreport.families.poisson import Poisson, QuasiPoisson
+from selreport.families.student_t import StudentT
+from selreport.families.truncated import TruncatedNegbin, TruncatedPoisson
 from selreport.families.tweedie import Tweedie
+from selreport.families.zero_inflated import ZeroInflatedNegbin, ZeroInflatedPoisson
 
 DISTRIBUTIONS: dict[str, type[Distribution]] = {
     distribution.name: distribution
@@ -28,6 +44,31 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
         Tweedie,
         QuasiPoisson,
         QuasiBinomial,
+        Negbin1,
+        ZeroInflatedPoisson,
+        ZeroInflatedNegbin,
+        HurdlePoisson,
+        HurdleNegbin,
+        HurdleGamma,
+        HurdleLogNormal,
+        TruncatedPoisson,
+        TruncatedNegbin,
+        Beta,
+        BetaBinomial,
+        StudentT,
+        Ordinal,
+        Multinomial,
+    )
+}
+# What a plain family becomes when its dispersion has terms.
+_DISPERSED: dict[str, type[Joint]] = {
+    each.name: each
+    for each in (
+        Negbin2,
+        DispersedGaussian,
+        DispersedGamma,
+        DispersedInverseGaussian,
+        DispersedTweedie,
     )
 }
 
@@ -42,6 +83,12 @@ _FAMILY_SPELLINGS = {_fold(name): name for name in _NAMES} | {
     "negativebinomial": "negbin",
     "nb": "negbin",
     "tw": "tweedie",
+    "nbinom1": "negbin1",
+    "nbinom2": "negbin",
+    "truncatednbinom2": "truncated_negbin",
+    "betafamily": "beta",
+    "t": "student_t",
+    "tfamily": "student_t",
 }
 _LINK_SPELLINGS = {
     _fold(spelling): name
@@ -69,6 +116,22 @@ def parse_family(spec: object) -> Family:
     if isinstance(spec, Family):
         return spec
     return _from_text(spec) if isinstance(spec, str) else _from_statsmodels(spec)
+
+
+def with_dispersion(family: Family) -> Family | None:
+    """Return the family with a predictor for its dispersion, or None if it has no dispersion."""
+    distribution, link = family.distribution, family.link
+    if isinstance(distribution, Joint):
+        return family if distribution.has("dispersion") else None
+    if (joint := _DISPERSED.get(distribution.name)) is None:
+        return None
+    shape = [] if distribution.fixed_shape is None else [distribution.fixed_shape]
+    if link.name not in joint.links or len(shape) != (joint.shape_name is not None):
+        example = "tweedie(power=1.5)" if joint.shape_name else f"{joint.name}(log)"
+        raise ArgumentError(
+            f"The dispersion of {family.label} can't be given terms. Use family={example!r}."
+        )
+    return Family(joint(link, *shape), link, family.log_response)
 
 
 def _from_text(text: str) -> Family:
@@ -120,6 +183,8 @@ def _build(name: str, link: str | None, options: dict[str, Any]) -> Family:
         raise ArgumentError(
             f"The {chosen} link doesn't suit the {name} family. Use one of: {', '.join(suitable)}."
         )
+    if issubclass(distribution, Joint):
+        return Family(distribution(LINKS[chosen]), LINKS[chosen])
     return Family(distribution(**options), LINKS["identity" if lognormal else chosen], lognormal)
 
 

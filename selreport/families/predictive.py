@@ -45,6 +45,11 @@ class Predictive(ABC):
     def mean(self) -> Array:
         """The mean response, on the comparison's scale."""
 
+    @property
+    def expected(self) -> Array:
+        """What users get: the (1, R, m) means, or the (levels, R, m) chances of categories."""
+        return self.mean[None]
+
     @abstractmethod
     def deviance(self) -> Array:
         """Return each response's weight times its unit deviance."""

@@ -14,7 +14,7 @@ from selreport.arrays import Array
 from selreport.data.columns import Column
 from selreport.errors import DataError, LimitError
 from selreport.formulas.blocks import Block, Part
-from selreport.formulas.categories import Levels, r_levels
+from selreport.formulas.categories import Levels, r_levels, used_levels
 from selreport.formulas.contrasts import Coding, code_levels
 from selreport.formulas.design import Design, Encoding, factor_data, total_offset
 from selreport.formulas.evaluation import Recipe, explain, learn
@@ -126,12 +126,16 @@ class Coder:
                     "The data has no rows to fit. Check its filters and missing values."
                 )
             recipe, value = learn(x, self._columns)
+            ordered = x.calls("cut")
             if isinstance(value, Categories):
                 check_labels(recipe, value)
                 if value.column is not None:
-                    levels = Levels(r_levels(value))  # "Yes" follows "no"
+                    ordered = bool(value.order) and len(value.levels) > 2
+                    levels = Levels(
+                        used_levels(value) if ordered else r_levels(value)
+                    )  # "no", "Yes"
                     recipe, value = replace(recipe, levels=levels), levels(value)
-            response = as_response(recipe, value)
+            response = replace(as_response(recipe, value), ordered=ordered)
             trials = None if response.trials is None else np.empty(0)
             no_rows = replace(response, values=np.empty(0), trials=trials)
             self._responses[x.text] = recipe, response, no_rows

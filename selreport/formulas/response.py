@@ -1,6 +1,7 @@
 """The left side of a formula, as numbers."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -59,6 +60,10 @@ class Response:
         Whether the response was two labels, and not numbers or True and False.
     transform : Transform or None
         The left side, where it is a function of one numeric column.
+    levels : tuple
+        The labels of a categorical response, whose positions are its values.
+    ordered : bool
+        Whether those labels have an order.
     """
 
     values: Array
@@ -66,21 +71,23 @@ class Response:
     event: str | None = None
     labelled: bool = False
     transform: Transform | None = None
+    levels: tuple[Any, ...] = ()
+    ordered: bool = False
 
 
 def check_labels(recipe: Recipe, value: Categories) -> None:
-    """Refuse a training response whose labels aren't plainly two categories."""
+    """Refuse a training response whose labels aren't plainly categories."""
     left, count = recipe.expression, len(value.levels)
     if value.column is not None:
-        if count == 2:
-            value.column.check_categorical()
-        elif 2 * sum(any(map(str.isdigit, str(level))) for level in value.levels) > count:
+        numeric = sum(not any(map(str.isalpha, str(level))) for level in value.levels)
+        if count != 2 and 2 * numeric > count and not value.column.declared:
             value.column.as_numbers()
-    if count != 2:
+        value.column.check_categorical()
+    if count < 2:
         raise left.place.error(
             f"The response has {counted(count, 'level')} in the rows used "
-            f"({some(value.levels)}), but a response of labels needs exactly two. Convert it to "
-            f"numbers, or name the event, as in I({left.label:.80} == {value.levels[-1]!r:.40}).",
+            f"({some(value.levels)}), but a response of labels needs two or more. Check the "
+            "filters and the missing values.",
             DataError,
         )
 
@@ -89,7 +96,8 @@ def as_response(recipe: Recipe, value: Numbers | Categories) -> Response:
     """Return the response that a left side's value stands for."""
     left = recipe.expression
     if isinstance(value, Categories):
-        return Response(value.codes.astype(float), event=str(value.levels[1]), labelled=True)
+        event = str(value.levels[1]) if len(value.levels) == 2 else None
+        return Response(value.codes.astype(float), None, event, True, levels=tuple(value.levels))
     if left.calls("cbind") and len(value.values) == 2:
         negative = value.values.min(axis=0) < 0
         if negative.any():

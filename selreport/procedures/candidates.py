@@ -28,6 +28,11 @@ class Candidate:
         By default, the `family` given to `compare`.
     offset, exposure, var_weights : column name, Series or array, optional
         For this candidate alone.
+    zero : str, optional
+        The terms, as in "~ x + z", of the log odds of a zero in a hurdle family, or of an extra
+        zero in a zero-inflated one. By default they are the mean's.
+    dispersion : str, optional
+        The terms of the log of the dispersion, which by default is constant.
 
     Examples
     --------
@@ -41,6 +46,8 @@ class Candidate:
     offset: Any = None
     exposure: Any = None
     var_weights: Any = None
+    zero: str | None = None
+    dispersion: str | None = None
 
     def check(self, formula: Formula) -> None:
         """Refuse, before the data is read, a formula that this kind of candidate can't use."""

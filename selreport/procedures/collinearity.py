@@ -40,6 +40,7 @@ def _inflation(
     model: Model, weights: Array, blocks: Mapping[str, list[int]]
 ) -> dict[str, tuple[float, int]]:
     """Return the log GVIF and the width of each block of terms that has a column."""
+    model = next(iter(model.predictors().values()))
     basis, matrix = model.problem.basis, model.problem.matrix
     values, vectors = np.linalg.eigh(matrix.gram((model.counts * weights)[None])[0])
     root = np.sqrt(np.maximum(values, 1e-16 * values[-1]))[:, None] * vectors.T

@@ -13,23 +13,29 @@ from selreport.data.columns import Column
 from selreport.data.sample import Sample, build_sample
 from selreport.errors import ArgumentError, DataError
 from selreport.families import Family, auto_families
+from selreport.families.categorical import Categorical
+from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
+from selreport.families.multinomial import Multinomial
 from selreport.families.predictive import Observations
 from selreport.families.scale import Scale, log_scale
 from selreport.families.support import fractional
+from selreport.findings import counted, listed
 from selreport.formulas import Coder, Formula, Response
-from selreport.procedures.model import Model
+from selreport.procedures.model import Model, design_for
+from selreport.procedures.parts import with_parts
 
 OWN_ARGUMENTS = ("offset", "exposure", "var_weights")  # which a candidate may have for itself
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A formula, its family (None for every one that suits), and its own per-row arguments."""
+    """A formula, its family (None for every one that suits), and its own arguments and parts."""
 
     formula: Formula
     families: tuple[Family, ...] | None
     own: Mapping[str, Any] = field(default_factory=dict)
+    parts: Mapping[str, Formula] = field(default_factory=dict)
 
 
 class ResponseScale(NamedTuple):
@@ -87,7 +93,7 @@ def place(
     requests: Sequence[Request], frame: pd.DataFrame, per_row: Mapping[str, Any]
 ) -> tuple[CommonScale, list[list[Model]]]:
     """Return the common scale, and each request's models on it, one for each family."""
-    formulas = [request.formula for request in requests]
+    formulas = [x for request in requests for x in (request.formula, *request.parts.values())]
     left_sides = list({formula.response.text: formula for formula in formulas}.values())
     _check_left_sides(left_sides)
     sample = build_sample(
@@ -121,8 +127,8 @@ def place(
                 common.transformed and response.transform is not None,
             )
             common = replace(common, auto_note=common.auto_note or note)
-        build = partial(_model, common, coder, request.formula, values, sources)
-        models.append([build(family) for family in families])
+        pairs = with_parts(request.formula, request.parts, families)
+        models.append([_model(common, coder, x, values, sources, family) for x, family in pairs])
 
     flat = [model for group in models for model in group]
     common, importance = _common_likelihood(flat, common), _importance(flat, sample)
@@ -228,26 +234,62 @@ def _model(
                 "family='tweedie' for amounts with zeros, or 'gaussian'."
             )
         y, scale = np.log(y), log_scale(label)
+    family = _with_levels(family, response, label, scale is not None)
     family.distribution.check(y, weights, label)
+    if "offset" in values or formula.offsets:
+        _check_offset(family)
     if "exposure" in values and family.link.name != "log" and not family.log_response:
         raise ArgumentError(
             f"An exposure multiplies the mean, which needs a log link, but {formula.text!r} has "
             f"the family {family.label}. Use a log link, or give an offset on the link's scale."
         )
-    design = coder.design(formula)
+    design = design_for(coder, formula, family)
     offset = total_offset(design.offset, values.get("offset"), exposure=values.get("exposure"))
     rows = Observations(y, common.observed, weights, offset, None)
     likelihood, counts = Likelihood(family, scale), common.sample.counts
     return Model(formula, likelihood, design, rows, counts, coder, sources, values.get("exposure"))
 
 
+def _with_levels(family: Family, response: Response, label: str, transformed: bool) -> Family:
+    """Give a categorical family the response's levels, and refuse several labels to any other."""
+    if isinstance(family.distribution, Categorical):
+        if transformed:
+            raise ArgumentError(f"Under {family.label}, give all candidates the same left side.")
+        return replace(
+            family, distribution=family.distribution.of(response.values, response.levels, label)
+        )
+    if len(levels := response.levels) > 2:
+        raise DataError(
+            f"The response {label} has {counted(len(levels), 'level')} in the rows used "
+            f"({listed(map(repr, levels), 5):.200}), but {family.label} needs numbers or exactly "
+            "two labels. Use family='ordinal' if the levels are in order and 'multinomial' if not, "
+            f"or name the event, as in I({label:.80} == {levels[-1]!r:.40})."
+        )
+    return family
+
+
+def _check_offset(family: Family) -> None:
+    if isinstance(family.distribution, Multinomial):
+        raise ArgumentError(
+            "The multinomial has a predictor for each level, and so no one place for an offset. "
+            "Give its variable as an ordinary term."
+        )
+
+
 def _weights(response: Response, given: Array | None, family: Family, label: str) -> Array | None:
+    if given is not None and isinstance(x := family.distribution, Joint) and not x.takes_weights:
+        varying = " where its dispersion has terms" * (x.name == "negbin")
+        raise ArgumentError(
+            f"var_weights can't be used with {family.label}{varying}. "
+            "For rates, model the count and give exposure=; for rows that stand for several, use "
+            "freq_weights; for precisions, give their log as a term of dispersion=."
+        )
     if response.trials is None:
         return given
     if family.distribution.likelihood.name != "binomial":
         raise ArgumentError(
             f"{label} gives successes and failures, but the family is {family.label}. Use "
-            "family='binomial' or 'quasibinomial'."
+            "family='binomial', 'beta_binomial' or 'quasibinomial'."
         )
     if given is not None:
         raise ArgumentError(
@@ -265,12 +307,12 @@ def _common_likelihood(models: Sequence[Model], common: CommonScale) -> CommonSc
             kinds.setdefault(kind, model)
     if len(kinds) < 2:
         return common
-    counted = all(
+    unweighted = all(
         model.rows.weights is None or (model.rows.weights == 1).all()
         for model in models
         if model.family.distribution.kind == "discrete"
     )
-    if "mixed" not in kinds and counted and not fractional(common.observed).any():
+    if "mixed" not in kinds and unweighted and not fractional(common.observed).any():
         return replace(common, by_interval=True)
     zero = common.observed == 0
     atoms = (model.rows.y == 0 for model in models if _kind(model) == "mixed")

@@ -11,6 +11,7 @@ from selreport.arrays import Array, dot, pieces
 from selreport.errors import ArgumentError, unknown
 from selreport.procedures.clusters import Clusters, clusters
 from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.separation import diverging_columns
 from selreport.procedures.takeuchi import group_outer
 
@@ -108,6 +109,8 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     """
     if kind not in KINDS:
         raise unknown("kind of covariance", kind, KINDS)
+    if isinstance(fit, FittedJoint):
+        return _joint_covariance(fit, kind, groups)
     problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
     family, n, diverging = problem.family, counts.sum(), diverging_columns(fit)
     information, score = predictive.information(), predictive.score()
@@ -144,6 +147,27 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         meat = problem.matrix.gram(score**2 * counts)[0]
         adjustment = n / (n - fit.df[0]) if kind == "HC1" else 1
     return Covariance(bread @ meat @ bread * adjustment, to_beta, unknowable, df)
+
+
+def _joint_covariance(fit: FittedJoint, kind: str, groups: Array | None) -> Covariance:
+    """Return the inverse of the observed information, or a sandwich with that for its bread."""
+    if kind in ("HC3", "CR2"):
+        raise ArgumentError(
+            f"{kind} needs the hat matrix of one linear predictor, which {fit.model.family.label} "
+            "lacks here. Use 'HC1', or 'cluster' with groups."
+        )
+    n, bread, df = fit.counts.sum(), fit.inverse_information()[0], np.inf
+    if kind == "cluster":
+        if groups is None or (df := float(groups.max())) == 0:
+            raise ArgumentError(
+                "A cluster covariance needs two or more groups. Give groups= to compare()."
+            )
+        bread = bread @ fit.meat(groups)[0] @ bread * (df + 1) / df
+    elif kind != "nonrobust":
+        bread = (
+            bread @ fit.meat(None)[0] @ bread * (n / (n - fit.fits.df[0]) if kind == "HC1" else 1)
+        )
+    return Covariance(bread, coefficient_maps(fit)[0].T, diverging_columns(fit), df)
 
 
 def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tuple[Array, Array]:

@@ -149,7 +149,9 @@ class FittedRegression(Fitted):
     def runaway_rows(self) -> Array:
         """Count the rows that each fit has given up on, by a mean far beyond every response."""
         family, found = self.model.family, np.zeros(len(self), dtype=int)
-        if not family.is_concave:  # in a concave likelihood, no row's pull fades
+        if not (
+            family.is_joint or family.is_concave
+        ):  # in a concave likelihood, no row's pull fades
             for some in self.batches():
                 means = np.abs(family.link.inverse(self[some].in_sample().eta))
                 found[some] = (means > _RUNAWAY * np.abs(self.model.rows.y).max()).sum(axis=1)
@@ -230,10 +232,11 @@ class FittedRegression(Fitted):
         self, new: NewRows, beta: Array, rows: Observations | None = None
     ) -> Distributions:
         """Predict new rows from these fits' coefficients; `rows` holds any responses."""
-        if rows is None:
-            unknown = np.broadcast_to(np.nan, new.design.n)
-            rows = Observations(unknown, unknown, new.weights, new.offset, None)
-        return self._distributions(rows, new.eta(beta))
+        return self._distributions(rows or new.unobserved(), new.eta(beta))
+
+    def slopes(self, new: NewRows, predictive: Distributions) -> Any:
+        """Return the (rows, p) slopes of the link of one fit's means in its coefficients."""
+        return new.matrix()
 
     def unseen_variance(self, design: Design, rows: Rows = ALL) -> Array:
         """Return the (R, rows) variance of the random effects at levels that each fit lacks."""
@@ -269,6 +272,10 @@ class FittedRegression(Fitted):
     def leverage(self, information: Array) -> Array:
         """Return the (R, n) diagonal of the hat matrix, for one copy of each row."""
         return information * self.problem.matrix.quadratic(self.inverse_information(information))
+
+    def hat_values(self, in_sample: Distributions) -> Array:
+        """Return the leverages at the fitted distributions."""
+        return self.leverage(in_sample.information())
 
     def takeuchi_df(self, in_sample: Distributions, leverage: Array, groups: Array | None) -> Array:
         """Return tr(J^-1 K), or NaN for a fit that has none."""

@@ -29,8 +29,11 @@ class MaximumLikelihood(Regression):
     mergeable = True
     masks: Array | None = None
 
-    def leave_one_out(self) -> Iterator[LeftOut]:
+    def leave_one_out(self) -> Iterator[LeftOut] | None:
         """Predict each row as if one copy of it had been left out, a few members at a time."""
+        return None if self.model.family.is_joint else self._left_out()
+
+    def _left_out(self) -> Iterator[LeftOut]:
         model = self.model
         for some in pieces(self.size, fits_at_once(self.problem)):
             member = np.arange(some.start, some.stop)
@@ -48,6 +51,8 @@ class MaximumLikelihood(Regression):
     @np.errstate(all="ignore")
     def leave_one_out_refits(self) -> int:
         """Return about how many refits of all members leave-one-out takes the time of."""
+        if self.model.family.is_joint:
+            return super().leave_one_out_refits()
         sample = np.linspace(0, self.size - 1, min(self.size, _SAMPLED_MEMBERS)).astype(np.intp)
         refits = 0.0
         for some in pieces(len(sample), fits_at_once(self.problem)):

@@ -5,15 +5,15 @@ The coefficients then give its response back. Those that d leaves alone are the 
 the row, so withholding the others is enough, under any coding of the factors.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from selreport.arrays import Array
 from selreport.formulas import Design
+from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.solver.basis import Basis, dense_basis
-from selreport.solver.matrix import Matrix
 
 _ROUNDING = 1e-8  # in a leverage, and in a direction as a share of its largest part
 _PROBES = 3  # random mixtures of the rows' directions, of which any one could cancel by chance
@@ -30,6 +30,8 @@ def find_lone_rows(procedure: Regression) -> LoneRows:
     """Return the lone rows of a procedure's design."""
     model = procedure.unpenalised.model
     columns = np.arange(model.design.shape[1])
+    if model.family.is_joint:
+        return _in_any_part(model)
     if not procedure.penalised:
         basis, matrix = model.problem.basis, model.problem.matrix
     else:
@@ -43,14 +45,30 @@ def find_lone_rows(procedure: Regression) -> LoneRows:
         inverse = np.linalg.inv(matrix.gram(np.ones((1, model.design.n))))
         found.rows[:] = (matrix.quadratic(inverse)[0] > 1 - _ROUNDING) & (model.counts == 1)
         if found.rows.any():
-            found.coefficients[columns] = _resting_on(found.rows, basis, matrix, inverse[0])
+            theta = matrix.project(_probes(found.rows)) @ inverse[0]
+            found.coefficients[columns] = _resting_on(theta, basis)
     return found
 
 
-def _resting_on(rows: Array, basis: Basis, matrix: Matrix, inverse: Array) -> Array:
-    """Mark the coefficients that change with the responses of some rows."""
-    responses = rows * np.random.RandomState(0).normal(size=(_PROBES, len(rows)))
-    directions = basis.coefficients(matrix.project(responses) @ inverse) * basis.scale
+def _in_any_part(model: Model) -> LoneRows:
+    """Return the rows that have leverage 1 for any one of several predictors."""
+    matrix: Any = model.problem.matrix
+    ones = np.ones((1, model.design.n))
+    lone = (matrix.leverages(ones) > 1 - _ROUNDING) & (model.counts == 1)
+    if not lone.any():
+        return LoneRows(lone.any(axis=(0, 1)), np.zeros(model.design.shape[1], bool))
+    moments = matrix.regress([_probes(rows[0]) for rows in lone], ones.repeat(_PROBES, axis=0))
+    theta = moments @ np.linalg.pinv(matrix.gram(ones)[0], 1e-12, True)
+    return LoneRows(lone.any(axis=(0, 1)), _resting_on(theta, model.problem.basis))
+
+
+def _probes(rows: Array) -> Array:
+    return rows * np.random.RandomState(0).normal(size=(_PROBES, len(rows)))
+
+
+def _resting_on(theta: Array, basis: Basis) -> Array:
+    """Mark the coefficients that move along some directions of theta."""
+    directions = basis.coefficients(theta) * basis.scale
     resting = np.asarray(_nonzero(directions).any(axis=0))
     # A penalty shares an effect with any column that repeats those.
     aliased = np.setdiff1d(np.arange(len(resting)), basis.kept)

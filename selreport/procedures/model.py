@@ -8,11 +8,16 @@ import numpy as np
 
 from selreport.arrays import Array, part, same
 from selreport.families import Family, Scale
+from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
+from selreport.families.parse import parse_family
 from selreport.families.predictive import Observations
 from selreport.formulas import Coder, Design, Formula, Term
 from selreport.procedures.cache import recent
+from selreport.procedures.parts import JointEncoding, joint_design, mean_formula
 from selreport.solver.basis import Basis
+from selreport.solver.joint_matrix import side_by_side
+from selreport.solver.joint_problem import JointProblem
 from selreport.solver.matrix import Matrix
 from selreport.solver.problem import Problem
 from selreport.solver.storage import factorise
@@ -69,7 +74,33 @@ class Model:
     @recent(lambda model: model.cells)
     def problem(self) -> Problem:
         """The arrays that the solver works on."""
-        return self.problem_on(*_factorised(self.design, self.formula))
+        if not isinstance(joint := self.family.distribution, Joint):
+            return self.problem_on(*_factorised(self.design, self.formula))
+        encoding = self.design.encoding
+        assert isinstance(encoding, JointEncoding)
+        rows, stored = self.rows, {}
+        for formula, own in filter(None, encoding.sources):
+            if own not in stored:
+                stored[own] = factorise(replace(self.design, encoding=own), formula)
+        parts = [source and stored[source[1]] for source in encoding.sources]
+        basis, matrix = side_by_side(joint.parts, parts, rows.y)
+        return JointProblem(basis, matrix, self.family, rows.y, rows.offset, rows.weights)
+
+    def predictors(self) -> "dict[str, Model]":
+        """Return each linear predictor, by its name, as a least-squares model of its own."""
+        if not isinstance(joint := self.family.distribution, Joint):
+            return {"mean": self}
+        encoding = self.design.encoding
+        assert isinstance(encoding, JointEncoding)
+        plain = replace(self, likelihood=Likelihood(parse_family("gaussian")))
+        found: dict[str, Model] = {}
+        constant = replace(mean_formula(self.formula), intercept=True).with_terms(())
+        for each, source in zip(joint.parts, encoding.sources, strict=True):
+            formula = constant if source is None else source[0]
+            rows = replace(self.rows, offset=None) if found else self.rows
+            design = plain.design_of(formula)
+            found[each.name] = replace(plain, formula=formula, design=design, rows=rows)
+        return found
 
     def problem_on(self, basis: Basis, matrix: Matrix) -> Problem:
         """Return the problem of this response, with the design in some storage."""
@@ -77,7 +108,7 @@ class Model:
 
     def design_of(self, formula: Formula) -> Design:
         """Return another formula's design on these rows."""
-        design = self.coder.design(formula)
+        design = design_for(self.coder, formula, self.family)
         return design if self.taken is None else design.take(self.taken)
 
     def with_terms(self, terms: Iterable[Term]) -> "Model":
@@ -107,6 +138,13 @@ class Model:
     def saturated(self, df: Array, observations: Array) -> Array:
         """Return which fits leave no residual to estimate a free dispersion from."""
         return (df > observations - 1e-6) & ("dispersion" in self.family.distribution.free)
+
+
+def design_for(coder: Coder, formula: Formula, family: Family) -> Design:
+    """Return a formula's design, with the columns of all of a family's predictors."""
+    if isinstance(family.distribution, Joint):
+        return joint_design(coder.design, formula, family.distribution)
+    return coder.design(formula)
 
 
 # Models that differ only in their responses share a design, and so its factorisation.

@@ -11,6 +11,7 @@ from selreport.arrays import Array, part
 from selreport.data.columns import as_frame, find_columns
 from selreport.data.sample import read_rows
 from selreport.errors import ArgumentError, DataError
+from selreport.families.predictive import Observations
 from selreport.findings import counted
 from selreport.formulas import Design
 from selreport.procedures.common_scale import OWN_ARGUMENTS, total_offset
@@ -29,6 +30,11 @@ class NewRows:
     def matrix(self) -> Any:
         """Return the (rows, p) design matrix, dense or sparse."""
         return matrix_of(self.design)
+
+    def unobserved(self) -> Observations:
+        """Return the rows with no responses."""
+        unknown = np.broadcast_to(np.nan, self.design.n)
+        return Observations(unknown, unknown, self.weights, self.offset, None)
 
     def eta(self, beta: Array) -> Array:
         """Return the linear predictor: (R, p) coefficients to (R, rows)."""

@@ -36,6 +36,11 @@ class Penalised(Candidate):
 
     def procedures(self, model: Model) -> list[Regression]:
         """Return the path."""
+        if model.family.is_joint:
+            raise ArgumentError(
+                f"A penalty path needs a family with one linear predictor, which {model.family} "
+                f"is not in {model.formula.text!r:.80}. Use sr.subsets or sr.stepwise."
+            )
         alphas = None if self.alphas is None else np.array(self.alphas, dtype=float)
         return [Path(model, self.l1_ratio, alphas)]
 

@@ -10,6 +10,7 @@ from selreport.arrays import Array
 from selreport.families.likelihood import Likelihood
 from selreport.procedures.cache import recent
 from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
 from selreport.procedures.procedure import Procedure
 from selreport.solver import costs
@@ -97,7 +98,8 @@ class Regression(Procedure):
 
     def fitted(self, fits: Fits, counts: Array) -> FittedRegression:
         """Wrap what `solve` gave for some counts."""
-        return self.fitted_type(self, fits, counts, *np.divmod(np.arange(len(fits)), len(counts)))
+        kind = FittedJoint if self.model.family.is_joint else self.fitted_type
+        return kind(self, fits, counts, *np.divmod(np.arange(len(fits)), len(counts)))
 
     @property
     def full(self) -> FittedRegression:

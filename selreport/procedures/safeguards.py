@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from selreport.arrays import Array, Rows, pieces
+from selreport.arrays import ALL, Array, Rows, pieces
 from selreport.formulas.design import Factor
 from selreport.procedures.model import Model
+from selreport.procedures.parts import JointEncoding, other_factors
 from selreport.procedures.procedure import Tally
 
 BOUND = 1e-5  # how near a refit with no finite maximum may predict to 0 or 1
@@ -40,7 +41,7 @@ class UnseenLevels:
     n : int
         The number of shared rows.
     fit, row, eta : arrays
-        A linear predictor for each such pair of a fit and a row.
+        The linear predictors for each such pair of a fit and a row.
     absent : list
         Each factor, with the mask of those pairs whose level of it is unseen.
     """
@@ -51,12 +52,12 @@ class UnseenLevels:
     eta: Array
     absent: list[tuple[Factor, Array]]
 
-    def fill(self, eta: Array, rows: Rows) -> None:
+    def fill(self, eta: Array, rows: Rows, predictor: int = 0) -> None:
         """Put these predictions into the (R, rows) linear predictors of the same fits."""
         positions = np.arange(self.n)[rows]
         place = np.searchsorted(positions, self.row).clip(max=len(positions) - 1)
         inside = positions[place] == self.row
-        eta[self.fit[inside], place[inside]] = self.eta[inside]
+        eta[self.fit[inside], place[inside]] = self.eta[predictor, inside]
 
     def count(self, tally: Tally, member: Array, test: Array) -> Array:
         """Tally the pairs that (R, n) weights test, and return their fits."""
@@ -78,20 +79,25 @@ def unseen_levels(
     for factor in design.factors:
         indicator = csr_array((np.ones(design.n), factor.codes, np.arange(design.n + 1)))
         share = counts @ indicator / counts.sum(axis=1, keepdims=True)
-        has_factor = terms @ np.array([factor.name in term.factors for term in model.formula.terms])
+        has_factor = terms @ np.array(
+            [factor.name in term.factors for term in model.formula.terms], bool
+        )
+        has_factor |= factor.name in other_factors(model.formula)
         if (absent := (share == 0) & has_factor[:, None]).any():
             found.append((factor, share, absent))
             lacking |= absent[:, factor.codes]
     fit, row = lacking.nonzero()
     if not len(fit):
         return None
-    beta, eta = coefficients(), np.empty(len(fit))
+    columns = design.encoding.columns if isinstance(design.encoding, JointEncoding) else (ALL,)
+    beta, eta = coefficients(), np.empty((len(columns), len(fit)))
     for piece in pieces(len(fit), 2**20 / design.shape[1]):
         f, i, mixture = fit[piece], row[piece], {}
         for factor, share, _ in found:
             own = factor.codes[i, None] == np.arange(share.shape[1])
             mixture[factor.name] = np.where(share[f, factor.codes[i], None] == 0, share[f], own)
-        eta[piece] = np.einsum("ij,ij->i", design.mixed_rows(i, mixture), beta[f])
-    eta += 0 if model.rows.offset is None else model.rows.offset[row]
+        products = design.mixed_rows(i, mixture) * beta[f]
+        eta[:, piece] = [products[:, each].sum(axis=1) for each in columns]
+    eta[0] += 0 if model.rows.offset is None else model.rows.offset[row]
     masks = [(factor, absent[fit, factor.codes[row]]) for factor, _, absent in found]
     return UnseenLevels(design.n, fits[fit], row, eta, masks)

@@ -14,7 +14,7 @@ from selreport.solver.inverse import invert
 from selreport.solver.problem import Problem
 
 _STEP = 5e-4  # in the log of a dispersion or shape
-_WHOLE = 1 - 1e-8  # the leverage at which a parameter is determined
+WHOLE = 1 - 1e-8  # the leverage at which a parameter is determined
 
 
 def takeuchi_df(
@@ -55,7 +55,7 @@ def takeuchi_df(
         weighted = scores * counts[:, None]
         outer = weighted @ scores.transpose(0, 2, 1)
         cross_outer = _project_each(problem, weighted * score[:, None])
-        determined = np.where(counts > 0, leverage, 0).max(axis=1) > _WHOLE
+        determined = np.where(counts > 0, leverage, 0).max(axis=1) > WHOLE
     else:
         by_fit = [
             _group_products(problem, groups, *args)
@@ -64,7 +64,7 @@ def takeuchi_df(
         mean_outer, cross_outer, outer = (np.array(parts) for parts in zip(*by_fit, strict=True))
         determined = np.array(
             [
-                _group_determines(problem, groups, *args)
+                group_determines(problem, groups, *args)
                 for args in zip(mean_inverse, curvature * counts, leverage * counts, strict=True)
             ]
         )
@@ -154,12 +154,12 @@ def _group_products(
     return outer, (mean.T @ nuisance).T, nuisance.T @ nuisance
 
 
-def _group_determines(
+def group_determines(
     problem: Problem, groups: Array, inverse: Array, curvature: Array, leverage: Array
 ) -> bool:
     """Say whether all the information in some direction comes from one group."""
     load = np.bincount(groups, leverage)
-    for group in np.argsort(-load)[: np.count_nonzero(load > _WHOLE)]:
+    for group in np.argsort(-load)[: np.count_nonzero(load > WHOLE)]:
         shares = np.linalg.eigvals(
             inverse @ problem.matrix.gram((groups == group)[None], curvature)[0]
         )

@@ -7,6 +7,7 @@ from typing import Any
 from selreport.errors import ArgumentError
 from selreport.procedures.candidates import Candidate, Entry
 from selreport.procedures.common_scale import OWN_ARGUMENTS
+from selreport.procedures.parts import PART_ARGUMENTS
 from selreport.procedures.paths import Penalised, elastic_net, lasso, ridge
 from selreport.procedures.searches.best_subset import BestSubset, best_subset
 from selreport.procedures.searches.screen import Screen, screen
@@ -72,7 +73,8 @@ def record_call(results: Results) -> dict[str, Any]:
 
 def named_in_formulas(results: Results, names: Iterable[str]) -> list[str]:
     """Return the names that appear as words in some candidate's formula."""
-    text = "\n".join(entry.candidate.formula for entry in results.call.entries)
+    candidates = (entry.candidate for entry in results.call.entries)
+    text = "\n".join(f"{x.formula} {x.zero or ''} {x.dispersion or ''}" for x in candidates)
     text += "\n" + re.sub(r"\\(.)", r"\1", text)  # as it reads without the escapes in backticks
     return [
         name
@@ -99,7 +101,7 @@ def rebuild_candidates(call: Mapping[str, Any], supplied: Mapping[str, Any]) -> 
             for key in OWN_ARGUMENTS
             if key in entry
         }
-        given = {key: entry[key] for key in options}
+        given = {key: entry[key] for key in (*options, *(x for x in PART_ARGUMENTS if x in entry))}
         candidate = make(entry["formula"], family=entry.get("family"), **given, **own)
         candidates.append({entry["name"]: candidate} if "name" in entry else candidate)
     return candidates
@@ -152,7 +154,7 @@ def _kind(candidate: Candidate) -> str:
 def _record_entry(entry: Entry) -> dict[str, Any]:
     candidate, kind = entry.candidate, _kind(entry.candidate)
     optional = {"name": entry.name} | {
-        key: getattr(candidate, key) for key in ("family", *OWN_ARGUMENTS)
+        key: getattr(candidate, key) for key in ("family", *OWN_ARGUMENTS, *PART_ARGUMENTS)
     }
     return {
         "kind": kind,

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from selreport.assessment.benchmarks import COLUMNS
 from selreport.findings import SEVERITIES
 from selreport.procedures.common_scale import OWN_ARGUMENTS
+from selreport.procedures.parts import PART_ARGUMENTS
 from selreport.record.call import KINDS, SUPPLIED, wanted_by_value
 from selreport.record.fingerprints import LABEL_TYPES, MAX_BLOCKS, NUMERIC_TYPES
 from selreport.results.benchmark_inputs import argument_name
@@ -143,6 +144,7 @@ def _candidate(value: Any, place: str) -> None:
     _require(kind in KINDS, f"{place} is of the unknown kind {kind!r:.60}{_LATER}")
     options = {key: _OPTIONS[key] for key in KINDS[kind][1]}
     own = dict.fromkeys(OWN_ARGUMENTS if kind == "formula" else (), _PER_ROW)
+    own |= dict.fromkeys(PART_ARGUMENTS if kind == "formula" else (), _TEXT)
     optional = {"name": _TEXT, "family": _FAMILY, **own}
     _object({"kind": _TEXT, "formula": _TEXT, **options}, optional)(value, place)
 

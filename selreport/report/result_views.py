@@ -106,14 +106,19 @@ def fit_facts(fit: Fit) -> list[Fact]:
     distribution, alphas = estimate.model.family.distribution, estimate.procedure.alphas
     family: list[Text] = [code(fit.family)]
     if fit.shape is not None and distribution.fixed_shape is None:
-        family.append(f", {distribution.shape_name} {significant(fit.shape)}")
+        name = distribution.shape_name or ("df" if distribution.name == "student_t" else "alpha")
+        family.append(f", {name} {significant(fit.shape)}")
     if distribution.pearson_scale:
         family.append(f", Pearson dispersion {significant(fit.scale)}")
+    counts = "mean and its parts" if estimate.model.family.is_joint else "mean"
     facts = [
         Fact("Formula", code(fit.formula)),
         Fact("Family (link)", tuple(family)),
         Fact("Response", response_text(estimate.common_scale.described)),
-        Fact("Size", f"n = {fit.nobs:,}, with df = {trimmed(fit.df, 3)} for the mean"),
+        Fact(
+            "Size",
+            f"n = {fit.nobs:,}, with df = {trimmed(fit.df, 3)} for the {counts}",
+        ),
     ]
     if alphas is not None:
         facts.append(Fact("Penalty", f"alpha = {trimmed(alphas[0])}"))

@@ -19,6 +19,18 @@ _COLUMNS = (
     *("family", "df_resid", "deviance", "loglik"),
     *("against", "test", "df", "statistic", "pvalue"),
 )
+# The families that each becomes at the end of a parameter's range, and that parameter's part.
+_LIMITS = {
+    "negbin": {"poisson": "dispersion"},
+    "negbin1": {"poisson": "dispersion"},
+    "zi_poisson": {"poisson": "zero"},
+    "zi_negbin": {"negbin": "zero", "zi_poisson": "dispersion"},
+    "hurdle_negbin": {"hurdle_poisson": "dispersion"},
+    "truncated_negbin": {"truncated_poisson": "dispersion"},
+    "beta_binomial": {"binomial": "dispersion"},
+    "student_t": {"gaussian": "df"},
+}
+_NO_GAIN = 1e-6  # a likelihood ratio that is only the solver's stopping short of the boundary
 _EQUAL = 1e-6  # the relative spread of scores that differ only by rounding
 
 
@@ -28,7 +40,7 @@ def anova(results: Results, names: Iterable[str] | None = None) -> pd.DataFrame:
         chains = [_nested(results, group) for group in _groups(results, _checked(results, names))]
         rows = {}
         for chain in chains:
-            smaller = [_poisson_inside(chain[0], chains), *chain[:-1]]
+            smaller = [_limit_inside(chain[0], chains), *chain[:-1]]
             for small, large in zip(smaller, chain, strict=True):
                 rows[large.name] = {
                     "family": large.model.family.label,
@@ -71,12 +83,32 @@ def _groups(results: Results, names: list[str]) -> list[list[str]]:
     for name in names:
         model = results.locate(name)[0].model
         for peer, members in groups:
-            if peer.family.distribution == model.family.distribution and _alike(peer, model):
+            if _kind(peer) == _kind(model) and _alike(peer, model):
                 members.append(name)
                 break
         else:
             groups.append((model, [name]))
     return [members for _, members in groups]
+
+
+def _kind(model: Model) -> tuple[str, float | None]:
+    """Return the distribution, whether or not its dispersion has terms."""
+    return model.family.distribution.name, model.family.distribution.fixed_shape
+
+
+def _holds(large: Model, small: Model) -> bool:
+    """Say whether each of the smaller model's predictors lies in the larger one's."""
+    outer, inner = large.predictors(), small.predictors()
+    first, *others = inner
+    if (
+        "dispersion" in outer
+        and "dispersion" not in inner
+        and not outer["dispersion"].formula.intercept
+    ):
+        return False
+    return lies_in(inner[first], next(iter(outer.values()))) and all(
+        name in outer and lies_in(inner[name], outer[name]) for name in others
+    )
 
 
 def _alike(first: Model, second: Model) -> bool:
@@ -90,7 +122,7 @@ def _nested(results: Results, names: list[str]) -> list[Estimate]:
         fit = estimate_of(results, name)
         if not fit.fitted.usable[0]:
             raise FitError(f"{name!r} did not converge, so it can't be tested. Leave it out.")
-        if chain and not lies_in(chain[-1].model, fit.model):
+        if chain and not _holds(fit.model, chain[-1].model):
             raise ArgumentError(
                 f"{chain[-1].name!r} is not nested in {name!r}: no coefficients of the second give "
                 "every fit of the first. Give anova() a list of names that are nested, or compare "
@@ -100,25 +132,31 @@ def _nested(results: Results, names: list[str]) -> list[Estimate]:
     return chain
 
 
-def _poisson_inside(fit: Estimate, chains: list[list[Estimate]]) -> Estimate | None:
-    """Return the largest Poisson fit that this negative binomial becomes at alpha = 0."""
-    distribution = fit.model.family.distribution
-    if distribution.name != "negbin" or not distribution.free:
+def _limit_inside(fit: Estimate, chains: list[list[Estimate]]) -> Estimate | None:
+    """Return the largest fit that this one becomes when one parameter leaves its range.
+
+    A part with terms is left untested, as they mean nothing once it has vanished.
+    """
+    model, parts = fit.model, fit.model.predictors()
+    if model.family.distribution.fixed_shape is not None:
         return None
     inside = (
         other
+        for name, part in _LIMITS.get(model.family.distribution.name, {}).items()
+        if part not in parts or not parts[part].formula.terms
         for chain in chains
-        if chain[0].model.family.distribution.name == "poisson"
-        and _alike(chain[0].model, fit.model)
+        if _kind(chain[0].model) == (name, None) and _alike(chain[0].model, model)
         for other in reversed(chain)
-        if lies_in(other.model, fit.model)
+        if _holds(model, other.model)
     )
     return next(inside, None)
 
 
 def _test(small: Estimate, large: Estimate, largest: Estimate) -> dict[str, Any]:
     distribution, df = large.model.family.distribution, large.df - small.df
+    at_boundary, joint = _kind(small.model) != _kind(large.model), large.model.family.is_joint
     if (groups := large.common_scale.sample.groups) is not None:
+        large.require_one_predictor("With groups, anova()", "Compare by cv, or read conf_int().")
         if small.model.family.distribution == distribution:
             test, values = (
                 "Wald F (CR2)",
@@ -128,14 +166,15 @@ def _test(small: Estimate, large: Estimate, largest: Estimate) -> dict[str, Any]
             test, values = "Score t at boundary", (1, *_clustered_overdispersion(small, groups))
         names = ("df", "statistic", "df_denom", "pvalue")
         return {"against": small.name, "test": test, **dict(zip(names, values, strict=True))}
-    if "shape" in distribution.free:  # each fit has its own deviance function
+    if joint or "shape" in distribution.free:  # each fit has its own deviance function
         test, statistic = "LR", max(2 * (_loglik(large) - _loglik(small)), 0)
     else:
         test, statistic = "LR", max(_deviance(small) - _deviance(large), 0)
 
-    if small.model.family.distribution != distribution:
-        # Half of the time, the estimate of alpha stays at 0 (Self and Liang, 1987).
-        if df == 0 and large.fitted.shape.item() == 0:
+    if at_boundary:
+        # Half of the time, the estimate stays at the end of its range (Self and Liang, 1987).
+        df = _k(large) - _k(small) - 1
+        if df == 0 and (statistic < _NO_GAIN if joint else large.fitted.shape.item() == 0):
             statistic = 0
         without_alpha = chdtrc(df, statistic) if df else float(statistic == 0)
         test, df = "LR at boundary", df + 1
@@ -163,7 +202,13 @@ def _clustered_overdispersion(poisson: Estimate, groups: Array) -> tuple[float, 
 
 
 def _deviance(fit: Estimate) -> float:
+    if fit.model.family.is_joint:
+        return np.nan
     return float(fit.predictive.deviance()[0] @ fit.model.counts)
+
+
+def _k(fit: Estimate) -> float:
+    return fit.df + fit.model.family.distribution.extra_parameters
 
 
 def _loglik(fit: Estimate) -> float:

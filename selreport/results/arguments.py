@@ -18,6 +18,7 @@ from selreport.families import Family, parse_family
 from selreport.formulas import parse
 from selreport.procedures.candidates import Entry
 from selreport.procedures.common_scale import OWN_ARGUMENTS, Request
+from selreport.procedures.parts import PART_ARGUMENTS, read_parts
 from selreport.results.options import Options
 from selreport.results.results import BY_VALUE, Call
 
@@ -101,13 +102,14 @@ def request(entry: Entry, frame: pd.DataFrame, options: Options) -> Request:
         for role in roles
         if isinstance(role, str) or is_series(role)
     ]
-    formula = parse(
-        candidate.formula, frame.columns.tolist(), options.namespace, dot_excludes=excluded
+    formula, parts = read_parts(
+        candidate.formula,
+        {key: getattr(candidate, key) for key in PART_ARGUMENTS},
+        lambda text: parse(text, frame.columns.tolist(), options.namespace, dot_excludes=excluded),
     )
     candidate.check(formula)
-    return Request(
-        formula, _families(options.family if candidate.family is None else candidate.family), own
-    )
+    families = _families(options.family if candidate.family is None else candidate.family)
+    return Request(formula, families, own, parts)
 
 
 def recorded_call(listed: Sequence[Entry], options: Options, frame: pd.DataFrame) -> Call:

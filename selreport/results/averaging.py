@@ -21,6 +21,7 @@ from selreport.procedures.new_rows import (
 )
 from selreport.results.codings import common_columns, common_terms
 from selreport.results.options import Data, PerRowValues
+from selreport.results.predictions import labelled
 from selreport.results.results import Results
 from selreport.results.setting import Setting, setting_of
 from selreport.results.settled import Settled, settled
@@ -99,8 +100,8 @@ class Average(Viewable):
         offset: PerRowValues | None = None,
         exposure: PerRowValues | None = None,
         var_weights: PerRowValues | None = None,
-    ) -> pd.Series:
-        """Return the weighted average of the candidates' mean responses.
+    ) -> Any:
+        """Return the weighted average of the candidates' means, or of each category's chance.
 
         Parameters
         ----------
@@ -109,7 +110,7 @@ class Average(Viewable):
 
         Returns
         -------
-        Series
+        Series or DataFrame
             On the index of `data`, with NaN for a row that lacks a value which any candidate with
             weight needs.
         """
@@ -117,12 +118,18 @@ class Average(Viewable):
         frame = frame_to_predict(data, given)
         check_arguments([part.model for part in self._parts], given)
         index = self._common_scale.sample.index if frame is None else frame.index
-        means = np.zeros(len(index))
+        levels = {part.model.likelihood.levels for part in self._parts}
+        if len(levels) > 1:
+            raise ArgumentError(
+                "Some candidates predict categories and others a mean, so their predictions can't "
+                "be averaged. Compare the ordinal and multinomial ones by themselves."
+            )
+        means = np.zeros((len(shared := levels.pop()) or 1, len(index)))
         with numerics():
             for part in self._parts:
                 if (weighted := self._weights[part.candidates] > 0).any():
                     means += self._weighted_means(part[weighted], frame, given)
-        return pd.Series(means, index, name=self._common_scale.response)
+        return labelled(means, index, shared, self._common_scale.response)
 
     def _weighted_means(
         self, part: Settled, frame: pd.DataFrame | None, given: dict[str, Any]
@@ -131,9 +138,9 @@ class Average(Viewable):
         rows = rows_to_predict(model, frame, own_arguments(model, given))
         if frame is not None:
             part.check(rows, frame.index)
-        means = np.where(rows.complete, 0, np.nan)
+        means = np.tile(np.where(rows.complete, 0, np.nan), (len(model.likelihood.levels) or 1, 1))
         for candidates, predictive in part.predictions(rows):
-            means[rows.complete] += self._weights[candidates] @ predictive.mean
+            means[:, rows.complete] += self._weights[candidates] @ predictive.expected
         return means
 
     @cached_property

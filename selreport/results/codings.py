@@ -75,6 +75,11 @@ def _check_scales(models: Sequence[Model]) -> None:
             f"Coefficients can't be averaged, as {shrunk.formula.text!r} has smooths or random "
             "effects, which change what the others mean. Use predict() and the weights."
         )
+    if joint := next((model.family for model in models if model.family.is_joint), None):
+        raise ArgumentError(
+            f"Coefficients can't be averaged under {joint.label}, as it has several linear "
+            "predictors. Use predict() and the weights."
+        )
     for model in models[1:]:
         if not same(first.rows.y, model.rows.y):
             raise _refusal(first, model, "model the response on different scales")

@@ -11,6 +11,8 @@ from selreport.arrays import Array
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, FitError
 from selreport.families.likelihood import Distributions
+from selreport.families.truncated import Truncated
+from selreport.families.zeros import WithZeros
 from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.aliases import Aliases, aliased_columns, aliases
 from selreport.procedures.common_scale import CommonScale
@@ -90,12 +92,16 @@ class Estimate:
         """The kind of covariance behind all tests and intervals."""
         if self.model.formula.penalised:
             return KIND
-        return "nonrobust" if self.common_scale.sample.groups is None else "CR2"
+        if self.common_scale.sample.groups is None:
+            return "nonrobust"
+        return "cluster" if self.model.family.is_joint else "CR2"
 
     @property
     def ratio_name(self) -> str | None:
         """What an exponentiated coefficient is, if it is anything."""
         family = self.model.family
+        if isinstance(family.distribution, WithZeros | Truncated):
+            return "ratio"  # of a part's own mean or odds, and not of the overall mean
         link = "log" if family.log_response else family.link.name
         return {"log": "mean ratio", "logit": "odds ratio"}.get(link)
 
@@ -104,12 +110,14 @@ class Estimate:
         """The fitted distributions of the rows used."""
         with numerics():
             fitted = self.fitted.in_sample()
+        if self.model.family.is_joint:
+            return fitted
         return self.model.likelihood.predict(fitted.rows, fitted.eta, fitted.nuisance)
 
     @cached_property
     def leverage(self) -> Array:
         """The diagonal of the hat matrix, for one copy of each row."""
-        return self.fitted.leverage(self.predictive.information())[0]
+        return self.fitted.hat_values(self.predictive)[0]
 
     @cached_property
     def aliases(self) -> Aliases:
@@ -164,10 +172,23 @@ class Estimate:
 
     def require_mean(self) -> None:
         """Raise an error if the back-transformed response has no mean."""
+        if self.model.likelihood.levels:
+            raise ArgumentError(
+                f"Under {self.model.family.label}, {self.common_scale.response} is a category and "
+                "has no mean. Use predict() for the probability of each level."
+            )
         if not self.model.likelihood.has_mean:
             raise ArgumentError(
                 f"Under {self.model.formula.text!r}, {self.common_scale.response} has no mean to "
                 "predict. Compare this candidate alone to predict its own left side."
+            )
+
+    def require_one_predictor(self, what: str, remedy: str) -> None:
+        """Raise an error that says `what` can't be had, if the family has several predictors."""
+        if self.model.family.is_joint:
+            raise ArgumentError(
+                f"{what} needs a plain family with one linear predictor, and {self.name!r} is "
+                f"{self.model.family.label} with all its parameters fitted jointly. {remedy}"
             )
 
     @cached_property

@@ -12,6 +12,7 @@ from selreport.procedures.covariance_df import covariance_df
 from selreport.procedures.new_rows import frame_to_predict
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.options import Data, PerRowValues
+from selreport.results.predictions import labelled, predicted
 from selreport.results.results import Results
 from selreport.results.to_statsmodels import glm_results
 from selreport.results.viewable import Viewable
@@ -38,9 +39,9 @@ class Fit(Coefficients, Viewable):
     scale : float
         The dispersion behind model-based standard errors: Pearson's estimate, or 1.
     dispersion : float
-        The maximum-likelihood dispersion, or 1.
+        The maximum-likelihood dispersion, or 1. It is NaN where it has terms.
     shape : float or None
-        The negative binomial's alpha or the Tweedie power.
+        The negative binomial's alpha, the Tweedie power, or the degrees of freedom of Student's t.
     """
 
     name: str
@@ -67,17 +68,9 @@ class Fit(Coefficients, Viewable):
         return self._estimate.random_effects()
 
     @property
-    def fittedvalues(self) -> pd.Series:
-        """The fitted means of the rows used, on the comparison's scale."""
-        self._estimate.require_mean()
-        with numerics():
-            means = self._estimate.predictive.mean[0]
-        return pd.Series(
-            means,
-            self._estimate.common_scale.sample.index,
-            name=self._estimate.common_scale.response,
-            copy=True,
-        )
+    def fittedvalues(self) -> Any:
+        """What `predict` gives for the rows used: a Series, or for categories a DataFrame."""
+        return self.predict()
 
     def predict(
         self,
@@ -86,8 +79,9 @@ class Fit(Coefficients, Viewable):
         offset: PerRowValues | None = None,
         exposure: PerRowValues | None = None,
         var_weights: PerRowValues | None = None,
-    ) -> pd.Series:
-        """Return the mean response, on the comparison's scale.
+        part: str | None = None,
+    ) -> Any:
+        """Return the mean response, on the comparison's scale, or the chance of each category.
 
         Parameters
         ----------
@@ -98,11 +92,16 @@ class Fit(Coefficients, Viewable):
             In place of those columns; `exposure=1` gives rates.
         var_weights : number, column name, Series or array, optional
             Matters only to a back-transformed mean, which depends on the variance.
+        part : str, optional
+            One part of a family that has several, in place of the overall mean: "zero" for the
+            chance of a zero (under zero inflation, of an extra zero), "count" for the mean of the
+            count before any truncation, "amount" for that of a positive amount, or "dispersion".
 
         Returns
         -------
-        Series
-            On the index of `data`, with NaN for a row with a missing value.
+        Series or DataFrame
+            On the index of `data`, with NaN for a row with a missing value. For categories, a
+            column for each level, in order.
 
         Raises
         ------
@@ -111,14 +110,20 @@ class Fit(Coefficients, Viewable):
             determine.
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
-        if (frame := frame_to_predict(data, given)) is None:
-            return self.fittedvalues
-        estimate, means = self._estimate, np.full(len(frame), np.nan)
-        estimate.require_mean()
+        estimate, frame = self._estimate, frame_to_predict(data, given)
+        common, levels = estimate.common_scale, estimate.model.likelihood.levels
+        if part is None and not levels:
+            estimate.require_mean()
+        index = common.sample.index if frame is None else frame.index
+        values = np.full((len(levels) or 1, len(index)), np.nan)
         with numerics():
-            rows = estimate.rows(frame, given)
-            means[rows.complete] = estimate.fitted.predict_new(rows, estimate.beta[None]).mean[0]
-        return pd.Series(means, frame.index, name=self._estimate.common_scale.response)
+            if frame is None:
+                values[:] = predicted(estimate.predictive, part)[:, 0]
+            else:
+                rows = estimate.rows(frame, given)
+                predictive = estimate.fitted.predict_new(rows, estimate.beta[None])
+                values[:, rows.complete] = predicted(predictive, part)[:, 0]
+        return labelled(values, index, levels, part or common.response)
 
     def predict_interval(
         self,
@@ -158,13 +163,14 @@ class Fit(Coefficients, Viewable):
                 "transformed response alone for intervals on its own scale."
             )
         estimate, given = self._estimate, {"offset": offset, "exposure": exposure}
+        estimate.require_mean()
         frame = frame_to_predict(data, given)
         index = self._estimate.common_scale.sample.index if frame is None else frame.index
         values = np.full((3, len(index)), np.nan)
         with numerics():
             rows = estimate.rows(frame, given)
             predictive = estimate.fitted.predict_new(rows, estimate.beta[None])
-            covariance, matrix = estimate.covariance(kind), rows.matrix()
+            covariance, matrix = estimate.covariance(kind), estimate.fitted.slopes(rows, predictive)
             quantile = critical_value(alpha, covariance.df_of_eta(matrix))
             unseen = estimate.fitted.unseen_variance(rows.design)[0]
             half = quantile * np.sqrt(covariance.of_eta(matrix) + unseen)
@@ -183,6 +189,7 @@ class Fit(Coefficients, Viewable):
         """
         with numerics():
             estimate = self._estimate
+            estimate.require_one_predictor("covariance_df", "Use df_tic in the table.")
             return covariance_df(
                 estimate.procedure, estimate.predictive, simulations, estimate.seed
             )
@@ -202,6 +209,7 @@ class Fit(Coefficients, Viewable):
                 "statsmodels' GLM has no smooths or random effects. Use this fit's own methods, or "
                 "compare ns(x, 4) and factor(g) in their place."
             )
+        self._estimate.require_one_predictor("A statsmodels GLM", "Use params and predict.")
         return glm_results(self._estimate, self)
 
 
@@ -212,7 +220,8 @@ def fit_of(results: Results, name: str) -> Fit:
 
 
 def _build(estimate: Estimate, row: Any) -> Fit:
-    fitted, has_shape = estimate.fitted, estimate.model.family.distribution.shape_name
+    fitted, family = estimate.fitted, estimate.model.family
+    has_shape = fitted.shape.item() != 0 if family.is_joint else family.distribution.shape_name
     return Fit(
         name=estimate.name,
         formula=row["formula"],

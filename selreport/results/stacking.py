@@ -31,6 +31,8 @@ def stacking_weights(results: Results) -> Array:
             "The misclassification rate is a step function of the weights, so it doesn't determine "
             "them. For stacking, compare with loss='brier' or the default loss."
         )
+    if not plan.loss.by_density and any(each.likelihood.levels for each in plan.procedures):
+        raise ArgumentError("Categories are stacked by their likelihood. Compare with loss='nll'.")
     eligible = np.isfinite(results.table["cv"].to_numpy())
     if not eligible.any():
         raise FitError("No candidate has a finite cross-validated error, so none can be stacked.")

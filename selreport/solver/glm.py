@@ -13,6 +13,8 @@ from selreport.solver.cold import solve_cold
 from selreport.solver.costs import batch_size, in_cache
 from selreport.solver.edge import is_well_inside
 from selreport.solver.inverse import invert
+from selreport.solver.joint import solve_joint
+from selreport.solver.joint_problem import JointProblem
 from selreport.solver.peaks import stands_alone
 from selreport.solver.problem import Problem, Status
 from selreport.solver.starts import cautious_start
@@ -90,6 +92,12 @@ def solve(
     tolerance : float
         The root mean square error allowed in eta.
     """
+    if isinstance(problem, JointProblem):  # whose dispersion and shape are in theta
+        near = start.theta if start and (start.status == Status.CONVERGED).any() else None
+        theta, status, rank, complete = solve_joint(problem, counts, near, span, tolerance)
+        return Fits(
+            theta, np.ones((len(theta), 1)), np.zeros((len(theta), 1)), status, rank, complete
+        )
     distribution = problem.family.distribution
     # Where there may be several peaks, a start could choose among them by what it has seen.
     one_peak = problem.family.is_concave

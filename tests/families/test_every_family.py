@@ -8,9 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, optimize, special, stats
 
-from selreport.families import Family, Nuisance, parse_family
-from selreport.families.parse import DISTRIBUTIONS
+from selreport.families import Family, Nuisance, parse, parse_family
+from selreport.families.joint import Joint
 
+# The others are in test_joint.py.
+DISTRIBUTIONS = {name: d for name, d in parse.DISTRIBUTIONS.items() if not issubclass(d, Joint)}
 EVERY_LINK = [f"{name}({link})" for name, d in DISTRIBUTIONS.items() for link in d.links]
 SHAPES = {"negbin": 0.6, "tweedie": 1.4}
 

@@ -36,8 +36,8 @@ def test_successes_and_failures():
 
 
 def test_unusable_responses_say_why():
-    with pytest.raises(DataError, match="3 levels"):
-        response_of("g ~ x")
+    with pytest.raises(DataError, match="1 level"):
+        response_of("g ~ x", TRAIN.assign(g="a"))
     with pytest.raises(DataError, match="n/a"):
         response_of("y ~ x", TRAIN.assign(y=["n/a", *TRAIN.y.astype(str)[1:]]))
     with pytest.raises(DataError, match="tied = 0"):

@@ -85,7 +85,7 @@ class Scope(Model):
     def basis_problem(self) -> Problem:
         """`problem`, or with far more columns than rows, one whose basis is the rows."""
         n, p = self.design.shape
-        if p <= max(n, NARROW):
+        if p <= max(n, NARROW) or self.family.is_joint:
             return self.problem
         columns, intercept = self.design.dense().T, self.formula.intercept
         centre, scale = standardise(columns, intercept)

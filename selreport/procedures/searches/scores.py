@@ -8,6 +8,7 @@ import numpy as np
 
 from selreport.arrays import Array, pieces, total
 from selreport.families import Nuisance
+from selreport.families.joint_predictive import JointDistributions
 from selreport.families.predictive import Observations
 from selreport.procedures.glm import Glm, with_chosen
 from selreport.procedures.searches.scope import Scope
@@ -16,6 +17,7 @@ from selreport.solver.additions import add_each
 from selreport.solver.basis import Span
 from selreport.solver.glm import AVERAGED, Fits, solve, solve_all
 from selreport.solver.inverse import invert
+from selreport.solver.joint_problem import JointProblem
 from selreport.solver.problem import Problem, Status, times
 from selreport.solver.squares import Neighbours, compress, residual_squares, weigh_rows
 
@@ -38,7 +40,7 @@ class Scorer:
         self.scope, self.counts = scope, counts
         self.size = counts.sum(axis=1, dtype=float)
         family, distribution = scope.family, scope.family.distribution
-        self.by_deviance = "shape" not in distribution.free and (
+        self.by_deviance = not (family.is_joint or "shape" in distribution.free) and (
             by_deviance or (family.is_least_squares and not scope.likelihood.is_rounded)
         )
         n, p = scope.design.shape
@@ -66,8 +68,18 @@ class Scorer:
             rank[some], good = fits.df, np.flatnonzero(fits.usable)
             for piece in pieces(len(good), costs.in_cache(problem.matrix.n)):
                 i = good[piece]
-                eta, counts = problem.eta(fits.theta[i]), self.counts[split[some[i]]]
-                misfit[some[i]] = self._misfit(self.scope.rows, eta, fits.shape[i], counts)
+                theta, counts = fits.theta[i], self.counts[split[some[i]]]
+                if isinstance(problem, JointProblem):
+                    each = JointDistributions.of(
+                        self.scope.likelihood, self.scope.rows, problem.predictors(theta)
+                    )
+                    misfit[some[i]] = np.nan_to_num(
+                        -2 * total(each.log_density(), counts), nan=np.inf
+                    )
+                else:
+                    misfit[some[i]] = self._misfit(
+                        self.scope.rows, problem.eta(theta), fits.shape[i], counts
+                    )
         return misfit, rank
 
     def moves(self, chosen: Array, split: Array, allowed: Array) -> tuple[Array, Array]:
@@ -77,7 +89,9 @@ class Scorer:
         if not self.by_squares:
             # `add_each` climbs to the nearest peak, and can't follow an edge.
             family = self.scope.family
-            single &= ~chosen & (family.is_concave and not family.reaches_edge)
+            single &= ~chosen & (
+                not family.is_joint and family.is_concave and not family.reaches_edge
+            )
         if len(busy := np.flatnonzero(single.sum(axis=1) >= costs.MANY_MOVES)):
             quick = self._toggle if self.by_squares else self._add
             for i, terms, *found in quick(chosen[busy], split[busy], single[busy]):
@@ -150,7 +164,7 @@ class Scorer:
     ) -> Iterator[tuple[Array, Problem, Fits]]:
         """Yield positions, with their fits on a design that has few columns to spare."""
         first, subset = _distinct_rows(chosen)
-        if self.scope.design.shape[1] <= costs.NARROW:
+        if self.scope.design.shape[1] <= costs.NARROW or self.scope.family.is_joint:
             problem, order = self.scope.problem, np.argsort(subset, kind="stable")
             for piece in pieces(
                 len(order), costs.batch_size(problem.matrix.n, problem.matrix.width)
@@ -177,7 +191,9 @@ class Scorer:
     def _start(self, span: Span, split: Array) -> Fits | None:
         """Return each subset's maximum of the largest model's quadratic approximation."""
         family = self.scope.family
-        if family.is_least_squares or not family.is_concave or not self.scope.problem.matrix.width:
+        if family.is_joint or family.is_least_squares:
+            return None
+        if not family.is_concave or not self.scope.problem.matrix.width:
             return None
         largest, information = self._largest
         near, information = largest[split], information[split]

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from selreport.arrays import Array, pieces
+from selreport.errors import ArgumentError
 from selreport.procedures.additive import regression_of
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.glm import formula_texts, with_chosen
+from selreport.procedures.glm import can_slice, formula_texts, with_chosen
 from selreport.procedures.marginality import named_terms
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
@@ -46,6 +47,11 @@ class Search(Regression):
     fitted_type = FittedSearch
 
     def __init__(self, model: Model, keep: Iterable[str], kind: str, details: list[str]) -> None:
+        if model.family.is_joint and not can_slice(model):
+            raise ArgumentError(
+                f"A search under {model.family.label} needs an intercept and the margins of every "
+                f"interaction, which {model.formula.text!r:.80} lacks. Write a * b in place of a:b."
+            )
         self.model, self.kept = Scope.of(model), named_terms(model.formula, keep)
         keeping = f", keep {' + '.join(keep)}" if keep else ""
         self.details = details

@@ -112,7 +112,7 @@ class StepwiseSearch(Search):
         def criterion(misfit: Array, rank: Array, split: Array) -> Array:
             distribution, n = self.model.family.distribution, scorer.size[split]
             loglik = -misfit / 2 / dispersion[split]
-            k = rank + distribution.extra_parameters
+            k = rank + distribution.extra_parameters * (not self.model.family.is_joint)
             values = CRITERIA[self.criterion](loglik, k, n)
             return np.where(scorer.saturated(rank, split) | np.isnan(values), np.inf, values)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from selreport.arrays import Array
 from selreport.assessment.metrics import auc
 from selreport.families.distribution import weigh
+from selreport.families.multinomial import Multinomial
 from selreport.procedures.collinearity import term_inflation
 from selreport.procedures.model import Model
 from selreport.results.diagnostics import ranking, residuals
@@ -58,7 +59,8 @@ class Diagnostics:
         A count, or a Tweedie's zero, is spread over its probability by a seeded draw, which is the
         same for every candidate.
         """
-        if self._fit.model.likelihood.is_quasi:
+        model = self._fit.model
+        if model.likelihood.is_quasi or isinstance(model.family.distribution, Multinomial):
             return None
         values = residuals.quantile_residuals(self._fit.predictive.tails(), self.results.seed)
         return self._by_row(values, "quantile_residual")
@@ -108,7 +110,13 @@ class Diagnostics:
         formula = self._fit.model.formula
         if self._fit.procedure.shrinks or not (formula.intercept and formula.terms):
             return None
-        inflation = term_inflation(self._fit.model, self._fit.predictive.information()[0])
+        model = self._fit.model
+        weights = (
+            np.ones(model.design.n)
+            if model.family.is_joint
+            else self._fit.predictive.information()[0]
+        )
+        inflation = term_inflation(model, weights)
         return pd.Series(inflation, dtype=float, name="vif")
 
     @property
@@ -210,6 +218,10 @@ class Diagnostics:
 def events(model: Model) -> float | None:
     """Count the rarer outcome of a binomial, the total of counts, or a Tweedie's amounts."""
     distribution, rows, counts = model.family.distribution, model.rows, model.counts.astype(float)
+    if model.likelihood.levels:  # the rows outside the commonest level
+        return float(
+            counts.sum() - np.bincount(np.unique(rows.y, return_inverse=True)[1], counts).max()
+        )
     if distribution.kind == "continuous":
         return None
     if distribution.kind == "mixed":

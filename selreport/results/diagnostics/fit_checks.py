@@ -51,7 +51,8 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> It
         yield Finding("excess_zeros", "warning", fit.name, message)
     if message := _poor_residuals(fit, tried):
         yield Finding("poor_residuals", "warning", fit.name, message)
-    if fit.penalised or fit.diverging.any():  # shrinkage is miscalibration by design
+    # Shrinkage is miscalibration by design, and the checks below rest on a deviance.
+    if fit.penalised or fit.diverging.any() or fit.model.family.is_joint:
         return
     if wordings := _influential_rows(fit, diagnostics):
         yield Finding("influential_rows", "warning", fit.name, *wordings)

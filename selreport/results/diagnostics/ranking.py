@@ -89,10 +89,10 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     row, copies, mu, share = map(np.concatenate, zip(*cells, strict=True))
     part = copies / np.bincount(row, copies)[row]  # a row counts once, however often it is tested
     rows, groups = model.rows[row], fit.common_scale.sample.groups
-    if model.scale is None:
+    if model.scale is None and not model.family.is_joint:
         unit = model.family.distribution.variance(mu, fit.fitted.shape.item(), rows.weights)
         variance = weigh(fit.scale * np.maximum(unit, 0), rows.weights)
-    else:  # a back-transformed variance need not exist
+    else:  # the variance need not exist, or follow from the mean
         variance = weigh(rows.observed - mu, rows.weights) ** 2
     return Rates(
         observed=rows.observed / exposure[row],

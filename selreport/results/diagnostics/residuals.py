@@ -9,6 +9,8 @@ from scipy.special import ndtri_exp
 from selreport.arrays import Array
 from selreport.families.distribution import weigh
 from selreport.families.likelihood import Tails
+from selreport.families.truncated import Truncated
+from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
 from selreport.results.estimate import Estimate
 
@@ -28,7 +30,9 @@ class Zeros(NamedTuple):
 def is_count(model: Model) -> bool:
     """Say whether the model gives probabilities to counts that can exceed one."""
     distribution, weights = model.family.distribution, model.rows.weights
-    if distribution.name == "binomial":
+    if model.likelihood.levels:
+        return False
+    if distribution.likelihood.name == "binomial" and distribution.kind != "quasi":
         return weights is not None and weights.max() > 1
     return distribution.kind == "discrete" or model.likelihood.by_interval
 
@@ -44,7 +48,11 @@ def quantile_residuals(where: Tails, seed: int) -> Array:
 
 def cooks_distance(fit: Estimate) -> Array:
     """Return Cook's distance as R defines it for a GLM; NaN for a row that fixes a parameter."""
-    hat = fit.leverage
+    hat, fitted = fit.leverage, fit.fitted
+    if isinstance(fitted, FittedJoint):  # by one Newton step, with no allowance for the leverage
+        scores = fitted.scores(np.arange(len(hat)), np.ones(len(hat)))
+        moves = scores.multiply(scores @ fitted.inverse_information()[0]).sum(axis=1)
+        return np.where(hat < 1 - 1e-8, np.ravel(moves) / fitted.fits.df[0], np.nan)
     distance = fit.predictive.squared_pearson()[0] * hat / ((1 - hat) ** 2 * fit.scale * fit.df)
     return np.where(hat < 1 - 1e-8, distance, np.nan)
 
@@ -60,6 +68,8 @@ def uniform_distance(where: Tails, counts: Array) -> float:
 def zeros(fit: Estimate) -> Zeros | None:
     """Count the zeros, where the model gives zero a probability that its mean does not fix."""
     model = fit.model
+    if isinstance(model.family.distribution, Truncated):
+        return None
     if not (is_count(model) or model.family.distribution.kind == "mixed"):
         return None
     chance, counts = fit.predictive.cdf(0)[0], model.counts.astype(float)

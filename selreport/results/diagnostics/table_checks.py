@@ -45,6 +45,8 @@ def is_exact(model: Model, pearson: Array | float) -> Array:
     """Say, given their Pearson dispersions, which fits leave only rounding error to judge."""
     y, weights = model.rows.y, model.rows.weights
     distribution = model.family.distribution
+    if model.family.is_joint:  # such a fit fails
+        return np.zeros(np.shape(pearson), dtype=bool)
     variance = pearson * distribution.variance(y.mean(), distribution.initial_shape)
     return variance / (1 if weights is None else weights.mean()) <= (1e-13 * np.abs(y).max()) ** 2
 
@@ -110,7 +112,7 @@ def _misspecified(
     # With few rows for each parameter, df_tic falls short of k even in a true model.
     for m in np.flatnonzero((gap > limit) | ((gap < -limit) & (size >= 20 * k))).tolist():
         cause = "the variance or the tails are not those of " + model.family.label
-        errors = "take standard errors from cov_params('HC3'), "
+        errors = f"take standard errors from cov_params('HC{1 if model.family.is_joint else 3}'), "
         if groups is not None:  # the standard errors are then robust already
             cause, errors = "rows within a group depend on each other, or " + cause, ""
         message = (

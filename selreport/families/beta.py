@@ -1,0 +1,97 @@
+"""The beta distribution of a proportion that has no number of trials."""
+
+# ruff: noqa: D102 (the methods are documented on Joint)
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import betainc
+
+from selreport.arrays import Array
+from selreport.families.distribution import Kind, Weights
+from selreport.families.joint import (
+    DISPERSION,
+    MEAN,
+    Eta,
+    Expansion,
+    Joint,
+    Part,
+    Training,
+    positive,
+)
+from selreport.families.log_gamma import log_gamma
+from selreport.families.special import log_probability
+from selreport.families.support import refuse
+
+
+class Beta(Joint):
+    """The shapes are mu / phi and (1 - mu) / phi, so the precision is 1 / phi."""
+
+    name, mean_range = "beta", (0.0, 1.0)
+    kind: ClassVar[Kind] = "continuous"
+    links = ("logit", "probit", "cloglog", "cauchit")
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return MEAN, DISPERSION
+
+    def mean(self, eta: Eta) -> Array:
+        """Return the mean, short of where rounding makes it 0 or 1."""
+        return self.link.inverse(eta[0]).clip(1e-30, 1 - 1e-16)
+
+    def shapes(self, eta: Eta) -> tuple[Array, Array]:
+        """Return the two shape parameters."""
+        mu, precision = self.mean(eta), positive(-eta[1])
+        return mu * precision, (1 - mu) * precision
+
+    def check(self, y: Array, weights: Weights, column: str) -> None:
+        problem = f"The beta family needs a response strictly between 0 and 1, but {column!r} has"
+        remedy = "Divide percentages by 100, or use family='gamma' for amounts."
+        refuse(~((y >= 0) & (y <= 1)), y, f"{problem} other values", remedy)
+        remedy = (
+            "Squeeze them inward, as (y * (n - 1) + 0.5) / n for n rows, or use "
+            "family='quasibinomial'; for counts, write cbind(successes, failures) with "
+            "family='beta_binomial'."
+        )
+        refuse((y == 0) | (y == 1), y, f"{problem} an exact 0 or 1", remedy)
+
+    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        (a, b), total, log_y, log_rest = (
+            self.shapes(eta),
+            positive(-eta[1]),
+            np.log(y),
+            np.log1p(-y),
+        )
+        of_a, of_b, of_total = log_gamma(a), log_gamma(b), log_gamma(total)
+        yield next(of_total) - next(of_a) - next(of_b) + (a - 1) * log_y + (b - 1) * log_rest
+        in_a, in_b, gain = (
+            log_y - next(of_a),
+            log_rest - next(of_b),
+            self.link.slope(eta[0]) * total,
+        )
+        gap, spread = in_a - in_b, -total * next(of_total) - a * in_a - b * in_b
+        yield [gap * gain, spread]
+        first, second = next(of_a), next(of_b)
+        yield {
+            (0, 0): gain * gain * (first + second) - gap * total * self.link.bend(eta[0]),
+            (0, 1): gain * (gap - a * first + b * second),
+            (1, 1): spread - total**2 * next(of_total) + a * a * first + b * b * second,
+        }
+
+    def moments(self, eta: Eta, weights: Weights) -> tuple[Array, Array]:
+        mu = self.mean(eta)
+        return mu, mu * (1 - mu) / (1 + positive(-eta[1]))
+
+    def tail(self, q: Array, eta: Eta, weights: Weights, upper: bool) -> Array:
+        (a, b), q = self.shapes(eta), np.clip(q, 0, 1)
+        below, above = betainc(a, b, q), betainc(b, a, 1 - q)
+        return log_probability(above, below) if upper else log_probability(below, above)
+
+    def draw(self, rng: np.random.RandomState, eta: Eta, weights: Weights) -> Array:
+        return rng.beta(*self.shapes(eta))
+
+    def start(self, y: Array, weights: Weights, training: Training) -> list[Array]:
+        eta = training.regress(self.link.link(0.9 * y + 0.1 * training.average(y).clip(0.01, 0.99)))
+        mu = self.mean([eta])
+        share = training.average((y - mu) ** 2) / training.average(mu * (1 - mu))
+        return [eta, np.log(share / (1 - share.clip(max=0.9)))]

@@ -1,0 +1,143 @@
+"""Counts whose dispersion has a predictor, and the parts from which others are built."""
+
+# ruff: noqa: D102 (the methods are documented on Joint)
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from selreport.arrays import Array
+from selreport.families.distribution import Kind, Nuisance, Weights
+from selreport.families.joint import (
+    DISPERSION,
+    MEAN,
+    Eta,
+    Expansion,
+    Joint,
+    Part,
+    Training,
+    positive,
+)
+from selreport.families.log_gamma import log_rising
+from selreport.families.negbin import NegativeBinomial
+from selreport.families.poisson import check_counts
+
+_VANISHED = 1e-5  # the share of the variance that is beyond the Poisson's
+
+
+class Counts(Joint):
+    """A gamma mixture of Poissons, with variance mu + alpha mu^2 in each row."""
+
+    kind: ClassVar[Kind] = "discrete"
+
+    @abstractmethod
+    def alpha(self, eta: Eta) -> Array:
+        """Return each row's alpha."""
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return MEAN, DISPERSION
+
+    def expand_zero(self, eta: Eta) -> Expansion:
+        """Do as `expand` does, for a count of zero."""
+        return self.expand(np.zeros(1), eta, None)
+
+    def check(self, y: Array, weights: Weights, column: str) -> None:
+        check_counts(self, y, weights, column)
+
+    def moments(self, eta: Eta, weights: Weights) -> tuple[Array, Array]:
+        mu = np.exp(eta[0])
+        return mu, mu * (1 + self.alpha(eta) * mu)
+
+    def tail(self, q: Array, eta: Eta, weights: Weights, upper: bool) -> Array:
+        nuisance = Nuisance(shape=self.alpha(eta))
+        return NegativeBinomial().log_tail(q, np.exp(eta[0]), nuisance, None, upper)
+
+    def draw(self, rng: np.random.RandomState, eta: Eta, weights: Weights) -> Array:
+        return NegativeBinomial().sample(rng, np.exp(eta[0]), Nuisance(shape=self.alpha(eta)), None)
+
+    def start(self, y: Array, weights: Weights, training: Training) -> list[Array]:
+        mean = training.average(y) + 1e-3
+        eta = training.regress(np.log((y + mean) / 2))
+        eta += np.log(mean / training.average(np.exp(eta)))
+        if len(self.parts) == 1:
+            return [eta]
+        mu, unit = self.moments([eta, np.zeros((1, 1))], None)
+        excess = training.average((y - mu) ** 2 - mu) / training.average(unit - mu)
+        return [eta, np.log(np.fmax(excess, 0.1 * mean / training.average(unit - mu)))]
+
+    def bounded(self, eta: Eta, least: float) -> list[Array]:
+        return [np.maximum(eta[0], np.log(least)), *eta[1:]]
+
+    def limits(self, eta: Eta) -> dict[str, tuple[Array, str]]:
+        vanished = self.alpha(eta) * np.exp(eta[0]) < _VANISHED
+        meaning = "The dispersion alpha is 0: the counts vary no more than a Poisson's"
+        return {"dispersion": (vanished, meaning)} if len(eta) > 1 else {}
+
+
+class PoissonCounts(Counts):
+    """Variance mu."""
+
+    name = "poisson"
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (MEAN,)
+
+    def alpha(self, eta: Eta) -> Array:
+        return np.zeros((1, 1))
+
+    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        mu = np.exp(eta[0])
+        yield y * eta[0] - mu - gammaln(y + 1)
+        yield [y - mu]
+        yield {(0, 0): mu}
+
+
+class Negbin2(Counts):
+    """Variance mu + alpha mu^2."""
+
+    name = "negbin"
+
+    def alpha(self, eta: Eta) -> Array:
+        return positive(eta[1])
+
+    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        mu, alpha = np.exp(eta[0]), positive(eta[1])
+        excess, rising = alpha * mu, log_rising(alpha, y)
+        log_ratio = np.log1p(excess)
+        minus_log_zero = log_ratio * (1 / alpha)
+        yield y * (eta[0] - log_ratio) - minus_log_zero + next(rising) - gammaln(y + 1)
+        shrink = 1 / (1 + excess)
+        score, share, shrunk = (y - mu) * shrink, excess * shrink, mu * shrink
+        gap = minus_log_zero - shrunk
+        yield [score, next(rising) + gap - y * share]
+        cross = score * share
+        yield {(0, 0): shrunk + cross, (0, 1): cross, (1, 1): gap + cross - next(rising)}
+
+
+class Negbin1(Counts):
+    """Variance mu (1 + alpha): the quasi-Poisson's, with a likelihood."""
+
+    name = "negbin1"
+
+    def alpha(self, eta: Eta) -> Array:
+        return positive(eta[1] - eta[0])
+
+    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        mu, alpha, rising = np.exp(eta[0]), positive(eta[1]), log_rising(self.alpha(eta), y)
+        log_ratio, share = np.log1p(alpha), alpha / (1 + alpha)
+        rate = log_ratio / alpha  # log P(0) = -mu rate
+        minus_log_zero = mu * rate
+        yield next(rising) + y * (eta[0] - log_ratio) - minus_log_zero - gammaln(y + 1)
+        first, slope = next(rising), mu * (1 - share - rate)
+        yield [y - first - minus_log_zero, first - y * share - slope]
+        second = next(rising)
+        cross = second + slope
+        yield {
+            (0, 0): minus_log_zero - second,
+            (0, 1): cross,
+            (1, 1): (y - mu) * (share * (1 - share)) - cross,
+        }

@@ -1,0 +1,165 @@
+"""Likelihoods with several linear predictors, which are fitted jointly."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.errors import ArgumentError
+from selreport.families.distribution import Distribution, Weights
+from selreport.families.links import LINKS, Link
+
+Eta: TypeAlias = Sequence[Array]  # each (B, m), or (B, 1) where it has only an intercept
+Expansion: TypeAlias = Iterator[Any]
+Role: TypeAlias = Literal["threshold", "mean", "zero", "dispersion", "shape"]
+
+_LARGEST_EXPONENT = 600.0  # short of overflow, with room for a product
+
+
+class Part(NamedTuple):
+    """A linear predictor.
+
+    Attributes
+    ----------
+    name : str
+        What its coefficients are labelled by.
+    role : str
+        Whose terms it has: the formula's, those of `zero=` or `dispersion=`, or else none.
+    positive_only : bool
+        Whether the zeros say nothing about it.
+    """
+
+    name: str
+    role: Role
+    positive_only: bool = False
+
+
+MEAN, ZERO = Part("mean", "mean"), Part("zero", "zero")
+DISPERSION = Part("dispersion", "dispersion")
+
+
+class Training(NamedTuple):
+    """What a start may know of B training sets.
+
+    Attributes
+    ----------
+    average : callable
+        Takes values for the rows to their (B, 1) means.
+    regress : callable
+        Takes them to their (B, n) least-squares fit by the mean's predictor, with its offset.
+    """
+
+    average: Callable[[Array], Array]
+    regress: Callable[[Array], Array]
+
+    def among(self, rows: Array) -> "Training":
+        """Return the same, with averages over some rows alone."""
+        share = self.average(rows) + 1e-300
+        return self._replace(average=lambda values: self.average(values * rows) / share)
+
+
+@dataclass(frozen=True)
+class Joint(Distribution):
+    """A distribution whose parameters each have a linear predictor, the mean's first.
+
+    Attributes
+    ----------
+    link : Link
+        That of the mean. A dispersion or shape has the log, and a zero part the logit.
+    one_peak : bool
+        Whether, with a constant dispersion, a climb from any start ends at the same maximum.
+    takes_weights : bool
+        Whether `var_weights` have a meaning.
+    """
+
+    link: Link = LINKS["log"]
+
+    links: ClassVar[tuple[str, ...]] = ("log",)
+    one_peak: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def parts(self) -> tuple[Part, ...]:
+        """The linear predictors."""
+
+    @abstractmethod
+    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        """Yield each row's log density, then its score, then its curvature, as far as is asked.
+
+        The score is a list with a derivative for each predictor. The curvature maps each pair
+        j <= k to minus the second derivative, and leaves out those that are zero.
+        """
+
+    @abstractmethod
+    def moments(self, eta: Eta, weights: Weights) -> tuple[Array, Array]:
+        """Return the mean and the variance of the response."""
+
+    @abstractmethod
+    def tail(self, q: Array, eta: Eta, weights: Weights, upper: bool) -> Array:
+        """Return log P(Y > q) if `upper`, else log P(Y <= q)."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.RandomState, eta: Eta, weights: Weights) -> Array:
+        """Draw a response for each row; the predictors all have one shape."""
+
+    @abstractmethod
+    def start(self, y: Array, weights: Weights, training: Training) -> list[Array]:
+        """Return rough values of the predictors, made from the training rows alone."""
+
+    def restarts(self, start: list[Array]) -> list[list[Array]]:
+        """Return starts that may lead to other peaks than `start` does."""
+        return []
+
+    def bounded(self, eta: Eta, least: float) -> list[Array]:
+        """Move diverging predictors to where no outcome is much less likely than `least`."""
+        return list(eta)
+
+    def limits(self, eta: Eta) -> dict[str, tuple[Array, str]]:
+        """Map a part to the rows where it has all but vanished, and to what that means."""
+        return {}
+
+    def has(self, role: str) -> bool:
+        """Say whether some predictor has this role."""
+        return any(part.role == role for part in self.parts)
+
+    @property
+    def extra_parameters(self) -> int:
+        """The intercepts of the dispersion and the shape, which `df` does not count."""
+        return self.has("dispersion") + self.has("shape")
+
+    @property
+    def pearson_scale(self) -> bool:
+        """False, as standard errors come from the joint likelihood."""
+        return False
+
+    @property
+    def variance_key(self) -> None:
+        """None, as the variance is no fixed function of the mean."""
+        return None
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise ArgumentError(
+            f"This needs a deviance, and {self.name} has none where its parameters are fitted "
+            "jointly. Use a plain family, such as 'gaussian', 'poisson' or 'negbin'."
+        )
+
+    variance = variance_slope = canonical = deviance = _refuse
+    log_saturated = log_tail = sample = kernel = _refuse
+
+
+def softplus(x: Array) -> tuple[Array, Array, Array]:
+    """Return log(1 + exp(x)), its slope p, and 1 - p."""
+    capped = x if x.max(initial=0) < _LARGEST_EXPONENT else np.minimum(x, _LARGEST_EXPONENT)
+    odds = np.exp(capped)
+    value, complement = np.log1p(odds), 1 / (1 + odds)
+    odds *= complement
+    return value if capped is x else value + (x - capped), odds, complement
+
+
+def positive(log_value: Array) -> Array:
+    """Return a dispersion or shape from its log, held where its formulas stay finite."""
+    return np.exp(np.clip(log_value, -80, 80))

@@ -1,0 +1,77 @@
+"""Counts with extra zeros: a zero may be an extra one, or the count's own."""
+
+# ruff: noqa: D102 (the methods are documented on Joint)
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import logit
+
+from selreport.arrays import Array
+from selreport.families.counts import Negbin2, PoissonCounts
+from selreport.families.distribution import Kind, Weights
+from selreport.families.joint import Eta, Expansion, Training, softplus
+from selreport.families.zeros import WithZeros
+
+_SURE = 500.0  # log odds that a zero is an extra one, beyond which nothing changes
+_VANISHED = logit(1e-5)
+
+
+class ZeroInflated(WithZeros):
+    """P(0) = p + (1 - p) f(0), and P(y) = (1 - p) f(y)."""
+
+    kind: ClassVar[Kind] = "discrete"
+    one_peak = False
+
+    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        zero, last, count = (y == 0) * 1.0, len(eta) - 1, self.base.expand(y, eta[:-1], None)
+        own, (scale, p, rest) = next(count), softplus(eta[-1])
+        log_odds = eta[-1] - own
+        if not log_odds.max(initial=0) < _SURE:
+            own = np.where(zero, np.maximum(own, eta[-1] - _SURE), own)
+            log_odds = np.minimum(log_odds, _SURE)
+        odds = np.exp(log_odds)
+        odds *= zero
+        yield own + np.log1p(odds) - scale
+        counted, slopes = 1 / (1 + odds), next(count)  # the chance that the count gave this y
+        extra, scores = odds * counted, [counted * slope for slope in slopes]
+        yield [*scores, extra - p]
+        cross = [extra * score for score in scores]
+        yield {
+            **{(j, k): counted * c - cross[j] * slopes[k] for (j, k), c in next(count).items()},
+            **{(j, last): each for j, each in enumerate(cross)},
+            (last, last): p * rest - extra * counted,
+        }
+
+    def start(self, y: Array, weights: Weights, training: Training) -> list[Array]:
+        eta = self.base.start(y, None, training)
+        expected = training.average(np.exp(-np.exp(eta[0])))
+        observed = training.average(y == 0)
+        extra = np.clip((observed - expected) / (1 - expected), observed / 4, 0.95).clip(0.01)
+        eta[0] -= np.log1p(-extra)
+        return [eta[0], *(each - 0.7 for each in eta[1:]), logit(extra)]
+
+    def restarts(self, start: list[Array]) -> list[list[Array]]:
+        # The zeros are put down to the count's own spread, and then to inflation alone.
+        mean, *spread, zero = start
+        return [[mean, *(s - shift / 2 for s in spread), zero + shift] for shift in (-2.5, 2.5)]
+
+    def bounded(self, eta: Eta, least: float) -> list[Array]:
+        # The count can give a zero, so the chance of an extra one may be nil.
+        return [*self.base.bounded(eta[:-1], least), np.minimum(eta[-1], -logit(least))]
+
+    def limits(self, eta: Eta) -> dict[str, tuple[Array, str]]:
+        meaning = f"There are no extra zeros: the {self.base.name} family expects as many as occur"
+        return {**self.base.limits(eta[:-1]), "zero": (eta[-1] < _VANISHED, meaning)}
+
+
+class ZeroInflatedPoisson(ZeroInflated):
+    """A Poisson count with extra zeros."""
+
+    name, base = "zi_poisson", PoissonCounts()
+
+
+class ZeroInflatedNegbin(ZeroInflated):
+    """A negative binomial count with extra zeros."""
+
+    name, base = "zi_negbin", Negbin2()

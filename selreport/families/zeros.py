@@ -1,0 +1,50 @@
+"""A response that is zero with a chance of its own, and otherwise comes from another family."""
+
+# ruff: noqa: D102 (the methods are documented on Joint)
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, log_expit, logit
+
+from selreport.arrays import Array
+from selreport.families.distribution import Weights
+from selreport.families.joint import ZERO, Eta, Joint, Part
+from selreport.families.poisson import check_counts
+from selreport.families.support import check_not_negative
+
+
+class WithZeros(Joint):
+    """The last predictor is the log odds of that chance, and the others are those of `base`."""
+
+    base: ClassVar[Joint]
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        first, *others = self.base.parts
+        return first._replace(name="count" if self.kind == "discrete" else "amount"), *others, ZERO
+
+    def check(self, y: Array, weights: Weights, column: str) -> None:
+        if self.kind == "discrete":
+            check_counts(self, y, weights, column)
+        check_not_negative(f"The {self.name} family needs amounts from zero up", y, column)
+
+    def moments(self, eta: Eta, weights: Weights) -> tuple[Array, Array]:
+        (mu, variance), rest = self.base.moments(eta[:-1], weights), expit(-eta[-1])
+        return rest * mu, rest * (variance + (1 - rest) * mu**2)
+
+    def tail(self, q: Array, eta: Eta, weights: Weights, upper: bool) -> Array:
+        rest = log_expit(-eta[-1]) + self.base.tail(np.maximum(q, 0), eta[:-1], weights, upper)
+        if upper:
+            return np.where(q < 0, 0, rest)
+        return np.where(q < 0, -np.inf, np.logaddexp(log_expit(eta[-1]), rest))
+
+    def draw(self, rng: np.random.RandomState, eta: Eta, weights: Weights) -> Array:
+        drawn = self.base.draw(rng, eta[:-1], weights)
+        return np.where(rng.random_sample(drawn.shape) < expit(eta[-1]), 0, drawn)
+
+    def bounded(self, eta: Eta, least: float) -> list[Array]:
+        return [*self.base.bounded(eta[:-1], least), np.clip(eta[-1], logit(least), -logit(least))]
+
+    def limits(self, eta: Eta) -> dict[str, tuple[Array, str]]:
+        return self.base.limits(eta[:-1])

@@ -1,0 +1,193 @@
+"""A batch of fits that have several linear predictors."""
+
+# ruff: noqa: D102 (the methods are documented on FittedRegression)
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import ALL, Array, Rows
+from selreport.families.joint import Joint
+from selreport.families.joint_predictive import JointDistributions
+from selreport.families.likelihood import Distributions
+from selreport.families.predictive import Observations
+from selreport.families.truncated import Truncated
+from selreport.families.zeros import WithZeros
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.new_rows import NewRows
+from selreport.procedures.parts import JointEncoding
+from selreport.procedures.safeguards import BOUND
+from selreport.procedures.takeuchi import WHOLE, group_determines
+from selreport.solver.basis import axes_of
+from selreport.solver.inverse import invert, within
+from selreport.solver.joint_problem import JointProblem
+
+_STEP = 1e-5  # of a central difference in a predictor
+_NO_INFORMATION = 1e-5  # along a direction that diverges, where the solver leaves about 1e-8
+
+
+class FittedJoint(FittedRegression):
+    """Its coefficients are those of all the predictors, in the order of the design's columns."""
+
+    @property
+    def problem(self) -> JointProblem:
+        problem = self.procedure.problem
+        assert isinstance(problem, JointProblem)
+        return problem
+
+    @property
+    def joint(self) -> Joint:
+        """The distribution."""
+        return self.problem.joint
+
+    @property
+    def columns(self) -> tuple[slice, ...]:
+        """Where each predictor's columns are in the design."""
+        encoding = self.model.design.encoding
+        assert isinstance(encoding, JointEncoding)
+        return encoding.columns
+
+    @property
+    def df(self) -> Array:
+        return super().df - self.joint.extra_parameters
+
+    @property
+    def has_aliases(self) -> Array:
+        masks = self.fits.masks
+        if self.span is None or masks is None:
+            return np.full(len(self), self.problem.matrix.width < self.model.design.shape[1])
+        return np.asarray(self.span.live.sum(axis=1) < masks.sum(axis=1))
+
+    def at_edge(self) -> Array:
+        return np.zeros(len(self), dtype=bool)
+
+    @property
+    def shape(self) -> Array:
+        return self._constant("dispersion" if self._has_alpha else "shape", 0.0)
+
+    @cached_property
+    def dispersion(self) -> Array:
+        return self._constant("" if self._has_alpha else "dispersion", 1.0)
+
+    def predict(self, rows: Rows = ALL) -> JointDistributions:
+        eta = self.problem.predictors(self.fits.theta, rows)
+        if self._unseen is not None:
+            for j, each in enumerate(eta):
+                eta[j] = np.broadcast_to(each, eta[0].shape).copy()
+                self._unseen.fill(eta[j], rows, j)
+        if len(some := np.flatnonzero(self.separated)):
+            found = self.joint.bounded([each[some] for each in eta], BOUND)
+            for j, own in enumerate(found):
+                eta[j] = eta[j] + np.zeros(own.shape[1])
+                eta[j][some] = own
+        return JointDistributions.of(self.model.likelihood, self.model.rows[rows], eta)
+
+    def in_sample(self) -> JointDistributions:
+        eta = self.problem.predictors(self.fits.theta)
+        return JointDistributions.of(self.model.likelihood, self.model.rows, eta)
+
+    def predict_new(
+        self, new: NewRows, beta: Array, rows: Observations | None = None
+    ) -> JointDistributions:
+        matrix = new.matrix()
+        eta = [
+            beta[:, at] if own.stored is None else (matrix[:, at] @ beta[:, at].T).T
+            for at, own in zip(self.columns, self.problem.matrix.parts, strict=True)
+        ]
+        eta[0] = eta[0] if new.offset is None else eta[0] + new.offset
+        return JointDistributions.of(self.model.likelihood, rows or new.unobserved(), eta)
+
+    def slopes(self, new: NewRows, predictive: Distributions) -> Array:
+        assert isinstance(predictive, JointDistributions)
+        matrix, link = new.design.dense(), self.model.family.link
+        for j, at in enumerate(self.columns):
+            up, down = (
+                self.joint.moments(
+                    [x + h * (k == j) for k, x in enumerate(predictive.predictors)], None
+                )[0]
+                for h in (_STEP, -_STEP)
+            )
+            plain = j == 0 and not isinstance(
+                self.joint, WithZeros | Truncated
+            )  # its mean is the link's
+            matrix[:, at] *= 1 if plain else (link.link(up) - link.link(down)).T / (2 * _STEP)
+        return matrix
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        """The eigenvalues of the observed information in each fit's subspace, and their vectors."""
+        theta, unit = self.fits.theta, self.problem.unit(self.fits.theta, self.counts)
+        information = self.problem.derivatives(theta, self.counts, self.fits.shape).hessian
+        squares = within(information * unit[:, None] * unit[..., None], axes := axes_of(self.span))
+        values, vectors = np.linalg.eigh(np.nan_to_num(squares[0], posinf=0, neginf=0))
+        return values, unit[..., None] * (vectors if axes is None else axes @ vectors)
+
+    def inverse_information(self, information: Array | None = None) -> Array:
+        values, vectors = self._spectrum
+        inverse = np.where(values > _NO_INFORMATION, 1 / values, 0)
+        return np.asarray(vectors * inverse[:, None] @ vectors.transpose(0, 2, 1))
+
+    def hat_values(self, in_sample: Distributions) -> Array:
+        return np.max(self.problem.matrix.leverages(self.counts), axis=0)
+
+    def scores(self, groups: Array, weights: Array) -> Any:
+        """Return one fit's sparse (G, r) weighted sums of the rows' scores for theta."""
+        expansion = self.problem.expand(self.fits.theta)
+        next(expansion)
+        each = [np.where(weights > 0, (score * weights)[0], 0) for score in next(expansion)]
+        return self.problem.matrix.grouped(groups, each)
+
+    def meat(self, groups: Array | None) -> Array:
+        """Return the (R, r, r) sums of outer products of the rows' scores, or the groups'."""
+        if groups is not None:
+            sums = (self[[i]].scores(groups, self.counts[i]) for i in range(len(self)))
+            return np.array([(each.T @ each).toarray() for each in sums])
+        expansion, width = self.problem.expand(self.fits.theta), self.problem.matrix.width
+        squares = np.zeros((len(self), width, width))
+        next(expansion)
+        scores = [np.where(self.counts > 0, score, 0) for score in next(expansion)]
+        for k, score in enumerate(scores):
+            for j in range(k + 1):
+                self.problem.matrix.add_gram(squares, j, k, scores[j] * score * self.counts)
+        return squares
+
+    def takeuchi_df(self, in_sample: Distributions, leverage: Array, groups: Array | None) -> Array:
+        df = np.einsum("bij,bij->b", self.inverse_information(), self.meat(groups))
+        determined = np.where(self.counts > 0, leverage, 0).max(axis=1) > WHOLE
+        if groups is not None:
+            inverse = invert(self.problem.matrix.gram(self.counts), axes_of(self.span), 1e-14)[0]
+            for i, counts in enumerate(self.counts):
+                given = inverse[i], counts, leverage[i] * counts
+                determined[i] = group_determines(self.problem, groups, *given)
+        # A parameter at the end of its range adds nothing to the trace, and is charged 1.
+        for i in np.flatnonzero(self.separated):
+            one = self[[i]]
+            vanished = sum(one.problem.matrix.parts[j].width for j in one.vanished())
+            df[i] += vanished if vanished == one.flat_directions().shape[2] else np.nan
+        return np.where(self.usable & ~determined, df, np.nan)
+
+    def vanished(self) -> dict[int, str]:
+        """Map the predictors of one fit that are at the end of their range to what that means."""
+        names = [part.name for part in self.joint.parts]
+        limits = self.joint.limits(self.problem.predictors(self.fits.theta))
+        return {
+            names.index(name): meaning for name, (rows, meaning) in limits.items() if rows.all()
+        }
+
+    def flat_directions(self) -> Array:
+        """Return the (1, r, d) directions in which one fit's likelihood is all but flat."""
+        values, vectors = self._spectrum
+        return vectors[:, :, ~(values[0] > _NO_INFORMATION)]
+
+    @property
+    def _has_alpha(self) -> bool:
+        return "negbin" in self.joint.name
+
+    def _constant(self, role: str, otherwise: float) -> Array:
+        """Return a parameter that all rows share, or NaN where it has terms."""
+        matrix = self.problem.matrix
+        for part, own, at in zip(self.joint.parts, matrix.parts, matrix.slices, strict=True):
+            if part.role == role:
+                return np.exp(self.fits.theta[:, at][:, :1]) * (np.nan if own.stored else 1)
+        return np.full((len(self), 1), otherwise)

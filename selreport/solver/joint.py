@@ -1,0 +1,161 @@
+"""Maximum likelihood for a batch of fits that have several linear predictors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selreport.arrays import Array, dot, part, total
+from selreport.families.joint import Training
+from selreport.families.ordinal import Ordinal
+from selreport.solver.basis import Span, axes_of
+from selreport.solver.batch import Batch
+from selreport.solver.inverse import invert, is_definite, within
+from selreport.solver.joint_problem import JointProblem
+from selreport.solver.newton import climb
+from selreport.solver.problem import Status, times
+from selreport.solver.undetermined import least_norm, pin_undetermined
+from selreport.solver.warm import refine
+
+_LONGEST = 2.0  # step in eta, while much is left to gain; a longer one may leap onto a plateau
+_MUCH = 1.0  # the Newton decrement of such a step
+_DETERMINED = 1e10  # the condition number of the design, below which no coefficient is in doubt
+_PLENTY = 30  # rows for each coefficient, from which a finite peak is taken to be the only one
+_HIGHER = 1e-6  # the gain in the misfit by which another peak wins
+_COLLAPSED = 20.0  # the fall in a log dispersion that shows some rows to be fitted exactly
+
+
+def solve_joint(
+    problem: JointProblem, counts: Array, start: Array | None, span: Span | None, tolerance: float
+) -> tuple[Array, Array, Array, Array]:
+    """Return each fit's theta, status and rank, and whether that is full; see `glm.solve`."""
+    count, matrix, joint = len(counts), problem.matrix, problem.joint
+    theta, solved = np.empty((count, matrix.width)), np.zeros(count, dtype=bool)
+    roles = zip(joint.parts, matrix.parts, strict=True)
+    varies = any(each.role == "dispersion" and own.stored for each, own in roles)
+    one_peak = joint.one_peak and not varies
+    # Where there may be several peaks, a start could choose among them by what it has seen.
+    if start is not None and one_peak:
+        theta, solved = refine(problem, counts, start, np.zeros((1, 1)), axes_of(span), tolerance)
+    status, lost = np.zeros(count, dtype=np.int8), np.zeros(count)
+    rank = np.full(count, matrix.width) if span is None else span.live.sum(axis=1)
+    if len(rest := np.flatnonzero(~solved)):
+        theta[rest], status[rest], lost[rest] = _solve_cold(
+            problem, counts[rest], part(span, rest), one_peak
+        )
+    return theta, status, rank - lost, lost == 0
+
+
+@dataclass(frozen=True)
+class _Batch(Batch):
+    """Fits whose observed information may be indefinite; `unit` is the (B, r) scale of theta."""
+
+    unit: Array
+
+    def solve(self, squares: Array, vectors: Array, ridge: Array | float = 1e-16) -> Array:
+        """Return Newton's step, or where that is wild or leads downhill, a safer one."""
+        squares = np.nan_to_num(
+            squares * self.unit[:, None] * self.unit[..., None], posinf=0, neginf=0
+        )
+        vectors = np.nan_to_num(vectors * self.unit)
+        step = super().solve(squares, vectors, ridge)
+        wild = ~(dot(step, step) < _LONGEST**2) & ~(np.abs(dot(step, vectors)) < _MUCH)
+        if len(i := np.flatnonzero(wild | ~is_definite(squares, self.axes, self.pinned))):
+            step[i] = _safe_step(squares[i], vectors[i], part(self.axes, i), self.pinned[i])
+        return step * self.unit
+
+
+def _safe_step(hessian: Array, gradient: Array, axes: Array | None, pinned: Array) -> Array:
+    """Go uphill along each eigenvector as if the curvature were positive, and never far."""
+    squares, largest = within(hessian, axes)
+    squares *= ~(pinned[:, None] | pinned[..., None])
+    values, vectors = np.linalg.eigh(squares)
+    vectors *= ~pinned[..., None]
+    vectors = vectors if axes is None else axes @ vectors
+    slopes = times(vectors.transpose(0, 2, 1), gradient)
+    steps = slopes / (np.abs(values) + 1e-14 * largest)
+    tame = (slopes * steps < _MUCH) & (values > 0)
+    return times(vectors, np.where(tame, steps, steps.clip(-_LONGEST, _LONGEST)))
+
+
+def _solve_cold(
+    problem: JointProblem, counts: Array, span: Span | None, one_peak: bool
+) -> tuple[Array, Array, Array]:
+    """Climb from starts made of the training rows alone; also count what those leave unknown."""
+    matrix, joint, weights = problem.matrix, problem.joint, counts.astype(float)
+    (axes, tied), gram = _tie_thresholds(problem, weights, axes_of(span)), matrix.gram(weights)
+    inverse, condition = invert(gram, axes)
+    pinned = np.zeros((len(counts), matrix.width if axes is None else axes.shape[2]), dtype=bool)
+    if len(doubtful := np.flatnonzero(~(condition < _DETERMINED))):
+        found = pin_undetermined(gram[doubtful], part(axes, doubtful))
+        pinned[doubtful], inverse[doubtful], null = found
+    rows, offset = weights.sum(axis=1), 0 if problem.offset is None else problem.offset
+
+    def fitted(eta: list[Array], some: Array | slice = slice(None)) -> Array:
+        eta = [each if len(each) == 1 else each[some] for each in eta]
+        return times(inverse[some], matrix.regress([eta[0] - offset, *eta[1:]], weights[some]))
+
+    def regress(values: Array) -> Array:
+        first, at, own = matrix.parts[0], matrix.slices[0], weights * matrix.metric[0, 0]
+        moments = first.project(np.where(own > 0, own * (values - offset), 0))
+        return first.predictor(times(inverse[:, at, at], moments)) + offset
+
+    def average(values: Array) -> Array:
+        return (total(np.atleast_2d(values * 1.0), weights) / rows)[:, None]
+
+    guess = joint.start(problem.y, problem.weights, Training(average, regress))
+    start = fitted(guess)
+    unit = problem.unit(start, weights)
+    size = weights @ np.abs(problem.y * np.log1p(np.abs(problem.y))) * (joint.kind == "discrete")
+    shape, every = np.zeros((len(counts), 1)), np.ones(len(counts), dtype=bool)
+    metric = gram / unit[:, None] / unit[..., None]
+    batch = _Batch(counts, shape, axes, pinned, metric, shape, rows, size + rows, every, unit)
+
+    def climbed(some: Array, start: Array) -> tuple[Array, Array, Array]:
+        theta, status, misfit = climb(problem, batch[some], start)
+        status[_collapsed(problem, weights[some], start, theta, status)] = Status.FAILED
+        return theta, status, np.where(status < Status.NOT_CONVERGED, misfit, np.inf)
+
+    theta, status, misfit = climbed(np.arange(len(counts)), start)
+    unsure = (status != Status.CONVERGED) | (rows < _PLENTY * matrix.width)
+    if not one_peak and len(i := np.flatnonzero(unsure)):
+        for other in joint.restarts(guess):
+            again = climbed(i, fitted(other, i))
+            won = again[2] < misfit[i] - _HIGHER
+            theta[i[won]], status[i[won]], misfit[i[won]] = (each[won] for each in again)
+    if len(doubtful):
+        given = null, counts[doubtful], gram[doubtful], part(span, doubtful)
+        theta[doubtful] = least_norm(problem, theta[doubtful], *given)
+    status[tied & (status == Status.CONVERGED)] = Status.SEPARATED
+    theta[status == Status.FAILED] = np.nan
+    return theta, status, pinned.sum(axis=1)
+
+
+def _collapsed(
+    problem: JointProblem, weights: Array, start: Array, theta: Array, status: Array
+) -> Array:
+    """Mark the fits whose density grows without bound, as a dispersion falls to zero."""
+    found, roles = np.zeros(len(theta), dtype=bool), [each.role for each in problem.joint.parts]
+    if problem.joint.kind != "discrete" and len(i := np.flatnonzero(status != Status.CONVERGED)):
+        fall = problem.matrix.predictors(start[i] - theta[i])[roles.index("dispersion")]
+        found[i] = ((fall > _COLLAPSED) * weights[i] * problem.matrix.metric[0, 0]).any(axis=1)
+    return found
+
+
+def _tie_thresholds(
+    problem: JointProblem, weights: Array, axes: Array | None
+) -> tuple[Array | None, Array]:
+    """Hold together the thresholds around any level that a training set lacks.
+
+    That is where the maximum lies. Returns the fits' subspaces, and which fits have such ties.
+    """
+    joint, (count, _), width = problem.joint, weights.shape, problem.matrix.width
+    if not isinstance(joint, Ordinal):
+        return axes, np.zeros(count, dtype=bool)
+    present = weights @ (problem.y[:, None] == joint.values[1:-1]) > 0
+    if present.all():
+        return axes, np.zeros(count, dtype=bool)
+    last = len(joint.values) - 1
+    member = np.c_[np.zeros(count), present.cumsum(axis=1)][..., None] == np.arange(last)
+    axes = np.tile(np.eye(width), (count, 1, 1)) if axes is None else axes.copy()
+    axes[:, :last, :last] = member / np.sqrt(member.sum(axis=1, keepdims=True).clip(1))
+    return axes, ~present.all(axis=1)

@@ -1,0 +1,210 @@
+"""The designs of several linear predictors, side by side in one vector of coefficients."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.sparse import csr_array, hstack
+
+from selreport.arrays import ALL, Array, Rows, pieces
+from selreport.families.joint import Part
+from selreport.solver.basis import ALIASED, Basis
+from selreport.solver.matrix import TILE, Matrix
+
+# Thresholds must come first, for the coordinates to be triangular.
+ORDER = ("threshold", "mean", "zero", "dispersion", "shape")
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A predictor's matrix: a stored one from column `first` on, or else an intercept alone."""
+
+    stored: Matrix | None
+    first: int = 0
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return 1 if self.stored is None else self.stored.width - self.first
+
+    def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
+        """Return Z theta: (B, rows), or (B, 1) for an intercept."""
+        if self.stored is None:
+            return theta
+        padded = np.hstack([np.zeros((len(theta), 1), theta.dtype), theta]) if self.first else theta
+        return self.stored.predictor(padded, rows)
+
+    def project(self, values: Array, rows: Rows = ALL) -> Array:
+        """Return Z' values."""
+        if self.stored is None:
+            return values @ np.ones((values.shape[1], 1), values.dtype)
+        return self.stored.project(values, rows)[:, self.first :]
+
+    def cross(self, other: "Columns", weights: Array, rows: Rows = ALL) -> Array:
+        """Return Z' diag(weights) Z_other, a column of the narrower matrix at a time."""
+        if other.stored is None:
+            return self.project(weights, rows)[..., None]
+        if self.stored is None or self.width < other.width:
+            return other.cross(self, weights, rows).transpose(0, 2, 1)
+        result = np.empty((len(weights), self.width, other.width))
+        for j, column in enumerate(other.predictor(np.eye(other.width, dtype=weights.dtype), rows)):
+            result[..., j] = self.project(weights * column, rows)
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class JointMatrix:
+    """The matrices of K predictors on the same n rows.
+
+    Attributes
+    ----------
+    parts : tuple of Columns
+    slices : tuple of slice
+        Where each predictor's coefficients are in theta.
+    metric : mapping
+        A stand-in for each row's curvature that owes nothing to the coefficients. It is singular
+        just where the information is, and measures the length of a step.
+    """
+
+    parts: tuple[Columns, ...]
+    slices: tuple[slice, ...]
+    metric: Mapping[tuple[int, int], Array]
+    n: int
+
+    dtype = np.dtype(float)
+
+    @cached_property
+    def width(self) -> int:
+        """The length of theta."""
+        return sum(part.width for part in self.parts)
+
+    @property
+    def condition_limit(self) -> float:
+        """The condition number up to which a maximum is taken to be unique."""
+        return min(part.stored.condition_limit for part in self.parts if part.stored)
+
+    def tiles(self, batch: int) -> Iterator[slice]:
+        """Return row ranges that keep a likelihood's many temporary arrays in the cache."""
+        return pieces(self.n, max(256, TILE / 2 / batch))
+
+    def predictors(self, theta: Array, rows: Rows = ALL) -> list[Array]:
+        """Return each part's Z theta."""
+        return [part.predictor(theta[:, at], rows) for part, at in self._placed()]
+
+    def project(self, values: Sequence[Array], rows: Rows = ALL) -> Array:
+        """Return each part's Z' values, end to end."""
+        result = np.empty((len(values[0]), self.width))
+        for (part, at), own in zip(self._placed(), values, strict=True):
+            result[:, at] = part.project(own, rows)
+        return result
+
+    def shares_columns(self, j: int, k: int) -> bool:
+        """Say whether two predictors have one stored matrix, so that `add_grams` serves them."""
+        return self.parts[j].stored is not None and self.parts[j] is self.parts[k]
+
+    def add(self, squares: Array, j: int, k: int, block: Array) -> None:
+        """Add a block to symmetric (B, r, r) matrices, on both sides of the diagonal."""
+        squares[:, self.slices[j], self.slices[k]] += block
+        if j != k:
+            squares[:, self.slices[k], self.slices[j]] += block.transpose(0, 2, 1)
+
+    def add_gram(self, squares: Array, j: int, k: int, weights: Array) -> None:
+        """Add Z_j' diag(weights) Z_k, in the precision of the (B, n) weights."""
+        part = self.parts[j]
+        if self.shares_columns(j, k):
+            assert part.stored is not None
+            stored = part.stored.float32 if weights.dtype == np.float32 else part.stored
+            self.add(squares, j, k, stored.gram(weights)[:, part.first :, part.first :])
+        else:
+            for rows in self.tiles(len(weights)):
+                self.add(squares, j, k, part.cross(self.parts[k], weights[:, rows], rows))
+
+    def gram(self, weights: Array, factor: Array | None = None) -> Array:
+        """Return the information that the metric gives, under (B, n) weights."""
+        squares = np.zeros((len(weights), self.width, self.width))
+        for (j, k), own in self.metric.items():
+            self.add_gram(squares, j, k, weights * (own if factor is None else own * factor))
+        return squares
+
+    def regress(self, targets: Sequence[Array], weights: Array) -> Array:
+        """Return the right side of the normal equations of `gram`, for some predictors."""
+        sums = [np.zeros(weights.shape) for _ in targets]
+        for (j, k), own in self.metric.items():
+            for first, second in {(j, k), (k, j)}:
+                sums[first] += np.where(weights * own != 0, weights * own * targets[second], 0)
+        return self.project(sums)
+
+    def leverages(self, counts: Array) -> Array:
+        """Return the (K, B, n) leverages in each part's own design, and zero for an intercept."""
+        result = np.zeros((len(self.parts), *counts.shape))
+        for j, part in enumerate(self.parts):
+            if part.stored is not None:
+                inverse = np.linalg.pinv(part.stored.gram(counts * self.metric[j, j]), 1e-12, True)
+                result[j] = part.stored.quadratic(inverse) * self.metric[j, j]
+        return result
+
+    def grouped(self, groups: Array, values: Sequence[Array]) -> Any:
+        """Return the sparse (G, r) sums by group of each row's Z' values."""
+        sums = {}
+        for (part, at), own in zip(self._placed(), values, strict=True):
+            members = csr_array((own, (groups, np.arange(self.n))))
+            stored = part.stored
+            found = (
+                members.sum(axis=1).reshape(-1, 1) if stored is None else stored.grouped(members)
+            )
+            sums[at.start, at.stop] = csr_array(found)[:, part.first :]
+        return hstack([sums[at] for at in sorted(sums)], format="csr")
+
+    def norm(self, theta: Array) -> Array:
+        """Return the root mean square of the predictors."""
+        return np.sqrt(np.einsum("ij,ij->i", theta @ self._overall, theta).clip(0))
+
+    @cached_property
+    def _overall(self) -> Array:
+        return self.gram(np.full((1, self.n), 1 / self.n))[0]
+
+    def _placed(self) -> Iterator[tuple[Columns, slice]]:
+        return zip(self.parts, self.slices, strict=True)
+
+
+def side_by_side(
+    parts: Sequence[Part], stored: Sequence[tuple[Basis, Matrix] | None], y: Array
+) -> tuple[Basis, JointMatrix]:
+    """Join the factorisations of a family's designs, where None is an intercept alone.
+
+    The columns are in the `ORDER` of their roles. Thresholds take the place of the intercept.
+    """
+    thresholds = [j for j, part in enumerate(parts) if part.role == "threshold"]
+    order = sorted(range(len(parts)), key=lambda j: ORDER.index(parts[j].role))
+    shared = {id(each): Columns(each[1], int(bool(thresholds))) for each in stored if each}
+    columns = tuple(shared.get(id(each), Columns(None)) for each in stored)
+    blocks, scales, kept, tolerances, start = [], [], [], [], 0
+    for j in order:
+        one, zero = np.ones(1), np.zeros(1, np.intp)
+        basis = (stored[j] or [Basis(0 * one, one, one[None], zero, ALIASED * one, True)])[0]
+        # The centring goes into the coordinates, as each part has an intercept of its own.
+        whole = basis.coordinates + basis.coordinates[:, :1] * (basis.centre / basis.scale)
+        first = columns[j].first
+        blocks.append(whole[first:, first:])
+        scales.append(basis.scale[first:])
+        tolerances.append(basis.tolerance[first:])
+        kept.append(basis.kept[first:] - first + start)
+        start += len(scales[-1])
+    coordinates = block_diag(*blocks)
+    ends = pairwise(np.cumsum([0, *map(len, blocks)]).tolist())
+    slices = dict(zip(order, (slice(*each) for each in ends), strict=True))
+    metric = {(j, j): (y > 0) * 1.0 if p.positive_only else np.ones(1) for j, p in enumerate(parts)}
+    if count := len(thresholds):  # only their differences from the mean's predictor matter
+        assert stored[0] is not None
+        basis = stored[0][0]
+        level = basis.coordinates[0] / basis.coordinates[0, 0] + basis.centre / basis.scale
+        coordinates[:count, count:] = -level[1:]
+        for j in thresholds:
+            metric |= {(j, j): np.full(1, 1 / count), (0, j): np.full(1, -1 / count)}
+    scale, tolerance = np.concatenate(scales), np.concatenate(tolerances)
+    basis = Basis(0 * scale, scale, coordinates, np.concatenate(kept), tolerance, False)
+    return basis, JointMatrix(columns, tuple(slices[j] for j in range(len(parts))), metric, len(y))

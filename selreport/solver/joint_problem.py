@@ -1,0 +1,131 @@
+"""A likelihood with several linear predictors, as Newton's method sees it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from selreport.arrays import ALL, Array, Rows, dot, part, pieces, total
+from selreport.families.joint import Expansion, Joint
+from selreport.solver.problem import Derivatives, Problem
+
+_FITS_AT_ONCE = 32  # which leaves a tile some hundreds of rows
+_MEMORY = 2**24  # the curvatures that may be held at once
+
+
+@dataclass(frozen=True)
+class JointProblem(Problem):
+    """Each predictor is its part of Z theta, and the offset is added to the first."""
+
+    matrix: Any  # a JointMatrix
+
+    @property
+    def joint(self) -> Joint:
+        """The distribution."""
+        assert isinstance(self.family.distribution, Joint)
+        return self.family.distribution
+
+    def predictors(self, theta: Array, rows: Rows = ALL) -> list[Array]:
+        """Return the linear predictors, each (B, rows) or (B, 1)."""
+        eta: list[Array] = self.matrix.predictors(theta, rows)
+        if self.offset is not None:
+            eta[0] += self.offset[rows]
+        return eta
+
+    def expand(self, theta: Array, rows: Rows = ALL) -> Expansion:
+        """Yield the rows' log densities, scores and curvatures."""
+        return self.joint.expand(
+            self.y[rows], self.predictors(theta, rows), part(self.weights, rows)
+        )
+
+    def derivatives(
+        self,
+        theta: Array,
+        counts: Array,
+        shape: Array,
+        curved: Rows = ALL,
+        expected: Array | None = None,
+        with_misfit: bool = False,
+        float32_hessian: bool = False,
+    ) -> Derivatives:
+        """Return the misfit, the gradient and the observed information; see `Problem`."""
+        (count, n), width = counts.shape, self.matrix.width
+        fits, dtype = np.arange(count), np.float32 if float32_hessian else np.float64
+        misfit, gradient = np.empty(count), np.empty((count, width))
+        hessian = np.zeros((len(fits[curved]), width, width))
+        size = min(_FITS_AT_ONCE, _MEMORY / n / len(self.matrix.parts) ** 2)
+        for group, wanted in (fits[curved], True), (np.delete(fits, curved), False):
+            for piece in pieces(len(group), size):
+                some, squares = group[piece], hessian[piece] if wanted else None
+                given = theta if len(theta) == 1 else theta[some], counts[some], squares, dtype
+                misfit[some], gradient[some] = self._sums(*given, np.multiply)
+                # A held-out row may hold anything.
+                if not np.isfinite(
+                    misfit[some].sum() + gradient[some].sum() + hessian[piece].sum()
+                ):
+                    misfit[some], gradient[some] = self._sums(*given, _if_counted)
+        lost = ~np.isfinite(misfit + gradient.sum(axis=1))
+        misfit[lost], gradient[lost] = np.inf, np.nan
+        return Derivatives(misfit, gradient, hessian)
+
+    def _sums(
+        self,
+        theta: Array,
+        counts: Array,
+        hessian: Array | None,
+        dtype: Any,
+        weigh: Callable[[Array, Array], Array],
+    ) -> tuple[Array, Array]:
+        """Return the misfit and the gradient, and fill in any Hessian."""
+        matrix, loglik, gradient = self.matrix, np.zeros(len(counts)), 0
+        curvatures: dict[tuple[int, int], Array] = {}
+        if hessian is not None:
+            hessian[:] = 0
+        for rows in matrix.tiles(len(counts)):
+            times_in, expansion = counts[:, rows].astype(float), self.expand(theta, rows)
+            density = next(expansion)
+            loglik += dot(
+                density if weigh is np.multiply else weigh(density, times_in > 0), times_in
+            )
+            gradient += matrix.project([weigh(score, times_in) for score in next(expansion)], rows)
+            for (j, k), curvature in next(expansion).items() if hessian is not None else ():
+                weights = weigh(curvature, times_in)
+                if not matrix.shares_columns(j, k):
+                    matrix.add(hessian, j, k, matrix.parts[j].cross(matrix.parts[k], weights, rows))
+                    continue
+                if (j, k) not in curvatures:
+                    curvatures[j, k] = np.empty(counts.shape, dtype)
+                curvatures[j, k][:, rows] = weights
+        for (j, k), weights in curvatures.items():
+            matrix.add_gram(hessian, j, k, weights)
+        return -2 * loglik, np.asarray(gradient)
+
+    def unit(self, theta: Array, counts: Array) -> Array:
+        """Return each coefficient's scale: 1, or where eta has units, one row's standard error."""
+        unit = np.ones(theta.shape)
+        if not super().unitless:
+            *_, curvature = self.expand(theta)
+            each = total(np.abs(curvature[0, 0]), counts) / counts.sum(axis=1)
+            sound = np.isfinite(each) & (each > 0)
+            unit[:, self.matrix.slices[0]] = np.where(sound, each, 1)[:, None] ** -0.5
+        return unit
+
+    @property
+    def float32(self) -> Self:
+        """The same problem, as single precision would lose a dispersion that is near zero."""
+        return self
+
+    @property
+    def is_quadratic(self) -> bool:
+        """False."""
+        return False
+
+    @property
+    def unitless(self) -> bool:
+        """True, as each fit's `Batch.gram` takes out the response's units."""
+        return True
+
+
+def _if_counted(values: Array, counts: Array) -> Array:
+    return np.where(counts > 0, values * counts, 0)

@@ -1,0 +1,154 @@
+"""Refits of the families that have several predictors: no leak, no lower peak, no crash."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from joint_data import JOINT, LEVELS, joint_data, left_side
+from scipy import stats
+
+import selreport as sr
+
+VARYING = {"gaussian": "student_t", "gamma": "beta", "negbin": "negbin1", "beta": "beta"}
+CASES = [*((family, "") for family in JOINT), *((family, " | z") for family in VARYING)]
+
+
+def case(family, bar, n, seed=0):
+    data = joint_data(VARYING.get(family, family), n, seed)
+    return f"{left_side(family)} ~ x + z{bar}", data
+
+
+def fit(formula, data, family, **options):
+    return sr.compare(formula, data, family=family, **({"cv": None, "bootstrap": 0} | options))
+
+
+def codes(comparison):
+    return {finding.code for finding in comparison.findings}
+
+
+@pytest.mark.parametrize(("family", "bar"), CASES)
+def test_batches_equal_a_plain_loop(family, bar):
+    formula, data = case(family, bar, 400)
+    fold = np.arange(400) % 3
+    table = fit(formula, data, family, cv=fold).table
+    tests = [fit(formula, data[fold != f], family).evaluate(data[fold == f]) for f in range(3)]
+    looped = sum(each["loss"].item() * each["n"].item() for each in tests) / 400
+    assert table["cv"].item() == pytest.approx(looped, rel=1e-7)
+
+
+@pytest.mark.parametrize("n", [30, 200])
+@pytest.mark.parametrize(("family", "bar"), CASES)
+def test_a_folds_responses_never_change_its_predictions(family, bar, n):
+    formula, data = case(family, bar, n)
+    fold = np.arange(n) % 3
+    changed = data.copy()
+    changed.loc[fold == 0, "y"] = data["y"].sort_values().to_numpy()[: (fold == 0).sum()]
+    first, second = (
+        fit(formula, each, family, cv=fold, rule="aic").cv_predictions()[fold == 0]
+        for each in (data, changed)
+    )
+    np.testing.assert_allclose(first, second, 1e-7, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("family", "plain", "zero"),
+    [
+        ("zi_poisson", "poisson", "~ 1"),
+        ("zi_poisson", "poisson", None),
+        ("zi_negbin", "poisson", "~ 1"),
+        ("negbin1", "poisson", None),
+        ("hurdle_negbin", "hurdle_poisson", None),
+        ("student_t", "gaussian", None),
+        ("beta_binomial", "binomial", None),
+    ],
+)
+def test_a_part_that_vanishes_is_a_boundary_with_the_plain_likelihood(family, plain, zero):
+    # Less spread, thinner tails and fewer zeros than any of the families can give.
+    data = pd.DataFrame({"y": [0, 1, 1, 1, 1, 2, 2, 2, 2, 3] * 8, "x": np.repeat(range(8), 10)})
+    formula = f"{left_side(family)} ~ x"
+    comparison = fit(sr.Candidate(formula, zero=zero), data, family, cv=np.arange(80) // 20)
+    simpler = fit(formula, data, plain, cv=np.arange(80) // 20, loss="nll")
+    assert comparison.best.llf == pytest.approx(simpler.best.llf, abs=1e-6)
+    assert comparison.table["cv"].item() == pytest.approx(simpler.table["cv"].item(), abs=1e-6)
+    assert "boundary" in codes(comparison)
+    assert not [each for each in comparison.findings if each.severity == "serious"]
+    assert comparison.best.bse.iloc[:2].notna().all()
+
+
+@pytest.mark.parametrize("family", ["zi_poisson", "hurdle_negbin", "hurdle_gamma"])
+def test_a_level_of_zeros_is_separation_and_spares_the_other_coefficients(family):
+    data = joint_data(family)
+    data.loc[data["g"] == "c", "y"] = 0
+    comparison = fit("y ~ x + g", data, family, cv=5)
+    rest = fit("y ~ x + g", data[data["g"] != "c"], family).best
+    assert "separation" in codes(comparison)
+    assert np.isfinite(comparison.table["cv"].item())
+    assert comparison.best.llf == pytest.approx(rest.llf, abs=1e-5)
+    np.testing.assert_allclose(comparison.best.bse[rest.bse.index], rest.bse, 1e-3)
+    assert comparison.best.bse.filter(like="T.c").isna().all()
+
+
+@pytest.mark.parametrize("family", ["ordinal", "ordinal(cloglog)", "multinomial"])
+@pytest.mark.parametrize("rare", LEVELS)
+def test_a_category_missing_from_a_fold_leaves_the_fit_of_the_others(family, rare):
+    data = joint_data("ordinal")
+    data = data[(data["y"] != rare) | (data.groupby("y", observed=True).cumcount() == 0)]
+    fold = np.where(data["y"] == rare, 0, np.arange(len(data)) % 2)
+    comparison = fit("y ~ x", data, family, cv=fold)
+    held_out = comparison.cv_predictions()[fold == 0]
+    others = fit("y ~ x", data[fold == 1], family).best.predict(data[fold == 0])
+    assert "separation" in codes(comparison)
+    np.testing.assert_allclose(held_out.drop(columns=rare), others, atol=1e-4)
+    np.testing.assert_allclose(held_out[rare], 1e-5, rtol=0.01)
+
+
+def test_a_dispersion_that_collapses_fails_and_is_never_picked():
+    data = joint_data("student_t", 60)
+    data.loc[0, "g"] = "alone"
+    comparison = fit(["y ~ g | g", "y ~ x"], data, "gaussian", rule="aic")
+    assert comparison.best.name == "y ~ x"
+    assert "failed" in codes(comparison)
+
+
+@pytest.mark.parametrize(("family", "bar"), [("student_t", ""), ("gaussian", " | z")])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_units_of_the_response_do_not_matter(family, bar, unit):
+    formula, data = case(family, bar, 200)
+    plain, scaled = (
+        fit(formula, data.assign(y=(data["y"] + 1e4) * u), family, cv=3) for u in (1, unit)
+    )
+    assert scaled.table["cv"].item() == pytest.approx(plain.table["cv"].item() + np.log(unit))
+    assert scaled.table["df_tic"].item() == pytest.approx(plain.table["df_tic"].item(), 1e-5)
+    assert scaled.best.tvalues["x"] == pytest.approx(plain.best.tvalues["x"], 1e-5)
+
+
+def test_student_t_shrugs_off_a_gross_outlier():
+    data = joint_data("student_t")
+    data.loc[0, "y"] = 1e12
+    best = fit("y ~ x + z", data, "student_t").best
+    assert best.params["x"] == pytest.approx(1.5, abs=0.25)
+    each = stats.t.logpdf(data["y"], best.shape, best.predict(), np.sqrt(best.dispersion))
+    assert best.llf == pytest.approx(each.sum())
+
+
+@pytest.mark.parametrize("family", ["hurdle_negbin", "ordinal", "multinomial"])
+def test_subsets_and_searches_equal_their_own_formulas(family):
+    data = joint_data(family)
+    table = fit(sr.subsets("y ~ x + z + g"), data, family, cv=3).table
+    alone = fit(list(table.index), data, family, cv=3).table
+    for column in "k", "loglik", "cv", "df_tic":
+        np.testing.assert_allclose(table[column], alone[column], 1e-6)
+    found = fit(sr.stepwise("y ~ x + z + g", criterion="bic"), data, family).best
+    assert found.formula == table["bic"].idxmin()
+    assert found.bic == pytest.approx(table["bic"].min())
+
+
+@pytest.mark.parametrize("family", ["zi_poisson", "ordinal"])
+def test_an_unseen_level_gets_the_average_effect(family):
+    data = joint_data(family)
+    fold = np.where(data["g"] == "c", 0, np.arange(300) % 2)
+    comparison = fit("y ~ x + g", data, family, cv=fold)
+    train, unseen = data[fold == 1], data[data["g"] == "c"]
+    best = fit("y ~ x + g", train, family).best
+    each = np.array([best.predict(unseen.assign(g=level)) for level in "ab"])
+    assert "unseen_level" in codes(comparison)
+    np.testing.assert_allclose(comparison.cv_predictions().loc[unseen.index], each.mean(0), 0.05)
