@@ -25,6 +25,7 @@ from selreport.solver.problem import Problem, Status
 from selreport.solver.smoothing.bordered import Inverse, bordered
 from selreport.solver.smoothing.fit import Penalised, PenalisedFits, excluded_by, solve_penalised
 
+_BARRIER = 1e-3  # of a count or a proportion
 _PASSES = 6  # a refit with REML takes about as long as this many without
 
 
@@ -180,6 +181,23 @@ class Additive(Regression):
 
     def solve(self, counts: Array, tolerance: float, masks: Array | None = None) -> PenalisedFits:
         """Choose the penalties and fit, for each row of counts and of any (B, p) column masks."""
+        fits, family, rows = (
+            self._solve(counts, tolerance, masks),
+            self.model.family,
+            self.model.rows,
+        )
+        if not family.reaches_edge or not len(lost := np.flatnonzero(~fits.usable)):
+            return fits
+        # The maximum is on the domain's edge, where the information is infinite. Responses just
+        # inside the edge hold the means off it, as a log barrier would.
+        low, high = family.distribution.mean_range
+        y = rows.y + _BARRIER * (1.0 * (rows.y == low) - (rows.y == high))
+        inside = self.on(replace(self.model, rows=replace(rows, y=y)))
+        order = np.arange(len(fits))
+        order[lost] = len(fits) + np.arange(len(lost))
+        return fits.join([fits, inside._solve(counts[lost], tolerance, part(masks, lost))])[order]
+
+    def _solve(self, counts: Array, tolerance: float, masks: Array | None) -> PenalisedFits:
         penalised, null, design = penalised_problem(self.model), self.unpenalised, self.model.design
         distinct = distinct_observations(counts, self.model.counts)
         seen = counts if distinct is None else distinct

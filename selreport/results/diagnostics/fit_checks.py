@@ -33,6 +33,7 @@ DISTANCE_NOISE = 1.15  # over the root of the sample size
 CALIBRATION_LEVEL = 0.005
 CALIBRATION_SHARE = 0.02  # squared bias, in units of the noise variance
 
+_ABSORBED = 0.2  # df a row, beyond which shrunken effects reshape the residuals of a true model
 _WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would show
 _MOST_ROWS = 50_000  # enough to measure Kolmogorov's distance to 0.005
 
@@ -47,6 +48,8 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> It
     if not fit.fitted.usable[0] or pearson is None or is_exact(fit.model, pearson):
         return
     yield from small_bases(fit)
+    if fit.model.formula.penalised and fit.df > _ABSORBED * fit.nobs:
+        return
     if message := _excess_zeros(fit, diagnostics.zeros, tried):
         yield Finding("excess_zeros", "warning", fit.name, message)
     if message := _poor_residuals(fit, tried):

@@ -62,10 +62,9 @@ def table_findings(
     yield from _overdispersion(procedure, names, columns["pearson"], tried)
     df_tic = np.where(is_exact(procedure.model, columns["pearson"]), np.nan, columns["df_tic"])
     yield from _misspecified(procedure.model, names, df_tic, columns["k"], groups)
-    if not procedure.penalised:
-        yield from _scarcity(
-            procedure.model, names, np.where(columns["fitted"], columns["df"], np.nan)
-        )
+    if not procedure.penalised:  # shrinking is the remedy, so only what isn't shrunk counts
+        df = procedure.full.unpenalised.df if procedure.shrinks else columns["df"]
+        yield from _scarcity(procedure.model, names, np.where(columns["fitted"], df, np.nan))
 
 
 def _overdispersion(

@@ -12,6 +12,7 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, dot, part, pieces, total
 from selreport.families import Nuisance
+from selreport.families.distribution import weigh
 from selreport.solver.batch import PerFit, on_training
 from selreport.solver.costs import batch_size
 from selreport.solver.glm import TIGHT, Fits
@@ -26,6 +27,11 @@ _SETTLED = 1e-11
 _SETTLED_AVERAGED = 1e-3  # where only a mean over hundreds of refits is shown
 _INEXACT = 1e-2  # the share of a pass's decrement that REML may leave to the next pass
 _ANCHOR = 1e-9  # of the mean information: holds what the rows leave free or send to infinity
+_UNSHRUNK = 20.0  # in t beyond the start, where a typical column is shrunk by 2e-9
+_FIRST_REACH = 8.0  # in t
+_MOST_GAIN = 4.0
+_OVERSHOT = 0.5  # the slope at the end of a step, against the one at its start
+_NEARLY_SETTLED = 1e-4  # enough for a fit that can go no further, as at the edge of the domain
 _NUDGE = 1e-6  # in eta, for the slope of the working weights
 _MOSTLY = 1e-4  # of a deviance, below which what is left of it is worked out afresh
 _LEAST_SPARE = 1e-3  # rows, where the unpenalised columns use up all of them
@@ -93,6 +99,16 @@ class _State(PerFit):
     misfit: Array
     weights: Array  # of the rows in `model.gram`
     t: Array
+    last: "_Move"
+
+
+@dataclass
+class _Move(PerFit):
+    """The last change in t: as REML asked for it, as it was made, and the most allowed next."""
+
+    asked: Array
+    made: Array
+    reach: Array
 
 
 @dataclass
@@ -201,16 +217,27 @@ def _begin(penalised: Penalised, counts: Array, start: Fits, held: Array, fixed:
     typical = np.log(np.where(known, information, 1)) @ blocks.T / (known @ blocks.T)
     estimated = (most > 0) & np.isnan(held)
     t = np.log1p(np.where(estimated, np.exp(-typical), np.nan_to_num(1 / held)) / unit)
+    highest = np.where(estimated, t + _UNSHRUNK, 0)
 
     if (loose := (start.status == Status.SEPARATED) | ~start.complete).any():
         usual = information[loose, free].mean(axis=1, keepdims=True)
         fixed[loose, free] = _ANCHOR * np.maximum(usual, not penalised.problem.has_scale)
-    excluded, unknown = excluded_by(penalised, start.masks), np.full(count, np.nan)
+    excluded, ones = excluded_by(penalised, start.masks), np.ones(count)
     model = reml.Working(
-        theta, gradient, gram, drift, misfit, unknown, fixed, unit, estimated, excluded
+        theta, gradient, gram, drift, misfit, ones, ones, fixed, unit, highest, excluded
     )
-    s = _State(counts, origin, start.df, start.shape, model, misfit, weights, t)
-    _measure_scale(penalised.problem, s)
+    s = _State(
+        counts,
+        origin,
+        start.df,
+        start.shape,
+        model,
+        misfit,
+        weights,
+        t,
+        _Move(0 * t, 0 * t, _FIRST_REACH * ones),
+    )
+    _measure_scale(penalised.problem, s, 0 * ones)
     return s
 
 
@@ -222,7 +249,7 @@ def _settle(penalised: Penalised, s: _State, enough: float, choosing: bool) -> _
     moved, stuck, result = np.zeros(len(active)), np.zeros(len(active), dtype=bool), None
     for turn in range(_MOST_PASSES):
         model = s.model
-        at, variance = reml.solution(model, blocks, s.t), None
+        at, variance = reml.solution(model, blocks, s.t.copy()), None
         if laplace:
             variance = matrix.quadratic(at.inverse)
             drift = _drift(penalised, s, variance)
@@ -231,11 +258,14 @@ def _settle(penalised: Penalised, s: _State, enough: float, choosing: bool) -> _
         if choosing and len(blocks):
             rough = _INEXACT * laplace * _decrement(model, at)
             moved += reml.minimise(model, blocks, at, np.maximum(enough, rough))
+        if laplace and len(blocks):
+            moved *= _relax(s, blocks, at, turn)
+        stuck |= turn == _MOST_PASSES - 1
         if problem.is_quadratic:  # one pass is exact, unless rounding took most of the deviance
             done = ~(at.deviance < _MOSTLY * model.deviance) | (turn > 1)
         else:
-            done = ~(moved + _decrement(model, at) > enough)
-        s.t, ended = at.t, done | stuck | (turn == _MOST_PASSES - 1)
+            done = ~(moved + _decrement(model, at) > np.where(stuck, _NEARLY_SETTLED, enough))
+        s.t, ended = at.t, done | stuck
         if ended.any():
             found = _outcome(penalised, s[ended], at[ended], done[ended], choosing)
             result = found[np.zeros(len(active), int)] if result is None else result
@@ -247,10 +277,36 @@ def _settle(penalised: Penalised, s: _State, enough: float, choosing: bool) -> _
         if variance is not None and "shape" in problem.family.distribution.free:
             moved = _update_shape(penalised, s, at, variance)
         elif choosing:
-            _measure_scale(problem, s)
+            _measure_scale(problem, s, _penalty(s, at))
         s.model.gram = matrix.gram(s.weights)
     assert result is not None
     return result
+
+
+def _relax(s: _State, blocks: Array, at: reml.Solution, turn: int) -> Array:
+    """Stretch or shorten REML's move to `at`, and return the factor on its decrement.
+
+    The working weights follow the variances a pass behind, so plain passes may creep or swing.
+    The secant through the last two moves corrects that, and each swing halves the reach.
+    """
+    asked, last = at.t - s.t, s.last
+    change, size = asked - last.asked, np.linalg.norm(asked, axis=1)
+    gain = -dot(last.made, change) / dot(change, change)
+    gain = np.where((gain > 0) & (turn > 1), np.minimum(gain, _MOST_GAIN), 1)
+    swung = dot(asked, last.made) < 0
+    before = np.linalg.norm(last.made, axis=1)
+    reach = np.where(swung & (size > before / 2) & (turn > 3), before / 2, 1.5 * last.reach)
+    gain = np.minimum(gain, reach / (size + 1e-300))
+    gain[np.abs(gain - 1) < 0.05] = 1  # not worth another factorisation
+    if len(i := np.flatnonzero(gain != 1)):
+        t = reml.within(s.model, s.t + gain[:, None] * asked)
+        at[i] = reml.solution(s.model[i], blocks, t[i])
+    s.last = _Move(asked, at.t - s.t, reach)
+    return np.minimum(gain, 1) ** 2
+
+
+def _penalty(s: _State, at: reml.Solution) -> Array:
+    return dot(at.strength * s.model.theta, s.model.theta)
 
 
 def _decrement(model: reml.Working, at: reml.Solution) -> Array:
@@ -276,15 +332,19 @@ def _evaluate(penalised: Penalised, s: _State) -> None:
 def _advance(penalised: Penalised, s: _State, at: reml.Solution) -> Array:
     """Step toward `at`, halving until the penalised misfit is no worse; return who is stuck."""
     model, step = s.model, at.theta - s.model.theta
-    limit = s.misfit + dot(at.strength * model.theta, model.theta)
+    limit = s.misfit + _penalty(s, at)
+    slope = dot(model.gradient - at.strength * model.theta, step)
     limit += SUM_ROUNDING * (np.abs(limit) + at.scale * s.counts.sum(axis=1))
     theta = model.theta + step
     misfit, gradient, weights = _sum_rows(penalised, s.origin + theta, s.counts, s.shape)
     for halvings in range(MOST_HALVINGS + 1):
         worse = ~(misfit + dot(at.strength * theta, theta) <= limit)
-        if not len(i := np.flatnonzero(worse)):
+        # Rounding hides an overshoot from the misfit, but not from the slope.
+        back = np.nan_to_num(-dot(gradient - at.strength * theta, step) / slope)
+        overshot = ~worse & (back > _OVERSHOT) & (halvings == 0)
+        if not len(i := np.flatnonzero(worse | overshot)):
             break
-        step[i] *= 0.5 * (halvings < MOST_HALVINGS)
+        step[i] *= np.where(worse, 0.5 * (halvings < MOST_HALVINGS), 1 / (1 + back))[i, None]
         theta[i] = model.theta[i] + step[i]
         trial = _sum_rows(penalised, s.origin[i] + theta[i], s.counts[i], s.shape[i])
         misfit[i], gradient[i], weights[i] = trial
@@ -296,6 +356,10 @@ def _drift(penalised: Penalised, s: _State, variance: Array) -> Array:
     """Return d log|H + S| / d theta, the sum over rows of z'Vz dw/d eta z."""
     problem, theta = penalised.problem, s.origin + s.model.theta
     family, drift = problem.family, np.zeros(theta.shape)
+    if (
+        family.reaches_edge
+    ):  # where the weights' slope is unbounded, and Laplace's term means nothing
+        return drift
     for rows in penalised.matrix.tiles(len(theta)):
         eta, weights = problem.eta(theta, rows), part(problem.weights, rows)
         nudge = _NUDGE if problem.unitless else _NUDGE * eta
@@ -309,26 +373,37 @@ def _drift(penalised: Penalised, s: _State, variance: Array) -> Array:
     return drift
 
 
-def _measure_scale(problem: Problem, s: _State) -> None:
-    """Give the working model its deviance, and the number that divides it into a dispersion."""
+def _measure_scale(problem: Problem, s: _State, penalty: Array, rows: Array | None = None) -> None:
+    """Estimate any dispersion: the penalised deviance, over `rows` less the unpenalised columns.
+
+    `rows` is what divides the plain deviance into its own estimate, which is n for the Gaussian.
+    """
     if not problem.has_scale:
         return
-    family, y, weights, rows = problem.family, problem.y, problem.weights, s.counts.sum(axis=1)
-    if problem.is_quadratic:
-        squares = y**2 if weights is None else y**2 * weights
-        s.model.deviance = s.misfit + _EXACT_FIT * (s.counts @ squares) + 1e-150
-    else:
-        eta = problem.eta(s.origin + s.model.theta)
-        s.model.deviance = total(family.deviance(y, eta, s.shape, weights), s.counts) + 1e-150
-        mu, distribution = family.link.inverse(eta), family.distribution
-        if distribution.kind == "quasi":  # the mean deviance of sparse counts is far too small
-            squares = (y - mu) ** 2 / distribution.variance(mu, s.shape, weights)
-            rows = rows * s.model.deviance / total(squares, s.counts, weights)
-        elif "shape" not in distribution.free:
-            rows = (
-                s.model.deviance / distribution.estimate(y, mu, weights, s.counts).dispersion[:, 0]
-            )
-    s.model.spare = np.maximum(rows - s.rank, _LEAST_SPARE)
+    family, y, weights, model = problem.family, problem.y, problem.weights, s.model
+    distribution, n = family.distribution, s.counts.sum(axis=1)
+    if problem.is_quadratic:  # the working model is exact, so REML can profile the dispersion out
+        model.deviance = s.misfit + _EXACT_FIT * (s.counts @ weigh(y**2, weights)) + 1e-150
+        model.spare, model.scale = np.maximum(n - s.rank, _LEAST_SPARE), np.nan * n
+        return
+    eta = problem.eta(s.origin + model.theta)
+    deviance = np.maximum(
+        total(family.deviance(y, eta, s.shape, weights), s.counts), _EXACT_FIT * n
+    )
+    if distribution.kind == "quasi":  # the mean deviance of sparse counts is far too small
+        mu = family.link.inverse(eta)
+        squares = total(
+            (y - mu) ** 2 / distribution.variance(mu, s.shape, weights), s.counts, weights
+        )
+        rows = n * deviance / np.maximum(squares, _EXACT_FIT * n)
+    elif rows is None and "shape" not in distribution.free:
+        found = distribution.estimate(y, family.link.inverse(eta), weights, s.counts)
+        rows = deviance / found.dispersion[:, 0]
+    model.deviance, model.spare = (
+        deviance,
+        np.maximum((n if rows is None else rows) - s.rank, _LEAST_SPARE),
+    )
+    model.scale = (deviance + penalty) / model.spare
 
 
 def _update_shape(penalised: Penalised, s: _State, at: reml.Solution, variance: Array) -> Array:
@@ -351,9 +426,8 @@ def _update_shape(penalised: Penalised, s: _State, at: reml.Solution, variance: 
     moved, s.shape = (found.shape - s.shape)[:, 0] / (1 + s.shape[:, 0]), found.shape
     s.misfit, model.gradient, s.weights = _sum_rows(penalised, theta, s.counts, s.shape)
     if problem.has_scale:
-        _measure_scale(problem, s)
         rows = total(family.deviance(y, ends, s.shape, weights), counts) / found.dispersion[:, 0]
-        model.spare = np.maximum(rows - s.rank, _LEAST_SPARE)
+        _measure_scale(problem, s, _penalty(s, at), rows)
     return moved**2 * s.counts.sum(axis=1)
 
 

@@ -20,7 +20,6 @@ from selreport.solver.problem import times
 from selreport.solver.smoothing.bordered import Gram, Inverse
 
 _ZERO = 1e-11  # the share of its unit that stands for a variance of zero, which keeps S finite
-_HIGHEST = 30.0  # t, at which nothing is shrunk by more than rounding
 _LONGEST_STEP = 3.0
 _TILT = 1e-7  # a slope in t, which takes a variance that the data say nothing about to zero
 _FLAT = 1e-8  # the least curvature to step by
@@ -39,14 +38,14 @@ class Working(PerFit):
     gram : Gram
     drift : (B, r) array
         The slope of log|H + S| in theta, which is zero for least squares.
-    deviance, spare : (B,) arrays
-        phi is the penalised deviance over `spare`, or 1 where that is NaN.
+    deviance, spare, scale : (B,) arrays
+        phi is `scale`, or where that is NaN, the penalised deviance over `spare`.
     fixed : (B, r) array
         The diagonal of the penalty that is not estimated.
     unit : (B, J) array
         The tau at which a block's best determined column is shrunk by half.
-    estimated : (B, J) array of bool
-        False for a block whose t is held.
+    highest : (B, J) array
+        The greatest t, or 0 for a block whose t is held.
     excluded : (B, q, q) array or None
         Projects on the directions that a fit may not use.
     """
@@ -57,9 +56,10 @@ class Working(PerFit):
     drift: Array
     deviance: Array
     spare: Array
+    scale: Array
     fixed: Array
     unit: Array
-    estimated: Array
+    highest: Array
     excluded: Array | None
 
 
@@ -84,12 +84,17 @@ def solution(model: Working, blocks: Array, t: Array) -> Solution:
     step = inverse.times((model.gradient - pull)[..., None])[..., 0]
     theta = model.theta + step
     deviance = model.deviance - dot(model.gradient, step) + dot(pull, theta)
-    known = np.isnan(model.spare)
+    known = ~np.isnan(model.scale)
     deviance = np.where(known, deviance, np.maximum(deviance, _CANCELLED * model.deviance))
-    fit = np.where(known, deviance, model.spare * np.log(deviance))
+    fit = np.where(known, deviance / model.scale, model.spare * np.log(deviance))
     criterion = fit + inverse.log_det + dot(model.drift, step) + np.log(tau) @ blocks.sum(axis=1)
-    scale = np.where(known, 1, deviance / model.spare)
+    scale = np.where(known, model.scale, deviance / model.spare)
     return Solution(t, strength, inverse, theta, deviance, scale, criterion + _TILT * t.sum(axis=1))
+
+
+def within(model: Working, t: Array) -> Array:
+    """Keep the estimated t inside their bounds."""
+    return np.where(model.highest > 0, np.clip(t, 0, model.highest), t)
 
 
 def minimise(model: Working, blocks: Array, best: Solution, enough: Array) -> Array:
@@ -98,12 +103,11 @@ def minimise(model: Working, blocks: Array, best: Solution, enough: Array) -> Ar
     for _ in range(_MOST_STEPS):
         step, decrement = _newton(model, here, slopes(model, blocks, here))
         first = decrement if first is None else first
-        trial = solution(model, blocks, np.maximum(here.t + step, 0))
+        trial = solution(model, blocks, within(model, here.t + step))
         worse = np.flatnonzero(~(trial.criterion <= here.criterion) & (decrement > _SURE))
         while len(worse):
             step[worse], decrement[worse] = step[worse] / 4, decrement[worse] / 4
-            t = np.maximum(here.t[worse] + step[worse], 0)
-            trial[worse] = solution(model[worse], blocks, t)
+            trial[worse] = solution(model[worse], blocks, within(model, here.t + step)[worse])
             worse = worse[~(trial.criterion <= here.criterion)[worse] & (decrement[worse] > _SURE)]
         best[active] = trial
         # Newton's method squares the error, once it is near.
@@ -160,7 +164,7 @@ def slopes(model: Working, blocks: Array, at: Solution) -> Slopes:
     gradient = traces - (r * lean) @ blocks.T
     half = (lean[:, None] * blocks) @ bent
     hessian = half + half.transpose(0, 2, 1) - squares
-    profiled = np.nan_to_num(1 / (at.scale * at.deviance)) * ~np.isnan(model.spare)
+    profiled = np.nan_to_num(1 / (at.scale * at.deviance)) * np.isnan(model.scale)
     hessian -= profiled[:, None, None] * size[..., None] * size[:, None]
 
     chain = model.unit * np.exp(at.t)
@@ -173,7 +177,7 @@ def slopes(model: Working, blocks: Array, at: Solution) -> Slopes:
 def _newton(model: Working, at: Solution, found: Slopes) -> tuple[Array, Array]:
     """Return a step downhill that leaves alone the variances held at an end, and its decrement."""
     t, gradient = at.t, found.gradient
-    free = model.estimated & np.where(gradient > 0, t > 0, t < _HIGHEST)
+    free = (model.highest > 0) & np.where(gradient > 0, t > 0, t < model.highest)
     gradient = np.nan_to_num(gradient * free)
     step = -times(_positive_inverse(found.hessian, free), gradient)
     # A variance that would pass zero stops there, which the others' steps must allow for.
@@ -199,7 +203,7 @@ def estimation_df(model: Working, at: Solution, found: Slopes) -> Array:
     It is tr(J V_t J' H) / phi, where V_t is the covariance of t. As in mgcv, it is at most
     tr(F - FF) for F = VH, so it vanishes with the variances.
     """
-    covariance = 2 * _positive_inverse(found.hessian, model.estimated & (at.t > 0))
+    covariance = 2 * _positive_inverse(found.hessian, (model.highest > 0) & (at.t > 0))
     tau = model.unit * np.expm1(at.t)
     most = dot(tau, found.traces - times(found.squares, tau))
     return np.minimum(np.einsum("bjk,bjk->b", covariance, found.moves) / at.scale, most).clip(0)

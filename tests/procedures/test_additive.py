@@ -1,0 +1,263 @@
+"""Smooths and random effects as a procedure: REML, refits, unseen levels, and composition."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, optimize, special, stats
+from support import codes, dataset
+
+import selreport as sr
+from selreport.procedures.additive import Additive
+
+FORMULA = "y ~ s(x, k = 6) + f + (1 | g) + (0 + z | h)"
+ONE_FIT = {"cv": None, "bootstrap": 0, "rule": "aic"}
+
+
+def simulated(family="gaussian", n=160, seed=0):
+    rng = np.random.RandomState(seed)
+    g, h = rng.randint(16, size=n), rng.randint(5, size=n)
+    data = pd.DataFrame({"x": rng.rand(n), "z": rng.randn(n), "f": rng.choice(list("ab"), n)})
+    eta = np.sin(5 * data["x"]) + 0.7 * rng.randn(16)[g] + 0.3 * data["z"] * rng.randn(5)[h]
+    mu = np.exp(eta + 0.5)
+    y = {
+        "gaussian": eta + rng.randn(n) / 2,
+        "poisson": rng.poisson(mu),
+        "binomial": 1 * (rng.logistic(size=n) < 1.5 * eta),
+        "negbin": rng.poisson(mu * rng.gamma(3, 1 / 3, n)),
+        "tweedie": rng.gamma(2 * rng.poisson(mu), 0.5),
+    }.get(family.removeprefix("quasi").split("(")[0], mu * rng.gamma(5, 0.2, n))
+    return data.assign(g=[f"person{j}" for j in g], h=h, y=y)
+
+
+def fit_of(formula, data, **options):
+    return sr.compare(formula, data, **{**ONE_FIT, **options}).best
+
+
+def procedure_of(formula, data, family="gaussian"):
+    rule = "qaic" if family.startswith("quasi") else "aic"
+    return fit_of(formula, data, family=family, rule=rule)._estimate.procedure
+
+
+def training_sets(n):
+    rng = np.random.RandomState(1)
+    folds = [np.arange(n) % 3 != fold for fold in range(3)]
+    resamples = [np.bincount(rng.randint(n, size=n), minlength=n) for _ in range(2)]
+    return np.array(folds, np.uint8), np.array(resamples, np.uint8)
+
+
+def test_the_variances_minimise_a_dense_laplace_criterion():
+    data = simulated("poisson")
+    full = procedure_of(FORMULA, data, "poisson").full
+    design, y = full.model.design, data["y"].to_numpy()
+    x = design.dense()
+
+    def laplace(log_variances):
+        penalty, beta = np.zeros(x.shape[1]), full.coefficients()[0]
+        for block, value in zip(design.penalties, log_variances, strict=True):
+            penalty[block.columns] = np.exp(-value)
+        for _ in range(8):
+            mu = np.exp(x @ beta)
+            hessian = x.T * mu @ x + np.diag(penalty)
+            beta = beta + np.linalg.solve(hessian, x.T @ (y - mu) - penalty * beta)
+        ratio = np.linalg.slogdet(hessian)[1] - np.log(penalty[penalty > 0]).sum()
+        return 2 * (mu - y * np.log(mu)).sum() + penalty @ beta**2 + ratio
+
+    found = np.log(full.variances[0])
+    best = optimize.minimize(laplace, found + 0.3, jac="3-point").x
+    assert found == pytest.approx(best, abs=1e-3)
+
+
+FAMILIES = [
+    "gaussian",
+    "poisson",
+    "binomial(cloglog)",
+    "gamma",
+    "negbin",
+    "tweedie",
+    "quasipoisson",
+]
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "inverse_gaussian", "poisson(sqrt)"])
+def test_batches_equal_a_plain_loop_and_ignore_held_out_responses(family):
+    data = simulated(family)
+    procedure = procedure_of(FORMULA, data, family)
+    for counts in training_sets(len(data)):
+        batch = procedure.fit(counts)
+        assert batch.converged.all()
+        changed = data.assign(y=data["y"].where(counts[-1] > 0, data["y"].max()))
+        alone = procedure_of(FORMULA, changed, family).fit(counts[-1:])
+        assert alone.predict().mean[0] == pytest.approx(batch.predict().mean[-1], rel=1e-6)
+        assert alone.dispersion[0] == pytest.approx(batch.dispersion[-1], rel=1e-6)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_fold_equals_a_fit_to_its_own_rows_whose_other_levels_are_new(family):
+    data, formula = simulated(family), "y ~ x + (1 | g) + (0 + z | h)"
+    train = (~data["g"].isin(["person1", "person2"]) & (data["h"] != 3)).to_numpy()
+    fold = procedure_of(formula, data, family).fit(train[None].astype(np.uint8))
+    own = fit_of(formula, data[train], family=family)
+    assert own.predict(data).to_numpy() == pytest.approx(fold.predict().mean[0], rel=1e-5)
+    assert own.df == pytest.approx(fold.df[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial", "lognormal"])
+def test_an_unseen_level_is_integrated_out_of_the_mean_and_the_density(family):
+    data = simulated(family)
+    comparison = sr.compare("y ~ x + (1 | g)", data, family=family, loss="nll", **ONE_FIT)
+    fit = comparison.best
+    y = {"binomial": 1, "poisson": 40}.get(family, 3.0)
+    new = pd.DataFrame({"x": [0.3], "g": ["stranger"], "y": [y]})
+    eta = stats.norm(fit.params @ [1, 0.3], fit.random_effects["sd"].iloc[0])
+    sigma = np.sqrt(fit.dispersion)
+    given = {
+        "gaussian": lambda e: (e, stats.norm.pdf(y, e, sigma)),
+        "poisson": lambda e: (np.exp(e), stats.poisson.pmf(y, np.exp(e))),
+        "binomial": lambda e: (special.expit(e), special.expit(e)),
+        "lognormal": lambda e: (np.exp(e + sigma**2 / 2), stats.norm.pdf(np.log(y), e, sigma) / y),
+    }[family]
+    grid = np.linspace(-10, 10, 4001) * eta.std() + eta.mean()
+    mean, density = integrate.trapezoid(np.array(given(grid)) * eta.pdf(grid), grid)
+    assert fit.predict(new).iloc[0] == pytest.approx(mean, rel=1e-6)
+    assert comparison.evaluate(new)["loss"].iloc[0] == pytest.approx(-np.log(density), rel=1e-6)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_variance_of_zero_gives_the_plain_model(family):
+    data = simulated(family)
+    twins = pd.concat([data.assign(g="a"), data.assign(g="b")], ignore_index=True)
+    comparison = sr.compare(["y ~ x", "y ~ x + (1 | g)"], twins, family=family, **ONE_FIT)
+    plain, mixed = comparison.table[["df", "k", "loglik"]].to_numpy()
+    assert mixed == pytest.approx(plain, abs=1e-8)
+    assert not comparison["y ~ x + (1 | g)"].random_effects.to_numpy().any()
+    assert comparison.best.name == "y ~ x"
+
+
+def test_frequency_weights_equal_repeated_rows():
+    data = simulated("poisson").assign(w=np.resize([1, 3, 2], 160))
+    columns = ["df", "k", "loglik", "cv"]
+    weighted, repeated = (
+        sr.compare(
+            FORMULA, rows, family="poisson", cv=rows.index % 4, bootstrap=0, rule="aic", **more
+        )
+        for rows, more in [
+            (data, {"freq_weights": "w"}),
+            (data.loc[data.index.repeat(data["w"])], {}),
+        ]
+    )
+    assert weighted.table[columns].to_numpy() == pytest.approx(repeated.table[columns].to_numpy())
+
+
+def test_copies_in_a_resample_do_not_roughen_a_smooth():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.rand(200), "y": rng.randn(200), "g": np.arange(200) // 4})
+    counts = rng.multinomial(200, np.ones(200) / 200, 30)
+    refits = procedure_of("y ~ s(x, k = 30) + (1 | g)", data).fit(counts, averaged=True)
+    copied = fit_of("y ~ s(x, k = 30) + (1 | g)", data.loc[data.index.repeat(counts[0])])
+    assert refits.df.mean() < 8 and copied.df > 25
+
+
+def test_a_held_penalty_is_a_ridge_whose_trace_covariance_df_finds():
+    data = simulated()
+    fit = fit_of("y ~ x + (1 | g)", data)
+    held = Additive(fit._estimate.model, np.array([7.0])).full
+    x = held.model.design.dense()
+    hat = x @ np.linalg.solve(x.T @ x + np.diag([0, 0] + [7] * 16), x.T)
+    assert held.predict().mean[0] == pytest.approx(hat @ data["y"])
+    assert held.charged_df[0] == pytest.approx(np.trace(hat))
+    assert held.leverage(np.ones((1, 160)))[0] == pytest.approx(hat.diagonal())
+    assert fit.covariance_df(40) == pytest.approx(fit.df, abs=0.5)
+
+
+def test_the_charge_for_a_variance_is_that_of_the_balanced_one_way_model():
+    data = dataset("lme4", "Dyestuff")
+    ratio = stats.f_oneway(*data.groupby("Batch")["Yield"].agg(list)).statistic
+    row = sr.compare("Yield ~ (1 | Batch)", data, **ONE_FIT).table.iloc[0]
+    # The shrinkage 1 - 1/F has the variance (2/5 + 2/24) / F^2, and scales 5 F of squares.
+    assert row["df"] == pytest.approx(1 + 5 * (1 - 1 / ratio))
+    assert row["k"] - row["df"] - 1 == pytest.approx(5 * (2 / 5 + 2 / 24) / ratio, rel=1e-5)
+
+
+def test_sparse_storage_gives_the_fit_of_dense(monkeypatch):
+    data = simulated("poisson", 900).assign(many=np.arange(900) % 70, more=np.arange(900) // 10)
+    formula = "y ~ g + s(x, by = f) + (1 | many) + (1 | more)"
+    monkeypatch.setattr("selreport.solver.storage._SPARSE_FROM", 0)
+    monkeypatch.setattr("selreport.solver.storage._MANY_THIN", 1)
+    monkeypatch.setattr("selreport.solver.storage._THIN", 0.6)
+    sparse = fit_of(formula, data, family="poisson").predict_interval(data)
+    monkeypatch.undo()
+    monkeypatch.setattr("selreport.solver.smoothing.bordered._THIN", 0)
+    dense = fit_of(formula, data, family="poisson").predict_interval(data)
+    assert sparse.to_numpy() == pytest.approx(dense.to_numpy(), rel=1e-5)
+
+
+@pytest.mark.parametrize("direction", ["backward", "forward"])
+def test_stepwise_finds_the_best_subset_and_its_refits_are_that_model(direction):
+    data, formula = simulated("poisson"), "y ~ s(x) + s(z) + f + (1 | g) + (1 | h)"
+    everything = sr.compare(sr.subsets(formula), data, family="poisson", **ONE_FIT)
+    found = fit_of(sr.stepwise(formula, direction), data, family="poisson")
+    assert found.aic == pytest.approx(everything.table["aic"].min())
+    assert found.formula == everything.best.formula
+    whole = found._estimate.procedure.full
+    assert whole.predict().mean[0] == pytest.approx(found.fittedvalues.to_numpy(), rel=1e-5)
+
+
+def test_a_whole_comparison_validates_averages_and_names_no_individual(tmp_path):
+    data = simulated("poisson").assign(e=np.linspace(1, 2, 160))
+    candidates = [sr.nested("y ~ s(x) + f + (1 | g)"), sr.stepwise("y ~ z + s(x) + (1 | g)")]
+    comparison = sr.compare(
+        candidates, data, family="poisson", exposure="e", cv=3, bootstrap=5, rule="cv_min"
+    )
+    assert comparison.validate(bootstrap=3).term_frequencies["(1 | g)"] == 1
+    average = comparison.average("aic")
+    means = [comparison[name].predict(data) * w for name, w in average.weights.items()]
+    assert average.predict(data).to_numpy() == pytest.approx(sum(means).to_numpy())
+    comparison.to_json(path := tmp_path / "record.json")
+    comparison.to_html(tmp_path / "report.html")
+    for text in (
+        path.read_text(),
+        (tmp_path / "report.html").read_text(),
+        comparison.best.summary(),
+    ):
+        assert "person" not in str(text).replace("a person", "") and "s(x)[0]" not in str(text)
+    assert "Smooths and random effects" in (tmp_path / "report.html").read_text()
+    assert json.loads(path.read_text()) and sr.reproduce(path, data).ok
+
+
+def test_a_basis_that_is_too_small_is_found():
+    data = dataset("MASS", "mcycle")
+    comparison = sr.compare(
+        ["accel ~ s(times, k = 4)", "accel ~ s(times, k = 20)"], data, **ONE_FIT
+    )
+    assert "small_basis" in codes(comparison, "accel ~ s(times, k = 4)")
+    assert "small_basis" not in codes(comparison, "accel ~ s(times, k = 20)")
+
+
+def test_separation_by_a_factor_recommends_a_random_effect_which_cures_it():
+    data = simulated("poisson")
+    data.loc[data["g"] == "person3", "y"] = 0
+    comparison = sr.compare(
+        ["y ~ s(x) + g", "y ~ s(x) + (1 | g)"], data, family="poisson", **ONE_FIT
+    )
+    (finding,) = (each for each in comparison.findings if each.code == "separation")
+    assert finding.candidate == "y ~ s(x) + g" and "(1 | g)" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda c, d: c.best.to_statsmodels(), "no smooths or random effects"),
+        (lambda c, d: c.best.cov_params("HC3"), "only the 'bayesian'"),
+        (lambda c, d: c.average("aic").params, "has smooths or random"),
+        (lambda c, d: c.anova(), "is penalised"),
+        (lambda c, d: sr.compare(sr.lasso("y ~ z + s(x)"), d), "can't take s"),
+        (lambda c, d: sr.compare(sr.best_subset("y ~ z + s(x)"), d), "best_subset can't take"),
+        (lambda c, d: sr.compare(sr.screen("y ~ z + (1 | g)", 1), d), "screen can't take"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_by_name(action, message):
+    data = simulated()
+    with pytest.raises(sr.SelreportError, match=message):
+        action(sr.compare(["y ~ x", FORMULA], data, **ONE_FIT), data)
