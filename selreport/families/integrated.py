@@ -65,6 +65,10 @@ class Integrated(Distributions):
             density[where] = logsumexp(np.where(np.isnan(terms), -np.inf, terms), axis=0)
         return density
 
+    def with_linear(self, linear: Array) -> Distributions:
+        """Return the distributions of the same rows at other predictions, taken as known."""
+        return self._plain(self.eta).with_linear(linear)
+
     def _with(self, plain: Distributions, index: Any) -> "Integrated":
         return Integrated(*_fields(plain), self.centre[index], self.spread[index])
 

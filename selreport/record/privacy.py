@@ -39,10 +39,13 @@ class Withheld:
         Patterns whose one group finds a level, each with the levels' numbers by their text.
     identifiers : set of str
         The columns behind factors whose levels are mostly personal.
+    groupings : set of str
+        The columns that group random effects.
     """
 
     spellings: list[tuple[str, dict[str, int]]]
     identifiers: set[str]
+    groupings: set[str]
 
     def hide(self, text: str) -> str:
         """Put a level's number in place of its label, in a coefficient's name or a message."""
@@ -76,10 +79,10 @@ def _reword(results: Results) -> tuple[Finding, ...]:
 def _find(results: Results) -> Withheld:
     designs = (procedure.model.design for procedure in results.plan.procedures)
     factors = {factor.name: (factor, design) for design in designs for factor in design.factors}
-    found = Withheld([], set())
+    found = Withheld([], set(), set())
     for procedure in results.plan.procedures:  # a random effect's levels are often people
         for recipe in procedure.model.design.encoding.factors.values():
-            found.identifiers.update(recipe.kinds if recipe.grouping else ())
+            found.groupings.update(recipe.kinds if recipe.grouping else ())
     for name, (factor, design) in factors.items():
         personal = is_personal(factor.codes, results.common_scale.sample)
         if personal.mean() > 0.5:

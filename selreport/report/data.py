@@ -111,6 +111,8 @@ def _type(column: columns.Column) -> str:
 def _summary(column: columns.Column, results: Results) -> Text:
     sample = results.common_scale.sample
     counts = sample.counts
+    if column.name in withheld(results).groupings:
+        return counted(len(np.unique(column.values)), "level")
     if column.kind == "bool":
         return f"true in {percent(column.values @ counts / counts.sum())}"
     if column.kind == "number":

@@ -9,10 +9,17 @@ from scipy import integrate, optimize, special, stats
 from support import codes, dataset
 
 import selreport as sr
+from selreport.assessment.workers import numerics
 from selreport.procedures.additive import Additive
 
 FORMULA = "y ~ s(x, k = 6) + f + (1 | g) + (0 + z | h)"
 ONE_FIT = {"cv": None, "bootstrap": 0, "rule": "aic"}
+
+
+@pytest.fixture(autouse=True)
+def as_compare_runs_the_solver():
+    with numerics():
+        yield
 
 
 def simulated(family="gaussian", n=160, seed=0):
@@ -233,6 +240,13 @@ def test_a_basis_that_is_too_small_is_found():
     )
     assert "small_basis" in codes(comparison, "accel ~ s(times, k = 4)")
     assert "small_basis" not in codes(comparison, "accel ~ s(times, k = 20)")
+
+
+def test_groups_without_their_random_effect_are_found():
+    comparison = sr.compare(["y ~ s(x)", "y ~ s(x) + (1 | g)"], simulated(), groups="g", **ONE_FIT)
+    assert [x.candidate for x in comparison.findings if x.code == "unmodelled_groups"] == [
+        "y ~ s(x)"
+    ]
 
 
 def test_separation_by_a_factor_recommends_a_random_effect_which_cures_it():

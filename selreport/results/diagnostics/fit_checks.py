@@ -44,6 +44,8 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> It
         yield Finding("collinearity", "warning", fit.name, message)
     if message := _weighted_mean(fit):
         yield Finding("mean_depends_on_weight", "warning", fit.name, message)
+    if message := _unmodelled_groups(fit):
+        yield Finding("unmodelled_groups", "warning", fit.name, message)
     pearson = diagnostics.dispersion
     if not fit.fitted.usable[0] or pearson is None or is_exact(fit.model, pearson):
         return
@@ -76,6 +78,22 @@ def _collinearity(fit: Estimate) -> str | None:
         f"The other predictors nearly determine {listed(high)} (variance inflation up to "
         f"{inflation[high[0]]:,.0f}). Predictions are sound, but those coefficients, and which of "
         "the terms gets chosen, are unstable. Drop or combine them, or use sr.ridge."
+    )
+
+
+def _unmodelled_groups(fit: Estimate) -> str | None:
+    design, groups = fit.model.design, fit.common_scale.sample.groups
+    if groups is None or not design.penalties or groups.max() + 1 == fit.nobs:
+        return None
+    for codes in (design.data[each.variable] for each in design.penalties if each.random):
+        level = np.zeros(groups.max() + 1, dtype=codes.dtype)
+        level[groups] = codes
+        if (level[groups] == codes).all():
+            return None
+    return (
+        "Its penalties and standard errors take the rows of a group as independent, so curves may "
+        "be too rough and intervals too narrow. Cross-validation is sound. Add a random effect "
+        "for the groups, as in (1 | g)."
     )
 
 

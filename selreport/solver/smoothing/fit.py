@@ -60,9 +60,8 @@ class Penalised:
 
     @property
     def by_scoring(self) -> bool:
-        """Whether the observed information is unfit for Laplace's approximation."""
-        family = self.problem.family
-        return family.reaches_edge or not family.is_concave
+        """Whether the observed information can be negative, so that the expected stands in."""
+        return not self.problem.family.is_concave
 
 
 @dataclass(frozen=True)
