@@ -89,7 +89,8 @@ def compare(
     groups : per-row labels, optional
         Rows that stay together in folds and resamples.
     bootstrap : int, "auto" or array of shape (resamples, rows used)
-        "auto" is 200, or none where your own folds, without `groups`, suggest dependent rows.
+        "auto" is 200, falling to 50 on large data, or none where your own folds, without
+        `groups`, suggest dependent rows.
     rule : str, optional
         A key of `Comparison.picks`: by default "cv_score", or "aicc" where `cv` is None.
     offset, exposure, var_weights, freq_weights : per-row numbers, optional

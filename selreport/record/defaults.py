@@ -35,8 +35,8 @@ def call_as_run(record: Mapping[str, Any]) -> dict[str, Any]:
         for entry in call["candidates"]
     ]
     rule = arguments["rule"] or _rule(record)
-    if arguments["bootstrap"] == "auto" and record["resamples"] is None:
-        arguments = arguments | {"bootstrap": 0}  # as 0.1 took every splitter for dependent rows
+    if arguments["bootstrap"] == "auto":  # 0.1 drew 200 at any size, and none for any splitter
+        arguments = arguments | {"bootstrap": 0 if record["resamples"] is None else 200}
     return {"candidates": candidates, "arguments": arguments | {"rule": rule}}
 
 

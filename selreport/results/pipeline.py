@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from selreport.assessment.decisive import decisive_rows
-from selreport.assessment.default_folds import FOLDS, default_folds
+from selreport.assessment.default_splits import FOLDS, default_folds, default_resamples
 from selreport.assessment.losses import choose_loss
 from selreport.assessment.plan import Plan
 from selreport.assessment.rules import (
@@ -37,8 +37,6 @@ from selreport.results.results import Results
 from selreport.splits.parse import make_folds
 from selreport.splits.resamples import make_resamples
 from selreport.splits.scheme import Splits
-
-DEFAULT_RESAMPLES = 200
 
 
 def run(candidates: Candidates, data: Data, options: Options, workers: Workers) -> Results:
@@ -121,7 +119,7 @@ def _splits(
         repeats=repeats or 1,
     )
     if isinstance(bootstrap, str) and bootstrap == "auto":
-        bootstrap = DEFAULT_RESAMPLES
+        bootstrap = default_resamples(procedures, sample, common.observed)
         if folds is not None and folds.dependent and sample.groups is None:
             bootstrap, notes = 0, [NO_BOOTSTRAP]
     return folds, make_resamples(bootstrap, sample, seed=seed), notes

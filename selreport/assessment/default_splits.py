@@ -1,7 +1,11 @@
-"""The folds of cv="auto": those that leave the least to the seed, for about the same time."""
+"""What "auto" means for folds and resamples: little is left to the seed, and no time is wasted."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from selreport.arrays import Array
 from selreport.data.sample import Sample
 from selreport.procedures.regression import Regression
 
@@ -10,6 +14,13 @@ _MOST_REPEATS = 10
 _ROWS_TESTED = 10_000  # over all repeats, by when the luck of the partitions has averaged out
 _SPARE_REFITS = 100  # what leave-one-out may cost beyond the folds: half the default bootstrap
 _INSTANT = 3e7  # in a procedure's units of cost; about half a second
+
+RESAMPLES = 200
+_FEWEST_RESAMPLES = 50
+_UNITS_DRAWN = 2_000_000  # over all resamples, so that up to 10,000 rows get the full number
+# B refits of p columns to m informative rows leave a Monte Carlo error of about
+# 3.5 sqrt(p / mB) standard errors. B = 3,000 p / m keeps that well under a tenth.
+_RESAMPLES_PER_COLUMN = 3000
 
 
 def default_folds(procedures: Sequence[Regression], sample: Sample) -> tuple[int | str, int]:
@@ -25,3 +36,15 @@ def default_folds(procedures: Sequence[Regression], sample: Sample) -> tuple[int
         budget = sum(each.cost for each in procedures) * (FOLDS * repeats + _SPARE_REFITS)
         affordable = cost <= max(budget, _INSTANT)
     return ("loo", 1) if affordable else (FOLDS, repeats)
+
+
+def default_resamples(procedures: Sequence[Regression], sample: Sample, y: Array) -> int:
+    """Return how many resamples to draw, for a response `y`."""
+    units = sample.n if sample.groups is None else int(sample.groups.max()) + 1
+    if units * RESAMPLES <= _UNITS_DRAWN:
+        return RESAMPLES
+    # Where nearly all responses are alike, as with rare events, the others carry the fit.
+    informative = min(max(int(np.count_nonzero(y != np.median(y))), 1), units)
+    columns = max(each.model.design.shape[1] for each in procedures)
+    wanted = max(_UNITS_DRAWN / units, _RESAMPLES_PER_COLUMN * columns / informative)
+    return min(max(math.ceil(wanted), _FEWEST_RESAMPLES), RESAMPLES)

@@ -1,4 +1,4 @@
-"""What cv="auto" and repeats= give."""
+"""What cv="auto", repeats= and bootstrap="auto" give."""
 
 import numpy as np
 import pytest
@@ -73,3 +73,19 @@ def test_a_record_reruns_repeated_folds(tmp_path):
     sr.compare(["y ~ 1", "y ~ x"], data, cv=3, repeats=2, bootstrap=0).to_json(path)
     rerun = sr.reproduce(path, data)
     assert rerun.ok and len(rerun.comparison.results.plan.folds) == 6
+
+
+def test_large_data_get_fewer_resamples_unless_little_of_them_informs_the_fit():
+    def resamples(data, **options):
+        return len(sr.compare("y ~ x + z", data, cv=None, **options).results.plan.resamples)
+
+    data = simulated("gaussian", 50_000)
+    assert [resamples(data[:n]) for n in (10_000, 20_000, 50_000)] == [200, 100, 50]
+    assert resamples(data, groups=np.arange(50_000) % 500) == 200
+    assert resamples(data.assign(y=np.arange(50_000) < 60), family="binomial") == 150
+
+
+def test_the_fewer_resamples_leave_under_a_tenth_of_a_standard_error_to_the_seed():
+    data = simulated("poisson", 40_000)
+    tables = [sr.compare("y ~ x + z", data, family="poisson", seed=seed).table for seed in range(4)]
+    assert 0 < np.std([table["boot_632plus"] for table in tables]) < tables[0]["cv_se"].item() / 10
