@@ -13,7 +13,7 @@ from studies.monte_carlo import Claim, Estimate, replicate
 
 FAMILIES = ("gaussian", "poisson")
 PENALTIES = np.array([0.02, 5.0])  # of s(x) and (1 | g)
-TERRITORIES, POLICIES = 300, 30_000
+TERRITORIES, POLICIES = 300, 200_000
 
 
 def compare(formulas, data, **options):
@@ -56,7 +56,7 @@ def traces(runs=20):
     return replicate("traces", runs, trial)
 
 
-def book(runs=40):
+def book(runs=20):
     """Record the expected deviance on new policies, in a book with very uneven territories."""
 
     def trial(rng):
@@ -64,7 +64,7 @@ def book(runs=40):
         data = pd.DataFrame({"territory": rng.choice(TERRITORIES, POLICIES, p=size / size.sum())})
         data = data.assign(age=rng.normal(size=POLICIES), years=rng.uniform(0.2, 1, POLICIES))
         effect = rng.normal(0, 0.25, TERRITORIES)[data["territory"]]
-        mean = data["years"] * np.exp(-2 - 0.2 * data["age"] + effect)
+        mean = data["years"] * np.exp(-2.4 - 0.2 * data["age"] + effect)
         formulas = {"none": "claims ~ age", "credibility": "claims ~ age + (1 | territory)"}
         data["claims"] = rng.poisson(mean)
         comparison = compare(formulas, data, family="poisson", exposure="years")
