@@ -88,7 +88,9 @@ def claims(results):
         found += [
             Claim(f"{name}: share of the curve inside its 95% band", covered, "above", 0.92),
             Claim(f"{name}: the same", covered, "below", 0.99),
-            Claim(f"{name}: AIC takes a useless `(1 \\| g)`", Estimate.of(band["won"]), "below", 0.2),
+            Claim(
+                f"{name}: AIC takes a useless `(1 \\| g)`", Estimate.of(band["won"]), "below", 0.2
+            ),
             Claim(f"{name}: `covariance_df` over the trace, penalties held", ratio, "above", 0.97),
             Claim(f"{name}: the same", ratio, "below", 1.03),
         ]

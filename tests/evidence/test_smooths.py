@@ -1,0 +1,18 @@
+"""The study of smooths and random effects, on too few runs to judge by standard errors."""
+
+import pytest
+from studies import smooths
+
+
+def test_bands_cover_and_a_useless_effect_rarely_wins():
+    results = smooths.bands(runs=40)
+    assert results["covered"].mean() == pytest.approx(0.95, abs=0.03)
+    assert results["won"].mean() < 0.2
+
+
+def test_the_trace_is_the_covariance_df_at_held_penalties():
+    assert smooths.traces(runs=1)["ratio"].to_numpy() == pytest.approx(1, abs=0.03)
+
+
+def test_credibility_makes_most_of_the_possible_gain():
+    assert smooths.book(runs=2)["gained"].mean() > 2 / 3
