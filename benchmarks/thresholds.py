@@ -14,7 +14,7 @@ import selreport as sr
 
 CODES = (
     *("overdispersion", "excess_zeros", "misspecified", "few_rows", "few_events"),
-    *("collinearity", "influential_rows", "poor_residuals", "poor_calibration"),
+    *("collinearity", "influential_rows", "poor_residuals", "poor_calibration", "total_off"),
 )
 FORMULA = "y ~ x + z + g"
 

@@ -1,6 +1,7 @@
 """Measures of a set of predictions that are not a mean of losses over the rows."""
 
 import numpy as np
+from scipy.special import stdtrit
 
 from selreport.arrays import Array
 
@@ -31,3 +32,33 @@ def auc(y: Array, mu: Array, weights: Array | None = None) -> float:
     if not pairs > 0 or np.isnan(levels[-1]):
         return float("nan")
     return float(events @ (np.cumsum(others) - others / 2) / pairs)
+
+
+def variance_of_sum(residuals: Array, counts: Array, groups: Array | None) -> tuple[float, float]:
+    """Return the variance of `counts` @ `residuals`, and its degrees of freedom.
+
+    The residuals add up to zero. Each copy of a row is independent, or else each group.
+    """
+    if groups is None:
+        units, squares = counts.sum(dtype=float), counts @ residuals**2
+    else:
+        units = np.count_nonzero(np.bincount(groups, counts))
+        squares = (np.bincount(groups, counts * residuals) ** 2).sum()
+    return (float(squares * units / (units - 1)), units - 1) if units > 1 else (np.nan, np.nan)
+
+
+def ratio_interval(
+    observed: Array, expected: Array, counts: Array, groups: Array | None, level: float = 0.95
+) -> tuple[float, float, float]:
+    """Return the observed total over the expected one, and the ends of its interval.
+
+    The variance is that of a ratio estimator, from the residuals, and so holds whatever the family.
+    The interval is symmetric in the log of the ratio, unless some response is negative.
+    """
+    total = counts @ expected
+    ratio = counts @ observed / total
+    variance, df = variance_of_sum(observed - ratio * expected, counts, groups)
+    margin = stdtrit(df, (1 + level) / 2) * np.sqrt(variance) / abs(total)
+    if ratio > 0 and observed.min() >= 0:
+        return ratio, ratio * np.exp(-margin / ratio), ratio * np.exp(margin / ratio)
+    return ratio, ratio - margin, ratio + margin

@@ -138,7 +138,7 @@ class Diagnostics:
         """The `predicted` and `observed` rate per unit of exposure, in up to ten bins.
 
         The bins rise in prediction and have about equal `weight`: exposure times variance weight,
-        or trials. `se` is the standard error of `observed` if the model is right; it allows for
+        or trials. `se` is the standard error of `observed`, from the residuals; it allows for
         dependence within `groups`.
         """
         rows = self._held_out()

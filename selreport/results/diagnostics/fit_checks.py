@@ -10,7 +10,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
+from selreport.assessment.metrics import ratio_interval
 from selreport.data.columns import row_name
+from selreport.families.distribution import weigh
 from selreport.findings import Finding, counted, listed
 from selreport.procedures.collinearity import predictor_inflation
 from selreport.results.diagnostics import residuals
@@ -32,6 +34,8 @@ DISTANCE = 0.05  # Kolmogorov's, in a large sample
 DISTANCE_NOISE = 1.15  # over the root of the sample size
 CALIBRATION_LEVEL = 0.005
 CALIBRATION_SHARE = 0.02  # squared bias, in units of the noise variance
+TOTAL_RATIO = 1.05  # about an insurer's whole margin
+TOTAL_LEVEL = 0.995  # of the interval that must leave out 1
 
 _ABSORBED = 0.2  # df a row, beyond which shrunken effects reshape the residuals of a true model
 _WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would show
@@ -46,6 +50,8 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> It
         yield Finding("mean_depends_on_weight", "warning", fit.name, message)
     if message := _unmodelled_groups(fit):
         yield Finding("unmodelled_groups", "warning", fit.name, message)
+    if message := _total_off(fit):
+        yield Finding("total_off", "serious", fit.name, message)
     pearson = diagnostics.dispersion
     if not fit.fitted.usable[0] or pearson is None or is_exact(fit.model, pearson):
         return
@@ -118,6 +124,35 @@ def _weighted_mean(fit: Estimate) -> str | None:
         f"at the least weight and at the greatest differ by {shift:,.0%}. Totals predicted at "
         "other weights than the data's will be biased. Prefer a family that models the mean "
         "itself, as the gamma does."
+    )
+
+
+def _total_off(fit: Estimate) -> str | None:
+    """Set the fitted total against the observed one, which only a canonical link makes equal."""
+    model, rows = fit.model, fit.model.rows
+    if not (fit.fitted.usable[0] and model.likelihood.has_mean) or rows.observed.min() < 0:
+        return None
+    observed, expected = (weigh(x, rows.weights) for x in (rows.observed, fit.predictive.mean[0]))
+    groups = fit.common_scale.sample.groups
+    ratio, low, high = ratio_interval(observed, expected, model.counts, groups, TOTAL_LEVEL)
+    if not (ratio > 0 and abs(np.log(ratio)) > np.log(TOTAL_RATIO) and (low > 1 or high < 1)):
+        return None
+    remedy = "Try family='quasipoisson', whose fit keeps the total, or look for a missing term."
+    if not model.formula.intercept:
+        remedy = "Give it an intercept."
+    elif model.scale is not None:
+        remedy = (
+            "Transforming the mean back relies on the shape of the residuals. Use a family that "
+            "models the mean itself, such as the gamma."
+        )
+    elif model.family.distribution.kind == "mixed" and rows.offset is not None:
+        remedy = (
+            "An exposure in the offset lets the shortest exposures count too much. Model the rate, "
+            "the response over the exposure, and give the exposure as var_weights."
+        )
+    return (
+        f"Its predictions add up to {abs(1 / ratio - 1):,.0%} {'more' if ratio < 1 else 'less'} "
+        f"than the observed total, on the very rows that it was fitted to. {remedy}"
     )
 
 

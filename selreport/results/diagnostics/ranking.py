@@ -16,6 +16,7 @@ import pandas as pd
 
 from selreport.arrays import Array, pieces
 from selreport.assessment.held_out import predictions
+from selreport.assessment.losses import brier
 from selreport.errors import LimitError
 from selreport.families.distribution import weigh
 from selreport.results.estimate import Estimate
@@ -36,10 +37,12 @@ class Rates:
     weight : ndarray
         Exposure times variance weight, or trials, over the copies tested.
     variance : ndarray
-        That of `weight` * `observed`.
+        That of `weight` * `observed`, from the residual.
     rank : ndarray
         Of the prediction, comparable between folds.
     group : ndarray or None
+    row : ndarray
+        The position among the rows used.
     """
 
     observed: Array
@@ -48,6 +51,7 @@ class Rates:
     variance: Array
     rank: Array
     group: Array | None
+    row: Array
 
 
 def exposure_of(fit: Estimate) -> Array:
@@ -89,10 +93,9 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     row, copies, mu, share = map(np.concatenate, zip(*cells, strict=True))
     part = copies / np.bincount(row, copies)[row]  # a row counts once, however often it is tested
     rows, groups = model.rows[row], fit.common_scale.sample.groups
-    if model.scale is None and not model.family.is_joint:
-        unit = model.family.distribution.variance(mu, fit.fitted.shape.item(), rows.weights)
-        variance = weigh(fit.scale * np.maximum(unit, 0), rows.weights)
-    else:  # the variance need not exist, or follow from the mean
+    if model.family.distribution.name == "binomial":  # each trial has a residual of its own
+        variance = weigh(brier(rows.observed, mu), rows.weights)
+    else:
         variance = weigh(rows.observed - mu, rows.weights) ** 2
     return Rates(
         observed=rows.observed / exposure[row],
@@ -101,6 +104,7 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
         variance=part * counts[row] * variance,
         rank=ranks(share),
         group=None if groups is None else groups[row],
+        row=row,
     )
 
 
@@ -138,17 +142,26 @@ def equal_bins(values: Array, weight: Array, bins: int) -> Array:
     return np.unique(place, return_inverse=True)[1]
 
 
-def calibration(rows: Rates) -> pd.DataFrame:
-    """Return the mean predicted and observed rate in each bin."""
-    bins = equal_bins(rows.rank, rows.weight, BINS)
+def calibration(rows: Rates, bins: Array | None = None) -> pd.DataFrame:
+    """Return the mean predicted and observed rate in each bin: by default, of the prediction.
+
+    The errors come from the residuals. A wrong model's own can be wide enough to hide its bias.
+    """
+    bins = equal_bins(rows.rank, rows.weight, BINS) if bins is None else bins
+    expected, observed = (
+        np.bincount(bins, rows.weight * x) for x in (rows.predicted, rows.observed)
+    )
     weight, variance = np.bincount(bins, rows.weight), np.bincount(bins, rows.variance)
     if rows.group is not None:
         residuals = pd.Series(rows.weight * (rows.observed - rows.predicted))
         clustered = (residuals.groupby([bins, rows.group]).sum() ** 2).groupby(level=0).sum()
-        variance = np.maximum(variance, clustered.to_numpy())  # a bin may have seen no event
+        variance = np.maximum(variance, clustered.to_numpy())  # a bin may have few groups
+    if rows.observed.min() >= 0 and observed.any():
+        # A bin with no event has no spread to measure, so it takes the others' for its total.
+        variance = np.where(observed > 0, variance, expected * variance.sum() / observed.sum())
     columns = {
-        "predicted": np.bincount(bins, rows.weight * rows.predicted) / weight,
-        "observed": np.bincount(bins, rows.weight * rows.observed) / weight,
+        "predicted": expected / weight,
+        "observed": observed / weight,
         "se": np.sqrt(variance) / weight,
         "weight": weight,
     }

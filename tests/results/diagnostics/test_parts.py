@@ -166,7 +166,7 @@ def test_gini_lift_and_calibration_by_hand():
     table = found.calibration
     assert_allclose(table.weight, e.sum() / 10, atol=e.max())
     assert_allclose(table.weight @ table[["observed", "predicted"]], [y.sum(), rate @ e])
-    assert_allclose(table.se, np.sqrt(table.predicted / table.weight))
+    assert ((table.se * table.weight) ** 2).sum() == pytest.approx(((y - rate * e) ** 2).sum())
 
 
 def assert_same_summaries(first, second):
