@@ -31,6 +31,7 @@ from selreport.results.options import (
     PerRowValues,
     ResamplesChoice,
 )
+from selreport.results.performance.table import performance
 from selreport.results.predictions import cv_predictions
 from selreport.results.results import Results
 from selreport.results.validation import Validation, validate
@@ -298,6 +299,45 @@ class Comparison(Viewable):
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
         return evaluate(self.results, test_data, given, freq_weights, groups, by_name(benchmarks))
+
+    def performance(
+        self,
+        data: Data | None = None,
+        by: PerRowValues | None = None,
+        name: str | None = None,
+        *,
+        offset: PerRowValues | None = None,
+        exposure: PerRowValues | None = None,
+        var_weights: PerRowValues | None = None,
+        freq_weights: PerRowValues | None = None,
+        groups: PerRowValues | None = None,
+        benchmarks: Mapping[str, PerRowValues] | None = None,
+    ) -> pd.DataFrame:
+        """Measure how well one model predicts rows that it did not see; see docs/validating.md.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows, read as in `evaluate`. By default, the held-out predictions are used.
+        by : str or per-row values, optional
+            Any column, in the model or not. Numbers and dates with over 12 values are binned.
+        name : str, optional
+            A candidate or a benchmark; by default the chosen candidate.
+        offset, exposure, var_weights, freq_weights, groups, benchmarks : optional
+            For new rows, as in `evaluate`.
+
+        Returns
+        -------
+        DataFrame
+            One row, or one for each level or bin of `by`. It has `n`; the `observed` and `expected`
+            totals; their `ratio`, with its 95% interval in `ratio_lower` and `ratio_upper`; `loss`
+            and `null_loss`. Events add `auc`, `brier`, `calibration_intercept` and
+            `calibration_slope`; rates add `exposure`, `gini` and `lift`; amounts add `rmse` and
+            `r2`; and categories, which have no totals, add `brier` and `accuracy`.
+        """
+        given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
+        given |= {"freq_weights": freq_weights, "groups": groups}
+        return performance(self.results, data, by, name, given, by_name(benchmarks))
 
     def average(self, by: str = "aicc") -> Average:
         """Average the candidates instead of choosing one.

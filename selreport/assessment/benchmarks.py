@@ -1,14 +1,15 @@
 """Outside models, scored beside the chosen candidate on the same held-out rows."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.assessment.held_out import ranges
+from selreport.assessment.held_out import cross_validate, ranges
 from selreport.assessment.losses import Loss
-from selreport.assessment.scores import Pools, score_folds
+from selreport.assessment.scores import Pools, tested_losses
 from selreport.assessment.spread import RowMeans
 from selreport.assessment.workers import Workers
 from selreport.families.means import Yardstick
@@ -47,6 +48,8 @@ class Benchmark:
     scores : dict
         The `COLUMNS`.
     chosen_loss : float
+    losses, means : (n,) arrays
+        Each row's held-out losses, summed, and its average held-out mean.
     """
 
     procedure: FixedPrediction | Refitted
@@ -55,6 +58,8 @@ class Benchmark:
     folds: Splits
     scores: dict[str, float]
     chosen_loss: float
+    losses: Array
+    means: Array
 
     @property
     def name(self) -> str:
@@ -74,17 +79,28 @@ class _Folds:
 
     def run(self, shared: tuple[Procedure, Loss, Splits, Pools]) -> Any:
         procedure, loss, folds, pools = shared
-        return score_folds(procedure, loss, folds, self.some, pools).by_row
+        sums = np.zeros((2, 1, pools.count))
+        for piece in cross_validate(procedure, folds, self.some, None, loss.is_costly(procedure)):
+            copies = piece.copies * folds.multiplicity[piece.split]
+            pools.add(sums[0], piece, copies * tested_losses(piece, loss, copies))
+            if isinstance(procedure, FixedPrediction | Refitted):
+                pools.add(sums[1], piece, copies * piece.values(attrgetter("mean")))
+        return sums[:, 0]
 
 
 def row_sums(procedure: Procedure, loss: Loss, folds: Splits, workers: Workers) -> Array:
-    """Return the (n,) held-out losses of a procedure of one member, summed within each row."""
+    """Return the held-out losses of a procedure of one member, summed within each row.
+
+    The (2, n) result has the like sums of an outside model's means too, as its refits are dear.
+    """
     n = len(folds.times_tested)
+    if not loss.applies(procedure.likelihood):
+        return np.full((2, n), np.nan)
     cost = n * (_OUTSIDE_REFIT if isinstance(procedure, Refitted) else 1)
     tasks = [_Folds(some, cost) for some in ranges(procedure, folds)]
-    sums = np.zeros(n)
+    sums = np.zeros((2, n))
     for part in workers.map(tasks, (procedure, loss, folds, Pools(n, None)), "Benchmarks"):
-        sums += part[0]
+        sums += part
     return sums
 
 

@@ -1,7 +1,7 @@
 """Measures of a set of predictions that are not a mean of losses over the rows."""
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from selreport.arrays import Array
 
@@ -62,3 +62,30 @@ def ratio_interval(
     if ratio > 0 and observed.min() >= 0:
         return ratio, ratio * np.exp(-margin / ratio), ratio * np.exp(margin / ratio)
     return ratio, ratio - margin, ratio + margin
+
+
+def auc_interval(
+    y: Array, mu: Array, counts: Array, groups: Array | None
+) -> tuple[float, float, float]:
+    """Return the AUC and DeLong's 95% interval; with groups, Obuchowski's form of it."""
+    level = np.unique(mu, return_inverse=True)[1]
+    events, others = counts * y, counts * (1 - y)
+    if not (pairs := events.sum() * others.sum()) > 0:
+        return np.nan, np.nan, np.nan
+
+    def share_below(weights: Array) -> Array:
+        mass = np.bincount(level, weights)
+        return ((mass.cumsum() - mass / 2) / mass.sum())[level]
+
+    placed = share_below(others), 1 - share_below(events)  # as an event, and as a non-event
+    area = events @ placed[0] * others.sum() / pairs
+    sides = [
+        (x, (place - area) / x.sum()) for x, place in zip((events, others), placed, strict=True)
+    ]
+    variance, df = sum(variance_of_sum(own, x, groups)[0] for x, own in sides), np.inf
+    if groups is not None:
+        first, second = (np.bincount(groups, x * own) for x, own in sides)
+        df = np.count_nonzero(np.bincount(groups, counts)) - 1.0
+        variance += float(2 * (first @ second) * (df + 1) / df)
+    margin = (ndtri(0.975) if groups is None else stdtrit(df, 0.975)) * np.sqrt(variance)
+    return area, np.maximum(area - margin, 0), np.minimum(area + margin, 1)

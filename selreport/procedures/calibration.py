@@ -21,3 +21,14 @@ def calibration_slopes(y: Array, log_odds: Array, weights: Array | None, counts:
     fits = solve(problem, counts, tolerance=AVERAGED)
     slopes = np.where(fits.status == Status.CONVERGED, basis.coefficients(fits.theta)[:, 1], np.nan)
     return np.where(fits.status == Status.SEPARATED, np.inf, slopes)
+
+
+def calibration_line(
+    y: Array, log_odds: Array | None, weights: Array, offset: Array | None = None
+) -> Array:
+    """Return a logistic regression's intercept, and its slope in any log odds; NaN if infinite."""
+    columns = np.array([np.ones(len(y))] + ([] if log_odds is None else [log_odds]))
+    basis, matrix = dense_basis(columns, True)
+    problem = Problem(basis, matrix, parse_family("binomial"), y, offset, weights)
+    fits = solve(problem, np.ones((1, len(y)), np.uint8))
+    return np.where(fits.status[0] == Status.CONVERGED, basis.coefficients(fits.theta)[0], np.nan)

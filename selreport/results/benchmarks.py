@@ -75,7 +75,7 @@ def _measure(
     def chosen_sums(folds: Splits) -> Array:
         if folds is plan.folds and plan.pools.of_row is None and not plan.loss.by_density:
             return results.row_losses[results.position(results.choice)]
-        return row_sums(chosen.procedure, loss, folds, results.workers)
+        return row_sums(chosen.procedure, loss, folds, results.workers)[0]
 
     for name, what in given.items():
         procedure: FixedPrediction | Refitted
@@ -88,10 +88,13 @@ def _measure(
             folds, source = plan.folds or few(), what.source
         tested = folds.times_tested
         means = RowMeans(sample.counts, tested, sample.groups, importance)
-        sums = row_sums(procedure, loss, folds, results.workers), chosen_sums(folds)
-        losses, against = (each / np.where(tested > 0, tested, 1) for each in sums)
+        sums = *row_sums(procedure, loss, folds, results.workers), chosen_sums(folds)
+        losses, predicted, against = (each / np.where(tested > 0, tested, 1) for each in sums)
         scores = paired_scores(means, losses, against)
-        benchmark = Benchmark(procedure, source, loss, folds, scores, float(means.mean(against)))
+        chosen_loss = float(means.mean(against))
+        benchmark = Benchmark(
+            procedure, source, loss, folds, scores, chosen_loss, sums[0], predicted
+        )
         yield benchmark, list(_findings(results, benchmark, losses))
 
 

@@ -44,10 +44,9 @@ def evaluate(
 ) -> pd.DataFrame:
     """Do `Comparison.evaluate`; `given` holds its offset, exposure and variance weights."""
     with numerics():
-        frame = as_frame(test_data)
-        complete = _read(results, frame, given, freq_weights, groups)
+        complete = read_test(results, test_data, freq_weights, groups, **given)
         test = complete.determined()
-        fixed = _fixed_means(results, benchmarks, frame, test.sample)
+        fixed = fixed_means(results, benchmarks, test)
         average = test.means(results.plan.loss)
         loss, loss_se, diff_se = np.full((3, len(results.table)), np.nan)
         least, best = np.inf, np.zeros(test.sample.size)
@@ -67,14 +66,18 @@ def evaluate(
 
 
 @dataclass(frozen=True, eq=False)
-class _TestSet:
-    """The rows used of the test data, with the per-row arguments that all candidates share."""
+class NewSample:
+    """The rows used of the test data, with the per-row arguments that all candidates share.
+
+    `frame` has the rows used of those `given`.
+    """
 
     results: Results
+    given: pd.DataFrame
     frame: pd.DataFrame
     sample: Sample
 
-    def determined(self) -> "_TestSet":
+    def determined(self) -> "NewSample":
         """Leave out, for all candidates, the rows that any of them can't predict."""
         parts, columns = settled(self.results), self.sample.columns
         recipes = {k: x for part in parts for k, x in part.model.design.encoding.factors.items()}
@@ -82,20 +85,22 @@ class _TestSet:
         aliased = (part for part in parts if part.fitted.has_aliases.any())
         return test._without([part.undetermined(test._new_rows(part.model)) for part in aliased])
 
-    def _without(self, masks: list[Array]) -> "_TestSet":
+    def _without(self, masks: list[Array]) -> "NewSample":
         if not (unwanted := np.any(masks, axis=0)).any():
             return self
         if unwanted.all():  # then the refusal to predict names a row and its cause
             for part in settled(self.results):
                 part.check(self._new_rows(part.model), self.frame.index)
-        return _TestSet(self.results, self.frame[~unwanted], self.sample.take(~unwanted))
+        return NewSample(
+            self.results, self.given, self.frame[~unwanted], self.sample.take(~unwanted)
+        )
 
     def losses(self) -> Iterator[tuple[Array, Array]]:
         """Yield positions in the table, with a loss for each row."""
         for part in settled(self.results):
             if not self.results.plan.loss.applies(part.model.likelihood):
                 continue
-            new, rows = self._encode(part)
+            new, rows = self.encode(part)
             for candidates, predictive in part.predictions(new, rows):
                 losses = self.results.plan.loss(predictive)
                 yield candidates, np.where(np.isnan(losses), np.inf, losses)
@@ -110,7 +115,7 @@ class _TestSet:
         position = self.results.position(self.results.choice)
         part = next(part for part in settled(self.results) if position in part.candidates)
         part = part[np.flatnonzero(part.candidates == position)]
-        return next(part.predictions(*self._encode(part)))[1]
+        return next(part.predictions(*self.encode(part)))[1]
 
     def refitted_means(self, procedure: Refitted) -> Array:
         """Return the means from an estimator's fit to all the comparison's rows."""
@@ -134,7 +139,8 @@ class _TestSet:
         shared = {key: getattr(self.sample, key) for key in OWN_ARGUMENTS}
         return new_rows(model, self.frame, own_arguments(model, shared), with_weights=True)
 
-    def _encode(self, part: Settled) -> tuple[NewRows, Observations]:
+    def encode(self, part: Settled) -> tuple[NewRows, Observations]:
+        """Return the design and the responses of these rows, as some candidates see them."""
         model, common_scale = part.model, self.results.common_scale
         new, response = self._new_rows(model), model.design.encoding.response(self.frame)[0]
         observed = response.values
@@ -146,8 +152,8 @@ class _TestSet:
         return new, Observations(y, observed, weights, new.offset, self._importance)
 
 
-def _fixed_means(
-    results: Results, given: Mapping[str, Any], frame: pd.DataFrame, sample: Sample
+def fixed_means(
+    results: Results, given: Mapping[str, Any], test: NewSample, only: str | None = None
 ) -> dict[str, Array]:
     """Read each fixed prediction for the test rows: the values given, or else its column."""
     fixed = {x.name: x.source for x in results.benchmarks if not isinstance(x.procedure, Refitted)}
@@ -156,17 +162,17 @@ def _fixed_means(
             f"No fixed prediction among the benchmarks is named {name!r}.{suggest(name, fixed)} "
             "Leave it out; estimators are fitted again without being given."
         )
-    fixed |= given
+    fixed = {name: what for name, what in (fixed | dict(given)).items() if only in (None, name)}
     if missing := [f"{name!r}: ..." for name, value in fixed.items() if value is None]:
         raise ArgumentError(
             "Benchmarks that were given as values, not as a column's name, need their own for "
             f"these rows. Pass benchmarks={{{', '.join(missing)}}}."
         )
-    return {name: read_means(name, value, frame, sample).values for name, value in fixed.items()}
+    return {name: read_means(name, x, test.given, test.sample).values for name, x in fixed.items()}
 
 
 def _with_benchmarks(
-    table: pd.DataFrame, test: _TestSet, fixed: Mapping[str, Array], best: Array
+    table: pd.DataFrame, test: NewSample, fixed: Mapping[str, Array], best: Array
 ) -> pd.DataFrame:
     """Add a row for each benchmark; `best` holds the losses of the best candidate."""
     results, scores = test.results, {}
@@ -186,10 +192,11 @@ def _with_benchmarks(
     return pd.concat([table, rows.rename_axis(table.index.names)])
 
 
-def _read(
-    results: Results, frame: pd.DataFrame, given: Mapping[str, Any], freq_weights: Any, groups: Any
-) -> _TestSet:
+def read_test(
+    results: Results, data: Any, freq_weights: Any = None, groups: Any = None, **given: Any
+) -> NewSample:
     """Find the rows that every candidate can score."""
+    frame, given = as_frame(data), dict.fromkeys(OWN_ARGUMENTS) | given
     models = [part.model for part in settled(results)]
     check_arguments(models, given)
     variables = [name for model in models for name in model.formula.variables]
@@ -219,12 +226,12 @@ def _read(
         drop=without_trials if left.calls("cbind") else None,
         **named,
     )
-    test = _TestSet(results, frame.iloc[sample.rows], sample)
+    test = NewSample(results, frame, frame.iloc[sample.rows], sample)
     _check_zeros(test, models)
     return test
 
 
-def _check_zeros(test: _TestSet, models: Sequence[Model]) -> None:
+def _check_zeros(test: NewSample, models: Sequence[Model]) -> None:
     """Refuse to rank a Tweedie's probability of zero against another family's density."""
     by_kind = {model.family.distribution.kind: model for model in models}
     common_scale = test.results.common_scale

@@ -28,11 +28,18 @@ class Inputs:
         Those that a formula or an argument uses, on all rows.
     arguments : dict of Column
         The per-row arguments that came as values. A candidate's own are named by `own_name`.
+    frame : DataFrame or None
+        A view of the data, for breaking performance down by any column. It is never pickled, as
+        the other columns may hold anything.
     """
 
     names: tuple[str, ...]
     columns: dict[str, Column]
     arguments: dict[str, Column]
+    frame: pd.DataFrame | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Inputs, (self.names, self.columns, self.arguments)
 
 
 def own_name(argument: str, position: int) -> str:
@@ -62,4 +69,4 @@ def read_inputs(
             arguments[given.argument] = read_column(given.argument, given.series)
         elif given.source not in columns:
             columns[given.source] = read_column(given.source, given.series)
-    return Inputs(tuple(map(str, frame.columns)), columns, arguments)
+    return Inputs(tuple(map(str, frame.columns)), columns, arguments, frame.copy(deep=False))

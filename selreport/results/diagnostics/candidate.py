@@ -141,14 +141,14 @@ class Diagnostics:
         or trials. `se` is the standard error of `observed`, from the residuals; it allows for
         dependence within `groups`.
         """
-        rows = self._held_out()
+        rows = self.held_out()
         return None if rows is None else ranking.calibration(rows)
 
     @property
     @_once
     def auc(self) -> float | None:
         """The chance that an event has a higher prediction than a non-event; for a binomial."""
-        rows = self._held_out() if self._is_binomial else None
+        rows = self.held_out() if self.is_binomial else None
         value = np.nan if rows is None else auc(rows.observed, rows.rank, rows.weight)
         return None if np.isnan(value) else value
 
@@ -156,7 +156,7 @@ class Diagnostics:
     @_once
     def brier(self) -> float | None:
         """The mean over trials of (outcome - probability)^2; for a binomial."""
-        if not self._is_binomial or (rows := self._held_out()) is None:
+        if not self.is_binomial or (rows := self.held_out()) is None:
             return None
         y, p = rows.observed, rows.predicted
         return float(np.average(y * (1 - p) ** 2 + (1 - y) * p**2, weights=rows.weight))
@@ -192,7 +192,8 @@ class Diagnostics:
         return estimate_of(self.results, self.name)
 
     @property
-    def _is_binomial(self) -> bool:
+    def is_binomial(self) -> bool:
+        """Whether the response is an event, or a share of trials."""
         fit = self._fit
         binary = fit.common_scale.event is not None and fit.common_scale.sample.exposure is None
         return binary or fit.model.family.distribution.likelihood.name == "binomial"
@@ -201,15 +202,16 @@ class Diagnostics:
         return pd.Series(values, self.results.common_scale.sample.index, name=name, copy=True)
 
     @_once
-    def _held_out(self) -> ranking.Rates | None:
+    def held_out(self) -> ranking.Rates | None:
+        """Return the held-out rates and ranks behind `calibration` and the like."""
         if (
             folds := ranking.ranking_folds(self.results)
         ) is None or not self._fit.model.likelihood.has_mean:
             return None
-        return ranking.rates(self._fit, folds, per_exposure=not self._is_binomial)
+        return ranking.rates(self._fit, folds, per_exposure=not self.is_binomial)
 
     def _lorenz_curve(self) -> tuple[Array, Array] | None:
-        rows = None if self._is_binomial else self._held_out()
+        rows = None if self.is_binomial else self.held_out()
         if rows is None or rows.observed.min() < 0 or not rows.observed.any():
             return None
         return ranking.lorenz_curve(rows)

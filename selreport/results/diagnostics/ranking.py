@@ -17,8 +17,10 @@ import pandas as pd
 from selreport.arrays import Array, pieces
 from selreport.assessment.held_out import predictions
 from selreport.assessment.losses import brier
+from selreport.data.sample import Sample
 from selreport.errors import LimitError
 from selreport.families.distribution import weigh
+from selreport.families.predictive import Observations
 from selreport.results.estimate import Estimate
 from selreport.results.results import Results
 from selreport.splits.folds import REUSABLE_FOLDS
@@ -54,15 +56,17 @@ class Rates:
     row: Array
 
 
-def exposure_of(fit: Estimate) -> Array:
-    """Return the exposure: the one given, or else the offset of a log link, as a multiplier."""
-    model = fit.model
-    if (given := fit.common_scale.sample.exposure) is not None:
+def exposure_of(
+    fit: Estimate, sample: Sample | None = None, rows: Observations | None = None
+) -> Array:
+    """Return the exposure given, or else the offset of a log link; by default, of the rows used."""
+    model, rows = fit.model, rows or fit.model.rows
+    if (given := (sample or fit.common_scale.sample).exposure) is not None:
         return given
     multiplies = model.family.log_response or (model.family.link.name == "log" and not model.scale)
-    if multiplies and model.rows.offset is not None:
-        return np.exp(model.rows.offset)
-    return np.ones(len(model.counts))
+    if multiplies and rows.offset is not None:
+        return np.exp(rows.offset)
+    return np.ones(len(rows.y))
 
 
 def ranking_folds(results: Results) -> Splits | None:

@@ -1,0 +1,121 @@
+"""Rows sorted into the levels of a column, or into bins of its values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array
+from selreport.data.columns import Column, read_columns
+from selreport.data.per_row import per_row
+from selreport.errors import ArgumentError, LimitError
+from selreport.results.evaluation import NewSample
+from selreport.results.results import Results
+
+MOST_VALUES = 12  # distinct numbers or dates that are left as they are, as months would be
+MOST_LEVELS = 2000  # each takes milliseconds, and more would be an identifier
+_BINS = 10
+_PER_BIN = 30  # rows, below which there are fewer bins
+
+
+@dataclass(frozen=True, eq=False)
+class Subgroups:
+    """A code for each row, into `labels`: levels, or rising intervals, and NaN for the missing."""
+
+    name: str
+    codes: Array
+    labels: tuple[Any, ...]
+    ordered: bool
+
+    def members(self) -> list[Array]:
+        """Return the rows of each label."""
+        sizes = np.bincount(self.codes, minlength=len(self.labels))
+        return np.split(np.argsort(self.codes, kind="stable"), sizes.cumsum()[:-1])
+
+
+def column_of(results: Results, by: Any, test: NewSample | None) -> Column:
+    """Read a column's name, or per-row values, on the rows used of the comparison or of a test."""
+    if isinstance(by, list | tuple) and all(isinstance(each, str) for each in by) and len(by) < 9:
+        raise ArgumentError(f"by={by!r:.80} can't be used here. Give one column's name at a time.")
+    sample = results.common_scale.sample if test is None else test.sample
+    if isinstance(by, str) and by in sample.columns:
+        return sample.columns[by]
+    frame = results.inputs.frame if test is None else test.given
+    if isinstance(by, str) and test is None and by in results.inputs.columns:
+        return results.inputs.columns[by].take(sample.rows)
+    if frame is None:
+        if isinstance(by, str) and by in results.inputs.names:
+            raise ArgumentError(
+                f"A pickled comparison keeps no column that it did not use, such as {by!r}. Give "
+                f"the values, as in by=data[{by!r}]."
+            )
+        frame = pd.DataFrame(index=sample.full_index)
+    if isinstance(by, str):
+        return read_columns(frame, [by])[by].take(sample.rows)
+    return per_row(frame, "by", by).column(sample.rows).take(sample.rows)
+
+
+def subgroups(column: Column, counts: Array, like: Subgroups | None = None) -> Subgroups:
+    """Sort rows by a column. Numbers and dates go in bins of about equal size, or in `like`'s."""
+    known = ~column.missing
+    distinct, codes = np.unique(column.keys[known], return_inverse=True)
+    labels: list[Any] = distinct.tolist()
+    if column.levels:
+        labels = [column.levels[int(code)] for code in distinct]
+    elif column.kind == "bool" or column.integer:
+        labels = list(map(bool if column.kind == "bool" else int, labels))
+    ordered = column.kind in ("number", "date")
+    bins = [x for x in (like.labels if like else ()) if isinstance(x, pd.Interval)]
+    if column.kind == "number" and (bins or len(distinct) > MOST_VALUES):
+        values = column.values[known]
+        edges = [x.left for x in bins[1:]] if bins else _round_edges(values, counts[known])
+        codes = np.searchsorted(edges, values, side="right")
+        labels = list(pd.IntervalIndex.from_breaks([-np.inf, *edges, np.inf], closed="left"))
+    elif column.kind == "date" and len(distinct) > MOST_VALUES:
+        starts = np.union1d([0], _quantiles(codes, counts[known]))
+        ends = [*(starts[1:] - 1), -1]
+        labels = [
+            f"{_day(labels[a])} to {_day(labels[b])}" for a, b in zip(starts, ends, strict=True)
+        ]
+        codes = np.searchsorted(starts, codes, side="right") - 1
+    every = np.full(len(known), len(labels))
+    every[known] = codes
+    return Subgroups(column.name, every, (*labels, *[np.nan] * (not known.all())), ordered)
+
+
+def check_size(parts: Subgroups) -> None:
+    """Refuse subgroups that are too many to measure one by one."""
+    if len(parts.labels) > MOST_LEVELS:
+        raise LimitError(
+            f"{parts.name!r} has {len(parts.labels):,} levels, and the limit for by= is "
+            f"{MOST_LEVELS:,}. Merge its levels first."
+        )
+
+
+def _quantiles(values: Array, counts: Array) -> Array:
+    """Return the values at which bins of about equal size start, but for the first."""
+    order = np.argsort(values)
+    below = counts[order].cumsum(dtype=float)
+    bins = int(np.clip(below[-1] // _PER_BIN, 2, _BINS))
+    places = np.searchsorted(below, below[-1] * np.arange(1, bins) / bins, side="right")
+    starts = np.unique(values[order][np.minimum(places, len(values) - 1)])
+    least = values.min()
+    if starts[0] == least:  # a value as common as that has a bin of its own
+        starts[0] = values[values > least].min()
+    return np.unique(starts)
+
+
+def _round_edges(values: Array, counts: Array) -> list[float]:
+    """Round the quantiles to a digit or two of their gaps, so that none is a row's own value."""
+    edges = _quantiles(values, counts)
+    edges = edges[np.isfinite(edges)]
+    gaps = np.diff([values.min(), *edges, np.inf])
+    steps = np.minimum(np.minimum(gaps[:-1], gaps[1:]), np.abs(edges) + 1e300 * (edges == 0))
+    digits = -np.floor(np.log10(steps / 2)).astype(int)
+    rounded = (round(float(edge), int(d)) + 0.0 for edge, d in zip(edges, digits, strict=True))
+    return sorted(set(rounded))
+
+
+def _day(value: Any) -> str:
+    return str(value).removesuffix(" 00:00:00")
