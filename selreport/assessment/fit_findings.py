@@ -92,6 +92,12 @@ def fit_findings(
 
 def _separation(fit: FittedRegression) -> str:
     if fit.procedure.penalised:  # which keeps every other coefficient finite
+        if fit.procedure.keeps and np.ptp(fit.model.rows.y):
+            return (
+                "Some rows are predicted perfectly by the terms in keep, so no penalty gives a "
+                "finite maximum, and the coefficients that diverge are arbitrary. Merge sparse "
+                "levels, or take the term out of keep."
+            )
         return (
             "The response has no events, or nothing else, so the intercept has no finite maximum "
             "and no penalty changes the fit. Check the response and the rows used."

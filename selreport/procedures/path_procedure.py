@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -18,19 +19,25 @@ from selreport.solver.penalised.hessians import BATCHED_UP_TO, RowWeights, padde
 from selreport.solver.penalised.path import default_alphas, solve_path
 from selreport.solver.penalised.refits import (
     Intercept,
+    PathProblem,
     intercepts,
     scaled_columns,
     training_moments,
 )
-from selreport.solver.problem import Problem
 
 _DAMPING = 1e-12  # added to the diagonal, relatively, as a lasso's active columns may be dependent
+_INTERCEPT, _KEPT, _PENALISED = range(3)
 
 
 class FittedPath(FittedRegression):
     """Fits whose theta is the scaled columns' own coefficients, zero off the active set."""
 
     procedure: "Path"
+
+    @property
+    def problem(self) -> PathProblem:
+        """The problem whose matrix the fits' theta multiplies."""
+        return self.procedure.problem
 
     @cached_property
     def span(self) -> None:
@@ -43,11 +50,11 @@ class FittedPath(FittedRegression):
 
     def coefficients(self) -> Array:
         """Return the (R, p) coefficients of the design's columns, in their own units."""
-        return _coefficients(self.fits.theta, self.problem, self.procedure.intercept)
+        return self.procedure.coefficients(self.fits.theta, self.problem, self.procedure.intercept)
 
     def columns_used(self) -> Array:
         """Return each fit's active set."""
-        return _swapped(self._active, self.procedure.intercept)
+        return self._active[:, self.procedure.order(self.procedure.intercept).argsort()]
 
     def column_df(self) -> Array:
         """Return each column's share of the (R, p) degrees of freedom."""
@@ -55,7 +62,7 @@ class FittedPath(FittedRegression):
         if ridge.any():
             inverse = self.inverse_information(self.in_sample().information())
             shares -= ridge * np.einsum("bii->bi", inverse)
-        return _swapped(shares, self.procedure.intercept)
+        return shares[:, self.procedure.order(self.procedure.intercept).argsort()]
 
     def inverse_information(self, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each active set, W being the counts times (R, n) values."""
@@ -70,7 +77,7 @@ class FittedPath(FittedRegression):
         if matrix.width <= BATCHED_UP_TO:
             return super().leverage(information)
         assert isinstance(matrix, DenseMatrix)
-        form, result = RowWeights(matrix, self.problem.basis.intercept), np.zeros(information.shape)
+        form, result = RowWeights(matrix, self.problem.free), np.zeros(information.shape)
         weights, ridge = self._weights(information), self._ridge()
         for i in np.flatnonzero(self._active.any(axis=1)):
             columns = self._active[i].nonzero()[0]
@@ -91,6 +98,7 @@ class FittedPath(FittedRegression):
         if (share := 1 - self.procedure.l1_ratio) == 0:
             return np.zeros(self.fits.theta.shape)
         size, _, spread = training_moments(self.problem, self.counts)
+        spread[:, : self.problem.free] = 0
         return size * self.procedure.alphas[self.member, None] * share * spread**2
 
 
@@ -103,37 +111,61 @@ class Path(Regression):
     l1_ratio : float
     alphas : ndarray, optional
         Positive and falling; by default, a grid made from all rows.
+    kept : ndarray of bool
+        Which of the terms are not penalised.
     """
 
     alphas: Array
     penalised = shrinks = True
     fitted_type = FittedPath
 
-    def __init__(self, model: Model, l1_ratio: float, alphas: Array | None) -> None:
-        self.model, self.l1_ratio = model, l1_ratio
+    def __init__(self, model: Model, l1_ratio: float, alphas: Array | None, kept: Array) -> None:
+        self.model, self.l1_ratio, self.kept = model, l1_ratio, kept
         self.intercept: Intercept | None = Intercept(0, 1.0)
         if not model.formula.intercept:
-            self.intercept = intercepts(self._problem(None), model.counts[None])[0]
+            self.intercept = self._intercepts(self._problem(None), model.counts[None])[0]
         if alphas is None:
             alphas = default_alphas(self.problem, model.counts, l1_ratio)
         self.alphas = alphas
         name = {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
         mix = f", l1_ratio={l1_ratio:g}" if name == "elastic_net" else ""
+        self.keeps = bool(kept.any())
+        if self.keeps:
+            mix += ", keep=" + " + ".join(x.label for x in compress(model.formula.terms, kept))
         self.details = [f"alpha={text}" for text in _distinct(alphas)]
         self.labels = [f"{name}({model.formula.text}, {each}{mix})" for each in self.details]
 
     @property
     @recent(lambda path: path.model.cells)
-    def problem(self) -> Problem:
-        """The design's own columns, shifted and scaled, with any intercept first."""
+    def problem(self) -> PathProblem:
+        """The design's own columns, shifted and scaled, in their `order`."""
         return self._problem(self.intercept)
 
-    def _problem(self, intercept: Intercept | None) -> Problem:
-        columns = self.model.design.dense().T
+    def order(self, intercept: Intercept | None) -> Array:
+        """Return the design's columns as theta has them: any intercept, those kept, the rest."""
+        return np.argsort(self._stages(intercept), kind="stable")
+
+    def coefficients(
+        self, theta: Array, problem: PathProblem, intercept: Intercept | None
+    ) -> Array:
+        """Return the (R, p) coefficients of the design's columns, in their own units."""
+        beta = theta / problem.basis.scale
         if intercept is not None:
-            columns[intercept.column] = columns[0]
+            beta[:, 0] = (beta[:, 0] - beta @ problem.basis.centre) / intercept.value
+        return beta[:, self.order(intercept).argsort()]
+
+    def _stages(self, intercept: Intercept | None) -> Array:
+        stages = np.where(np.r_[self.kept, False][self.model.design.term_of], _KEPT, _PENALISED)
+        if intercept is not None:
+            stages[intercept.column] = _INTERCEPT
+        return stages
+
+    def _problem(self, intercept: Intercept | None) -> PathProblem:
+        columns = self.model.design.dense(self.order(intercept)).T
+        if intercept is not None:
             columns[0] = 1
-        return self.model.problem_on(*scaled_columns(columns, intercept is not None))
+        problem = self.model.problem_on(*scaled_columns(columns, intercept is not None))
+        return PathProblem(**vars(problem), free=int((self._stages(intercept) <= _KEPT).sum()))
 
     @property
     def cost(self) -> float:
@@ -151,7 +183,7 @@ class Path(Regression):
 
     def _solve(self, counts: Array, tolerance: float) -> Fits:
         """Solve each training set with its own intercept, which all rows together may lack."""
-        found = [] if self.intercept else intercepts(self.problem, counts)
+        found = [] if self.intercept else self._intercepts(self.problem, counts)
         if not any(found):
             return solve_path(self.problem, counts, self.alphas, self.l1_ratio, tolerance)
         batches, places = [], []
@@ -159,32 +191,21 @@ class Path(Regression):
             splits = np.flatnonzero([each == intercept for each in found])
             problem = self._problem(intercept)
             fits = solve_path(problem, counts[splits], self.alphas, self.l1_ratio, tolerance)
-            theta = _coefficients(fits.theta, problem, intercept) * self.problem.basis.scale
+            beta = self.coefficients(fits.theta, problem, intercept)
+            theta = beta[:, self.order(None)] * self.problem.basis.scale
             batches.append(replace(fits, theta=theta, masks=theta != 0))
             places.append(np.arange(self.size)[:, None] * len(counts) + splits)
         return Fits.join(batches)[np.concatenate(places, axis=None).argsort()]
+
+    def _intercepts(self, problem: PathProblem, counts: Array) -> list[Intercept | None]:
+        order = self.order(None)
+        return [x and x._replace(column=int(order[x.column])) for x in intercepts(problem, counts)]
 
     def only(self, member: int) -> "Path":
         """Return the path of one penalty."""
         other = self._narrowed(member)
         other.alphas = self.alphas[[member]]
         return other
-
-
-def _coefficients(theta: Array, problem: Problem, intercept: Intercept | None) -> Array:
-    beta = theta / problem.basis.scale
-    if intercept is not None:
-        beta[:, 0] = (beta[:, 0] - beta @ problem.basis.centre) / intercept.value
-    return _swapped(beta, intercept)
-
-
-def _swapped(values: Array, intercept: Intercept | None) -> Array:
-    """Put (R, p) values in the design's order, from that with the intercept first."""
-    if intercept is None or intercept.column == 0:
-        return values
-    order = np.arange(values.shape[1])
-    order[[0, intercept.column]] = intercept.column, 0
-    return values[:, order]
 
 
 def _distinct(alphas: Array) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from selreport.errors import ArgumentError, LimitError
 from selreport.formulas import Formula
 from selreport.procedures.candidates import Candidate, refuse_penalised
+from selreport.procedures.marginality import named_terms, term_names
 from selreport.procedures.model import Model
 from selreport.procedures.path_procedure import Path
 from selreport.procedures.regression import Regression
@@ -24,14 +25,22 @@ class Penalised(Candidate):
 
     alphas: tuple[float, ...] | None = None
     l1_ratio: float = 1.0
+    keep: tuple[str, ...] = ()
 
     def check(self, formula: Formula) -> None:
         """Refuse a formula with nothing to penalise."""
-        refuse_penalised(formula, "A penalty path", "that has a penalty of its own")
+        refuse_penalised(
+            formula, "A penalty path", "that term has a penalty of its own, chosen by REML"
+        )
         if not formula.terms:
             raise ArgumentError(
                 f"{formula.text!r} has no terms to penalise, as the intercept is free. Add "
                 "predictors, or give the formula as a candidate of its own."
+            )
+        if named_terms(formula, self.keep).all():
+            raise ArgumentError(
+                f"keep holds every term of {formula.text!r:.80}, margins included, which leaves "
+                "nothing to penalise. Keep fewer, or give the formula as a candidate of its own."
             )
 
     def procedures(self, model: Model) -> list[Regression]:
@@ -42,11 +51,15 @@ class Penalised(Candidate):
                 f"is not in {model.formula.text!r:.80}. Use sr.subsets or sr.stepwise."
             )
         alphas = None if self.alphas is None else np.array(self.alphas, dtype=float)
-        return [Path(model, self.l1_ratio, alphas)]
+        return [Path(model, self.l1_ratio, alphas, named_terms(model.formula, self.keep))]
 
 
 def ridge(
-    formula: str, alphas: float | Iterable[float] | None = None, *, family: Any = None
+    formula: str,
+    alphas: float | Iterable[float] | None = None,
+    *,
+    keep: str | Iterable[str] = (),
+    family: Any = None,
 ) -> Candidate:
     """Return a ridge path: `elastic_net` with `l1_ratio=0`.
 
@@ -55,6 +68,8 @@ def ridge(
     formula : str
     alphas : float or iterable of float, optional
         Positive penalties; by default 100, made from the data.
+    keep : str or iterable of str
+        Terms that are not penalised, with their margins.
     family : optional
         By default, the `family` given to `compare`.
 
@@ -63,11 +78,15 @@ def ridge(
     Candidate
         It gives the table a row for each penalty, in falling order.
     """
-    return elastic_net(formula, alphas, 0, family=family)
+    return elastic_net(formula, alphas, 0, keep=keep, family=family)
 
 
 def lasso(
-    formula: str, alphas: float | Iterable[float] | None = None, *, family: Any = None
+    formula: str,
+    alphas: float | Iterable[float] | None = None,
+    *,
+    keep: str | Iterable[str] = (),
+    family: Any = None,
 ) -> Candidate:
     """Return a lasso path: `elastic_net` with `l1_ratio=1`.
 
@@ -76,6 +95,8 @@ def lasso(
     formula : str
     alphas : float or iterable of float, optional
         Positive penalties; by default 100, made from the data.
+    keep : str or iterable of str
+        Terms that are not penalised, with their margins.
     family : optional
         By default, the `family` given to `compare`.
 
@@ -89,7 +110,7 @@ def lasso(
     >>> lasso("y ~ .", alphas=[0.01, 1, 0.1]).alphas
     (1.0, 0.1, 0.01)
     """
-    return elastic_net(formula, alphas, 1, family=family)
+    return elastic_net(formula, alphas, 1, keep=keep, family=family)
 
 
 def elastic_net(
@@ -97,6 +118,7 @@ def elastic_net(
     alphas: float | Iterable[float] | None = None,
     l1_ratio: float = 0.5,
     *,
+    keep: str | Iterable[str] = (),
     family: Any = None,
 ) -> Candidate:
     """Return an elastic net path.
@@ -115,6 +137,8 @@ def elastic_net(
         The grid goes further down where a ridge part would still shrink the last fit noticeably.
     l1_ratio : float
         From 0, ridge, to 1, the lasso.
+    keep : str or iterable of str
+        Terms that are not penalised, with their margins.
     family : optional
         By default, the `family` given to `compare`.
 
@@ -127,7 +151,8 @@ def elastic_net(
     -----
     As in glmnet, `var_weights` and binomial trials weight the columns' means and variances as well
     as the deviance, and n is their sum. Unlike glmnet, a Gaussian response is not rescaled, which
-    matters to the ridge part alone.
+    matters to the ridge part alone. `keep` leaves the penalty on the other columns as it was, while
+    glmnet scales its `penalty.factor` to a mean of 1.
 
     In a formula with no intercept, the first column that is constant and not zero in the training
     rows is the intercept. Any other constant column has coefficient 0. The levels of `0 + g` are
@@ -140,11 +165,13 @@ def elastic_net(
         raise ArgumentError(
             f"l1_ratio={l1_ratio!r} can't be used. Give a number from 0 (ridge) to 1 (the lasso)."
         )
-    return Penalised(formula, family, None if alphas is None else _falling(alphas), float(l1_ratio))
+    return Penalised(formula, family, _falling(alphas), float(l1_ratio), term_names(keep))
 
 
-def _falling(alphas: Any) -> tuple[float, ...]:
+def _falling(alphas: Any) -> tuple[float, ...] | None:
     """Return the distinct penalties, largest first."""
+    if alphas is None:
+        return None
     values = np.ravel(np.array(list(alphas) if np.iterable(alphas) else alphas, dtype=object))
     if isinstance(alphas, str | bytes) or not len(values):
         raise ArgumentError(

@@ -32,6 +32,8 @@ class Regression(Procedure):
         Each member's penalty, in falling order, for a penalty path.
     penalised : bool
         Whether it is a penalty path, whose coefficients have no standard errors.
+    keeps : bool
+        Whether it is a path that leaves some terms unpenalised.
     shrinks : bool
         Whether some of its coefficients are shrunk, on a path or as smooths and random effects.
     searches : bool
@@ -44,6 +46,7 @@ class Regression(Procedure):
     details: list[str] | None = None
     alphas: Array | None = None
     penalised: bool = False
+    keeps: bool = False
     shrinks: bool = False
     searches: bool = False
     mergeable: bool = False

@@ -38,9 +38,9 @@ KINDS: dict[str, tuple[Callable[..., Candidate], tuple[str, ...]]] = {
     "formula": (Candidate, ()),
     "nested": (nested, ()),
     "subsets": (subsets, ("keep", "max_terms")),
-    "ridge": (ridge, ("alphas",)),
-    "lasso": (lasso, ("alphas",)),
-    "elastic_net": (elastic_net, ("alphas", "l1_ratio")),
+    "ridge": (ridge, ("alphas", "keep")),
+    "lasso": (lasso, ("alphas", "keep")),
+    "elastic_net": (elastic_net, ("alphas", "l1_ratio", "keep")),
     "stepwise": (stepwise, ("direction", "criterion", "keep")),
     "best_subset": (best_subset, ("sizes", "keep")),
     "screen": (screen, ("top", "keep")),
@@ -101,7 +101,7 @@ def rebuild_candidates(call: Mapping[str, Any], supplied: Mapping[str, Any]) -> 
             for key in OWN_ARGUMENTS
             if key in entry
         }
-        given = {key: entry[key] for key in (*options, *(x for x in PART_ARGUMENTS if x in entry))}
+        given = {key: entry[key] for key in (*options, *PART_ARGUMENTS) if key in entry}
         candidate = make(entry["formula"], family=entry.get("family"), **given, **own)
         candidates.append({entry["name"]: candidate} if "name" in entry else candidate)
     return candidates
@@ -156,10 +156,13 @@ def _record_entry(entry: Entry) -> dict[str, Any]:
     optional = {"name": entry.name} | {
         key: getattr(candidate, key) for key in ("family", *OWN_ARGUMENTS, *PART_ARGUMENTS)
     }
+    options = {key: _plain(getattr(candidate, key)) for key in KINDS[kind][1]}
+    if isinstance(candidate, Penalised) and not candidate.keep:
+        del options["keep"]  # so that releases without it can read the record
     return {
         "kind": kind,
         "formula": candidate.formula,
-        **{key: _plain(getattr(candidate, key)) for key in KINDS[kind][1]},
+        **options,
         **{key: _plain(value) for key, value in optional.items() if value is not None},
     }
 

@@ -146,6 +146,8 @@ def _candidate(value: Any, place: str) -> None:
     own = dict.fromkeys(OWN_ARGUMENTS if kind == "formula" else (), _PER_ROW)
     own |= dict.fromkeys(PART_ARGUMENTS if kind == "formula" else (), _TEXT)
     optional = {"name": _TEXT, "family": _FAMILY, **own}
+    if "alphas" in options:  # a path names `keep` only where it uses it
+        optional["keep"] = options.pop("keep")
     _object({"kind": _TEXT, "formula": _TEXT, **options}, optional)(value, place)
 
 

@@ -76,7 +76,9 @@ def methods(results: Results) -> Iterator[Fact]:
             "Penalties",
             "A penalised fit minimises deviance / 2n plus alpha times the penalty, with a free "
             "intercept and columns standardised afresh in each refit. Coefficients are in the "
-            "original units. Along a path, the more penalised fit counts as the simpler.",
+            "original units. Along a path, the more penalised fit counts as the simpler."
+            + " Terms named in keep are not penalised."
+            * any(x.keeps for x in procedures),
         )
     if any(each.searches for each in procedures):
         yield Fact(

@@ -19,11 +19,12 @@ _DEPENDENT = 1e-11  # the share of a column's sum of squares that the others lea
 class Form(ABC):
     """The algebra of R Hessians on their active columns.
 
-    `active` is an (R, p) mask, and `ridge` an (R, p) addition to the diagonal.
+    `active` is an (R, p) mask, and `ridge` an (R, p) addition to the diagonal. The first `free`
+    columns have no penalty.
     """
 
     matrix: DenseMatrix
-    intercept: bool
+    free: int
     stale_above: ClassVar[float]  # the move in eta after which a new Hessian saves time
 
     @property
@@ -144,51 +145,56 @@ class RowWeights(Form):
         if not self._is_dual(weights, columns):
             root = inverse_root(self.block(weights, columns), ridge)
             return np.square(root @ self.matrix.columns[columns]).sum(axis=0)
-        first = int(self.intercept)
-        scaled = self._centred(weights, columns)[0] / np.sqrt(ridge[first:, None])
+        z, _, first = self._residuals(weights, columns)
+        scaled = z / np.sqrt(ridge[len(first) :, None])
         values, vectors = np.linalg.eigh((scaled.T @ scaled) * np.sqrt(np.outer(weights, weights)))
-        hat = vectors**2 @ (values / (1 + values))
-        return first / weights.sum() + hat / np.where(weights > 0, weights, np.inf)
+        hat = vectors**2 @ (values / (1 + values)) / np.where(weights > 0, weights, np.inf)
+        return hat + np.square(first @ self.matrix.columns[columns[: len(first)]]).sum(axis=0)
 
     def _is_dual(self, weights: Array, columns: Array) -> bool:
         """Say whether a system in the rows is much smaller than one in the columns."""
         return len(columns) > 1.5 * int(np.count_nonzero(weights)) + 1
 
-    def _centred(self, weights: Array, columns: Array) -> tuple[Array, Array]:
-        """Return the penalised columns with any intercept projected out, and their means."""
-        z = self.matrix.columns.take(columns[self.intercept :], 0)
-        mean = self.intercept * (z @ weights) / weights.sum()
-        z -= mean[:, None]
-        return z, mean
+    def _residuals(self, weights: Array, columns: Array) -> tuple[Array, Array, Array]:
+        """Regress the penalised columns on the free ones.
 
-    def _dual(self, weights: Array, columns: Array, ridge: Array) -> tuple[Array, Array, Array]:
-        """Return the training rows scaled so that the ridge is 1, the scales and the means."""
-        z, mean = self._centred(weights, columns)
-        scale, rows = 1 / np.sqrt(ridge[self.intercept :]), weights.nonzero()[0]
-        return z.take(rows, 1) * np.sqrt(weights[rows]) * scale[:, None], scale, mean
+        Returns the residuals, the slopes, and the `inverse_root` of the free columns' block.
+        """
+        first = columns[columns < self.free]
+        z, free = self.matrix.columns.take(columns[len(first) :], 0), self.matrix.columns[first]
+        root = inverse_root(self.block(weights, first), 0.0) if len(first) else np.eye(0)
+        slopes = z @ (free * weights).T @ root.T @ root
+        z -= np.dot(slopes, free)
+        return z, slopes, root
+
+    def _dual(self, weights: Array, columns: Array, ridge: Array) -> tuple[Array, ...]:
+        """Return `_residuals` on the training rows, scaled to a ridge of 1, and then the scales."""
+        z, slopes, root = self._residuals(weights, columns)
+        scale, rows = 1 / np.sqrt(ridge[len(root) :]), weights.nonzero()[0]
+        return z.take(rows, 1) * np.sqrt(weights[rows]) * scale[:, None], slopes, root, scale
 
     def _solve(self, hessian: Array, columns: Array, ridge: Array, target: Array) -> Array:
         if not self._is_dual(hessian, columns):
             return super()._solve(hessian, columns, ridge, target)
-        z, scale, mean = self._dual(hessian, columns, ridge)
-        rest = (target[self.intercept :] - mean * target[0]) * scale
-        slopes = scale * (rest - z @ _solve_positive(z.T @ z, 1.0, rest @ z))  # Woodbury
-        level = target[: self.intercept] / hessian.sum() - mean @ slopes
-        return np.concatenate([level, slopes])
+        z, slopes, root, scale = self._dual(hessian, columns, ridge)
+        first, rest = np.split(target, [len(root)])
+        rest = (rest - slopes @ first) * scale
+        rest = scale * (rest - z @ _solve_positive(z.T @ z, 1.0, rest @ z))  # Woodbury
+        return np.concatenate([root.T @ (root @ first) - rest @ slopes, rest])
 
     def _trace(self, hessian: Array, columns: Array, ridge: Array) -> float:
         if not self._is_dual(hessian, columns):
             return super()._trace(hessian, columns, ridge)
-        z = self._dual(hessian, columns, ridge)[0]
-        return float(self.intercept + z.shape[1] - np.square(inverse_root(z.T @ z, 1.0)).sum())
+        z, _, root, _ = self._dual(hessian, columns, ridge)
+        return float(len(root) + z.shape[1] - np.square(inverse_root(z.T @ z, 1.0)).sum())
 
 
-def form_of(problem: Problem) -> Form:
+def form_of(problem: Problem, free: int) -> Form:
     """Return the cheaper form for a problem's shape."""
     matrix = problem.matrix
     assert isinstance(matrix, DenseMatrix)
     narrow = matrix.width <= max(min(matrix.n + 1, 2000), BATCHED_UP_TO)
-    return (Squares if narrow else RowWeights)(matrix, problem.basis.intercept)
+    return (Squares if narrow else RowWeights)(matrix, free)
 
 
 def padded(squares: Array, active: Array, ridge: Array) -> Array:

@@ -17,23 +17,23 @@ from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, Squares, form_of
 from selreport.solver.penalised.newton import Newton, Points
 from selreport.solver.penalised.quadratic import Penalty
-from selreport.solver.penalised.refits import Refits
+from selreport.solver.penalised.refits import PathProblem, Refits
 from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
-from selreport.solver.problem import Problem, Status
+from selreport.solver.problem import Status
 
 GRID_SIZE = 100
 _CELLS = 2**22  # the numbers that the points of the paths in hand may take
 
 
-def default_alphas(problem: Problem, counts: Array, l1_ratio: float) -> Array:
+def default_alphas(problem: PathProblem, counts: Array, l1_ratio: float) -> Array:
     """Return penalties that fall evenly in the log, from one that leaves next to nothing."""
     refits = Refits.of(problem, counts[None])
     steepest, information, unit = refits.steepest[0], refits.information[0], refits.unit[0]
-    if refits.null.status[0] != Status.CONVERGED or not steepest > 1e-12 * information * unit:
+    if refits.stuck[0] or not steepest > 1e-12 * information * unit:
         return np.geomspace(1, 1e-4, GRID_SIZE)  # every penalty gives the null model
     # A ridge penalty, unlike a lasso's, doesn't carry the units of eta.
     first = steepest * (1 + 1e-9) / (l1_ratio if l1_ratio >= 1e-3 else 1e-3 * unit)
-    ratio = 1e-2 if counts.sum() < problem.matrix.width - problem.basis.intercept else 1e-4
+    ratio = 1e-2 if counts.sum() < problem.matrix.width - problem.free else 1e-4
     last = first * ratio
     if l1_ratio < 1:
         last = min(last, 10 * ratio * information / (1 - l1_ratio))
@@ -41,13 +41,13 @@ def default_alphas(problem: Problem, counts: Array, l1_ratio: float) -> Array:
 
 
 def solve_path(
-    problem: Problem, counts: Array, alphas: Array, l1_ratio: float, tolerance: float = TIGHT
+    problem: PathProblem, counts: Array, alphas: Array, l1_ratio: float, tolerance: float = TIGHT
 ) -> Fits:
     """Minimise deviance / (2 sum of weights) + the elastic net penalty.
 
     Parameters
     ----------
-    problem : Problem
+    problem : PathProblem
         On `scaled_columns`.
     counts : (B, n) array
     alphas : (M,) array
@@ -61,7 +61,7 @@ def solve_path(
     Fits
         The fits for penalty m are rows m B to m B + B. Their masks are the active sets.
     """
-    form, matrix = form_of(problem), problem.matrix
+    form, matrix = form_of(problem, problem.free), problem.matrix
     size = min(batch_size(matrix.n, 1), _CELLS / (len(alphas) * _cells(form)))
     batches, places = [], []
     for some in pieces(len(counts), size):
@@ -86,11 +86,9 @@ def _paths(
     refits: Refits, form: Form, alphas: Array, l1_ratio: float, tolerance: float
 ) -> Iterator[tuple[Array, Fits]]:
     """Yield some of the training sets, and their paths."""
-    # Where even the null model has no maximum, as with one class alone, no penalty changes it.
-    stuck = (refits.null.status != Status.CONVERGED) | ~refits.spread.any(axis=1)
-    if len(splits := np.flatnonzero(stuck)):
+    if len(splits := np.flatnonzero(refits.stuck)):
         yield splits, refits.null[np.tile(splits, len(alphas))]
-    splits = np.flatnonzero(~stuck)
+    splits = np.flatnonzero(~refits.stuck)
     if l1_ratio == 0 and refits.problem.family.is_least_squares:
         for split in splits.tolist():
             theta, df = least_squares_ridge(refits, split, alphas)
@@ -107,20 +105,23 @@ def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> 
     """Solve one path on its principal axes, where the penalty is the same for each."""
     problem, counts = refits.problem, refits.counts[split]
     matrix, basis, rows = problem.matrix, problem.basis, counts.nonzero()[0]
-    intercept = np.eye(int(basis.intercept), matrix.width)
-    directions = np.vstack([intercept, principal_axes(refits, split).directions])
+    free = np.eye(problem.free, matrix.width)[refits.live[split, : problem.free]]
+    directions = np.vstack([free, principal_axes(refits, split).directions])
     width = len(directions)
-    rotated = Problem(
+    rotated = PathProblem(
         replace(basis, centre=np.zeros(width), scale=np.ones(width)),
         DenseMatrix(matrix.predictor(directions, rows)),
         problem.family,
         problem.y[rows],
         part(problem.offset, rows),
         part(problem.weights, rows),
+        len(free),
     )
-    spread = 1.0 * (np.arange(width)[None] >= basis.intercept)
+    spread = 1.0 * (np.arange(width)[None] >= len(free))
     alone = replace(Refits.of(rotated, counts[None, rows]), spread=spread)
-    fits = _follow(Newton(alone, form_of(rotated), tolerance), np.zeros(1, np.intp), alphas, 0)
+    fits = _follow(
+        Newton(alone, form_of(rotated, len(free)), tolerance), np.zeros(1, np.intp), alphas, 0
+    )
     return replace(fits, theta=fits.theta @ directions)
 
 
@@ -137,6 +138,7 @@ def _follow(newton: Newton, splits: Array, alphas: Array, l1_ratio: float) -> Fi
         split = np.tile(splits, length)
         penalty = newton.refits.penalty(split, alphas[stretch].repeat(len(splits)), l1_ratio)
         df = _df(newton, points, split, penalty, np.tile(independent, length), l1_ratio)
+        np.maximum(points.status, newton.refits.null.status[split], out=points.status)
         parts.append(points.fits(slice(None), df))
     return Fits.join(parts)
 
@@ -188,8 +190,7 @@ def _between(above: Points, below: Points, share: Array, unit: Array) -> Points:
 
 def _independent(newton: Newton, split: int, hessian: Array) -> bool:
     """Say whether a training set's columns, and so all its active sets, are of full rank."""
-    refits = newton.refits
-    columns = np.flatnonzero(refits.penalty(np.array([split]), np.ones(1), 1).live)
+    columns = np.flatnonzero(newton.refits.live[split])
     return isinstance(newton.form, Squares) and newton.form.rank(hessian, columns) == len(columns)
 
 
@@ -211,4 +212,4 @@ def _df(
     hessian = points.hessian
     if not newton.refits.problem.family.is_least_squares:
         hessian = newton.expected(points.theta, points.shape, split)
-    return newton.form.trace(hessian, active, penalty.ridge)
+    return newton.form.trace(hessian, active, penalty.ridge * (newton.refits.spread[split] > 0))

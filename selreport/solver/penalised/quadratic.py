@@ -36,12 +36,12 @@ def minimise(form: Form, hessian: Array, theta: Array, gradient: Array, penalty:
     # Of very many columns, only those near entering are worked on, until no other would enter.
     lasso, live = penalty.lasso, penalty.live
     working = ((theta != 0) | (live & (np.abs(gradient) >= _NEAR * lasso))).any(axis=0)
-    working[0] = True  # any intercept stays first
+    working[: form.free] = True
     result, gradient, going = theta.copy(), gradient.copy(), np.arange(len(theta))
     while len(going):
         columns = np.flatnonzero(working)
         cells = np.ix_(going, columns)
-        few = RowWeights(DenseMatrix(form.matrix.columns[columns]), form.intercept)
+        few = RowWeights(DenseMatrix(form.matrix.columns[columns]), form.free)
         own = Penalty(*(values[cells] for values in penalty))
         start = result[cells]
         result[cells] = found = _active_set(few, hessian, start, gradient[cells], own)

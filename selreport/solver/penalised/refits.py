@@ -7,12 +7,21 @@ import numpy as np
 
 from selreport.arrays import Array, dot, pieces, total
 from selreport.solver.basis import Basis, dense_basis
-from selreport.solver.glm import Fits, solve
+from selreport.solver.glm import Fits, solve_all
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.quadratic import Penalty
 from selreport.solver.problem import Problem, Status
 
 _ROUNDING = 100 * np.finfo(float).eps
+_CERTAIN = 1e-8  # the information that is left where a separated fit stops
+_ANCHOR = 1e-10  # of the information: a ridge that holds kept columns which would diverge
+
+
+@dataclass(frozen=True)
+class PathProblem(Problem):
+    """A problem whose first `free` columns, any intercept among them, are not penalised."""
+
+    free: int
 
 
 class Intercept(NamedTuple):
@@ -62,14 +71,16 @@ class Refits:
 
     Attributes
     ----------
-    problem : Problem
+    problem : PathProblem
     counts : (B, n) array
     shares : (B, n) array
         The counts over the sum of counts times variance weights.
-    mean, spread : (B, p) arrays
-        Each column's weighted mean and standard deviation, which is 0 for a constant.
+    spread : (B, p) array
+        Each column's weighted standard deviation, which is 0 if it is constant or free.
+    live : (B, p) array
+        False for a constant, and for a free column that earlier ones determine.
     null : Fits
-        With no column but any intercept.
+        Of the free columns alone.
     gradient : (B, p) array
         Of the mean log-likelihood, at the null model.
     information : (B,) array
@@ -78,23 +89,25 @@ class Refits:
         A typical size for a change in eta.
     """
 
-    problem: Problem
+    problem: PathProblem
     counts: Array
     shares: Array
-    mean: Array
     spread: Array
+    live: Array
     null: Fits
     gradient: Array
     information: Array
     unit: Array
 
     @classmethod
-    def of(cls, problem: Problem, counts: Array) -> "Refits":
+    def of(cls, problem: PathProblem, counts: Array) -> "Refits":
         """Describe the training sets that (B, n) counts give."""
         family, weights = problem.family, problem.weights
-        size, mean, spread = training_moments(problem, counts)
+        size, _, spread = training_moments(problem, counts)
         shares = counts / size
-        null, eta = _null_model(problem, counts)
+        null, eta, independent = _null_model(problem, counts)
+        live = spread > 0
+        live[:, : problem.free], spread[:, : problem.free] = independent, 0
         score = np.where(counts > 0, family.score(problem.y, eta, null.shape, weights), 0)
         information = total(family.information(eta, null.shape, weights), shares)
         unit = np.ones(len(counts))
@@ -102,7 +115,16 @@ class Refits:
             squares = score**2 if weights is None else score**2 / weights
             unit = np.sqrt(dot(squares, shares)) / information + 1e-150
         gradient = problem.matrix.project(score * shares)
-        return cls(problem, counts, shares, mean, spread, null, gradient, information, unit)
+        return cls(problem, counts, shares, spread, live, null, gradient, information, unit)
+
+    @property
+    def stuck(self) -> Array:
+        """Which null models no penalty changes: they failed, or predict every row perfectly."""
+        certain = (self.information < _CERTAIN) | (
+            self.problem.free == self.problem.basis.intercept
+        )
+        separated = self.null.status == Status.SEPARATED
+        return ~self.null.usable | (separated & certain) | ~self.spread.any(axis=1)
 
     @property
     def steepest(self) -> Array:
@@ -112,27 +134,35 @@ class Refits:
     def penalty(self, split: Array, alphas: Array, l1_ratio: float) -> Penalty:
         """Return the penalties of R fits, given the training set and the alpha of each."""
         spread, information = self.spread[split], self.information[split]
-        live = spread > 0
-        live[:, 0] |= self.problem.basis.intercept
         # Where the lasso has many solutions, a trace of ridge picks the one of least norm.
         least = np.clip(1e-6 * alphas / self.unit[split], 1e-13 * information, 1e-10 * information)
-        ridge = np.maximum(alphas * (1 - l1_ratio), least)
-        return Penalty(l1_ratio * alphas[:, None] * spread, ridge[:, None] * spread**2, live)
+        ridge = np.maximum(alphas * (1 - l1_ratio), least)[:, None] * spread**2
+        diverges = self.null.status[split] == Status.SEPARATED
+        kept = slice(self.problem.basis.intercept, self.problem.free)
+        ridge[:, kept] = (_ANCHOR * information * diverges)[:, None]
+        return Penalty(l1_ratio * alphas[:, None] * spread, ridge, self.live[split])
 
 
-def _null_model(problem: Problem, counts: Array) -> tuple[Fits, Array]:
-    """Return the fits that an infinite penalty gives, and their linear predictors."""
-    intercept, matrix = problem.basis.intercept, problem.matrix
-    basis, ones = dense_basis(np.ones((1, matrix.n)), True)
-    constant = replace(problem, basis=basis, matrix=ones)
-    if not intercept:
-        constant = replace(constant, matrix=DenseMatrix(np.empty((0, matrix.n))))
-    fits = solve(constant, counts)
-    theta, eta = np.zeros((len(counts), matrix.width)), constant.eta(fits.theta)
-    theta[:, :intercept] = fits.theta
+def _null_model(problem: PathProblem, counts: Array) -> tuple[Fits, Array, Array]:
+    """Return the fits that an infinite penalty gives, their eta, and the columns that they use."""
+    assert isinstance(problem.matrix, DenseMatrix)
+    columns, intercept = problem.matrix.columns[: problem.free], problem.basis.intercept
+    theta = np.zeros((len(counts), problem.matrix.width))
+    used = np.zeros((len(counts), problem.free), dtype=bool)
+    basis, matrix = dense_basis(columns.copy(), intercept)
+    alone = replace(problem, basis=basis, matrix=matrix)
+    fits = solve_all(alone, counts, None)
+    theta[:, : problem.free], used[:, basis.kept] = basis.coefficients(fits.theta), True
+    for b in np.flatnonzero(~fits.complete):  # the training rows make further columns aliased
+        rows = counts[b].nonzero()[0]
+        basis, own = dense_basis(columns[:, rows], intercept)
+        fitted = own.project(matrix.predictor(fits.theta[[b]], rows)) / len(rows)
+        theta[b, : problem.free] = basis.coefficients(fitted)[0]
+        used[b] = np.isin(np.arange(problem.free), basis.kept)
+    eta = alone.eta(fits.theta)
     valid = (problem.family.valid(eta) | (counts == 0)).all(axis=1)
     status = np.where(valid, fits.status, Status.FAILED).astype(np.int8)
-    return replace(fits, theta=theta, status=status), eta
+    return replace(fits, theta=theta, status=status), eta, used
 
 
 def training_moments(problem: Problem, counts: Array) -> tuple[Array, Array, Array]:

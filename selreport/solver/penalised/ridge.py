@@ -17,7 +17,7 @@ class Axes(NamedTuple):
     ----------
     variances : (r,) array
     directions : (r, p) array
-        The theta of a unit step along each axis, which leaves the mean of eta alone.
+        The theta of a unit step along each axis, which is orthogonal to the free columns.
     """
 
     variances: Array
@@ -30,11 +30,13 @@ def principal_axes(refits: Refits, split: int) -> Axes:
     assert isinstance(problem.matrix, DenseMatrix)
     rows = refits.counts[split].nonzero()[0]
     weights = weigh(refits.shares[split], problem.weights)
-    mean = refits.mean[split] * problem.basis.intercept
     scale = 1 / np.where(spread > 0, spread, np.inf)
     z = problem.matrix.columns.take(rows, 1)
-    z -= mean[:, None]
     z *= np.sqrt(weights[rows])
+    free = np.flatnonzero(refits.live[split, : problem.free])
+    axes, triangle = np.linalg.qr(z[free].T)
+    along = z @ axes
+    z -= np.dot(along, axes.T)
     if len(z) <= len(rows):
         variances, vectors = np.linalg.eigh((z @ z.T) * scale * scale[:, None])
     else:
@@ -43,7 +45,7 @@ def principal_axes(refits: Refits, split: int) -> Axes:
         vectors = z @ vectors / np.sqrt(np.abs(variances))
     real = variances > 1e-14 * variances[-1]
     directions = vectors.T[real] * scale
-    directions[:, 0] -= directions @ mean
+    directions[:, free] = -np.linalg.solve(triangle, (directions @ along).T).T
     return Axes(variances[real], directions)
 
 
@@ -52,4 +54,4 @@ def least_squares_ridge(refits: Refits, split: int, alphas: Array) -> tuple[Arra
     variances, directions = principal_axes(refits, split)
     shrunk = 1 / (variances + alphas[:, None])
     theta = refits.null.theta[split] + (shrunk * (directions @ refits.gradient[split])) @ directions
-    return theta, refits.problem.basis.intercept + shrunk @ variances
+    return theta, refits.null.df[split] + shrunk @ variances

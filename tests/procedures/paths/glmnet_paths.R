@@ -3,7 +3,7 @@ library(glmnet)
 glmnet.control(epsnr = 1e-14, mxitnr = 1000)
 
 case <- function(package, name, formula, family, l1_ratio, alphas, r_family = family,
-                 weights = NULL, exposure = NULL, rows = NULL) {
+                 weights = NULL, exposure = NULL, rows = NULL, keep = NULL) {
   d <- get(data(list = name, package = package))
   if (!is.null(rows)) d <- d[seq_len(rows), ]
   frame <- model.frame(as.formula(formula), d)
@@ -14,6 +14,8 @@ case <- function(package, name, formula, family, l1_ratio, alphas, r_family = fa
   n <- length(y)
   w <- if (is.null(weights)) rep(1, n) else d[[weights]]
   offset <- if (is.null(exposure)) NULL else log(d[[exposure]])
+  # glmnet scales penalty.factor to a mean of 1, which multiplying lambda by its mean undoes.
+  factor <- 1 - colnames(x) %in% unlist(lapply(keep, function(k) grep(k, colnames(x), value = TRUE)))
 
   # glmnet divides a Gaussian response by its standard deviation s, and so its ridge part too.
   fit <- function(i, alpha) {
@@ -25,7 +27,8 @@ case <- function(package, name, formula, family, l1_ratio, alphas, r_family = fa
     total <- l1_ratio + (1 - l1_ratio) * s
     as.vector(coef(glmnet(
       x[i, ], y[i], r_family, w[i], offset[i], alpha = l1_ratio / total,
-      lambda = alpha * total * c(8, 4, 2, 1), intercept = intercept, thresh = 1e-22, maxit = 1e8
+      lambda = alpha * total * mean(factor) * c(8, 4, 2, 1), penalty.factor = factor,
+      intercept = intercept, thresh = 1e-22, maxit = 1e8
     ))[, 4])
   }
   glm_family <- if (is.character(r_family)) get(r_family)() else r_family
@@ -35,10 +38,11 @@ case <- function(package, name, formula, family, l1_ratio, alphas, r_family = fa
     for (k in 0:4) eta[fold == k] <- eta[fold == k] + cbind(1, x[fold == k, ]) %*% fit(fold != k, alpha)
     weighted.mean((y - glm_family$linkinv(eta))^2, w)
   })
-  top <- glmnet(x, y, r_family, w, offset, intercept = intercept)$lambda[1:2]
+  top <- glmnet(x, y, r_family, w, offset, intercept = intercept, penalty.factor = factor, thresh = 1e-22)
+  top <- top$lambda[1:2] / mean(factor)
   list(
     data = c(package, name), rows = n, formula = formula, family = family, l1_ratio = l1_ratio,
-    alphas = alphas, var_weights = weights, exposure = exposure, cv_mse = cv, lasso_grid = top,
+    alphas = alphas, var_weights = weights, exposure = exposure, keep = as.list(keep), cv_mse = cv, lasso_grid = top,
     columns = c("Intercept", colnames(x)), coefficients = t(sapply(alphas, fit, i = seq_len(n)))
   )
 }
@@ -62,6 +66,9 @@ cases <- list(
   poisson_exposure = case("MASS", "birthwt", "ftv ~ lwt + smoke + ptl + ht + ui", "poisson", 0.5,
                           c(0.08, 0.01), exposure = "age"),
   negbin_lasso = case("MASS", "quine", days, "negbin(alpha=0.5)", 1, c(0.2, 0.02), MASS::negative.binomial(2)),
-  gamma_net = case("MASS", "Boston", boston, "gamma", 0.5, c(0.1, 0.005), Gamma("log"))
+  gamma_net = case("MASS", "Boston", boston, "gamma", 0.5, c(0.1, 0.005), Gamma("log")),
+  kept_lasso = case("MASS", "Boston", boston, "gaussian", 1, c(1, 0.1), keep = c("rm", "tax")),
+  kept_ridge = case("MASS", "Boston", boston, "gaussian", 0, c(5, 0.1), weights = "black", keep = "lstat"),
+  kept_factor = case("MASS", "quine", days, "poisson", 0.5, c(3, 0.5), keep = "Age")
 )
 jsonlite::write_json(cases, "glmnet_paths.json", auto_unbox = TRUE, digits = I(12), null = "null")

@@ -34,12 +34,12 @@ def resamples(n, count=2):
     return np.random.RandomState(1).multinomial(n, np.full(n, 1 / n), count)
 
 
-def violation(path, counts):
+def violation(path, counts, status=0):
     """Return the worst breach of the KKT conditions in a path's refits, as a share of alpha."""
     with numerics():
         fits = path.fit(counts)
         beta = fits.coefficients()
-    assert (fits.fits.status == 0).all()
+    assert fits.fits.status.max() == status
     model, worst = path.model, 0
     rows, family, x = model.rows, model.family, model.design.dense()
     for i, (b, shape) in enumerate(zip(beta, fits.fits.shape[:, 0], strict=True)):
@@ -53,10 +53,10 @@ def violation(path, counts):
         variance = family.distribution.variance(mu, shape, own)
         score = w * (rows.y[used] - mu) * family.link.slope(eta) / variance
         varies = np.ptp(z, axis=0) > 0
-        if model.formula.intercept:
-            worst = np.maximum(worst, abs(score.sum()) / alpha)
+        free = np.r_[path.kept, True][model.design.term_of]
+        worst = np.maximum(worst, abs(score @ z[:, free]).max(initial=0) / alpha)
         assert not b[~varies][model.formula.intercept :].any()
-        z, b = z[:, varies], b[varies]
+        z, b = z[:, varies & ~free], b[varies & ~free]
         sd = np.sqrt(w @ (z - w @ z) ** 2)
         slope = score @ z / sd / alpha - (1 - path.l1_ratio) * b * sd
         off = np.where(b == 0, abs(slope) - path.l1_ratio, abs(slope - path.l1_ratio * np.sign(b)))

@@ -21,7 +21,7 @@ def compare(case, candidate, **options):
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_coefficients_and_held_out_losses(case):
-    candidate = sr.elastic_net(case["formula"], case["alphas"], case["l1_ratio"])
+    candidate = sr.elastic_net(case["formula"], case["alphas"], case["l1_ratio"], keep=case["keep"])
     comparison = compare(case, candidate, cv=np.arange(case["rows"]) % 5, loss="mse")
     assert comparison.table["alpha"].tolist() == case["alphas"]
     np.testing.assert_allclose(comparison.table["cv"], case["cv_mse"], rtol=1e-6)
@@ -33,11 +33,19 @@ def test_coefficients_and_held_out_losses(case):
 
 
 @pytest.mark.parametrize(
-    "name", ["gaussian_lasso", "weighted_net", "wide_lasso", "binomial_lasso", "poisson_exposure"]
+    "name",
+    [
+        "gaussian_lasso",
+        "weighted_net",
+        "wide_lasso",
+        "binomial_lasso",
+        "poisson_exposure",
+        "kept_lasso",
+    ],
 )
 def test_default_grid(name):
     case = CASES[name]
-    table = compare(case, sr.lasso(case["formula"]), cv=None).table
+    table = compare(case, sr.lasso(case["formula"], keep=case["keep"]), cv=None).table
     assert len(table) == 100
     np.testing.assert_allclose(table["alpha"].iloc[:2], case["lasso_grid"], rtol=1e-6)
-    assert table["df"].iloc[0] == 1 < table["df"].iloc[1]
+    assert table["df"].iloc[0] == 1 + len(case["keep"]) < table["df"].iloc[1]
