@@ -20,6 +20,7 @@ from selreport.results.benchmarks import benchmark_table
 from selreport.results.diagnostics import Diagnostics, all_findings, diagnostics_of
 from selreport.results.evaluation import evaluate
 from selreport.results.fit import Fit, fit_of
+from selreport.results.judgement import with_judgement
 from selreport.results.options import (
     Benchmarks,
     Candidates,
@@ -157,7 +158,7 @@ class Comparison(Viewable):
 
     @property
     def rule(self) -> str:
-        """The rule that chose `best`."""
+        """The rule that chose `best`, unless `choose` overrode it."""
         return self.results.rule
 
     @property
@@ -193,6 +194,25 @@ class Comparison(Viewable):
 
     def __len__(self) -> int:
         return len(self.results.table)
+
+    def choose(self, name: str, reason: str | None = None) -> "Comparison":
+        """Return the same comparison with a choice made by judgement, in the rule's place.
+
+        `best`, the findings, the benchmarks, the report and the record follow the new choice.
+        `picks` stays as it is, and the report and the record give the rule's pick too.
+
+        Parameters
+        ----------
+        name : str
+            A candidate.
+        reason : str
+            Why, in plain text. It is required.
+
+        Returns
+        -------
+        Comparison
+        """
+        return Comparison(with_judgement(self.results, name, reason))
 
     def cv_predictions(self, name: str | None = None) -> Any:
         """Return each row's mean as predicted by the refit that did not see it.

@@ -124,6 +124,7 @@ def reproduce(
     arguments["benchmarks"] = rebuild_benchmarks(call, supplied)
     try:
         comparison = compare(rebuild_candidates(call, supplied), restored, **arguments)
+        comparison = _judged_again(comparison, record)
     except SelreportError as error:
         release = record["versions"]["selreport"]
         if found:
@@ -145,6 +146,15 @@ def reproduce(
         notes=tuple(each for each in found if each.kind == "note"),
         comparison=comparison,
     )
+
+
+def _judged_again(comparison: Comparison, record: Mapping[str, Any]) -> Comparison:
+    """Make any recorded choice by judgement, by position, as a penalty's name may round apart."""
+    names = [row[0] for row in record["table"]["rows"]]
+    if (judgement := record.get("judgement")) is None or len(names) != len(comparison):
+        return comparison
+    name = list(comparison)[names.index(judgement["candidate"])]
+    return comparison.choose(name, judgement["reason"])
 
 
 def _checked_namespace(

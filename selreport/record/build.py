@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from math import isinf, isnan
@@ -48,6 +49,7 @@ def record_outcome(results: Results) -> dict[str, Any]:
         "folds": _splits(results.plan.folds),
         "resamples": _splits(results.plan.resamples),
         "picks": dict(results.picks),
+        **({"judgement": asdict(results.judgement)} if results.judgement else {}),
         "chosen": record_fit(results, results.choice),
         "validation": _validation(results),
         "findings": _findings(results),

@@ -131,7 +131,10 @@ def call_text(results: Results) -> str:
         for key, value in call["arguments"].items()
         if value != DEFAULTS.get(key) or key == "seed"
     ]
-    return "\n    ".join(["sr.compare(", *items, "data,", *arguments]) + "\n)"
+    text = "\n    ".join(["sr.compare(", *items, "data,", *arguments]) + "\n)"
+    if (judgement := results.judgement) is not None:
+        text += f".choose(\n    {judgement.candidate!r},\n    reason={judgement.reason!r},\n)"
+    return text
 
 
 def _plain(value: Any) -> Any:

@@ -44,6 +44,9 @@ def check_record(record: dict[str, Any]) -> None:
     name = _is("a candidate of the table", lambda x: isinstance(x, str) and x in names)
     _mapping(name)(record["picks"], "record.picks")
     name(record["chosen"]["candidate"], "record.chosen.candidate")
+    if "judgement" in record:
+        reason = _is("some text", lambda x: isinstance(x, str) and bool(x.strip()))
+        _object({"candidate": name, "reason": reason})(record["judgement"], "record.judgement")
     position = _whole(0, len(rows) - 1)
     _list(_object({"rows": _list(position)}))(record["findings"], "record.findings")
     if record["validation"] is not None:

@@ -29,6 +29,7 @@ from selreport.report.document.numbers import (
     with_error,
 )
 from selreport.report.findings import grouped_findings, pressing_findings
+from selreport.report.judgement import judgement
 from selreport.report.ranking import (
     SHORT,
     column,
@@ -52,7 +53,9 @@ def decision(results: Results) -> Iterator[Block]:
     validation = nested(results)
     yield Paragraph(_lead(results), "lead")
     yield Facts(list(_headline(results, validation)), headline=True)
-    yield Paragraph((strong("The choice."), " ", _rule(results), _classic(results)))
+    yield from judgement(results)
+    title = "The rule's pick." if results.overridden else "The choice."
+    yield Paragraph((strong(title), " ", _rule(results), _classic(results)))
     if sureness := (*_stability(results, validation), *_rivals(results), *_runner_up(results)):
         yield Paragraph((strong("How sure it is."), sureness))
     yield Paragraph((strong("The error to expect."), " ", _expected(results, validation)))
@@ -123,7 +126,8 @@ def _rule(results: Results) -> Text:
     if size == 1:
         return fill("It was fitted to {}, and {} had nothing else to pick.", rows, rule)
     return fill(
-        "It was picked from {} candidates, each fitted to the same {}, by {}{}",
+        "{} was picked from {} candidates, each fitted to the same {}, by {}{}",
+        f"#{results.position(results.picks[results.rule]) + 1}" if results.overridden else "It",
         f"{size:,}",
         rows,
         rule,
@@ -132,7 +136,7 @@ def _rule(results: Results) -> Text:
 
 
 def _threshold(results: Results) -> str:
-    chosen, rule = results.position(results.choice), results.rule
+    chosen, rule = results.position(results.picks[results.rule]), results.rule
     if rule not in CV_RULES:
         return f", which is {_score(rule, column(results, rule)[chosen], 4)}."
     if rule == "cv_score":
@@ -185,15 +189,15 @@ def _classic(results: Results) -> Text:
     if name is None or results.rule == "cv_1se" or len(results.table) == 1:
         return ""
     verdict: Text = "agrees"
-    if name != results.choice:
+    if name != results.picks[results.rule]:
         verdict = ("picks ", mention(results, results.position(name)))
     return fill(" The classic one-standard-error rule ({}) {}.", code("cv_1se"), verdict)
 
 
 def _runner_up(results: Results) -> Iterator[Text]:
     chosen, other = results.position(results.choice), runner_up(results)
-    if other is None:
-        if len(results.table) > 1:
+    if other is None or results.overridden:
+        if len(results.table) > 1 and not results.overridden:
             yield " No other candidate has a finite score, so there is no runner-up."
         return
     yield fill(" The runner-up is {}.", mention(results, other))
@@ -250,7 +254,8 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
         return
     share = validation.stability
     same = "a model with the same terms" if results.locate(results.choice)[0].adaptive else "it"
-    yield f" The chance that fresh data of this size would lead to {same} is about {percent(share)}"
+    lead = "lead the rule" if results.overridden else "lead"
+    yield f" The chance that fresh data of this size would {lead} to {same} is about {percent(share)}"
     yield ", so take it as one good model among several." if share < 0.5 else "."
 
 
@@ -274,6 +279,11 @@ def _expected(results: Results, validation: Validation | str) -> Text:
     source = "This is from nested cross-validation, which pays for having made a choice."
     if len(results.table) == 1:
         source = "This is from cross-validation."
+    elif results.overridden:
+        source = (
+            "This is the model's own cross-validated error. A judgement can't be repeated in each "
+            "fold, so the figure is too low if these results swayed it."
+        )
     elif np.isinf(column(results, "cv")[results.position(results.choice)]):
         source += " The chosen model's own cross-validated error is infinite."
     return fill("{}. {} {}", figure, source, response)

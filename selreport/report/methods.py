@@ -56,7 +56,7 @@ def methods(results: Results) -> Iterator[Fact]:
             f"parameter, and {FOR_ANY_PREDICTOR:g} for having any predictor. A plain model of "
             f"independent rows is charged at most {BEYOND_BIC:g} more than BIC or AICc would.",
         )
-    if not isinstance(validation := nested(results), str):
+    if not results.overridden and not isinstance(validation := nested(results), str):
         yield Fact(
             "Validation",
             f"{validation.description} The expected error is each winner's mean loss on the rows "

@@ -28,12 +28,14 @@ def picks_table(results: Results) -> Table:
 def disagreement(results: Results) -> Paragraph:
     """Say whether the rules agree, and what it means here if they don't."""
     picks = {rule: results.position(name) for rule, name in results.picks.items()}
+    if len(set(picks.values())) == 1 and results.overridden:
+        return Paragraph(f"All {len(picks)} rules pick #{picks[results.rule] + 1} instead.")
     if len(set(picks.values())) == 1:
         return Paragraph(
             f"All {len(picks)} rules pick the same candidate, so the choice does not depend on "
             "whether the aim is to predict or to find a true model."
         )
-    k, chosen = column(results, "k"), picks[results.rule]
+    k, chosen = column(results, "k"), results.position(results.choice)
     text = (
         f"The rules pick {len(set(picks.values()))} different candidates. AIC and cross-validation "
         "aim at prediction, and keep a term if it helps at all; BIC aims at finding a true model, "

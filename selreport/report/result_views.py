@@ -95,6 +95,8 @@ def picked(setting: Setting) -> list[Fact]:
     facts = [Fact("Chosen", code(setting.choice))]
     if not spells(setting.choice, setting.formula):
         facts.append(Fact("Formula", code(setting.formula)))
+    if setting.reason is not None:
+        facts += [Fact("By judgement", setting.reason), Fact("The rule picks", code(setting.pick))]
     if setting.classic is not None:
         facts.append(Fact("Classic cv_1se", code(setting.classic)))
     return facts

@@ -30,11 +30,13 @@ class Rows:
     def __init__(self, results: Results, rows: Array) -> None:
         self.results, self.rows = results, rows
         self.names = results.table.index[rows]
-        self.chosen = self.picked_by(results.rule)
+        self.chosen = self._place(results.choice)
 
     def picked_by(self, rule: str) -> int | None:
         """Return the place among these rows of a rule's pick."""
-        name = self.results.picks.get(rule)
+        return self._place(self.results.picks.get(rule))
+
+    def _place(self, name: str | None) -> int | None:
         return self.names.tolist().index(name) if name in self.names else None
 
     def values(self, name: str) -> Array:

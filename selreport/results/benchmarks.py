@@ -35,6 +35,7 @@ _FLATTERED = (
     "is a fixed prediction. It was never refitted, so its loss may be flattered if it was built "
     "from these rows. Check it on rows that it has not seen, with evaluate()."
 )
+_CODES = ("fixed_prediction", "benchmark_")  # how the codes of this file's findings start
 _MISSED_TOTAL = np.log(1.25)  # a model that is in use seldom misses the total by a quarter
 
 
@@ -48,6 +49,18 @@ def with_benchmarks(results: Results, given: Mapping[str, Given | Estimator]) ->
         benchmarks=tuple(benchmark for benchmark, _ in measured),
         findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
     )
+
+
+def measured_again(results: Results) -> Results:
+    """Return the results with their benchmarks measured against a new choice."""
+    given: dict[str, Given | Estimator] = {}
+    for each in results.benchmarks:
+        if isinstance(each.procedure, Refitted):
+            given[each.name] = each.procedure.estimator
+        else:
+            given[each.name] = Given(each.procedure.values, each.source)
+    others = tuple(finding for finding in results.findings if not finding.code.startswith(_CODES))
+    return with_benchmarks(replace(results, findings=others), given)
 
 
 def benchmark_table(results: Results) -> pd.DataFrame:

@@ -58,7 +58,7 @@ class Winners:
 
 def inner_scheme(results: Results) -> Splits | None:
     """Return the splits that the rule needs within a training set, if it needs any."""
-    if len(results.table) == 1:
+    if len(results.table) == 1 or results.overridden:
         return None
     if results.rule in CV_RULES:
         return results.plan.folds
@@ -85,7 +85,7 @@ def choose(results: Results, outer: Splits, inner: Splits | None, label: str) ->
         For the progress bar.
     """
     plan = results.plan
-    nest = _Nest(plan, results.rule, outer, inner, results.seed)
+    nest = _Nest(plan, "aic" if results.overridden else results.rule, outer, inner, results.seed)
     refits = 1 + (0 if inner is None else len(outer) / 2 if nest.paired else min(len(inner), 200))
     n = results.common_scale.sample.size
     held = sum(p.size * max(p.model.design.shape[1], refits) for p in plan.procedures)
@@ -250,7 +250,9 @@ def _winners(
     this = nest.round(some)
     count = len(this.train)
     chosen, fell_back = np.zeros(count, dtype=np.intp), np.zeros(count, dtype=bool)
-    if len(results.table) > 1:
+    if results.overridden:  # a judgement can't be repeated, so it stands in every training set
+        chosen[:] = results.position(results.choice)
+    elif len(results.table) > 1:
         table = {name: np.vstack([s.columns[name] for s in scores]) for name in scores[0].columns}
         table["fitted"] = fitted = table["fitted"] & results.fitted[:, None]
         for i in range(count):

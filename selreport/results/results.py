@@ -48,6 +48,14 @@ class Call:
 BY_VALUE = ...  # stands in a `Call` for an argument that a record can't hold
 
 
+@dataclass(frozen=True)
+class Judgement:
+    """The candidate that the user chose, and why."""
+
+    candidate: str
+    reason: str
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     """Everything that a comparison found, from which every view and further analysis is drawn.
@@ -78,6 +86,8 @@ class Results:
         What a record takes its fingerprints from.
     workers : Workers
     benchmarks : tuple of Benchmark
+    judgement : Judgement or None
+        A choice in place of the rule's.
     """
 
     table: pd.DataFrame
@@ -96,12 +106,18 @@ class Results:
     inputs: Inputs
     workers: Workers
     benchmarks: tuple[Benchmark, ...] = ()
+    judgement: Judgement | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def choice(self) -> str:
         """The name of the chosen candidate."""
-        return self.picks[self.rule]
+        return self.picks[self.rule] if self.judgement is None else self.judgement.candidate
+
+    @property
+    def overridden(self) -> bool:
+        """Whether the choice is not the rule's pick."""
+        return self.choice != self.picks[self.rule]
 
     @property
     def units(self) -> Array:

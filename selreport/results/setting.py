@@ -21,6 +21,10 @@ class Setting:
         The chosen candidate's name and formula.
     classic : str or None
         The pick of the classic one-standard-error rule.
+    pick : str
+        The rule's pick.
+    reason : str or None
+        Why the choice was made by judgement, if it was.
     """
 
     response: ResponseScale
@@ -31,6 +35,8 @@ class Setting:
     choice: str
     formula: str
     classic: str | None
+    pick: str
+    reason: str | None
 
 
 def setting_of(results: Results) -> Setting:
@@ -50,4 +56,6 @@ def setting_of(results: Results) -> Setting:
         results.choice,
         str(results.table.at[results.choice, "formula"]),
         results.picks.get("cv_1se"),
+        results.picks[results.rule],
+        None if results.judgement is None else results.judgement.reason,
     )

@@ -201,6 +201,8 @@ def _validate(results: Results, bootstrap: int) -> Validation:
         fresh = results.derive("halves", lambda: on_halves(results))
         wins["halves"] = np.bincount(fresh.winners, minlength=size)
     what = f"The choice among {size:,} candidates by {RULES[results.rule]} was made"
+    if results.overridden:
+        what = "The candidate chosen by judgement was fitted"
     where = ", and ".join(tally.describe() for tally in tallies.values())
     kept = fresh if resamples is None else tallies["resamples"].repeats
     terms = pd.Index(all_terms(results)[0], name="term")
@@ -231,7 +233,7 @@ def outer_folds(results: Results, folds: Splits) -> Splits:
     pool, sample = results.plan.pools.of_row, results.common_scale.sample
     most = REUSABLE_FOLDS[-1] if results.rule == "cv_score" else MAX_OUTER_FOLDS
     few = len(folds) <= most and _inner_refits(results, folds) <= MAX_INNER_REFITS
-    if folds.kind == "splitter" or len(results.table) == 1:
+    if folds.kind == "splitter" or len(results.table) == 1 or results.overridden:
         return folds
     if few and folds.repeats == 1 and not (folds.leaves_one_out and pool is not None):
         return folds
@@ -245,8 +247,10 @@ def _nested_cv(results: Results) -> tuple[_Tally, _Errors]:
     plan, folds = results.plan, results.plan.folds
     assert folds is not None
     outer, chosen = outer_folds(results, folds), results.position(results.choice)
-    tally, losses, capped = _Tally(results, outer), results.row_losses[0], results.capped_losses[0]
-    if len(results.table) > 1:
+    tally = _Tally(results, outer)
+    tally.repeats.winners[:] = chosen
+    losses, capped = results.row_losses[chosen], results.capped_losses[chosen]
+    if len(results.table) > 1 and not results.overridden:
         inner = outer if results.rule in CV_RULES else inner_scheme(results)
         for winners in choose(results, outer, inner, "Validating"):
             tally.add(winners)
