@@ -255,7 +255,8 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
     share = validation.stability
     same = "a model with the same terms" if results.locate(results.choice)[0].adaptive else "it"
     lead = "lead the rule" if results.overridden else "lead"
-    yield f" The chance that fresh data of this size would {lead} to {same} is about {percent(share)}"
+    yield f" The chance that fresh data of this size would {lead} to {same}"
+    yield f" is about {percent(share)}"
     yield ", so take it as one good model among several." if share < 0.5 else "."
 
 
