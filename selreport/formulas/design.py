@@ -48,8 +48,11 @@ class Encoding:
         recipes = (*self.factors.values(), *self.offsets)
         return variables_of(recipe.expression for recipe in recipes)
 
-    def apply(self, frame: Any) -> tuple["Design", Array]:
-        """Return the design of the complete rows of new data, and the mask of those rows."""
+    def apply(self, frame: Any, checked: bool = True) -> tuple["Design", Array]:
+        """Return the design of the complete rows of new data, and the mask of those rows.
+
+        Unless it is `checked`, an unseen level gets the code -1, and numbers may not be finite.
+        """
         columns, complete = _complete_rows(frame, self.variables)
         n = int(complete.sum())
         if n == 0:
@@ -59,9 +62,13 @@ class Encoding:
                 for factor, width, coding in block.parts
             }
             return Design(self, 0, data, np.empty(0) if self.offsets else None), complete
-        data = {name: factor_data(x.replay(columns)) for name, x in self.factors.items()}
-        offset = total_offset((x, x.replay(columns)) for x in self.offsets)
-        return Design(self, n, data, offset), complete
+        return self.replay(columns, n, checked), complete
+
+    def replay(self, columns: Mapping[str, Column], n: int, checked: bool = True) -> "Design":
+        """Return the design of n complete rows."""
+        data = {name: factor_data(x.replay(columns, checked)) for name, x in self.factors.items()}
+        offset = total_offset((x, x.replay(columns, checked)) for x in self.offsets)
+        return Design(self, n, data, offset)
 
     def response(self, frame: Any) -> tuple[Response, Array]:
         """Return the response of the new rows that have one, and the mask of those rows."""

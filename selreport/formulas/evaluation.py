@@ -60,10 +60,10 @@ class Recipe:
         with np.errstate(all="ignore"):
             return _Evaluator(data, dict(self.state), learning=False).evaluate(self.expression)
 
-    def replay(self, columns: Mapping[str, Column]) -> Numbers | Categories:
-        """Return the checked value on new, complete rows."""
+    def replay(self, columns: Mapping[str, Column], checked: bool = True) -> Numbers | Categories:
+        """Return the value on new, complete rows; if `checked`, each row must have one."""
         value, data = self._on(columns)
-        if not self.grouping:
+        if checked and not self.grouping:
             _check_defined(self.expression, value, data)
         return value
 

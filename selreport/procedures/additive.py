@@ -10,13 +10,11 @@ from scipy.sparse import csr_array
 from selreport.arrays import ALL, Array, Rows, part
 from selreport.families.integrated import integrated
 from selreport.families.likelihood import Distributions
-from selreport.families.predictive import Observations
-from selreport.formulas import Design
 from selreport.procedures.cache import recent
+from selreport.procedures.equation import Equation, RandomEffect
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.glm import Glm
 from selreport.procedures.model import Model
-from selreport.procedures.new_rows import NewRows
 from selreport.procedures.regression import Regression
 from selreport.solver import costs
 from selreport.solver.basis import Span
@@ -95,24 +93,21 @@ class FittedAdditive(FittedRegression):
     def predict(self, rows: Rows = ALL) -> Distributions:
         """Predict some of the shared rows, averaging over the effects that a fit has not seen."""
         given, design = super().predict(rows), self.model.design
-        return integrated(given, self.unseen_variance(design, rows)) if self._unmet else given
+        if not self._unmet:
+            return given
+        return integrated(given, self.equation.unseen_variance(design, rows))
 
-    def predict_new(
-        self, new: NewRows, beta: Array, rows: Observations | None = None
-    ) -> Distributions:
-        """Predict new rows from these fits' coefficients; `rows` holds any responses."""
-        return integrated(super().predict_new(new, beta, rows), self.unseen_variance(new.design))
-
-    def unseen_variance(self, design: Design, rows: Rows = ALL) -> Array:
-        """Return the (R, rows) variance of the random effects at levels that each fit lacks."""
-        variance = super().unseen_variance(design, rows)
-        for j, penalty in enumerate(design.penalties):
-            if penalty.random:
-                codes = design.data[penalty.variable][rows]
-                unseen = self._unmet[j].take(codes, axis=1) if j in self._unmet else codes < 0
-                size = 1 if penalty.by is None else design.data[penalty.by][0, rows] ** 2
-                variance += self.variances[:, [j]] * unseen * size
-        return variance
+    @property
+    def equation(self) -> Equation:
+        """What takes these fits' coefficients to predictions for new rows."""
+        penalties = self.model.design.penalties
+        random = tuple(
+            RandomEffect(penalty.variable, penalty.by, self.variances[:, [j]])
+            for j, penalty in enumerate(penalties)
+            if penalty.random
+        )
+        unmet = {penalties[j].variable: mask for j, mask in self._unmet.items()}
+        return replace(super().equation, random=random, unmet=unmet)
 
     def posterior(self, information: Array) -> Inverse:
         """Return (Z'WZ + S)^-1, W being the counts times (R, n) values."""

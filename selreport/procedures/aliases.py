@@ -45,14 +45,14 @@ class Aliases:
         if self.names:
             matrix = matrix_of(rows.design.unpenalised())
             for some in pieces(len(mask), 2**22 / max(self.relations.shape)):
-                mask[some] = self._broken(matrix[some]).any(axis=1)
+                mask[some] = self.broken(matrix[some]).any(axis=1)
         return mask
 
     def check(self, rows: NewRows, index: pd.Index) -> None:
         """Refuse undetermined rows; `index` labels all rows, complete or not."""
         if not len(bad := np.flatnonzero(self.undetermined(rows))):
             return
-        broken = np.flatnonzero(self._broken(rows.design.unpenalised().take(bad[:1]).dense())[0])
+        broken = np.flatnonzero(self.broken(rows.design.unpenalised().take(bad[:1]).dense())[0])
         label = index[rows.complete][bad[:1]].tolist()[0]
         raise DataError(
             f"The fit of {self.formula!r:.80} does not determine {counted(len(bad), 'row')}, such "
@@ -62,7 +62,8 @@ class Aliases:
             "aliased term."
         )
 
-    def _broken(self, matrix: Any) -> Array:
+    def broken(self, matrix: Any) -> Array:
+        """Mark the (rows, d) relations that the rows of a design matrix break."""
         rounding = _ROUNDING * (abs(matrix) @ np.abs(self.relations))
         return np.abs(matrix @ self.relations) > self.slack + rounding
 

@@ -64,6 +64,17 @@ class Covariance:
 
 
 @dataclass(frozen=True, eq=False)
+class WithIndependent(Covariance):
+    """A covariance plus (p,) `independent` variances, as of the levels of a large random effect."""
+
+    independent: Array
+
+    def of_eta(self, design: Any) -> Array:
+        """Return the variance x'Vx for each row x of an (n, p) matrix, dense or sparse."""
+        return np.asarray(super().of_eta(design) + (design * design) @ self.independent)
+
+
+@dataclass(frozen=True, eq=False)
 class ClusteredCovariance(Covariance):
     """CR2, under which each contrast has degrees of freedom of its own."""
 

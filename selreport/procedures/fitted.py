@@ -11,7 +11,7 @@ from selreport.arrays import ALL, Array, Rows, pieces, total
 from selreport.families import Nuisance
 from selreport.families.likelihood import Distributions
 from selreport.families.predictive import Observations
-from selreport.formulas import Design
+from selreport.procedures.equation import Equation
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows
 from selreport.procedures.procedure import Fitted, Tally
@@ -228,19 +228,16 @@ class FittedRegression(Fitted):
             eta = np.where(counts > 0, eta, eta[np.arange(len(eta)), counts.argmax(axis=1), None])
         return self._distributions(self.model.rows, eta)
 
+    @property
+    def equation(self) -> Equation:
+        """What takes these fits' coefficients to predictions for new rows."""
+        return Equation(self.model.likelihood, self.shape, lambda: self.dispersion)
+
     def predict_new(
         self, new: NewRows, beta: Array, rows: Observations | None = None
     ) -> Distributions:
         """Predict new rows from these fits' coefficients; `rows` holds any responses."""
-        return self._distributions(rows or new.unobserved(), new.eta(beta))
-
-    def slopes(self, new: NewRows, predictive: Distributions) -> Any:
-        """Return the (rows, p) slopes of the link of one fit's means in its coefficients."""
-        return new.matrix()
-
-    def unseen_variance(self, design: Design, rows: Rows = ALL) -> Array:
-        """Return the (R, rows) variance of the random effects at levels that each fit lacks."""
-        return np.zeros((len(self), len(np.empty(design.n, bool)[rows])))
+        return self.equation.predict(new, beta, rows)
 
     def schedule(self, test: Array, costly: bool) -> Iterator[tuple[Array, list[Rows]]]:
         """Yield usable fits, with pieces of rows that cover their test weights."""

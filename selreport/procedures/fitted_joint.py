@@ -2,6 +2,7 @@
 
 # ruff: noqa: D102 (the methods are documented on FittedRegression)
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +12,8 @@ from selreport.arrays import ALL, Array, Rows
 from selreport.families.joint import Joint
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
-from selreport.families.predictive import Observations
-from selreport.families.truncated import Truncated
-from selreport.families.zeros import WithZeros
+from selreport.procedures.equation import Columns, Equation
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.new_rows import NewRows
 from selreport.procedures.parts import JointEncoding
 from selreport.procedures.safeguards import BOUND
 from selreport.procedures.takeuchi import WHOLE, group_determines
@@ -23,7 +21,6 @@ from selreport.solver.basis import axes_of
 from selreport.solver.inverse import invert, within
 from selreport.solver.joint_problem import JointProblem
 
-_STEP = 1e-5  # of a central difference in a predictor
 _NO_INFORMATION = 1e-5  # along a direction that diverges, where the solver leaves about 1e-8
 
 
@@ -87,32 +84,10 @@ class FittedJoint(FittedRegression):
         eta = self.problem.predictors(self.fits.theta)
         return JointDistributions.of(self.model.likelihood, self.model.rows, eta)
 
-    def predict_new(
-        self, new: NewRows, beta: Array, rows: Observations | None = None
-    ) -> JointDistributions:
-        matrix = new.matrix()
-        eta = [
-            beta[:, at] if own.stored is None else (matrix[:, at] @ beta[:, at].T).T
-            for at, own in zip(self.columns, self.problem.matrix.parts, strict=True)
-        ]
-        eta[0] = eta[0] if new.offset is None else eta[0] + new.offset
-        return JointDistributions.of(self.model.likelihood, rows or new.unobserved(), eta)
-
-    def slopes(self, new: NewRows, predictive: Distributions) -> Array:
-        assert isinstance(predictive, JointDistributions)
-        matrix, link = new.design.dense(), self.model.family.link
-        for j, at in enumerate(self.columns):
-            up, down = (
-                self.joint.moments(
-                    [x + h * (k == j) for k, x in enumerate(predictive.predictors)], None
-                )[0]
-                for h in (_STEP, -_STEP)
-            )
-            plain = j == 0 and not isinstance(
-                self.joint, WithZeros | Truncated
-            )  # its mean is the link's
-            matrix[:, at] *= 1 if plain else (link.link(up) - link.link(down)).T / (2 * _STEP)
-        return matrix
+    @property
+    def equation(self) -> Equation:
+        constant = (own.stored is None for own in self.problem.matrix.parts)
+        return replace(super().equation, predictors=tuple(map(Columns, self.columns, constant)))
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:

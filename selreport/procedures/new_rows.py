@@ -11,9 +11,11 @@ from selreport.arrays import Array, part
 from selreport.data.columns import as_frame, find_columns
 from selreport.data.sample import read_rows
 from selreport.errors import ArgumentError, DataError
+from selreport.families.likelihood import Likelihood
 from selreport.families.predictive import Observations
 from selreport.findings import counted
 from selreport.formulas import Design
+from selreport.formulas.design import Encoding
 from selreport.procedures.common_scale import OWN_ARGUMENTS, total_offset
 from selreport.procedures.model import Model
 
@@ -30,6 +32,10 @@ class NewRows:
     def matrix(self) -> Any:
         """Return the (rows, p) design matrix, dense or sparse."""
         return matrix_of(self.design)
+
+    def dense(self) -> Array:
+        """Return a fresh, dense copy of the same."""
+        return self.design.dense()
 
     def unobserved(self) -> Observations:
         """Return the rows with no responses."""
@@ -63,50 +69,75 @@ def rows_to_predict(model: Model, frame: pd.DataFrame | None, given: Mapping[str
     if frame is None:
         everyone = np.ones(model.design.n, dtype=bool)
         return NewRows(everyone, model.design, model.rows.offset, model.rows.weights)
-    curved = model.scale is not None and not model.scale.is_affine
-    return new_rows(model, frame, given, with_weights=curved)
+    return new_rows(model, frame, given, with_weights=mean_needs_weights(model.likelihood))
+
+
+def mean_needs_weights(likelihood: Likelihood) -> bool:
+    """Tell whether the mean is back-transformed along a curve, and so depends on the variance."""
+    return likelihood.scale is not None and not likelihood.scale.is_affine
 
 
 def new_rows(
     model: Model, frame: pd.DataFrame, given: Mapping[str, Any], with_weights: bool
 ) -> NewRows:
+    """Encode new data for a model; see `encode`."""
+    title = f"{model.formula.text!r} under {model.family.label}"
+    return encode(model.design.encoding, model.sources, title, frame, given, with_weights)
+
+
+def encode(
+    encoding: Encoding,
+    sources: Mapping[str, str | None],
+    title: str,
+    frame: pd.DataFrame,
+    given: Mapping[str, Any],
+    with_weights: bool,
+    checked: bool = True,
+) -> NewRows:
     """Encode new data, reading the offset, exposure and weights from where the fit had them.
 
     Parameters
     ----------
-    model : Model
+    encoding, sources
+        As in `Design` and `Model`.
+    title : str
+        The model, for a message.
     frame : DataFrame
     given : mapping
         Per-row arguments that take the place of the columns named in `compare`.
     with_weights : bool
         Whether `var_weights` are needed.
+    checked : bool
+        As in `Encoding.apply`.
     """
     arguments = OWN_ARGUMENTS if with_weights else ("offset", "exposure")
-    values = {key: _read(model, frame, key, given.get(key)) for key in arguments}
-    design, complete = model.design.encoding.apply(frame)
+    values = {key: _read(sources, frame, key, given.get(key)) for key in arguments}
+    design, complete = encoding.apply(frame, checked)
     offset, exposure, weights = (part(values.get(key), complete) for key in OWN_ARGUMENTS)
     if weights is not None and (weights == 0).any():
         raise DataError(
             f"var_weights is 0 in {counted((weights == 0).sum(), 'row')}, but the back-transformed "
-            f"mean of {model.formula.text!r} under {model.family.label} grows without bound as the "
-            "weight falls. Pass the var_weights= that these rows will have, or use the gamma "
-            "family, whose mean does not depend on the weight."
+            f"mean of {title} grows without bound as the weight falls. Pass the var_weights= that "
+            "these rows will have, or use the gamma family, whose mean does not depend on the "
+            "weight."
         )
     return NewRows(
         complete, design, total_offset(design.offset, offset, exposure=exposure), weights
     )
 
 
-def _read(model: Model, frame: pd.DataFrame, argument: str, value: Any) -> Array | None:
+def _read(
+    sources: Mapping[str, str | None], frame: pd.DataFrame, argument: str, value: Any
+) -> Array | None:
     """Return a per-row argument: the value given, or else the column that the fit had."""
-    if argument not in model.sources:
+    if argument not in sources:
         if value is not None:
             raise ArgumentError(f"The model was fitted with no {argument}, so leave it out here.")
         return None
     if value is not None:
         return read_rows(frame, argument, for_each_row(value, len(frame)))
     remedy = f"Pass {argument}=" + (", or exposure=1 for rates." if argument == "exposure" else ".")
-    if (column := model.sources[argument]) is None:
+    if (column := sources[argument]) is None:
         raise ArgumentError(
             f"The model's {argument} was given as values, not as a column's name, so these "
             f"rows need their own. {remedy}"

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from selreport.arrays import Array, dot, pieces
+from selreport.arrays import Array
 from selreport.errors import ArgumentError
 from selreport.procedures.additive import FittedAdditive
-from selreport.procedures.covariance import Covariance, coefficient_maps
+from selreport.procedures.covariance import Covariance, WithIndependent, coefficient_maps
 from selreport.procedures.separation import diverging_columns
 from selreport.solver.smoothing.bordered import Inverse, Layout
 
@@ -36,20 +35,22 @@ class Posterior(Covariance):
 
     def of_eta(self, design: Any) -> Array:
         """Return the variance x'Vx for each row x of an (n, p) matrix, dense or sparse."""
+        return self.of_all_columns().of_eta(design)
+
+    def of_all_columns(self) -> WithIndependent:
+        """Return the covariance of all the coefficients, the penalised ones too."""
         head, slope, tail = (
             x[0] for x in (self.inverse.head, self.inverse.slope, self.inverse.tail)
         )
         first, q, place = len(self.unknowable), len(head), self.layout.place
-        design, variance = csr_array(design), np.empty(design.shape[0])
-        to_head = np.zeros((design.shape[1], q))
+        to_head = np.zeros((first + len(place), q))
         to_head[:first, self.layout.free] = self.to_beta.T
         to_head[first:] = np.vstack([np.eye(q), -slope.T])[place]
         alone = np.r_[np.zeros(first), np.r_[np.zeros(q), tail][place]]
-        for rows in pieces(len(variance), 2**22 / max(q, 1)):
-            contrasts = design[rows] @ to_head
-            variance[rows] = dot(contrasts @ head, contrasts) + design[rows].power(2) @ alone
-        unknowable = abs(design[:, :first]) @ self.unknowable > 0
-        return np.where(unknowable, np.nan, self.scale * np.maximum(variance, 0))
+        unknowable = np.r_[self.unknowable, np.zeros(len(place), dtype=bool)]
+        return WithIndependent(
+            self.scale * head, to_head.T, unknowable, self.df, self.scale * alone
+        )
 
 
 def posterior(fit: FittedAdditive, kind: str, scale: float) -> Posterior:

@@ -21,7 +21,7 @@ from selreport.procedures.new_rows import (
 )
 from selreport.results.codings import common_columns, common_terms
 from selreport.results.options import Data, PerRowValues
-from selreport.results.predictions import labelled
+from selreport.results.predictor import labelled
 from selreport.results.results import Results
 from selreport.results.setting import Setting, setting_of
 from selreport.results.settled import Settled, settled

@@ -23,6 +23,8 @@ from selreport.procedures.new_rows import NewRows, rows_to_predict
 from selreport.procedures.posterior import KIND, Posterior, posterior
 from selreport.procedures.regression import Regression
 from selreport.procedures.separation import diverging_columns
+from selreport.procedures.unknown_rows import Averages, averages
+from selreport.results.predictor import Predictor
 from selreport.results.results import Results
 
 
@@ -125,6 +127,23 @@ class Estimate:
         with numerics():
             return aliases(self.fitted)
 
+    @property
+    def predictor(self) -> Predictor:
+        """All of this fit that a prediction needs, which is what a saved model holds."""
+        model = self.model
+        return Predictor(
+            name=self.name,
+            formula=model.formula.text,
+            response=self.common_scale.response,
+            penalised=self.penalised,
+            encoding=model.design.encoding,
+            sources=model.sources,
+            equation=self.fitted.equation,
+            beta=self.beta,
+            aliases=lambda: self.aliases,
+            averages=lambda: self._averages,
+        )
+
     def covariance(self, kind: str | None = None) -> Covariance:
         """Return the covariance of an unpenalised fit."""
         return self._own if kind is None or kind == self.cov_type else self._covariance(kind)
@@ -172,16 +191,7 @@ class Estimate:
 
     def require_mean(self) -> None:
         """Raise an error if the back-transformed response has no mean."""
-        if self.model.likelihood.levels:
-            raise ArgumentError(
-                f"Under {self.model.family.label}, {self.common_scale.response} is a category and "
-                "has no mean. Use predict() for the probability of each level."
-            )
-        if not self.model.likelihood.has_mean:
-            raise ArgumentError(
-                f"Under {self.model.formula.text!r}, {self.common_scale.response} has no mean to "
-                "predict. Compare this candidate alone to predict its own left side."
-            )
+        self.predictor.require_mean()
 
     def require_one_predictor(self, what: str, remedy: str) -> None:
         """Raise an error that says `what` can't be had, if the family has several predictors."""
@@ -190,6 +200,11 @@ class Estimate:
                 f"{what} needs a plain family with one linear predictor, and {self.name!r} is "
                 f"{self.model.family.label} with all its parameters fitted jointly. {remedy}"
             )
+
+    @cached_property
+    def _averages(self) -> Averages:
+        with numerics():
+            return averages(self.model, self.aliases)
 
     @cached_property
     def _own(self) -> Covariance:

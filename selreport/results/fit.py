@@ -1,9 +1,9 @@
 """One candidate, fitted to all rows."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from selreport.assessment.workers import numerics
@@ -12,11 +12,11 @@ from selreport.procedures.covariance_df import covariance_df
 from selreport.procedures.new_rows import frame_to_predict
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.options import Data, PerRowValues
-from selreport.results.predictions import labelled, predicted
+from selreport.results.predictor import RowsUsed
 from selreport.results.results import Results
 from selreport.results.to_statsmodels import glm_results
 from selreport.results.viewable import Viewable
-from selreport.results.wald import Coefficients, critical_value
+from selreport.results.wald import Coefficients
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +80,7 @@ class Fit(Coefficients, Viewable):
         exposure: PerRowValues | None = None,
         var_weights: PerRowValues | None = None,
         part: str | None = None,
+        unknown: str = "error",
     ) -> Any:
         """Return the mean response, on the comparison's scale, or the chance of each category.
 
@@ -96,6 +97,11 @@ class Fit(Coefficients, Viewable):
             One part of a family that has several, in place of the overall mean: "zero" for the
             chance of a zero (under zero inflation, of an extra zero), "count" for the mean of the
             count before any truncation, "amount" for that of a positive amount, or "dispersion".
+        unknown : {"error", "nan", "average"}
+            What becomes of a row with an unseen level, or one that a fit with aliased columns
+            does not determine. "average" puts what is unknown at its average over the training
+            rows, on the link's scale. Unless it is "error", a row for which a term has no finite
+            value, such as the log of a negative number, gets NaN.
 
         Returns
         -------
@@ -106,24 +112,10 @@ class Fit(Coefficients, Viewable):
         Raises
         ------
         DataError
-            For a row with an unseen level, or one that a fit with aliased columns does not
-            determine.
+            By default, for a row that the fit does not determine.
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
-        estimate, frame = self._estimate, frame_to_predict(data, given)
-        common, levels = estimate.common_scale, estimate.model.likelihood.levels
-        if part is None and not levels:
-            estimate.require_mean()
-        index = common.sample.index if frame is None else frame.index
-        values = np.full((len(levels) or 1, len(index)), np.nan)
-        with numerics():
-            if frame is None:
-                values[:] = predicted(estimate.predictive, part)[:, 0]
-            else:
-                rows = estimate.rows(frame, given)
-                predictive = estimate.fitted.predict_new(rows, estimate.beta[None])
-                values[:, rows.complete] = predicted(predictive, part)[:, 0]
-        return labelled(values, index, levels, part or common.response)
+        return self._estimate.predictor.predict(self._rows(data, given), given, part, unknown)
 
     def predict_interval(
         self,
@@ -133,6 +125,7 @@ class Fit(Coefficients, Viewable):
         *,
         offset: PerRowValues | None = None,
         exposure: PerRowValues | None = None,
+        unknown: str = "error",
     ) -> pd.DataFrame:
         """Return Wald intervals for the mean response, made on the scale of the link.
 
@@ -140,7 +133,7 @@ class Fit(Coefficients, Viewable):
 
         Parameters
         ----------
-        data, offset, exposure
+        data, offset, exposure, unknown
             As in `predict`.
         alpha, kind
             As in `conf_int`.
@@ -149,33 +142,14 @@ class Fit(Coefficients, Viewable):
         -------
         DataFrame
             With the columns `mean`, `lower` and `upper`. The ends are NaN for a row that uses a
-            diverging coefficient, or whose mean rests on a single one of the `groups`.
+            diverging coefficient, whose mean rests on a single one of the `groups`, or that is
+            predicted at an average.
         """
-        if self._estimate.penalised:
-            raise ArgumentError(
-                f"{self.name!r} is penalised, so it has no standard errors to make an interval "
-                "from. Use predict, or compare the formula without a penalty."
-            )
-        if self._estimate.model.scale is not None:
-            raise ArgumentError(
-                f"The mean of {self.name!r} is back-transformed, so it has no Wald interval on the "
-                "link's scale. Use a link instead, as family='gamma' does, or compare the "
-                "transformed response alone for intervals on its own scale."
-            )
         estimate, given = self._estimate, {"offset": offset, "exposure": exposure}
-        estimate.require_mean()
-        frame = frame_to_predict(data, given)
-        index = self._estimate.common_scale.sample.index if frame is None else frame.index
-        values = np.full((3, len(index)), np.nan)
-        with numerics():
-            rows = estimate.rows(frame, given)
-            predictive = estimate.fitted.predict_new(rows, estimate.beta[None])
-            covariance, matrix = estimate.covariance(kind), estimate.fitted.slopes(rows, predictive)
-            quantile = critical_value(alpha, covariance.df_of_eta(matrix))
-            unseen = estimate.fitted.unseen_variance(rows.design)[0]
-            half = quantile * np.sqrt(covariance.of_eta(matrix) + unseen)
-            values[:, rows.complete] = np.vstack([predictive.mean, *predictive.mean_within(half)])
-        return pd.DataFrame(values.T, index, ["mean", "lower", "upper"])
+        covariance = partial(estimate.covariance, kind)
+        return estimate.predictor.interval(
+            self._rows(data, given), given, alpha, covariance, unknown
+        )
 
     def covariance_df(self, simulations: int = 200) -> float:
         """Return the degrees of freedom of the whole procedure, any search included.
@@ -211,6 +185,12 @@ class Fit(Coefficients, Viewable):
             )
         self._estimate.require_one_predictor("A statsmodels GLM", "Use params and predict.")
         return glm_results(self._estimate, self)
+
+    def _rows(self, data: Data | None, given: dict[str, Any]) -> pd.DataFrame | RowsUsed:
+        if (frame := frame_to_predict(data, given)) is not None:
+            return frame
+        estimate = self._estimate
+        return RowsUsed(estimate.rows(None, given), estimate.common_scale.sample.index)
 
 
 def fit_of(results: Results, name: str) -> Fit:

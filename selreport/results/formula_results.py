@@ -19,7 +19,7 @@ from selreport.procedures.aliases import Aliases
 from selreport.procedures.covariance import ClusteredCovariance
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import new_rows
-from selreport.results.wald import critical_value
+from selreport.results.predictor import critical_value
 
 _ADDED = ("offset", "exposure")  # to eta by a GLM, which holds the log of the exposure
 

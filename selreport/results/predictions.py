@@ -2,34 +2,11 @@
 
 from typing import Any
 
-import pandas as pd
-
-from selreport.arrays import Array
 from selreport.assessment.held_out import held_out_means
-from selreport.errors import ArgumentError, unknown
-from selreport.families.joint_predictive import JointDistributions
-from selreport.families.likelihood import Distributions
+from selreport.errors import ArgumentError
 from selreport.results.estimate import estimate_of
+from selreport.results.predictor import labelled
 from selreport.results.results import Results
-
-
-def predicted(predictive: Distributions, part: str | None = None) -> Array:
-    """Return the (1, R, m) means or values of a part, or the (levels, R, m) probabilities."""
-    if part is None:
-        return predictive.expected
-    if predictive.likelihood.levels or not isinstance(predictive, JointDistributions):
-        raise ArgumentError(f"{predictive.family.label} has no parts to predict. Leave part= out.")
-    parts = predictive.parts()
-    if not (isinstance(part, str) and part in parts):
-        raise unknown("part", part, parts)
-    return parts[part][None]
-
-
-def labelled(values: Array, index: pd.Index, levels: tuple[Any, ...], name: str) -> Any:
-    """Return (1, m) predictions as a Series, or (levels, m) probabilities as a DataFrame."""
-    if levels:
-        return pd.DataFrame(values.T, index, pd.Index(levels, name=name))
-    return pd.Series(values[0], index, name=name)
 
 
 def cv_predictions(results: Results, name: str) -> Any:

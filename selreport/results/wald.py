@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr, stdtr
 
 from selreport.arrays import Array
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError
 from selreport.results.estimate import Estimate
+from selreport.results.predictor import critical_value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -187,12 +188,3 @@ class Coefficients:
             values = self._estimate.covariance(kind).of_beta()
         values[self._estimate.aliased] = values[:, self._estimate.aliased] = np.nan
         return values
-
-
-def critical_value(alpha: float, df: Array) -> Array:
-    """Return the half-width of a Wald interval, in standard errors."""
-    if not 0 < alpha < 1:
-        raise ArgumentError(f"alpha={alpha!r} can't be used. Give 0.05 for a 95% interval.")
-    distinct, place = np.unique(df, return_inverse=True)  # the quantile of t is slow
-    level = 1 - alpha / 2
-    return np.where(np.isinf(distinct), ndtri(level), stdtrit(distinct, level))[place]
