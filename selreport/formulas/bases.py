@@ -29,11 +29,11 @@ def scale(x: Value, center: Value = True, scale: Value = True) -> Replay:
     values = finite_column(x)
     shift = values.mean() * center if isinstance(center, bool) else number(center, "center")
     if not isinstance(scale, bool):
-        return partial(_affine, shift, number(scale, "scale"))
+        return partial(affine, shift, number(scale, "scale"))
     if scale and center is True:
         _check_varies(values)
     spread = np.sqrt(np.sum((values - shift) ** 2) / max(len(values) - 1, 1))
-    return partial(_affine, shift, spread if scale else 1.0)
+    return partial(affine, shift, spread if scale else 1.0)
 
 
 def center(x: Value) -> Replay:
@@ -48,10 +48,11 @@ def standardize(x: Value, center: Value = True, rescale: Value = True, ddof: Val
     if flag(rescale, "rescale"):
         _check_varies(values)
         spread = values.std(ddof=whole(ddof, "ddof", 0, len(values) - 1))
-    return partial(_affine, values.mean() * flag(center, "center"), spread)
+    return partial(affine, values.mean() * flag(center, "center"), spread)
 
 
-def _affine(shift: float, spread: float, x: Value) -> Numbers:
+def affine(shift: float, spread: float, x: Value) -> Numbers:
+    """Subtract a centre and divide by a scale."""
     x = as_numbers(x)
     return Numbers((x.values - shift) / spread, slope=None if x.slope is None else x.slope / spread)
 
@@ -68,11 +69,11 @@ def poly(x: Value, degree: Value = 1, *, raw: Value = False) -> Replay:
         width = comb(len(x.values) + degree, degree) - 1
         whole(min(width, 10**15), "its number of columns", 1, MAX_VECTOR)
         check_cells(x.values.shape[1] * width, "The polynomial basis")
-        return partial(_surface, degree, [poly(Numbers(row), degree, raw=raw) for row in x.values])
+        return partial(surface, degree, [poly(Numbers(row), degree, raw=raw) for row in x.values])
     values = finite_column(x)
     check_cells(len(values) * degree, "The polynomial basis")
     if flag(raw, "raw"):
-        return partial(_powers, degree)
+        return partial(powers, degree)
     distinct = len(np.unique(values))
     if degree >= distinct:
         raise Misuse(
@@ -88,10 +89,10 @@ def poly(x: Value, degree: Value = 1, *, raw: Value = False) -> Replay:
         following = (centred - alphas[-1]) * current - betas[-1] * previous
         betas.append(np.linalg.norm(following))
         previous, current = current, following / betas[-1]
-    return partial(_orthogonal, mean, alphas, betas)
+    return partial(orthogonal, mean, alphas, betas)
 
 
-def _surface(degree: int, margins: list[Replay], x: Numbers) -> Numbers:
+def surface(degree: int, margins: list[Replay], x: Numbers) -> Numbers:
     """Multiply the variables' polynomials up to a total degree, the first varying fastest."""
     products = [(0, np.ones(x.values.shape[1]))]
     for margin, row in zip(margins, x.values, strict=True):
@@ -104,11 +105,12 @@ def _surface(degree: int, margins: list[Replay], x: Numbers) -> Numbers:
     return Numbers(np.array([product for _, product in products[1:]]))
 
 
-def _powers(degree: int, x: Value) -> Numbers:
+def powers(degree: int, x: Value) -> Numbers:
+    """Return x, x^2 and so on."""
     return Numbers(one_column(x) ** np.arange(1.0, degree + 1)[:, None])
 
 
-def _orthogonal(mean: float, alphas: list[float], betas: list[float], x: Value) -> Numbers:
+def orthogonal(mean: float, alphas: list[float], betas: list[float], x: Value) -> Numbers:
     """Run the three-term recurrence b[k+1] p[k+1] = (x - a[k]) p[k] - b[k] p[k-1]."""
     centred = one_column(x) - mean
     p = np.zeros((len(alphas) + 2, len(centred)))
@@ -119,7 +121,7 @@ def _orthogonal(mean: float, alphas: list[float], betas: list[float], x: Value) 
 
 
 @dataclass(frozen=True, eq=False)
-class _Spline:
+class Spline:
     """Combinations of B-splines, continued past the ends as the end pieces or as lines."""
 
     knots: Array
@@ -128,6 +130,7 @@ class _Spline:
     linear_tails: bool = False
 
     def __call__(self, x: Value) -> Numbers:
+        """Return the basis."""
         values = one_column(x)
         check_cells(len(values) * self.coefficients.shape[1], "The spline basis")
         inside = np.clip(values, self.knots[0], self.knots[-1]) if self.linear_tails else values
@@ -137,6 +140,7 @@ class _Spline:
         return Numbers(basis.T)
 
     def at(self, values: Array, derivative: int = 0) -> Array:
+        """Return the (rows, columns) values or derivatives, with no linear tails."""
         from scipy.interpolate import BSpline
 
         return BSpline(self.knots, self.coefficients, self.degree)(values, derivative)
@@ -164,7 +168,7 @@ def bs(
     if size == 1 and not intercept:
         raise Misuse("degree 0 needs at least one knot")
     all_knots = np.sort(np.r_[np.repeat(ends, degree + 1), inner])
-    return _Spline(all_knots, degree, np.eye(size)[:, 1 - intercept :])
+    return Spline(all_knots, degree, np.eye(size)[:, 1 - intercept :])
 
 
 def ns(
@@ -180,9 +184,9 @@ def ns(
     ends = _ends(values, boundary_knots)
     inner = _inner_knots(values, ends, knots, df, 1 + intercept)
     all_knots = np.sort(np.r_[np.repeat(ends, 4), inner])
-    cubic = _Spline(all_knots, 3, np.eye(len(inner) + 4)[:, 1 - intercept :])
+    cubic = Spline(all_knots, 3, np.eye(len(inner) + 4)[:, 1 - intercept :])
     q, _ = np.linalg.qr(cubic.at(ends, derivative=2).T, mode="complete")
-    return _Spline(all_knots, 3, cubic.coefficients @ q[:, 2:], linear_tails=True)
+    return Spline(all_knots, 3, cubic.coefficients @ q[:, 2:], linear_tails=True)
 
 
 def rcs(x: Value, knots: Value = 5, *, parms: Value = None) -> Replay:
@@ -193,7 +197,7 @@ def rcs(x: Value, knots: Value = 5, *, parms: Value = None) -> Replay:
     points = np.unique(points)
     if not 3 <= len(points) <= MAX_SPLINE_DF or not np.isfinite(points).all():
         raise Misuse("it needs three distinct, finite knots. Give them, as in rcs(x, c(1, 2, 5))")
-    return partial(_restricted, points)
+    return partial(restricted, points)
 
 
 def _harrell_knots(x: Array, count: int) -> Array:
@@ -216,7 +220,8 @@ def _harrell_knots(x: Array, count: int) -> Array:
     return np.r_[first, knots, last]
 
 
-def _restricted(knots: Array, x: Value) -> Numbers:
+def restricted(knots: Array, x: Value) -> Numbers:
+    """Return x, and Harrell's truncated cubes that are linear beyond the last knot."""
     values = one_column(x)
     check_cells(len(values) * len(knots), "The spline basis")
     cubes = np.maximum(values - knots[:, None], 0) ** 3 / np.ptp(knots) ** 2
@@ -246,13 +251,14 @@ def regression_spline(
         raise Misuse(f"its knots give df = {len(inner) + fixed_df}. Leave out df or knots")
     if not inner.size:
         raise Misuse("it needs at least one inner knot. Raise df")
-    free = partial(_patsy_spline, name, inner, ends, None)
+    free = partial(patsy_spline, name, inner, ends, None)
     if constraints is None:
         return free
-    return partial(_patsy_spline, name, inner, ends, free(x).values.mean(axis=1))
+    return partial(patsy_spline, name, inner, ends, free(x).values.mean(axis=1))
 
 
-def _patsy_spline(name: str, inner: Array, ends: Array, means: Array | None, x: Value) -> Numbers:
+def patsy_spline(name: str, inner: Array, ends: Array, means: Array | None, x: Value) -> Numbers:
+    """Return patsy's cr or cc, centred by the columns' `means` if there are any."""
     values = one_column(x)
     check_cells(len(values) * (len(inner) + 2), "The spline basis")
     known = np.isfinite(values)

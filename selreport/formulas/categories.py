@@ -185,13 +185,16 @@ def find_level(label: Value, levels: tuple[Any, ...]) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class _Intervals:
+class Intervals:
+    """Cuts numbers at fixed breaks, into labels or else the intervals' numbers from 1."""
+
     breaks: Array
     right: bool
     include_lowest: bool
     labels: tuple[Any, ...] | None
 
     def __call__(self, x: Value) -> Value:
+        """Return each row's interval."""
         values = one_column(x)
         last = len(self.breaks) - 2
         codes = np.searchsorted(self.breaks, values, "left" if self.right else "right") - 1
@@ -228,7 +231,7 @@ def cut(
     if labels is None:
         labels = _interval_labels(edges, right, include_lowest, whole(dig_lab, "dig.lab", 1, 17))
     labels = None if labels is False else _labels(labels, len(edges) - 1)
-    return _Intervals(edges, right, include_lowest, labels)
+    return Intervals(edges, right, include_lowest, labels)
 
 
 def _interval_labels(edges: Array, right: bool, closed: bool, digits: int) -> tuple[str, ...]:

@@ -159,10 +159,10 @@ def as_numeric(x: Value, units: Value = None) -> Replay:
         return learn_clock(x, units)
     if units is not None:
         raise Misuse("units are for a column of dates, times or durations. Leave them out")
-    return _plain_numbers
+    return plain_numbers
 
 
-def _plain_numbers(x: Value) -> Value:
+def plain_numbers(x: Value) -> Value:
     """Return logical values as 0 and 1, and a factor as its level numbers from 1, as R does."""
     if isinstance(x, Categories) and x.order:
         return ranks(x)

@@ -29,25 +29,45 @@ _POWER_STEPS = 10  # eigenvalues fall as j^-4, so with twice the vectors each st
 
 
 @dataclass(frozen=True, eq=False)
-class _Curves:
-    """Cubic splines on [0, 1], less a line each, that continue as lines or repeat."""
+class Curves:
+    """Cubic splines in u = (x - low) / width, that continue as lines beyond [0, 1] or repeat.
+
+    Attributes
+    ----------
+    knots : (m,) array
+    curvatures : (m, k) array
+        The second derivatives at the knots, between which they are linear.
+    start : (2, k) array
+        The values and the slopes at u = 0.
+    """
 
     low: float
     width: float
     cyclic: bool
-    splines: Any
-    lines: Array
+    knots: Array
+    curvatures: Array
+    start: Array
 
     def __call__(self, x: Value) -> Numbers:
-        u = (one_column(x) - self.low) / self.width
-        check_cells(len(u) * self.lines.shape[1], "The spline basis")
+        """Return the basis."""
+        u, splines = (one_column(x) - self.low) / self.width, self._splines()
+        check_cells(len(u) * self.start.shape[1], "The spline basis")
         inside = u % 1 if self.cyclic else np.clip(u, 0, 1)
-        basis = self.splines(inside) - self.lines[0]
+        basis = splines(inside)
         if not self.cyclic:
             beyond = np.flatnonzero(inside != u)
-            basis[beyond] += (u - inside)[beyond, None] * self.splines(inside[beyond], 1)
-            basis -= u[:, None] * self.lines[1]
+            basis[beyond] += (u - inside)[beyond, None] * splines(inside[beyond], 1)
         return Numbers(np.ascontiguousarray(basis.T))
+
+    def _splines(self) -> Any:
+        from scipy.interpolate import PPoly
+
+        gaps = np.diff(self.knots)[:, None]
+        jerks = np.diff(self.curvatures, axis=0) / np.where(gaps > 0, gaps, np.inf)
+        splines = PPoly(np.array([jerks, self.curvatures[:-1]]), self.knots).antiderivative(2)
+        splines.c[2] += self.start[1]
+        splines.c[3] += self.start[0] + self.knots[:-1, None] * self.start[1]
+        return splines
 
 
 def smooth(x: Value, *, k: Value = None, bs: Value = "tp", knots: Value = None) -> Replay:
@@ -71,14 +91,15 @@ def smooth(x: Value, *, k: Value = None, bs: Value = "tp", knots: Value = None) 
 
     # Lines aren't penalised, so taking them out changes no fit. Nor does a rotation, which makes
     # the columns orthogonal, with the smoothest first (Demmler and Reinsch).
-    basis = _Curves(low, width, cyclic, splines, np.zeros((2, splines.c.shape[2])))(x).values
+    curvatures, start = splines(points, 2), np.array([splines(0.0), splines(0.0, 1)])
+    basis = Curves(low, width, cyclic, points, curvatures, start)(x).values
     u = (values - low) / width
     slope = np.zeros(len(basis)) if cyclic else basis @ (u - u.mean()) / (len(u) * u.var())
     lines = np.array([basis.mean(axis=1) - slope * u.mean(), slope])
     basis -= lines.T @ np.array([np.ones(len(u)), u])
     rotation = np.linalg.eigh(basis @ basis.T)[1][:, ::-1]
     rotation *= np.where((splines(0.0) - lines[0]) @ rotation < 0, -1, 1)
-    return _Curves(low, width, cyclic, PPoly(splines.c @ rotation, splines.x), lines @ rotation)
+    return Curves(low, width, cyclic, points, curvatures @ rotation, (start - lines) @ rotation)
 
 
 _ENDS = {"cr": "natural", "cc": "periodic"}
