@@ -67,7 +67,9 @@ def test_every_part_of_a_family_is_averaged():
     zero = fit.predict(DATA, part="zero")
     averaged = fit.predict(NEW, part="zero", unknown="average")["B"]
     assert np.log(averaged / (1 - averaged)) == pytest.approx(np.log(zero / (1 - zero)).mean())
-    chances = fitted("a ~ b + x", family="multinomial").predict(NEW.assign(b="?"), unknown="average")
+    chances = fitted("a ~ b + x", family="multinomial").predict(
+        NEW.assign(b="?"), unknown="average"
+    )
     assert_allclose(chances.sum(axis=1), 1)
 
 
