@@ -12,7 +12,7 @@ from selreport.errors import (
 )
 from selreport.findings import Finding
 from selreport.procedures.candidates import Candidate
-from selreport.procedures.paths import elastic_net, lasso, ridge
+from selreport.procedures.paths import elastic_net, group_lasso, lasso, ridge
 from selreport.procedures.searches.best_subset import best_subset
 from selreport.procedures.searches.screen import screen
 from selreport.procedures.searches.stepwise import stepwise
@@ -45,6 +45,7 @@ __all__ = [
     "compare",
     "elastic_net",
     "grid",
+    "group_lasso",
     "lasso",
     "nested",
     "reproduce",

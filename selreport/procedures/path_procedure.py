@@ -54,7 +54,7 @@ class FittedPath(FittedRegression):
 
     def columns_used(self) -> Array:
         """Return each fit's active set."""
-        return self._active[:, self.procedure.order(self.procedure.intercept).argsort()]
+        return self._in_design_order(self._active)
 
     def column_df(self) -> Array:
         """Return each column's share of the (R, p) degrees of freedom."""
@@ -62,7 +62,7 @@ class FittedPath(FittedRegression):
         if ridge.any():
             inverse = self.inverse_information(self.in_sample().information())
             shares -= ridge * np.einsum("bii->bi", inverse)
-        return shares[:, self.procedure.order(self.procedure.intercept).argsort()]
+        return self._in_design_order(shares)
 
     def inverse_information(self, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each active set, W being the counts times (R, n) values."""
@@ -89,6 +89,9 @@ class FittedPath(FittedRegression):
     def _active(self) -> Array:
         assert self.fits.masks is not None
         return self.fits.masks
+
+    def _in_design_order(self, values: Array) -> Array:
+        return values[:, self.procedure.order(self.procedure.intercept).argsort()]
 
     def _weights(self, information: Array) -> Array:
         return np.where(self.counts > 0, self.counts * information, 0)
@@ -127,13 +130,18 @@ class Path(Regression):
         if alphas is None:
             alphas = default_alphas(self.problem, model.counts, l1_ratio)
         self.alphas = alphas
-        name = {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
+        name = self.name
         mix = f", l1_ratio={l1_ratio:g}" if name == "elastic_net" else ""
         self.keeps = bool(kept.any())
         if self.keeps:
             mix += ", keep=" + " + ".join(x.label for x in compress(model.formula.terms, kept))
         self.details = [f"alpha={text}" for text in _distinct(alphas)]
         self.labels = [f"{name}({model.formula.text}, {each}{mix})" for each in self.details]
+
+    @property
+    def name(self) -> str:
+        """The function that makes it."""
+        return {0.0: "ridge", 1.0: "lasso"}.get(self.l1_ratio, "elastic_net")
 
     @property
     @recent(lambda path: path.model.cells)

@@ -1,22 +1,24 @@
-"""Penalty paths: ridge regression, the lasso and the elastic net."""
+"""Penalty paths: ridge regression, the lasso, the elastic net and the group lasso."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from selreport.errors import ArgumentError, LimitError
 from selreport.formulas import Formula
 from selreport.procedures.candidates import Candidate, refuse_penalised
+from selreport.procedures.group_path import GroupPath
 from selreport.procedures.marginality import named_terms, term_names
 from selreport.procedures.model import Model
 from selreport.procedures.path_procedure import Path
 from selreport.procedures.regression import Regression
 
 MAX_ALPHAS = 10_000
+MAX_GROUPED_COLUMNS = 3000  # each refit holds square matrices of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Penalised(Candidate):
     alphas: tuple[float, ...] | None = None
     l1_ratio: float = 1.0
     keep: tuple[str, ...] = ()
+    path_type: ClassVar[type[Path]] = Path
 
     def check(self, formula: Formula) -> None:
         """Refuse a formula with nothing to penalise."""
@@ -51,7 +54,23 @@ class Penalised(Candidate):
                 f"is not in {model.formula.text!r:.80}. Use sr.subsets or sr.stepwise."
             )
         alphas = None if self.alphas is None else np.array(self.alphas, dtype=float)
-        return [Path(model, self.l1_ratio, alphas, named_terms(model.formula, self.keep))]
+        return [self.path_type(model, self.l1_ratio, alphas, named_terms(model.formula, self.keep))]
+
+
+@dataclass(frozen=True, eq=False)
+class GroupLasso(Penalised):
+    """A formula whose terms are penalised as wholes. Made by `group_lasso`."""
+
+    path_type = GroupPath
+
+    def procedures(self, model: Model) -> list[Regression]:
+        """Return the path."""
+        if (p := model.design.shape[1]) > MAX_GROUPED_COLUMNS:
+            raise LimitError(
+                f"{model.formula.text!r:.80} has {p:,} columns, and the limit for a group lasso is "
+                f"{MAX_GROUPED_COLUMNS:,}. Merge rare levels, or use sr.lasso or sr.ridge."
+            )
+        return super().procedures(model)
 
 
 def ridge(
@@ -166,6 +185,44 @@ def elastic_net(
             f"l1_ratio={l1_ratio!r} can't be used. Give a number from 0 (ridge) to 1 (the lasso)."
         )
     return Penalised(formula, family, _falling(alphas), float(l1_ratio), term_names(keep))
+
+
+def group_lasso(
+    formula: str,
+    alphas: float | Iterable[float] | None = None,
+    *,
+    keep: str | Iterable[str] = (),
+    family: Any = None,
+) -> Candidate:
+    """Return a group lasso path, on which all the columns of a term enter together.
+
+    Each fit minimises deviance / (2n) + alpha * the sum over terms of sqrt(rank) * rms(f). Here f
+    is the term's part of the linear predictor on that fit's training rows, once the term is made
+    orthogonal to the intercept and its margins. So the fitted values don't depend on reference
+    levels, contrasts or a spline's basis.
+
+    Parameters
+    ----------
+    formula : str
+        It may have more columns than the data has rows, up to 3,000.
+    alphas : float or iterable of float, optional
+        Positive penalties; by default 100, made from the data.
+    keep : str or iterable of str
+        Terms that are not penalised, with their margins.
+    family : optional
+        By default, the `family` given to `compare`.
+
+    Returns
+    -------
+    Candidate
+        It gives the table a row for each penalty, in falling order.
+
+    Notes
+    -----
+    An interaction that is in gives its margins coefficients too. The degrees of freedom are the
+    divergence of the fitted values, from Vaiter, Deledalle, Peyré, Fadili and Dossal (2012).
+    """
+    return GroupLasso(formula, family, _falling(alphas), keep=term_names(keep))
 
 
 def _falling(alphas: Any) -> tuple[float, ...] | None:

@@ -8,7 +8,7 @@ from selreport.errors import ArgumentError
 from selreport.procedures.candidates import Candidate, Entry
 from selreport.procedures.common_scale import OWN_ARGUMENTS
 from selreport.procedures.parts import PART_ARGUMENTS
-from selreport.procedures.paths import Penalised, elastic_net, lasso, ridge
+from selreport.procedures.paths import GroupLasso, Penalised, elastic_net, group_lasso, lasso, ridge
 from selreport.procedures.searches.best_subset import BestSubset, best_subset
 from selreport.procedures.searches.screen import Screen, screen
 from selreport.procedures.searches.stepwise import Stepwise, stepwise
@@ -41,6 +41,7 @@ KINDS: dict[str, tuple[Callable[..., Candidate], tuple[str, ...]]] = {
     "ridge": (ridge, ("alphas", "keep")),
     "lasso": (lasso, ("alphas", "keep")),
     "elastic_net": (elastic_net, ("alphas", "l1_ratio", "keep")),
+    "group_lasso": (group_lasso, ("alphas", "keep")),
     "stepwise": (stepwise, ("direction", "criterion", "keep")),
     "best_subset": (best_subset, ("sizes", "keep")),
     "screen": (screen, ("top", "keep")),
@@ -49,6 +50,7 @@ _KIND_OF = {
     Candidate: "formula",
     Nested: "nested",
     Subsets: "subsets",
+    GroupLasso: "group_lasso",
     Stepwise: "stepwise",
     BestSubset: "best_subset",
     Screen: "screen",

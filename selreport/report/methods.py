@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from selreport.assessment.cv_score import BEYOND_BIC, CAP, FOR_ANY_PREDICTOR, PER_PARAMETER
+from selreport.procedures.group_path import GroupPath
 from selreport.report.document import Fact, fill
 from selreport.report.ranking import nested
 from selreport.report.result_views import loss_text
@@ -77,8 +78,9 @@ def methods(results: Results) -> Iterator[Fact]:
             "A penalised fit minimises deviance / 2n plus alpha times the penalty, with a free "
             "intercept and columns standardised afresh in each refit. Coefficients are in the "
             "original units. Along a path, the more penalised fit counts as the simpler."
-            + " Terms named in keep are not penalised."
-            * any(x.keeps for x in procedures),
+            + " A group lasso penalises each term's root mean square, times the root of its rank."
+            * any(isinstance(x, GroupPath) for x in procedures)
+            + " Terms named in keep are not penalised." * any(x.keeps for x in procedures),
         )
     if any(each.searches for each in procedures):
         yield Fact(

@@ -16,6 +16,7 @@ EXAMPLES = {
     "ridge": sr.ridge(FORMULA, [0.1, 1 / 3], keep="g"),
     "lasso": sr.lasso(FORMULA, keep="z"),
     "elastic_net": sr.elastic_net(FORMULA, 0.1, l1_ratio=0.3, keep="x", family="poisson"),
+    "group_lasso": sr.group_lasso(FORMULA, keep="x", family="poisson"),
     "stepwise": sr.stepwise(FORMULA, "forward", "bic", keep="z"),
     "best_subset": sr.best_subset(FORMULA, [1, 2], keep="z"),
     "screen": sr.screen(FORMULA, 2, keep="z"),

@@ -44,6 +44,10 @@ class Form(ABC):
     def block(self, hessian: Array, columns: Array) -> Array:
         """Return a new matrix of one Hessian's rows and columns at these positions."""
 
+    def blocks(self, hessians: Array, columns: Array) -> Array:
+        """Return every Hessian's `block`."""
+        return np.array([self.block(hessian, columns) for hessian in hessians])
+
     def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
         """Return (H + ridge)^-1 targets on the active columns; NaN where that is singular."""
         result = np.zeros(targets.shape)
@@ -103,6 +107,10 @@ class Squares(Form):
     def block(self, hessian: Array, columns: Array) -> Array:
         """Return one Hessian's rows and columns at these positions."""
         return hessian.take(columns, 0).take(columns, 1)
+
+    def blocks(self, hessians: Array, columns: Array) -> Array:
+        """Return every Hessian's `block`."""
+        return hessians.take(columns, 1).take(columns, 2)
 
     def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
         """Return (H + ridge)^-1 targets on the active columns."""

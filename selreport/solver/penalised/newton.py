@@ -12,8 +12,7 @@ from selreport.solver.batch import PerFit
 from selreport.solver.costs import batch_size
 from selreport.solver.glm import Fits, alternate
 from selreport.solver.penalised.hessians import Form
-from selreport.solver.penalised.quadratic import Penalty, minimise
-from selreport.solver.penalised.refits import Refits
+from selreport.solver.penalised.refits import AnyPenalty, Refits
 from selreport.solver.problem import NO_FITS, Status
 
 _MOST_STEPS = 500
@@ -89,11 +88,11 @@ class Newton:
         weights = (self._information(theta[i], shape[i], split[i]) for i in chunks)
         return np.concatenate([self.form.build(each) for each in weights])
 
-    def solve(self, points: Points, split: Array, penalty: Penalty) -> None:
+    def solve(self, points: Points, split: Array, penalty: AnyPenalty) -> None:
         """Move the points to their minima, with any free shape at its maximum likelihood."""
         family = self.refits.problem.family
         if family.is_least_squares:
-            theta = minimise(self.form, points.hessian, points.theta, points.gradient, penalty)
+            theta = penalty.minimise(self.form, points.hessian, points.theta, points.gradient)
             step, found = np.nan_to_num(theta - points.theta), np.isfinite(theta).all(axis=1)
             points.gradient -= self.form.times(points.hessian, step)
             points.theta += step
@@ -110,7 +109,7 @@ class Newton:
         fits = points.fits(ALL, df=np.zeros(len(split)))  # a view of the points
         alternate(self.refits.problem, fits, self.refits.counts, split, solve_mean, self.tolerance)
 
-    def _solve_mean(self, points: Points, going: Array, split: Array, penalty: Penalty) -> None:
+    def _solve_mean(self, points: Points, going: Array, split: Array, penalty: AnyPenalty) -> None:
         """Solve the fits `going` at their present shapes."""
         problem = self.refits.problem
         low, high = problem.family.distribution.mean_range
@@ -135,7 +134,7 @@ class Newton:
         points: Points,
         going: Array,
         split: Array,
-        penalty: Penalty,
+        penalty: AnyPenalty,
         stale_above: float,
         shortest: float = _SHORTEST,
         stay: bool = False,
@@ -149,7 +148,7 @@ class Newton:
         at.status[:] = Status.NOT_CONVERGED
         step: Array = np.zeros(at.theta.shape)
         if not stay:
-            step = minimise(form, at.hessian, at.theta, at.gradient, penalty) - at.theta
+            step = penalty.minimise(form, at.hessian, at.theta, at.gradient) - at.theta
         bend = dot(step, form.times(at.hessian, step))
         length: Array = np.ones(count)
         guessed: Array = np.ones(count, dtype=bool)
@@ -172,7 +171,7 @@ class Newton:
 
             i = slice(None) if taken.all() else np.flatnonzero(taken)
             model = at.hessian[i], at.theta[i], at.gradient[i]
-            step[i] = minimise(form, *model, penalty.of(i)) - at.theta[i]
+            step[i] = penalty.of(i).minimise(form, *model) - at.theta[i]
             change = form.times(at.hessian, step)
             bend = dot(step, change)
             following = self._size(bend, at, split)

@@ -14,10 +14,10 @@ from selreport.arrays import Array, dot, part, pieces
 from selreport.solver.costs import batch_size
 from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.matrix import DenseMatrix
+from selreport.solver.penalised.groups import GroupPenalty
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, Squares, form_of
 from selreport.solver.penalised.newton import Newton, Points
-from selreport.solver.penalised.quadratic import Penalty
-from selreport.solver.penalised.refits import PathProblem, Refits
+from selreport.solver.penalised.refits import AnyPenalty, PathProblem, Refits
 from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
 from selreport.solver.problem import Status
 
@@ -62,7 +62,7 @@ def solve_path(
         The fits for penalty m are rows m B to m B + B. Their masks are the active sets.
     """
     form, matrix = form_of(problem, problem.free), problem.matrix
-    size = min(batch_size(matrix.n, 1), _CELLS / (len(alphas) * _cells(form)))
+    size = min(batch_size(matrix.n, 1), _CELLS / (len(alphas) * _cells(form, problem)))
     batches, places = [], []
     for some in pieces(len(counts), size):
         refits = Refits.of(problem, counts[some])
@@ -77,9 +77,9 @@ def solve_path(
     return replace(fits, masks=masks)
 
 
-def _cells(form: Form) -> int:
+def _cells(form: Form, problem: PathProblem) -> int:
     """Return the numbers that one point of a path takes."""
-    return form.cells + 8 * form.matrix.width
+    return form.cells + (8 + bool(problem.groups) * form.matrix.width) * form.matrix.width
 
 
 def _paths(
@@ -131,7 +131,9 @@ def _follow(newton: Newton, splits: Array, alphas: Array, l1_ratio: float) -> Fi
     independent = np.array(
         [_independent(newton, *each) for each in zip(splits, last.hessian, strict=True)]
     )
-    for stretch in pieces(len(alphas), max(_CELLS / (len(splits) * _cells(newton.form)), 3)):
+    for stretch in pieces(
+        len(alphas), max(_CELLS / (len(splits) * _cells(newton.form, newton.refits.problem)), 3)
+    ):
         points = _stretch(newton, last, splits, alphas[stretch], l1_ratio)
         last = points[np.arange(-len(splits), 0)]
         length = stretch.stop - stretch.start
@@ -198,18 +200,20 @@ def _df(
     newton: Newton,
     points: Points,
     split: Array,
-    penalty: Penalty,
+    penalty: AnyPenalty,
     independent: Array,
     l1_ratio: float,
 ) -> Array:
     """Return the trace of the hat matrix, which for a lasso is the rank of the active set."""
-    active = (points.theta != 0) | (penalty.live & (penalty.lasso == 0))
-    if l1_ratio == 1:
-        df = active.sum(axis=1, dtype=float)
-        for i in np.flatnonzero(~independent):
-            df[i] = newton.form.rank(points.hessian[i], active[i].nonzero()[0])
-        return df
-    hessian = points.hessian
-    if not newton.refits.problem.family.is_least_squares:
+    hessian, refits = points.hessian, newton.refits
+    if (l1_ratio < 1 or refits.problem.groups) and not refits.problem.family.is_least_squares:
         hessian = newton.expected(points.theta, points.shape, split)
-    return newton.form.trace(hessian, active, penalty.ridge * (newton.refits.spread[split] > 0))
+    if isinstance(penalty, GroupPenalty):
+        return penalty.influence(newton.form, hessian, points.theta)[0].sum(axis=1)
+    active = (points.theta != 0) | (penalty.live & (penalty.lasso == 0))
+    if l1_ratio < 1:
+        return newton.form.trace(hessian, active, penalty.ridge * (refits.spread[split] > 0))
+    df = active.sum(axis=1, dtype=float)
+    for i in np.flatnonzero(~independent):
+        df[i] = newton.form.rank(hessian[i], active[i].nonzero()[0])
+    return df

@@ -8,7 +8,7 @@ from selreport.arrays import Array, dot
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, RowWeights
 
-_NEAR = 0.9  # the share of its penalty that a column's slope needs to be in the working set
+NEAR = 0.9  # the share of its penalty that a column's slope needs to be in the working set
 
 
 class Penalty(NamedTuple):
@@ -22,20 +22,29 @@ class Penalty(NamedTuple):
         """Return the penalties of some of the fits."""
         return Penalty(*(values[fits] for values in self))
 
+    def value(self, theta: Array) -> Array:
+        """Return the penalty at each theta."""
+        return dot(self.lasso, np.abs(theta)) + dot(self.ridge, theta**2) / 2
 
-def minimise(form: Form, hessian: Array, theta: Array, gradient: Array, penalty: Penalty) -> Array:
-    """Return theta + d, where d minimises d'Hd / 2 - gradient'd + penalty(theta + d).
+    def minimise(self, form: Form, hessian: Array, theta: Array, gradient: Array) -> Array:
+        """Return theta + d, where d minimises d'Hd / 2 - gradient'd + penalty(theta + d).
 
-    Returns
-    -------
-    (R, p) array
-        NaN where no minimum was found.
-    """
-    if not isinstance(form, RowWeights) or not len(theta):
-        return _active_set(form, hessian, theta, gradient, penalty)
-    # Of very many columns, only those near entering are worked on, until no other would enter.
+        Returns
+        -------
+        (R, p) array
+            NaN where no minimum was found.
+        """
+        search = _working_set if isinstance(form, RowWeights) and len(theta) else _active_set
+        return search(form, hessian, theta, gradient, self)
+
+
+def _working_set(
+    form: Form, hessian: Array, theta: Array, gradient: Array, penalty: Penalty
+) -> Array:
+    """Of very many columns, work only on those near entering, until no other would enter."""
+    assert isinstance(form, RowWeights)
     lasso, live = penalty.lasso, penalty.live
-    working = ((theta != 0) | (live & (np.abs(gradient) >= _NEAR * lasso))).any(axis=0)
+    working = ((theta != 0) | (live & (np.abs(gradient) >= NEAR * lasso))).any(axis=0)
     working[: form.free] = True
     result, gradient, going = theta.copy(), gradient.copy(), np.arange(len(theta))
     while len(going):

@@ -1,7 +1,7 @@
 """What each refit's training rows make of a penalty: weights, scales and the null model."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,19 +9,27 @@ from selreport.arrays import Array, dot, pieces, total
 from selreport.solver.basis import Basis, dense_basis
 from selreport.solver.glm import Fits, solve_all
 from selreport.solver.matrix import DenseMatrix
+from selreport.solver.penalised.groups import Group, GroupAxes, GroupPenalty
 from selreport.solver.penalised.quadratic import Penalty
 from selreport.solver.problem import Problem, Status
 
+AnyPenalty: TypeAlias = Penalty | GroupPenalty
+
 _ROUNDING = 100 * np.finfo(float).eps
 _CERTAIN = 1e-8  # the information that is left where a separated fit stops
+_FLOOR = 1e-6  # of the information: rows may have no curvature, as events under a log link
 _ANCHOR = 1e-10  # of the information: a ridge that holds kept columns which would diverge
 
 
 @dataclass(frozen=True)
 class PathProblem(Problem):
-    """A problem whose first `free` columns, any intercept among them, are not penalised."""
+    """A problem whose first `free` columns, any intercept among them, are not penalised.
+
+    The others are penalised one by one, or else in `groups`.
+    """
 
     free: int
+    groups: tuple[Group, ...] = ()
 
 
 class Intercept(NamedTuple):
@@ -87,6 +95,8 @@ class Refits:
         The mean expected information in eta, at the null model.
     unit : (B,) array
         A typical size for a change in eta.
+    axes : GroupAxes or None
+        For a problem with groups.
     """
 
     problem: PathProblem
@@ -98,6 +108,7 @@ class Refits:
     gradient: Array
     information: Array
     unit: Array
+    axes: GroupAxes | None
 
     @classmethod
     def of(cls, problem: PathProblem, counts: Array) -> "Refits":
@@ -115,7 +126,10 @@ class Refits:
             squares = score**2 if weights is None else score**2 / weights
             unit = np.sqrt(dot(squares, shares)) / information + 1e-150
         gradient = problem.matrix.project(score * shares)
-        return cls(problem, counts, shares, spread, live, null, gradient, information, unit)
+        axes = None
+        if problem.groups:
+            axes = GroupAxes.of(problem.groups, problem.matrix.gram(shares, weights), live)
+        return cls(problem, counts, shares, spread, live, null, gradient, information, unit, axes)
 
     @property
     def stuck(self) -> Array:
@@ -129,18 +143,34 @@ class Refits:
     @property
     def steepest(self) -> Array:
         """For each training set, the least lasso penalty that leaves no column."""
+        if self.axes is not None:
+            slopes = self.axes.slopes(np.arange(len(self.counts)), self.gradient)
+            return (slopes / self.axes.weights).max(axis=1)
         return (np.abs(self.gradient) / np.where(self.spread > 0, self.spread, np.inf)).max(axis=1)
 
-    def penalty(self, split: Array, alphas: Array, l1_ratio: float) -> Penalty:
+    def penalty(self, split: Array, alphas: Array, l1_ratio: float) -> AnyPenalty:
         """Return the penalties of R fits, given the training set and the alpha of each."""
+        if self.axes is not None:
+            return self.group_penalty(split, alphas)
         spread, information = self.spread[split], self.information[split]
         # Where the lasso has many solutions, a trace of ridge picks the one of least norm.
         least = np.clip(1e-6 * alphas / self.unit[split], 1e-13 * information, 1e-10 * information)
         ridge = np.maximum(alphas * (1 - l1_ratio), least)[:, None] * spread**2
-        diverges = self.null.status[split] == Status.SEPARATED
-        kept = slice(self.problem.basis.intercept, self.problem.free)
-        ridge[:, kept] = (_ANCHOR * information * diverges)[:, None]
-        return Penalty(l1_ratio * alphas[:, None] * spread, ridge, self.live[split])
+        lasso = l1_ratio * alphas[:, None] * spread
+        return Penalty(lasso, ridge + self._anchor(split), self.live[split])
+
+    def group_penalty(self, split: Array, alphas: Array) -> GroupPenalty:
+        """Return the `penalty` of a problem with groups."""
+        assert self.axes is not None
+        lambdas = alphas[:, None] * self.axes.weights[split]
+        floor = _FLOOR * self.information[split, None] * (not self.problem.is_quadratic)
+        return GroupPenalty(self.axes, split, lambdas, self._anchor(split), floor)
+
+    def _anchor(self, split: Array) -> Array:
+        ridge = np.zeros((len(split), self.problem.matrix.width))
+        strength = _ANCHOR * self.information * (self.null.status == Status.SEPARATED)
+        ridge[:, self.problem.basis.intercept : self.problem.free] = strength[split, None]
+        return ridge
 
 
 def _null_model(problem: PathProblem, counts: Array) -> tuple[Fits, Array, Array]:
