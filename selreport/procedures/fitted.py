@@ -285,8 +285,14 @@ class FittedRegression(Fitted):
         if not len(some := np.flatnonzero(~self.fits.complete)):
             return None
         lacking = self[some]
-        counts = self.train[lacking.split]
-        return unseen_levels(self.model, some, counts, lacking.terms_used(), lacking.coefficients)
+        counts = averaged = self.train[lacking.split]
+        if lacking.separated.any() and not self.model.family.is_joint:
+            # An infinite effect, cut off wherever the solver stopped, would swamp the average.
+            eta = self.problem.eta(lacking.fits.theta)
+            finite = (bounded(self.model, eta, counts, ALL) == eta) | ~lacking.separated[:, None]
+            averaged = counts * (finite | ~(counts * finite).any(axis=1, keepdims=True))
+        terms = lacking.terms_used()
+        return unseen_levels(self.model, some, counts, averaged, terms, lacking.coefficients)
 
     def _distributions(self, rows: Observations, eta: Array) -> Distributions:
         return Distributions(self.model.likelihood, rows, eta, self.shape, lambda: self.dispersion)

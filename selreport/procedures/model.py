@@ -104,7 +104,8 @@ class Model:
 
     def problem_on(self, basis: Basis, matrix: Matrix) -> Problem:
         """Return the problem of this response, with the design in some storage."""
-        return Problem(basis, matrix, self.family, self.rows.y, self.rows.offset, self.rows.weights)
+        rows, codes = self.rows, tuple(factor.codes for factor in self.design.factors)
+        return Problem(basis, matrix, self.family, rows.y, rows.offset, rows.weights, factors=codes)
 
     def design_of(self, formula: Formula) -> Design:
         """Return another formula's design on these rows."""

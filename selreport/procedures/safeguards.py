@@ -71,19 +71,27 @@ class UnseenLevels:
 
 
 def unseen_levels(
-    model: Model, fits: Array, counts: Array, terms: Array, coefficients: Callable[[], Array]
+    model: Model,
+    fits: Array,
+    counts: Array,
+    averaged: Array,
+    terms: Array,
+    coefficients: Callable[[], Array],
 ) -> UnseenLevels | None:
-    """Find any such rows for some fits, given their training counts and the terms that they use."""
+    """Find any such rows for some fits, given their training counts and the terms that they use.
+
+    The average effect is taken over the (R, n) counts `averaged`.
+    """
     design, found = model.design, []
     lacking = np.zeros(counts.shape, dtype=bool)
     for factor in design.factors:
         indicator = csr_array((np.ones(design.n), factor.codes, np.arange(design.n + 1)))
-        share = counts @ indicator / counts.sum(axis=1, keepdims=True)
         has_factor = terms @ np.array(
             [factor.name in term.factors for term in model.formula.terms], bool
         )
         has_factor |= factor.name in other_factors(model.formula)
-        if (absent := (share == 0) & has_factor[:, None]).any():
+        if (absent := (counts @ indicator == 0) & has_factor[:, None]).any():
+            share = averaged @ indicator / averaged.sum(axis=1, keepdims=True)
             found.append((factor, share, absent))
             lacking |= absent[:, factor.codes]
     fit, row = lacking.nonzero()
@@ -93,9 +101,9 @@ def unseen_levels(
     beta, eta = coefficients(), np.empty((len(columns), len(fit)))
     for piece in pieces(len(fit), 2**20 / design.shape[1]):
         f, i, mixture = fit[piece], row[piece], {}
-        for factor, share, _ in found:
+        for factor, share, absent in found:
             own = factor.codes[i, None] == np.arange(share.shape[1])
-            mixture[factor.name] = np.where(share[f, factor.codes[i], None] == 0, share[f], own)
+            mixture[factor.name] = np.where(absent[f, factor.codes[i], None], share[f], own)
         products = design.mixed_rows(i, mixture) * beta[f]
         eta[:, piece] = [products[:, each].sum(axis=1) for each in columns]
     eta[0] += 0 if model.rows.offset is None else model.rows.offset[row]

@@ -235,6 +235,10 @@ def _separated(rerun: Rerun) -> Array:
     return family & rerun.found("separation")
 
 
+def _separated_levels(rerun: Rerun) -> Array:
+    return rerun.each(lambda x: bool(x.model.design.factors)) & rerun.found("separation")
+
+
 def _own_intercept(procedure: Regression) -> bool:
     """Say whether a path without an intercept has a column that is constant, or nearly so."""
     if not procedure.penalised or procedure.model.formula.intercept:
@@ -293,6 +297,8 @@ def _changes_of_0_2() -> Iterator[Change]:
     reason = "a separated fit stops at another point of its ridge"
     yield change(_separated, "table.cp", reason)
     yield from new_fits(_separated, reason)
+    reason = "a level without events goes to the bound in a refit, and is in no average of levels"
+    yield change(_separated_levels, f"{_CV} {_BOOTSTRAP} validation.frequencies", reason)
     reason = "fits and refits seek the highest of several peaks, each from its own rows"
     yield from new_fits(_each(lambda x: not x.model.family.is_concave), reason)
     reason = "a path leaves a constant column unpenalised"

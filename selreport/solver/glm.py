@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from selreport.solver.joint import solve_joint
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.peaks import stands_alone
 from selreport.solver.problem import Problem, Status
+from selreport.solver.set_aside import refine_apart
 from selreport.solver.starts import cautious_start
 from selreport.solver.warm import refine
 
@@ -100,19 +102,18 @@ def solve(
         )
     distribution = problem.family.distribution
     # Where there may be several peaks, a start could choose among them by what it has seen.
-    one_peak = problem.family.is_concave
-    if start is not None and not (one_peak and (start.status == Status.CONVERGED).any()):
+    if start is not None and not (problem.family.is_concave and _is_a_guide(problem, start)):
         start = None
     shape = np.full((1, 1), distribution.initial_shape, float) if start is None else start.shape
-    fits = _solve_mean(
-        problem, counts, None if start is None else start.theta, shape, span, tolerance
-    )
+    is_refit, near = start is not None, None if start is None else start.theta
+    fits = _solve_mean(problem, counts, near, shape, span, tolerance, is_refit)
     if "shape" not in distribution.free:
         return fits
 
     def solve_mean(some: Array, _: Array) -> None:
         theta, shape = fits.theta[some], fits.shape[some]
-        again = _solve_mean(problem, counts[some], theta, shape, part(span, some), tolerance)
+        own = part(span, some)
+        again = _solve_mean(problem, counts[some], theta, shape, own, tolerance, is_refit)
         fits.theta[some], fits.status[some] = again.theta, again.status
 
     if start is not None:
@@ -213,6 +214,12 @@ def with_nuisance(problem: Problem, fits: Fits, counts: Array) -> Fits:
     return replace(fits, dispersion=dispersion, shape=shape)
 
 
+def _is_a_guide(problem: Problem, start: Fits) -> bool:
+    """Say whether some start is finite, or may be so once its rare levels are set aside."""
+    worst = Status.CONVERGED if problem.rare_levels is None else Status.SEPARATED
+    return bool((start.status <= worst).any())
+
+
 def _solve_mean(
     problem: Problem,
     counts: Array,
@@ -220,16 +227,21 @@ def _solve_mean(
     shape: Array,
     span: Span | None,
     tolerance: float,
+    is_refit: bool,
 ) -> Fits:
     """Try the fast path, and start again cold wherever its answer can't be trusted."""
     count, width = len(counts), problem.matrix.width
+    given = problem, counts, cast(Array, start), shape, axes_of(span), tolerance
+    full_rank = np.full(count, width) if span is None else span.live.sum(axis=1)
+    status, df = np.zeros(count, dtype=np.int8), full_rank.astype(float)
     if width == 0:
         theta, solved = np.zeros((count, 0)), np.ones(count, dtype=bool)
+    elif is_refit and (found := refine_apart(*given)):
+        theta, solved, separated, unseen = found
+        status[separated], df = Status.SEPARATED, df - unseen
     else:
-        theta, solved = _fast_path(problem, counts, start, shape, axes_of(span), tolerance)
-    full_rank = np.full(count, width) if span is None else span.live.sum(axis=1)
+        theta, solved = _fast_path(*given)
     shape = np.broadcast_to(shape, (count, 1)).copy()
-    status, df = np.zeros(count, dtype=np.int8), full_rank.astype(float)
     rest = np.flatnonzero(~solved)
     if len(rest):
         theta[rest], status[rest], df[rest] = solve_cold(

@@ -1,5 +1,7 @@
 """Inverses of batches of information matrices, within subspaces."""
 
+from typing import cast
+
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
@@ -7,6 +9,7 @@ from selreport.arrays import Array
 
 SINGULAR = 1e10  # the condition number from which rows leave a direction undetermined
 _BATCHED_UP_TO = 128  # columns; wider matrices are quicker to invert one by one
+_SCHUR_FROM = 24  # columns, from which it pays to look for a diagonal block
 
 
 def invert(
@@ -72,9 +75,14 @@ def within(squares: Array, axes: Array | None) -> tuple[Array, Array]:
 
 def _inverses(squares: Array) -> Array:
     """Invert each matrix, perhaps in place; a singular one gives NaN."""
-    if squares.shape[1] > _BATCHED_UP_TO:
+    width = squares.shape[1]
+    if width >= _SCHUR_FROM and (lone := _diagonal_block(squares)).sum() >= width / 2:
+        return _by_schur_complement(squares, lone)
+    if width > _BATCHED_UP_TO:
         for square in squares:
-            _invert_large(square)
+            triangle, failed = dpotrf(square.T, overwrite_a=True)
+            upper = np.nan * square if failed else dpotri(triangle, overwrite_c=True)[0]
+            square[:] = upper + np.triu(upper, 1).T
         return squares
     try:
         return np.linalg.inv(squares)
@@ -83,20 +91,23 @@ def _inverses(squares: Array) -> Array:
         return np.linalg.inv(squares)
 
 
-def _invert_large(square: Array) -> None:
-    """Invert in place. A large factor's block is diagonal, so its Schur complement is small."""
-    filled = square != 0
+def _diagonal_block(squares: Array) -> Array:
+    """Mark columns whose block is diagonal in every matrix, as a large factor's is."""
+    if np.count_nonzero(squares[:1]) > squares[:1].size * 3 / 4:
+        return np.zeros(squares.shape[1], dtype=bool)
+    filled = cast(Array, squares.any(axis=0))
     lengths = filled.sum(axis=1)
     lone = lengths <= np.median(lengths) * 1.5
-    lone &= filled[:, lone].sum(axis=1) == 1
-    if lone.sum() < len(square) / 2:
-        triangle, failed = dpotrf(square.T, overwrite_a=True)
-        upper = np.nan * square if failed else dpotri(triangle, overwrite_c=True)[0]
-        square[:] = upper + np.triu(upper, 1).T
-        return
-    rest, reciprocal = np.flatnonzero(~lone), np.where(lone, 1 / square.diagonal(), 0)
-    slope = square[rest] * reciprocal
-    complement = square[np.ix_(rest, rest)] - slope @ square[rest].T
-    slope[np.arange(len(rest)), rest] = -1
-    np.matmul(slope.T @ _inverses(complement[None])[0], slope, out=square)
-    np.einsum("ii->i", square)[...] += reciprocal
+    return lone & (filled[:, lone].sum(axis=1) == 1)
+
+
+def _by_schur_complement(squares: Array, lone: Array) -> Array:
+    """Invert in place, eliminating a diagonal block."""
+    rest, diagonal = np.flatnonzero(~lone), np.einsum("bii->bi", squares)
+    border, reciprocal = squares[:, rest], np.where(lone, 1 / diagonal, 0)
+    slope = border * reciprocal[:, None]
+    complement = border[..., rest] - slope @ border.transpose(0, 2, 1)
+    slope[:, np.arange(len(rest)), rest] = -1
+    np.matmul(slope.transpose(0, 2, 1) @ _inverses(complement), slope, out=squares)
+    diagonal += reciprocal
+    return squares

@@ -1,6 +1,6 @@
 """What the solver is given: a likelihood, as Newton's method sees it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -10,6 +10,7 @@ import numpy as np
 from selreport.arrays import ALL, Array, Rows, part, total
 from selreport.families import Family
 from selreport.solver.basis import Basis
+from selreport.solver.levels import RareLevels
 from selreport.solver.matrix import Matrix
 
 NO_FITS = slice(0)
@@ -38,7 +39,7 @@ class Problem:
 
     `newton.climb` and `warm.refine` know the likelihood only through these methods. They pass
     `shape` along unread, with a row for each fit or one for all, so a subclass may keep in it
-    whatever differs among fits.
+    whatever differs among fits. `factors` holds the (n,) codes of any categorical predictors.
     """
 
     basis: Basis
@@ -47,6 +48,7 @@ class Problem:
     y: Array
     offset: Array | None
     weights: Array | None
+    factors: tuple[Array, ...] = field(default=(), kw_only=True)
 
     def eta(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return the linear predictor: (B, r) to (B, rows)."""
@@ -174,6 +176,16 @@ class Problem:
         )
         assert y is not None
         return replace(self, matrix=matrix, y=y, offset=offset, weights=weights)
+
+    @cached_property
+    def rare_levels(self) -> RareLevels | None:
+        """The levels that a refit may set aside, where the maximum is one peak and on no edge."""
+        family = self.family
+        if family.reaches_edge or not (self.factors and family.is_concave):
+            return None
+        separable = family.distribution.likelihood.kind == "discrete"
+        ends = family.distribution.mean_range if separable else (-np.inf, np.inf)
+        return RareLevels.among(self.matrix, self.factors, self.y, ends)
 
     @property
     def is_quadratic(self) -> bool:

@@ -12,6 +12,7 @@ from selreport.arrays import ALL, Array, Rows, pieces
 from selreport.solver.basis import ALIASED, Basis, dense_basis
 from selreport.solver.matrix import TILE, DenseMatrix, Matrix
 
+_AT_ONCE = 2**19  # weights, which stay in the cache while each dense column reads them
 _ALIASED = 1e-4  # the least share of a column left unexplained that a Gram matrix can work with
 
 
@@ -45,28 +46,29 @@ class SparseMatrix:
 
     def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return Z theta."""
-        result, cell = self.dense.predictor(theta[:, : self.split], rows), self.cell[rows]
-        for eta, part in zip(result, theta[:, self.split :], strict=True):
-            eta += (self.cells @ part).take(cell)
+        result = self.dense.predictor(theta[:, : self.split], rows)
+        result += (self.cells @ theta[:, self.split :].T).T.take(self.cell[rows], axis=1)
         return result
 
     def project(self, values: Array, rows: Rows = ALL) -> Array:
         """Return Z' values."""
         cell, count = self.cell[rows], self.cells.shape[0]
-        sums = [self._transposed @ np.bincount(cell, vector, count) for vector in values]
-        return np.hstack([self.dense.project(values, rows), sums])
+        sums = np.array([np.bincount(cell, vector, count) for vector in values])
+        return np.hstack([self.dense.project(values, rows), (self._transposed @ sums.T).T])
 
     def gram(self, weights: Array, factor: Array | None = None) -> Array:
         """Return Z' diag(weights * factor) Z."""
         q, (pairs, first, second) = self.split, self._pairs
         result = np.zeros((len(weights), self.width, self.width))
         result[:, :q, :q] = self.dense.gram(weights, factor)
-        for square, counts in zip(result, weights, strict=True):
-            w = counts.astype(float, copy=False) if factor is None else counts * factor
-            sums = [adder @ w for adder in self._adders]
-            square[first, second] = square[second, first] = pairs.T @ sums[0]
-            square[:q, q:] = (self._transposed @ np.transpose(sums)[:, 1:]).T
-            square[q:, :q] = square[:q, q:].T
+        for some in pieces(len(weights), _AT_ONCE / self.n):
+            squares, w = result[some], np.array(weights[some].T, float, order="C")
+            if factor is not None:
+                w *= factor[:, None]
+            sums = (adder @ w for adder in self._adders)
+            squares[:, first, second] = squares[:, second, first] = (pairs.T @ next(sums)).T
+            for j, each in enumerate(sums):
+                squares[:, j, q:] = squares[:, q:, j] = (self._transposed @ each).T
         return result
 
     def quadratic(self, inner: Array) -> Array:

@@ -15,7 +15,7 @@ from selreport.solver.matrix import Matrix
 from selreport.solver.sparse import sparse_basis
 
 MAX_FITTED_COLUMNS = 10_000
-_SPARSE_FROM = 2**20  # cells of the dense design
+_SPARSE_FROM = 2**22  # products in one dense Gram matrix
 _MANY_THIN = 100  # columns, from which sparse storage always wins
 _THIN = 0.02  # the share of rows in which a thin column is not zero
 
@@ -29,7 +29,7 @@ def factorise(design: Design, formula: Formula) -> tuple[Basis, Matrix]:
             f"{MAX_FITTED_COLUMNS:,}. Merge rare levels, cross fewer factors, or for many "
             "separate predictors use sr.lasso or sr.screen."
         )
-    sparse = _factorise_sparse(design, formula) if n * p > _SPARSE_FROM else None
+    sparse = _factorise_sparse(design, formula) if n * p * p > _SPARSE_FROM else None
     return sparse or dense_basis(design.dense().T, formula.intercept)
 
 

@@ -1,0 +1,86 @@
+"""Levels of factors that a training set may lack, or may hold without a single event."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.lapack import dpstrf
+
+from selreport.arrays import Array
+from selreport.solver.inverse import invert
+from selreport.solver.matrix import Matrix
+
+_RARE = 12  # rows, all of which a resample misses once in 160,000 times
+_ROUNDING = 1e-6  # the share of an indicator that may lie outside a span which holds it
+
+
+class RareLevels:
+    """L levels that have few rows, or few responses off one end of the mean's range.
+
+    Attributes
+    ----------
+    matrix : Matrix
+    rows : (L, n) sparse array
+        Each level's indicator.
+    off_end : two (L, n) sparse arrays
+        The same, for the responses above the lower end and for those below the upper.
+    """
+
+    def __init__(self, matrix: Matrix, rows: Sequence[Array], off_end: Array) -> None:
+        ends = np.r_[0, np.cumsum([len(each) for each in rows])]
+        self.matrix, listed = matrix, np.concatenate(rows)
+        self.rows, *self.off_end = (
+            sparse.csr_array((weights, listed, ends), (len(rows), matrix.n))
+            for weights in (np.ones(len(listed)), *1.0 * off_end[:, listed])
+        )
+
+    @classmethod
+    def among(
+        cls, matrix: Matrix, factors: Sequence[Array], y: Array, ends: tuple[float, float]
+    ) -> "RareLevels | None":
+        """Find any such levels, given each factor's (n,) codes."""
+        off_end, rows = np.array([y > ends[0], y < ends[1]]), []
+        for codes in factors:
+            sizes = np.bincount(codes)
+            fewest = np.minimum(*(np.bincount(codes, each) for each in off_end))
+            if len(rare := np.flatnonzero((fewest <= _RARE) & (sizes > 0))):
+                by_level = np.split(np.argsort(codes, kind="stable"), sizes.cumsum())
+                rows += [by_level[level] for level in rare]
+        return cls(matrix, rows, off_end) if rows else None
+
+    def sides(self, counts: Array) -> tuple[Array, Array]:
+        """Return which (B, L) levels have training responses above one end, and below the other."""
+        above, below = ((rows @ counts.T).T > 0 for rows in self.off_end)
+        return above, below
+
+    def free_in(self, axes: Array | None) -> Array:
+        """Return the (B, L) or (1, L) mask of the levels that each fit can move on their own."""
+        length = (self.directions**2).sum(axis=1)[None]
+        kept = length if axes is None else ((self.directions @ axes) ** 2).sum(axis=2)
+        return kept > (1 - _ROUNDING) * length
+
+    @cached_property
+    def directions(self) -> Array:
+        """The (L, r) steps that add 1 to a level's eta and leave other rows alone.
+
+        Zero where the design has no such step, or where those of smaller levels add up to it.
+        """
+        sums, sizes = self.matrix.grouped(self.rows), np.diff(self.rows.indptr)
+        steps = sums @ invert(self.matrix.gram(np.ones((1, self.matrix.n))))[0][0]
+        possible = np.abs((sums * steps).sum(axis=1) / sizes - 1) < _ROUNDING
+        overlap = (self.rows @ self.rows.T).toarray() * np.outer(*[possible / sizes] * 2)
+        _, order, rank, _ = dpstrf(overlap)
+        steps[order[rank:] - 1] = 0
+        return steps
+
+    @cached_property
+    def examples(self) -> Array:
+        """A row of each level, where possible one that is in no other."""
+        rows, shared = self.rows, self.rows.sum(axis=0)
+        level = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+        return rows.indices[np.lexsort((shared[rows.indices], level))[rows.indptr[:-1]]]
+
+    def largest(self, values: Array) -> Array:
+        """Return the (B, L) maximum of (B, n) values within each level."""
+        return np.maximum.reduceat(values[:, self.rows.indices], self.rows.indptr[:-1], axis=1)

@@ -1,0 +1,89 @@
+"""Warm refits in spite of levels that have no events, or no rows, in the training set.
+
+Such a level's rows say nothing of the other coefficients, so they are set aside. The rest has a
+finite maximum, and the level then goes as far toward its end of the range as rounding can tell.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from selreport.arrays import ALL, Array, Rows
+from selreport.solver.batch import training_mean
+from selreport.solver.levels import RareLevels
+from selreport.solver.problem import Derivatives, Problem
+from selreport.solver.warm import refine
+
+_VANISHED = 1e-12  # the distance of a separated mean from its end, relative to the mean response
+_LONGEST = 2  # a level's step in eta. It is Halley's method for a count that has to grow
+
+
+@dataclass(frozen=True)
+class _Pinned(Problem):
+    """A problem whose `shape` is followed by masks of the levels that are held, and that move."""
+
+    levels: RareLevels
+
+    def derivatives(
+        self,
+        theta: Array,
+        counts: Array,
+        shape: Array,
+        curved: Rows = ALL,
+        *_: Any,
+        **__: Any,
+    ) -> Derivatives:
+        """Add curvature that holds some levels still, and keeps the others from overshooting."""
+        misfit, gradient, curvatures = self.sum_rows(theta, counts, shape[:, :1], curved)
+        if not len(curvatures):
+            return Derivatives(misfit, gradient, np.empty((0, *gradient.shape[1:] * 2)))
+        levels, (held, moves) = self.levels, np.hsplit(shape[curved, 1:], 2)
+        curvatures = np.where(counts[curved] > 0, curvatures, 0)
+        if self.unitless:  # a resample can move a small level a long way
+            own = (levels.rows @ curvatures.T).T
+            steps = np.abs(gradient[curved] @ levels.directions.T) / np.where(own > 0, own, np.inf)
+            curvatures *= 1 + (moves * steps / _LONGEST) @ levels.rows
+        # One row for each held level, so that no other direction gains any curvature.
+        np.add.at(curvatures.T, levels.examples, held.T * curvatures.mean(axis=1))
+        return Derivatives(misfit, gradient, self.matrix.gram(curvatures))
+
+
+def refine_apart(
+    problem: Problem, counts: Array, start: Array, shape: Array, axes: Array | None, within: float
+) -> tuple[Array, Array, Array, Array] | None:
+    """Do as `refine`, or return None if no fit has a level to set aside.
+
+    Returns
+    -------
+    theta : (B, r) array
+    solved, separated : (B,) arrays of bool
+    unseen : (B,) array
+        How many levels' coefficients the training rows leave undetermined.
+    """
+    if (levels := problem.rare_levels) is None:
+        return None
+    above, below = levels.sides(counts)
+    if (finite := above & below).all():
+        return None
+    free = levels.free_in(axes)
+    if not (held := free & ~finite).any():
+        return None
+    sign = held * (1.0 * above - below)
+    aside, pull = np.abs(sign) @ levels.rows, sign @ levels.rows
+    given = {field.name: getattr(problem, field.name) for field in fields(Problem)}
+    shapes = np.hstack([np.broadcast_to(shape, (len(counts), 1)), held, free & ~held])
+    starts = np.broadcast_to(start, (len(counts), start.shape[1]))
+    theta, solved = refine(
+        _Pinned(**given, levels=levels), counts * (aside == 0), starts, shapes, axes, within
+    )
+    # The limit is not unique where a row is pulled both ways, or others cover all of a level.
+    covered = (levels.rows @ (counts * (aside == 1)).T).T == 0
+    solved &= (np.abs(pull) == aside).all(axis=1) & ~(covered & (sign != 0)).any(axis=1)
+    if sign.any():
+        link = problem.family.link.link
+        low, high = link(_VANISHED * training_mean(problem, counts)), link(np.array(1 - _VANISHED))
+        eta = problem.eta(theta)
+        to_go = levels.largest(np.where(pull > 0, high - eta, eta - low))
+        theta += (sign * to_go.clip(min=0)) @ levels.directions
+    return theta, solved, (sign != 0).sum(axis=1) > 0, (held & (sign == 0)).sum(axis=1)
