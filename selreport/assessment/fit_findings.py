@@ -122,7 +122,7 @@ def _at_infinity(fit: FittedJoint, name: str) -> Iterator[Finding]:
     """Tell a part that has vanished, which is harmless, from coefficients that diverge."""
     diverging, vanished = diverging_columns(fit), fit.vanished()
     for j, meaning in vanished.items():
-        diverging[fit.columns[j]] = False
+        diverging[np.intersect1d(np.r_[fit.columns[j]], range(len(diverging)))] = False
         message = (
             f"{meaning}. So this is the fit without that part, charged for it all the same, and "
             "the part's coefficients mean nothing. The simpler family suffices."

@@ -1,141 +1,159 @@
 """Predictions for rows whose linear predictor has a normal part that is not known."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, roots_hermitenorm
 
 from selreport.arrays import Array, pieces
+from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
 
-_NODES, _WEIGHTS = roots_hermitenorm(24)  # Gauss-Hermite: exact to 1e-6 for a log link up to sd 3
-_NODES, _LOG_WEIGHTS = _NODES[:, None], np.log(_WEIGHTS / _WEIGHTS.sum())[:, None]
+_NODES, _WEIGHTS = roots_hermitenorm(24)  # Gauss-Hermite
+_NODES, _WEIGHTS = _NODES[:, None], (_WEIGHTS / _WEIGHTS.sum())[:, None]
 _AT_ONCE = 4096  # rows
 _MODE_STEPS = 30
 _NEAR_MODE = 1e-3  # in standard deviations; the nodes need only be near it
 
 
 @dataclass(frozen=True, eq=False)
-class Integrated(Distributions):
-    """Distributions averaged over a random effect's levels, for rows whose level is new.
+class Mixture:
+    """Distributions `given` an effect of zero, and its (R, m) standard deviations, often 0."""
 
-    `eta` is the link of the averaged mean, so deviances are those of that mean.
-
-    Attributes
-    ----------
-    centre, spread : (R, m) arrays
-        The mean and the standard deviation of the linear predictor; the latter is 0 if it is known.
-    """
-
-    centre: Array
+    given: Distributions
     spread: Array
 
-    def __getitem__(self, rows: Any) -> Distributions:
-        return self._with(super().__getitem__(rows), (..., rows))
-
-    def of_fit(self, fit: int) -> Distributions:
-        """Return the distributions that one of the fits gives."""
-        return self._with(super().of_fit(fit), slice(fit, fit + 1))
-
-    @property
-    def mean(self) -> Array:
-        """The mean response, on the comparison's scale."""
-        if self.likelihood.scale is None:
-            return self.own_mean
-        mean = np.array(super().mean)
-        for where, given, spread in self._unknown():
+    def average(self, measure: Callable[[Distributions], Array]) -> Array:
+        """Return the expectation of a (..., R, m) measure, over the effects that are valid."""
+        result = np.array(measure(self.given))
+        for (fits, rows), given, spread in self._unknown():
             nodes = replace(given, eta=given.eta + spread * _NODES)
-            mean[where] = _average(nodes, nodes.mean)
-        return mean
-
-    def mean_within(self, half: Array) -> tuple[Array, Array]:
-        """Return the ends of an interval that is centred on an effect of zero."""
-        return self._plain(self.centre).mean_within(half)
+            valid = np.full(nodes.eta.shape, True) if (out := nodes.outside()) is None else ~out
+            sums = (_WEIGHTS * np.where(valid, measure(nodes), 0)).sum(axis=-2)
+            result[..., fits, rows] = sums / (_WEIGHTS * valid).sum(axis=0)
+        return result
 
     def log_density(self) -> Array:
         """Return the log of each response's averaged density, by adaptive quadrature."""
-        density = self._plain(self.centre).log_density()
+        density = self.given.log_density()
         for where, given, spread in self._unknown():
             mode, width = _peak(given, spread)
             z = mode + width * _NODES
             terms = replace(given, eta=given.eta + spread * z).log_density()
-            terms += _LOG_WEIGHTS + (_NODES**2 - z**2) / 2 + np.log(width)
+            terms += np.log(_WEIGHTS * width) + (_NODES**2 - z**2) / 2
             density[where] = logsumexp(np.where(np.isnan(terms), -np.inf, terms), axis=0)
         return density
 
-    def with_linear(self, linear: Array) -> Distributions:
-        """Return the distributions of the same rows at other predictions, taken as known."""
-        return self._plain(self.eta).with_linear(linear)
-
-    def _with(self, plain: Distributions, index: Any) -> "Integrated":
-        return Integrated(*_fields(plain), self.centre[index], self.spread[index])
-
-    def _plain(self, eta: Array) -> Distributions:
-        return Distributions(self.likelihood, self.rows, eta, self.shape, self.dispersion)
-
     def _unknown(self) -> Iterator[tuple[tuple[Array, Array], Distributions, Array]]:
-        """Yield cells that have a spread, their distributions at the centre, and the spread."""
+        """Yield cells that have a spread, their distributions as one fit's, and the spread."""
         fits, rows = self.spread.nonzero()
         for some in pieces(len(fits), _AT_ONCE):
             where = fits[some], rows[some]
+            yield where, _cells(self.given, where), self.spread[where]
 
-            def of_cells(values: Any, where: Any = where) -> Array:
-                return np.broadcast_to(values, self.eta.shape)[where][None]
 
-            centre, shape = of_cells(self.centre), of_cells(self.shape)
-            dispersion = lambda cells=of_cells: cells(self.dispersion())  # noqa: E731
-            given = Distributions(self.likelihood, self.rows[where[1]], centre, shape, dispersion)
-            yield where, given, self.spread[where]
+@dataclass(frozen=True, eq=False)
+class _Averaged(Distributions):
+    """What is the same whatever the number of predictors."""
+
+    mixture: Mixture
+
+    def __getitem__(self, rows: Any) -> Any:
+        return integrated(self.mixture.given[rows], self.mixture.spread[..., rows] ** 2)
+
+    def of_fit(self, fit: int) -> Any:
+        return integrated(self.mixture.given.of_fit(fit), self.mixture.spread[[fit]] ** 2)
+
+    @cached_property
+    def mean(self) -> Array:
+        plain = self.likelihood.scale is None
+        return self.own_mean if plain else self.mixture.average(lambda each: each.mean)
+
+    def mean_within(self, half: Array) -> tuple[Array, Array]:
+        return self.mixture.given.mean_within(half)
+
+    def log_density(self) -> Array:
+        return self.mixture.log_density()
+
+    def with_linear(self, linear: Array) -> Distributions:
+        return self.mixture.given.with_linear(linear)
+
+
+@dataclass(frozen=True, eq=False)
+class _AveragedJoint(_Averaged, JointDistributions):
+    @cached_property
+    def own_mean(self) -> Array:
+        return self.mixture.average(lambda each: each.own_mean)
+
+    @property
+    def expected(self) -> Array:
+        return self.mixture.average(lambda each: each.expected)
+
+    def parts(self) -> dict[str, Array]:
+        stacked: Any = lambda each: np.array([*each.parts().values()])  # noqa: E731
+        return dict(zip(super().parts(), self.mixture.average(stacked), strict=True))
+
+    def paired(self, source: Distributions, rows: Array) -> Any:
+        return self.mixture.given.paired(source, rows)
 
 
 def integrated(given: Distributions, variance: Array) -> Distributions:
-    """Average over a normal effect of mean zero and (R, m) variances in the linear predictor."""
+    """Average over a normal effect of mean zero and (R, m) variances in the first predictor.
+
+    With one predictor, `eta` becomes the link of the averaged mean, so deviances are that mean's.
+    """
     if not variance.any():
         return given
-    result = Integrated(
-        *_fields(replace(given, eta=given.eta.copy())), given.eta, np.sqrt(variance)
-    )
-    link = given.family.link
+    mixture, link = Mixture(given, np.sqrt(variance)), given.family.link
+    own = {field.name: getattr(given, field.name) for field in fields(given)}
+    if isinstance(given, JointDistributions):
+        return _AveragedJoint(**own, mixture=mixture)
     if link.name == "log":
-        result.eta[...] += variance / 2
+        own["eta"] = given.eta + variance / 2
     elif link.name != "identity":
-        for where, centred, spread in result._unknown():
-            nodes = replace(centred, eta=centred.eta + spread * _NODES)
-            result.eta[where] = link.link(_average(nodes, nodes.own_mean))
-    return result
+        averaged = link.link(mixture.average(lambda each: each.own_mean))
+        own["eta"] = np.where(variance > 0, averaged, given.eta)
+    return _Averaged(**own, mixture=mixture)
 
 
-def _fields(x: Distributions) -> tuple[Any, Any, Array, Any, Any]:
-    return x.likelihood, x.rows, x.eta, x.shape, x.dispersion
+def _cells(given: Distributions, where: tuple[Array, Array]) -> Distributions:
+    def at(values: Any) -> Array:
+        return np.broadcast_to(values, given.eta.shape)[where][None]
+
+    cells = replace(given, rows=given.rows[where[1]], eta=at(given.eta))
+    if isinstance(cells, JointDistributions):
+        return replace(cells, further=tuple(map(at, cells.further)))
+    return replace(cells, shape=at(given.shape), dispersion=lambda: at(given.dispersion()))
 
 
-def _average(nodes: Distributions, values: Array) -> Array:
-    """Average over the nodes at which the family has a mean."""
-    valid = nodes.family.valid(nodes.eta)
-    weights = np.exp(_LOG_WEIGHTS) * valid
-    return (weights * np.where(valid, values, 0)).sum(axis=0) / weights.sum(axis=0)
+def _expansion(given: Distributions, eta: Array) -> tuple[Array, Array, Array]:
+    """Return each row's log density up to a constant, and its score and curvature in eta."""
+    y, weights = given.rows.y, given.rows.weights
+    if isinstance(given, JointDistributions):
+        density, scores, curvature = given.joint.expand(y, [eta, *given.further], weights)
+        return density, scores[0], curvature[0, 0]
+    at, dispersion = (y, eta, given.shape, weights), given.dispersion()
+    score, curvature = given.family.derivatives(*at)
+    return -given.family.misfit(*at) / (2 * dispersion), score / dispersion, curvature / dispersion
 
 
 def _peak(given: Distributions, spread: Array) -> tuple[Array, Array]:
     """Return the mode and the width of the standardised effect, given each row's response."""
-    family, rows, dispersion = given.family, given.rows, given.dispersion()
 
-    def height(z: Array) -> Array:
-        misfit = family.misfit(rows.y, given.eta + spread * z, given.shape, rows.weights)
-        return -misfit / dispersion - z**2
+    def newton(z: Array) -> Array:
+        density, score, curvature = _expansion(given, given.eta + spread * z)
+        precision = 1 + spread**2 * np.maximum(curvature, 0)
+        return np.array([z, density - z**2 / 2, (spread * score - z) / precision, precision])
 
-    z, reach = np.zeros(given.eta.shape), np.ones(given.eta.shape)
-    best = height(z)
+    best, reach = newton(np.zeros(given.eta.shape)), np.ones(given.eta.shape)
     for _ in range(_MODE_STEPS):
-        at = rows.y, given.eta + spread * z, given.shape, rows.weights
-        score, curvature = family.derivatives(*at)
-        precision = 1 + spread**2 * np.maximum(curvature, 0) / dispersion
-        step = np.nan_to_num((spread * score / dispersion - z) / precision) * reach
-        if not (step**2 * precision > _NEAR_MODE**2).any():
+        z, height, step, precision = best
+        if not ((reach * step) ** 2 * precision > _NEAR_MODE**2).any():
             break
-        better = (trial := height(z + step)) >= best
-        z, best = np.where(better, z + step, z), np.where(better, trial, best)
+        better = (trial := newton(z + reach * step))[1] >= height
+        best = np.where(better, trial, best)
         reach = np.where(better, np.minimum(2 * reach, 1), reach / 4)
-    return z, np.nan_to_num(precision**-0.5, nan=1.0)
+    return best[0], np.nan_to_num(best[3] ** -0.5, nan=1.0)

@@ -93,7 +93,7 @@ class Coder:
     ) -> tuple[Penalty, ...]:
         """Add the smooths' unpenalised lines, then their curves, and then the random effects."""
         terms = [(j, term) for j, term in enumerate(formula.terms) if term.penalised]
-        terms.sort(key=lambda each: each[1].expressions[0].kind == "random")
+        terms.sort(key=lambda each: each[1].random)
         coded, penalties = [], []
         for position, term in terms:
             x = term.expressions[0]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,6 +47,13 @@ class Encoding:
         """The columns that `apply` needs."""
         recipes = (*self.factors.values(), *self.offsets)
         return variables_of(recipe.expression for recipe in recipes)
+
+    def unpenalised(self) -> Self:
+        """Return the encoding of the columns that no penalty shrinks."""
+        p = len(self.names) - sum(len(x.columns) for x in self.penalties)
+        ends = np.cumsum([len(x.names) for x in self.blocks])
+        blocks, term_of = self.blocks[: np.searchsorted(ends, p, "right")], self.term_of[:p]
+        return replace(self, names=self.names[:p], term_of=term_of, blocks=blocks, penalties=())
 
     def apply(self, frame: Any, checked: bool = True) -> tuple["Design", Array]:
         """Return the design of the complete rows of new data, and the mask of those rows.
@@ -126,16 +133,7 @@ class Design:
 
     def unpenalised(self) -> "Design":
         """Return the design of the columns that no penalty shrinks."""
-        if not self.penalties:
-            return self
-        old, p = self.encoding, len(self.names) - sum(len(x.columns) for x in self.penalties)
-        blocks = old.blocks[
-            : np.searchsorted(np.cumsum([len(x.names) for x in old.blocks]), p, "right")
-        ]
-        new = replace(
-            old, names=old.names[:p], term_of=old.term_of[:p], blocks=blocks, penalties=()
-        )
-        return replace(self, encoding=new)
+        return replace(self, encoding=self.encoding.unpenalised()) if self.penalties else self
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:

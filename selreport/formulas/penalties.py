@@ -31,6 +31,8 @@ class Penalty:
         The level of a factor `by` that the columns belong to.
     random : bool
         Whether the columns are the levels of a random effect.
+    predictor : int
+        Which of a family's linear predictors they are in.
     """
 
     label: str
@@ -39,6 +41,7 @@ class Penalty:
     by: str | None
     level: int | None
     random: bool
+    predictor: int = 0
 
 
 def smooth_term(node: Node, scope: Scope) -> Expression:

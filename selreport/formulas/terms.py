@@ -42,6 +42,11 @@ class Term:
     expressions: tuple[Expression, ...] = field(compare=False, repr=False)
 
     @property
+    def random(self) -> bool:
+        """Whether it is a random effect."""
+        return self.expressions[0].kind == "random" if self.expressions else False
+
+    @property
     def penalised(self) -> bool:
         """Whether it is a smooth or a random effect."""
         return any(x.kind in ("smooth", "random") for x in self.expressions)

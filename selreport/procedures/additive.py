@@ -13,15 +13,19 @@ from selreport.families.likelihood import Distributions
 from selreport.procedures.cache import recent
 from selreport.procedures.equation import Equation, RandomEffect
 from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.glm import Glm
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.solver import costs
 from selreport.solver.basis import Span
 from selreport.solver.glm import solve_all
+from selreport.solver.joint_problem import JointProblem
 from selreport.solver.problem import Problem, Status
 from selreport.solver.smoothing.bordered import Inverse, bordered
-from selreport.solver.smoothing.fit import Penalised, PenalisedFits, excluded_by, solve_penalised
+from selreport.solver.smoothing.fit import ANCHOR, PenalisedFits, excluded_by, solve_penalised
+from selreport.solver.smoothing.joint import PenalisedJoint, Predictors, stack
+from selreport.solver.smoothing.penalised import PenalisedProblem
 
 _BARRIER = 1e-3  # of a count or a proportion
 _PASSES = 6  # a refit with REML takes about as long as this many without
@@ -33,7 +37,7 @@ class FittedAdditive(FittedRegression):
     fits: PenalisedFits
 
     @property
-    def penalised(self) -> Penalised:
+    def penalised(self) -> PenalisedProblem:
         """The arrays that the solver worked on."""
         return penalised_problem(self.model)
 
@@ -59,7 +63,7 @@ class FittedAdditive(FittedRegression):
         rank = np.rint(fits.df - fits.edf[:, layout.place].sum(axis=1))
         masks = part(fits.masks, (ALL, slice(len(layout.basis.scale))))
         own = replace(fits, theta=fits.theta[:, layout.free], df=rank, masks=masks)
-        return FittedRegression(
+        return (FittedJoint if self.model.family.is_joint else FittedRegression)(
             self.procedure.unpenalised, own, self.train, self.member, self.split, True
         )
 
@@ -90,7 +94,7 @@ class FittedAdditive(FittedRegression):
             beta[:, penalty.columns] *= (variance != 0)[:, None]
         return beta
 
-    def predict(self, rows: Rows = ALL) -> Distributions:
+    def predict(self, rows: Rows = ALL) -> Any:
         """Predict some of the shared rows, averaging over the effects that a fit has not seen."""
         given, design = super().predict(rows), self.model.design
         if not self._unmet:
@@ -109,13 +113,18 @@ class FittedAdditive(FittedRegression):
         unmet = {penalties[j].variable: mask for j, mask in self._unmet.items()}
         return replace(super().equation, random=random, unmet=unmet)
 
-    def posterior(self, information: Array) -> Inverse:
-        """Return (Z'WZ + S)^-1, W being the counts times (R, n) values."""
-        penalised = self.penalised
-        gram = penalised.matrix.gram(np.where(self.counts > 0, self.counts * information, 0))
-        return gram.inverse(self.fits.strength, excluded_by(penalised, self.fits.masks))
+    def posterior(self, information: Array | None = None) -> Inverse:
+        """Return (Z'WZ + S)^-1, W being the counts times (R, n) values, or else the fits' own."""
+        penalised, at = self.penalised, (self.fits.theta, self.counts, self.fits.shape)
+        weights: Array | None
+        if information is not None:
+            weights = np.where(self.counts > 0, self.counts * information, 0)
+        elif (weights := penalised.expected_weights(*at)) is None:
+            weights = penalised.sum_rows(*at)[2]
+        excluded = excluded_by(penalised, self.fits.masks)
+        return penalised.gram(weights).inverse(self.fits.strength, excluded)
 
-    def inverse_information(self, information: Array) -> Array:
+    def inverse_information(self, information: Array | None = None) -> Array:
         """Return the same in full, which a large factor makes slow."""
         identity = np.eye(self.problem.matrix.width)
         return self.posterior(information).times(np.array([identity] * len(self)))
@@ -141,6 +150,29 @@ class FittedAdditive(FittedRegression):
         return found
 
 
+class FittedJointAdditive(FittedAdditive, FittedJoint):
+    """The same with several linear predictors."""
+
+    @property
+    def dispersion(self) -> Array:
+        """The (R, 1) dispersions, which are among the coefficients."""
+        return self.unpenalised.dispersion
+
+    def hat_values(self, in_sample: Distributions) -> Array:
+        """Return the leverages in the parts' unpenalised designs."""
+        return self.unpenalised.hat_values(in_sample)
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        """That of the information on the unpenalised columns, the others being integrated out."""
+        free = self.penalised.layout.free
+        unit = self.problem.unit(self.fits.theta, self.counts)[:, free, None]
+        covariance = self.posterior().head[:, free, free] / unit / unit.transpose(0, 2, 1)
+        values, vectors = np.linalg.eigh(np.nan_to_num(covariance))
+        # The solver's anchor adds a little information to every direction.
+        return 1 / values - 2 * ANCHOR * self.counts.sum(axis=1, keepdims=True), unit * vectors
+
+
 class Additive(Regression):
     """A generalised additive mixed model, fitted by REML.
 
@@ -153,7 +185,7 @@ class Additive(Regression):
     """
 
     shrinks = True
-    fitted_type = FittedAdditive
+    fitted_type, joint_type = FittedAdditive, FittedJointAdditive
 
     def __init__(self, model: Model, held: Array | None = None) -> None:
         self.model, self.labels = model, [model.formula.text]
@@ -176,12 +208,13 @@ class Additive(Regression):
 
     def solve(self, counts: Array, tolerance: float, masks: Array | None = None) -> PenalisedFits:
         """Choose the penalties and fit, for each row of counts and of any (B, p) column masks."""
-        fits, family, rows = (
-            self._solve(counts, tolerance, masks),
-            self.model.family,
-            self.model.rows,
-        )
-        if not family.reaches_edge or not len(lost := np.flatnonzero(~fits.usable)):
+        fits = self._solve(counts, tolerance, masks)
+        family, rows = self.model.family, self.model.rows
+        if (
+            not len(lost := np.flatnonzero(~fits.usable))
+            or family.is_joint
+            or not family.reaches_edge
+        ):
             return fits
         # The maximum is on the domain's edge, where the information is infinite. Responses just
         # inside the edge hold the means off it, as a log barrier would.
@@ -230,16 +263,22 @@ def distinct_observations(counts: Array, copies: Array) -> Array | None:
 
 
 @recent(lambda model: model.design.n * model.design.fixed)
-def penalised_problem(model: Model) -> Penalised:
+def penalised_problem(model: Model) -> PenalisedProblem:
     """Return the arrays that the solver works on."""
     design, free = model.design, _unpenalised(model).problem
     factors = [each.columns for each in design.penalties if each.random]
     tail = max(factors, key=len, default=np.arange(0))
-    layout, matrix = bordered(design, free.basis, free.matrix, tail)
+    if isinstance(free, JointProblem):
+        layout, matrix, pairs = stack(design, free, tail)
+    else:
+        layout, matrix = bordered(design, free.basis, free.matrix, tail)
     blocks = np.zeros((len(design.penalties), matrix.width))
     for block, penalty in zip(blocks, design.penalties, strict=True):
         block[layout.place[penalty.columns - len(free.basis.scale)]] = 1
-    return Penalised(replace(free, matrix=cast(Any, matrix)), matrix, layout, blocks)
+    if isinstance(free, JointProblem):
+        problem = replace(free, matrix=Predictors(free.matrix, matrix))
+        return PenalisedJoint(problem, matrix, layout, blocks, pairs)
+    return PenalisedProblem(replace(free, matrix=cast(Any, matrix)), matrix, layout, blocks)
 
 
 @recent(lambda model: model.design.n)

@@ -39,7 +39,7 @@ class FittedJoint(FittedRegression):
         return self.problem.joint
 
     @property
-    def columns(self) -> tuple[slice, ...]:
+    def columns(self) -> tuple[Any, ...]:
         """Where each predictor's columns are in the design."""
         encoding = self.model.design.encoding
         assert isinstance(encoding, JointEncoding)

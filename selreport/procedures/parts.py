@@ -1,7 +1,7 @@
 """The formulas and the design of a model that has several linear predictors."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from selreport.errors import ArgumentError, FormulaError
 from selreport.families import Family
 from selreport.families.joint import Joint
 from selreport.families.parse import with_dispersion
-from selreport.formulas import Design, Expression, Formula, Term
+from selreport.formulas import Design, Expression, Formula, Penalty, Term
 from selreport.formulas.blocks import Block
 from selreport.formulas.design import Encoding
 from selreport.solver.joint_matrix import ORDER
@@ -85,6 +85,11 @@ class PartedFormula(Formula):
         parts = filter(None, [mean_formula(self), self.zero, self.dispersion])
         return tuple({x.text: x for part in parts for x in part.predictors}.values())
 
+    @property
+    def penalised(self) -> bool:
+        """Whether any part has a smooth or a random effect."""
+        return any(x.kind in ("smooth", "random") for x in self.predictors)
+
     def text_with(self, terms: Iterable[Term]) -> str:
         """Return the text that `with_terms` would give."""
         terms = list(terms)
@@ -92,7 +97,9 @@ class PartedFormula(Formula):
 
     def bars(self, terms: Sequence[Term]) -> str:
         """Return the text of the other parts, where the mean has these terms."""
-        zero = self.zero or replace(mean_formula(self), offsets=()).with_terms(terms)
+        zero = self.zero or replace(mean_formula(self), offsets=()).with_terms(
+            x for x in terms if not x.random
+        )
         sides = [zero] * self.has_zero + ([self.dispersion] if self.dispersion else [])
         return "".join(
             f" | {side.text.removeprefix(f'{self.response.label} ~ ')}" for side in sides
@@ -153,12 +160,43 @@ class JointEncoding(Encoding):
     ----------
     sources : tuple
         Each predictor's own formula and encoding, or None for an intercept alone.
-    columns : tuple of slice
-        Where each predictor's columns are.
+    slices : tuple of slice
+        Where each predictor's unpenalised columns are.
+    labels : tuple of str
+        Each column's part and term.
     """
 
     sources: tuple[tuple[Formula, Encoding] | None, ...] = ()
-    columns: tuple[slice, ...] = ()
+    slices: tuple[slice, ...] = ()
+    labels: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        """Where each predictor's columns are, the penalised ones included."""
+        return tuple(
+            np.r_[(at, *own)]
+            if (own := [x.columns for x in self.penalties if x.predictor == j])
+            else at
+            for j, at in enumerate(self.slices)
+        )
+
+
+def term_labels(formula: Formula, term_of: Array) -> list[str]:
+    """Return the term of each of some columns."""
+    labels = [*(term.label for term in formula.terms), "Intercept"]
+    return [labels[j] for j in term_of.tolist()]
+
+
+def _penalised_blocks(
+    encoding: Encoding, random: bool
+) -> Iterator[tuple[Block, int, list[Penalty]]]:
+    """Yield the blocks of the smooths or of the random effects, their starts and penalties."""
+    end = 0
+    for block in encoding.blocks:
+        start, end = end, end + len(block.names)
+        own = [x for x in encoding.penalties if start <= x.columns[0] < end and x.random == random]
+        if own:
+            yield block, start, own
 
 
 def joint_design(design_of: Callable[[Formula], Design], formula: Formula, joint: Joint) -> Design:
@@ -170,14 +208,14 @@ def joint_design(design_of: Callable[[Formula], Design], formula: Formula, joint
             "leave them out. Remove the 0 or -1."
         )
     sides = {key: side for key in PART_ARGUMENTS if (side := getattr(formula, key, None))}
-    if term := next(
-        (x for side in (mean, *sides.values()) for x in side.terms if x.penalised), None
-    ):
+    others = [*sides.values(), *[mean] * (joint.name == "multinomial")]
+    if term := next((x for side in others for x in side.terms if x.random), None):
         raise ArgumentError(
-            f"{term.label:.80} can't be fitted under {joint.name} with several linear predictors. "
-            "Write ns(x, 4) for a smooth, and factor(g) or groups= for a random effect."
+            f"Under {joint.name}, {term.label:.80} would be in a linear predictor other than the "
+            "mean's, which isn't supported. Write factor(g) there, or give groups=."
         )
-    designs = {key: design_of(side) for key, side in {**sides, "mean": mean}.items()}
+    full = {key: design_of(side) for key, side in {**sides, "mean": mean}.items()}
+    designs = {key: each.unpenalised() for key, each in full.items()}
     sources = {key: (sides.get(key, mean), each.encoding) for key, each in designs.items()}
     for key, side in sides.items():
         if side.intercept and not side.terms:
@@ -187,30 +225,54 @@ def joint_design(design_of: Callable[[Formula], Design], formula: Formula, joint
 
     parts, blocks, columns = joint.parts, [], {}
     term_of: list[int] = []
+    labels: list[str] = []
+    shrunk = []
     for j in sorted(range(len(parts)), key=lambda j: ORDER.index(parts[j].role)):
         (name, role, _), start, source = parts[j], len(term_of), sources.get(parts[j].role)
         if source is None:
             label = f"threshold: {name}" if role == "threshold" else f"{name}: Intercept"
             blocks.append(Block((), (label,)))
             term_of.append(-1)
+            labels.append(label)
         else:
             prefix = "" if name == "mean" and joint.name != "multinomial" else f"{name}: "
             for block in source[1].blocks[thresholds:]:
                 blocks.append(replace(block, names=tuple(prefix + x for x in block.names)))
             own = source[1].term_of[thresholds:]
             term_of += own.tolist() if source is sources["mean"] else [-1] * len(own)
+            labels += [prefix + x for x in term_labels(source[0], own)]
+            shrunk.append((j, prefix, source[0], full.get(role, full["mean"]).encoding))
         columns[j] = slice(start, len(term_of))
+    penalties: list[Penalty] = []
+    for random in False, True:  # a zero part that follows the mean has no random effects
+        for j, prefix, side, encoding in shrunk[: 1 if random else None]:
+            for block, at, found in _penalised_blocks(encoding, random):
+                penalties += [
+                    replace(
+                        x,
+                        label=prefix + x.label,
+                        predictor=j,
+                        columns=x.columns + len(term_of) - at,
+                    )
+                    for x in found
+                ]
+                blocks.append(replace(block, names=tuple(prefix + x for x in block.names)))
+                term = encoding.term_of[at : at + len(block.names)]
+                term_of += term.tolist() if side is mean else [-1] * len(term)
+                labels += [prefix + x for x in term_labels(side, term)]
     whole = {each.name: getattr(designs["mean"].encoding, each.name) for each in fields(Encoding)}
     whole |= {
         "names": tuple(name for block in blocks for name in block.names),
         "term_of": np.array(term_of, np.intp),
         "blocks": tuple(blocks),
+        "penalties": tuple(penalties),
         "factors": {k: v for each in designs.values() for k, v in each.encoding.factors.items()},
     }
     encoding = JointEncoding(
         **whole,
         sources=tuple(sources.get(part.role) for part in parts),
-        columns=tuple(columns[j] for j in range(len(parts))),
+        slices=tuple(columns[j] for j in range(len(parts))),
+        labels=tuple(labels),
     )
     data: dict[str, Array] = {k: v for each in designs.values() for k, v in each.data.items()}
     return replace(designs["mean"], encoding=encoding, data=data)

@@ -61,7 +61,7 @@ def posterior(fit: FittedAdditive, kind: str, scale: float) -> Posterior:
             f"{kind!r:.40}: a sandwich would leave out the bias of shrinking. Model dependence "
             "within groups by (1 | g), or use ns(x, 4) for a curve without a penalty."
         )
-    inverse, layout = fit.posterior(fit.in_sample().information()), fit.penalised.layout
+    inverse, layout = fit.posterior(), fit.penalised.layout
     df = fit.counts.sum() - fit.df[0] if fit.model.family.distribution.pearson_scale else np.inf
     free = scale * inverse.head[0, layout.free, layout.free]
     to_beta = coefficient_maps(fit.unpenalised)[0].T

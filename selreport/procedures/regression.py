@@ -51,6 +51,7 @@ class Regression(Procedure):
     searches: bool = False
     mergeable: bool = False
     fitted_type: ClassVar[type[FittedRegression]] = FittedRegression
+    joint_type: ClassVar[type[FittedRegression]] = FittedJoint
     _full: FittedRegression | None = None
 
     @abstractmethod
@@ -101,7 +102,7 @@ class Regression(Procedure):
 
     def fitted(self, fits: Fits, counts: Array) -> FittedRegression:
         """Wrap what `solve` gave for some counts."""
-        kind = FittedJoint if self.model.family.is_joint else self.fitted_type
+        kind = self.joint_type if self.model.family.is_joint else self.fitted_type
         return kind(self, fits, counts, *np.divmod(np.arange(len(fits)), len(counts)))
 
     @property

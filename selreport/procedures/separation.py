@@ -14,12 +14,12 @@ _SLIGHT = 1e-4  # the share of a direction by which an eigenvector may miss it
 
 def diverging_columns(fitted: FittedRegression) -> Array:
     """Mark the columns of one fit that the rows not fitted perfectly leave undetermined."""
-    fitted = fitted.unpenalised
+    whole, fitted = fitted, fitted.unpenalised
     lacking = isinstance(fitted, FittedJoint) and not fitted.fits.complete[0]  # as with no amounts
     if not (fitted.separated[0] or lacking) or fitted.procedure.penalised:
         return np.zeros(fitted.model.design.shape[1], dtype=bool)
     basis = fitted.problem.basis
-    null = fitted.flat_directions() if isinstance(fitted, FittedJoint) else _undetermined(fitted)
+    null = whole.flat_directions() if isinstance(whole, FittedJoint) else _undetermined(fitted)
     directions = basis.standardised(null, fitted.span)[0]
     directions[0] -= (basis.centre / basis.scale) @ directions
     size = np.abs(directions)

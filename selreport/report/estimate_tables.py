@@ -125,11 +125,10 @@ def coefficient_table(
 
 def shrunk_terms(fit: Fit) -> list[Table]:
     """Return the table of any smooths and random effects, which names no level."""
-    model = fit._estimate.model
-    if not (labels := [term.label for term in model.formula.terms if term.penalised]):
+    terms, first = fit._estimate.column_terms, len(fit._estimate.names)
+    if not (labels := terms[first:].unique().tolist()):
         return []
-    design, deviations = model.design, fit.random_effects["sd"].groupby("term").first()
-    widths = pd.Series(np.bincount(design.term_of + 1)[1:], [x.label for x in model.formula.terms])
+    widths, deviations = terms.value_counts(), fit.random_effects["sd"].groupby("term").first()
     columns = [
         name_column("Term", pd.Index(labels)),
         number_column("Columns", widths[labels], "{:,.0f}".format),

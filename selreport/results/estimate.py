@@ -18,8 +18,10 @@ from selreport.procedures.aliases import Aliases, aliased_columns, aliases
 from selreport.procedures.common_scale import CommonScale
 from selreport.procedures.covariance import Covariance, covariance
 from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows, rows_to_predict
+from selreport.procedures.parts import JointEncoding, term_labels
 from selreport.procedures.posterior import KIND, Posterior, posterior
 from selreport.procedures.regression import Regression
 from selreport.procedures.separation import diverging_columns
@@ -148,13 +150,22 @@ class Estimate:
         """Return the covariance of an unpenalised fit."""
         return self._own if kind is None or kind == self.cov_type else self._covariance(kind)
 
+    @property
+    def column_terms(self) -> pd.Index:
+        """The term of each of the design's columns, with its part where there are several."""
+        design = self.model.design
+        if isinstance(design.encoding, JointEncoding):
+            return pd.Index(design.encoding.labels, name="term")
+        return pd.Index(term_labels(self.model.formula, design.term_of), name="term")
+
     def term_df(self) -> pd.Series:
         """Return the effective degrees of freedom of the intercept and of each term."""
-        formula = self.model.formula
-        labels = ["Intercept", *(term.label for term in formula.terms)]
         with numerics():
-            df = np.bincount(self.model.design.term_of + 1, self.fitted.column_df()[0], len(labels))
-        return pd.Series(df, pd.Index(labels, name="term"), name="df").iloc[1 - formula.intercept :]
+            shares = pd.Series(self.fitted.column_df()[0], self.column_terms, name="df")
+        if isinstance(self.fitted, FittedJoint):  # as `df` leaves out the dispersion and the shape
+            parts = (each for each in self.fitted.joint.parts if each.role in ("dispersion", "shape"))
+            shares = shares.drop([f"{each.name}: Intercept" for each in parts], errors="ignore")
+        return shares.groupby(level=0, sort=False).sum()
 
     def random_effects(self) -> pd.DataFrame:
         """Return each level's effect and standard error, with its term's standard deviation."""

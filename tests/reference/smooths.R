@@ -1,4 +1,4 @@
-# Write smooths.json: Rscript smooths.R > smooths.json. Needs mgcv, lme4, rms, MASS and jsonlite.
+# Write smooths.json: Rscript smooths.R > smooths.json. Needs mgcv, lme4, glmmTMB, rms, MASS and jsonlite.
 suppressMessages({library(mgcv); library(lme4); library(rms); library(jsonlite)})
 data(mcycle, quine, Insurance, package = "MASS")
 rows <- function(d) 1 + (0:7 * (nrow(d) - 1)) %/% 7
@@ -54,6 +54,23 @@ lmers <- list(mixed("sleepstudy", "Reaction ~ Days + (1 | Subject)"), mixed("sle
               mixed("Penicillin", "diameter ~ (1 | plate) + (1 | sample)"), mixed("Pastes", "strength ~ (1 | batch/cask)"),
               mixed("Dyestuff2", "Yield ~ (1 | Batch)"))
 
-parts <- list(bases = bases, rcs = splines, gam = fits, lmer = lmers)
+# Several linear predictors. `means` is the mean, or the first level's probability.
+several <- function(data, candidate, means, df = NULL, sd = NULL) {
+  Filter(length, list(data = data, candidate = candidate, df = df, sd = sd, spread = sd(means),
+                      means = as.vector(means[rows(data.frame(means))])))
+}
+air <- transform(na.omit(airquality), share = Ozone / 200, grade = findInterval(Ozone, c(20, 50)))
+first <- function(m) predict(m, type = "response")[, 1]
+joint <- list(
+  with(list(m = gam(share ~ s(Temp) + s(Wind), betar(), air, method = "REML")),
+       several(c("datasets", "airquality"), list(formula = "I(Ozone / 200) ~ s(Temp) + s(Wind)", family = "beta"), fitted(m), sum(m$edf))),
+  with(list(m = gam(list(grade ~ s(Temp), ~ s(Temp)), multinom(2), air)),
+       several(c("datasets", "airquality"), list(formula = "cut(Ozone, c(0, 19, 49, 200)) ~ s(Temp)", family = "multinomial"), first(m), sum(m$edf))),
+  with(list(m = gam(list(accel ~ s(times, k = 20), ~ s(times)), gaulss(b = 0), mcycle)),
+       several(c("MASS", "mcycle"), list(formula = "accel ~ s(times, k = 20)", dispersion = "~ s(times)"), first(m), sum(m$edf) - 1)),
+  with(list(m = glmmTMB::glmmTMB(TICKS ~ cHEIGHT + (1 | LOCATION), grouseticks, poisson, ~ cHEIGHT, REML = TRUE)),
+       several(c("lme4", "grouseticks"), list(formula = "TICKS ~ cHEIGHT + (1 | LOCATION)", family = "zi_poisson"), fitted(m), sd = sqrt(VarCorr(m)$cond[[1]][1]))))
+
+parts <- list(bases = bases, rcs = splines, gam = fits, lmer = lmers, joint = joint)
 lines <- sapply(parts, function(x) paste(sapply(x, toJSON, auto_unbox = TRUE, digits = I(9)), collapse = ",\n"))
 cat("{\n", paste0('"', names(parts), '": [\n', lines, "\n]", collapse = ",\n"), "\n}\n", sep = "")

@@ -83,3 +83,16 @@ def test_standard_deviations_and_effects_equal_lmer(case):
     assert sorted(effects["effect"]) == pytest.approx(case["effects"], abs=1e-4)
     assert fit.params.to_numpy() == pytest.approx(np.ravel(case["params"]))
     assert fit.bse.to_numpy() == pytest.approx(np.ravel(case["bse"]), rel=1e-5)
+
+
+@pytest.mark.parametrize("case", R["joint"], ids=lambda case: case["candidate"]["formula"])
+def test_several_predictors_agree_with_gam_and_glmmtmb(case):
+    data = dataset(*case["data"]).dropna()
+    fit = fit_of(sr.Candidate(**case["candidate"]), data)
+    means = np.reshape(np.asarray(fit.predict(eight(data))), (8, -1))[:, 0]
+    assert means == pytest.approx(case["means"], abs=0.02 * case["spread"])
+    if "df" in case:
+        assert fit.df == pytest.approx(case["df"], rel=0.03)
+        assert fit.term_df.sum() == pytest.approx(fit.df)
+    else:
+        assert fit.random_effects["sd"].iloc[0] == pytest.approx(case["sd"], rel=0.02)

@@ -30,10 +30,10 @@ class AdditiveScorer(Scorer):
         misfit, df = np.full(len(chosen), np.inf), np.zeros(len(chosen))
         for i in pieces(len(chosen), batch_size(self.scope.design.n, 1)):
             fits = self.fit(chosen[i], split[i], TIGHT)
-            fitted = FittedAdditive(self.whole, fits, self.counts, 0 * split[i], split[i])
+            fitted = self.whole.fitted(fits, self.counts[split[i]])
             loglik = total(fitted.in_sample().log_density(), fitted.counts)
             misfit[i] = np.where(fits.usable & ~np.isnan(loglik), -2 * loglik, np.inf)
-            df[i] = np.nan_to_num(fitted.charged_df)
+            df[i] = np.nan_to_num(fits.df + fits.estimation_df)
         shrunk = [term.penalised for term in self.scope.formula.terms]
         return misfit, df + _TOKEN_DF * chosen[:, shrunk].sum(axis=1)
 

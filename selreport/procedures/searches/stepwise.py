@@ -9,7 +9,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.errors import ArgumentError, unknown
 from selreport.formulas import Formula
-from selreport.procedures.additive import Additive, regression_of
+from selreport.procedures.additive import Additive, FittedJointAdditive, regression_of
 from selreport.procedures.candidates import Candidate
 from selreport.procedures.criteria import aic, aicc, bic
 from selreport.procedures.glm import with_chosen
@@ -164,7 +164,7 @@ class AdditiveStepwise(StepwiseSearch):
     """The same among smooths and random effects, whose penalties each step chooses anew."""
 
     shrinks = True
-    fitted_type = FittedAdditiveSearch
+    fitted_type, joint_type = FittedAdditiveSearch, FittedJointAdditive
 
     @property
     def unpenalised(self) -> Regression:

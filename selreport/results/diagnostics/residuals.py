@@ -49,6 +49,8 @@ def quantile_residuals(where: Tails, seed: int) -> Array:
 def cooks_distance(fit: Estimate) -> Array:
     """Return Cook's distance as R defines it for a GLM; NaN for a row that fixes a parameter."""
     hat, fitted = fit.leverage, fit.fitted
+    if isinstance(fitted, FittedJoint) and fitted.procedure.shrinks:
+        return np.full(len(hat), np.nan)
     if isinstance(fitted, FittedJoint):  # by one Newton step, with no allowance for the leverage
         scores = fitted.scores(np.arange(len(hat)), np.ones(len(hat)))
         moves = scores.multiply(scores @ fitted.inverse_information()[0]).sum(axis=1)

@@ -84,8 +84,12 @@ class Inverse(PerFit):
 
 
 def _inverse(squares: Array) -> tuple[Array, Array]:
-    sign, log_det = np.linalg.slogdet(squares)
-    return invert(squares)[0], np.where(sign > 0, log_det, np.nan)
+    """Return the inverses and the log determinants, which are NaN unless positive definite."""
+    try:
+        factors = np.einsum("bii->bi", np.linalg.cholesky(squares)) ** 2
+    except np.linalg.LinAlgError:
+        factors = np.linalg.eigvalsh(np.nan_to_num(squares, posinf=0, neginf=0))
+    return invert(squares)[0], np.log(np.where(factors > 0, factors, np.nan)).sum(axis=1)
 
 
 class Bordered:
@@ -181,13 +185,18 @@ class Layout:
         return np.hstack([self.basis.coefficients(theta[:, self.free], span), theta[:, self.place]])
 
 
+def thin_columns(design: Design, columns: Array, least: int = _MANY_THIN) -> Array:
+    """Mark those of some columns that are mostly zero, if there are enough to store apart."""
+    thin = design.nonzeros[columns] < _THIN * design.n
+    return thin & (thin.sum() >= least)
+
+
 def bordered(design: Design, basis: Basis, free: Matrix, tail: Array) -> tuple[Layout, Bordered]:
     """Store a design, given its unpenalised columns' storage, and the columns for the tail."""
     n, p = design.shape
     first = len(basis.scale)
     rest = np.setdiff1d(np.arange(first, p), tail)
-    thin = design.nonzeros[rest] < _THIN * n
-    thin &= isinstance(free, SparseMatrix) or thin.sum() >= _MANY_THIN
+    thin = thin_columns(design, rest, 1 if isinstance(free, SparseMatrix) else _MANY_THIN)
     own = free.dense if isinstance(free, SparseMatrix) else free
     assert isinstance(own, DenseMatrix)
     dense = np.vstack([design.dense(rest[~thin]).T, own.columns])

@@ -10,58 +10,35 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from selreport.arrays import ALL, Array, dot, part, pieces, total
+from selreport.arrays import Array, dot, part, pieces, total
 from selreport.families import Nuisance
 from selreport.families.distribution import weigh
-from selreport.solver.batch import PerFit, on_training
+from selreport.solver.batch import PerFit
 from selreport.solver.costs import batch_size
 from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.newton import MOST_HALVINGS, SUM_ROUNDING
 from selreport.solver.problem import Problem, Status
 from selreport.solver.smoothing import reml
-from selreport.solver.smoothing.bordered import Bordered, Layout
+from selreport.solver.smoothing.penalised import PenalisedProblem
 
 _MOST_PASSES = 200
 # Decrements, which are squared distances in standard errors:
 _SETTLED = 1e-11
 _SETTLED_AVERAGED = 1e-3  # where only a mean over hundreds of refits is shown
 _INEXACT = 1e-2  # the share of a pass's decrement that REML may leave to the next pass
-_ANCHOR = 1e-9  # of the mean information: holds what the rows leave free or send to infinity
+ANCHOR = 1e-9  # of the mean information: holds what the rows leave free or send to infinity
 _UNSHRUNK = 20.0  # in t beyond the start, where a typical column is shrunk by 2e-9
 _FIRST_REACH = 8.0  # in t
+_PATIENT_PASSES = 40
+_HOVERING = 10.0  # the decrement, overstated at a kink, within which such a fit may stop
 _MOST_GAIN = 4.0
 _OVERSHOT = 0.5  # the slope at the end of a step, against the one at its start
 _NEARLY_SETTLED = 1e-4  # enough for a fit that can go no further, as at the edge of the domain
-_NUDGE = 1e-6  # in eta, for the slope of the working weights
+_ROOM = 4.0  # in t
+_DAMPINGS = (0, 0, *np.logspace(-3, 4, 15))  # relative to the diagonal
 _MOSTLY = 1e-4  # of a deviance, below which what is left of it is worked out afresh
 _LEAST_SPARE = 1e-3  # rows, where the unpenalised columns use up all of them
 _EXACT_FIT = 1e-26  # the deviance that rounding leaves, relative to the responses' squares
-
-
-@dataclass(frozen=True)
-class Penalised:
-    """A problem on bordered storage, with a diagonal penalty.
-
-    Attributes
-    ----------
-    problem : Problem
-    matrix : Bordered
-        The problem's.
-    layout : Layout
-    blocks : (J, r) array of 0 and 1
-        The coordinates that share each smoothing parameter. The matrix's tail is within one block,
-        or none.
-    """
-
-    problem: Problem
-    matrix: Bordered
-    layout: Layout
-    blocks: Array
-
-    @property
-    def by_scoring(self) -> bool:
-        """Whether the observed information can be negative, so that the expected stands in."""
-        return not self.problem.family.is_concave
 
 
 @dataclass(frozen=True)
@@ -97,7 +74,9 @@ class _State(PerFit):
     model: reml.Working
     misfit: Array
     weights: Array  # of the rows in `model.gram`
+    tilt: Array  # what has been taken from `model.gradient`
     t: Array
+    highest: Array
     last: "_Move"
 
 
@@ -124,7 +103,7 @@ class _Outcome(PerFit):
 
 
 def solve_penalised(
-    penalised: Penalised,
+    penalised: PenalisedProblem,
     counts: Array,
     start: Fits,
     held: Array,
@@ -136,7 +115,7 @@ def solve_penalised(
 
     Parameters
     ----------
-    penalised : Penalised
+    penalised : PenalisedProblem
     counts : (B, n) array
     start : Fits
         The B fits of the unpenalised columns, with the masks of any that they leave out.
@@ -159,15 +138,11 @@ def solve_penalised(
         growth = own.sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
         given = np.zeros((len(own), matrix.width)) if fixed is None else fixed[i] / growth
         s = _begin(penalised, seen, start[i], held[i] / growth, given)
-        unit, origin, anchored = s.model.unit, s.origin, s.model.fixed
+        unit, origin = s.model.unit, s.origin
         found = chosen = _settle(penalised, s, enough, choosing=True)
         if distinct is not None:
-            model = replace(
-                s.model, theta=found.theta.copy(), fixed=anchored * growth, unit=unit / growth
-            )
-            s = replace(s, counts=own, shape=found.shape, model=model, t=found.t)
-            _evaluate(penalised, s)
-            found = _settle(penalised, s, enough, choosing=False)
+            s = _with_copies(penalised, s, chosen, own, growth)
+            found, origin = _settle(penalised, s, enough, choosing=False), s.origin
         shrunk = found.edf[:, penalised.layout.place].sum(axis=1)
         batches.append(
             PenalisedFits(
@@ -192,7 +167,7 @@ def _inherited(status: Array) -> Array:
     return np.where(status == Status.NOT_CONVERGED, Status.CONVERGED, status)
 
 
-def excluded_by(penalised: Penalised, masks: Array | None) -> Array | None:
+def excluded_by(penalised: PenalisedProblem, masks: Array | None) -> Array | None:
     """Return (B, q, q) projections on what the unpenalised columns outside some masks add."""
     if masks is None:
         return None
@@ -203,13 +178,15 @@ def excluded_by(penalised: Penalised, masks: Array | None) -> Array | None:
     return excluded
 
 
-def _begin(penalised: Penalised, counts: Array, start: Fits, held: Array, fixed: Array) -> _State:
+def _begin(
+    penalised: PenalisedProblem, counts: Array, start: Fits, held: Array, fixed: Array
+) -> _State:
     """Start at the unpenalised fit, with variances that shrink a typical column by half."""
     blocks, free, count = penalised.blocks, penalised.layout.free, len(counts)
     origin, theta, drift = np.zeros((3, count, penalised.matrix.width))
     origin[:, free] = start.theta
-    misfit, gradient, weights = _sum_rows(penalised, origin, counts, start.shape)
-    gram = penalised.matrix.gram(weights)
+    misfit, gradient, weights = penalised.sum_rows(origin, counts, start.shape)
+    gram = penalised.gram(weights)
     information = gram.diagonal
     known, most = information > 0, (information[:, None] * blocks).max(axis=2, initial=0)
     unit = 1 / np.where(most > 0, most, 1)
@@ -218,9 +195,8 @@ def _begin(penalised: Penalised, counts: Array, start: Fits, held: Array, fixed:
     t = np.log1p(np.where(estimated, np.exp(-typical), np.nan_to_num(1 / held)) / unit)
     highest = np.where(estimated, t + _UNSHRUNK, 0)
 
-    if (loose := (start.status == Status.SEPARATED) | ~start.complete).any():
-        usual = information[loose, free].mean(axis=1, keepdims=True)
-        fixed[loose, free] = _ANCHOR * np.maximum(usual, not penalised.problem.has_scale)
+    loose = (start.status == Status.SEPARATED) | ~start.complete
+    fixed[:, free] += ANCHOR * penalised.units(origin, counts, gram, loose)
     excluded, ones = excluded_by(penalised, start.masks), np.ones(count)
     model = reml.Working(
         theta, gradient, gram, drift, misfit, ones, ones, fixed, unit, highest, excluded
@@ -233,32 +209,41 @@ def _begin(penalised: Penalised, counts: Array, start: Fits, held: Array, fixed:
         model,
         misfit,
         weights,
+        0 * theta,
         t,
+        highest,
         _Move(0 * t, 0 * t, _FIRST_REACH * ones),
     )
     _measure_scale(penalised.problem, s, 0 * ones)
     return s
 
 
-def _settle(penalised: Penalised, s: _State, enough: float, choosing: bool) -> _Outcome:
+def _settle(penalised: PenalisedProblem, s: _State, enough: float, choosing: bool) -> _Outcome:
     """Take passes until nothing moves, with the variances either chosen or held."""
-    problem, blocks, matrix = penalised.problem, penalised.blocks, penalised.matrix
+    problem, blocks, nuisance = penalised.problem, penalised.blocks, penalised.nuisance
     laplace = choosing and not problem.is_quadratic
     s, active = replace(s, model=replace(s.model)), np.arange(len(s.t))
     moved, stuck, result = np.zeros(len(active)), np.zeros(len(active), dtype=bool), None
     for turn in range(_MOST_PASSES):
         model = s.model
+        if penalised.may_be_indefinite:
+            _keep_definite(s, blocks)
         at, variance = reml.solution(model, blocks, s.t.copy()), None
         if laplace:
-            variance = matrix.quadratic(at.inverse)
-            drift = _drift(penalised, s, variance)
+            variance = penalised.variance(model.gram, at.strength, at.inverse)
+            drift = penalised.drift(s.origin + model.theta, s.counts, s.shape, s.weights, variance)
+            # A dispersion among the coefficients minimises Laplace's criterion, as variances do.
+            s.tilt = s.tilt + _patience(turn) * (drift * nuisance / 2 - s.tilt)
+            drift *= ~nuisance
             at.criterion += dot(drift - model.drift, at.theta - model.theta)
-            model.drift = drift
+            model.drift, model.gradient = drift, model.gradient - s.tilt
+            if nuisance.any():
+                at = reml.solution(model, blocks, at.t)
         if choosing and len(blocks):
             rough = _INEXACT * laplace * _decrement(model, at)
             moved += reml.minimise(model, blocks, at, np.maximum(enough, rough))
         if laplace and len(blocks):
-            moved *= _relax(s, blocks, at, turn)
+            moved *= np.where(moved < _HOVERING, _relax(s, blocks, at, turn), 1)
         stuck |= turn == _MOST_PASSES - 1
         if problem.is_quadratic:  # one pass is exact, unless rounding took most of the deviance
             done = ~(at.deviance < _MOSTLY * model.deviance) | (turn > 1)
@@ -277,7 +262,7 @@ def _settle(penalised: Penalised, s: _State, enough: float, choosing: bool) -> _
             moved = _update_shape(penalised, s, at, variance)
         elif choosing:
             _measure_scale(problem, s, _penalty(s, at))
-        s.model.gram = matrix.gram(s.weights)
+        s.model.gram = penalised.gram(s.weights)
     assert result is not None
     return result
 
@@ -295,13 +280,18 @@ def _relax(s: _State, blocks: Array, at: reml.Solution, turn: int) -> Array:
     swung = dot(asked, last.made) < 0
     before = np.linalg.norm(last.made, axis=1)
     reach = np.where(swung & (size > before / 2) & (turn > 3), before / 2, 1.5 * last.reach)
-    gain = np.minimum(gain, reach / (size + 1e-300))
+    gain = np.minimum(gain, reach / (size + 1e-300)) * _patience(turn)
     gain[np.abs(gain - 1) < 0.05] = 1  # not worth another factorisation
     if len(i := np.flatnonzero(gain != 1)):
         t = reml.within(s.model, s.t + gain[:, None] * asked)
         at[i] = reml.solution(s.model[i], blocks, t[i])
     s.last = _Move(asked, at.t - s.t, reach)
     return np.minimum(gain, 1) ** 2
+
+
+def _patience(turn: int) -> float:
+    """Return the share of its moves that a fit makes, which fades so that hovering ends."""
+    return 0.7 ** max(turn - _PATIENT_PASSES, 0)
 
 
 def _penalty(s: _State, at: reml.Solution) -> Array:
@@ -313,63 +303,57 @@ def _decrement(model: reml.Working, at: reml.Solution) -> Array:
     return np.abs(dot(uphill, at.theta - model.theta)) / at.scale
 
 
-def _sum_rows(
-    penalised: Penalised, theta: Array, counts: Array, shape: Array
-) -> tuple[Array, Array, Array]:
-    """Return the misfit, the gradient, and the rows' weights in the information."""
-    expected = np.full(len(counts), penalised.by_scoring)
-    return penalised.problem.sum_rows(theta, counts, shape, ALL, expected, True)
+def _with_copies(
+    penalised: PenalisedProblem, s: _State, chosen: _Outcome, counts: Array, growth: Array
+) -> _State:
+    """Return a start on all of a resample's copies, with the variances and dispersion held."""
+    held, model = penalised.nuisance, s.model
+    origin, theta = s.origin + chosen.theta * held, chosen.theta * ~held
+    misfit, gradient, weights = penalised.sum_rows(origin + theta, counts, chosen.shape)
+    fixed = model.fixed * growth + held * counts.sum(axis=1, keepdims=True) / ANCHOR
+    model = replace(model, theta=theta, gradient=gradient, gram=penalised.gram(weights))
+    model = replace(model, fixed=fixed, unit=model.unit / growth)
+    s = replace(s, counts=counts, origin=origin, shape=chosen.shape, model=model, t=chosen.t)
+    return replace(s, misfit=misfit, weights=weights, highest=0 * s.highest)
 
 
-def _evaluate(penalised: Penalised, s: _State) -> None:
-    """Make the working model anew, for a fit whose variances are held."""
-    theta = s.origin + s.model.theta
-    s.misfit, s.model.gradient, s.weights = _sum_rows(penalised, theta, s.counts, s.shape)
-    s.model.gram = penalised.matrix.gram(s.weights)
+def _keep_definite(s: _State, blocks: Array) -> None:
+    """Keep REML well short of the variances at which an indefinite working model has no maximum.
+
+    log|H + S| falls without bound there. Where that leaves no room, Levenberg's damping makes some.
+    """
+    model, room, i = s.model, np.full(len(s.t), _ROOM), np.arange(len(s.t))
+    for turn, damping in enumerate(_DAMPINGS):
+        beyond = s.t[i] + room[i, None] * (s.highest[i] > 0)
+        if not len(i := i[np.isnan(reml.solution(model[i], blocks, beyond).inverse.log_det)]):
+            break
+        room[i] /= 3 if turn < 2 else 1
+        for diagonal in np.einsum("bii->bi", model.gram.head), model.gram.tail:
+            diagonal[i] += damping * np.abs(diagonal[i])
+    model.highest = np.minimum(s.highest, s.t + room[:, None] / 2)
 
 
-def _advance(penalised: Penalised, s: _State, at: reml.Solution) -> Array:
+def _advance(penalised: PenalisedProblem, s: _State, at: reml.Solution) -> Array:
     """Step toward `at`, halving until the penalised misfit is no worse; return who is stuck."""
     model, step = s.model, at.theta - s.model.theta
     limit = s.misfit + _penalty(s, at)
     slope = dot(model.gradient - at.strength * model.theta, step)
     limit += SUM_ROUNDING * (np.abs(limit) + at.scale * s.counts.sum(axis=1))
     theta = model.theta + step
-    misfit, gradient, weights = _sum_rows(penalised, s.origin + theta, s.counts, s.shape)
+    misfit, gradient, weights = penalised.sum_rows(s.origin + theta, s.counts, s.shape)
     for halvings in range(MOST_HALVINGS + 1):
-        worse = ~(misfit + dot(at.strength * theta, theta) <= limit)
+        worse = ~(misfit + dot(at.strength * theta, theta) + 2 * dot(s.tilt, step) <= limit)
         # Rounding hides an overshoot from the misfit, but not from the slope.
-        back = np.nan_to_num(-dot(gradient - at.strength * theta, step) / slope)
+        back = np.nan_to_num(-dot(gradient - s.tilt - at.strength * theta, step) / slope)
         overshot = ~worse & (back > _OVERSHOT) & (halvings == 0)
         if not len(i := np.flatnonzero(worse | overshot)):
             break
         step[i] *= np.where(worse, 0.5 * (halvings < MOST_HALVINGS), 1 / (1 + back))[i, None]
         theta[i] = model.theta[i] + step[i]
-        trial = _sum_rows(penalised, s.origin[i] + theta[i], s.counts[i], s.shape[i])
+        trial = penalised.sum_rows(s.origin[i] + theta[i], s.counts[i], s.shape[i])
         misfit[i], gradient[i], weights[i] = trial
     model.theta, model.gradient, s.misfit, s.weights = theta, gradient, misfit, weights
     return worse
-
-
-def _drift(penalised: Penalised, s: _State, variance: Array) -> Array:
-    """Return d log|H + S| / d theta, the sum over rows of z'Vz dw/d eta z."""
-    problem, theta = penalised.problem, s.origin + s.model.theta
-    family, drift = problem.family, np.zeros(theta.shape)
-    if (
-        family.reaches_edge
-    ):  # where the weights' slope is unbounded, and Laplace's term means nothing
-        return drift
-    for rows in penalised.matrix.tiles(len(theta)):
-        eta, weights = problem.eta(theta, rows), part(problem.weights, rows)
-        nudge = _NUDGE if problem.unitless else _NUDGE * eta
-        eta += nudge
-        if penalised.by_scoring:
-            slope = family.information(eta, s.shape, weights)
-        else:
-            slope = family.derivatives(problem.y[rows], eta, s.shape, weights)[1]
-        slope = (on_training(slope, s.counts[:, rows]) - s.weights[:, rows]) / nudge
-        drift += penalised.matrix.project(slope * variance[:, rows], rows)
-    return drift
 
 
 def _measure_scale(problem: Problem, s: _State, penalty: Array, rows: Array | None = None) -> None:
@@ -405,7 +389,9 @@ def _measure_scale(problem: Problem, s: _State, penalty: Array, rows: Array | No
     model.scale = (deviance + penalty) / model.spare
 
 
-def _update_shape(penalised: Penalised, s: _State, at: reml.Solution, variance: Array) -> Array:
+def _update_shape(
+    penalised: PenalisedProblem, s: _State, at: reml.Solution, variance: Array
+) -> Array:
     """Take an EM step for a free shape, and return how far it moved, as a decrement.
 
     At the fitted means, the effects would have taken up some of the spread. So the likelihood is
@@ -423,7 +409,7 @@ def _update_shape(penalised: Penalised, s: _State, at: reml.Solution, variance: 
     near = Nuisance(scale, s.shape)
     found = family.distribution.estimate(y, family.link.inverse(ends), weights, counts, near)
     moved, s.shape = (found.shape - s.shape)[:, 0] / (1 + s.shape[:, 0]), found.shape
-    s.misfit, model.gradient, s.weights = _sum_rows(penalised, theta, s.counts, s.shape)
+    s.misfit, model.gradient, s.weights = penalised.sum_rows(theta, s.counts, s.shape)
     if problem.has_scale:
         rows = total(family.deviance(y, ends, s.shape, weights), counts) / found.dispersion[:, 0]
         _measure_scale(problem, s, _penalty(s, at), rows)
@@ -431,7 +417,7 @@ def _update_shape(penalised: Penalised, s: _State, at: reml.Solution, variance: 
 
 
 def _outcome(
-    penalised: Penalised, s: _State, at: reml.Solution, done: Array, choosing: bool
+    penalised: PenalisedProblem, s: _State, at: reml.Solution, done: Array, choosing: bool
 ) -> _Outcome:
     """Sum up some fits that have ended."""
     problem, model, blocks = penalised.problem, s.model, penalised.blocks
@@ -439,10 +425,8 @@ def _outcome(
     if choosing and len(blocks):
         extra = reml.estimation_df(model, at, reml.slopes(model, blocks, at))
     inverse, gram = at.inverse, model.gram
-    if not (problem.family.is_canonical or penalised.by_scoring):  # df use the expected information
-        eta = problem.eta(s.origin + at.theta)
-        information = problem.family.information(eta, s.shape, problem.weights)
-        gram = penalised.matrix.gram(on_training(information, s.counts))
+    if (weights := penalised.expected_weights(s.origin + at.theta, s.counts, s.shape)) is not None:
+        gram = penalised.gram(weights)
         inverse = gram.inverse(at.strength, model.excluded)
     status = np.where(done, Status.CONVERGED, Status.NOT_CONVERGED)
     status[~np.isfinite(at.criterion)] = Status.FAILED

@@ -92,6 +92,11 @@ def solution(model: Working, blocks: Array, t: Array) -> Solution:
     return Solution(t, strength, inverse, theta, deviance, scale, criterion + _TILT * t.sum(axis=1))
 
 
+def _is_worse(trial: Solution, here: Solution, decrement: Array) -> Array:
+    lost = np.isnan(trial.criterion) & (decrement > _SURE**4)
+    return lost | ((trial.criterion > here.criterion) & (decrement > _SURE))
+
+
 def within(model: Working, t: Array) -> Array:
     """Keep the estimated t inside their bounds."""
     return np.where(model.highest > 0, np.clip(t, 0, model.highest), t)
@@ -104,11 +109,9 @@ def minimise(model: Working, blocks: Array, best: Solution, enough: Array) -> Ar
         step, decrement = _newton(model, here, slopes(model, blocks, here))
         first = decrement if first is None else first
         trial = solution(model, blocks, within(model, here.t + step))
-        worse = np.flatnonzero(~(trial.criterion <= here.criterion) & (decrement > _SURE))
-        while len(worse):
+        while len(worse := np.flatnonzero(_is_worse(trial, here, decrement))):
             step[worse], decrement[worse] = step[worse] / 4, decrement[worse] / 4
             trial[worse] = solution(model[worse], blocks, within(model, here.t + step)[worse])
-            worse = worse[~(trial.criterion <= here.criterion)[worse] & (decrement[worse] > _SURE)]
         best[active] = trial
         # Newton's method squares the error, once it is near.
         going = decrement * np.minimum(np.abs(step).max(axis=1) ** 2, 1) > enough[active]

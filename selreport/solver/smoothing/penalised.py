@@ -1,0 +1,89 @@
+"""A likelihood with a diagonal penalty, as the passes of `fit.py` see it."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from selreport.arrays import ALL, Array, part
+from selreport.solver.batch import on_training
+from selreport.solver.problem import Problem
+from selreport.solver.smoothing.bordered import Bordered, Gram, Inverse, Layout
+
+NUDGE = 1e-6  # in eta, for the slope of the working weights
+
+
+@dataclass(frozen=True)
+class PenalisedProblem:
+    """A problem on bordered storage. Its methods take (B, r) theta and (B, n) counts.
+
+    Attributes
+    ----------
+    problem : Problem
+    matrix : Bordered
+    layout : Layout
+    blocks : (J, r) array of 0 and 1
+        The coordinates that share each smoothing parameter. The matrix's tail is within one block,
+        or none.
+    """
+
+    problem: Problem
+    matrix: Bordered
+    layout: Layout
+    blocks: Array
+
+    may_be_indefinite: ClassVar[bool] = False
+
+    @property
+    def nuisance(self) -> Array:
+        """Mark the coordinates that stand for a dispersion or a shape."""
+        return np.zeros(self.matrix.width, dtype=bool)
+
+    def sum_rows(self, theta: Array, counts: Array, shape: Array) -> tuple[Array, Array, Array]:
+        """Return the misfit, the gradient, and the rows' weights in the information.
+
+        Where the observed information can be negative, the expected stands in.
+        """
+        expected = np.full(len(counts), not self.problem.family.is_concave)
+        return self.problem.sum_rows(theta, counts, shape, ALL, expected, True)
+
+    def gram(self, weights: Array) -> Gram:
+        """Return the information."""
+        return self.matrix.gram(weights)
+
+    def units(self, theta: Array, counts: Array, gram: Gram, loose: Array) -> Array:
+        """Return a usual information for the free coordinates of the `loose` fits, and else 0."""
+        if not loose.any():
+            return np.zeros((len(theta), 1))
+        usual = gram.diagonal[:, self.layout.free].mean(axis=1, keepdims=True)
+        return np.maximum(usual, not self.problem.has_scale) * loose[:, None]
+
+    def variance(self, gram: Gram, strength: Array, inverse: Inverse) -> Array:
+        """Return z'Vz for each row."""
+        return self.matrix.quadratic(inverse)
+
+    def drift(
+        self, theta: Array, counts: Array, shape: Array, weights: Array, variance: Array
+    ) -> Array:
+        """Return d log|H + S| / d theta, the sum over rows of z'Vz dw/d eta z."""
+        problem, family, drift = self.problem, self.problem.family, np.zeros(theta.shape)
+        if family.reaches_edge:  # where that slope is unbounded, and Laplace's term means nothing
+            return drift
+        for rows in self.matrix.tiles(len(theta)):
+            eta, own = problem.eta(theta, rows), part(problem.weights, rows)
+            nudge = NUDGE if problem.unitless else NUDGE * eta
+            eta += nudge
+            if family.is_concave:
+                slope = family.derivatives(problem.y[rows], eta, shape, own)[1]
+            else:
+                slope = family.information(eta, shape, own)
+            slope = (on_training(slope, counts[:, rows]) - weights[:, rows]) / nudge
+            drift += self.matrix.project(slope * variance[:, rows], rows)
+        return drift
+
+    def expected_weights(self, theta: Array, counts: Array, shape: Array) -> Array | None:
+        """Return the weights of the expected information, if those of `sum_rows` differ."""
+        problem, family = self.problem, self.problem.family
+        if family.is_canonical or not family.is_concave:
+            return None
+        return on_training(family.information(problem.eta(theta), shape, problem.weights), counts)
