@@ -163,7 +163,9 @@ class Estimate:
         with numerics():
             shares = pd.Series(self.fitted.column_df()[0], self.column_terms, name="df")
         if isinstance(self.fitted, FittedJoint):  # as `df` leaves out the dispersion and the shape
-            parts = (each for each in self.fitted.joint.parts if each.role in ("dispersion", "shape"))
+            parts = (
+                each for each in self.fitted.joint.parts if each.role in ("dispersion", "shape")
+            )
             shares = shares.drop([f"{each.name}: Intercept" for each in parts], errors="ignore")
         return shares.groupby(level=0, sort=False).sum()
 

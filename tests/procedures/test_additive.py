@@ -33,6 +33,10 @@ def simulated(family="gaussian", n=160, seed=0):
         "poisson": rng.poisson(mu),
         "binomial": 1 * (rng.logistic(size=n) < 1.5 * eta),
         "negbin": rng.poisson(mu * rng.gamma(3, 1 / 3, n)),
+        "zi_negbin": rng.poisson(mu * rng.gamma(3, 1 / 3, n)) * (np.arange(n) % 3 > 0),
+        "ordinal": np.digitize(
+            eta + np.resize(stats.logistic.ppf([0.1, 0.3, 0.5, 0.7, 0.9]), n), [-1, 1]
+        ),
         "tweedie": rng.gamma(2 * rng.poisson(mu), 0.5),
     }.get(family.removeprefix("quasi").split("(")[0], mu * rng.gamma(5, 0.2, n))
     return data.assign(g=[f"person{j}" for j in g], h=h, y=y)
@@ -87,7 +91,7 @@ FAMILIES = [
 ]
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "inverse_gaussian", "poisson(sqrt)"])
+@pytest.mark.parametrize("family", [*FAMILIES, "inverse_gaussian", "poisson(sqrt)", "ordinal"])
 def test_batches_equal_a_plain_loop_and_ignore_held_out_responses(family):
     data = simulated(family)
     procedure = procedure_of(FORMULA, data, family)
@@ -96,7 +100,7 @@ def test_batches_equal_a_plain_loop_and_ignore_held_out_responses(family):
         assert batch.converged.all()
         changed = data.assign(y=data["y"].where(counts[-1] > 0, data["y"].max()))
         alone = procedure_of(FORMULA, changed, family).fit(counts[-1:])
-        assert alone.predict().mean[0] == pytest.approx(batch.predict().mean[-1], rel=1e-6)
+        assert alone.predict().expected[:, 0] == pytest.approx(batch.predict().expected[:, -1], rel=1e-6)
         assert alone.dispersion[0] == pytest.approx(batch.dispersion[-1], rel=1e-6)
 
 
@@ -233,6 +237,29 @@ def test_a_whole_comparison_validates_averages_and_names_no_individual(tmp_path)
     assert json.loads(path.read_text()) and sr.reproduce(path, data).ok
 
 
+def test_an_unseen_level_is_integrated_out_of_a_zero_inflated_count():
+    data = simulated("zi_negbin", 400)
+    comparison = sr.compare("y ~ x + (1 | g)", data, family="zi_poisson", loss="nll", **ONE_FIT)
+    fit, new = comparison.best, pd.DataFrame({"x": 0.3, "g": "stranger", "y": [0, 9]})
+    count, zero = fit.params.to_numpy().reshape(2, 2) @ [1, 0.3]
+    zero, sd = special.expit(zero), fit.random_effects["sd"].iloc[0]
+    grid = np.linspace(-10, 10, 2001)
+    given = stats.poisson.pmf([[0], [9]], np.exp(count + sd * grid))
+    density = (1 - zero) * integrate.trapezoid(given * stats.norm.pdf(grid), grid) + [zero, 0]
+    assert fit.predict(new).to_numpy() == pytest.approx((1 - zero) * np.exp(count + sd**2 / 2))
+    assert fit.predict(new, part="count").to_numpy() == pytest.approx(np.exp(count + sd**2 / 2))
+    assert comparison.evaluate(new)["loss"].iloc[0] == pytest.approx(-np.log(density).mean())
+
+
+def test_a_resample_of_several_predictors_ignores_the_rows_left_out():
+    data, formula = simulated("zi_negbin", 400), "y ~ s(x, k = 5) + (1 | g)"
+    counts = training_sets(400)[1]
+    changed = data.assign(y=data["y"].where(counts[1] > 0, 0))
+    batch = procedure_of(formula, data, "zi_negbin").fit(counts).predict()
+    alone = procedure_of(formula, changed, "zi_negbin").fit(counts[1:]).predict()
+    assert alone.mean[0] == pytest.approx(batch.mean[1], rel=1e-5)
+
+
 def test_a_basis_that_is_too_small_is_found():
     data = dataset("MASS", "mcycle")
     comparison = sr.compare(
@@ -265,6 +292,7 @@ def test_separation_by_a_factor_recommends_a_random_effect_which_cures_it():
         (lambda c, d: c.best.to_statsmodels(), "no smooths or random effects"),
         (lambda c, d: c.best.cov_params("HC3"), "only the 'bayesian'"),
         (lambda c, d: c.average("aic").params, "has smooths or random"),
+        (lambda c, d: sr.compare("y ~ x | (1 | g)", d), "other than the mean's"),
         (lambda c, d: c.anova(), "is penalised"),
         (lambda c, d: sr.compare(sr.lasso("y ~ z + s(x)"), d), "can't take s"),
         (lambda c, d: sr.compare(sr.best_subset("y ~ z + s(x)"), d), "best_subset can't take"),

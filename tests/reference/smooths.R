@@ -62,8 +62,8 @@ several <- function(data, candidate, means, df = NULL, sd = NULL) {
 air <- transform(na.omit(airquality), share = Ozone / 200, grade = findInterval(Ozone, c(20, 50)))
 first <- function(m) predict(m, type = "response")[, 1]
 joint <- list(
-  with(list(m = gam(share ~ s(Temp) + s(Wind), betar(), air, method = "REML")),
-       several(c("datasets", "airquality"), list(formula = "I(Ozone / 200) ~ s(Temp) + s(Wind)", family = "beta"), fitted(m), sum(m$edf))),
+  with(list(m = gam(share ~ Temp + s(Wind), betar(), air, method = "REML")),
+       several(c("datasets", "airquality"), list(formula = "I(Ozone / 200) ~ Temp + s(Wind)", family = "beta"), fitted(m), sum(m$edf))),
   with(list(m = gam(list(grade ~ s(Temp), ~ s(Temp)), multinom(2), air)),
        several(c("datasets", "airquality"), list(formula = "cut(Ozone, c(0, 19, 49, 200)) ~ s(Temp)", family = "multinomial"), first(m), sum(m$edf))),
   with(list(m = gam(list(accel ~ s(times, k = 20), ~ s(times)), gaulss(b = 0), mcycle)),
