@@ -70,9 +70,9 @@ class Recipe:
     def unseen(self, columns: Mapping[str, Column]) -> Array:
         """Mark the new, complete rows whose level of a fixed factor was never seen."""
         value = self._on(columns)[0]
-        if self.grouping or not isinstance(value, Categories):
+        if not isinstance(value, Categories):
             return np.array(False)
-        return value.codes < 0
+        return (value.codes < 0) & (not self.grouping)
 
     def _on(self, columns: Mapping[str, Column]) -> tuple[Numbers | Categories, dict[str, Any]]:
         data = {

@@ -100,7 +100,9 @@ def test_batches_equal_a_plain_loop_and_ignore_held_out_responses(family):
         assert batch.converged.all()
         changed = data.assign(y=data["y"].where(counts[-1] > 0, data["y"].max()))
         alone = procedure_of(FORMULA, changed, family).fit(counts[-1:])
-        assert alone.predict().expected[:, 0] == pytest.approx(batch.predict().expected[:, -1], rel=1e-6)
+        assert alone.predict().expected[:, 0] == pytest.approx(
+            batch.predict().expected[:, -1], rel=1e-6
+        )
         assert alone.dispersion[0] == pytest.approx(batch.dispersion[-1], rel=1e-6)
 
 
@@ -222,6 +224,7 @@ def test_a_whole_comparison_validates_averages_and_names_no_individual(tmp_path)
         candidates, data, family="poisson", exposure="e", cv=3, bootstrap=5, rule="cv_min"
     )
     assert comparison.validate(bootstrap=3).term_frequencies["(1 | g)"] == 1
+    assert comparison.evaluate(data.assign(g="stranger"))["loss"].notna().all()
     average = comparison.average("aic")
     means = [comparison[name].predict(data) * w for name, w in average.weights.items()]
     assert average.predict(data).to_numpy() == pytest.approx(sum(means).to_numpy())

@@ -44,17 +44,21 @@ class Gram(PerFit):
         slope = self.cross * tail[:, None]
         schur = self.head - slope @ self.cross.transpose(0, 2, 1) if tail.size else self.head
         square = schur.copy()
-        if excluded is not None:
-            square -= excluded @ square
-            square += excluded - square @ excluded
         diagonal = np.einsum("bii->bi", square)
         diagonal += strength[:, :q]
+        if excluded is not None:  # those directions get a usual curvature, and no coupling
+            usual = np.abs(np.einsum("bii->bi", self.head) * np.einsum("bii->bi", excluded))
+            usual = np.where(usual.any(axis=1), usual.max(axis=1), 1)[:, None, None]
+            square -= excluded @ square
+            square += usual * excluded - square @ excluded
         scale = 1 / np.sqrt(diagonal)  # as penalties differ by many orders
         scales = scale[:, None] * scale[..., None]
         head, log_det = _inverse(square * scales)
         head *= scales
+        if excluded is not None:
+            head -= excluded @ head
         log_det -= 2 * np.log(scale).sum(axis=1) + np.log(tail).sum(axis=1)
-        return Inverse(head if excluded is None else head - excluded, slope, tail, schur, log_det)
+        return Inverse(head, slope, tail, schur, log_det)
 
 
 @dataclass(frozen=True)
