@@ -22,7 +22,7 @@ _STEP = 1e-5  # of a central difference in a predictor
 class Columns(NamedTuple):
     """Where a linear predictor's columns are in the design, and whether it has no terms."""
 
-    at: slice
+    at: slice | Array
     constant: bool
 
 
@@ -70,7 +70,8 @@ class Equation:
             for at, constant in self.predictors
         ]
         eta[0] = eta[0] if new.offset is None else eta[0] + new.offset
-        return JointDistributions.of(self.likelihood, rows, eta)
+        given = JointDistributions.of(self.likelihood, rows, eta)
+        return integrated(given, self.unseen_variance(new.design)) if self.random else given
 
     def slopes(self, new: NewRows, predictive: Distributions) -> Any:
         """Return the (rows, p) slopes of the link of one fit's means in its coefficients."""

@@ -11,7 +11,7 @@ from selreport.assessment.rules import CV_RULES, RULES
 from selreport.assessment.scores import score_folds
 from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.findings import counted
-from selreport.procedures.glm import Glm
+from selreport.procedures.additive import regression_of
 from selreport.results.choice import Winners, choose, inner_scheme
 from selreport.results.optimism import optimism_table, optimisms
 from selreport.results.results import Results
@@ -285,6 +285,8 @@ def _of_winners(results: Results, outer: Splits, winners: Array) -> Array:
 def _null_cv(results: Results, folds: Splits, chosen: int) -> float:
     """Return the held-out loss of the chosen candidate's family with only an intercept."""
     model = results.plan.locate(chosen)[0].model
-    null = Glm(replace(model, formula=replace(model.formula, intercept=True)).with_terms([]))
+    null = regression_of(
+        replace(model, formula=replace(model.formula, intercept=True)).with_terms([])
+    )
     scores = score_folds(null, results.plan.loss, folds, slice(0, len(folds)), results.plan.pools)
     return float(np.sum(scores.by_row) / folds.times_tested.sum())

@@ -16,9 +16,10 @@ from selreport.families.categorical import Categorical
 from selreport.families.distribution import weigh
 from selreport.families.means import Means
 from selreport.families.predictive import Predictive
+from selreport.procedures.additive import regression_of
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.glm import Glm
 from selreport.procedures.outside import Refitted
+from selreport.procedures.regression import Regression
 from selreport.results.diagnostics import diagnostics_of
 from selreport.results.diagnostics.ranking import Rates, exposure_of, ranking_folds, ranks
 from selreport.results.estimate import Estimate, estimate_of
@@ -248,10 +249,12 @@ def _settled(fitted: FittedRegression, beta: Array) -> Settled:
     return Settled(np.zeros(1, np.intp), fitted, beta[None])
 
 
-def _null(fit: Estimate) -> Glm:
+def _null(fit: Estimate) -> Regression:
     """Return the candidate's family with only an intercept and any offset."""
     model = fit.procedure.model
-    return Glm(replace(model, formula=replace(model.formula, intercept=True)).with_terms([]))
+    return regression_of(
+        replace(model, formula=replace(model.formula, intercept=True)).with_terms([])
+    )
 
 
 def _observed(fit: Estimate, values: Array) -> Array:
