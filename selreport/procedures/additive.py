@@ -23,7 +23,7 @@ from selreport.solver.glm import solve_all
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.problem import Problem, Status
 from selreport.solver.smoothing.bordered import Inverse, bordered
-from selreport.solver.smoothing.fit import ANCHOR, PenalisedFits, excluded_by, solve_penalised
+from selreport.solver.smoothing.fit import PenalisedFits, excluded_by, solve_penalised
 from selreport.solver.smoothing.joint import PenalisedJoint, Predictors, stack
 from selreport.solver.smoothing.penalised import PenalisedProblem
 
@@ -169,8 +169,7 @@ class FittedJointAdditive(FittedAdditive, FittedJoint):
         unit = self.problem.unit(self.fits.theta, self.counts)[:, free, None]
         covariance = self.posterior().head[:, free, free] / unit / unit.transpose(0, 2, 1)
         values, vectors = np.linalg.eigh(np.nan_to_num(covariance))
-        # The solver's anchor adds a little information to every direction.
-        return 1 / values - 2 * ANCHOR * self.counts.sum(axis=1, keepdims=True), unit * vectors
+        return 1 / values, unit * vectors
 
 
 class Additive(Regression):

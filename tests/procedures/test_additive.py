@@ -263,6 +263,15 @@ def test_a_resample_of_several_predictors_ignores_the_rows_left_out():
     assert alone.mean[0] == pytest.approx(batch.mean[1], rel=1e-5)
 
 
+def test_parts_that_vanish_once_the_effects_are_in_leave_the_plain_fit():
+    data, formula = simulated("poisson", 240), "y ~ s(x) + (1 | g) + (0 + z | h)"
+    comparison = sr.compare(formula, data, family="zi_negbin", **ONE_FIT)
+    assert [each.code for each in comparison.findings].count("boundary") == 2
+    assert comparison.best.llf == pytest.approx(
+        fit_of(formula, data, family="poisson").llf, abs=0.01
+    )
+
+
 def test_a_basis_that_is_too_small_is_found():
     data = dataset("MASS", "mcycle")
     comparison = sr.compare(

@@ -26,7 +26,7 @@ _MOST_PASSES = 200
 _SETTLED = 1e-11
 _SETTLED_AVERAGED = 1e-3  # where only a mean over hundreds of refits is shown
 _INEXACT = 1e-2  # the share of a pass's decrement that REML may leave to the next pass
-ANCHOR = 1e-9  # of the mean information: holds what the rows leave free or send to infinity
+_ANCHOR = 1e-9  # of the mean information: holds what the rows leave free or send to infinity
 _UNSHRUNK = 20.0  # in t beyond the start, where a typical column is shrunk by 2e-9
 _FIRST_REACH = 8.0  # in t
 _PATIENT_PASSES = 40
@@ -34,8 +34,9 @@ _HOVERING = 10.0  # the decrement, overstated at a kink, within which such a fit
 _MOST_GAIN = 4.0
 _OVERSHOT = 0.5  # the slope at the end of a step, against the one at its start
 _NEARLY_SETTLED = 1e-4  # enough for a fit that can go no further, as at the edge of the domain
-_ROOM = 4.0  # in t
-_DAMPINGS = (0, 0, *np.logspace(-3, 4, 15))  # relative to the diagonal
+_ROOMS = (4.0, 1.5, 0.5)  # in t
+_FLAT = 1e-4  # the anchor's share of the information, in a direction that diverges
+_LONGEST = 1.0  # step in a log dispersion, over which its tilt holds
 _MOSTLY = 1e-4  # of a deviance, below which what is left of it is worked out afresh
 _LEAST_SPARE = 1e-3  # rows, where the unpenalised columns use up all of them
 _EXACT_FIT = 1e-26  # the deviance that rounding leaves, relative to the responses' squares
@@ -196,7 +197,7 @@ def _begin(
     highest = np.where(estimated, t + _UNSHRUNK, 0)
 
     loose = (start.status == Status.SEPARATED) | ~start.complete
-    fixed[:, free] += ANCHOR * penalised.units(origin, counts, gram, loose)
+    fixed[:, free] += _ANCHOR * penalised.units(origin, counts, gram, loose)
     excluded, ones = excluded_by(penalised, start.masks), np.ones(count)
     model = reml.Working(
         theta, gradient, gram, drift, misfit, ones, ones, fixed, unit, highest, excluded
@@ -310,7 +311,7 @@ def _with_copies(
     held, model = penalised.nuisance, s.model
     origin, theta = s.origin + chosen.theta * held, chosen.theta * ~held
     misfit, gradient, weights = penalised.sum_rows(origin + theta, counts, chosen.shape)
-    fixed = model.fixed * growth + held * counts.sum(axis=1, keepdims=True) / ANCHOR
+    fixed = model.fixed * growth + held * counts.sum(axis=1, keepdims=True) / _ANCHOR
     model = replace(model, theta=theta, gradient=gradient, gram=penalised.gram(weights))
     model = replace(model, fixed=fixed, unit=model.unit / growth)
     s = replace(s, counts=counts, origin=origin, shape=chosen.shape, model=model, t=chosen.t)
@@ -320,22 +321,30 @@ def _with_copies(
 def _keep_definite(s: _State, blocks: Array) -> None:
     """Keep REML well short of the variances at which an indefinite working model has no maximum.
 
-    log|H + S| falls without bound there. Where that leaves no room, Levenberg's damping makes some.
+    log|H + S| falls without bound there. Where that leaves no room, the offending directions'
+    curvature is made positive.
     """
-    model, room, i = s.model, np.full(len(s.t), _ROOM), np.arange(len(s.t))
-    for turn, damping in enumerate(_DAMPINGS):
-        beyond = s.t[i] + room[i, None] * (s.highest[i] > 0)
-        if not len(i := i[np.isnan(reml.solution(model[i], blocks, beyond).inverse.log_det)]):
+    model, room, i = s.model, np.empty(len(s.t)), np.arange(len(s.t))
+    for each in _ROOMS:
+        room[i] = each
+        beyond = reml.solution(model[i], blocks, s.t[i] + each * (s.highest[i] > 0))
+        if not (lost := np.isnan(beyond.inverse.log_det)).any():
             break
-        room[i] /= 3 if turn < 2 else 1
-        for diagonal in np.einsum("bii->bi", model.gram.head), model.gram.tail:
-            diagonal[i] += damping * np.abs(diagonal[i])
+        i = i[lost]
+    else:
+        q = model.gram.head.shape[1]
+        squares = beyond.inverse.schur[lost] + beyond.strength[lost, :q, None] * np.eye(q)
+        scale = np.sqrt(np.abs(np.einsum("bii->bi", squares)))[..., None]
+        values, axes = np.linalg.eigh(np.nan_to_num(squares / scale / scale.transpose(0, 2, 1)))
+        axes *= scale
+        model.gram.head[i] -= 2 * axes * np.minimum(values, 0)[:, None] @ axes.transpose(0, 2, 1)
     model.highest = np.minimum(s.highest, s.t + room[:, None] / 2)
 
 
 def _advance(penalised: PenalisedProblem, s: _State, at: reml.Solution) -> Array:
     """Step toward `at`, halving until the penalised misfit is no worse; return who is stuck."""
     model, step = s.model, at.theta - s.model.theta
+    step /= np.abs(step[:, penalised.nuisance] / _LONGEST).max(axis=1, initial=1, keepdims=True)
     limit = s.misfit + _penalty(s, at)
     slope = dot(model.gradient - at.strength * model.theta, step)
     limit += SUM_ROUNDING * (np.abs(limit) + at.scale * s.counts.sum(axis=1))
@@ -429,6 +438,9 @@ def _outcome(
         gram = penalised.gram(weights)
         inverse = gram.inverse(at.strength, model.excluded)
     status = np.where(done, Status.CONVERGED, Status.NOT_CONVERGED)
+    if choosing and penalised.may_be_indefinite:  # once the effects are in, a part may vanish
+        anchored = np.einsum("bii->bi", inverse.head) * model.fixed[:, : inverse.head.shape[1]]
+        status[done & (anchored[:, penalised.layout.free] > _FLAT).any(axis=1)] = Status.SEPARATED
     status[~np.isfinite(at.criterion)] = Status.FAILED
     # Maximum likelihood, unlike REML, spends no rows on the unpenalised columns.
     dispersion = at.deviance / (model.spare + s.rank)

@@ -85,9 +85,8 @@ class PenalisedJoint(PenalisedProblem):
         return replace(gram, tail=np.maximum(gram.tail, 0))
 
     def units(self, theta: Array, counts: Array, gram: Gram, loose: Array) -> Array:
-        """Return a usual information for every free coordinate, as any part may vanish."""
-        unit = self.problem.unit(theta, counts)[:, self.layout.free]
-        return counts.sum(axis=1, keepdims=True) / unit**2
+        """Return one row's information for every free coordinate, as any part may vanish."""
+        return self.problem.unit(theta, counts)[:, self.layout.free] ** -2
 
     def variance(self, gram: Gram, strength: Array, inverse: Inverse) -> Array:
         """Return z'Vz given the free coordinates, whose own determinant would drive a part off."""
