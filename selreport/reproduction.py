@@ -15,6 +15,7 @@ from selreport.record.call import rebuild_candidates, wanted_by_value
 from selreport.record.data import restore_arguments, restore_data
 from selreport.record.defaults import call_as_run
 from selreport.record.differences import Difference, result_differences
+from selreport.record.new_rows import check_given, differences_on_test, restore_test
 from selreport.record.read import read_record
 
 _MOST_SHOWN = 10
@@ -74,6 +75,7 @@ def reproduce(
     data: Any,
     namespace: Mapping[str, Any] | None = None,
     *,
+    test: Any = None,
     benchmarks: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     progress: bool | str = "auto",
@@ -88,6 +90,8 @@ def reproduce(
         The rows first given, in their order. Dtypes, level order and other columns don't matter.
     namespace : mapping, optional
         Your own functions and constants that the formulas use.
+    test : DataFrame, optional
+        The test set, if the report has one.
     benchmarks : dict, optional
         The benchmarks that were estimators or values, by name.
     n_jobs, progress
@@ -110,14 +114,16 @@ def reproduce(
     record = read_record(path)
     call, frame = call_as_run(record), as_frame(data)
     Workers(n_jobs, progress)  # refuses a wrong value here, where it can't be laid to the record
+    check_given(record, test)
     benchmarks = benchmarks_supplied(call, benchmarks)
     namespace = _checked_namespace(call, namespace, supplied, benchmarks)
     supplied |= benchmarks
     restored, changed = restore_data(record, frame)
     supplied, changed_arguments = restore_arguments(record, frame, supplied)
+    restored_test, changed_test = (None, []) if test is None else restore_test(record, test)
     found = [*changed, *changed_arguments]
     if restored is None:
-        return Reproduction(tuple(found), (), None)
+        return Reproduction((*found, *changed_test), (), None)
 
     arguments = {key: supplied.get(key, value) for key, value in call["arguments"].items()}
     arguments |= {"namespace": namespace, "n_jobs": n_jobs, "progress": progress}
@@ -139,8 +145,10 @@ def reproduce(
                 f"The recorded call can't be run, so the record is damaged {cause}. {error}"
             ) from error
         failure = Difference("result", "call", f"{message} {error}")
-        return Reproduction((*found, failure), (), None)
-    found += result_differences(record, comparison.results)
+        return Reproduction((*found, *changed_test, failure), (), None)
+    found += [*changed_test, *result_differences(record, comparison.results)]
+    if test is not None and not changed_test:
+        found += differences_on_test(record, restored_test, comparison.results)
     return Reproduction(
         differences=tuple(each for each in found if each.kind != "note"),
         notes=tuple(each for each in found if each.kind == "note"),

@@ -66,9 +66,9 @@ def record_fit(results: Results, name: str, withhold: bool = True) -> dict[str, 
     rows = zip(map(withheld(results).hide, fit.params.index), estimates, errors, strict=True)
     return {
         "candidate": name,
-        "dispersion": _cell(fit.dispersion),
-        "shape": _cell(fit.shape),
-        "coefficients": [list(map(_cell, row)) for row in rows],
+        "dispersion": cell(fit.dispersion),
+        "shape": cell(fit.shape),
+        "coefficients": [list(map(cell, row)) for row in rows],
         "withheld": lone.nonzero()[0].tolist(),
     }
 
@@ -87,7 +87,7 @@ def _splitter_version(results: Results) -> dict[str, str]:
     return {package: found} if isinstance(found, str) else {}
 
 
-def _cell(value: Any, digits: int = 12) -> Any:
+def cell(value: Any, digits: int = 12) -> Any:
     """Keep some digits of a float, and spell the values that JSON has no number for."""
     if not isinstance(value, float):
         return value
@@ -99,7 +99,7 @@ def _cell(value: Any, digits: int = 12) -> Any:
 def _table(results: Results) -> dict[str, Any]:
     """Return every row, briefly enough that thousands fit in a report."""
     cells = {
-        name: [_cell(value, 10 if name in CRITERIA else 8) for value in values]
+        name: [cell(value, 10 if name in CRITERIA else 8) for value in values]
         for name, values in results.table.reset_index().to_dict("list").items()
         if not str(name).startswith(_RESCALED)
     }
@@ -110,7 +110,7 @@ def _table(results: Results) -> dict[str, Any]:
 
 def _benchmarks(results: Results) -> dict[str, Any]:
     return {
-        each.name: {key: _cell(value) for key, value in each.scores.items()}
+        each.name: {key: cell(value) for key, value in each.scores.items()}
         | {"refitted": each.refitted, "scored_by": each.loss.name, "folds": _splits(each.folds)}
         for each in results.benchmarks
     }
@@ -145,12 +145,12 @@ def _validation(results: Results) -> dict[str, Any] | None:
         return None
     shares = validation.frequencies.reindex(results.table.index)
     return {
-        "cv": _cell(validation.cv),
-        "cv_se": _cell(validation.cv_se),
-        **dict(zip(("lower", "upper"), map(_cell, validation.interval), strict=True)),
-        "null_cv": _cell(validation.null_cv),
-        "stability": _cell(validation.stability),
-        "frequencies": [[row, _cell(share)] for row, share in enumerate(shares) if share > 0],
+        "cv": cell(validation.cv),
+        "cv_se": cell(validation.cv_se),
+        **dict(zip(("lower", "upper"), map(cell, validation.interval), strict=True)),
+        "null_cv": cell(validation.null_cv),
+        "stability": cell(validation.stability),
+        "frequencies": [[row, cell(share)] for row, share in enumerate(shares) if share > 0],
     }
 
 

@@ -20,6 +20,7 @@ from selreport.results.benchmark_inputs import argument_name
 
 Check: TypeAlias = Callable[[Any, str], None]  # takes a value and its place in the record
 TEXT_COLUMNS = ("candidate", "formula", "family")
+TEST_FIGURES = ("n", "observed", "expected", "loss", "null_loss")
 _TYPES = (*NUMERIC_TYPES, *LABEL_TYPES)
 _LATER = ", which may come from a later release of selreport"
 
@@ -54,6 +55,11 @@ def check_record(record: dict[str, Any]) -> None:
         _list(_row(position, _CELL))(wins, "record.validation.frequencies")
         later = {"lower", "upper", "null_cv", "stability"} & set(record["validation"])
         _object(dict.fromkeys(sorted(later), _CELL))(record["validation"], "record.validation")
+    if "test" in record:
+        fields = {"rows": _COUNT, "columns": _list(_column, least=1)}
+        _object(fields | dict.fromkeys(TEST_FIGURES, _CELL))(record["test"], "record.test")
+        tested = [column["name"] for column in record["test"]["columns"]]
+        _require(len(set(tested)) == len(tested), "record.test.columns repeats a name")
     for part in ("columns", "arguments"):
         listed = [column["name"] for column in record["data"][part]]
         _require(len(set(listed)) == len(listed), f"record.data.{part} repeats a name")
