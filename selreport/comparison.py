@@ -12,6 +12,7 @@ from selreport.assessment.workers import Workers, numerics
 from selreport.findings import Finding
 from selreport.record import write_json
 from selreport.report import comparison_view, plot, shows, write_html, write_markdown
+from selreport.report.small_views import FindingList, Picks
 from selreport.results import pipeline
 from selreport.results.anova import anova
 from selreport.results.averaging import Average, average
@@ -154,7 +155,7 @@ class Comparison(Viewable):
     @property
     def picks(self) -> dict[str, str]:
         """The name that each rule picks, for the rules that apply."""
-        return dict(self.results.picks)
+        return Picks(self.results.picks)
 
     @property
     def rule(self) -> str:
@@ -184,7 +185,7 @@ class Comparison(Viewable):
     @property
     def findings(self) -> tuple[Finding, ...]:
         """What bears on how far the result can be trusted, the most serious first."""
-        return all_findings(self.results)
+        return FindingList(all_findings(self.results))
 
     def __getitem__(self, name: str) -> Fit:
         return fit_of(self.results, name)
@@ -396,6 +397,8 @@ class Comparison(Viewable):
         purpose: str | None = None,
         limitations: str | Sequence[str] | None = None,
         date: datetime.date | str | None = None,
+        test: Data | None = None,
+        by: str | Sequence[str] | None = None,
         optimism: int = 0,
         templates: str | PathLike[str] | None = None,
     ) -> str | None:
@@ -410,6 +413,10 @@ class Comparison(Viewable):
             Paragraphs to follow the decision.
         date : date or str, optional
             By default, today; "" leaves it out. Nothing else varies between runs.
+        test : DataFrame, optional
+            New rows, to report beside the held-out figures, with how far each variable has drifted.
+        by : list of str, optional
+            Columns, in the model or not, to break performance down by.
         optimism : int
             Resamples for Harrell's table, as in `validate`; by default it is left out.
         templates : str or path, optional
@@ -428,6 +435,8 @@ class Comparison(Viewable):
             purpose=purpose,
             limitations=limitations,
             date=date,
+            test=test,
+            by=by,
             optimism=optimism,
             templates=templates,
         )
@@ -441,6 +450,8 @@ class Comparison(Viewable):
         purpose: str | None = None,
         limitations: str | Sequence[str] | None = None,
         date: datetime.date | str | None = None,
+        test: Data | None = None,
+        by: str | Sequence[str] | None = None,
         optimism: int = 0,
         templates: str | PathLike[str] | None = None,
     ) -> str | None:
@@ -450,7 +461,7 @@ class Comparison(Viewable):
         ----------
         path : str or path, optional
             The figures of "report.md" go in "report_files".
-        title, author, purpose, limitations, date, optimism, templates
+        title, author, purpose, limitations, date, test, by, optimism, templates
             As in `to_html`.
 
         Returns
@@ -466,12 +477,20 @@ class Comparison(Viewable):
             purpose=purpose,
             limitations=limitations,
             date=date,
+            test=test,
+            by=by,
             optimism=optimism,
             templates=templates,
         )
 
     def plot(
-        self, kind: str = "error", ax: "Axes | None" = None, name: str | None = None
+        self,
+        kind: str = "error",
+        ax: "Axes | None" = None,
+        name: str | None = None,
+        *,
+        by: PerRowValues | None = None,
+        data: Data | None = None,
     ) -> "Figure":
         """Draw one of the report's figures.
 
@@ -479,12 +498,18 @@ class Comparison(Viewable):
         ----------
         kind : str
             Of all candidates: "error", "differences", "criteria", "weights" or "frequencies". Of
-            one: "calibration", "lift", "coefficients", "path", "residuals" or "rootogram".
+            one fit: "coefficients", "path", "residuals" or "rootogram". Of its predictions:
+            "calibration", "lift", "double_lift", "roc", "decision", "observed" or
+            "binned_residuals".
         ax : matplotlib Axes, optional
             By default, those of a new figure, which pyplot knows nothing of.
         name : str, optional
             The candidate for a plot of one. By default it is the chosen one, to which "residuals"
-            and "rootogram" add the best of each other family.
+            and "rootogram" add the best of each other family. For "double_lift", the other model.
+        by : str or per-row values, optional
+            The column for "observed" and "binned_residuals".
+        data : DataFrame, optional
+            New rows for a plot of predictions, in place of the held-out ones.
 
         Returns
         -------
@@ -495,7 +520,7 @@ class Comparison(Viewable):
         ArgumentError
             If the kind does not apply to this comparison.
         """
-        return plot(self.results, kind, ax, name)
+        return plot(self.results, kind, ax, name, by, data)
 
 
 shows(Comparison, lambda comparison, full: comparison_view(comparison.results, full))

@@ -19,9 +19,9 @@ def write_json(results: Results, path: Any = None) -> str | None:
     return None
 
 
-def embedded(results: Results) -> str:
-    """Return the record as compact JSON that can go inside a script element as it is."""
-    return _compact(build_record(results)).translate(_INERT_IN_HTML)
+def embedded(results: Results, more: dict[str, Any]) -> str:
+    """Return the record, with any `more` fields, as JSON that can go inside a script element."""
+    return _compact(build_record(results) | more).translate(_INERT_IN_HTML)
 
 
 def _compact(value: Any) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from selreport.errors import ArgumentError, whole_number
-from selreport.findings import counted
+from selreport.findings import Finding, counted
 from selreport.record.privacy import lone_rows, withheld, written_findings
 from selreport.report import tables
 from selreport.report.benchmarks import benchmarks_table, benchmarks_verdict
@@ -28,21 +28,28 @@ from selreport.report.document import (
 from selreport.report.document.numbers import fixed, significant
 from selreport.report.estimate_tables import coefficient_table, optimism_table, shrunk_terms
 from selreport.report.findings import grouped_findings
-from selreport.report.fit_plots import ranks_rows
 from selreport.report.methods import methods
+from selreport.report.performance import (
+    findings_on_test,
+    performance,
+    subgroup_columns,
+    verdict_on_test,
+)
 from selreport.report.picks import disagreement, picks_table
 from selreport.report.plots import charts
 from selreport.report.provenance import record_account
 from selreport.report.result_views import fit_facts
 from selreport.report.rows import shown_rows
+from selreport.report.unseen import Unseen
+from selreport.report.wording import report_findings
 from selreport.results.diagnostics import all_findings, diagnostics_of
-from selreport.results.diagnostics.ranking import ranking_folds
 from selreport.results.estimate import estimate_of
 from selreport.results.fit import fit_of
 from selreport.results.results import Results
 from selreport.results.validation import validate
 
 MOST_COEFFICIENTS = 100
+_BY_EYE = 10  # candidates, up to which the error plot only repeats its table
 Painter = Callable[[str, Chart], Figure]
 
 
@@ -56,35 +63,34 @@ def build_document(
     limitations: str | Sequence[str] | None = None,
     date: datetime.date | str | None = None,
     optimism: int = 0,
+    test: Unseen | None = None,
+    by: Sequence[str] | str | None = None,
 ) -> Document:
     """Return the report, with figures by `paint`, or without any if that is None."""
     title = _text("title", title) or f"Choosing a model for {results.common_scale.response}"
     byline = [_text("author", author), _date(date)]
     opening, closing = _paragraphs("purpose", purpose), _paragraphs("limitations", limitations)
     optimism = whole_number("optimism", optimism, least=0)
+    by = subgroup_columns(results, test, by)
     if paint is None:
         opening.append(Paragraph("The figures are left out of this text-only version.", "note"))
 
-    def gallery(*kinds: str) -> list[Gallery]:
-        figures = [paint(*each) for each in charts(results, kinds).items()] if paint else []
+    def exhibit(some: Callable[[], dict[str, Chart]]) -> list[Gallery]:
+        figures = [paint(*each) for each in some().items()] if paint else []
         return [Gallery(figures)] if figures else []
 
+    def gallery(*kinds: str) -> list[Gallery]:
+        return exhibit(lambda: charts(results, kinds))
+
+    findings = report_findings(results, findings_on_test(test))
     fit = fit_of(results, results.choice)
     lone = lone_rows(results, estimate_of(results, fit.name).fitted.procedure).coefficients
+    verdicts = [*verdict_on_test(test), *benchmarks_verdict(results)]
     sections: dict[str, tuple[str, list[Block]]] = {
-        "decision": ("Decision", [*decision(results), *benchmarks_verdict(results)]),
+        "decision": ("Decision", list(decision(results, findings, verdicts))),
         "limitations": ("Limitations", list(closing)),
-        "data": ("Data", list(data_account(results))),
-        "comparison": ("Comparison", list(_comparison(results, gallery))),
-        "checks": (
-            "Checks of the fit",
-            [
-                *_checks(results, optimism),
-                *gallery("residuals", "rootogram", "calibration", "lift"),
-            ],
-        ),
         "model": (
-            "The chosen model",
+            "What the model says",
             [
                 Facts(fit_facts(fit)),
                 coefficient_table(fit, MOST_COEFFICIENTS, withheld(results).hide, lone),
@@ -92,9 +98,20 @@ def build_document(
                 *gallery("coefficients"),
             ],
         ),
-        "findings": ("Findings", list(_findings(results))),
-        "methods": ("Methods", [Facts(list(methods(results)))]),
-        "record": ("Record", list(record_account(results))),
+        "performance": (
+            "How well it predicts",
+            [*performance(results, test, by, exhibit), *_optimism(results, optimism)],
+        ),
+        "comparison": ("Why it was chosen", list(_comparison(results, gallery))),
+        "findings": ("What to worry about", list(_findings(results, findings))),
+        "data": ("Appendix: data", list(data_account(results))),
+        "criteria": ("Appendix: criteria", list(tables.criteria_table(shown_rows(results)))),
+        "checks": (
+            "Appendix: checks of the fit",
+            [*_checks(results), *gallery("residuals", "rootogram")],
+        ),
+        "methods": ("Appendix: methods", [Facts(list(methods(results)))]),
+        "record": ("Appendix: record", list(record_account(results, test))),
     }
     return Document(
         title,
@@ -116,35 +133,17 @@ def _comparison(results: Results, gallery: Callable[..., list[Gallery]]) -> Iter
             f"The next tables show {len(rows.rows)} of the {size:,} candidates: every rule's pick, "
             f"and the leaders among the rest{on_path}. The record keeps every row."
         )
+    yield from tables.paths_note(results)
     yield from tables.definitions_table(rows)
     yield tables.error_table(rows)
     yield from benchmarks_table(results, titled=True)
-    yield from gallery("error", "differences")
-    yield from tables.criteria_table(rows)
-    yield from gallery("criteria", "weights")
     yield from tables.terms_table(results)
-    yield from gallery("frequencies", "path")
+    yield from gallery(*["error"] * (size > _BY_EYE), "path")
 
 
-def _checks(results: Results, optimism: int) -> Iterator[Block]:
+def _checks(results: Results) -> Iterator[Block]:
     checks, fit = diagnostics_of(results, results.choice), estimate_of(results, results.choice)
     sentences = []
-    if ranks_rows(results):
-        if checks.auc is not None and checks.brier is not None:
-            sentences.append(
-                f"The chosen model's held-out predictions have an AUC of {fixed(checks.auc, 3)} "
-                f"and a Brier score of {significant(checks.brier)}."
-            )
-        if checks.gini is not None and checks.lift is not None:
-            sentences.append(
-                "The chosen model's held-out predictions have a Gini index of "
-                f"{fixed(checks.gini, 3)}, and the tenth that they rank highest has "
-                f"{fixed(checks.lift, 2)} times the overall rate."
-            )
-        if sentences and (folds := ranking_folds(results)) and folds is not results.plan.folds:
-            sentences.append(f"They come from a separate {folds.description}.")
-        if sentences and len(results.table) > 1:
-            sentences.append("The same rows helped to choose the model, which flatters it.")
     if fit.model.family.distribution.name == "poisson" and checks.dispersion is not None:
         sentences.append(
             f"The Pearson dispersion is {significant(checks.dispersion)}, and a Poisson assumes 1."
@@ -156,13 +155,16 @@ def _checks(results: Results, optimism: int) -> Iterator[Block]:
         )
     if sentences:
         yield Paragraph(" ".join(sentences))
+
+
+def _optimism(results: Results, optimism: int) -> Iterator[Block]:
     if optimism and (metrics := (validation := validate(results, optimism)).metrics) is not None:
         yield Paragraph(validation.description)
         yield optimism_table(metrics)
 
 
-def _findings(results: Results) -> Iterator[Block]:
-    entries = grouped_findings(results, findings := written_findings(results))
+def _findings(results: Results, findings: Sequence[Finding]) -> Iterator[Block]:
+    entries = grouped_findings(results, findings)
     if not entries:
         yield Paragraph("The checks of the data, the fits and the refits found nothing to report.")
         return
@@ -174,7 +176,7 @@ def _findings(results: Results) -> Iterator[Block]:
         )
     )
     yield Findings(entries)
-    if findings != all_findings(results):
+    if written_findings(results) != all_findings(results):
         yield Paragraph(
             "Rows are given by their position in the data, from 0, and a level that could "
             "identify a person by its number.",

@@ -1,5 +1,9 @@
 """The compact view of a comparison."""
 
+from functools import partial
+
+import numpy as np
+
 from selreport.findings import counted
 from selreport.report.benchmarks import benchmarks_table
 from selreport.report.document import (
@@ -12,11 +16,13 @@ from selreport.report.document import (
     code,
     fill,
 )
+from selreport.report.document.numbers import fixed
 from selreport.report.findings import grouped_findings, pressing_findings
 from selreport.report.picks import picks_table
-from selreport.report.ranking import leaders, nested, weighted_criteria
+from selreport.report.ranking import SHORT, leaders, nested, weighted_criteria
 from selreport.report.result_views import picked, setting_facts, validation_facts
 from selreport.report.rows import Rows, shown_rows
+from selreport.report.tables import paths_note
 from selreport.results.diagnostics import all_findings
 from selreport.results.results import Results
 from selreport.results.setting import setting_of
@@ -45,6 +51,8 @@ def comparison_view(results: Results, full: bool) -> View:
     blocks: list[Paragraph | Facts | Table | Findings] = [
         Facts([*facts, *setting_facts(setting_of(results))]),
         _table(rows, full),
+        *(_evidence(rows) if full else ()),
+        *(paths_note(results) if full else ()),
         *benchmarks_table(results),
     ]
     if full and len(results.table) > 1:
@@ -70,6 +78,24 @@ def _expected(results: Results, validated: bool) -> list[Fact]:
     if isinstance(validation := nested(results), str):
         return [Fact("Expected error", f"not available. {validation}")]
     return validation_facts(validation)
+
+
+def _evidence(rows: Rows) -> list[Table]:
+    """Return Burnham and Anderson's table, the best candidate first."""
+    results, criteria = rows.results, weighted_criteria(rows.results)
+    if len(results.table) == 1 or not criteria:
+        return []
+    name = "bic" if results.rule == "bic" else criteria[0]
+    rows = Rows(results, rows.rows[np.argsort(rows.values(name), kind="stable")])
+    columns = [
+        *rows.heads(),
+        *rows.size("k"),
+        *rows.numbers("Log-lik.", "loglik", partial(fixed, decimals=2)),
+        *rows.numbers(SHORT[name], name, partial(fixed, decimals=2)),
+        *rows.deltas(name),
+        *rows.numbers("Weight", f"weight_{name}", partial(fixed, decimals=3)),
+    ]
+    return [Table(columns, f"Ranked by {SHORT[name]}", spotlight=rows.chosen)]
 
 
 def _table(rows: Rows, full: bool) -> Table:

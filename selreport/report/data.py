@@ -38,7 +38,7 @@ _ARGUMENTS = {
 def data_account(results: Results) -> Iterator[Block]:
     """Describe the rows and the variables, without giving any row."""
     sample = results.common_scale.sample
-    yield Facts([Fact("Rows", _rows(sample)), *_response(results), *_arguments(results)])
+    yield Facts([Fact("Rows", rows_text(sample)), *_response(results), *_arguments(results)])
     shown = list(sample.columns.values())[:MOST_VARIABLES]
     caption = "Summaries are of the rows used; missing values are counted in the rows given."
     if len(shown) < len(sample.columns):
@@ -53,7 +53,8 @@ def data_account(results: Results) -> Iterator[Block]:
     yield Table(table, "Variables", caption)
 
 
-def _rows(sample: Sample) -> str:
+def rows_text(sample: Sample) -> str:
+    """Say how many rows were given, dropped and used."""
     reasons = [
         f"{count:,} {'as' if reason == BLANK else 'for'} {reason}"
         for reason, count in sample.dropped.items()

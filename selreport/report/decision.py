@@ -1,13 +1,12 @@
 """The decision, in sentences drawn from the numbers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from selreport.assessment.rules import CV_RULES, RULES
-from selreport.findings import counted
-from selreport.record.privacy import written_findings
+from selreport.findings import Finding, counted
 from selreport.report.document import (
     Block,
     Fact,
@@ -38,39 +37,46 @@ from selreport.report.ranking import (
     paired_difference,
     ranking,
     runner_up,
+    short_name,
 )
 from selreport.report.result_views import error_figures, response_text, spells
+from selreport.report.wording import family_name
+from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
 from selreport.results.setting import setting_of
 from selreport.results.uncertainty import close_rivals
 from selreport.results.validation import Validation
 
 _MOST_WARNINGS = _MOST_RIVALS = 3  # on the first screen
+_MOST_KEPT = 12
 
 
-def decision(results: Results) -> Iterator[Block]:
+def decision(
+    results: Results, findings: Sequence[Finding], verdicts: Sequence[Paragraph]
+) -> Iterator[Block]:
     """Say what was chosen, how sure that is, what error to expect and what to worry about."""
     validation = nested(results)
     yield Paragraph(_lead(results), "lead")
-    yield Facts(list(_headline(results, validation)), headline=True)
+    yield Facts(list(_headline(results, validation, findings)), headline=True)
     yield from judgement(results)
     title = "The rule's pick." if results.overridden else "The choice."
     yield Paragraph((strong(title), " ", _rule(results), _classic(results)))
     if sureness := (*_stability(results, validation), *_rivals(results), *_runner_up(results)):
         yield Paragraph((strong("How sure it is."), sureness))
     yield Paragraph((strong("The error to expect."), " ", _expected(results, validation)))
+    yield from verdicts
 
-    pressing = pressing_findings(results, written_findings(results))
+    pressing = pressing_findings(results, findings)
     serious = sum(group.level == "serious" for group in pressing)
     shown = pressing[: max(serious, _MOST_WARNINGS)]
     if not pressing:
         verdict = "The checks raised no serious finding or warning that bears on the choice."
-        if any(finding.severity != "note" for finding in written_findings(results)):
-            verdict += " The section on findings has some about other candidates."
+        if any(finding.severity != "note" for finding in findings):
+            verdict += " A later section has some about other candidates."
     else:
         verdict = "" if serious else "Nothing serious bears on the choice. "
         verdict += "These bear on the result" if len(shown) > 1 else "This bears on the result"
-        verdict += ":" if shown == pressing else ", and the section on findings has more:"
+        verdict += ":" if shown == pressing else ", and a later section has more:"
     yield Paragraph((strong("What to worry about."), " ", verdict))
     if shown:
         yield Findings(shown)
@@ -80,26 +86,38 @@ def _lead(results: Results) -> Text:
     written = str(results.table.at[results.choice, "formula"])
     procedure, _ = results.locate(results.choice)
     formula: Text = ""
-    if not spells(results.choice, written) and procedure.alphas is None:
+    if procedure.alphas is not None:
+        formula = _kept(results)
+    elif not spells(results.choice, written):
         formula = fill(", which is {}", code(written))
     family = procedure.model.family
-    name = family.label.partition("(")[0].replace("_", " ")
-    name = {"negbin": "negative binomial", "lognormal": "log-normal"}.get(name, name)
-    for person in ("gaussian", "poisson", "tweedie"):
-        name = name.replace(person, person.title()).replace("quasiP", "quasi-P")
+    name = family_name(family.label)
     link = "log" if family.log_response else family.link.name
     opening = "The chosen model" if len(results.table) > 1 else "The only candidate"
     return fill(
         "{} is {}{}, with the {} family and the {} link.",
         opening,
-        code(results.choice),
+        code(short_name(results, results.position(results.choice))),
         formula,
         name,
         link,
     )
 
 
-def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
+def _kept(results: Results) -> Text:
+    """Name the terms that a penalty left in the chosen model."""
+    fitted = estimate_of(results, results.choice).fitted
+    terms = fitted.model.formula.terms
+    kept = [code(x.label) for x, used in zip(terms, fitted.terms_used()[0], strict=True) if used]
+    if not kept:
+        return ", which keeps no term"
+    share = "every term" if len(kept) == len(terms) else f"{len(kept)} of {len(terms):,} terms"
+    return fill(", which keeps {} ({})", share, series(kept, _MOST_KEPT))
+
+
+def _headline(
+    results: Results, validation: Validation | str, findings: Sequence[Finding]
+) -> Iterator[Fact]:
     if isinstance(validation, Validation):
         error, interval, null = error_figures(validation)
         yield Fact("Expected error", error, f"95% interval {interval}; {null} with no predictors")
@@ -109,7 +127,6 @@ def _headline(results: Results, validation: Validation | str) -> Iterator[Fact]:
     if len(results.table) > 1:
         agree = sum(name == results.choice for name in results.picks.values())
         yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
-    findings = written_findings(results)
     levels = [group.level for group in grouped_findings(results, findings)]
     rest = " and ".join(counted(levels.count(x), x) for x in ("warning", "note") if x in levels)
     serious = sum(group.level == "serious" for group in pressing_findings(results, findings))

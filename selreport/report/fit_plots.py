@@ -1,4 +1,4 @@
-"""Plots that set fitted distributions and held-out predictions against the responses.
+"""Plots that set fitted distributions against the responses.
 
 Without a name they show the choice, or each family's leader, which is what the captions describe.
 """
@@ -6,17 +6,13 @@ Without a name they show the choice, or each family's leader, which is what the 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from selreport.findings import counted
 from selreport.report.canvas import Chart, NotApplicableError
-from selreport.report.document.numbers import percent
 from selreport.report.labels import label_axis, legend
 from selreport.report.ranking import family_leaders
-from selreport.report.style import BLUE, FAINT, MUTED, RULE, SERIES, TINT
+from selreport.report.style import FAINT, MUTED, RULE, SERIES, TINT
 from selreport.results.diagnostics import diagnostics_of
-from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
 
 _QUANTILES = 41
@@ -95,69 +91,6 @@ def rootogram(results: Results, name: str | None) -> Chart:
     return Chart("Rootogram", caption + _BEST * (len(found) > 1), draw)
 
 
-def calibration(results: Results, name: str | None) -> Chart:
-    """Chart a candidate's held-out predictions against what was observed, in bins."""
-    name = results.choice if name is None else name
-    bins, binomial = _bins(results, name), _is_binomial(results, name)
-    what = "share of events" if binomial else "mean"
-    if results.common_scale.sample.exposure is not None and not binomial:
-        what = "rate"
-
-    def draw(ax: Any) -> None:
-        x, y, margin = bins["predicted"], bins["observed"], 2 * bins["se"]
-        ends = [x.min(), x.max()]
-        ax.plot(ends, ends, "--", color=MUTED, lw=0.8)
-        ax.vlines(x, y - margin, y + margin, BLUE, lw=1)
-        ax.plot(x, y, "o", color=BLUE)
-        low, high = ax.get_ylim()
-        if results.common_scale.observed.min() >= 0:
-            ax.set_ylim(max(low, -0.02 * high), min(high, 1.02) if binomial else high)
-        label_axis(ax.xaxis, f"Predicted {what}")
-        label_axis(ax.yaxis, f"Observed {what}")
-
-    caption = (
-        f"Rows are put in {counted(len(bins), 'group')} by the rank of the chosen model's held-out "
-        "prediction. If it is well calibrated, the dashed line passes through most of the bars, "
-        "which reach two standard errors each way."
-    )
-    return Chart("Held-out calibration", caption, draw, telling=ranks_rows(results))
-
-
-def lift(results: Results, name: str | None) -> Chart:
-    """Chart the share of the response in the rows that a candidate ranks highest."""
-    name = results.choice if name is None else name
-    bins, binomial = _bins(results, name), _is_binomial(results, name)
-    lorenz = diagnostics_of(results, name).lorenz
-    if lorenz is not None:
-        x, y = (1 - lorenz[key].to_numpy()[::-1] for key in ("exposure_share", "response_share"))
-    elif binomial and bins["observed"].any():
-        weight, observed = bins["weight"].to_numpy()[::-1], bins["observed"].to_numpy()[::-1]
-        x, y = (np.r_[0, each.cumsum() / each.sum()] for each in (weight, weight * observed))
-    else:
-        raise NotApplicableError("It needs a response that is never negative.")
-    sample = results.common_scale.sample
-    model = estimate_of(results, name).model
-    weighted = sample.exposure is not None or model.rows.weights is not None
-    base = "exposure" if weighted or model.rows.offset is not None else "rows"
-    what = "events" if binomial else "total response"
-
-    def draw(ax: Any) -> None:
-        ax.fill_between(x, x, y, color=TINT, lw=0)
-        ax.plot([0, 1], [0, 1], "--", color=MUTED, lw=0.8)
-        ax.plot(x, y, color=BLUE, clip_on=False)
-        ax.set(xlim=(0, 1), ylim=(0, 1))
-        label_axis(ax.xaxis, f"Share of {base}, highest prediction first", percent)
-        label_axis(ax.yaxis, f"Share of {what}", percent)
-        ax.locator_params(nbins=5)
-
-    caption = (
-        "The further the curve is above the dashed line, the better the chosen model's held-out "
-        f"predictions rank the rows. The top 20% of the {base} accounts for "
-        f"{percent(np.interp(0.2, x, y))} of the {what}."
-    )
-    return Chart("Held-out lift", caption, draw, telling=ranks_rows(results))
-
-
 def _by_family(results: Results, name: str | None, part: str) -> dict[str, Any]:
     """Return a diagnostic of one candidate, or of each family's leader, by its legend's label."""
     table = results.table
@@ -169,20 +102,3 @@ def _by_family(results: Results, name: str | None, part: str) -> dict[str, Any]:
         for row in rows
     }
     return {label: value for label, value in parts.items() if value is not None}
-
-
-def _bins(results: Results, name: str) -> pd.DataFrame:
-    bins = diagnostics_of(results, name).calibration
-    if bins is None:
-        raise NotApplicableError("It needs held-out means, and so cross-validation (cv=10).")
-    return bins
-
-
-def _is_binomial(results: Results, name: str) -> bool:
-    return diagnostics_of(results, name).brier is not None
-
-
-def ranks_rows(results: Results) -> bool:
-    """Say whether the chosen model has more than an intercept to tell rows apart by."""
-    fit = estimate_of(results, results.choice)
-    return bool(fit.beta[fit.model.design.term_of >= 0].any())

@@ -7,9 +7,10 @@ from typing import Any
 
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, unknown
-from selreport.report import choice_plots, coefficient_plots, fit_plots
+from selreport.report import choice_plots, coefficient_plots, fit_plots, prediction_plots
 from selreport.report.canvas import Chart, NotApplicableError, notebook_figure
 from selreport.report.labels import clipped
+from selreport.report.unseen import Unseen
 from selreport.results.results import Results
 
 _OF_ALL: dict[str, Callable[[Results], Chart]] = {
@@ -23,24 +24,47 @@ _OF_ONE: dict[str, Callable[[Results, str | None], Chart]] = {
     "path": coefficient_plots.path,
     "residuals": fit_plots.residuals,
     "rootogram": fit_plots.rootogram,
-    "calibration": fit_plots.calibration,
-    "lift": fit_plots.lift,
     "coefficients": coefficient_plots.coefficients,
 }
-KINDS = (*_OF_ALL, *_OF_ONE)
+_OF_PREDICTIONS: dict[str, Callable[..., Chart]] = {
+    "calibration": prediction_plots.calibration,
+    "lift": prediction_plots.lift,
+    "double_lift": prediction_plots.double_lift,
+    "roc": prediction_plots.roc,
+    "decision": prediction_plots.decision,
+    "observed": prediction_plots.observed,
+    "binned_residuals": prediction_plots.binned_residuals,
+}
+_BY_COLUMN = ("observed", "binned_residuals")
+KINDS = (*_OF_ALL, *_OF_ONE, *_OF_PREDICTIONS)
 
 
-def chart_of(results: Results, kind: str, name: str | None = None) -> Chart:
+def chart_of(
+    results: Results, kind: str, name: str | None = None, by: Any = None, data: Any = None
+) -> Chart:
     """Return one kind of chart, of the comparison or of a named candidate."""
+    for key, value, kinds in (("by", by, _BY_COLUMN), ("data", data, _OF_PREDICTIONS)):
+        if value is not None and kind not in kinds:
+            raise ArgumentError(
+                f"The {kind!r} plot takes no {key}=. Leave it out, or draw one of: "
+                f"{', '.join(kinds)}."
+            )
+    if kind in _OF_PREDICTIONS:
+        source = Unseen(results) if data is None else Unseen.new(results, data)
+        chart = _OF_PREDICTIONS[kind](source, name, *[by] * (kind in _BY_COLUMN))
+        return chart if name is None else _named(chart, name)
     if name is None:
         return _OF_ALL[kind](results) if kind in _OF_ALL else _OF_ONE[kind](results, None)
     if kind in _OF_ALL:
         raise ArgumentError(
             f"The {kind!r} plot shows all the candidates. Leave out name={name!r}, or draw one of: "
-            f"{', '.join(_OF_ONE)}."
+            f"{', '.join([*_OF_ONE, *_OF_PREDICTIONS])}."
         )
     results.locate(name)  # refuses an unknown name
-    chart = _OF_ONE[kind](results, name)
+    return _named(_OF_ONE[kind](results, name), name)
+
+
+def _named(chart: Chart, name: str) -> Chart:
     return replace(chart, title=f"{chart.title}\n{clipped(name, 60)}")
 
 
@@ -53,7 +77,14 @@ def charts(results: Results, kinds: Sequence[str]) -> dict[str, Chart]:
     return {kind: chart for kind, chart in found.items() if chart.telling}
 
 
-def plot(results: Results, kind: str, ax: Any = None, name: str | None = None) -> Any:
+def plot(
+    results: Results,
+    kind: str,
+    ax: Any = None,
+    name: str | None = None,
+    by: Any = None,
+    data: Any = None,
+) -> Any:
     """Draw one kind of plot, on `ax` or on a new figure, and return the figure."""
     from matplotlib.axes import Axes
 
@@ -65,7 +96,7 @@ def plot(results: Results, kind: str, ax: Any = None, name: str | None = None) -
         )
     with numerics():
         try:
-            chart = chart_of(results, kind, name)
+            chart = chart_of(results, kind, name, by, data)
         except NotApplicableError as error:
             subject = "this comparison" if name is None else repr(name)
             raise ArgumentError(f"There is no {kind!r} plot for {subject}. {error}") from None

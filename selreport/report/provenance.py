@@ -3,28 +3,43 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 from selreport.record import build_record, call_text
+from selreport.record.new_rows import record_test
 from selreport.report.document import Block, Fact, Facts, Listing, Paragraph, code, fill
+from selreport.report.unseen import Unseen
 from selreport.results.results import Results
 
 
-def record_account(results: Results) -> Iterator[Block]:
+def recorded_test(source: Unseen | None) -> dict[str, Any]:
+    """Return the field that a test set adds to the record."""
+    if source is None or source.test is None:
+        return {}
+    return {"test": source.once("record", partial(record_test, source.test, source.measured()))}
+
+
+def record_account(results: Results, test: Unseen | None) -> Iterator[Block]:
     """Give the call, the seed, the fingerprints and the versions."""
-    record = build_record(results)
+    record = build_record(results) | recorded_test(test)
     yield Paragraph(
         fill(
             "The HTML report holds a full record, with every candidate's row and none of the data; "
-            "so does the file from {}. Given either and the data, {} runs this call again and "
+            "so does the file from {}{}. Given either and the data, {} runs this call again and "
             "lists any differences.",
             code("to_json"),
-            code("sr.reproduce(path, data)"),
+            ", but for the test set" * bool(test),
+            code(f"sr.reproduce(path, data{', test=test' * bool(test)})"),
         )
     )
     yield Listing(call_text(results))
     # One digest stands for the record's fingerprints of each column and per-row argument.
     data = hashlib.sha256(json.dumps(record["data"], sort_keys=True).encode()).hexdigest()
     facts = [Fact("Seed", str(results.seed)), Fact("Data, SHA-256", code(data))]
+    if test is not None:
+        columns = json.dumps(record["test"]["columns"], sort_keys=True).encode()
+        facts.append(Fact("Test set, SHA-256", code(hashlib.sha256(columns).hexdigest())))
     for key in ("folds", "resamples"):
         if record[key] is not None:
             facts.append(Fact(f"{key.capitalize()}, SHA-256", code(record[key]["sha256"])))

@@ -1,5 +1,7 @@
 """Who leads, by how much, and which rows of a long table deserve showing."""
 
+import re
+
 import numpy as np
 
 from selreport.arrays import Array
@@ -25,11 +27,20 @@ SHORT = {
     "cv_1se_paired": "paired one-SE",
     "boot_632plus": ".632+",
 }
+_MOST_WRITTEN = 40  # as many as a table shows in full
+
+
+def short_name(results: Results, row: int) -> str:
+    """Return a candidate's name, without the formula that all the rows of its path share."""
+    name = str(results.table.index[row])
+    if results.plan.locate(row)[0].alphas is None:
+        return name
+    return re.sub(r"^(\w+)\(.*~.*, (?=alpha=)", r"\1(", name, flags=re.DOTALL)
 
 
 def mention(results: Results, row: int) -> Text:
     """Name a candidate, with the number that tables and figures give it."""
-    return (code(results.table.index[row]), f" (#{row + 1})")
+    return (code(short_name(results, row)), f" (#{row + 1})")
 
 
 def column(results: Results, name: str) -> Array:
@@ -85,6 +96,10 @@ def leaders(results: Results, most: int) -> Array:
     order = ranking(results)
     wanted = [results.position(name) for name in (results.choice, *results.picks.values())]
     wanted += order[:2].tolist()
+    written = results.plan.each(lambda procedure: procedure.size == 1)
+    if not written.all():  # a path or a set must not crowd out those that were written by hand
+        wanted += (own := order[written[order]][:_MOST_WRITTEN].tolist())
+        most += len(own) // 2
     rest = order[offered[order]][:most].tolist()
     rows = np.array(list(dict.fromkeys(wanted + rest))[: max(most, len(set(wanted)))])
     return np.sort(rows) if step.max() > 1 else order[np.isin(order, rows)]

@@ -16,7 +16,7 @@ from selreport.report.document.numbers import (
     percent,
     to_within,
 )
-from selreport.report.ranking import SHORT, column, leaders
+from selreport.report.ranking import SHORT, column, leaders, short_name
 from selreport.results.results import Results
 
 ALL_UP_TO = 40  # candidates
@@ -47,8 +47,11 @@ class Rows:
         """Return the candidates' numbers and names, tagged where one of these rules picks them."""
         picks = self.results.picks
         cells = [
-            Cell(code(name), tags=[SHORT[rule] for rule in tagged if picks.get(rule) == name])
-            for name in self.names
+            Cell(
+                code(short_name(self.results, row)),
+                tags=[SHORT[rule] for rule in tagged if picks.get(rule) == name],
+            )
+            for row, name in zip(self.rows.tolist(), self.names, strict=True)
         ]
         numbers = number_column("#", self.rows + 1, "{:.0f}".format)
         return [numbers, Column("Candidate", cells, "name")]
@@ -80,6 +83,11 @@ class Rows:
         if self.results.rule == "cv_score" and len(self.results.table) > 1:
             columns += self.numbers("Score", "cv_score", to_within([self._score_step], digits=1))
         return columns
+
+    def deltas(self, criterion: str) -> list[Column]:
+        """Return a criterion's distances from its least, if it has any."""
+        show = partial(fixed, decimals=2)
+        return self.numbers("Delta", f"delta_{criterion}", show, criterion)
 
     def weights(self, criterion: str) -> list[Column]:
         """Return a criterion's weights, if it has any."""

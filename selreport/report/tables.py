@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.errors import SelreportError
-from selreport.report.document import Cell, Column, Table, code
+from selreport.report.document import Cell, Column, Paragraph, Table, code, fill, series
 from selreport.report.document.numbers import (
     fixed,
     number_column,
@@ -26,6 +26,22 @@ from selreport.results.setting import setting_of
 MOST_TERMS = 30
 
 
+def paths_note(results: Results) -> Iterator[Paragraph]:
+    """Give each path's formula once, as its rows don't repeat it."""
+    paths = [
+        fill(
+            "#{} to #{} are the penalties of {}",
+            f"{own.start + 1}",
+            f"{own.stop}",
+            code(each.model.formula.text),
+        )
+        for each, own in results.plan
+        if each.alphas is not None
+    ]
+    if paths:
+        yield Paragraph(fill("Candidates {}.", series(paths)))
+
+
 def definitions_table(rows: Rows) -> Iterator[Table]:
     """Give the candidates' formulas and families, where their names don't."""
     formulas, families = rows.values("formula"), rows.values("family")
@@ -38,7 +54,9 @@ def definitions_table(rows: Rows) -> Iterator[Table]:
     ):
         columns = [
             *rows.heads(),
-            name_column("Formula", pd.Index(formulas)),
+            name_column(
+                "Formula", pd.Index(np.where(np.isnan(rows.values("alpha")), formulas, ""))
+            ),
         ]
         if several:
             columns.append(Column("Family (link)", [Cell(code(x)) for x in families], "label"))

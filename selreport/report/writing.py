@@ -1,6 +1,7 @@
 """Write the report as HTML or as Markdown."""
 
 import os
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,22 +15,31 @@ from selreport.report.assembly import build_document
 from selreport.report.canvas import MARK, as_file, as_inline_svg
 from selreport.report.document.templating import check_folder, render
 from selreport.report.plots import KINDS
+from selreport.report.provenance import recorded_test
+from selreport.report.unseen import Unseen
 from selreport.results.results import Results
 
 Where: TypeAlias = str | os.PathLike[str] | None
 
 
 def write_html(
-    results: Results, path: Where = None, *, templates: Where = None, **options: Any
+    results: Results,
+    path: Where = None,
+    *,
+    templates: Where = None,
+    test: Any = None,
+    **options: Any,
 ) -> str | None:
     """Write one self-contained page, or return it. `options` are those of `build_document`."""
     check_folder(templates)
     target = None if path is None else checked_target(path)
     with numerics():
-        document = build_document(results, as_inline_svg, **options)
+        source = None if test is None else Unseen.new(results, test)
+        document = build_document(results, as_inline_svg, test=source, **options)
     page = render("report.html.j2", templates, document=document)
     # The record goes in here, so that no template can lose it.
-    record = f'<script type="application/json" id="selreport-record">{embedded(results)}</script>\n'
+    text = embedded(results, recorded_test(source))
+    record = f'<script type="application/json" id="selreport-record">{text}</script>\n'
     end = page.rindex("</body>") if "</body>" in page else len(page)
     page = page[:end] + record + page[end:]
     if target is None:
@@ -39,13 +49,21 @@ def write_html(
 
 
 def write_markdown(
-    results: Results, path: Where = None, *, templates: Where = None, **options: Any
+    results: Results,
+    path: Where = None,
+    *,
+    templates: Where = None,
+    test: Any = None,
+    **options: Any,
 ) -> str | None:
     """Write a page with its figures in a folder beside it, or return it without figures."""
     check_folder(templates)
     target = None if path is None else checked_target(path)
     with numerics():
-        document = build_document(results, None if target is None else as_file, **options)
+        source = None if test is None else Unseen.new(results, test)
+        document = build_document(
+            results, None if target is None else as_file, test=source, **options
+        )
     if target is None:
         return render("report.md.j2", templates, document=document, images="")
     folder = target.with_name(f"{target.stem}_files")
@@ -68,5 +86,6 @@ def write_markdown(
 
 def _own_figures(folder: Path) -> list[Path]:
     """Return the figures that earlier reports left in a folder, and no file of the user's."""
-    files = (folder / f"{kind}.{suffix}" for kind in KINDS for suffix in ("png", "svg"))
+    named = re.compile(rf"({'|'.join(KINDS)})(-\d+)?\.(png|svg)")
+    files = (file for file in folder.glob("*") if named.fullmatch(file.name))
     return [file for file in files if file.is_file() and MARK.encode() in file.read_bytes()]

@@ -77,10 +77,10 @@ def test_empty_cells_sort_last_both_ways(visit):
 
 
 def test_hostile_text_is_shown_literally(visit):
-    page = visit(html(hostile))
+    page = visit(hostile().to_html(title=HOSTILE[0], by=["g"]))
     assert page.title() == page.inner_text("h1") == HOSTILE[0]
     assert cells(page.locator("table", has_text="Formula"), "Candidate") == HOSTILE
-    labels = " ".join(page.locator("#figure-differences text").all_text_contents())
+    labels = " ".join(page.locator("#figure-observed-1 text").all_text_contents())
     assert all(name in labels for name in HOSTILE)
     assert page.locator("img").count() == 0
     record = page.evaluate("JSON.parse(document.getElementById('selreport-record').textContent)")
@@ -92,7 +92,7 @@ def test_the_first_screen_has_the_whole_decision_without_javascript(visit):
     box = page.locator("#decision").bounding_box()
     assert box["y"] + box["height"] < 900
     assert counts().best.name in page.inner_text("#decision")
-    assert page.locator("svg").count() == 10
+    assert page.locator("svg").count() == 5
     assert page.locator("button").count() == 0
 
 

@@ -29,7 +29,7 @@ def test_a_loser_s_serious_finding_stays_off_the_first_screen():
     assert [f.candidate for f in comparison.findings if f.severity == "serious"] == [
         "b ~ x + factor(id)"
     ]
-    decision, _, rest = report(comparison).text.partition(" Data ")
+    decision, _, rest = report(comparison).text.partition(" What the model says ")
     assert "None serious" in decision and "separation" not in decision and "separation" in rest
 
 
@@ -77,7 +77,7 @@ def test_without_cross_validation_no_error_is_quoted():
 
 
 def test_the_decision_names_the_event_link_loss_and_both_rules():
-    decision = report(logistic()).text.partition(" Data ")[0]
+    decision = report(logistic()).text.partition(" What the model says ")[0]
     for words in ("event is yes", "logit link", "deviance", "(cv_score)", "(cv_1se)"):
         assert words in decision
 
@@ -85,7 +85,7 @@ def test_the_decision_names_the_event_link_loss_and_both_rules():
 def test_serious_findings_are_in_the_decision():
     data = made_up().assign(b=lambda d: d["x"] > 0)
     text = report(sr.compare(["b ~ x", "b ~ z"], data, family="binomial", bootstrap=0)).text
-    assert "Serious separation The chosen model" in text.partition(" Data ")[0]
+    assert "Serious separation The chosen model" in text.partition(" What the model says ")[0]
 
 
 def test_the_tables_show_the_numbers_and_mark_the_picks():
@@ -205,4 +205,4 @@ def test_a_comparison_that_cannot_be_validated_still_has_a_report_and_a_record()
     text = report(comparison).text
     assert "None can be quoted" in text
     assert "300,000,000 observations, by" in text
-    assert "an AUC of" in text
+    assert "AUC" in text

@@ -58,13 +58,13 @@ def test_figures_go_in_a_folder_beside_the_page(tmp_path):
     tags = commonmark(path.read_text(encoding="utf-8")).tags
     linked = {tmp_path / unquote(attributes["src"]) for tag, attributes in tags if tag == "img"}
     assert linked == set((tmp_path / "my (first) report_files").iterdir())
-    assert len(linked) == 8
+    assert len(linked) == 4
     assert all(file.read_bytes().startswith(b"\x89PNG") for file in linked)
 
 
 def test_labels_beyond_the_bundled_font_are_left_to_the_readers_fonts(tmp_path):
-    hostile().to_markdown(tmp_path / "r.md")
-    assert "年齢" in (tmp_path / "r_files" / "differences.svg").read_text(encoding="utf-8")
+    hostile().to_markdown(tmp_path / "r.md", by="g")
+    assert "年齢" in (tmp_path / "r_files" / "observed-1.svg").read_text(encoding="utf-8")
 
 
 def test_without_a_path_it_says_that_figures_are_left_out():
@@ -125,10 +125,10 @@ def test_a_failed_write_keeps_the_old_report_with_its_figures(tmp_path, monkeypa
 
 
 def test_a_new_report_removes_stale_figures_and_none_of_the_users_files(tmp_path):
-    hostile().to_markdown(tmp_path / "r.md")
+    hostile().to_markdown(tmp_path / "r.md", by="g")
     folder = tmp_path / "r_files"
     (folder / "notes.txt").write_text("mine")
-    (folder / "copy.svg").write_bytes((folder / "differences.svg").read_bytes())
+    (folder / "copy.svg").write_bytes((folder / "observed-1.svg").read_bytes())
     logistic().plot("lift").savefig(folder / "path.png")
     brief().to_markdown(tmp_path / "r.md")
     left = {file.name for file in folder.iterdir()}

@@ -18,13 +18,14 @@ from selreport.report.plots import KINDS, chart_of, charts
 from selreport.report.style import BLUE
 
 COMMON = {"error", "differences", "criteria", "frequencies", "calibration", "lift", "coefficients"}
+COMMON |= {"binned_residuals"}
 
 
 @pytest.mark.parametrize(
     ("comparison", "more"),
     [
         (counts, {"weights", "residuals", "rootogram"}),
-        (logistic, {"weights"}),
+        (logistic, {"weights", "roc", "decision"}),
         (lasso, {"path", "residuals"}),
     ],
 )

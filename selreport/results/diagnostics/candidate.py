@@ -18,6 +18,7 @@ from selreport.procedures.model import Model
 from selreport.results.diagnostics import ranking, residuals
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.results import Results
+from selreport.results.viewable import Viewable
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ def _once(compute: Callable[["Diagnostics"], T]) -> Callable[["Diagnostics"], T]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnostics:
+class Diagnostics(Viewable):
     """How well one candidate's assumptions hold. Get it from `Comparison.diagnostics`.
 
     Each part is computed on first use, and is None where it does not apply. `calibration`, `auc`,
@@ -47,9 +48,6 @@ class Diagnostics:
 
     results: Results
     name: str
-
-    def __repr__(self) -> str:
-        return f"<Diagnostics of {self.name}>"
 
     @property
     @_once

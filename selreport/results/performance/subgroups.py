@@ -1,6 +1,9 @@
 """Rows sorted into the levels of a column, or into bins of its values."""
 
+import datetime
+from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,12 +24,13 @@ _PER_BIN = 30  # rows, below which there are fewer bins
 
 @dataclass(frozen=True, eq=False)
 class Subgroups:
-    """A code for each row, into `labels`: levels, or rising intervals, and NaN for the missing."""
+    """A code for each row, into `labels`: levels, or bins between `edges`; NaN for the missing."""
 
     name: str
     codes: Array
     labels: tuple[Any, ...]
     ordered: bool
+    edges: tuple[Any, ...] = ()
 
     def members(self) -> list[Array]:
         """Return the rows of each label."""
@@ -48,7 +52,7 @@ def column_of(results: Results, by: Any, test: NewSample | None) -> Column:
         if isinstance(by, str) and by in results.inputs.names:
             raise ArgumentError(
                 f"A pickled comparison keeps no column that it did not use, such as {by!r}. Give "
-                f"the values, as in by=data[{by!r}]."
+                f"the values, as in by=data[{by!r}], or for a report compare again."
             )
         frame = pd.DataFrame(index=sample.full_index)
     if isinstance(by, str):
@@ -66,22 +70,23 @@ def subgroups(column: Column, counts: Array, like: Subgroups | None = None) -> S
     elif column.kind == "bool" or column.integer:
         labels = list(map(bool if column.kind == "bool" else int, labels))
     ordered = column.kind in ("number", "date")
-    bins = [x for x in (like.labels if like else ()) if isinstance(x, pd.Interval)]
-    if column.kind == "number" and (bins or len(distinct) > MOST_VALUES):
-        values = column.values[known]
-        edges = [x.left for x in bins[1:]] if bins else _round_edges(values, counts[known])
-        codes = np.searchsorted(edges, values, side="right")
+    edges = like.edges if like and ordered else ()
+    wanted = like is None and len(distinct) > MOST_VALUES
+    if column.kind == "number" and (edges or wanted):
+        edges = edges or _round_edges(column.values[known], counts[known])
+        codes = np.searchsorted(edges, column.values[known], side="right")
         labels = list(pd.IntervalIndex.from_breaks([-np.inf, *edges, np.inf], closed="left"))
-    elif column.kind == "date" and len(distinct) > MOST_VALUES:
-        starts = np.union1d([0], _quantiles(codes, counts[known]))
-        ends = [*(starts[1:] - 1), -1]
-        labels = [
-            f"{_day(labels[a])} to {_day(labels[b])}" for a, b in zip(starts, ends, strict=True)
-        ]
-        codes = np.searchsorted(starts, codes, side="right") - 1
+    elif column.kind == "date" and (edges or wanted):
+        days = [pd.Timestamp(x) if isinstance(x, datetime.date) else x for x in labels]
+        edges = edges or _round_days([days[at] for at in _quantiles(codes, counts[known])])
+        codes = np.array([bisect_right(edges, day) for day in days])[codes]
+        ends = [str(edge).removesuffix(" 00:00:00") for edge in edges]
+        labels = [f"before {ends[0]}", *(f"{a} to <{b}" for a, b in pairwise(ends))]
+        labels.append(f"from {ends[-1]}")
     every = np.full(len(known), len(labels))
     every[known] = codes
-    return Subgroups(column.name, every, (*labels, *[np.nan] * (not known.all())), ordered)
+    labels += [np.nan] * (not known.all())
+    return Subgroups(column.name, every, tuple(labels), ordered, edges)
 
 
 def check_size(parts: Subgroups) -> None:
@@ -106,7 +111,7 @@ def _quantiles(values: Array, counts: Array) -> Array:
     return np.unique(starts)
 
 
-def _round_edges(values: Array, counts: Array) -> list[float]:
+def _round_edges(values: Array, counts: Array) -> tuple[float, ...]:
     """Round the quantiles to a digit or two of their gaps, so that none is a row's own value."""
     edges = _quantiles(values, counts)
     edges = edges[np.isfinite(edges)]
@@ -114,8 +119,14 @@ def _round_edges(values: Array, counts: Array) -> list[float]:
     steps = np.minimum(np.minimum(gaps[:-1], gaps[1:]), np.abs(edges) + 1e300 * (edges == 0))
     digits = -np.floor(np.log10(steps / 2)).astype(int)
     rounded = (round(float(edge), int(d)) + 0.0 for edge, d in zip(edges, digits, strict=True))
-    return sorted(set(rounded))
+    return tuple(sorted(set(rounded)))
 
 
-def _day(value: Any) -> str:
-    return str(value).removesuffix(" 00:00:00")
+def _round_days(edges: list[Any]) -> tuple[Any, ...]:
+    """Move dates to the start of their year, month or day: the coarsest that keeps them apart."""
+    for start in ({"month": 1, "day": 1}, {"day": 1}, {}):
+        if isinstance(edges[0], pd.Timestamp):
+            rounded = tuple(edge.normalize().replace(**start) for edge in edges)
+            if len(set(rounded)) == len(edges):
+                return rounded
+    return tuple(edges)
