@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Array, dot, part, total
+from selreport.arrays import Array, dot, part, pieces, total
 from selreport.families.joint import Training
 from selreport.families.ordinal import Ordinal
 from selreport.solver.basis import Span, axes_of
-from selreport.solver.batch import Batch
+from selreport.solver.batch import Batch, on_training
 from selreport.solver.inverse import invert, is_definite, within
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.newton import climb
@@ -21,6 +21,7 @@ _MUCH = 1.0  # the Newton decrement of such a step
 _DETERMINED = 1e10  # the condition number of the design, below which no coefficient is in doubt
 _PLENTY = 30  # rows for each coefficient, from which a finite peak is taken to be the only one
 _HIGHER = 1e-6  # the gain in the misfit by which another peak wins
+_CELLS, _FEWEST = 2**17, 12  # fits times rows, and fits, to start at once: a start has many passes
 _COLLAPSED = 20.0  # the fall in a log dispersion that shows some rows to be fitted exactly
 
 
@@ -38,10 +39,10 @@ def solve_joint(
         theta, solved = refine(problem, counts, start, np.zeros((1, 1)), axes_of(span), tolerance)
     status, lost = np.zeros(count, dtype=np.int8), np.zeros(count)
     rank = np.full(count, matrix.width) if span is None else span.live.sum(axis=1)
-    if len(rest := np.flatnonzero(~solved)):
-        theta[rest], status[rest], lost[rest] = _solve_cold(
-            problem, counts[rest], part(span, rest), one_peak
-        )
+    rest = np.flatnonzero(~solved)
+    for piece in pieces(len(rest), max(_CELLS / matrix.n, _FEWEST)):
+        i = rest[piece]
+        theta[i], status[i], lost[i] = _solve_cold(problem, counts[i], part(span, i), one_peak)
     return theta, status, rank - lost, lost == 0
 
 
@@ -89,14 +90,15 @@ def _solve_cold(
         found = pin_undetermined(gram[doubtful], part(axes, doubtful))
         pinned[doubtful], inverse[doubtful], null = found
     rows, offset = weights.sum(axis=1), 0 if problem.offset is None else problem.offset
+    own = weights * matrix.metric[0, 0]
 
     def fitted(eta: list[Array], some: Array | slice = slice(None)) -> Array:
         eta = [each if len(each) == 1 else each[some] for each in eta]
         return times(inverse[some], matrix.regress([eta[0] - offset, *eta[1:]], weights[some]))
 
     def regress(values: Array) -> Array:
-        first, at, own = matrix.parts[0], matrix.slices[0], weights * matrix.metric[0, 0]
-        moments = first.project(np.where(own > 0, own * (values - offset), 0))
+        first, at = matrix.parts[0], matrix.slices[0]
+        moments = first.project(on_training(values - offset, own))
         return first.predictor(times(inverse[:, at, at], moments)) + offset
 
     def average(values: Array) -> Array:

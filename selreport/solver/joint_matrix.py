@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, hstack
 from selreport.arrays import ALL, Array, Rows, pieces
 from selreport.families.joint import Part
 from selreport.solver.basis import ALIASED, Basis
+from selreport.solver.batch import on_training
 from selreport.solver.matrix import TILE, Matrix
 
 # Thresholds must come first, for the coordinates to be triangular.
@@ -127,16 +128,18 @@ class JointMatrix:
         """Return the information that the metric gives, under (B, n) weights."""
         squares = np.zeros((len(weights), self.width, self.width))
         for (j, k), own in self.metric.items():
-            self.add_gram(squares, j, k, weights * (own if factor is None else own * factor))
+            own = own if factor is None else own * factor
+            self.add_gram(squares, j, k, weights if (own == 1).all() else weights * own)
         return squares
 
     def regress(self, targets: Sequence[Array], weights: Array) -> Array:
         """Return the right side of the normal equations of `gram`, for some predictors."""
-        sums = [np.zeros(weights.shape) for _ in targets]
+        moments = np.zeros((len(weights), self.width))
         for (j, k), own in self.metric.items():
             for first, second in {(j, k), (k, j)}:
-                sums[first] += np.where(weights * own != 0, weights * own * targets[second], 0)
-        return self.project(sums)
+                values = on_training(targets[second] * own, weights)
+                moments[:, self.slices[first]] += self.parts[first].project(values)
+        return moments
 
     def leverages(self, counts: Array) -> Array:
         """Return the (K, B, n) leverages in each part's own design, and zero for an intercept."""

@@ -105,8 +105,11 @@ class JointProblem(Problem):
         """Return each coefficient's scale: 1, or where eta has units, one row's standard error."""
         unit = np.ones(theta.shape)
         if not super().unitless:
-            *_, curvature = self.expand(theta)
-            each = total(np.abs(curvature[0, 0]), counts) / counts.sum(axis=1)
+            each = np.zeros(len(theta))
+            for rows in self.matrix.tiles(len(theta)):
+                *_, curvature = self.expand(theta, rows)
+                each += total(np.abs(curvature[0, 0]), counts[:, rows])
+            each /= counts.sum(axis=1)
             sound = np.isfinite(each) & (each > 0)
             unit[:, self.matrix.slices[0]] = np.where(sound, each, 1)[:, None] ** -0.5
         return unit
