@@ -109,4 +109,6 @@ if __name__ == "__main__":
     print("| --- |" + " --- |" * len(sizes))
     with threadpool_limits(1):
         for family in JOINT:
-            print(f"| `{family}` | " + " | ".join(cell(family, n) for n in sizes) + " |", flush=True)
+            print(
+                f"| `{family}` | " + " | ".join(cell(family, n) for n in sizes) + " |", flush=True
+            )

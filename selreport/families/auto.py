@@ -3,18 +3,35 @@
 from selreport.arrays import Array
 from selreport.families.distribution import Weights, weigh
 from selreport.families.family import Family
+from selreport.families.joint import Joint
 from selreport.families.parse import parse_family
 from selreport.families.support import fractional
 
 _BINOMIAL = ("binomial(logit)", "binomial(probit)", "binomial(cloglog)")
+_ORDINAL = ("ordinal(logit)", "ordinal(probit)", "ordinal(cloglog)")
+_COUNTS = ("poisson", "negbin", "negbin1")
+_EXTRA_ZEROS = ("zi_poisson", "zi_negbin", "hurdle_poisson", "hurdle_negbin")
+_TRUNCATED = ("truncated_poisson", "truncated_negbin")
 _POSITIVE = ("gamma", "inverse_gaussian", "lognormal")
 _LARGEST_COUNT = 1e12  # larger values are amounts: a unit is all but lost in their rounding
 
 
+def families_of_labels(ordered: bool) -> tuple[tuple[Family, ...], str]:
+    """Return the families for a response of more than two labels, and what it is."""
+    if ordered:
+        return tuple(map(parse_family, _ORDINAL)), "is ordered categories"
+    return (parse_family("multinomial"),), "is categories with no order"
+
+
 def auto_families(
-    y: Array, weights: Weights, binomial: bool, has_exposure: bool, transformed: bool = False
+    y: Array,
+    weights: Weights,
+    binomial: bool,
+    has_exposure: bool,
+    transformed: bool = False,
+    plain: bool = False,
 ) -> tuple[tuple[Family, ...], str]:
-    """Return every likelihood family that suits a response, and a sentence that says why.
+    """Return every likelihood family that suits a response, and what the response is.
 
     Parameters
     ----------
@@ -27,8 +44,11 @@ def auto_families(
         If so, every family gets a log link.
     transformed : bool
         Whether y is a transform of the response that is scored, as log(y) is beside y.
+    plain : bool
+        Whether to leave out the families that have several linear predictors.
     """
     gaussian = "gaussian(log)" if has_exposure else "gaussian"
+    real = (gaussian,) if has_exposure else (gaussian, "student_t")
     whole = not fractional(y).any()
     totals = weigh(y, weights)
     counts = y.min() >= 0 and totals.max() <= _LARGEST_COUNT and not fractional(totals).any()
@@ -41,22 +61,31 @@ def auto_families(
         names, reason = (gaussian,), "is transformed"
     elif binomial and has_exposure:
         names, reason = ("binomial(log)",), "is binomial and has an exposure"
+    elif (binomial or (proportions and not has_exposure)) and whole:
+        names, reason = _BINOMIAL, "is binary"
     elif binomial or (proportions and not has_exposure):
-        names, reason = _BINOMIAL, "is binary" if whole else "is a proportion of known trials"
+        names, reason = (*_BINOMIAL, "beta_binomial"), "is a proportion of known trials"
     elif counts and weights is not None and not whole:
         # The probability of w * y can't be set against a density of y.
         names, reason = ("poisson", "negbin"), "times its weights is a count"
     elif unweighted and y.min() > 0:
-        names, reason = ("poisson", "negbin", gaussian, *_POSITIVE), "is positive whole numbers"
+        names, reason = (*_COUNTS, *_TRUNCATED, *real, *_POSITIVE), "is positive whole numbers"
     elif unweighted:
-        names, reason = ("poisson", "negbin", gaussian), "is a count with zeros"
+        names, reason = (*_COUNTS, *_EXTRA_ZEROS, gaussian), "is a count with zeros"
+    elif y.min() > 0 and y.max() < 1 and not has_exposure:
+        names, reason = ("beta", *real, *_POSITIVE), "lies between 0 and 1"
     elif y.min() > 0:
-        names, reason = (gaussian, *_POSITIVE), "is a positive amount"
+        names, reason = (*real, *_POSITIVE), "is a positive amount"
     elif y.min() == 0:
-        names, reason = ("tweedie", gaussian), "is a non-negative amount with exact zeros"
+        names = "tweedie", "hurdle_gamma", "hurdle_lognormal", gaussian
+        reason = "is a non-negative amount with exact zeros"
     else:
-        names, reason = (gaussian,), "has negative values"
-    families = tuple(parse_family(name) for name in names)
-    *others, last = (family.label for family in families)
-    tried = f"{', '.join(others)} and {last} were" if others else f"{last} was"
-    return families, f"The response {reason}, so {tried} tried."
+        names, reason = real, "has negative values"
+
+    def suits(family: Family) -> bool:
+        joint = family.distribution
+        if not isinstance(joint, Joint):
+            return True
+        return not plain and (weights is None or joint.takes_weights)
+
+    return tuple(filter(suits, map(parse_family, names))), reason

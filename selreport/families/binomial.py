@@ -54,7 +54,7 @@ class Binomial(Distribution):
                 y,
                 f"Response {column!r} has proportions with no number of trials",
                 "Write cbind(successes, failures), give the trials as var_weights, "
-                "or use family='quasibinomial'.",
+                "or use family='beta' or 'quasibinomial'.",
             )
             return
         remedy = "Give whole numbers of successes and trials, or use family='quasibinomial'."

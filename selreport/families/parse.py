@@ -60,6 +60,17 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
         Multinomial,
     )
 }
+# The families that each becomes at the end of a parameter's range, and that parameter's part.
+LIMITS = {
+    "negbin": {"poisson": "dispersion"},
+    "negbin1": {"poisson": "dispersion"},
+    "zi_poisson": {"poisson": "zero"},
+    "zi_negbin": {"negbin": "zero", "zi_poisson": "dispersion"},
+    "hurdle_negbin": {"hurdle_poisson": "dispersion"},
+    "truncated_negbin": {"truncated_poisson": "dispersion"},
+    "beta_binomial": {"binomial": "dispersion"},
+    "student_t": {"gaussian": "df"},
+}
 # What a plain family becomes when its dispersion has terms.
 _DISPERSED: dict[str, type[Joint]] = {
     each.name: each

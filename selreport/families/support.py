@@ -33,5 +33,5 @@ def check_positive(name: str, y: Array, column: str) -> None:
         y == 0,
         y,
         f"{needs}, but {column!r} has values that aren't",
-        "Use family='tweedie' for amounts with exact zeros, or 'negbin' for counts.",
+        "Use family='tweedie' or 'hurdle_gamma' for amounts with zeros, or 'negbin' for counts.",
     )

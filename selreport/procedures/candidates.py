@@ -52,6 +52,10 @@ class Candidate:
     def check(self, formula: Formula) -> None:
         """Refuse, before the data is read, a formula that this kind of candidate can't use."""
 
+    def takes_joint(self, formula: Formula) -> bool:
+        """Say whether it can be fitted under a family with several linear predictors."""
+        return not formula.penalised
+
     def procedures(self, model: Model) -> list[Regression]:
         """Return the procedures whose members are this candidate's rows in the table."""
         return [regression_of(model)]

@@ -1,6 +1,6 @@
 """The common scale: all candidates have the same rows, and one scale for the response."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from selreport.data.columns import Column
 from selreport.data.sample import Sample, build_sample
 from selreport.errors import ArgumentError, DataError
 from selreport.families import Family, auto_families
+from selreport.families.auto import families_of_labels
 from selreport.families.categorical import Categorical
 from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
@@ -36,6 +37,7 @@ class Request:
     families: tuple[Family, ...] | None
     own: Mapping[str, Any] = field(default_factory=dict)
     parts: Mapping[str, Formula] = field(default_factory=dict)
+    plain: bool = False  # whether "auto" must keep to families with one linear predictor
 
 
 class ResponseScale(NamedTuple):
@@ -90,9 +92,15 @@ class CommonScale:
 
 
 def place(
-    requests: Sequence[Request], frame: pd.DataFrame, per_row: Mapping[str, Any]
+    requests: Sequence[Request],
+    frame: pd.DataFrame,
+    per_row: Mapping[str, Any],
+    implausible: Callable[[Sequence[Model]], Mapping[str, str]] = lambda _: {},
 ) -> tuple[CommonScale, list[list[Model]]]:
-    """Return the common scale, and each request's models on it, one for each family."""
+    """Return the common scale, and each request's models on it, one for each family.
+
+    `implausible` says which of the families that "auto" offers to leave out, and why.
+    """
     formulas = [x for request in requests for x in (request.formula, *request.parts.values())]
     left_sides = list({formula.response.text: formula for formula in formulas}.values())
     _check_left_sides(left_sides)
@@ -113,28 +121,55 @@ def place(
     coder = Coder(sample.columns)
     common = _common_scale(sample, coder, left_sides)
 
-    models = []
-    for i, request in enumerate(requests):
-        response = coder.response(request.formula)
-        values, sources = _arguments(sample, request, i)
-        families = request.families
-        if families is None:
-            families, note = auto_families(
-                response.values,
-                values.get("var_weights") if response.trials is None else response.trials,
-                response.labelled or response.trials is not None,
-                "exposure" in values,
-                common.transformed and response.transform is not None,
-            )
-            common = replace(common, auto_note=common.auto_note or note)
-        pairs = with_parts(request.formula, request.parts, families)
-        models.append([_model(common, coder, x, values, sources, family) for x, family in pairs])
+    built = [_models(common, coder, request, i) for i, request in enumerate(requests)]
+    models = [group for group, _ in built]
+    if auto := [i for i, (_, reason) in enumerate(built) if reason]:
+        # The richest formula has the least noise to spill over the ends of the response's range.
+        own = [i for i in auto if built[i][1] == built[auto[0]][1]]
+        dropped = implausible(max((models[i] for i in own), key=_richness))
+        for i in own:
+            models[i] = [x for x in models[i] if x.family.label not in dropped] or models[i]
+        tried = dict.fromkeys(model.family.label for i in own for model in models[i])
+        common = replace(common, auto_note=_auto_note(built[auto[0]][1], list(tried), dropped))
 
     flat = [model for group in models for model in group]
     common, importance = _common_likelihood(flat, common), _importance(flat, sample)
     if common.by_interval or common.tail_at_zero or importance is not None:
         models = [[_finish(model, common, importance) for model in group] for group in models]
     return common, models
+
+
+def _models(
+    common: CommonScale, coder: Coder, request: Request, position: int
+) -> tuple[list[Model], str]:
+    """Return a request's model for each family and, under "auto", what the response is."""
+    response, families, reason = coder.response(request.formula), request.families, ""
+    values, sources = _arguments(common.sample, request, position)
+    if families is None and len(response.levels) > 2:
+        families, reason = families_of_labels(response.ordered)
+    elif families is None:
+        families, reason = auto_families(
+            response.values,
+            values.get("var_weights") if response.trials is None else response.trials,
+            response.labelled or response.trials is not None,
+            "exposure" in values,
+            common.transformed and response.transform is not None,
+            request.plain,
+        )
+    pairs = with_parts(request.formula, request.parts, families)
+    return [_model(common, coder, x, values, sources, family) for x, family in pairs], reason
+
+
+def _richness(models: Sequence[Model]) -> tuple[int, int, str]:
+    """Order the requests' models in a way that owes nothing to the order that they came in."""
+    return len(models), models[0].design.shape[1], models[0].formula.text
+
+
+def _auto_note(reason: str, tried: Sequence[str], dropped: Mapping[str, str]) -> str:
+    *others, last = tried
+    names = f"{', '.join(others)} and {last} were" if others else f"{last} was"
+    left_out = "".join(f" {family} was left out, as it {why}." for family, why in dropped.items())
+    return f"The response {reason}, so {names} tried.{left_out}"
 
 
 def total_offset(*offsets: Array | None, exposure: Array | None) -> Array | None:
@@ -231,7 +266,7 @@ def _model(
         if y.min() <= 0:
             raise DataError(
                 f"The log-normal needs a positive response, but {label!r} holds {y.min():g}. Use "
-                "family='tweedie' for amounts with zeros, or 'gaussian'."
+                "family='hurdle_lognormal' or 'tweedie' for amounts with zeros, or 'gaussian'."
             )
         y, scale = np.log(y), log_scale(label)
     family = _with_levels(family, response, label, scale is not None)

@@ -19,9 +19,9 @@ from selreport.procedures.safeguards import BOUND
 from selreport.procedures.takeuchi import WHOLE, group_determines
 from selreport.solver.basis import axes_of
 from selreport.solver.inverse import invert, within
+from selreport.solver.joint import FLAT
 from selreport.solver.joint_problem import JointProblem
 
-_NO_INFORMATION = 1e-5  # along a direction that diverges, where the solver leaves about 1e-8
 
 
 class FittedJoint(FittedRegression):
@@ -100,7 +100,7 @@ class FittedJoint(FittedRegression):
 
     def inverse_information(self, information: Array | None = None) -> Array:
         values, vectors = self._spectrum
-        inverse = np.where(values > _NO_INFORMATION, 1 / values, 0)
+        inverse = np.where(values > FLAT, 1 / values, 0)
         return np.asarray(vectors * inverse[:, None] @ vectors.transpose(0, 2, 1))
 
     def hat_values(self, in_sample: Distributions) -> Array:
@@ -153,7 +153,7 @@ class FittedJoint(FittedRegression):
     def flat_directions(self) -> Array:
         """Return the (1, r, d) directions in which one fit's likelihood is all but flat."""
         values, vectors = self._spectrum
-        return vectors[:, :, ~(values[0] > _NO_INFORMATION)]
+        return vectors[:, :, ~(values[0] > FLAT)]
 
     @property
     def _has_alpha(self) -> bool:

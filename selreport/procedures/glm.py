@@ -1,16 +1,21 @@
 """Maximum likelihood, on all of a model's terms or on subsets of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from selreport.arrays import ALL, Array, part, pieces
+from selreport.families.joint_predictive import JointDistributions
+from selreport.formulas import Formula
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.procedures.procedure import LeftOut
 from selreport.procedures.regression import Regression
 from selreport.procedures.safeguards import bounded
 from selreport.solver.glm import TIGHT, Fits, solve_all
+from selreport.solver.joint_left_out import leave_one_out
+from selreport.solver.joint_problem import JointProblem
 from selreport.solver.leave_one_out import LeaveOneOut, fits_at_once
 
 _SAMPLED_MEMBERS = 16  # from which the cost of leave-one-out is judged
@@ -29,9 +34,18 @@ class MaximumLikelihood(Regression):
     mergeable = True
     masks: Array | None = None
 
-    def leave_one_out(self) -> Iterator[LeftOut] | None:
+    def leave_one_out(self) -> Iterator[LeftOut]:
         """Predict each row as if one copy of it had been left out, a few members at a time."""
-        return None if self.model.family.is_joint else self._left_out()
+        return self._left_out_jointly() if self.model.family.is_joint else self._left_out()
+
+    def _left_out_jointly(self, members: Iterable[int] | None = None) -> Iterator[LeftOut]:
+        model, problem = self.model, self.problem
+        assert isinstance(problem, JointProblem)
+        for each in range(self.size) if members is None else members:
+            member = np.array([each])
+            eta, holds = leave_one_out(problem, model.counts[None] * 1.0, self.full.fits[member])
+            predictive = JointDistributions.of(self.likelihood, model.rows, eta)
+            yield LeftOut(member, predictive, holds, np.zeros(1, dtype=bool), self._refit)
 
     def _left_out(self) -> Iterator[LeftOut]:
         model = self.model
@@ -51,9 +65,10 @@ class MaximumLikelihood(Regression):
     @np.errstate(all="ignore")
     def leave_one_out_refits(self) -> int:
         """Return about how many refits of all members leave-one-out takes the time of."""
-        if self.model.family.is_joint:
-            return super().leave_one_out_refits()
         sample = np.linspace(0, self.size - 1, min(self.size, _SAMPLED_MEMBERS)).astype(np.intp)
+        if self.model.family.is_joint:
+            each = [(~x.holds).sum() for x in self._left_out_jointly(sample.tolist())]
+            return round(np.mean(each)) + self.problem.matrix.width
         refits = 0.0
         for some in pieces(len(sample), fits_at_once(self.problem)):
             solver = self._without_each_row(sample[some])
@@ -66,7 +81,7 @@ class MaximumLikelihood(Regression):
     def _refit(self, counts: Array, member: Array, split: Array) -> FittedRegression:
         start = self.full.fits if self.size == 1 else self.full.fits[member]
         fits = solve_all(self.problem, counts, start, split, part(self.masks, member), TIGHT)
-        return self.fitted_type(self, fits, counts, member, split)
+        return replace(self.fitted(fits, counts), member=member, split=split)
 
 
 class Glm(MaximumLikelihood):
@@ -122,13 +137,13 @@ class Submodels(MaximumLikelihood):
         return self.labels
 
 
-def can_slice(model: Model) -> bool:
+def can_slice(formula: Formula) -> bool:
     """Say whether every subset that respects marginality has its columns among the model's.
 
     A term's coding depends on which of its margins are present, so all must be.
     """
-    present = {frozenset[str](), *(term.factors for term in model.formula.terms)}
-    return model.formula.intercept and all(
+    present = {frozenset[str](), *(term.factors for term in formula.terms)}
+    return formula.intercept and all(
         factors - {factor} in present for factors in present for factor in factors
     )
 

@@ -46,6 +46,10 @@ class Penalised(Candidate):
                 "nothing to penalise. Keep fewer, or give the formula as a candidate of its own."
             )
 
+    def takes_joint(self, formula: Formula) -> bool:
+        """Say no, as a path has one linear predictor."""
+        return False
+
     def procedures(self, model: Model) -> list[Regression]:
         """Return the path."""
         if model.family.is_joint:

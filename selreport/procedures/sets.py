@@ -49,7 +49,7 @@ class Subsets(Candidate):
         """Return the subsets, from the smallest up, in batches where they can share columns."""
         chosen = self._chosen(model.formula)
         if (
-            can_slice(model)
+            can_slice(model.formula)
             and not model.formula.penalised
             and model.design.shape[1] <= SLICE_UP_TO
         ):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from selreport.findings import Finding
 from selreport.report.document import FindingGroup, Text, fill, series
-from selreport.report.ranking import mention
+from selreport.report.ranking import mention, ranking
 from selreport.results.results import Results
 
 _FAILURES = ("not_converged", "outside_domain")
@@ -19,7 +19,7 @@ def grouped_findings(
 
     What is said of the whole comparison or of the chosen model is always given. Where the other
     candidates have more than `variants` different messages, or notes that differ only in their
-    numbers, the first stands for them all.
+    numbers, the best of them stands for all.
     """
     groups: dict[tuple[str, str], dict[str, list[str | None]]] = defaultdict(dict)
     for finding in findings:
@@ -64,9 +64,10 @@ def _entries(
     if len(others) <= variants and not alike:
         yield from ((_subject(results, names), message) for message, names in others.items())
         return
+    said = {results.position(str(name)): text for text, names in others.items() for name in names}
+    best = next(row for row in ranking(results).tolist() if row in said)
     everyone = [name for names in others.values() for name in names]
-    example = f"for #{results.position(str(everyone[0])) + 1}"
-    yield fill("{}; {}", _subject(results, everyone), example), next(iter(others))
+    yield fill("{}; {}", _subject(results, everyone), f"for #{best + 1}"), said[best]
 
 
 def _subject(results: Results, candidates: Sequence[str | None]) -> Text:

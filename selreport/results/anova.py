@@ -10,6 +10,7 @@ from scipy.special import chdtrc, fdtrc, stdtr
 from selreport.arrays import Array
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, FitError
+from selreport.families.parse import LIMITS
 from selreport.procedures.model import Model
 from selreport.procedures.nesting import clustered_wald, lies_in
 from selreport.results.estimate import Estimate, estimate_of
@@ -19,17 +20,6 @@ _COLUMNS = (
     *("family", "df_resid", "deviance", "loglik"),
     *("against", "test", "df", "statistic", "pvalue"),
 )
-# The families that each becomes at the end of a parameter's range, and that parameter's part.
-_LIMITS = {
-    "negbin": {"poisson": "dispersion"},
-    "negbin1": {"poisson": "dispersion"},
-    "zi_poisson": {"poisson": "zero"},
-    "zi_negbin": {"negbin": "zero", "zi_poisson": "dispersion"},
-    "hurdle_negbin": {"hurdle_poisson": "dispersion"},
-    "truncated_negbin": {"truncated_poisson": "dispersion"},
-    "beta_binomial": {"binomial": "dispersion"},
-    "student_t": {"gaussian": "df"},
-}
 _NO_GAIN = 1e-6  # a likelihood ratio that is only the solver's stopping short of the boundary
 _EQUAL = 1e-6  # the relative spread of scores that differ only by rounding
 
@@ -142,7 +132,7 @@ def _limit_inside(fit: Estimate, chains: list[list[Estimate]]) -> Estimate | Non
         return None
     inside = (
         other
-        for name, part in _LIMITS.get(model.family.distribution.name, {}).items()
+        for name, part in LIMITS.get(model.family.distribution.name, {}).items()
         if part not in parts or not parts[part].formula.terms
         for chain in chains
         if _kind(chain[0].model) == (name, None) and _alike(chain[0].model, model)

@@ -109,7 +109,8 @@ def request(entry: Entry, frame: pd.DataFrame, options: Options) -> Request:
     )
     candidate.check(formula)
     families = _families(options.family if candidate.family is None else candidate.family)
-    return Request(formula, families, own, parts)
+    plain = options.loss == "deviance" or not candidate.takes_joint(formula)
+    return Request(formula, families, own, parts, plain)
 
 
 def recorded_call(listed: Sequence[Entry], options: Options, frame: pd.DataFrame) -> Call:

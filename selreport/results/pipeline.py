@@ -27,6 +27,7 @@ from selreport.procedures.candidates import Entry, entries
 from selreport.procedures.common_scale import CommonScale, place
 from selreport.procedures.from_statsmodels import check_same_model
 from selreport.procedures.model import Model
+from selreport.procedures.plausible import implausible
 from selreport.procedures.regression import Regression
 from selreport.results.arguments import checked, recorded_call, request
 from selreport.results.benchmark_inputs import read_benchmarks
@@ -93,7 +94,7 @@ def _models(
 ) -> tuple[CommonScale, list[list[Model]]]:
     """Return the common scale, and each entry's models on it."""
     requests = [request(entry, frame, options) for entry in listed]
-    common, models = place(requests, frame, options.per_row)
+    common, models = place(requests, frame, options.per_row, implausible)
     for entry, asked in zip(listed, requests, strict=True):
         if entry.result is not None:
             check_same_model(entry.result, asked, frame, common.sample.rows)

@@ -19,9 +19,15 @@ from selreport.solver.warm import refine
 _LONGEST = 2.0  # step in eta, while much is left to gain; a longer one may leap onto a plateau
 _MUCH = 1.0  # the Newton decrement of such a step
 _DETERMINED = 1e10  # the condition number of the design, below which no coefficient is in doubt
-_PLENTY = 30  # rows for each coefficient, from which a finite peak is taken to be the only one
+PLENTY = 30  # rows for each coefficient, from which a finite peak is taken to be the only one
 _HIGHER = 1e-6  # the gain in the misfit by which another peak wins
 _CELLS, _FEWEST = 2**17, 12  # fits times rows, and fits, to start at once: a start has many passes
+_FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
+_FADING, _STRIDE = (
+    0.02,
+    4,
+)  # a step that is long but gains less heads for infinity, and is stretched
+FLAT = 1e-5  # the information along a direction that diverges; a climb leaves about 1e-8
 _COLLAPSED = 20.0  # the fall in a log dispersion that shows some rows to be fitted exactly
 
 
@@ -29,21 +35,28 @@ def solve_joint(
     problem: JointProblem, counts: Array, start: Array | None, span: Span | None, tolerance: float
 ) -> tuple[Array, Array, Array, Array]:
     """Return each fit's theta, status and rank, and whether that is full; see `glm.solve`."""
-    count, matrix, joint = len(counts), problem.matrix, problem.joint
+    count, matrix, one_peak = len(counts), problem.matrix, has_one_peak(problem)
     theta, solved = np.empty((count, matrix.width)), np.zeros(count, dtype=bool)
-    roles = zip(joint.parts, matrix.parts, strict=True)
-    varies = any(each.role == "dispersion" and own.stored for each, own in roles)
-    one_peak = joint.one_peak and not varies
     # Where there may be several peaks, a start could choose among them by what it has seen.
-    if start is not None and one_peak:
+    # That can't show in a mean over hundreds of resamples of plenty of rows.
+    resampled = tolerance > _FOLDS and (counts > 0).sum(axis=1).min() > PLENTY * matrix.width / 2
+    quick = one_peak or resampled
+    if start is not None and quick:
         theta, solved = refine(problem, counts, start, np.zeros((1, 1)), axes_of(span), tolerance)
     status, lost = np.zeros(count, dtype=np.int8), np.zeros(count)
     rank = np.full(count, matrix.width) if span is None else span.live.sum(axis=1)
     rest = np.flatnonzero(~solved)
     for piece in pieces(len(rest), max(_CELLS / matrix.n, _FEWEST)):
         i = rest[piece]
-        theta[i], status[i], lost[i] = _solve_cold(problem, counts[i], part(span, i), one_peak)
+        theta[i], status[i], lost[i] = _solve_cold(problem, counts[i], part(span, i), quick)
     return theta, status, rank - lost, lost == 0
+
+
+def has_one_peak(problem: JointProblem) -> bool:
+    """Say whether a climb from any start ends at the same maximum."""
+    parts = zip(problem.joint.parts, problem.matrix.parts, strict=True)
+    varies = any(each.role == "dispersion" and own.stored for each, own in parts)
+    return problem.joint.one_peak and not varies
 
 
 @dataclass(frozen=True)
@@ -59,7 +72,8 @@ class _Batch(Batch):
         )
         vectors = np.nan_to_num(vectors * self.unit)
         step = super().solve(squares, vectors, ridge)
-        wild = ~(dot(step, step) < _LONGEST**2) & ~(np.abs(dot(step, vectors)) < _MUCH)
+        length, gain = dot(step, step), np.abs(dot(step, vectors))
+        wild = ~((length < _LONGEST**2) | (gain < _MUCH)) | ((length > 0.8) & (gain < _FADING))
         if len(i := np.flatnonzero(wild | ~is_definite(squares, self.axes, self.pinned))):
             step[i] = _safe_step(squares[i], vectors[i], part(self.axes, i), self.pinned[i])
         return step * self.unit
@@ -75,11 +89,14 @@ def _safe_step(hessian: Array, gradient: Array, axes: Array | None, pinned: Arra
     slopes = times(vectors.transpose(0, 2, 1), gradient)
     steps = slopes / (np.abs(values) + 1e-14 * largest)
     tame = (slopes * steps < _MUCH) & (values > 0)
+    steps *= np.where(
+        tame & (slopes * steps < _FADING) & (np.abs(np.abs(steps) - 1.2) < 0.3), _STRIDE, 1
+    )
     return times(vectors, np.where(tame, steps, steps.clip(-_LONGEST, _LONGEST)))
 
 
 def _solve_cold(
-    problem: JointProblem, counts: Array, span: Span | None, one_peak: bool
+    problem: JointProblem, counts: Array, span: Span | None, one_start: bool
 ) -> tuple[Array, Array, Array]:
     """Climb from starts made of the training rows alone; also count what those leave unknown."""
     matrix, joint, weights = problem.matrix, problem.joint, counts.astype(float)
@@ -114,12 +131,17 @@ def _solve_cold(
 
     def climbed(some: Array, start: Array) -> tuple[Array, Array, Array]:
         theta, status, misfit = climb(problem, batch[some], start)
+        if len(i := np.flatnonzero(status == Status.CONVERGED)):
+            at = batch[some[i]]
+            hessian = problem.derivatives(theta[i], at.counts, at.shape).hessian
+            curved = hessian * at.unit[:, None] * at.unit[..., None] - FLAT * np.eye(matrix.width)
+            status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
         status[_collapsed(problem, weights[some], start, theta, status)] = Status.FAILED
         return theta, status, np.where(status < Status.NOT_CONVERGED, misfit, np.inf)
 
     theta, status, misfit = climbed(np.arange(len(counts)), start)
-    unsure = (status != Status.CONVERGED) | (rows < _PLENTY * matrix.width)
-    if not one_peak and len(i := np.flatnonzero(unsure)):
+    unsure = (status != Status.CONVERGED) | (rows < PLENTY * matrix.width)
+    if not one_start and len(i := np.flatnonzero(unsure)):
         for other in joint.restarts(guess):
             again = climbed(i, fitted(other, i))
             won = again[2] < misfit[i] - _HIGHER

@@ -39,7 +39,7 @@ OPTIONS = {
 }
 
 
-def odd_call(seed):
+def odd_call(seed, families=FAMILIES, responses=RESPONSES, formulas=FORMULAS):
     g = np.random.RandomState(seed)
 
     def one(choices):
@@ -50,10 +50,10 @@ def odd_call(seed):
     data = pd.DataFrame({"x": x, "z": g.normal(size=n) * one([1, 1e-9, 1e9]), "same": 2 * x})
     data["g"], data["site"] = g.choice(list("abc"), n), np.arange(n) // 2
     data["rare"], data["copies"] = np.arange(n) == 0, g.randint(1, 4, n)
-    data["y"] = one(list(RESPONSES.values()))(g, x)
-    candidates = [one(MAKERS)(one(FORMULAS[1:])), *[one(FORMULAS)] * g.randint(2)]
+    data["y"] = one(list(responses.values()))(g, x)
+    candidates = [one(MAKERS)(one(formulas[1:])), *[one(formulas)] * g.randint(2)]
     options = {name: one(values) for name, values in OPTIONS.items() if g.random() < 0.2}
-    return candidates, data, {"family": one(FAMILIES), "bootstrap": one([0, 8]), **options}
+    return candidates, data, {"family": one(families), "bootstrap": one([0, 8]), **options}
 
 
 def use(candidates, data, options):
@@ -86,6 +86,34 @@ def use(candidates, data, options):
 def test_nothing_but_a_selreport_error_escapes(start):
     made = [use(*odd_call(seed)) for seed in range(start, start + 30)]
     assert sum(comparison is not None for comparison in made) >= 5
+
+
+JOINT = {
+    "counts rare zeros ones": ["zi_poisson", "zi_negbin", "hurdle_negbin", "negbin1", "negbin"],
+    "sizes ones": ["truncated_poisson", "truncated_negbin", "ordinal", "hurdle_poisson"],
+    "amounts positive zeros": ["hurdle_gamma", "hurdle_lognormal", "tweedie(power=1.5)", "gamma"],
+    "normal exact huge separated": ["student_t", "gaussian"],
+    "shares": ["beta", "beta(cloglog)", "auto"],
+    "labels separated rare": ["ordinal", "ordinal(cloglog)", "multinomial", "auto"],
+}
+MORE_RESPONSES = {
+    "sizes": lambda g, x: 1 + g.poisson(0.5, len(x)),
+    "shares": lambda g, x: g.beta(0.3, 0.3, len(x)).clip(1e-12, 1 - 1e-12),
+    "labels": lambda g, x: np.array(list("pqrs"))[
+        (x + g.rand(len(x)) + 1.5).clip(0, 3).astype(int)
+    ],
+}
+
+
+def odd_joint_call(kinds, seed):
+    responses = {name: (RESPONSES | MORE_RESPONSES)[name] for name in kinds.split()}
+    return odd_call(seed, JOINT[kinds], responses, [*FORMULAS, "y ~ x | g", "y ~ x + g | 0 + z"])
+
+
+@pytest.mark.parametrize("kinds", JOINT)
+def test_nor_does_any_from_a_family_with_several_predictors(kinds):
+    made = [use(*odd_joint_call(kinds, seed)) for seed in range(14)]
+    assert any(comparison is not None for comparison in made)
 
 
 @pytest.mark.parametrize(

@@ -152,3 +152,13 @@ def test_an_unseen_level_gets_the_average_effect(family):
     each = np.array([best.predict(unseen.assign(g=level)) for level in "ab"])
     assert "unseen_level" in codes(comparison)
     np.testing.assert_allclose(comparison.cv_predictions().loc[unseen.index], each.mean(0), 0.05)
+
+
+@pytest.mark.parametrize(("family", "bar"), CASES)
+def test_leave_one_out_equals_refits_and_needs_few(family, bar):
+    formula, data = case(family, bar, 260)
+    quick = fit(formula, data, family, cv="loo")
+    exact = fit(formula, data, family, cv=np.arange(260))
+    assert quick.table["cv"].item() == pytest.approx(exact.table["cv"].item(), abs=3e-6)
+    np.testing.assert_allclose(quick.cv_predictions(), exact.cv_predictions(), 1e-4, 1e-4)
+    assert quick.results.plan.procedures[0].leave_one_out_refits() < 130

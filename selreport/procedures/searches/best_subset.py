@@ -17,7 +17,7 @@ from selreport.procedures.marginality import marginal_subsets, named_terms, term
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.procedures.searches.scores import Scorer
-from selreport.procedures.searches.search import TIE, Search, first_least
+from selreport.procedures.searches.search import TIE, Search, Searched, first_least
 from selreport.solver import costs
 from selreport.solver.leaps import contenders
 
@@ -29,7 +29,7 @@ _REMEDY = "Give smaller sizes= or keep=, or use sr.stepwise or sr.lasso."
 
 
 @dataclass(frozen=True, eq=False)
-class BestSubset(Candidate):
+class BestSubset(Searched):
     """The best subset of a formula's terms for each size. Made by `best_subset`."""
 
     sizes: tuple[int, ...] | None = None

@@ -15,11 +15,11 @@ from selreport.procedures.marginality import named_terms, term_names
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.procedures.searches.scores import Scorer
-from selreport.procedures.searches.search import Search, first_least
+from selreport.procedures.searches.search import Search, Searched, first_least
 
 
 @dataclass(frozen=True, eq=False)
-class Screen(Candidate):
+class Screen(Searched):
     """The terms of a formula that fit best on their own. Made by `screen`."""
 
     top: int = 5

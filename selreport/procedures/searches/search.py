@@ -7,7 +7,9 @@ import numpy as np
 
 from selreport.arrays import Array, pieces
 from selreport.errors import ArgumentError
+from selreport.formulas import Formula
 from selreport.procedures.additive import regression_of
+from selreport.procedures.candidates import Candidate
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.glm import can_slice, formula_texts, with_chosen
 from selreport.procedures.marginality import named_terms
@@ -20,6 +22,14 @@ from selreport.solver.glm import Fits
 from selreport.solver.problem import Problem, Status
 
 TIE = 1e-6  # scores on the scale of -2 loglik that are closer than this count as equal
+
+
+class Searched(Candidate):
+    """A candidate that chooses among its formula's terms."""
+
+    def takes_joint(self, formula: Formula) -> bool:
+        """Say whether every subset has its columns among the formula's own."""
+        return can_slice(formula) and not formula.penalised
 
 
 class FittedSearch(FittedRegression):
@@ -47,7 +57,7 @@ class Search(Regression):
     fitted_type = FittedSearch
 
     def __init__(self, model: Model, keep: Iterable[str], kind: str, details: list[str]) -> None:
-        if model.family.is_joint and not can_slice(model):
+        if model.family.is_joint and not can_slice(model.formula):
             raise ArgumentError(
                 f"A search under {model.family.label} needs an intercept and the margins of every "
                 f"interaction, which {model.formula.text!r:.80} lacks. Write a * b in place of a:b."

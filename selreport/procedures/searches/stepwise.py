@@ -18,7 +18,7 @@ from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.procedures.searches.additive import AdditiveScorer, FittedAdditiveSearch
 from selreport.procedures.searches.scores import Scorer
-from selreport.procedures.searches.search import TIE, Search, first_least
+from selreport.procedures.searches.search import TIE, Search, Searched, first_least
 from selreport.solver.problem import Problem
 
 DIRECTIONS = ("backward", "forward", "both")
@@ -30,7 +30,7 @@ CRITERIA: dict[str, Callable[[Array, Array, Array], Array]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Stepwise(Candidate):
+class Stepwise(Searched):
     """A stepwise search among a formula's terms. Made by `stepwise`."""
 
     direction: str = "backward"

@@ -19,6 +19,7 @@ from selreport.results.diagnostics import residuals
 from selreport.results.diagnostics.basis_size import small_bases
 from selreport.results.diagnostics.candidate import Diagnostics
 from selreport.results.diagnostics.ranking import BINS, equal_bins
+from selreport.results.diagnostics.spread import changing_spread
 from selreport.results.diagnostics.table_checks import advice, is_exact, sample_size
 from selreport.results.estimate import Estimate
 
@@ -37,6 +38,14 @@ CALIBRATION_SHARE = 0.02  # squared bias, in units of the noise variance
 TOTAL_RATIO = 1.05  # about an insurer's whole margin
 TOTAL_LEVEL = 0.995  # of the interval that must leave out 1
 
+_FOR_ZEROS = {
+    "poisson": ["negbin", "zi_poisson", "hurdle_poisson"],
+    "negbin": ["zi_negbin", "hurdle_negbin"],
+    "negbin1": ["zi_negbin", "hurdle_negbin"],
+    "tweedie": ["hurdle_gamma", "hurdle_lognormal"],
+    "binomial": ["beta_binomial"],
+    "beta_binomial": [],
+}
 _ABSORBED = 0.2  # df a row, beyond which shrunken effects reshape the residuals of a true model
 _WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would show
 _MOST_ROWS = 50_000  # enough to measure Kolmogorov's distance to 0.005
@@ -60,6 +69,7 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> It
         return
     if message := _excess_zeros(fit, diagnostics.zeros, tried):
         yield Finding("excess_zeros", "warning", fit.name, message)
+    yield from changing_spread(fit)
     if message := _poor_residuals(fit, tried):
         yield Finding("poor_residuals", "warning", fit.name, message)
     # Shrinkage is miscalibration by design, and the checks below rest on a deviance.
@@ -162,15 +172,13 @@ def _excess_zeros(fit: Estimate, zeros: residuals.Zeros | None, tried: set[str])
     least = max(ZEROS_SE * zeros.se, (ZEROS_RATIO - 1) * zeros.expected, ZEROS_SHARE * fit.nobs, 3)
     if not zeros.observed - zeros.expected > least:
         return None
-    remedy = advice(
-        ["negbin"] * (fit.model.family.distribution.name == "poisson"),
-        tried,
-        "model the zeros apart",
-    )
+    names = _FOR_ZEROS.get(fit.model.family.distribution.name, ["hurdle_negbin"])
+    if fit.model.rows.weights is not None:  # which the families with a zero part don't take
+        names = [name for name in names if name in ("negbin", "beta_binomial")]
+    remedy = advice(names, tried, "look for a term that tells the zeros apart")
     return (
         f"The response is zero in {counted(zeros.observed, 'row')}, where the fit expects "
-        f"{zeros.expected:,.0f}. {remedy}: a binomial for whether the response is "
-        "positive, and a second model for its size."
+        f"{zeros.expected:,.0f}. {remedy}."
     )
 
 
@@ -190,7 +198,11 @@ def _poor_residuals(fit: Estimate, tried: set[str]) -> str | None:
     size = fit.nobs if groups is None else groups.max() + 1
     if not distance > max(DISTANCE, DISTANCE_NOISE / np.sqrt(size)):
         return None
-    remedy = advice(["auto"], tried, "look at the quantile residuals")
+    remedy = advice(
+        ["student_t"] * model.family.is_least_squares * (model.scale is None) + ["auto"],
+        tried,
+        "look at the quantile residuals",
+    )
     return (
         f"The responses don't have the shape of {model.family.label}: the share of rows below "
         f"a fitted quantile is off by as much as {distance:.0%}. The means may be sound, but "
@@ -213,12 +225,13 @@ def _influential_rows(fit: Estimate, diagnostics: Diagnostics) -> list[str]:
     found = np.flatnonzero(distance > np.where(outlying, COOK_OUTLIER, COOK))
     if not found.size:
         return []
+    robust = " With family='student_t' they would count for less." * model.family.is_least_squares
     found, sample = found[np.argsort(-distance[found], kind="stable")], fit.common_scale.sample
     return [
         "The coefficients lean heavily on "
         f"{listed((row_name(index, row) for row in sample.rows[found]), 5)} (Cook's distance up to "
         f"{diagnostics.cooks_distance.iloc[found].max():,.1f}). Check for an error in the data, "
-        "and whether the choice holds without such rows."
+        f"and whether the choice holds without such rows.{robust}"
         for index in (sample.full_index, None)
     ]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from scipy.special import chdtrc
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
 from selreport.findings import Finding, counted
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
@@ -24,7 +24,11 @@ DF_RATIO = 1.4  # of df_tic to k, in a large sample
 DF_RATIO_NOISE = 3.0  # over the root of the sample size, added to the log of that ratio
 PER_PARAMETER = 5  # rows or events
 
-_WIDER = {"poisson": ["negbin", "quasipoisson"], "binomial": ["quasibinomial"]}
+_WIDER = {
+    "poisson": ["negbin", "quasipoisson"],
+    "binomial": ["beta_binomial", "quasibinomial"],
+    **{f"{kind}_poisson": [f"{kind}_negbin"] for kind in ("zi", "hurdle", "truncated")},
+}
 
 
 def advice(families: list[str], tried: set[str], otherwise: str) -> str:
@@ -78,8 +82,10 @@ def _overdispersion(
     remedy = advice(wider, tried, "look for a missing term")
     fits = procedure.full[suspects]
     for piece in fits.batches():
-        some = suspects[piece]
-        for m in some[_dispersion_p(fits[piece], pearson[some]) < OVERDISPERSION_LEVEL]:
+        some, pearson = suspects[piece], pearson.copy()
+        beyond_chance = _dispersion_p(fits[piece], pearson[some]) < OVERDISPERSION_LEVEL
+        pearson[some] = np.fmin(pearson[some], _pooled_dispersion(fits[piece]))
+        for m in some[beyond_chance & (pearson[some] > OVERDISPERSED)]:
             message = (
                 f"The counts vary {pearson[m]:,.1f} times as much as {model.family.label} allows, "
                 f"so its standard errors should be {np.sqrt(pearson[m]):,.1f} times as large, "
@@ -89,11 +95,24 @@ def _overdispersion(
             yield Finding("overdispersion", "serious" if gross else "warning", names[m], message)
 
 
+def _pooled_dispersion(fits: FittedRegression) -> Array:
+    """Weigh each squared Pearson residual by its row's information, as the sandwich does.
+
+    So an event in a row of tiny exposure, which tells little of the coefficients, counts little.
+    """
+    fitted, counts = fits.in_sample(), fits.counts
+    weights = counts * (fitted.variance() if fits.model.family.is_joint else fitted.information())
+    n = counts.sum(axis=1)
+    return total(fitted.squared_pearson(), weights) / weights.sum(axis=1) * n / (n - fits.df)
+
+
 def _dispersion_p(fits: FittedRegression, pearson: Array) -> Array:
     """Test Pearson's statistic with Farrington's (1996) term, which steadies it in sparse data."""
     model, mu = fits.model, fits.in_sample().own_mean
     distribution, rows, counts = model.family.distribution, model.rows, model.counts.astype(float)
-    slope = distribution.variance_slope(mu, 0) / (distribution.variance(mu, 0) + 1e-300)
+    slope = 0 * mu
+    if not model.family.is_joint:
+        slope = distribution.variance_slope(mu, 0) / (distribution.variance(mu, 0) + 1e-300)
     n = counts.sum()
     excess = (pearson - 1) * (n - fits.df) - (slope * (rows.y - mu)) @ counts
     telling = n

@@ -1,0 +1,94 @@
+"""Which of the families that family="auto" offers are not worth refitting."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+
+from selreport.families.parse import LIMITS
+from selreport.families.truncated import Truncated
+from selreport.procedures.additive import regression_of
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.model import Model
+
+Fitter: TypeAlias = Callable[[Model], FittedRegression | None]
+
+MOST_OUTSIDE = 0.02  # of the probability, on average over the rows
+_MISSED_ZEROS = 5.0  # expected where there is none, which chance would give once in 150 times
+_NO_TRUNCATION = 0.01  # zeros expected, below which a truncated fit is the plain one
+_SEPARATED = 5  # parameters charged for setting a few rows apart, which AIC does not allow for
+_MOST_ROWS = 5000  # enough to measure such shares
+_WIDEST = 200  # columns, beyond which a fit is too dear to make twice
+
+
+def implausible(models: Sequence[Model]) -> dict[str, str]:
+    """Map the families to drop to the reason, given one formula's model under each."""
+    fit = cache(_fit)
+    dropped = _needless(models, fit) | _spilling(models, fit)
+    return dropped if len(dropped) < len(models) else {}
+
+
+def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
+    """Find the families whose further part does not earn its place by AIC.
+
+    Their refits would keep running to the simpler family, which is slow and says nothing new.
+    """
+
+    def aic(model: Model) -> float:
+        if (one := fit(model)) is None:
+            return np.nan
+        k = one.df[0] + model.family.distribution.extra_parameters
+        k += _SEPARATED * one.separated[0]
+        return float(2 * (k - one.in_sample().own_log_density()[0] @ model.counts))
+
+    named = {x.family.distribution.name: x for x in reversed(models) if not x.family.log_response}
+    return {
+        model.family.label: f"does no better than {simpler} by AIC"
+        for name, model in named.items()
+        for simpler in LIMITS.get(name, ())
+        if model.family.is_joint and simpler in named and aic(model) >= aic(named[simpler])
+    }
+
+
+def _spilling(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
+    """Find the families that put probability where the response never is."""
+    y, dropped, zeros = models[0].rows.y, {}, {}
+    counts = any(model.family.distribution.kind == "discrete" for model in models)
+    # The response is taken to be confined by zero, or by zero and one, if it always is.
+    low, high = -0.5 if counts else 0.0, 1.0 if y.min() > 0 and y.max() < 1 else np.inf
+    if y.min() < 0 or len(models) < 2:
+        return {}
+    for model in models:
+        family, distribution = model.family, model.family.distribution
+        below = distribution.mean_range[0] < 0 and not family.log_response
+        above = high < distribution.mean_range[1]
+        zero = distribution.name in ("poisson", "negbin", "negbin1") and bool(y.min() > 0)
+        if not (below or above or zero) or (one := fit(model)) is None:
+            continue
+        rows = np.arange(0, len(y), max(1, len(y) // _MOST_ROWS))
+        fitted, share = (
+            one.in_sample()[rows],
+            model.counts[rows] / model.counts[rows].sum(dtype=float),
+        )
+        top = np.log(high) if family.log_response else high
+        tails = [(low, False)] * below + [(top, True)] * above + [(0.0, False)] * zero
+        outside = sum(share @ np.exp(fitted.log_tail(np.array(q), x)[0]) for q, x in tails)
+        expected = outside * model.counts.sum(dtype=float)
+        if zero:
+            zeros[f"truncated_{distribution.name}"] = expected
+        if outside > MOST_OUTSIDE and not (zero and expected < _MISSED_ZEROS):
+            where = "on zero" if zero else "outside 0 to 1" if above else "below zero"
+            dropped[family.label] = f"puts {outside:.0%} of the probability {where}"
+    for family in (model.family for model in models):
+        truncated = isinstance(family.distribution, Truncated)
+        if truncated and zeros.get(family.distribution.name, np.inf) < _NO_TRUNCATION:
+            dropped[family.label] = "is the same as without truncation"
+    return dropped
+
+
+def _fit(model: Model) -> FittedRegression | None:
+    """Return the fit to all rows, unless it fails or is too rich to judge a family by."""
+    if model.design.fixed > min(_WIDEST, model.counts.sum() / 2):
+        return None
+    return fit if (fit := regression_of(model).full).usable[0] else None

@@ -1,0 +1,68 @@
+"""A check that the spread of the responses is what a constant dispersion gives, in every row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from selreport.arrays import Array
+from selreport.findings import Finding
+from selreport.formulas.syntax import quote_name
+from selreport.results.diagnostics.ranking import equal_bins, mid_shares
+from selreport.results.estimate import Estimate
+
+SPREAD_RATIO = 2.0  # of the mean absolute residuals, in the widest class and the narrowest
+SPREAD_LEVEL = 0.001  # for all the variables together
+_CLASSES, _CLASS_ROWS = 5, 10
+_MOST_ROWS, _MOST_VARIABLES = 5000, 30
+
+
+def changing_spread(fit: Estimate) -> Iterator[Finding]:
+    """Compare the sizes of the quantile residuals between classes of each variable, by their ranks.
+
+    Ranks keep heavy tails from passing for a change of spread (Fligner and Killeen's idea).
+    """
+    model, sample = fit.model, fit.common_scale.sample
+    varies = getattr(model.formula, "dispersion", None) is not None
+    if model.family.distribution.kind != "continuous" or varies:
+        return
+    rows = np.arange(sample.size)
+    if len(rows) > _MOST_ROWS:
+        rows = np.random.RandomState(0).choice(rows, _MOST_ROWS, replace=False)
+    counts, predictive = model.counts[rows].astype(float), fit.predictive[rows]
+    size = np.abs(ndtri(np.exp(predictive.tails().below).mean(axis=0).clip(1e-4, 1 - 1e-4)))
+    ranks, found = mid_shares(size, counts), []
+    names = [x for x in model.formula.variables if x not in model.formula.response.variables]
+    for name in [*names[:_MOST_VARIABLES], None]:
+        column = None if name is None else sample.columns[name]
+        values = predictive.linear[0] if column is None else column.values[rows]
+        classes = _classes(values, counts, column is not None and column.kind == "text")
+        if (enough := (weight := np.bincount(classes, counts)) >= _CLASS_ROWS).sum() > 1:
+            means, places = (
+                np.bincount(classes, counts * x)[enough] / weight[enough] for x in (size, ranks)
+            )
+            statistic = 12 * weight[enough] @ (places - 0.5) ** 2
+            if sample.groups is not None:  # at worst, the rows of a group are copies of each other
+                statistic *= min((sample.groups.max() + 1) / counts.sum(), 1)
+            chance = chdtrc(len(means) - 1, statistic) * (len(names[:_MOST_VARIABLES]) + 1)
+            if chance < SPREAD_LEVEL and means.max() > SPREAD_RATIO * means.min():
+                found.append((statistic * (1 if column else 0.5), means.max() / means.min(), name))
+    if not found:
+        return
+    _, ratio, name = max(found, key=lambda each: each[0])
+    terms = " + ".join(x.label for x in model.formula.terms if not x.penalised) or "x"
+    if name is not None:
+        column, terms = sample.columns[name], quote_name(name)
+        if column.kind == "number" and len(np.unique(column.values[rows])) > _CLASS_ROWS:
+            terms = f"ns({terms}, 4)"
+    message = (
+        f"The spread changes with {name or 'the fitted mean'}: the residuals are "
+        f"{min(ratio, 999):,.1f} times as large in one part of its range as in another, so "
+        "standard errors and likelihoods are off. If no term is missing from the mean, model the "
+        f"spread, as in sr.Candidate(formula, dispersion={f'~ {terms:.120}'!r})."
+    )
+    yield Finding("changing_spread", "warning", fit.name, message)
+
+
+def _classes(values: Array, counts: Array, labels: bool) -> Array:
+    return values.astype(np.intp) if labels else equal_bins(values, counts, _CLASSES)

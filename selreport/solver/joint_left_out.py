@@ -1,0 +1,70 @@
+"""Every row's leave-one-out fit under several linear predictors, from the fit to all rows.
+
+In coordinates u whose information is the identity, the score of all rows is -u - T[u, u] / 2, where
+T is the slope of the information. Without a row, that less the row's own exact score must be zero.
+"""
+
+import numpy as np
+
+from selreport.arrays import Array, dot, part, pieces
+from selreport.solver.basis import axes_of
+from selreport.solver.glm import Fits
+from selreport.solver.inverse import within
+from selreport.solver.joint import PLENTY, has_one_peak
+from selreport.solver.joint_problem import JointProblem
+from selreport.solver.problem import Status
+
+_WIDEST = 50  # coefficients, beyond which T costs more than a hundred refits
+_PROBE = 0.05  # standard errors: the step of the differences that give T
+_ROUNDS = 9  # each multiplies what is left to solve by the row's leverage
+_TOLERANCE = 1e-4  # the error that is forecast for a row's log density
+_CELLS = 2**17
+
+
+def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list[Array], Array]:
+    """Return each row's (1, n) held-out predictors, and the mask of the rows where they hold."""
+    matrix, theta, n = problem.matrix, fit.theta, counts.shape[1]
+    eta = [each + np.zeros((1, n)) for each in problem.predictors(theta)]
+    holds = np.zeros((1, n), dtype=bool)
+    alone = has_one_peak(problem) or counts.sum() > PLENTY * fit.df[0]
+    if not (fit.status[0] == Status.CONVERGED and fit.complete[0] and alone) or fit.df[0] > _WIDEST:
+        return eta, holds
+
+    def information(at: Array) -> Array:
+        return problem.derivatives(at, np.broadcast_to(counts, (len(at), n)), fit.shape).hessian
+
+    axes = axes_of(None if fit.masks is None else problem.basis.span(fit.masks))
+    unit = problem.unit(theta, counts)
+    axes = unit[..., None] * (
+        np.eye(matrix.width) if axes is None else axes[..., axes[0].any(axis=0)]
+    )
+    values, vectors = np.linalg.eigh(within(information(theta), axes)[0][0])
+    if not values.min() > 0:
+        return eta, holds
+    whiten, q = axes[0] @ vectors / np.sqrt(values), len(values)
+    up, down = (whiten.T @ information(theta + h * whiten.T) @ whiten for h in (_PROBE, -_PROBE))
+    slope = ((up - down) / (4 * _PROBE)).reshape(q, -1)
+    bend = np.abs(up + down - 2 * np.eye(q)).max() / _PROBE**2
+
+    for rows in pieces(n, _CELLS / q**2):
+        size = rows.stop - rows.start
+        z = [np.broadcast_to(each.T, (size, q)) for each in matrix.predictors(whiten.T, rows)]
+        y, weights, fitted = problem.y[rows], part(problem.weights, rows), [x[:, rows] for x in eta]
+        u, second = np.zeros((2, size, q))
+        for turn in range(_ROUNDS):
+            moved = [x + np.einsum("ij,ij->i", own, u) for x, own in zip(fitted, z, strict=True)]
+            expansion = problem.joint.expand(y, moved, weights)
+            next(expansion)
+            if turn % 2:
+                second = np.einsum("ijk,ik->ij", (u @ slope).reshape(size, q, q), u)
+            scores = zip(next(expansion), z, strict=True)
+            before, u = u, -second - sum(score.T * own for score, own in scores)
+        # The terms left out are cubic in u, and the loss is off by those times the score, about u.
+        length = dot(u, u)
+        error = (bend * length**2 / 3 + 2 * dot(second, second)) + np.sqrt(
+            length * dot(u - before, u - before)
+        )
+        holds[0, rows] = sound = error < _TOLERANCE
+        for own, x in zip(z, fitted, strict=True):
+            x += np.where(sound, np.einsum("ij,ij->i", own, u), 0)
+    return eta, holds

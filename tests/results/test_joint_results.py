@@ -1,0 +1,206 @@
+"""What users get from the families that have several linear predictors."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from joint_data import JOINT, LEVELS, joint_data, left_side
+from scipy import stats
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+from support import dataset
+
+import selreport as sr
+
+pytestmark = pytest.mark.filterwarnings("ignore:::statsmodels")
+
+
+def compare(candidates, data, family, **options):
+    return sr.compare(candidates, data, family=family, **({"cv": None, "bootstrap": 0} | options))
+
+
+def messages(comparison, code):
+    return [each.message for each in comparison.findings if each.code == code]
+
+
+def test_zero_inflated_inference_equals_statsmodels():
+    data = joint_data("zi_poisson").assign(e=np.linspace(1, 2, 300), site=np.arange(300) // 5)
+    comparison = compare("y ~ x | z", data, "zi_poisson", exposure="e")
+    x, z = sm.add_constant(data[["x"]]), sm.add_constant(data[["z"]])
+    model = sm.ZeroInflatedPoisson(data["y"], x, z, exposure=data["e"])
+    peer, fit, order = model.fit(gtol=1e-9, maxiter=500, disp=False), comparison.best, [2, 3, 0, 1]
+    assert list(fit.params.index) == ["count: Intercept", "count: x", "zero: Intercept", "zero: z"]
+    np.testing.assert_allclose(fit.params, peer.params.iloc[order], 1e-5)
+    np.testing.assert_allclose(fit.predict(data), peer.predict(), 1e-5)
+    np.testing.assert_allclose(fit.predict(part="count"), peer.predict(which="mean-main"), 1e-5)
+    np.testing.assert_allclose(
+        fit.predict(data, part="zero"), 1 - peer.predict(which="prob-main"), 1e-5
+    )
+
+    at = peer.params.to_numpy()
+    bread = np.linalg.inv(-sm.tools.numdiff.approx_hess(at, model.loglike))
+    scores = sm.tools.numdiff.approx_fprime(at, model.loglikeobs, centered=True)
+    sums = pd.DataFrame(scores).groupby(data["site"]).sum().to_numpy()
+    grouped = compare("y ~ x | z", data, "zi_poisson", exposure="e", groups="site").best
+    for got, want in [
+        (fit.cov_params(), bread),
+        (fit.cov_params("HC0"), bread @ scores.T @ scores @ bread),
+        (grouped.cov_params(), bread @ sums.T @ sums @ bread * 60 / 59),
+    ]:
+        np.testing.assert_allclose(got, want[np.ix_(order, order)], 1e-3, 1e-7)
+    assert comparison.table["df_tic"].item() == pytest.approx(
+        np.trace(bread @ scores.T @ scores), 1e-4
+    )
+    slopes = sm.tools.numdiff.approx_fprime(at, lambda b: np.log(model.predict(b)), centered=True)
+    upper = peer.predict() * np.exp(1.959964 * np.sqrt(((slopes @ bread) * slopes).sum(axis=1)))
+    np.testing.assert_allclose(fit.predict_interval()["upper"], upper, 1e-4)
+
+
+def test_a_hurdle_is_its_two_parts():
+    data = joint_data("hurdle_lognormal")
+    fit = compare(sr.Candidate("y ~ x", zero="~ z"), data, "hurdle_lognormal").best
+    zero = compare("I(y == 0) ~ z", data, "binomial").best
+    amount = compare("y ~ x", data[data["y"] > 0], "lognormal").best
+    assert fit.name == fit.formula == "y ~ x | z"
+    assert fit.aic == pytest.approx(zero.aic + amount.aic)
+    np.testing.assert_allclose(fit.params.iloc[:4], [*amount.params, *zero.params], 1e-7)
+    np.testing.assert_allclose(fit.predict(data, part="amount"), amount.predict(data), 1e-7)
+    np.testing.assert_allclose(fit.predict(), amount.predict(data) * (1 - zero.predict()), 1e-7)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_ordinal_equals_statsmodels(link):
+    data = joint_data("ordinal").assign(year=lambda d: 2000 + d["z"])
+    fit = compare("y ~ x + year", data, f"ordinal({link})").best
+    peer = OrderedModel(data["y"], data[["x", "z"]], distr=link).fit(method="newton", disp=False)
+    assert fit.params.index[0] == "threshold: low|fair"
+    np.testing.assert_allclose(fit.params[["x", "year"]], peer.params[:2], 1e-5)
+    np.testing.assert_allclose(fit.bse[["x", "year"]], peer.bse[:2], 1e-4)
+    predicted = fit.predict(data.assign(x=data["x"].mask(data.index == 0)))
+    assert list(predicted.columns) == LEVELS
+    assert predicted.iloc[0].isna().all()
+    np.testing.assert_allclose(predicted.iloc[1:], peer.predict()[1:], 1e-4)
+
+
+@pytest.mark.parametrize("loss", ["nll", "brier", "zero_one"])
+def test_losses_of_categories_and_their_no_information_error(loss):
+    data = joint_data("multinomial", 90)
+    comparison = compare("y ~ x + z", data, "auto", loss=loss, bootstrap=5, rule="aic")
+    p, y = comparison.best.predict().to_numpy(), pd.get_dummies(data["y"]).to_numpy() * 1.0
+    pairs = {
+        "nll": -y @ np.log(p).T,
+        "brier": ((y[:, None] - p) ** 2).sum(axis=2),
+        "zero_one": 1 - y[:, p.argmax(axis=1)],
+    }[loss]
+    assert comparison.table["train_err"].item() == pytest.approx(pairs.diagonal().mean())
+    assert comparison.table["no_info_err"].item() == pytest.approx(pairs.mean())
+
+
+def test_no_information_error_moves_all_the_predictors_together():
+    data = joint_data("student_t", 60)
+    comparison = compare("y ~ x | z", data, "gaussian", bootstrap=5)
+    mean, variance = (comparison.best.predict(part=x).to_numpy() for x in ("mean", "dispersion"))
+    pairs = -stats.norm.logpdf(data[["y"]], mean, np.sqrt(variance))
+    assert comparison.table["no_info_err"].item() == pytest.approx(pairs.mean())
+
+
+def test_anova_tests_parts_and_boundaries():
+    data = joint_data("zi_negbin", 150)
+    named = {
+        "plain": sr.Candidate("y ~ x", "negbin"),
+        "inflated": sr.Candidate("y ~ x | 1", "zi_negbin"),
+        "varying": sr.Candidate("y ~ x | z", "zi_negbin"),
+    }
+    comparison = compare(named, data, "gaussian")
+    tests, ratios = comparison.anova(), 2 * comparison.table["loglik"].diff().iloc[1:]
+    assert list(tests["test"].iloc[1:]) == ["LR at boundary", "LR"]
+    np.testing.assert_allclose(tests["pvalue"].iloc[1:], stats.chi2.sf(ratios, 1) * [0.5, 1], 1e-6)
+    with pytest.raises(sr.ArgumentError, match="not nested"):
+        compare(["y ~ x | z", "y ~ x + z | g"], data, "zi_negbin").anova()
+
+
+@pytest.mark.parametrize("family", JOINT)
+def test_records_rerun_and_reports_are_written(family):
+    data, left = joint_data(family, 120), left_side(family)
+    parts = {"zero": "~ z"} if family.startswith(("zi", "hurdle")) else {}
+    parts |= {"dispersion": "~ x"} if family.endswith(("negbin", "beta", "_t")) else {}
+    candidates = [f"{left} ~ 1", sr.Candidate(f"{left} ~ x + z", **parts)]
+    comparison = compare(candidates, data, family, cv=3, bootstrap=4, rule="cv_min")
+    assert sr.reproduce(json.loads(comparison.to_json()), data).matches
+    assert family in comparison.to_markdown()
+    weights = comparison.average().weights
+    mixed = sum(weight * comparison[name].predict(data) for name, weight in weights.items())
+    np.testing.assert_allclose(comparison.average().predict(data), mixed)
+    if (residuals := comparison.diagnostics().quantile_residuals) is not None:
+        assert stats.kstest(residuals, "norm").pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    ("candidate", "family", "options", "cause"),
+    [
+        ("y ~ x | z", "poisson", {}, "no dispersion"),
+        (sr.Candidate("y ~ x", zero="~ z"), "negbin", {}, "zero part"),
+        (sr.Candidate("y ~ x", zero="z"), "zi_poisson", {}, "Give terms"),
+        (sr.Candidate("y ~ x | z", zero="~ z"), "zi_poisson", {}, "too many parts"),
+        ("y ~ x | offset(z)", "zi_poisson", {}, "enters the mean alone"),
+        ("y ~ x | y", "zi_poisson", {}, "among the predictors"),
+        ("y ~ x | z", "tweedie", {}, "power=1.5"),
+        ("y ~ x", "zi_poisson", {"var_weights": np.full(300, 2)}, "exposure="),
+        ("y ~ x", "truncated_poisson", {}, "hurdle_poisson"),
+        ("I(y / max(y)) ~ x", "beta", {}, "exact 0 or 1"),
+        ("y ~ 0 + x", "ordinal", {}, "thresholds"),
+        ("g ~ x + offset(z)", "multinomial", {}, "offset"),
+        ("g ~ x", "multinomial", {"loss": "mse"}, "is a category"),
+        ("g ~ x", "gaussian", {}, "'multinomial'"),
+        (sr.lasso("y ~ x + z"), "zi_poisson", {}, "penalty path"),
+        (sr.stepwise("y ~ x:z"), "zi_poisson", {}, "margins"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(candidate, family, options, cause):
+    with pytest.raises(sr.SelreportError, match=cause):
+        compare(candidate, joint_data("zi_poisson"), family, **options)
+
+
+def test_only_a_bar_outside_brackets_and_quotes_splits_a_formula():
+    data = joint_data("zi_poisson").assign(**{"a|b": lambda d: d["z"] ** 2})
+    formula = "y ~ I((x > 0) | (z > 0)) + `a|b` | 1"
+    table = compare(formula, data, ["poisson", "zi_poisson"]).table
+    assert list(table["k"]) == [3, 4]
+    assert list(table["formula"]) == [formula.removesuffix(" | 1"), formula]
+
+
+@pytest.mark.parametrize("family", JOINT)
+def test_auto_finds_each_family(family):
+    comparison = compare(f"{left_side(family)} ~ x + z", joint_data(family, 2000), "auto")
+    assert comparison.best.family.startswith(f"{family}(")
+
+
+def test_auto_drops_what_spills_outside_the_response_and_keeps_to_what_a_candidate_takes():
+    table = compare("accuracy ~ dyslexia * iq", dataset("betareg", "ReadingSkills"), "auto").table
+    assert list(table["family"]) == ["beta(logit)"]
+    path = compare(sr.lasso("y ~ x + z", 0.1), joint_data("zi_negbin"), "auto").table
+    assert set(path["family"]) == {"poisson(log)", "negbin(log)"}
+
+
+def test_the_advice_on_zeros_and_on_spread_can_be_followed():
+    counts = joint_data("zi_negbin", 2000)
+    assert "'zi_negbin'" in messages(compare("y ~ x + z", counts, "negbin"), "excess_zeros")[0]
+    assert not messages(compare("y ~ x + z", counts, "zi_negbin"), "excess_zeros")
+    data, formula = dataset("MASS", "mcycle"), "accel ~ ns(times, 10)"
+    plain = compare(formula, data, "gaussian")
+    assert "dispersion='~ ns(times, 4)'" in messages(plain, "changing_spread")[0]
+    varying = compare(sr.Candidate(formula, dispersion="~ ns(times, 4)"), data, "gaussian")
+    assert varying.best.aic < plain.best.aic - 50
+    assert not messages(
+        compare("y ~ x + z", joint_data("student_t", 2000), "gaussian"), "changing_spread"
+    )
+
+
+def test_a_few_tiny_exposures_are_no_overdispersion():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.normal(size=3000), "e": 1.0, "y": rng.poisson(0.3, 3000)})
+    data.loc[:3, ["e", "y"]] = 0.01, 2
+    comparison = compare("y ~ x", data, "poisson", exposure="e")
+    assert comparison.diagnostics().dispersion > 1.5
+    assert not messages(comparison, "overdispersion")
