@@ -130,10 +130,9 @@ class Coder:
             if isinstance(value, Categories):
                 check_labels(recipe, value)
                 if value.column is not None:
-                    ordered = bool(value.order) and len(value.levels) > 2
-                    levels = Levels(
-                        used_levels(value) if ordered else r_levels(value)
-                    )  # "no", "Yes"
+                    ordered = bool(value.column.order) and len(value.levels) > 2
+                    # Where there is no order, "Yes" follows "no".
+                    levels = Levels(used_levels(value) if ordered else r_levels(value))
                     recipe, value = replace(recipe, levels=levels), levels(value)
             response = replace(as_response(recipe, value), ordered=ordered)
             trials = None if response.trials is None else np.empty(0)

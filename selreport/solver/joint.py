@@ -28,7 +28,7 @@ _FADING, _STRIDE = (
     4,
 )  # a step that is long but gains less heads for infinity, and is stretched
 FLAT = 1e-5  # the information along a direction that diverges; a climb leaves about 1e-8
-_COLLAPSED = 20.0  # the fall in a log dispersion that shows some rows to be fitted exactly
+_COLLAPSED = 1e11  # the growth in information that shows a dispersion to be falling to zero
 
 
 def solve_joint(
@@ -76,7 +76,11 @@ class _Batch(Batch):
         wild = ~((length < _LONGEST**2) | (gain < _MUCH)) | ((length > 0.8) & (gain < _FADING))
         if len(i := np.flatnonzero(wild | ~is_definite(squares, self.axes, self.pinned))):
             step[i] = _safe_step(squares[i], vectors[i], part(self.axes, i), self.pinned[i])
-        return step * self.unit
+        return step * self.unit * ~self.collapsed(squares)[:, None]
+
+    def collapsed(self, squares: Array) -> Array:
+        """Mark the fits whose density grows without bound, as they fit some rows exactly."""
+        return np.asarray(np.einsum("bii->b", squares) > _COLLAPSED * self.size)
 
 
 def _safe_step(hessian: Array, gradient: Array, axes: Array | None, pinned: Array) -> Array:
@@ -136,7 +140,7 @@ def _solve_cold(
             hessian = problem.derivatives(theta[i], at.counts, at.shape).hessian
             curved = hessian * at.unit[:, None] * at.unit[..., None] - FLAT * np.eye(matrix.width)
             status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
-        status[_collapsed(problem, weights[some], start, theta, status)] = Status.FAILED
+            status[i[at.collapsed(curved)]] = Status.FAILED
         return theta, status, np.where(status < Status.NOT_CONVERGED, misfit, np.inf)
 
     theta, status, misfit = climbed(np.arange(len(counts)), start)
@@ -152,17 +156,6 @@ def _solve_cold(
     status[tied & (status == Status.CONVERGED)] = Status.SEPARATED
     theta[status == Status.FAILED] = np.nan
     return theta, status, pinned.sum(axis=1)
-
-
-def _collapsed(
-    problem: JointProblem, weights: Array, start: Array, theta: Array, status: Array
-) -> Array:
-    """Mark the fits whose density grows without bound, as a dispersion falls to zero."""
-    found, roles = np.zeros(len(theta), dtype=bool), [each.role for each in problem.joint.parts]
-    if problem.joint.kind != "discrete" and len(i := np.flatnonzero(status != Status.CONVERGED)):
-        fall = problem.matrix.predictors(start[i] - theta[i])[roles.index("dispersion")]
-        found[i] = ((fall > _COLLAPSED) * weights[i] * problem.matrix.metric[0, 0]).any(axis=1)
-    return found
 
 
 def _tie_thresholds(

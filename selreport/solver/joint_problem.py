@@ -102,9 +102,9 @@ class JointProblem(Problem):
         return -2 * loglik, np.asarray(gradient)
 
     def unit(self, theta: Array, counts: Array) -> Array:
-        """Return each coefficient's scale: 1, or where eta has units, one row's standard error."""
+        """Return each coefficient's scale: 1, or for an amount's mean, one row's error."""
         unit = np.ones(theta.shape)
-        if not super().unitless:
+        if self.joint.kind != "discrete":
             each = np.zeros(len(theta))
             for rows in self.matrix.tiles(len(theta)):
                 *_, curvature = self.expand(theta, rows)

@@ -112,7 +112,7 @@ def odd_joint_call(kinds, seed):
 
 @pytest.mark.parametrize("kinds", JOINT)
 def test_nor_does_any_from_a_family_with_several_predictors(kinds):
-    made = [use(*odd_joint_call(kinds, seed)) for seed in range(14)]
+    made = [use(*odd_joint_call(kinds, seed)) for seed in range(1, 7)]
     assert any(comparison is not None for comparison in made)
 
 

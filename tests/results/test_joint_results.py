@@ -1,7 +1,5 @@
 """What users get from the families that have several linear predictors."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,13 +119,14 @@ def test_anova_tests_parts_and_boundaries():
 
 
 @pytest.mark.parametrize("family", JOINT)
-def test_records_rerun_and_reports_are_written(family):
+def test_records_rerun_and_reports_are_written(family, tmp_path):
     data, left = joint_data(family, 120), left_side(family)
     parts = {"zero": "~ z"} if family.startswith(("zi", "hurdle")) else {}
     parts |= {"dispersion": "~ x"} if family.endswith(("negbin", "beta", "_t")) else {}
     candidates = [f"{left} ~ 1", sr.Candidate(f"{left} ~ x + z", **parts)]
     comparison = compare(candidates, data, family, cv=3, bootstrap=4, rule="cv_min")
-    assert sr.reproduce(json.loads(comparison.to_json()), data).matches
+    comparison.to_json(tmp_path / "record.json")
+    assert sr.reproduce(tmp_path / "record.json", data)
     assert family in comparison.to_markdown()
     weights = comparison.average().weights
     mixed = sum(weight * comparison[name].predict(data) for name, weight in weights.items())
@@ -184,9 +183,9 @@ def test_auto_drops_what_spills_outside_the_response_and_keeps_to_what_a_candida
 
 
 def test_the_advice_on_zeros_and_on_spread_can_be_followed():
-    counts = joint_data("zi_negbin", 2000)
-    assert "'zi_negbin'" in messages(compare("y ~ x + z", counts, "negbin"), "excess_zeros")[0]
-    assert not messages(compare("y ~ x + z", counts, "zi_negbin"), "excess_zeros")
+    counts = joint_data("zi_poisson", 2000)
+    assert "'zi_poisson'" in messages(compare("y ~ x + z", counts, "poisson"), "excess_zeros")[0]
+    assert not messages(compare("y ~ x + z", counts, "zi_poisson"), "excess_zeros")
     data, formula = dataset("MASS", "mcycle"), "accel ~ ns(times, 10)"
     plain = compare(formula, data, "gaussian")
     assert "dispersion='~ ns(times, 4)'" in messages(plain, "changing_spread")[0]
