@@ -18,15 +18,24 @@ MOST_OUTSIDE = 0.02  # of the probability, on average over the rows
 _MISSED_ZEROS = 5.0  # expected where there is none, which chance would give once in 150 times
 _NO_TRUNCATION = 0.01  # zeros expected, below which a truncated fit is the plain one
 _SEPARATED = 5  # parameters charged for setting a few rows apart, which AIC does not allow for
+_PER_PARAMETER = 5  # rows, below which further parts are seldom determined
 _MOST_ROWS = 5000  # enough to measure such shares
 _WIDEST = 200  # columns, beyond which a fit is too dear to make twice
 
 
 def implausible(models: Sequence[Model]) -> dict[str, str]:
     """Map the families to drop to the reason, given one formula's model under each."""
-    fit = cache(_fit)
-    dropped = _needless(models, fit) | _spilling(models, fit)
-    return dropped if len(dropped) < len(models) else {}
+    fit, n = cache(_fit), models[0].counts.sum(dtype=float)
+    dropped = {
+        model.family.label: "has too many parameters for so few rows"
+        for model in models
+        if model.family.is_joint and model.family.distribution.name != "beta"
+        if n < _PER_PARAMETER * model.design.fixed
+    }
+    models, offered = [x for x in models if x.family.label not in dropped], len(models)
+    if models:
+        dropped |= _needless(models, fit) | _spilling(models, fit)
+    return dropped if len(dropped) < offered else {}
 
 
 def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:

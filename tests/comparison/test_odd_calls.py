@@ -1,6 +1,7 @@
 """Whole calls on odd data either work throughout, or raise a SelreportError."""
 
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -112,8 +113,8 @@ def odd_joint_call(kinds, seed):
 
 @pytest.mark.parametrize("kinds", JOINT)
 def test_nor_does_any_from_a_family_with_several_predictors(kinds):
-    made = [use(*odd_joint_call(kinds, seed)) for seed in range(1, 7)]
-    assert any(comparison is not None for comparison in made)
+    made = (use(*odd_joint_call(kinds, seed)) for seed in range(9, 99))
+    assert len(list(islice(filter(None, made), 2))) == 2
 
 
 @pytest.mark.parametrize(

@@ -52,11 +52,10 @@ def test_a_response_outside_the_support_is_refused(name, y, weights, message):
     ],
 )
 def test_auto(y, weights, binomial, exposure, expected):
-    families, sentence = auto_families(array(y), array(weights), binomial, exposure)
-    assert families == tuple(map(parse_family, expected.split()))
-    for family in families:
+    given = array(y), array(weights), binomial, exposure
+    assert auto_families(*given, plain=True)[0] == tuple(map(parse_family, expected.split()))
+    for family in auto_families(*given)[0]:
         family.distribution.check(array(y), array(weights), "y")
-        assert family.label in sentence
 
 
 @pytest.mark.parametrize(

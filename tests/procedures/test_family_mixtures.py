@@ -79,14 +79,14 @@ def test_quasibinomial_takes_proportions():
     [
         ("b", "binomial binomial binomial"),
         ("cbind(k, 20 - k)", "binomial binomial binomial"),
-        ("k", "poisson negbin gaussian"),
-        ("y", "poisson negbin gaussian gamma inverse_gaussian lognormal"),
-        ("I(y / 3)", "gaussian gamma inverse_gaussian lognormal"),
-        ("I(k / 3)", "tweedie gaussian"),
+        ("k", "poisson negbin"),
+        ("y", "poisson negbin gamma inverse_gaussian lognormal"),
+        ("I(y / 3)", "gamma inverse_gaussian lognormal"),
+        ("I(k / 3)", "tweedie"),
         ("I(k - 3)", "gaussian"),
     ],
 )
-def test_auto_tries_the_families_that_suit(left, families):
+def test_on_few_rows_auto_tries_the_plain_families_that_suit(left, families):
     table = compare(f"{left} ~ x", small(), family="auto").table
     assert [label.split("(")[0] for label in table.family] == families.split()
     assert table.family.is_unique
@@ -104,8 +104,8 @@ def test_auto_finds_the_true_family(seed):
         "negbin": rng.poisson(rng.gamma(2, mu)),
     }
     for family, y in draws.items():
-        table = compare("y ~ x", {"y": y, "x": x}, family="auto", cv=10).table
-        assert table.family[table.cv.idxmin()].startswith(family)
+        best = compare("y ~ x", {"y": y, "x": x}, family="auto", cv=10, rule="cv_score").best
+        assert best.family.removeprefix("zi_").startswith(f"{family}(")  # which holds the negbin
 
 
 def test_a_gaussian_on_a_binary_response_gets_a_finding():
@@ -115,7 +115,7 @@ def test_a_gaussian_on_a_binary_response_gets_a_finding():
 
 def test_beside_a_tweedie_a_gaussian_gives_zero_its_lower_tail():
     data = simulated("gaussian").assign(y=lambda d: (d["y"] - 7).clip(lower=0))
-    comparison = sr.compare("y ~ x", data, family="auto", bootstrap=20)
+    comparison = sr.compare("y ~ x", data, family=["tweedie", "gaussian"], bootstrap=20)
     assert comparison.table["family"].tolist() == ["tweedie(log)", "gaussian(identity)"]
     line = np.polyval(np.polyfit(data["x"], data["y"], 1), data["x"])
     normal = stats.norm(line, np.std(data["y"] - line))

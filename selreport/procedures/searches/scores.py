@@ -112,7 +112,7 @@ class Scorer:
         """Return the fits of (R, terms) choices, in the coordinates of `basis_problem`."""
         whole, order, batches = self.scope.basis_problem, [], []
         for some, problem, fits in self._solve(chosen, split, tolerance):
-            if problem is not whole:
+            if problem is not whole and not self.scope.family.is_joint:
                 moments = whole.matrix.project(problem.matrix.predictor(fits.theta))
                 fits = replace(fits, theta=moments @ self._inverse_metric)
             order.append(some)
