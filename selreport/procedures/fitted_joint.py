@@ -23,7 +23,6 @@ from selreport.solver.joint import FLAT
 from selreport.solver.joint_problem import JointProblem
 
 
-
 class FittedJoint(FittedRegression):
     """Its coefficients are those of all the predictors, in the order of the design's columns."""
 
