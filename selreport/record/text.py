@@ -19,7 +19,7 @@ def write_json(results: Results, path: Any = None) -> str | None:
     return None
 
 
-def embedded(results: Results, more: dict[str, Any]) -> str:
+def embedded(results: Results, **more: Any) -> str:
     """Return the record, with any `more` fields, as JSON that can go inside a script element."""
     return _compact(build_record(results) | more).translate(_INERT_IN_HTML)
 

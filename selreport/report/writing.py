@@ -38,7 +38,7 @@ def write_html(
         document = build_document(results, as_inline_svg, test=source, **options)
     page = render("report.html.j2", templates, document=document)
     # The record goes in here, so that no template can lose it.
-    text = embedded(results, recorded_test(source))
+    text = embedded(results, **recorded_test(source))
     record = f'<script type="application/json" id="selreport-record">{text}</script>\n'
     end = page.rindex("</body>") if "</body>" in page else len(page)
     page = page[:end] + record + page[end:]

@@ -62,7 +62,7 @@ def test_drift_and_unseen_levels_are_counted():
     assert drift["Rows outside"].to_dict() == {"x": str((test.x > data.x.max()).sum()), "g": "4"}
     assert is_rounding(drift.iloc[0, 0], (test.x.mean() - data.x.mean()) / data.x.std(ddof=0))
     q = test.g.value_counts() / 300
-    p = data.g.value_counts().reindex(q.index, fill_value=0.5) / 600
+    p = data.g.value_counts().reindex(q.index).fillna(0.5) / 600
     assert is_rounding(drift.loc["g", "Stability index"], (q - p) @ np.log(q / p))
 
 
