@@ -29,7 +29,7 @@ _KEPT = 2**20  # training losses that are cheaper to keep than to work out again
 class Unit:
     """What one point of chi-square is worth in summed loss."""
 
-    kind: Literal["nll", "count", "scale"]
+    kind: Literal["nll", "count", "deviance", "scale"]
     floor: float = 0.0  # the mean loss of perfect predictions
 
     @classmethod
@@ -43,14 +43,18 @@ class Unit:
             distribution.kind == "quasi"
             and (distribution.mean_range[1] == 1 or not fractional(model.rows.y).any())
         )
-        return cls("count" if counted and loss.function is None else "scale", loss.floor)
+        if loss.function is not None:
+            return cls("scale", loss.floor)
+        return cls("count" if counted else "deviance")
 
-    def __call__(self, mean_loss: Array) -> Array:
-        """Return the unit for a fit with this mean loss, which estimates any dispersion."""
+    def __call__(self, mean_loss: Array, pearson: Array | float = 0) -> Array:
+        """Return the unit for a fit whose mean loss and Pearson's statistic show any dispersion."""
         if self.kind == "count":
             return np.maximum(mean_loss, 1)  # above 1, the counts are overdispersed
         if self.kind == "nll":
             return np.full_like(mean_loss, 0.5)
+        if self.kind == "deviance":  # which falls far short of the dispersion of sparse amounts
+            return np.fmax(mean_loss, pearson)
         return np.maximum(mean_loss - self.floor, 0)
 
 
@@ -69,14 +73,16 @@ class Caps:
         size = len(fitted), fitted.train.shape[1]
         if size[0] * size[1] <= _KEPT:
             self.kept = np.empty(size)
-        means = np.empty(len(fitted))
+        unit, (means, pearson) = Unit.of(loss, fitted.model), np.zeros((2, len(fitted)))
         for some in fitted.batches():
             batch = fitted[some]
-            losses = loss(batch.in_sample())
+            losses = loss(in_sample := batch.in_sample())
             means[some] = total(losses, batch.counts) / batch.counts.sum(axis=1)
+            if unit.kind == "deviance":
+                pearson[some] = batch.pearson(in_sample)
             if self.kept is not None:
                 self.kept[some] = losses
-        self.allowance = CAP * Unit.of(loss, fitted.model)(means)
+        self.allowance = CAP * unit(means, pearson)
 
     def __call__(self, fit: Array, rows: Rows) -> Array:
         """Return the (r, rows) caps under some of the fits."""
@@ -129,7 +135,7 @@ class CvScore:
 
     def units(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
         """Return each candidate's unit, which dependence among the rows inflates."""
-        units = self.unit(capped)
+        units = self.unit(capped, columns["pearson"])
         if not self.clustered or not np.isfinite(capped).any():
             return units
         # Leaving rows out costs two units a parameter, so the leader's optimism shows the unit.
@@ -145,4 +151,4 @@ class CvScore:
             return fitted + charge * np.where(self.free_dispersion, 1, np.maximum(pearson, 1)) / 2
         unit = np.maximum(self.unit(fitted), pearson)
         # With an estimated dispersion, the likelihood is in the log of the mean deviance.
-        return fitted + unit * (np.expm1(charge) if self.unit.kind == "scale" else charge)
+        return fitted + unit * (np.expm1(charge) if self.unit.kind == "deviance" else charge)

@@ -1,4 +1,4 @@
-"""Whether a single row's held-out loss decides the pick."""
+"""Whether a single row's held-out loss decides the pick, or would have but for the cap."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ from selreport.findings import Finding
 from selreport.splits.scheme import Splits
 
 _MOST_SUSPECTS = 3
+_WILD = 2  # times the loss of all other rows, where each costs about one unit
 
 
 def decisive_rows(
@@ -52,6 +53,30 @@ def decisive_rows(
                 for index in (sample.full_index, None)
             )
             yield Finding("decisive_row", "serious", plan.names[chosen], message, by_position)
+
+
+def wild_predictions(
+    plan: Plan, assessment: Assessment, rule: str, chosen: int, sample: Sample
+) -> Iterator[Finding]:
+    """Say so where the cap hid losses of the chosen model that outweigh all its others."""
+    if rule != "cv_score":
+        return
+    plain, capped = assessment.row_losses[chosen], assessment.capped_losses[chosen]
+    hidden = np.where(np.isfinite(plain), plain - capped, 0)
+    size = plan.fold_sizes[0] @ plan.fold_sizes[1]
+    unit = plan.cv_score.unit(assessment.columns["cv_capped"], assessment.columns["pearson"])
+    if not hidden.sum() > _WILD * size * unit[chosen] > 0:
+        return
+    row = sample.rows[hidden.argmax()]
+    message, by_position = (
+        f"Fitted without {row_name(index, row) if plan.pools.of_row is None else 'some row'}, it "
+        "predicts that row so wildly that such rows outweigh all others in its "
+        "cross-validated error. The rule lets no single row decide, but new rows as unusual will "
+        "be predicted as badly. Check the row for an error, take logs of skewed predictors, or "
+        "put a natural spline, ns(x, 3), in place of a polynomial."
+        for index in (sample.full_index, None)
+    )
+    yield Finding("wild_prediction", "serious", plan.names[chosen], message, by_position)
 
 
 def _outliers(assessment: Assessment, tested: Array, n: float) -> list[int]:

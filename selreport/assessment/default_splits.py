@@ -11,7 +11,7 @@ from selreport.procedures.regression import Regression
 
 FOLDS = 10
 _MOST_REPEATS = 10
-_ROWS_TESTED = 10_000  # over all repeats, by when the luck of the partitions has averaged out
+_ROWS_TESTED = 40_000  # over all repeats; on more rows, a close call matters less than the time
 _SPARE_REFITS = 100  # what leave-one-out may cost beyond the folds: half the default bootstrap
 _INSTANT = 3e7  # in a procedure's units of cost; about half a second
 
@@ -27,7 +27,7 @@ def default_folds(procedures: Sequence[Regression], sample: Sample) -> tuple[int
     """Return the `cv` and the `repeats` to use: leave-one-out wherever that is affordable."""
     repeats = min(max(_ROWS_TESTED // sample.n, 1), _MOST_REPEATS)
     if sample.groups is not None:
-        affordable = sample.groups.max() + 1 <= FOLDS * repeats
+        affordable = sample.groups.max() + 1 <= 2 * FOLDS * repeats
     elif any(each.searches or each.alphas is not None for each in procedures):
         # One row seldom changes what a search finds, so leaving it out would not show the risk.
         affordable = sample.n <= FOLDS

@@ -16,6 +16,7 @@ from selreport.findings import counted
 from selreport.procedures.estimators import Estimator
 from selreport.procedures.model import Model
 from selreport.procedures.procedure import Fitted, LeftOut, Procedure
+from selreport.procedures.safeguards import BOUND
 from selreport.splits.units import MAX_COPIES
 
 
@@ -177,6 +178,8 @@ class Refitted(Procedure):
                 f"{counted(wrong, 'row')} of {len(means):,}. Make it predict a number for every "
                 "row, including those with a level that its training rows lack."
             )
+        if self.estimator.classifies:  # as for a separated refit, so that one row can't decide
+            means = means.clip(BOUND, 1 - BOUND)
         if features.exposure is not None:
             return means * features.exposure
         return means if features.shift is None else means + features.shift

@@ -42,7 +42,7 @@ def benchmarks_table(results: Results, titled: bool = False) -> Iterator[Table]:
         units = "rows" if results.common_scale.sample.groups is None else "groups"
         caption += f" Standard errors are over {units}."
         if len(results.table) > 1:
-            caption += " The same rows helped to choose the model, which flatters it."
+            caption += " The chosen model's loss includes what it cost to make the choice."
     yield Table(columns, "Benchmarks" * titled, caption)
 
 

@@ -141,7 +141,8 @@ def error_figures(validation: Validation) -> tuple[str, str, str]:
     """Return the expected error, its interval and the null model's error, to the same digits."""
     low, high = validation.interval
     width = high - low if np.isfinite(high) else abs(low) / 10
-    show = to_within([0 if is_rounding(width, validation.cv) else width / 4])
+    step = np.fmin(width, abs(validation.null_cv) or width) / 4  # so that neither rounds to 0
+    show = to_within([0 if is_rounding(width, validation.cv) else step])
     return show(validation.cv), f"{show(low)} to {show(high)}", show(validation.null_cv)
 
 

@@ -106,7 +106,9 @@ class Rows:
             return to_within(self.values("train_err"), digits=4)
         # One more digit is allowed where it shows a difference that is known that closely.
         chosen = self.results.position(self.results.choice)
-        error = column(self.results, "cv_se")[chosen]
+        errors = column(self.results, "cv_se")
+        least = self.results.picks.get("cv_min", self.results.choice)
+        error = np.fmin(errors[chosen], 10 * errors[self.results.position(least)] or np.nan)
         return to_within([np.fmin(error, np.maximum(10 * self._paired_error, error / 10))])
 
     @property

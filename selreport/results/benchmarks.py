@@ -16,6 +16,11 @@ from selreport.assessment.benchmarks import (
     paired_scores,
     row_sums,
 )
+from selreport.assessment.cv_score import CAP, Unit
+from selreport.assessment.held_out import predictions
+from selreport.assessment.losses import Loss
+from selreport.assessment.rules import CV_RULES
+from selreport.assessment.scores import tested_losses
 from selreport.assessment.spread import RowMeans
 from selreport.data.columns import Column
 from selreport.families import Nuisance
@@ -25,8 +30,10 @@ from selreport.procedures.estimators import Estimator
 from selreport.procedures.model import Model
 from selreport.procedures.outside import FixedPrediction, Refitted
 from selreport.results.benchmark_inputs import Given, predictors
+from selreport.results.choice import choose, inner_scheme
 from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
+from selreport.results.validation import can_validate, outer_folds
 from selreport.splits.folds import INNER_FOLDS, fresh_folds
 from selreport.splits.scheme import Splits
 from selreport.splits.units import Population, compact
@@ -85,6 +92,17 @@ def _measure(
     few = cache(lambda: _few_folds(results))
 
     @cache
+    def cost_of_choosing() -> Array | float:
+        if len(results.table) == 1 or (plan.folds is not None and can_validate(results)):
+            return 0.0
+        outer = outer_folds(results, few())
+        own, tested = chosen_sums(outer), np.maximum(outer.times_tested, 1)
+        # Capped, as a rival's wild prediction says nothing of the model that was chosen.
+        typical = np.mean(own / tested, where=np.isfinite(own), keepdims=True)
+        most = CAP * Unit.of(loss, chosen.model)(typical)
+        return np.nan_to_num((_winners_sums(results, outer, loss) - own) / tested).clip(-most, most)
+
+    @cache
     def chosen_sums(folds: Splits) -> Array:
         if folds is plan.folds and plan.pools.of_row is None and not plan.loss.by_density:
             return results.row_losses[results.position(results.choice)]
@@ -103,12 +121,26 @@ def _measure(
         means = RowMeans(sample.counts, tested, sample.groups, importance)
         sums = *row_sums(procedure, loss, folds, results.workers), chosen_sums(folds)
         losses, predicted, against = (each / np.where(tested > 0, tested, 1) for each in sums)
+        against = against + cost_of_choosing()
         scores = paired_scores(means, losses, against)
         chosen_loss = float(means.mean(against))
         benchmark = Benchmark(
             procedure, source, loss, folds, scores, chosen_loss, sums[0], predicted
         )
         yield benchmark, list(_findings(results, benchmark, losses))
+
+
+def _winners_sums(results: Results, outer: Splits, loss: Loss) -> Array:
+    """Return each row's summed held-out losses under the candidates chosen without it."""
+    sums = np.zeros(len(outer.times_tested))
+    inner = outer if results.rule in CV_RULES else inner_scheme(results)
+    for winners in choose(results, outer, inner, "Benchmarks"):
+        test = np.zeros(winners.fitted.train.shape)
+        times = outer.multiplicity[winners.splits, None]
+        test[winners.fitted.split] = outer.take(winners.splits).test * times
+        for piece in predictions(winners.fitted, test):
+            sums[piece.rows] += (piece.copies * tested_losses(piece, loss, piece.copies)).sum(0)
+    return sums
 
 
 def _few_folds(results: Results) -> Splits:

@@ -125,6 +125,7 @@ class Results:
         assert self.plan.folds is not None
         capped = self.capped_losses.sum(axis=1) / self.plan.folds.times_tested.sum()
         columns = {name: self.table[name].to_numpy() for name in ("k", "train_err")}
+        columns["pearson"] = self.pearson
         return self.plan.cv_score.units(capped, columns, self.common_scale.sample.n)
 
     @property

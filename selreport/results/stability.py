@@ -58,7 +58,12 @@ def stability(results: Results, repeats: Repeats) -> float:
     own = np.zeros(len(labels), dtype=bool)
     own[places[procedure]] = procedure.full[[member]].terms_used()[0]
     alike = results.plan.each(lambda other: _kind(other) == _kind(procedure))
-    return float(np.mean(alike[repeats.winners] & (repeats.terms == own).all(axis=1)) ** 2)
+    chance = float(np.mean(alike[repeats.winners] & (repeats.terms == own).all(axis=1)) ** 2)
+    if results.plan.folds is None or not (len(results.table) > 1 or procedure.searches):
+        return chance
+    # As in the rule of succession: a few units can agree with each other by luck.
+    units = float(spreads(results)[0].units.copies.sum())
+    return chance * units / (units + 2)
 
 
 def _kind(procedure: Regression) -> Hashable:
@@ -89,13 +94,25 @@ def on_halves(results: Results) -> Repeats:
         won = np.flatnonzero((own.start <= winners) & (winners < own.stop))
         for piece in pieces(len(won), procedure.batch if changes else len(won)):
             some, member = won[piece], winners[won[piece]] - own.start
+            used = procedure.full[member].terms_used()
             if changes:
                 fitted = procedure.fit(_counts(results, inside[some] @ dealt.T), averaged=True)
-                fitted = fitted[member * len(some) + np.arange(len(some))]
-            else:
-                fitted = procedure.full[member]
-            terms[np.ix_(some, places[procedure])] = fitted.terms_used()
+                on_half = fitted.terms_used().reshape(procedure.size, len(some), -1)
+                if procedure.searches:
+                    used = on_half[member, np.arange(len(some))]
+                else:
+                    used = _first_to_enter(on_half, used.sum(axis=1), results.seed)
+            terms[np.ix_(some, places[procedure])] = used
     return Repeats(winners, terms)
+
+
+def _first_to_enter(paths: Array, sizes: Array, seed: int) -> Array:
+    """Mark each half's first `sizes` terms along its (members, H, terms) path.
+
+    On half the rows the same penalty would let more noise in, so the size stands for it.
+    """
+    ties = np.random.default_rng(seed).random(paths.shape[1:])
+    return (-paths.sum(axis=0) + ties).argsort(axis=1).argsort(axis=1) < sizes[:, None]
 
 
 def _winners(results: Results, dealt: Array, inside: Array) -> Array:

@@ -255,7 +255,11 @@ def _nested_cv(results: Results) -> tuple[_Tally, _Errors]:
         for winners in choose(results, outer, inner, "Validating"):
             tally.add(winners)
         losses, capped = _of_winners(results, outer, tally.repeats.winners)
-    if outer is folds:
+    wild = results.row_losses[chosen] - results.capped_losses[chosen]
+    # A rival's wild prediction for some row says nothing of the model that was chosen.
+    if tamed := results.rule == "cv_score" and bool((losses > capped + wild).any()):
+        losses = np.fmin(losses, capped + wild)
+    if outer is folds and not tamed:
         sums = results.fold_sums
         own = sums if len(sums) == 1 else sums[tally.repeats.winners, np.arange(len(folds))][None]
         columns = cv_columns(own, *plan.fold_sizes)

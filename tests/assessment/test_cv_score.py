@@ -21,7 +21,7 @@ def plain_score(data, columns, family, extra):
         return family.resid_dev(y, mu) ** 2
 
     def unit(mean):
-        return mean if extra else max(mean, 1)
+        return max(mean, fitted.sum() / (n - x.shape[1]) if extra else 1)
 
     fitted = losses(np.arange(n))
     held_out = np.array([losses(np.arange(n) != i)[i] for i in range(n)])

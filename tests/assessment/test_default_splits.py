@@ -14,10 +14,10 @@ import selreport as sr
         ("y ~ x", 150, None, "leave-one-out cross-validation"),
         (sr.subsets("y ~ x + z"), 20_000, None, "leave-one-out cross-validation"),
         (sr.lasso("y ~ x + z", 0.1), 150, None, "10-fold cross-validation, repeated 10 times"),
-        (sr.stepwise("y ~ x + z"), 3000, None, "10-fold cross-validation, repeated 3 times"),
+        (sr.stepwise("y ~ x + z"), 12_000, None, "10-fold cross-validation, repeated 3 times"),
         (sr.stepwise("y ~ x + z"), 8, None, "leave-one-out cross-validation"),
         ("y ~ x", 150, 6, "leave-one-group-out cross-validation, 6 groups"),
-        ("y ~ x", 20_000, 50, "10-fold cross-validation, keeping each of 50 groups together"),
+        ("y ~ x", 30_000, 50, "10-fold cross-validation, keeping each of 50 groups together"),
     ],
 )
 def test_the_default_folds(candidate, n, groups, expected):

@@ -28,6 +28,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 import selreport as sr
 from tests.support import codes, message
@@ -360,3 +361,23 @@ sr.compare("y ~ x", data, cv=2, bootstrap=0, benchmarks={"mean": Mean(), "x": "x
 assert "sklearn" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_winner_s_luck_is_not_held_against_a_benchmark():
+    rng = np.random.RandomState(3)
+    data = pd.DataFrame(rng.normal(size=(60, 6)), columns=list("abcdey"))
+    data["y"] += 0.2 * data[list("abcde")].sum(axis=1)
+    comparison = sr.compare(
+        sr.subsets("y ~ ."), data, cv=5, rule="cv_min", benchmarks={"all": LinearRegression()}
+    )
+    row, nested = comparison.benchmarks.loc["all"], comparison.validate().cv
+    assert nested > 1.02 * comparison.table["cv"].min()
+    assert row["loss"] - row["loss_diff"] == pytest.approx(nested)
+
+
+def test_a_classifier_that_is_certain_and_wrong_has_a_finite_loss():
+    rng, tree = np.random.RandomState(0), {"tree": DecisionTreeClassifier()}
+    data = pd.DataFrame({"x": rng.normal(size=100), "y": rng.randint(2, size=100)})
+    loss = sr.compare("y ~ x", data, family="binomial", benchmarks=tree).benchmarks["loss"].item()
+    mistakes = 100 * loss / (-2 * np.log(1e-5))
+    assert 30 < mistakes < 70 and mistakes == pytest.approx(round(mistakes), abs=1e-3)

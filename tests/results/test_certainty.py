@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.model_selection import TimeSeriesSplit
-from support import dataset, simulated
+from support import codes, dataset, simulated
 
 import selreport as sr
 
@@ -28,7 +28,7 @@ def test_the_interval_by_hand():
     validation = comparison.validate()
     assert validation.interval == pytest.approx(losses.mean() + se * np.array([-t, t + 3 * skew]))
     assert validation.null_cv == pytest.approx(data["y"].var() * 50 / 49)
-    assert (validation.stability, validation.rivals) == (1, ())
+    assert (validation.stability, validation.rivals) == (pytest.approx(200 / 202), ())
 
 
 @pytest.mark.parametrize(
@@ -89,3 +89,52 @@ def test_one_wild_row_does_not_make_a_poor_candidate_a_rival():
     comparison = sr.compare(["y ~ a", "y ~ c"], data, bootstrap=0)
     assert comparison.table["cv_diff"].iloc[1] < 2 * comparison.table["cv_diff_se"].iloc[1]
     assert comparison.validate().rivals == ()
+
+
+def test_a_few_groups_cannot_make_the_choice_certain():
+    data = simulated("gaussian", 300)
+    few = sr.compare(["y ~ 1", "y ~ x"], data, groups=np.arange(300) % 3, bootstrap=0).validate()
+    assert few.half_frequencies["y ~ x"] == 1
+    assert few.stability == pytest.approx(3 / 5)
+
+
+def test_a_path_on_noise_is_stably_empty():
+    noise = pd.DataFrame(np.random.RandomState(1).normal(size=(100, 6)), columns=list("yabcde"))
+    comparison = sr.compare(sr.lasso("y ~ ."), noise, bootstrap=0)
+    validation = comparison.validate()
+    assert (comparison.best.params.iloc[1:] == 0).all()
+    assert validation.term_frequencies.max() <= 1 - validation.half_frequencies.iloc[0] + 1e-12
+    assert validation.stability > 0.4
+
+
+def test_a_rival_s_wild_prediction_is_not_the_error_to_expect():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.normal(size=150)})
+    data["y"] = rng.poisson(np.exp(0.5 * data["x"]))
+    data.loc[3, ["x", "y"]] = 60, 1
+    comparison = sr.compare(["y ~ 1", "y ~ x"], data, family="poisson", bootstrap=0)
+    assert comparison.best.name == "y ~ 1" and comparison.table["cv"]["y ~ x"] > 1e6
+    assert comparison.validate().cv < 1.2 * comparison.table["cv"]["y ~ 1"]
+
+
+def test_a_polynomial_that_extrapolates_is_a_serious_finding_and_hides_no_digits():
+    mammals = dataset("MASS", "mammals")
+    wild = sr.compare(sr.grid("brain ~ poly(body, {d})", d=range(1, 6)), mammals, bootstrap=0)
+    found = [x for x in wild.findings if x.code == "wild_prediction"]
+    assert [(x.severity, x.candidate) for x in found] == [("serious", wild.best.name)]
+    assert " 0 with no predictors" not in str(wild.summary())
+    tame = sr.compare(sr.grid("log(brain) ~ poly(log(body), {d})", d=range(1, 6)), mammals)
+    assert "wild_prediction" not in codes(tame)
+
+
+def test_sparse_amounts_do_not_make_noise_look_useful():
+    empty = []
+    for seed in range(20):
+        rng = np.random.RandomState(seed)
+        data = pd.DataFrame(rng.normal(size=(600, 4)), columns=list("abcd"))
+        data["y"] = (rng.rand(600) < 0.08) * rng.lognormal(0, 1.3, 600)
+        every = sr.compare(
+            sr.subsets("y ~ a + b + c + d"), data, family="quasipoisson", bootstrap=0
+        )
+        empty.append(every.best.name == "y ~ 1")
+    assert np.mean(empty) >= 0.75
