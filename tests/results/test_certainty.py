@@ -28,7 +28,7 @@ def test_the_interval_by_hand():
     validation = comparison.validate()
     assert validation.interval == pytest.approx(losses.mean() + se * np.array([-t, t + 3 * skew]))
     assert validation.null_cv == pytest.approx(data["y"].var() * 50 / 49)
-    assert (validation.stability, validation.rivals) == (pytest.approx(200 / 202), ())
+    assert (validation.stability, validation.rivals) == (1, ())
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_close_contest_is_not_called_stable(options):
 def test_a_clear_lead_is_called_stable_and_has_no_rivals():
     data = draw(np.random.RandomState(0), 200, lambda random, n: random.normal(size=n))
     validation = sr.compare(["y ~ 1", "y ~ c", "y ~ a"], data, bootstrap=0).validate()
-    assert (validation.stability, validation.rivals) == (1, ())
+    assert (validation.stability, validation.rivals) == (pytest.approx(200 / 202), ())
     assert validation.half_frequencies.tolist() == [0, 0, 1]
 
 
