@@ -12,7 +12,7 @@ _INERT_IN_HTML = {ord(character): f"\\u{ord(character):04x}" for character in "<
 
 def write_json(results: Results, path: Any = None) -> str | None:
     """Write the record to a file, or return its text where there is no path."""
-    text = _laid_out(build_record(results)) + "\n"
+    text = laid_out(build_record(results)) + "\n"
     if path is None:
         return text
     write_atomically(path, text)
@@ -28,11 +28,11 @@ def _compact(value: Any) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
-def _laid_out(value: Any, indent: str = "") -> str:
+def laid_out(value: Any, indent: str = "") -> str:
     """Give a line to each field, and to each row of a list of rows."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
-        lines = [f"{_compact(key)}: {_laid_out(item, inner)}" for key, item in value.items()]
+        lines = [f"{_compact(key)}: {laid_out(item, inner)}" for key, item in value.items()]
         opening, closing = "{", "}"
     elif isinstance(value, list) and value and isinstance(value[0], list | dict):
         lines, opening, closing = list(map(_compact, value)), "[", "]"
