@@ -1,6 +1,7 @@
 """One candidate's fit to all rows, as the package works with it. Users get a `Fit`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from selreport.arrays import Array
 from selreport.assessment.workers import numerics
+from selreport.data.sample import Sample
 from selreport.errors import ArgumentError, FitError
 from selreport.families.likelihood import Distributions
 from selreport.families.truncated import Truncated
@@ -26,6 +28,7 @@ from selreport.procedures.posterior import KIND, Posterior, posterior
 from selreport.procedures.regression import Regression
 from selreport.procedures.separation import diverging_columns
 from selreport.procedures.unknown_rows import Averages, averages
+from selreport.results.pickling import own_sample, packed, unpacked
 from selreport.results.predictor import Predictor
 from selreport.results.results import Results
 
@@ -60,6 +63,12 @@ class Estimate:
     beta: Array
     aliased: Array
     diverging: Array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        sample = own_sample(self.common_scale.sample, self.procedure.model.formula.variables)
+        common = replace(self.common_scale, sample=sample)
+        slim = replace(self, common_scale=common)._with_models(packed)
+        return _unpickled, tuple(getattr(slim, each.name) for each in fields(slim))
 
     @property
     def model(self) -> Model:
@@ -223,10 +232,22 @@ class Estimate:
     def _own(self) -> Covariance:
         return self._covariance(self.cov_type)
 
+    def _with_models(self, change: Callable[[Model, Sample], Model]) -> "Estimate":
+        """Return a copy, with nothing cached, whose models are changed."""
+        sample, final = self.common_scale.sample, self.fitted.procedure
+        procedure = self.procedure.on(change(self.procedure.model, sample))
+        shared = final.model is self.procedure.model
+        final = final.on(procedure.model if shared else change(final.model, sample))
+        return replace(self, procedure=procedure, fitted=replace(self.fitted, procedure=final))
+
     def _covariance(self, kind: str) -> Covariance:
         if isinstance(self.fitted, FittedAdditive):
             return posterior(self.fitted, kind, self.scale)
         return covariance(self.fitted, kind, self.scale, self.common_scale.sample.groups)
+
+
+def _unpickled(*values: Any) -> Estimate:
+    return Estimate(*values)._with_models(unpacked)
 
 
 def estimate_of(results: Results, name: str) -> Estimate:
