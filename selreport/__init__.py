@@ -17,6 +17,7 @@ from selreport.procedures.searches.best_subset import best_subset
 from selreport.procedures.searches.screen import screen
 from selreport.procedures.searches.stepwise import stepwise
 from selreport.procedures.sets import grid, nested, subsets
+from selreport.record.saved import SavedModel, load
 from selreport.reproduction import Reproduction, reproduce
 from selreport.results.averaging import Average
 from selreport.results.diagnostics import Diagnostics
@@ -39,6 +40,7 @@ __all__ = [
     "LimitError",
     "RecordError",
     "Reproduction",
+    "SavedModel",
     "SelreportError",
     "Validation",
     "best_subset",
@@ -47,6 +49,7 @@ __all__ = [
     "grid",
     "group_lasso",
     "lasso",
+    "load",
     "nested",
     "reproduce",
     "ridge",

@@ -31,7 +31,7 @@ class FitError(SelreportError):
 
 
 class RecordError(SelreportError):
-    """A saved record is damaged, or was written by a later release."""
+    """A saved record or model is damaged, or was written by a later release."""
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

@@ -26,7 +26,7 @@ from selreport.solver.matrix import Matrix
 _WHOLE = 1 - 1e-6  # the leverage at which one group determines a direction, up to rounding
 _ZERO = 1e-14  # a leverage that is rounding error
 _NONE = 1e-10  # a share of a variance that is rounding error
-_LIGHT = 0.01  # a group's greatest leverage at which it leaves any contrast about 100 df or more
+LIGHT = 0.01  # a group's greatest leverage at which it leaves any contrast about 100 df or more
 _PAIRED = 64  # groups, whose pairs cost the square of this
 _CELLS = 2**21  # of a temporary array
 
@@ -70,18 +70,14 @@ class Clusters:
         """Return the degrees of freedom of each contrast's t statistic."""
         return next(self.df_of_many([contrasts], light=0))
 
-    def df_of_many(self, batches: Iterable[Array], light: float = _LIGHT) -> Iterator[Array]:
+    def df_of_many(self, batches: Iterable[Array], light: float = LIGHT) -> Iterator[Array]:
         """Yield `df`, or a little less, at a cost per contrast that no number of groups raises.
 
         The groups with no leverage above `light` are pooled, with their D at its greatest.
         """
-        greatest, paired = self._greatest[self.group], self._paired(_PAIRED)
-        odds = np.where((greatest > light) | paired, 0, greatest / (1 - greatest))
-        pooled = self.roots.T @ (_diagonal(odds) @ self.roots) if odds.any() else None
-        rest = (greatest > light) & ~paired
+        paired, rest, pooled = self.split(light)
         for contrasts in batches:
-            moves = contrasts @ self.bread
-            moves /= np.sqrt(np.maximum(dot(moves, contrasts), 1e-300))[:, None]  # tr(P) is now 1
+            moves = self.moves(contrasts)
             spread = self._spread(moves, rest, bound=True) + self._spread(
                 moves, paired, bound=False
             )
@@ -94,6 +90,18 @@ class Clusters:
                 products = left @ right.transpose(0, 2, 1)
                 spread[some] += np.einsum("cij,cji->c", products, products) - dot(own, own)
             yield 1 / np.clip(spread, 1e-300, 1)  # no quadratic form has less than 1 df
+
+    def split(self, light: float) -> tuple[Array, Array, Any]:
+        """Mark the roots that are paired, and the other heavy ones; and pool the light ones."""
+        greatest, paired = self._greatest[self.group], self._paired(_PAIRED)
+        odds = np.where((greatest > light) | paired, 0, greatest / (1 - greatest))
+        pooled = self.roots.T @ (_diagonal(odds) @ self.roots) if odds.any() else None
+        return paired, (greatest > light) & ~paired, pooled
+
+    def moves(self, contrasts: Array) -> Array:
+        """Return the contrasts times the bread, scaled so that tr(P) is 1."""
+        moves = contrasts @ self.bread
+        return np.asarray(moves / np.sqrt(np.maximum(dot(moves, contrasts), 1e-300))[:, None])
 
     def test(self, contrasts: Array, estimates: Array) -> tuple[float, float, float]:
         """Test that q contrasts are zero, by Hotelling's T^2 as Pustejovsky and Tipton's HTZ does.
@@ -149,7 +157,7 @@ class Clusters:
     def _paired(self, most: int) -> Array:
         """Mark the roots of the groups of most leverage. Tied groups all stay out, or all go in."""
         ranked = np.sort(self._greatest)[::-1]
-        least = max(ranked[most] / _WHOLE, _LIGHT) if most < len(ranked) else 0
+        least = max(ranked[most] / _WHOLE, LIGHT) if most < len(ranked) else 0
         return self._greatest[self.group] > least
 
     def _spread(self, moves: Array, chosen: Array, bound: bool) -> Array:

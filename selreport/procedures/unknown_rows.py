@@ -52,15 +52,15 @@ class _Averaged(NewRows):
 
 def averages(model: Model, aliases: Aliases) -> Averages:
     """Return the averages of a model's rows, each counted as often as its frequency weight."""
-    design, weights = model.design, model.counts / model.counts.sum(dtype=float)
-    shares = {x.name: np.bincount(x.codes, weights, len(x.levels)) for x in design.factors}
+    design, counts, n = model.design, model.counts, model.counts.sum(dtype=float)
+    shares = {x.name: np.bincount(x.codes, counts, len(x.levels)) / n for x in design.factors}
     means, squares = np.zeros((2, design.shape[1]))
     if not aliases.names:
         return Averages(shares, means, np.empty((0, len(means)), dtype=bool))
     for some in pieces(design.n, _CELLS / len(means)):
         matrix = matrix_of(design.take(np.arange(some.start, some.stop)))
-        means += weights[some] @ matrix
-        squares += weights[some] @ (matrix * matrix)
+        means += counts[some] / n @ matrix
+        squares += counts[some] / n @ (matrix * matrix)
     reach = _reach(design, aliases, np.sqrt(squares))
     return Averages(shares, means * reach.any(axis=0), reach)
 

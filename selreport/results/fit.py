@@ -1,8 +1,10 @@
 """One candidate, fitted to all rows."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -51,6 +53,8 @@ class Fit(Coefficients, Viewable):
     bic: float
     dispersion: float
     shape: float | None
+
+    _save: ClassVar[Callable[..., None]]  # `record` registers it
 
     @property
     def event(self) -> str | None:
@@ -167,6 +171,18 @@ class Fit(Coefficients, Viewable):
             return covariance_df(
                 estimate.procedure, estimate.predictive, simulations, estimate.seed
             )
+
+    def save(self, path: str | os.PathLike[str], kind: str | None = None) -> None:
+        """Write the model to a JSON file that holds no rows, for `load` in any later release.
+
+        Parameters
+        ----------
+        path : str or path
+            A failure leaves any earlier file there as it was.
+        kind : str, optional
+            The covariance to save, as in `cov_params`.
+        """
+        self._save(path, kind)
 
     def to_statsmodels(self) -> Any:
         """Return the same fit as a statsmodels `GLMResults`, on the design matrix.
