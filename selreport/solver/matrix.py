@@ -109,6 +109,7 @@ class DenseMatrix:
         if by_pairs:
             first, second, _ = _triangle(self.width)
             inner = inner[:, first, second] * np.where(first == second, 1, 2)
+        inner = inner.astype(self.dtype, copy=False)
         for rows in self._gram_tiles(by_pairs):
             z = self.columns[:, rows]
             if by_pairs:

@@ -172,6 +172,14 @@ def test_copies_in_a_resample_do_not_roughen_a_smooth():
     assert refits.df.mean() < 8 and copied.df > 25
 
 
+def test_resamples_in_single_precision_are_within_their_tolerance():
+    data = simulated("poisson", 2500)
+    procedure, counts = procedure_of("y ~ s(x) + s(z)", data, "poisson"), training_sets(2500)[1]
+    quick, exact = (procedure.fit(counts, averaged) for averaged in (True, False))
+    distance = (quick.predict().eta - exact.predict().eta) ** 2 * exact.predict().mean * counts
+    assert 0 < distance.sum(axis=1).max() < 0.03**2
+
+
 def test_a_held_penalty_is_a_ridge_whose_trace_covariance_df_finds():
     data = simulated()
     fit = fit_of("y ~ x + (1 | g)", data)

@@ -5,6 +5,7 @@ memory of a step are linear in the factor's levels.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,7 @@ from selreport.solver.inverse import invert
 from selreport.solver.matrix import DenseMatrix, Matrix
 from selreport.solver.sparse import SparseMatrix
 
+_WELL_APART = 1e-2  # the least eigenvalue of the columns' correlations
 _THIN = 0.05  # the share of rows in which a thin column is not zero
 _MANY_THIN = 60  # columns, from which sparse storage is the quicker
 
@@ -113,6 +115,17 @@ class Bordered:
         entries, self.level, self.value = tail.tocoo(), np.zeros(self.n, int), np.zeros(self.n)
         self.level[entries.row], self.value[entries.row] = entries.col, entries.data
         self._indicators = bool((self.value == 1).all())
+
+    @cached_property
+    def float32(self) -> "Bordered":
+        """A matrix for `gram` and `quadratic` in single precision, if they can bear it."""
+        other = copy(self)
+        if isinstance(self.head, DenseMatrix) and not self.levels:
+            square = self.head.gram(np.ones((1, self.n)))[0]
+            scale = np.sqrt(square.diagonal()) + 1e-150
+            if np.linalg.eigvalsh(square / scale / scale[:, None]).min(initial=1) > _WELL_APART:
+                other.head = self.head.float32
+        return other
 
     def tiles(self, batch: int) -> Iterator[slice]:
         """Return the row ranges in which to work through a batch."""

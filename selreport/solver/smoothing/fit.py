@@ -37,6 +37,7 @@ _NEARLY_SETTLED = 1e-4  # enough for a fit that can go no further, as at the edg
 _ROOMS = (4.0, 1.5, 0.5)  # in t
 _FLAT = 1e-4  # the anchor's share of the information, in a direction that diverges
 _LONGEST = 1.0  # step in a log dispersion, over which its tilt holds
+_MANY_ROWS = 2_000  # from which single precision pays
 _MOSTLY = 1e-4  # of a deviance, below which what is left of it is worked out afresh
 _LEAST_SPARE = 1e-3  # rows, where the unpenalised columns use up all of them
 _EXACT_FIT = 1e-26  # the deviance that rounding leaves, relative to the responses' squares
@@ -133,6 +134,10 @@ def solve_penalised(
     q = matrix.head.width
     size = min(batch_size(matrix.n, q), 2**22 / ((q + len(penalised.blocks)) * matrix.width + 1))
     enough = _SETTLED if tolerance <= TIGHT else _SETTLED_AVERAGED
+    if tolerance > TIGHT and matrix.n >= _MANY_ROWS and penalised.problem.unitless:
+        penalised = replace(
+            penalised, float32=bool(start.complete.all() and not start.status.any())
+        )
     for i in pieces(len(counts), size):
         own = counts[i].astype(float)
         seen = own if distinct is None else distinct[i].astype(float)

@@ -1,6 +1,6 @@
 """A likelihood with a diagonal penalty, as the passes of `fit.py` see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -25,12 +25,15 @@ class PenalisedProblem:
     blocks : (J, r) array of 0 and 1
         The coordinates that share each smoothing parameter. The matrix's tail is within one block,
         or none.
+    float32 : bool
+        Whether single precision will do for the information, as in a resample.
     """
 
     problem: Problem
     matrix: Bordered
     layout: Layout
     blocks: Array
+    float32: bool = field(default=False, kw_only=True)
 
     may_be_indefinite: ClassVar[bool] = False
 
@@ -49,7 +52,7 @@ class PenalisedProblem:
 
     def gram(self, weights: Array) -> Gram:
         """Return the information."""
-        return self.matrix.gram(weights)
+        return (self.matrix.float32 if self.float32 else self.matrix).gram(weights)
 
     def units(self, theta: Array, counts: Array, gram: Gram, loose: Array) -> Array:
         """Return a usual information for the free coordinates of the `loose` fits, and else 0."""
@@ -60,7 +63,7 @@ class PenalisedProblem:
 
     def variance(self, gram: Gram, strength: Array, inverse: Inverse) -> Array:
         """Return z'Vz for each row."""
-        return self.matrix.quadratic(inverse)
+        return (self.matrix.float32 if self.float32 else self.matrix).quadratic(inverse)
 
     def drift(
         self, theta: Array, counts: Array, shape: Array, weights: Array, variance: Array
