@@ -1,8 +1,9 @@
-"""Cross-validated lasso paths, against R's cv.glmnet on the same rows and folds.
+"""Cross-validated paths, against R's cv.glmnet and a loop of glum on the same rows and folds.
 
 glmnet is timed with its defaults, which stop the path early and solve it loosely; selreport solves
 all 100 penalties. The answers, the cross-validated losses, are compared with a second run of
 glmnet on those 100 penalties at a tight threshold.
+glum solves the ridge path with warm starts and its own default tolerance.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from timing import Row, in_r, timed
+from timing import Row, in_r, installed, timed
 
 import selreport as sr
 
@@ -31,8 +32,44 @@ def simulate(family: str, n: int, p: int) -> pd.DataFrame:
     return pd.DataFrame(np.column_stack([x, y]), columns=[*(f"x{j}" for j in range(p)), "y"])
 
 
+def motor_book(n: int = 20_000, levels: int = 400) -> pd.DataFrame:
+    """Return counts that depend on five numbers and on a factor whose levels differ in size."""
+    rng, data = np.random.RandomState(1), simulate("gaussian", n, 5)
+    level = rng.choice(levels, n, p=rng.dirichlet(np.full(levels, 5)))
+    eta = 0.2 * data.iloc[:, :5].to_numpy() @ [1, -0.8, 0.6, -0.4, 0.2] - 1
+    y = rng.poisson(np.exp(eta + rng.normal(0, 0.3, levels)[level]))
+    return data.assign(y=y, g=pd.Categorical(level))
+
+
+def glum_loop(data: pd.DataFrame, alphas: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """Return the cross-validated squared errors, having also fitted the path to all rows."""
+    from glum import GeneralizedLinearRegressor
+
+    x, y, errors = data.drop(columns="y"), data["y"].to_numpy(), np.zeros(len(alphas))
+    options = {"l1_ratio": 0, "alpha_search": True, "scale_predictors": True, "drop_first": True}
+    for k in range(-1, 10):
+        model = GeneralizedLinearRegressor(family="poisson", alpha=alphas, **options)
+        model.fit(x[fold != k], y[fold != k])
+        if k >= 0:
+            means = model.predict(x[fold == k], alpha_index=list(range(len(alphas))))
+            errors += ((y[fold == k, None] - means) ** 2).sum(axis=0)
+    return errors / len(y)
+
+
+def large_factor() -> Iterator[Row]:
+    data, options = motor_book(), {"bootstrap": 0, "n_jobs": 1, "progress": False}
+    compare = partial(sr.compare, sr.ridge("y ~ ."), data, family="poisson", **options)
+    seconds, fold = timed(partial(compare, cv=10), 2)[0], np.arange(len(data)) % 10
+    table = compare(cv=fold, loss="mse").table
+    peer, errors = timed(partial(glum_loop, data, table["alpha"].to_numpy(), fold))
+    job = f"10-fold ridge path, poisson, {len(data):,} rows, a factor of 400 levels"
+    yield job, seconds, "glum", peer, float(np.abs(table["cv"].to_numpy() - errors).max())
+
+
 def run() -> Iterator[Row]:
     """Yield the job, our seconds, the peer, its seconds, and the largest difference in answers."""
+    if installed("glum"):
+        yield from large_factor()
     for family, n, p in JOBS:
         data, fold = simulate(family, n, p), np.arange(n) % 10 + 1
         options = {"family": family, "cv": fold, "bootstrap": 0, "n_jobs": 1, "progress": False}

@@ -13,6 +13,7 @@ from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.solver.glm import Fits
 from selreport.solver.inverse import invert
+from selreport.solver.smoothing.bordered import Bordered
 
 LEAST_SIMULATIONS = 10
 MAX_SIMULATIONS = 100_000
@@ -117,7 +118,7 @@ class _World:
             return [], np.empty(0)
         gram, full = matrix.gram(information), self.procedure.full
         inverses = [full.inverse_information(information)[0]]
-        if full.model.formula.penalised:
+        if isinstance(matrix, Bordered):
             return inverses, full.leverage(information).sum(axis=1)
         if full.fits.masks is not None:
             inverses.append(invert(gram, ridge=1e-8)[0][0])

@@ -46,6 +46,7 @@ class GroupPath(Path):
     """The group lasso, with a group for each term that is not kept."""
 
     fitted_type = FittedGroups
+    may_be_sparse = False
 
     @property
     def name(self) -> str:

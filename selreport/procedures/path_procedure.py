@@ -6,27 +6,28 @@ from itertools import compress
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
 from selreport.procedures.cache import recent
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.solver import costs
-from selreport.solver.glm import Fits
+from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.inverse import invert
 from selreport.solver.matrix import DenseMatrix
-from selreport.solver.penalised.hessians import BATCHED_UP_TO, RowWeights, padded
+from selreport.solver.penalised.hessians import BATCHED_UP_TO, Borders, RowWeights, padded
 from selreport.solver.penalised.path import default_alphas, solve_path
 from selreport.solver.penalised.refits import (
     Intercept,
     PathProblem,
     intercepts,
-    scaled_columns,
     training_moments,
 )
+from selreport.solver.penalised.storage import sparse_columns, stored
+from selreport.solver.smoothing.bordered import Bordered, Inverse
 
 _DAMPING = 1e-12  # added to the diagonal, relatively, as a lasso's active columns may be dependent
-_INTERCEPT, _KEPT, _PENALISED = range(3)
+_INTERCEPT, _KEPT, _DENSE, _THIN, _TAIL = range(5)  # the order of the columns in theta
 
 
 class FittedPath(FittedRegression):
@@ -42,6 +43,16 @@ class FittedPath(FittedRegression):
     @cached_property
     def span(self) -> None:
         """None, as the columns are never mixed."""
+
+    @cached_property
+    def df(self) -> Array:
+        """The trace of the hat matrix, which for most refits is never asked for."""
+        df = super().df
+        wanting = self[missing := np.flatnonzero(np.isnan(df) & self.has_likelihood)]
+        for some in wanting.batches():
+            fits = wanting[some]
+            df[missing[some]] = total(fits.hat_values(fits.in_sample()), fits.counts)
+        return df
 
     @property
     def has_aliases(self) -> Array:
@@ -59,13 +70,19 @@ class FittedPath(FittedRegression):
     def column_df(self) -> Array:
         """Return each column's share of the (R, p) degrees of freedom."""
         shares, ridge = self._active * 1.0, self._ridge()
-        if ridge.any():
+        if isinstance(self.problem.matrix, Bordered):
+            shares *= 1 - ridge * self._bordered(self.in_sample().information()).diagonal()
+        elif ridge.any():
             inverse = self.inverse_information(self.in_sample().information())
             shares -= ridge * np.einsum("bii->bi", inverse)
         return self._in_design_order(shares)
 
     def inverse_information(self, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each active set, W being the counts times (R, n) values."""
+        if isinstance(self.problem.matrix, Bordered):
+            return self._bordered(information).times(
+                self._active[:, None] * np.eye(self._active.shape[1])
+            )
         gram = self.problem.matrix.gram(self._weights(information))
         squares = padded(gram, self._active, self._ridge())
         np.einsum("bii->bi", squares)[...] *= 1 + _DAMPING
@@ -74,6 +91,8 @@ class FittedPath(FittedRegression):
     def leverage(self, information: Array) -> Array:
         """Return the (R, n) diagonal of the hat matrix, for one copy of each row."""
         matrix = self.problem.matrix
+        if isinstance(matrix, Bordered):
+            return information * matrix.quadratic(self._bordered(information))
         if matrix.width <= BATCHED_UP_TO:
             return super().leverage(information)
         assert isinstance(matrix, DenseMatrix)
@@ -90,6 +109,13 @@ class FittedPath(FittedRegression):
         assert self.fits.masks is not None
         return self.fits.masks
 
+    def _bordered(self, information: Array) -> Inverse:
+        form = Borders(self.problem.matrix, self.problem.free)
+        hessians = form.build(self._weights(information))
+        return form.inverse(
+            hessians, self._active, self._ridge() + _DAMPING * form.diagonal(hessians)
+        )
+
     def _in_design_order(self, values: Array) -> Array:
         return values[:, self.procedure.order(self.procedure.intercept).argsort()]
 
@@ -100,7 +126,8 @@ class FittedPath(FittedRegression):
         """Return the (R, p) diagonal of P, on the scale of a sum over rows."""
         if (share := 1 - self.procedure.l1_ratio) == 0:
             return np.zeros(self.fits.theta.shape)
-        size, _, spread = training_moments(self.problem, self.counts)
+        sets, split = np.unique(self.split, return_inverse=True)
+        size, _, spread = (x[split] for x in training_moments(self.problem, self.train[sets]))
         spread[:, : self.problem.free] = 0
         return size * self.procedure.alphas[self.member, None] * share * spread**2
 
@@ -121,6 +148,7 @@ class Path(Regression):
     alphas: Array
     penalised = shrinks = True
     fitted_type = FittedPath
+    may_be_sparse = True
 
     def __init__(self, model: Model, l1_ratio: float, alphas: Array | None, kept: Array) -> None:
         self.model, self.l1_ratio, self.kept = model, l1_ratio, kept
@@ -163,17 +191,18 @@ class Path(Regression):
         return beta[:, self.order(intercept).argsort()]
 
     def _stages(self, intercept: Intercept | None) -> Array:
-        stages = np.where(np.r_[self.kept, False][self.model.design.term_of], _KEPT, _PENALISED)
+        stages = np.where(np.r_[self.kept, False][self.model.design.term_of], _KEPT, _DENSE)
         if intercept is not None:
             stages[intercept.column] = _INTERCEPT
+        if self.may_be_sparse:
+            thin, tail = sparse_columns(self.model.design, stages == _DENSE)
+            stages[thin], stages[tail] = _THIN, _TAIL
         return stages
 
     def _problem(self, intercept: Intercept | None) -> PathProblem:
-        columns = self.model.design.dense(self.order(intercept)).T
-        if intercept is not None:
-            columns[0] = 1
-        problem = self.model.problem_on(*scaled_columns(columns, intercept is not None))
-        return PathProblem(**vars(problem), free=int((self._stages(intercept) <= _KEPT).sum()))
+        sizes = np.bincount(self._stages(intercept), minlength=_TAIL + 1).tolist()
+        storage = stored(self.model.design, self.order(intercept), bool(intercept), *sizes[_THIN:])
+        return PathProblem(**vars(self.model.problem_on(*storage)), free=sum(sizes[:_DENSE]))
 
     @property
     def cost(self) -> float:
@@ -181,24 +210,30 @@ class Path(Regression):
         least_squares = self.model.family.is_least_squares
         return self.size * costs.penalty(*self.model.design.shape, least_squares)
 
-    def solve(self, counts: Array, tolerance: float) -> Fits:
+    def solve_full(self) -> Fits:
+        """Solve each member on all rows, with its degrees of freedom."""
+        return self.solve(self.model.counts[None], TIGHT, with_df=True)
+
+    def solve(self, counts: Array, tolerance: float, with_df: bool = False) -> Fits:
         """Follow the path on each row of counts, from that row's own null model."""
-        fits = self._solve(counts, tolerance)
+        fits = self._solve(counts, tolerance, with_df)
         complete = np.ones(len(counts), dtype=bool)
         for factor in self.model.design.factors:
             complete &= [np.bincount(factor.codes, row).all() for row in counts]
         return replace(fits, complete=np.tile(complete, self.size))
 
-    def _solve(self, counts: Array, tolerance: float) -> Fits:
+    def _solve(self, counts: Array, tolerance: float, with_df: bool) -> Fits:
         """Solve each training set with its own intercept, which all rows together may lack."""
         found = [] if self.intercept else self._intercepts(self.problem, counts)
         if not any(found):
-            return solve_path(self.problem, counts, self.alphas, self.l1_ratio, tolerance)
+            return solve_path(self.problem, counts, self.alphas, self.l1_ratio, tolerance, with_df)
         batches, places = [], []
         for intercept in dict.fromkeys(found):
             splits = np.flatnonzero([each == intercept for each in found])
             problem = self._problem(intercept)
-            fits = solve_path(problem, counts[splits], self.alphas, self.l1_ratio, tolerance)
+            fits = solve_path(
+                problem, counts[splits], self.alphas, self.l1_ratio, tolerance, with_df
+            )
             beta = self.coefficients(fits.theta, problem, intercept)
             theta = beta[:, self.order(None)] * self.problem.basis.scale
             batches.append(replace(fits, theta=theta, masks=theta != 0))

@@ -1,17 +1,18 @@
-"""Two ways to hold a batch of Hessians Z'WZ: as matrices, or as the weights W alone."""
+"""Ways to hold a batch of Hessians Z'WZ: as matrices, in blocks, or as the weights W alone."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dpstrf, dtrtri
 
 from selreport.arrays import Array
-from selreport.solver.matrix import DenseMatrix
 from selreport.solver.problem import Problem, times
+from selreport.solver.smoothing.bordered import Bordered, Gram, Inverse
 
 BATCHED_UP_TO = 32  # columns; wider systems are quicker to solve one by one
+_SHUT = 1e100  # a ridge that holds a column at zero
 _DEPENDENT = 1e-11  # the share of a column's sum of squares that the others leave unexplained
 
 
@@ -23,7 +24,7 @@ class Form(ABC):
     columns have no penalty.
     """
 
-    matrix: DenseMatrix
+    matrix: Any
     free: int
     stale_above: ClassVar[float]  # the move in eta after which a new Hessian saves time
 
@@ -123,6 +124,58 @@ class Squares(Form):
             return super().solve(hessians, active, ridge, targets)
 
 
+class Borders(Form):
+    """Hessians on `Bordered` storage, each with its three blocks end to end."""
+
+    stale_above = Squares.stale_above
+
+    @property
+    def cells(self) -> int:
+        """The numbers that one Hessian takes."""
+        return self.matrix.head.width * self.matrix.width + self.matrix.levels
+
+    def build(self, weights: Array) -> Array:
+        """Return the Hessians for (R, n) weights."""
+        blocks = vars(self.matrix.gram(weights)).values()
+        return np.hstack([each.reshape(len(weights), -1) for each in blocks])
+
+    def times(self, hessians: Array, vectors: Array) -> Array:
+        """Multiply each Hessian by its vector."""
+        gram, (first, last) = self._gram(hessians), np.hsplit(vectors, [self.matrix.head.width])
+        across = times(gram.cross.transpose(0, 2, 1), first)
+        return np.hstack(
+            [times(gram.head, first) + times(gram.cross, last), across + gram.tail * last]
+        )
+
+    def block(self, hessian: Array, columns: Array) -> Array:
+        """Return one Hessian's rows and columns at these positions, which rise."""
+        gram, q = self._gram(hessian[None])[0], self.matrix.head.width
+        first, last = columns[columns < q], columns[columns >= q] - q
+        head, cross = gram.head[np.ix_(first, first)], gram.cross[np.ix_(first, last)]
+        return np.block([[head, cross], [cross.T, np.diag(gram.tail[last])]])
+
+    def diagonal(self, hessians: Array) -> Array:
+        """Return the (R, p) diagonals."""
+        return self._gram(hessians).diagonal
+
+    def inverse(self, hessians: Array, active: Array, ridge: Array) -> Inverse:
+        """Return (H + ridge)^-1, which is next to zero outside the active columns."""
+        return self._gram(hessians).inverse(np.where(active, ridge, _SHUT))
+
+    def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
+        """Return (H + ridge)^-1 targets on the active columns."""
+        return self.inverse(hessians, active, ridge).times(targets[..., None])[..., 0] * active
+
+    def trace(self, hessians: Array, active: Array, ridge: Array) -> Array:
+        """Return the trace of (H + ridge)^-1 H on the active columns."""
+        return (1 - ridge * self.inverse(hessians, active, ridge).diagonal()).sum(1, where=active)
+
+    def _gram(self, hessians: Array) -> Gram:
+        count, q, levels = len(hessians), self.matrix.head.width, self.matrix.levels
+        head, cross, tail = np.hsplit(hessians, [q * q, q * (q + levels)])
+        return Gram(head.reshape(count, q, q), cross.reshape(count, q, levels), tail)
+
+
 class RowWeights(Form):
     """Hessians as their (R, n) weights, so that only the active columns are ever multiplied."""
 
@@ -200,7 +253,8 @@ class RowWeights(Form):
 def form_of(problem: Problem, free: int) -> Form:
     """Return the cheaper form for a problem's shape."""
     matrix = problem.matrix
-    assert isinstance(matrix, DenseMatrix)
+    if isinstance(matrix, Bordered):
+        return Borders(matrix, free)
     narrow = matrix.width <= max(min(matrix.n + 1, 2000), BATCHED_UP_TO)
     return (Squares if narrow else RowWeights)(matrix, free)
 

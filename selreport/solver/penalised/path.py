@@ -12,10 +12,10 @@ import numpy as np
 
 from selreport.arrays import Array, dot, part, pieces
 from selreport.solver.costs import batch_size
-from selreport.solver.glm import TIGHT, Fits
+from selreport.solver.glm import Fits
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.groups import GroupPenalty
-from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, Squares, form_of
+from selreport.solver.penalised.hessians import BATCHED_UP_TO, Borders, Form, RowWeights, form_of
 from selreport.solver.penalised.newton import Newton, Points
 from selreport.solver.penalised.refits import AnyPenalty, PathProblem, Refits
 from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
@@ -41,20 +41,27 @@ def default_alphas(problem: PathProblem, counts: Array, l1_ratio: float) -> Arra
 
 
 def solve_path(
-    problem: PathProblem, counts: Array, alphas: Array, l1_ratio: float, tolerance: float = TIGHT
+    problem: PathProblem,
+    counts: Array,
+    alphas: Array,
+    l1_ratio: float,
+    tolerance: float,
+    with_df: bool,
 ) -> Fits:
     """Minimise deviance / (2 sum of weights) + the elastic net penalty.
 
     Parameters
     ----------
     problem : PathProblem
-        On `scaled_columns`.
+        On `stored` columns.
     counts : (B, n) array
     alphas : (M,) array
         Positive and falling.
     l1_ratio : float
     tolerance : float
         The root mean square error allowed in eta.
+    with_df : bool
+        Without it, degrees of freedom that would take another pass over the rows are NaN.
 
     Returns
     -------
@@ -66,7 +73,7 @@ def solve_path(
     batches, places = [], []
     for some in pieces(len(counts), size):
         refits = Refits.of(problem, counts[some])
-        for splits, fits in _paths(refits, form, alphas, l1_ratio, tolerance):
+        for splits, fits in _paths(Newton(refits, form, tolerance), alphas, l1_ratio, with_df):
             batches.append(fits)
             places.append(np.arange(len(alphas))[:, None] * len(counts) + some.start + splits)
     fits = Fits.join(batches)
@@ -83,22 +90,23 @@ def _cells(form: Form, problem: PathProblem) -> int:
 
 
 def _paths(
-    refits: Refits, form: Form, alphas: Array, l1_ratio: float, tolerance: float
+    newton: Newton, alphas: Array, l1_ratio: float, with_df: bool
 ) -> Iterator[tuple[Array, Fits]]:
     """Yield some of the training sets, and their paths."""
+    refits, form = newton.refits, newton.form
     if len(splits := np.flatnonzero(refits.stuck)):
         yield splits, refits.null[np.tile(splits, len(alphas))]
     splits = np.flatnonzero(~refits.stuck)
-    if l1_ratio == 0 and refits.problem.family.is_least_squares:
+    if l1_ratio == 0 and refits.problem.is_quadratic and not isinstance(form, Borders):
         for split in splits.tolist():
             theta, df = least_squares_ridge(refits, split, alphas)
             null = refits.null[np.full(len(alphas), split)]
             yield np.array([split]), replace(null, theta=theta, df=df)
-    elif l1_ratio == 0 and not isinstance(form, Squares):
+    elif l1_ratio == 0 and isinstance(form, RowWeights):
         for split in splits.tolist():
-            yield np.array([split]), _wide_ridge(refits, split, alphas, tolerance)
+            yield np.array([split]), _wide_ridge(refits, split, alphas, newton.tolerance)
     elif len(splits):
-        yield splits, _follow(Newton(refits, form, tolerance), splits, alphas, l1_ratio)
+        yield splits, _follow(newton, splits, alphas, l1_ratio, with_df)
 
 
 def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> Fits:
@@ -125,12 +133,14 @@ def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> 
     return replace(fits, theta=fits.theta @ directions)
 
 
-def _follow(newton: Newton, splits: Array, alphas: Array, l1_ratio: float) -> Fits:
+def _follow(
+    newton: Newton, splits: Array, alphas: Array, l1_ratio: float, with_df: bool = True
+) -> Fits:
     """Solve the paths of some training sets, in stretches that fit in memory."""
     last, parts = newton.start()[splits], []
-    independent = np.array(
-        [_independent(newton, *each) for each in zip(splits, last.hessian, strict=True)]
-    )
+    by_rank = l1_ratio == 1 and not newton.refits.problem.groups
+    pairs = zip(splits, last.hessian, strict=True)
+    independent = np.array([by_rank and _independent(newton, *each) for each in pairs])
     for stretch in pieces(
         len(alphas), max(_CELLS / (len(splits) * _cells(newton.form, newton.refits.problem)), 3)
     ):
@@ -138,8 +148,10 @@ def _follow(newton: Newton, splits: Array, alphas: Array, l1_ratio: float) -> Fi
         last = points[np.arange(-len(splits), 0)]
         length = stretch.stop - stretch.start
         split = np.tile(splits, length)
-        penalty = newton.refits.penalty(split, alphas[stretch].repeat(len(splits)), l1_ratio)
-        df = _df(newton, points, split, penalty, np.tile(independent, length), l1_ratio)
+        df = np.full(len(split), np.nan)
+        if with_df or by_rank:
+            penalty = newton.refits.penalty(split, alphas[stretch].repeat(len(splits)), l1_ratio)
+            df = _df(newton, points, split, penalty, np.tile(independent, length), l1_ratio)
         np.maximum(points.status, newton.refits.null.status[split], out=points.status)
         parts.append(points.fits(slice(None), df))
     return Fits.join(parts)
@@ -193,7 +205,8 @@ def _between(above: Points, below: Points, share: Array, unit: Array) -> Points:
 def _independent(newton: Newton, split: int, hessian: Array) -> bool:
     """Say whether a training set's columns, and so all its active sets, are of full rank."""
     columns = np.flatnonzero(newton.refits.live[split])
-    return isinstance(newton.form, Squares) and newton.form.rank(hessian, columns) == len(columns)
+    few = len(columns) <= newton.form.matrix.n and not isinstance(newton.form, RowWeights)
+    return few and newton.form.rank(hessian, columns) == len(columns)
 
 
 def _df(

@@ -6,12 +6,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from selreport.arrays import Array, dot, pieces, total
-from selreport.solver.basis import Basis, dense_basis
+from selreport.solver.basis import dense_basis
 from selreport.solver.glm import Fits, solve_all
-from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.groups import Group, GroupAxes, GroupPenalty
 from selreport.solver.penalised.quadratic import Penalty
+from selreport.solver.penalised.storage import columns_of, dense_part
 from selreport.solver.problem import Problem, Status
+from selreport.solver.smoothing.bordered import Bordered
 
 AnyPenalty: TypeAlias = Penalty | GroupPenalty
 
@@ -44,33 +45,14 @@ def intercepts(problem: Problem, counts: Array) -> list[Intercept | None]:
 
     The penalty is in proportion to a column's spread, so such a column is free of it.
     """
-    assert isinstance(problem.matrix, DenseMatrix)
     _, mean, spread = training_moments(problem, counts)
     constant = (spread == 0) & (mean != 0)
     first = constant.argmax(axis=1)
-    values = problem.matrix.columns[first, counts.argmax(axis=1)] * problem.basis.scale[first]
+    values = mean[np.arange(len(first)), first] * problem.basis.scale[first]
     return [
         Intercept(int(column), float(value)) if found else None
         for column, value, found in zip(first, values, constant.any(axis=1), strict=True)
     ]
-
-
-def scaled_columns(columns: Array, intercept: bool) -> tuple[Basis, DenseMatrix]:
-    """Shift and scale (p, n) columns in place, without mixing them as a penalty forbids.
-
-    The basis has only the `centre` and `scale`. The centre is a median, so that an outlier costs
-    no precision in the refits that lack it.
-    """
-    p, n = columns.shape
-    centre = np.zeros(p)
-    if intercept:
-        centre[1:] = np.median(columns[1:, :: 1 + n // 256], axis=1)
-        columns -= centre[:, None]
-    scale = np.sqrt(dot(columns, columns) / n)
-    scale[scale == 0] = 1
-    columns /= scale[:, None]
-    basis = Basis(centre, scale, np.empty((0, p)), np.arange(p), np.zeros(p), intercept)
-    return basis, DenseMatrix(columns)
 
 
 @dataclass(frozen=True)
@@ -175,8 +157,7 @@ class Refits:
 
 def _null_model(problem: PathProblem, counts: Array) -> tuple[Fits, Array, Array]:
     """Return the fits that an infinite penalty gives, their eta, and the columns that they use."""
-    assert isinstance(problem.matrix, DenseMatrix)
-    columns, intercept = problem.matrix.columns[: problem.free], problem.basis.intercept
+    columns, intercept = dense_part(problem.matrix)[: problem.free], problem.basis.intercept
     theta = np.zeros((len(counts), problem.matrix.width))
     used = np.zeros((len(counts), problem.free), dtype=bool)
     basis, matrix = dense_basis(columns.copy(), intercept)
@@ -197,21 +178,21 @@ def _null_model(problem: PathProblem, counts: Array) -> tuple[Fits, Array, Array
 
 def training_moments(problem: Problem, counts: Array) -> tuple[Array, Array, Array]:
     """Return the (B, 1) total weights, and the columns' weighted means and standard deviations."""
-    matrix, basis = problem.matrix, problem.basis
-    assert isinstance(matrix, DenseMatrix)
+    matrix, basis, dense = problem.matrix, problem.basis, dense_part(problem.matrix)
     weights = counts * (1.0 if problem.weights is None else problem.weights)
     size = weights.sum(axis=1, keepdims=True)
     weights /= size
     mean = matrix.project(weights)
-    square = sum(
-        weights[:, rows] @ np.square(matrix.columns[:, rows]).T
-        for rows in pieces(matrix.n, 2**17 / matrix.width)
-    )
+    if isinstance(matrix, Bordered):
+        square = matrix.gram(weights).diagonal
+    else:
+        tiles = pieces(matrix.n, 2**17 / matrix.width)
+        square = sum(weights[:, rows] @ np.square(dense[:, rows]).T for rows in tiles)
     variance = square - mean**2
     cancelled = variance < 1e-4 * square
     cancelled[:, 0] &= not basis.intercept
     for b in np.flatnonzero(cancelled.any(axis=1)):
-        shifted = matrix.columns[cancelled[b]]
+        shifted = columns_of(matrix, np.flatnonzero(cancelled[b]))
         shifted -= shifted[:, [weights[b].argmax()]]
         variance[b, cancelled[b]] = shifted**2 @ weights[b] - (shifted @ weights[b]) ** 2
     variance[:, : basis.intercept] = 0

@@ -51,7 +51,7 @@ def violation(path, counts, status=0):
         eta = z @ b + (0 if rows.offset is None else rows.offset[used])
         mu = family.link.inverse(eta)
         variance = family.distribution.variance(mu, shape, own)
-        score = w * (rows.y[used] - mu) * family.link.slope(eta) / variance
+        score = w * (rows.y[used] - mu) * family.link.slope(eta) / np.maximum(variance, 1e-300)
         varies = np.ptp(z, axis=0) > 0
         free = np.r_[path.kept, True][model.design.term_of]
         worst = np.maximum(worst, abs(score @ z[:, free]).max(initial=0) / alpha)

@@ -1,0 +1,61 @@
+"""A large factor is stored apart, which changes no number."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from procedures.paths.optimality import path_of, resamples, simulate, violation
+
+import selreport as sr
+from selreport.assessment.workers import numerics
+from selreport.solver.smoothing.bordered import Bordered
+
+ALPHAS = np.geomspace(1, 0.01, 6)
+
+
+def book(family, n=200):
+    rng = np.random.RandomState(2)
+    levels = {name: rng.permutation(n) % count for name, count in (("g", 60), ("h", 45))}
+    levels["g"][0] = -1  # a reference level that some refits lack
+    data = simulate(family, n, 3).assign(**levels, w=rng.uniform(0.5, 2, n), one=2.0)
+    return data.astype({"g": "category", "h": "category"})
+
+
+@pytest.mark.parametrize("formula", ["y ~ g + x0 + x1", "y ~ 0 + g + x0 + h", "y ~ x0 + x1:g"])
+@pytest.mark.parametrize("l1_ratio", [1, 0.3, 0])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "negbin", "gamma"])
+def test_kkt_conditions(family, l1_ratio, formula):
+    candidate = sr.elastic_net(formula, ALPHAS, l1_ratio, keep="x0", family=family)
+    path = path_of(candidate, book(family), var_weights="w" if family[0] == "g" else None)
+    assert isinstance(path.problem.matrix, Bordered)
+    assert violation(path, resamples(200)) < 1e-6
+
+
+@pytest.mark.parametrize("formula", ["y ~ g + x0 + h", "y ~ 0 + g + one"])
+@pytest.mark.parametrize("path", [sr.ridge, sr.lasso])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_it_agrees_with_dense_storage(family, path, formula, monkeypatch):
+    def numbers():
+        comparison = sr.compare(
+            path(formula, ALPHAS), book(family), family=family, cv=3, bootstrap=2
+        )
+        fit = comparison[comparison.table.index[3]]
+        table = comparison.table[["df", "aic", "cp", "cv", "boot_632plus"]]
+        return np.r_[table.to_numpy().ravel(), fit.params, fit.term_df]
+
+    sparse = numbers()
+    monkeypatch.setattr("selreport.solver.penalised.storage._MANY_LEVELS", 1000)
+    assert_allclose(sparse, numbers(), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("path", [sr.ridge, sr.group_lasso])
+def test_a_refit_has_the_df_of_its_rows(path):
+    data, candidate = book("poisson"), path("y ~ g + x0", ALPHAS, family="poisson")
+    with numerics():
+        refit = path_of(candidate, data).fit(1 * (np.arange(200) < 150)[None]).df
+        assert_allclose(refit, path_of(candidate, data[:150]).full.df, rtol=1e-6)
+
+
+def test_covariance_df_and_the_report():
+    comparison = sr.compare(sr.ridge("y ~ g + x0", [1, 0.5]), book("gaussian"), cv=3, bootstrap=0)
+    assert comparison.best.covariance_df(20) == pytest.approx(comparison.best.df)
+    assert "Coefficient paths" in comparison.to_html()
