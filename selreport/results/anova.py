@@ -37,7 +37,7 @@ def anova(results: Results, names: Iterable[str] | None = None) -> pd.DataFrame:
                     "df_resid": large.df_resid,
                     "deviance": _deviance(large),
                     "loglik": results.table.at[large.name, "loglik"],
-                } | ({} if small is None else _test(small, large, chain[-1]))
+                } | ({} if small is None else nested_test(small, large, chain[-1]))
     if not any("test" in row for row in rows.values()):
         raise ArgumentError(
             "No candidate is nested in another, as they differ in family, link, response or "
@@ -142,7 +142,8 @@ def _limit_inside(fit: Estimate, chains: list[list[Estimate]]) -> Estimate | Non
     return next(inside, None)
 
 
-def _test(small: Estimate, large: Estimate, largest: Estimate) -> dict[str, Any]:
+def nested_test(small: Estimate, large: Estimate, largest: Estimate) -> dict[str, Any]:
+    """Test one fit against a larger, with any dispersion from the largest."""
     distribution, df = large.model.family.distribution, large.df - small.df
     at_boundary, joint = _kind(small.model) != _kind(large.model), large.model.family.is_joint
     if (groups := large.common_scale.sample.groups) is not None:

@@ -1,0 +1,72 @@
+"""Tests of whole terms, each against the model without it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Array, total
+from selreport.errors import ArgumentError, FitError
+from selreport.procedures.criteria import aic
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.term_tests import droppable_terms, fit_without, wald_test
+from selreport.results.anova import nested_test
+from selreport.results.estimate import Estimate
+
+_COLUMNS = ("df", "statistic", "pvalue", "aic", "test", "df_denom")
+
+
+def drop1(fit: Estimate, kind: str | None = None, refit: bool = True) -> pd.DataFrame:
+    """Return `Fit.drop1`. Without `refit` the tests are Wald's, and there is no AIC."""
+    if fit.penalised:
+        raise ArgumentError(
+            f"{fit.name!r} is on a penalty path, so its terms have no tests. Compare the formula "
+            "without a penalty, or read which terms the path keeps."
+        )
+    if not fit.fitted.usable[0]:
+        raise FitError(f"{fit.name!r} did not converge, so its terms can't be tested.")
+    by_likelihood = refit and kind is None and fit.cov_type == "nonrobust"
+    rows: dict[str, dict[str, Any]] = {}
+    for label, (term, columns) in droppable_terms(fit.model).items():
+        smaller = fit_without(fit.model, columns) if refit else None
+        if term.penalised:  # its penalty was chosen from the response, so no test holds its level
+            row = {"df": fit.fitted.column_df()[0, columns].sum()}
+        elif smaller is not None and by_likelihood:
+            row = _by_likelihood(smaller, fit)
+        else:
+            row = _by_wald(columns, fit, kind)
+        rows[label] = row | {"aic": np.nan if smaller is None else _aic(smaller)}
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="term"), _COLUMNS)
+    return table.astype({name: float for name in _COLUMNS if name != "test"})
+
+
+def _by_likelihood(smaller: FittedRegression, fit: Estimate) -> dict[str, Any]:
+    if not smaller.usable[0]:
+        return {"df": fit.df - smaller.fits.df[0]}
+    row = nested_test(replace(fit, fitted=smaller), fit, fit)
+    return row | {"df_denom": fit.df_resid if row["test"] == "F" else np.nan}
+
+
+def _by_wald(columns: Array, fit: Estimate, kind: str | None) -> dict[str, Any]:
+    free = len(fit.names)
+    df, statistic, denominator, pvalue = wald_test(
+        columns[:free], fit.beta[:free], fit.covariance(kind), fit.aliases.relations, fit.diverging
+    )
+    by_f = not np.isinf(denominator)
+    return {
+        "df": df,
+        "statistic": statistic,
+        "pvalue": pvalue,
+        "test": None if np.isnan(statistic) else f"Wald{' F' * by_f} ({kind or fit.cov_type})",
+        "df_denom": denominator if by_f else np.nan,
+    }
+
+
+def _aic(fitted: FittedRegression) -> float:
+    """Return the AIC that the comparison's table would give this fit."""
+    model = fitted.model
+    if model.likelihood.is_quasi or not fitted.has_likelihood[0]:
+        return np.nan
+    loglik = total(fitted.in_sample().log_density(), fitted.counts)
+    return float(aic(loglik, fitted.charged_df + model.family.distribution.extra_parameters)[0])

@@ -1,0 +1,269 @@
+"""What a fit predicts as one variable moves and the others stay at typical values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from scipy.special import expit, logit
+
+from selreport.arrays import Array, pieces
+from selreport.data.columns import read_columns
+from selreport.errors import ArgumentError, suggest
+from selreport.families.joint_predictive import JointDistributions
+from selreport.families.likelihood import Distributions
+from selreport.formulas import Design
+from selreport.formulas.contrasts import Indicators
+from selreport.procedures.fitted_joint import FittedJoint
+from selreport.procedures.new_rows import NewRows
+from selreport.results.estimate import Estimate, estimate_of
+from selreport.results.predictor import critical_value
+from selreport.results.results import Results
+from selreport.results.variables import Variable, quantile_ends, variables_of_model
+
+_LINES = [0.1, 0.5, 0.9]  # the quantiles of a number given as `by`
+_STEP = 1e-5  # of a central difference in a predictor
+_CELLS = 2**22  # of the design, at one time
+
+
+class Curve(NamedTuple):
+    """The (3, outcomes, m) means and their intervals, and which of the m rows use some columns."""
+
+    values: Array
+    uses: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """A fit, with the typical row from which its effects are measured.
+
+    That row has an exposure of 1, any offset and weight at their medians, and no random effect.
+    """
+
+    fit: Estimate
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """Every variable that the fit needs."""
+        return variables_of_model(self.fit.model, self.fit.common_scale.sample.columns)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The variables that have effects: those of any term but a random effect."""
+        encoding = self.fit.model.design.encoding
+        fixed = (
+            encoding.factors[part.factor]
+            for block in encoding.blocks
+            if not any(encoding.factors[part.factor].grouping for part in block.parts)
+            for part in block.parts
+        )
+        used = {name for recipe in fixed for name in recipe.kinds}
+        return [name for name in self.fit.model.formula.variables if name in used]
+
+    def table(self, name: str, by: str | None, alpha: float, kind: str | None) -> pd.DataFrame:
+        """Return `Fit.effects`."""
+        values, place = self.variable(name, by).grid
+        settings = {name: values}
+        if by is not None:
+            lines, line = self.lines(by)
+            settings = {name: values * len(lines), by: [x for x in lines for _ in values]}
+            place = place + len(values) * line
+        found, size = self.curve(settings, alpha, kind).values, len(settings[name])
+        table = pd.DataFrame(dict(zip(("value", "by"), settings.values(), strict=False)))
+        support = self.support(place, size)
+        each = [
+            table.assign(mean=mean, lower=lower, upper=upper, **support)
+            for mean, lower, upper in found.transpose(1, 0, 2)
+        ]
+        for frame, level in zip(each, self.fit.model.likelihood.levels, strict=False):
+            frame.insert(len(settings), "level", level)
+        return pd.concat(each, ignore_index=True)
+
+    def lines(self, name: str) -> tuple[list[Any], Array]:
+        """Return a few values of a second variable, and the place of the nearest for each row."""
+        variable = self.variable(name)
+        if variable.has_levels or len(variable.grid[0]) <= len(_LINES):
+            return variable.grid
+        column = variable.column
+        keys = np.unique(quantile_ends(column.values, variable.counts, _LINES)[0])
+        keys = keys if len(keys) > 1 else np.unique([column.values.min(), column.values.max()])
+        values = [column.levels[key] for key in keys] if column.levels else keys.tolist()
+        return values, np.searchsorted(keys[:-1] / 2 + keys[1:] / 2, column.values)
+
+    def support(self, place: Array, size: int) -> dict[str, Array]:
+        """Add up the rows, and any exposure, at each of some places."""
+        model = self.fit.model
+        sums = {"rows": np.bincount(place, model.counts, size).astype(np.int64)}
+        if model.exposure is not None:
+            sums["exposure"] = np.bincount(place, model.counts * model.exposure, size)
+        return sums
+
+    def curve(
+        self,
+        settings: Mapping[str, Sequence[Any]],
+        alpha: float,
+        kind: str | None,
+        marked: Array | None = None,
+    ) -> Curve:
+        """Predict the typical row with some variables changed; NaN where it is undetermined."""
+        fit, frame = self.fit, self._frame(settings)
+        encoding, outcomes = fit.model.design.encoding, len(fit.model.likelihood.levels)
+        if not outcomes:
+            fit.require_mean()
+        found = Curve(
+            np.full((3, outcomes or 1, len(frame)), np.nan), np.zeros(len(frame), dtype=bool)
+        )
+        known = np.flatnonzero(~self._unseen(frame))
+        for some in pieces(len(known), _CELLS / max(len(encoding.names), 1)):
+            rows = self._rows(self._design(frame.iloc[known[some]]))
+            values = self._predicted(rows, alpha, kind)
+            found.values[..., known[some]] = np.where(
+                fit.aliases.undetermined(rows), np.nan, values
+            )
+            if marked is not None:
+                found.uses[known[some]] = rows.design.dense(np.flatnonzero(marked)).any(axis=1)
+        return found
+
+    def base_of(self, factor: str) -> int:
+        """Return the place of a factor's reference level, or 0 where its coding has none."""
+        for block in self.fit.model.design.encoding.blocks:
+            for name, _, coding in block.parts:
+                if name == factor and isinstance(coding, Indicators) and coding.column_of.min() < 0:
+                    return int(coding.column_of.argmin())
+        return 0
+
+    def against_base(self, factor: str, codes: Array, kind: str | None, marked: Array) -> Curve:
+        """Return some levels' differences from the base on the link's scale, with 95% intervals."""
+        fit, typical = self.fit, self._design(self._frame({}))
+        design = typical.take(np.zeros(len(codes) + 1, np.intp))
+        levels = np.r_[self.base_of(factor), codes]
+        rows = self._rows(replace(design, data={**design.data, factor: levels}))
+        predictive, matrix = self._predictive(rows), rows.design.dense()
+        slopes, linked, moved = (
+            self._slopes(rows, predictive),
+            predictive.eta[0],
+            matrix - matrix[0],
+        )
+        if fit.model.family.is_joint:  # its mean is no difference of coefficients
+            linked, moved = fit.model.family.link.link(predictive.own_mean[0]), matrix
+        gap, half = linked - linked[0], self._half_width(slopes - slopes[0], 0.05, kind)
+        lost = fit.aliases.undetermined(rows)
+        lost = lost | lost[0] | moved[:, np.flatnonzero(fit.diverging)].any(axis=1)
+        values = np.where(lost, np.nan, [gap, gap - half, gap + half])
+        uses = moved[:, np.flatnonzero(marked)].any(axis=1)
+        return Curve(values[:, None, 1:], uses[1:] | uses[0])
+
+    @cached_property
+    def has_typical_row(self) -> bool:
+        """Whether the typical values are a combination that the factors know."""
+        return not self._unseen(self._frame({}))[0]
+
+    def variable(self, name: Any, by: Any = None) -> Variable:
+        """Return a variable that has an effect, having checked any second one too."""
+        if by is not None and self.variable(by) is self.variable(name):
+            raise ArgumentError(f"by={by!r} is the variable itself. Name another, or none.")
+        if isinstance(name, str) and name in self.names:
+            return self.variables[name]
+        if isinstance(name, str) and name in self.variables:
+            raise ArgumentError(
+                f"{name!r} is only in an offset or a random effect, so it has no effect to show. "
+                "A random effect's levels are in random_effects."
+            )
+        raise ArgumentError(
+            f"{name!r:.60} is not a variable of {self.fit.model.formula.text!r:.80}."
+            f"{suggest(name, self.names)} Name a column of the data, such as 'x' for ns(x, 3)."
+        )
+
+    def _frame(self, settings: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
+        size = max(map(len, settings.values()), default=1)
+        held = {name: [x.typical] * size for name, x in self.variables.items()}
+        return pd.DataFrame(held | dict(settings), range(size))
+
+    def _unseen(self, frame: pd.DataFrame) -> Array:
+        """Mark the rows that fall in no level, as for a pair that interaction() never met."""
+        unseen = np.zeros(len(frame), dtype=bool)
+        for recipe in self.fit.model.design.encoding.factors.values():
+            if recipe.levels is not None and recipe.expression.kind != "column":
+                unseen |= recipe.unseen(read_columns(frame, list(recipe.kinds)))
+        return unseen
+
+    def _design(self, frame: pd.DataFrame) -> Design:
+        """Encode rows. A random effect gets a level that was seen, whose effect is then zeroed."""
+        design = self.fit.model.design.encoding.apply(frame)[0]
+        groups = {x.variable: np.zeros(design.n, np.intp) for x in design.penalties if x.random}
+        return replace(design, data={**design.data, **groups})
+
+    def _rows(self, design: Design) -> NewRows:
+        offset, weight = self._per_row
+        offset = np.full(design.n, offset) + (0 if design.offset is None else design.offset)
+        weights = None if weight is None else np.full(design.n, weight)
+        return NewRows(np.ones(design.n, dtype=bool), design, offset, weights)
+
+    @cached_property
+    def _per_row(self) -> tuple[float, float | None]:
+        """The medians of the `offset` argument, and of weights that the mean depends on."""
+        model, offset, weight = self.fit.model, 0.0, None
+        if "offset" in model.sources and (own := model.rows.offset) is not None:
+            own = own if model.design.offset is None else own - model.design.offset
+            own = own if model.exposure is None else own - np.log(model.exposure)
+            offset = quantile_ends(own, model.counts, [0.5]).mean()
+        if model.scale is not None and model.rows.weights is not None:
+            weight = quantile_ends(model.rows.weights, model.counts, [0.5]).mean()
+        return offset, weight
+
+    @cached_property
+    def _fixed(self) -> Array:
+        design = self.fit.model.design
+        return np.arange(len(design.names)) < design.fixed
+
+    def _predictive(self, rows: NewRows) -> Distributions:
+        return self.fit.fitted.predict_new(rows, (self.fit.beta * self._fixed)[None])
+
+    def _slopes(self, rows: NewRows, predictive: Distributions) -> Array:
+        slopes = self.fit.fitted.equation.slopes(rows, predictive)
+        return np.asarray((slopes.toarray() if issparse(slopes) else slopes) * self._fixed)
+
+    def _half_width(self, slopes: Array, alpha: float, kind: str | None) -> Array:
+        if self.fit.penalised:
+            return critical_value(alpha, np.full(len(slopes), np.inf)) * np.nan
+        covariance = self.fit.covariance(kind)
+        quantile = critical_value(alpha, covariance.df_of_eta(slopes))
+        return quantile * np.sqrt(covariance.of_eta(slopes))
+
+    def _predicted(self, rows: NewRows, alpha: float, kind: str | None) -> Array:
+        predictive, model = self._predictive(rows), self.fit.model
+        if model.likelihood.levels:
+            return self._chances(rows, predictive, alpha, kind)
+        ends = predictive.mean_within(self._half_width(self._slopes(rows, predictive), alpha, kind))
+        if (scale := model.scale) is not None and scale.is_affine:
+            ends = scale.back(ends[0]), scale.back(ends[1])
+        elif scale is not None:  # the dispersion, which the mean depends on, is taken as known
+            low, high = (replace(predictive, eta=model.family.link.link(end)).mean for end in ends)
+            ends = low, high
+        return np.array([predictive.mean, np.minimum(*ends), np.maximum(*ends)])
+
+    def _chances(
+        self, rows: NewRows, predictive: Distributions, alpha: float, kind: str | None
+    ) -> Array:
+        """Return each category's chance, with the delta method's interval for its log odds."""
+        fitted, matrix = self.fit.fitted, rows.design.dense()
+        assert isinstance(predictive, JointDistributions) and isinstance(fitted, FittedJoint)
+
+        def log_odds(moved: int, step: float) -> Array:
+            eta = [x + step * (j == moved) for j, x in enumerate(predictive.predictors)]
+            return logit(predictive.of(predictive.likelihood, predictive.rows, eta).expected[:, 0])
+
+        chances = predictive.expected[:, 0]
+        slopes = np.tile(matrix * self._fixed, (len(chances), 1, 1))
+        for j, at in enumerate(fitted.columns):
+            slopes[..., at] *= (log_odds(j, _STEP) - log_odds(j, -_STEP))[..., None] / (2 * _STEP)
+        half = np.array([self._half_width(each, alpha, kind) for each in slopes])
+        return np.array([chances, expit(logit(chances) - half), expit(logit(chances) + half)])
+
+
+def effects_of(results: Results, name: str) -> Effects:
+    """Return a candidate's effects, whose typical values are found once."""
+    return results.derive(("effects", name), lambda: Effects(estimate_of(results, name)))

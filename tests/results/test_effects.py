@@ -1,0 +1,168 @@
+"""Effects and tests of terms against predictions, refits and algebra. R's are in reference/."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+from scipy.stats import norm
+
+import selreport as sr
+
+
+@cache
+def rows(n=401):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(
+        {
+            "x": rng.normal(size=n),
+            "z": rng.lognormal(size=n),
+            "g": rng.choice(list("abc"), n, p=[0.2, 0.5, 0.3]),
+            "e": rng.uniform(0.5, 2, n),
+            "w": rng.randint(1, 4, n),
+            "site": rng.randint(0, 25, n),
+        }
+    )
+    eta = 0.4 * data["x"] + 0.5 * (data["g"] == "c")
+    return data.assign(
+        k=rng.poisson(data["e"] * np.exp(eta + 0.5)) * (rng.rand(n) > 0.2),
+        y=np.exp(eta + 0.4 * rng.normal(size=n)),
+        o=pd.Categorical(np.digitize(eta + rng.logistic(size=n), [-0.5, 1]), ordered=True),
+        side=data["g"].map({"a": "west", "b": "west", "c": "east"}),
+    )
+
+
+def compared(candidates, data=None, **options):
+    return sr.compare(candidates, rows() if data is None else data, cv=None, bootstrap=0, **options)
+
+
+def at(table):
+    return pd.DataFrame({"x": table["value"], "z": rows()["z"].median(), "g": "b", "e": 1.0})
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("k ~ bs(x, 4) + log(z) + g", {"family": "negbin", "exposure": "e"}),
+        ("k ~ x + g | z + x", {"family": "hurdle_poisson", "exposure": "e"}),
+        ("k ~ x + g", {"family": "zi_poisson"}),
+        ("y ~ x * g + z", {"family": "gamma(inverse)", "groups": "site"}),
+        ("y ~ s(x) + g + z", {"family": "gamma"}),
+        ("k ~ s(x) + g | s(z)", {"family": "hurdle_poisson"}),
+    ],
+)
+def test_an_effect_is_the_prediction_for_a_typical_row(formula, options):
+    fit = compared(formula, **options).best
+    table = fit.effects("x", alpha=0.2)
+    expected = fit.predict_interval(at(table), alpha=0.2)
+    assert table[list(expected)].to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-7)
+    assert table["value"].iloc[[0, -1]].tolist() == [rows()["x"].min(), rows()["x"].max()]
+    assert ("exposure" in table) == ("exposure" in options)
+
+
+def test_rows_and_exposure_are_those_of_each_cell():
+    fit = compared("k ~ g * factor(w)", family="poisson", exposure="e").best
+    table = fit.effects("g", by="w").set_index(["value", "by"]).sort_index()
+    cells = rows().groupby(["g", "w"])
+    assert table["rows"].tolist() == cells.size().tolist()
+    assert table["exposure"].to_numpy() == pytest.approx(cells["e"].sum().to_numpy())
+    assert table["mean"].to_numpy() == pytest.approx(list(cells["k"].sum() / cells["e"].sum()))
+
+
+def test_frequency_weights_are_copies_of_rows():
+    weighted = compared("y ~ x + z + g", freq_weights="w").best
+    copied = compared("y ~ x + z + g", rows().loc[rows().index.repeat(rows()["w"])]).best
+    pd.testing.assert_frame_equal(weighted.effects("x", by="z"), copied.effects("x", by="z"))
+    pd.testing.assert_frame_equal(weighted.drop1(), copied.drop1())
+
+
+def test_an_offset_stays_at_its_median_however_it_is_given():
+    given = compared("k ~ x", family="poisson", offset="e").best.effects("x")
+    written = compared("k ~ x + offset(e)", family="poisson").best.effects("x")
+    pd.testing.assert_frame_equal(given, written)
+
+
+def test_a_back_transformed_band_is_that_of_the_log_scaled_up():
+    fit, logs = compared("y ~ x + g", family="lognormal").best, compared("log(y) ~ x + g").best
+    ends = ["mean", "lower", "upper"]
+    expected = np.exp(logs.effects("x")[ends] + fit.dispersion / 2)
+    assert fit.effects("x")[ends].to_numpy() == pytest.approx(expected.to_numpy())
+
+
+def test_the_chance_of_the_lowest_category_has_the_interval_of_its_log_odds():
+    fit = compared("o ~ x", family="ordinal").best
+    table = fit.effects("x")
+    assert table.groupby("value")["mean"].sum().to_numpy() == pytest.approx(1)
+    lowest, names = table[table["level"] == 0], ["threshold: 0|1", "x"]
+    contrasts = np.column_stack([np.ones(len(lowest)), -lowest["value"]])
+    covariance = fit.cov_params().loc[names, names].to_numpy()
+    half = norm.ppf(0.975) * np.sqrt(np.sum(contrasts @ covariance * contrasts, axis=1))
+    assert logit(lowest["mean"].to_numpy()) == pytest.approx(contrasts @ fit.params[names])
+    assert lowest["upper"].to_numpy() == pytest.approx(expit(contrasts @ fit.params[names] + half))
+
+
+def test_a_path_has_means_but_no_intervals_or_tests():
+    fit = compared(sr.lasso("y ~ x + z + g", alphas=[0.02])).best
+    table = fit.effects("x")
+    assert table["mean"].to_numpy() == pytest.approx(fit.predict(at(table)).to_numpy())
+    assert table[["lower", "upper"]].isna().all().all()
+    with pytest.raises(sr.SelreportError, match="penalty path"):
+        fit.drop1()
+
+
+def test_what_aliased_columns_leave_open_is_nan_and_is_not_tested():
+    fit = compared("y ~ side + g").best
+    assert fit.effects("g")["mean"].isna().tolist() == [False, False, True]
+    assert fit.drop1()["df"].tolist() == fit.drop1("HC0")["df"].tolist() == [0, 1]
+    # For least squares, Wald's F is the F of the refit.
+    by_wald = fit.drop1("nonrobust").at["g", "statistic"]
+    assert by_wald == pytest.approx(fit.drop1().at["g", "statistic"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"family": "zi_poisson"},
+        {"family": "poisson", "groups": "site"},
+        {"family": "quasipoisson", "var_weights": "w"},
+    ],
+)
+def test_drop1_is_the_comparison_with_the_smaller_model(options):
+    both = compared(["k ~ x", "k ~ x + g"], **options)
+    row, expected = both["k ~ x + g"].drop1().loc["g"], both.anova().loc["k ~ x + g"]
+    for name in ("df", "statistic", "pvalue"):
+        assert row[name] == pytest.approx(expected[name], rel=1e-5)
+    assert row["test"] == expected["test"]
+    assert row["aic"] == pytest.approx(both["k ~ x"].aic, nan_ok=True)
+
+
+def test_a_smooth_or_a_random_effect_has_an_aic_but_no_test():
+    formulas = ["y ~ g + s(x) + (1 | site)", "y ~ g + (1 | site)", "y ~ g + s(x)"]
+    each = compared(formulas)
+    table = each[formulas[0]].drop1()
+    expected = each.table["aic"].iloc[1:].to_numpy()
+    assert table["aic"].iloc[1:].to_numpy() == pytest.approx(expected, abs=0.01)
+    assert table["pvalue"].isna().tolist() == [False, True, True]
+
+
+def test_a_part_with_its_own_formula_has_its_own_terms():
+    formulas = ["y ~ x | s(z) + g", "y ~ x | s(z)", "y ~ x | g"]
+    each = compared(formulas, family="gamma")
+    table = each[formulas[0]].drop1().loc[["dispersion: g", "dispersion: s(z)"]]
+    assert table["aic"].to_numpy() == pytest.approx(each.table["aic"].iloc[1:].to_numpy(), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("log(z)",), "Name a column"),
+        ((["x"],), "Name a column"),
+        (("site",), "random_effects"),
+        (("x", "x"), "the variable itself"),
+        (("x", None, 95), "alpha"),
+    ],
+)
+def test_refusals(arguments, message):
+    with pytest.raises(sr.SelreportError, match=message):
+        compared("y ~ x + log(z) + (1 | site)").best.effects(*arguments)
