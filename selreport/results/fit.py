@@ -12,6 +12,8 @@ from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError
 from selreport.procedures.covariance_df import covariance_df
 from selreport.procedures.new_rows import frame_to_predict
+from selreport.results.drop1 import drop1
+from selreport.results.effects import Effects
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.options import Data, PerRowValues
 from selreport.results.predictor import RowsUsed
@@ -154,6 +156,52 @@ class Fit(Coefficients, Viewable):
         return estimate.predictor.interval(
             self._rows(data, given), given, alpha, covariance, unknown
         )
+
+    def effects(
+        self, variable: str, by: str | None = None, alpha: float = 0.05, kind: str | None = None
+    ) -> pd.DataFrame:
+        """Return the mean response along one variable, with the others at typical values.
+
+        Those are their medians or commonest levels. The exposure is 1, and a random effect 0.
+
+        Parameters
+        ----------
+        variable : str
+            A column of the data, such as "x" for the term `ns(x, 3)`.
+        by : str, optional
+            A second one, at each of its levels, or at its 10th, 50th and 90th percentiles.
+        alpha, kind
+            As in `conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each level, or for points across the range: `value`, any `by`, `mean`,
+            `lower`, `upper`, and the `rows` and any `exposure` that are nearest. For categories,
+            `mean` is the chance of each `level`. What the fit does not determine is NaN, as are
+            the intervals of a penalty path.
+        """
+        with numerics():
+            return Effects(self._estimate).table(variable, by, alpha, kind)
+
+    def drop1(self, kind: str | None = None) -> pd.DataFrame:
+        """Test each term that no interaction contains, against the model without it.
+
+        Parameters
+        ----------
+        kind : str, optional
+            A covariance, as in `cov_params`, for Wald tests. By default the tests are those of
+            `Comparison.anova`: "LR", "F" where the dispersion is estimated, and Wald's with groups.
+
+        Returns
+        -------
+        DataFrame
+            By term: `df`, `statistic`, `pvalue`, the `aic` without it, the name of the `test`,
+            and for an F test `df_denom`. A smooth or a random effect has only `df` and `aic`, and
+            the other terms beside one have Wald tests.
+        """
+        with numerics():
+            return drop1(self._estimate, kind)
 
     def covariance_df(self, simulations: int = 200) -> float:
         """Return the degrees of freedom of the whole procedure, any search included.
