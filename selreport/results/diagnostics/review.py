@@ -7,6 +7,7 @@ from selreport.findings import SEVERITIES, Finding
 from selreport.results.diagnostics.candidate import diagnostics_of
 from selreport.results.diagnostics.fit_checks import fit_findings
 from selreport.results.diagnostics.table_checks import table_findings
+from selreport.results.diagnostics.usable_rows import with_usable_rows
 from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
 
@@ -27,7 +28,8 @@ def _gather(results: Results) -> tuple[Finding, ...]:
     def rank(finding: Finding) -> tuple[int, bool]:
         return SEVERITIES.index(finding.severity), finding.candidate not in (None, results.choice)
 
-    return tuple(sorted([*results.findings, *diagnosed], key=rank))
+    made = [with_usable_rows(results, finding) for finding in results.findings]
+    return tuple(sorted([*made, *diagnosed], key=rank))
 
 
 def _from_table(results: Results) -> Iterator[Finding]:
