@@ -489,7 +489,7 @@ class Comparison(Viewable):
         ax: "Axes | None" = None,
         name: str | None = None,
         *,
-        by: PerRowValues | None = None,
+        by: PerRowValues | Sequence[str] | None = None,
         data: Data | None = None,
     ) -> "Figure":
         """Draw one of the report's figures.
@@ -498,8 +498,8 @@ class Comparison(Viewable):
         ----------
         kind : str
             Of all candidates: "error", "differences", "criteria", "weights" or "frequencies". Of
-            one fit: "coefficients", "path", "residuals" or "rootogram". Of its predictions:
-            "calibration", "lift", "double_lift", "roc", "decision", "observed" or
+            one fit: "effects", "coefficients", "path", "residuals" or "rootogram". Of its
+            predictions: "calibration", "lift", "double_lift", "roc", "decision", "observed" or
             "binned_residuals".
         ax : matplotlib Axes, optional
             By default, those of a new figure, which pyplot knows nothing of.
@@ -507,7 +507,8 @@ class Comparison(Viewable):
             The candidate for a plot of one. By default it is the chosen one, to which "residuals"
             and "rootogram" add the best of each other family. For "double_lift", the other model.
         by : str or per-row values, optional
-            The column for "observed" and "binned_residuals".
+            The column for "observed" and "binned_residuals". For "effects", a variable's name, or a
+            list of two for a line at each value of the second.
         data : DataFrame, optional
             New rows for a plot of predictions, in place of the held-out ones.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from selreport.errors import ArgumentError, whole_number
 from selreport.findings import Finding, counted
-from selreport.record.privacy import lone_rows, withheld, written_findings
+from selreport.record.privacy import written_findings
 from selreport.report import tables
 from selreport.report.benchmarks import benchmarks_table, benchmarks_verdict
 from selreport.report.canvas import Chart
@@ -26,9 +26,10 @@ from selreport.report.document import (
     fill,
 )
 from selreport.report.document.numbers import fixed, significant
-from selreport.report.estimate_tables import coefficient_table, optimism_table, shrunk_terms
+from selreport.report.estimate_tables import optimism_table
 from selreport.report.findings import grouped_findings
 from selreport.report.methods import methods
+from selreport.report.model_section import what_the_model_says
 from selreport.report.performance import (
     findings_on_test,
     performance,
@@ -38,17 +39,14 @@ from selreport.report.performance import (
 from selreport.report.picks import disagreement, picks_table
 from selreport.report.plots import charts
 from selreport.report.provenance import record_account
-from selreport.report.result_views import fit_facts
 from selreport.report.rows import shown_rows
 from selreport.report.unseen import Unseen
 from selreport.report.wording import report_findings
 from selreport.results.diagnostics import all_findings, diagnostics_of
 from selreport.results.estimate import estimate_of
-from selreport.results.fit import fit_of
 from selreport.results.results import Results
 from selreport.results.validation import validate
 
-MOST_COEFFICIENTS = 100
 _BY_EYE = 10  # candidates, up to which the error plot only repeats its table
 Painter = Callable[[str, Chart], Figure]
 
@@ -83,21 +81,11 @@ def build_document(
         return exhibit(lambda: charts(results, kinds))
 
     findings = report_findings(results, findings_on_test(test))
-    fit = fit_of(results, results.choice)
-    lone = lone_rows(results, estimate_of(results, fit.name).fitted.procedure).coefficients
     verdicts = [*verdict_on_test(test), *benchmarks_verdict(results)]
     sections: dict[str, tuple[str, list[Block]]] = {
         "decision": ("Decision", list(decision(results, findings, verdicts))),
         "limitations": ("Limitations", list(closing)),
-        "model": (
-            "What the model says",
-            [
-                Facts(fit_facts(fit)),
-                coefficient_table(fit, MOST_COEFFICIENTS, withheld(results).hide, lone),
-                *shrunk_terms(fit),
-                *gallery("coefficients"),
-            ],
-        ),
+        "model": ("What the model says", list(what_the_model_says(results, paint))),
         "performance": (
             "How well it predicts",
             [*performance(results, test, by, exhibit), *_optimism(results, optimism)],

@@ -8,9 +8,9 @@ from selreport.arrays import Array, pieces
 from selreport.procedures.model import Model
 from selreport.record.privacy import lone_rows, withheld
 from selreport.report.canvas import Chart, NotApplicableError
-from selreport.report.estimate_tables import covariance_note
 from selreport.report.labels import label_axis, label_rows, legend
 from selreport.report.ranking import column, ranking
+from selreport.report.standard_errors import covariance_note, kind_called_for
 from selreport.report.style import BLUE, FAINT, INK, SERIES
 from selreport.results.estimate import estimate_of
 from selreport.results.fit import fit_of
@@ -37,7 +37,8 @@ def coefficients(results: Results, name: str | None) -> Chart:
     kept = np.sort(np.argsort(-np.abs(fit.beta[columns] * sd), kind="stable")[:_ROWS])
     columns, is_indicator = columns[kept], is_indicator[kept]
     unit = np.where(is_indicator, 1, sd[kept])
-    low, high = fit_of(results, fit.name).conf_int().to_numpy()[columns].T * unit
+    kind = kind_called_for(results, fit.name)
+    low, high = fit_of(results, fit.name).conf_int(kind=kind).to_numpy()[columns].T * unit
     family, hide = fit.model.family, withheld(results).hide
 
     def draw(ax: Any) -> None:
@@ -63,7 +64,7 @@ def coefficients(results: Results, name: str | None) -> Chart:
     else:
         caption = (
             "Bars are 95% Wald intervals, conditional on the choice: they take this model as "
-            f"given, and so tend to be too narrow. {covariance_note(fit)}"
+            f"given, and so tend to be too narrow. {covariance_note(fit, kind)}"
         )
     if not is_indicator.all():
         caption += (

@@ -21,7 +21,7 @@ from selreport.report.document import (
     fill,
     series,
 )
-from selreport.report.document.numbers import number_column, percent, trimmed
+from selreport.report.document.numbers import data_value, number_column, percent, trimmed
 from selreport.report.result_views import response_text
 from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
@@ -160,6 +160,6 @@ def _numbers(values: Array, counts: Array) -> str:
     sd = np.sqrt(counts @ (values / unit - mean) ** 2 / max(n - 1, 1))
     mean = 0 if abs(mean) < 1e-12 else mean
     return (
-        f"mean {trimmed(mean * unit)}, SD {trimmed(sd * unit, 3)}; median {trimmed(median)}; "
-        f"range {trimmed(ordered[0])} to {trimmed(ordered[-1])}"
+        f"mean {data_value(mean * unit)}, SD {data_value(sd * unit, 3)}; "
+        f"median {data_value(median)}; range {data_value(ordered[0])} to {data_value(ordered[-1])}"
     )

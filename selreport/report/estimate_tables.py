@@ -1,12 +1,12 @@
 """Tables of estimates, each shown to the digits that its standard error supports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
-from selreport.findings import counted
+from selreport.report.digits import needed_decimals
 from selreport.report.document import (
     Cell,
     Column,
@@ -14,15 +14,17 @@ from selreport.report.document import (
     code,
 )
 from selreport.report.document.numbers import (
+    fixed,
     number_column,
     probability,
     significant,
     to_within,
 )
+from selreport.report.standard_errors import covariance_note
 from selreport.results.estimate import Estimate
 from selreport.results.fit import Fit
 
-_ENOUGH_GROUPS = 10  # the fewest for which docs/families.md gives the tests' level
+_BASES = ("ns", "bs", "cr", "cc", "rcs", "poly")
 _METRICS = {
     "auc": "AUC",
     "brier": "Brier score",
@@ -52,30 +54,18 @@ def estimate_columns(columns: dict[str, pd.Series], errors: pd.Series) -> list[C
     ]
 
 
-def covariance_note(fit: Estimate) -> str:
-    """Say where a fit's standard errors come from."""
-    if fit.model.formula.penalised:
-        return "Standard errors are Bayesian, and allow for no dependence but any random effects'."
-    if (groups := fit.common_scale.sample.groups) is None:
-        return "Standard errors are model-based, for independent rows."
-    count = groups.max() + 1
-    note = (
-        f"Standard errors are clustered by the {counted(count, 'group')} (CR2, with "
-        "Satterthwaite's degrees of freedom)."
-    )
-    if fit.cov_type != "CR2":
-        note = f"Standard errors are clustered by the {counted(count, 'group')}."
-    if count < _ENOUGH_GROUPS:
-        note += " With so few groups they are rough."
-    if not fit.penalised and (fit.covariance().unknowable & ~fit.aliased & ~fit.diverging).any():
-        note += " There is none where the groups show no variation, as for one group's own effect."
-    return note
-
-
 def coefficient_table(
-    fit: Fit, most: int | None, rename: Callable[[str], str] = str, withheld: Array | None = None
+    fit: Fit,
+    most: int | None,
+    rename: Callable[[str], str] = str,
+    withheld: Array | None = None,
+    kind: str | None = None,
+    drawn: Collection[str] = (),
 ) -> Table:
-    """Return a fit's coefficients, the first `most` of them, with what can be said of each."""
+    """Return a fit's coefficients, the first `most` of them, with what can be said of each.
+
+    `kind` is the covariance, and the curves of the variables that are `drawn` are left out.
+    """
     params, estimate = fit.params, fit._estimate
     rows = np.flatnonzero(params != 0) if estimate.penalised else np.arange(len(params))
     notes = []
@@ -83,12 +73,17 @@ def coefficient_table(
         notes.append(
             f"The penalty sets {zeros:,} of the {len(params):,} to zero; they are left out."
         )
+    if len(curves := rows[_of_curves(estimate, drawn)[rows]]):
+        notes.append(
+            "The coefficients of a curve that is drawn mean nothing singly, and are left out."
+        )
+        rows = np.setdiff1d(rows, curves)
     if most is not None and len(rows) > most:
         notes.append(f"The first {most} of {len(rows):,} are shown.")
         rows = rows[:most]
-    estimates, interval = params.iloc[rows], fit.conf_int().iloc[rows]
-    errors = fit.bse.iloc[rows]
-    values = {"Estimate": estimates}
+    estimates, interval = params.iloc[rows], fit.conf_int(kind=kind).iloc[rows]
+    errors = pd.Series(fit._standard_errors(kind), params.index).iloc[rows]
+    values: dict[str, pd.Series] = {}
     if estimate.penalised:
         notes.insert(0, "Shrunken coefficients have no standard errors.")
     else:
@@ -100,14 +95,18 @@ def coefficient_table(
         )
     if not (names := estimates.index.map(rename)).equals(estimates.index):
         notes.append("A level that could identify a person is given by its number.")
-    columns = [name_column("Coefficient", names), *estimate_columns(values, errors)]
+    decimals = np.where(estimate.diverging, 0, needed_decimals(estimate))[rows]
+    cells = [_estimate_cell(*each) for each in zip(estimates, errors, decimals, strict=True)]
+    columns = [name_column("Coefficient", names), Column("Estimate", cells)]
+    columns += estimate_columns(values, errors)
     if not estimate.penalised:
-        notes.insert(0, covariance_note(estimate))
-        columns.append(number_column("p", fit.pvalues.iloc[rows], probability))
+        notes.insert(0, covariance_note(estimate, kind))
+        columns.append(number_column("p", fit.wald_pvalues(kind).iloc[rows], probability))
     if estimate.ratio_name is not None:
         with np.errstate(over="ignore"):
+            meaningless = estimate.diverging | _of_curves(estimate)
             ratios = np.exp(estimates).mask(
-                estimate.diverging[rows] | (estimate.model.design.term_of[rows] < 0)
+                meaningless[rows] | (estimate.model.design.term_of[rows] < 0)
             )
         columns += estimate_columns({estimate.ratio_name.capitalize(): ratios}, ratios * errors)
     if estimate.aliased[rows].any():
@@ -121,6 +120,33 @@ def coefficient_table(
             cells = [blank if withheld[j] else x for j, x in zip(rows, column.cells, strict=True)]
             columns[at] = Column(column.title, cells)
     return Table(columns, "Coefficients", " ".join(notes))
+
+
+def _estimate_cell(value: float, error: float, decimals: int) -> Cell:
+    """Show a coefficient to suit its standard error, or to more decimals if the model needs it."""
+    text = to_within([error])(value)
+    if np.isfinite(value) and abs(float(text.replace(",", "")) - value) > 0.5 * 10.0**-decimals:
+        text = fixed(value, decimals)
+    return Cell(text, None if np.isnan(value) else value)
+
+
+def _of_curves(fit: Estimate, variables: Collection[str] | None = None) -> Array:
+    """Mark the coefficients of splines, smooths and orthogonal polynomials, of some variables."""
+    encoding = fit.model.design.encoding
+    lines = {f"{x.label}[{part}]" for x in encoding.penalties for part in ("linear", "constant")}
+    marks: list[bool] = []
+    for block in encoding.blocks:
+        recipes = [encoding.factors[part.factor] for part in block.parts]
+        is_curve = not lines.isdisjoint(block.names) or any(
+            part.coding is None
+            and part.width > 1
+            and recipe.expression.calls(*_BASES)
+            and "raw" not in recipe.expression.keywords
+            for part, recipe in zip(block.parts, recipes, strict=True)
+        )
+        wanted = variables is None or all(name in variables for x in recipes for name in x.kinds)
+        marks += [is_curve and wanted] * len(block.names)
+    return np.array(marks[: len(fit.names)], dtype=bool)
 
 
 def shrunk_terms(fit: Fit) -> list[Table]:

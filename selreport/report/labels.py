@@ -7,7 +7,7 @@ from typing import Any
 from unicodedata import east_asian_width
 
 from selreport.report.document.inline import printable
-from selreport.report.document.numbers import trimmed
+from selreport.report.document.numbers import data_value
 from selreport.report.style import FONT, RULE, WIDTH
 
 _LINE = 26  # characters in a line of a row's label
@@ -76,7 +76,7 @@ def legend_columns(labels: Sequence[str]) -> int:
 
 
 def _tick(value: float) -> str:
-    return trimmed(float(f"{value:.10g}"), 7) if 1e-4 <= abs(value) < 1e7 else f"{value:z.4g}"
+    return data_value(float(f"{value:.10g}"), 7) if 1e-4 <= abs(value) < 1e7 else f"{value:z.4g}"
 
 
 def _two_lines(label: str) -> str:

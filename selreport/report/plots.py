@@ -7,7 +7,13 @@ from typing import Any
 
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, unknown
-from selreport.report import choice_plots, coefficient_plots, fit_plots, prediction_plots
+from selreport.report import (
+    choice_plots,
+    coefficient_plots,
+    effect_plots,
+    fit_plots,
+    prediction_plots,
+)
 from selreport.report.canvas import Chart, NotApplicableError, notebook_figure
 from selreport.report.labels import clipped
 from selreport.report.unseen import Unseen
@@ -35,8 +41,8 @@ _OF_PREDICTIONS: dict[str, Callable[..., Chart]] = {
     "observed": prediction_plots.observed,
     "binned_residuals": prediction_plots.binned_residuals,
 }
-_BY_COLUMN = ("observed", "binned_residuals")
-KINDS = (*_OF_ALL, *_OF_ONE, *_OF_PREDICTIONS)
+_BY_COLUMN = ("effects", "observed", "binned_residuals")
+KINDS = (*_OF_ALL, *_OF_ONE, "effects", *_OF_PREDICTIONS)
 
 
 def chart_of(
@@ -49,6 +55,9 @@ def chart_of(
                 f"The {kind!r} plot takes no {key}=. Leave it out, or draw one of: "
                 f"{', '.join(kinds)}."
             )
+    if kind == "effects":
+        chart = effect_plots.chosen_effect(results, name, by)
+        return chart if name is None else _named(chart, name)
     if kind in _OF_PREDICTIONS:
         source = Unseen(results) if data is None else Unseen.new(results, data)
         chart = _OF_PREDICTIONS[kind](source, name, *[by] * (kind in _BY_COLUMN))
@@ -58,7 +67,7 @@ def chart_of(
     if kind in _OF_ALL:
         raise ArgumentError(
             f"The {kind!r} plot shows all the candidates. Leave out name={name!r}, or draw one of: "
-            f"{', '.join([*_OF_ONE, *_OF_PREDICTIONS])}."
+            f"{', '.join(KINDS[len(_OF_ALL) :])}."
         )
     results.locate(name)  # refuses an unknown name
     return _named(_OF_ONE[kind](results, name), name)

@@ -132,7 +132,7 @@ def test_a_new_report_removes_stale_figures_and_none_of_the_users_files(tmp_path
     logistic().plot("lift").savefig(folder / "path.png")
     brief().to_markdown(tmp_path / "r.md")
     left = {file.name for file in folder.iterdir()}
-    assert left == {"residuals.png", "coefficients.png", "notes.txt", "copy.svg", "path.png"}
+    assert left == {"residuals.png", "effects-1.png", "notes.txt", "copy.svg", "path.png"}
 
 
 def test_a_file_in_the_place_of_the_folder_is_kept(tmp_path):

@@ -18,7 +18,7 @@ from selreport.report.plots import KINDS, chart_of, charts
 from selreport.report.style import BLUE
 
 COMMON = {"error", "differences", "criteria", "frequencies", "calibration", "lift", "coefficients"}
-COMMON |= {"binned_residuals"}
+COMMON |= {"binned_residuals", "effects"}
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,12 @@ def trimmed(value: float, digits: int = 4) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 
+def data_value(value: float, digits: int = 4) -> str:
+    """Show a value of a variable. With four figures it has no comma, as it may be a year."""
+    text = trimmed(value, digits)
+    return text.replace(",", "") if text.count(",") == 1 and abs(value) < 9999.5 else text
+
+
 def to_within(errors: Iterable[float], digits: int = 2) -> Format:
     """Return the format that shows two digits of a typical one of `errors`."""
     usable = [abs(error) for error in errors if math.isfinite(error) and error != 0]

@@ -1,0 +1,135 @@
+"""What the chosen model says: its effects, its factors' levels, its terms and its coefficients."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from selreport.findings import counted
+from selreport.record.privacy import lone_rows, withheld
+from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.document import (
+    Block,
+    Facts,
+    Figure,
+    Gallery,
+    Paragraph,
+    Table,
+    Text,
+    code,
+    series,
+)
+from selreport.report.document.numbers import (
+    number_column,
+    probability,
+    significant,
+    trimmed,
+)
+from selreport.report.effect_plots import effect, is_private, subjects, value_text
+from selreport.report.estimate_tables import coefficient_table, name_column, shrunk_terms
+from selreport.report.levels_table import levels_table
+from selreport.report.result_views import fit_facts
+from selreport.report.standard_errors import covariance_note, kind_called_for, variance_is_wrong
+from selreport.results.drop1 import drop1
+from selreport.results.effects import Effects, effects_of
+from selreport.results.estimate import Estimate
+from selreport.results.fit import fit_of
+from selreport.results.results import Results
+
+MOST_COEFFICIENTS = 100
+MOST_EFFECTS = 12
+_MOST_TERMS = 30
+_QUICK_REFITS = 2e6  # in a procedure's units of cost, for all terms together; under a second
+
+
+def what_the_model_says(
+    results: Results, paint: Callable[[str, Chart], Figure] | None
+) -> Iterator[Block]:
+    """Describe the chosen model, with figures by `paint`, or without any if that is None."""
+    fit, effects = fit_of(results, results.choice), effects_of(results, results.choice)
+    kind = kind_called_for(results, fit.name)
+    yield Facts(fit_facts(fit))
+    wanted, charts = subjects(results, fit.name), {}
+    for subject in wanted[:MOST_EFFECTS]:
+        with suppress(NotApplicableError):
+            charts[subject] = effect(results, None, *subject)
+    drawn = {variable for subject in charts for variable in subject if variable is not None}
+    if charts:
+        yield _how_to_read(results, effects, kind, len(wanted) - len(charts))
+        if paint is not None:
+            yield Gallery([paint(f"effects-{j}", x) for j, x in enumerate(charts.values(), 1)])
+    yield from levels_table(results, effects, kind)
+    yield from _terms_table(effects.fit, kind)
+    lone = lone_rows(results, effects.fit.fitted.procedure).coefficients
+    yield coefficient_table(fit, MOST_COEFFICIENTS, withheld(results).hide, lone, kind, drawn)
+    yield from shrunk_terms(fit)
+
+
+def _how_to_read(results: Results, effects: Effects, kind: str | None, left_out: int) -> Paragraph:
+    fit, model = effects.fit, effects.fit.model
+    text: list[Text] = ["Each figure gives the model's prediction as one variable changes"]
+    text += [", for one unit of exposure"] * (model.exposure is not None)
+    text += [", with no random effect"] * (model.design.fixed < len(model.design.names))
+    held = [x for x in effects.variables if x in effects.names or x in _in_offsets(fit)]
+    if len(held) > 1:
+        typical: list[Text] = [
+            (code(x), f" at {_typical(results, effects, x)}") for x in held[:MOST_EFFECTS]
+        ]
+        typical += [f"{len(held) - len(typical):,} more"] * (len(held) > len(typical))
+        text += [". The others stay at their median or commonest level: ", series(typical)]
+    text += [". The offset is at its median"] * ("offset" in model.sources)
+    if fit.penalised:
+        text.append(". The coefficients are shrunk, so there are no intervals.")
+    else:
+        text.append(
+            ". Bands and bars are 95% intervals for the mean, which take the model as given. "
+            + covariance_note(fit, kind)
+        )
+    if model.formula.penalised and variance_is_wrong(results, fit.name):
+        text.append(" They are unreliable here, as the findings say that the variance is wrong.")
+    if left_out:
+        text.append(f" {counted(left_out, 'smaller or undetermined effect')} went undrawn.")
+    return Paragraph(tuple(text))
+
+
+def _in_offsets(fit: Estimate) -> set[str]:
+    return {name for offset in fit.model.formula.offsets for name in offset.variables}
+
+
+def _typical(results: Results, effects: Effects, name: str) -> str:
+    variable = effects.variables[name]
+    if not variable.has_levels:
+        return "its median" if variable.column.kind == "date" else value_text(variable.typical)
+    values, place = variable.grid
+    private = is_private(results, effects, name, place)[values.index(variable.typical)]
+    return "its commonest level" if private else value_text(variable.typical)
+
+
+def _terms_table(fit: Estimate, kind: str | None) -> Iterator[Table]:
+    """Tabulate the tests of whole terms, unless the coefficients' own tests are the same."""
+    design = fit.model.design
+    terms = len(fit.model.formula.terms)
+    if fit.penalised or not fit.fitted.usable[0] or not 0 < terms <= _MOST_TERMS:
+        return
+    free = design.term_of[: len(fit.names)]
+    if np.bincount(free[free >= 0], minlength=1).max() < 2:
+        return
+    quick = terms * fit.fitted.procedure.cost < _QUICK_REFITS and not design.penalties
+    tests = drop1(fit, kind, refit=quick and kind is None and fit.cov_type == "nonrobust")
+    if not len(tests := tests.dropna(subset="test")):
+        return
+    test = str(tests["test"].iloc[0])
+    columns = [
+        name_column("Term", tests.index),
+        number_column("df", tests["df"], trimmed),
+        number_column("F" if "F" in test else "Chi-square", tests["statistic"], significant),
+        number_column("p", tests["pvalue"], probability),
+    ]
+    method = {"LR": "the likelihood ratio", "F": "the change in deviance"}.get(
+        test, "Wald's test, with the same standard errors as the coefficients"
+    )
+    caption = (
+        f"Each term is tested against the model without it, by {method}. A term that is part of "
+        "an interaction is not tested. The tests don't allow for the choice of this model."
+    )
+    yield Table(columns, "Tests of whole terms", caption)

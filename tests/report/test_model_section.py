@@ -1,0 +1,136 @@
+"""What the report says of the chosen model: its digits, levels, curves and standard errors."""
+
+import re
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from report.pages import Page, is_rounding, report
+from support import codes, dataset, message
+
+import selreport as sr
+
+
+@cache
+def book(n=600):
+    rng = np.random.RandomState(1)
+    data = pd.DataFrame(
+        {
+            "year": rng.randint(2015, 2022, n),
+            "age": rng.uniform(18, 80, n),
+            "g": rng.choice(list("abc"), n),
+            "e": rng.uniform(0.2, 1, n),
+        }
+    )
+    eta = -0.03 * (data["year"] - 2018) + ((data["age"] - 50) / 40) ** 2 + 0.3 * (data["g"] == "c")
+    return data.assign(
+        k=rng.poisson(3 * data["e"] * np.exp(eta)),
+        y=np.exp(eta + 0.3 * rng.normal(size=n)),
+        b=rng.rand(n) < 0.2 + 0.3 * eta,
+    )
+
+
+def compared(candidates, data=None, **options):
+    return sr.compare(candidates, book() if data is None else data, cv=None, bootstrap=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [
+        ("k", "poisson"),
+        ("b", "binomial"),
+        ("y", "gaussian"),
+        ("y", "gamma(inverse)"),
+        ("y", "lognormal"),
+    ],
+)
+def test_the_printed_coefficients_give_the_predictions_back(response, family):
+    comparison = compared(f"{response} ~ g * year + age + I(age^2)", family=family)
+    fit, table = comparison.best, report(comparison).table_with("Coefficient")
+    printed = table["Estimate"].str.replace(",", "").astype(float).to_numpy()
+    model = fit.to_statsmodels().model
+    rebuilt, exact = (model.predict(beta) for beta in (printed, fit.params.to_numpy()))
+    if family == "lognormal":
+        rebuilt, exact = np.exp(rebuilt), np.exp(exact)
+    assert rebuilt == pytest.approx(exact, rel=1e-3, abs=0)
+    assert rebuilt != pytest.approx(exact, rel=1e-7, abs=0)  # nor are there digits to spare
+    assert all(text in str(fit) for text in table["Estimate"])
+
+
+def test_a_year_has_no_comma():
+    page = compared("y ~ year + age").to_html()
+    assert "range 2015 to 2021" in page and ">2018</text>" in page
+    assert not re.search(r"\b2,0[12]\d\b", page.partition("<script")[0])
+
+
+@pytest.mark.parametrize("factor", ["g", "C(g, Sum)", "relevel(factor(g), 'a')"])
+def test_every_level_has_its_exposure_and_its_ratio_under_any_coding(factor):
+    options = {"family": "quasipoisson", "exposure": "e"}
+    table = report(compared(f"k ~ {factor} + poly(age, 2)", **options)).table_with("Level")
+    expected = compared("k ~ g + poly(age, 2)", **options).best.exp_params().iloc[1:3]
+    assert ["base" in name for name in table["Level"]] == [True, False, False]
+    assert all(map(is_rounding, table["Exposure"], book().groupby("g")["e"].sum()))
+    shown = table[["Mean ratio", "Lower", "Upper"]].iloc[1:].astype(float)
+    assert shown.to_numpy() == pytest.approx(expected.to_numpy(), abs=5.1e-4)
+
+
+def test_a_spline_is_a_curve_and_a_whole_term():
+    comparison = compared("k ~ ns(age, 4) + g * year", family="poisson", exposure="e")
+    page = Page(comparison.to_html())
+    assert "Effect of age." in page.text and "Effect of year, by g." in page.text
+    assert not page.table_with("Coefficient")["Coefficient"].str.contains("ns").any()
+    tests, expected = page.table_with("Chi-square"), comparison.best.drop1()
+    assert tests["Term"].tolist() == ["ns(age, 4)", "g:year"]
+    assert all(map(is_rounding, tests["Chi-square"], expected["statistic"]))
+    own = Page(comparison.best._repr_html_()).table_with("Coefficient").set_index("Coefficient")
+    assert own.at["ns(age, 4)[0]", "Mean ratio"] == "-" != own.at["year", "Mean ratio"]
+
+
+def test_the_report_takes_the_standard_errors_that_its_findings_call_for():
+    quine = dataset("MASS", "quine")
+    wrong = compared("Days ~ Eth + Age", quine, family="poisson")
+    right = compared("Days ~ Eth + Age", quine, family="negbin")
+    assert "overdispersion" in codes(wrong)
+    for comparison, kind, words in ((wrong, "HC3", "robust (HC3)"), (right, None, "model-based")):
+        page, fit = report(comparison), comparison.best
+        errors = np.sqrt(np.diag(fit.cov_params(kind)))
+        assert f"Standard errors are {words}" in page.text
+        assert all(map(is_rounding, page.table_with("Coefficient")["SE"], errors))
+        assert all(
+            map(
+                is_rounding,
+                page.table_with("Chi-square")["Chi-square"],
+                fit.drop1(kind)["statistic"],
+            )
+        )
+        upper = page.table_with("Level")["Upper"][1]
+        assert is_rounding(upper, fit.exp_params(kind=kind).at["Eth[T.N]", "upper"])
+
+
+@pytest.mark.parametrize("label", ["Aaronson", "zweig"])
+def test_a_level_with_one_row_gives_nothing_away(label):
+    data = book().copy()
+    data.loc[0, ["g", "k", "e"]] = label, 7, 0.4321
+    comparison = compared("k ~ g + age", data, family="poisson", exposure="e")
+    html = comparison.to_html()
+    levels = Page(html).table_with("Level")
+    lone = levels[levels["Level"].str.contains("<level")].iloc[0]
+    assert label not in html and lone["Exposure"] == lone["Upper"] == "-"
+    if label == "Aaronson":  # the base, against which any other level would give it back
+        assert set(levels["Mean ratio"][1:]) == {"-"} and "Effect of" not in html
+    else:
+        assert lone["Mean ratio"] == "-" and "Effect of g" in html
+
+
+def test_it_says_how_many_rows_the_chosen_model_could_use():
+    data = book().assign(junk=np.random.RandomState(0).normal(size=600))
+    data.loc[:99, "junk"] = np.nan
+    data.loc[90:119, "age"] = np.nan
+    data.loc[:4, ["e", "k"]] = 0
+    formulas = ["k ~ poly(age, 2)", "k ~ poly(age, 2) + junk"]
+    comparison = compared(formulas, data, family="poisson", exposure="e", rule="bic")
+    alone = compared(formulas[0], data, family="poisson", exposure="e").best.nobs
+    sentence = f"no use for 'junk', and on its own could use {alone} rows in place of 480"
+    assert sentence in message(comparison, "rows_dropped") and sentence in report(comparison).text
+    assert "on its own" not in message(comparison.choose(formulas[1], "Mine."), "rows_dropped")
