@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from selreport.errors import SelreportError
 from selreport.findings import counted
 from selreport.record.privacy import lone_rows, withheld
-from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.canvas import Chart
 from selreport.report.document import (
     Block,
     Facts,
@@ -51,7 +52,7 @@ def what_the_model_says(
     yield Facts(fit_facts(fit))
     wanted, charts = subjects(results, fit.name), {}
     for subject in wanted[:MOST_EFFECTS]:
-        with suppress(NotApplicableError):
+        with suppress(SelreportError):  # also where a term can't be evaluated on new rows
             charts[subject] = effect(results, None, *subject)
     drawn = {variable for subject in charts for variable in subject if variable is not None}
     if charts:

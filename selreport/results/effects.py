@@ -11,8 +11,7 @@ from scipy.sparse import issparse
 from scipy.special import expit, logit
 
 from selreport.arrays import Array, pieces
-from selreport.data.columns import read_columns
-from selreport.errors import ArgumentError, suggest
+from selreport.errors import ArgumentError, SelreportError, suggest
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
 from selreport.formulas import Design
@@ -116,7 +115,7 @@ class Effects:
         found = Curve(
             np.full((3, outcomes or 1, len(frame)), np.nan), np.zeros(len(frame), dtype=bool)
         )
-        known = np.flatnonzero(~self._unseen(frame))
+        known = np.flatnonzero(self._defined(frame))
         for some in pieces(len(known), _CELLS / max(len(encoding.names), 1)):
             rows = self._rows(self._design(frame.iloc[known[some]]))
             values = self._predicted(rows, alpha, kind)
@@ -158,8 +157,11 @@ class Effects:
 
     @cached_property
     def has_typical_row(self) -> bool:
-        """Whether the typical values are a combination that the factors know."""
-        return not self._unseen(self._frame({}))[0]
+        """Whether every term can be evaluated at the typical values."""
+        try:
+            return bool(self._defined(self._frame({}))[0])
+        except SelreportError:  # as for a user's function of the whole column
+            return False
 
     def variable(self, name: Any, by: Any = None) -> Variable:
         """Return a variable that has an effect, having checked any second one too."""
@@ -182,17 +184,17 @@ class Effects:
         held = {name: [x.typical] * size for name, x in self.variables.items()}
         return pd.DataFrame(held | dict(settings), range(size))
 
-    def _unseen(self, frame: pd.DataFrame) -> Array:
-        """Mark the rows that fall in no level, as for a pair that interaction() never met."""
-        unseen = np.zeros(len(frame), dtype=bool)
-        for recipe in self.fit.model.design.encoding.factors.values():
-            if recipe.levels is not None and recipe.expression.kind != "column":
-                unseen |= recipe.unseen(read_columns(frame, list(recipe.kinds)))
-        return unseen
+    def _defined(self, frame: pd.DataFrame) -> Array:
+        """Mark the rows for which every term has a value, as log(a - b) or a level may not."""
+        design = self._design(frame)
+        defined = np.isfinite(np.zeros(design.n) if design.offset is None else design.offset)
+        for values in design.data.values():
+            defined &= values >= 0 if values.ndim == 1 else np.isfinite(values).all(axis=0)
+        return defined
 
     def _design(self, frame: pd.DataFrame) -> Design:
         """Encode rows. A random effect gets a level that was seen, whose effect is then zeroed."""
-        design = self.fit.model.design.encoding.apply(frame)[0]
+        design = self.fit.model.design.encoding.apply(frame, checked=False)[0]
         groups = {x.variable: np.zeros(design.n, np.intp) for x in design.penalties if x.random}
         return replace(design, data={**design.data, **groups})
 

@@ -134,3 +134,15 @@ def test_it_says_how_many_rows_the_chosen_model_could_use():
     sentence = f"no use for 'junk', and on its own could use {alone} rows in place of 480"
     assert sentence in message(comparison, "rows_dropped") and sentence in report(comparison).text
     assert "on its own" not in message(comparison.choose(formulas[1], "Mine."), "rows_dropped")
+
+
+def test_terms_that_new_rows_break_leave_gaps_and_no_error():
+    data = book().assign(start=lambda d: d["age"] - 1 - 20 * d["e"])
+    partly = compared("y ~ log(age - start) + g", data)
+    table = partly.best.effects("age")
+    assert (table["mean"].isna() == (table["value"] <= data["start"].median())).all()
+    assert "A gap is where" in partly.to_html()
+    ranked = compared("y ~ rank(age) + g", namespace={"rank": lambda x: np.argsort(np.argsort(x))})
+    assert "Effect of" not in ranked.to_html()
+    with pytest.raises(sr.SelreportError, match="depends on the other rows"):
+        ranked.best.effects("age")
