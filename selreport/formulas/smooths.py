@@ -5,6 +5,7 @@ only the curved part, in coordinates where that penalty is the coefficients' sum
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class Curves:
 
     def __call__(self, x: Value) -> Numbers:
         """Return the basis."""
-        u, splines = (one_column(x) - self.low) / self.width, self._splines()
+        u, splines = (one_column(x) - self.low) / self.width, self._splines
         check_cells(len(u) * self.start.shape[1], "The spline basis")
         inside = u % 1 if self.cyclic else np.clip(u, 0, 1)
         basis = splines(inside)
@@ -59,6 +60,7 @@ class Curves:
             basis[beyond] += (u - inside)[beyond, None] * splines(inside[beyond], 1)
         return Numbers(np.ascontiguousarray(basis.T))
 
+    @cached_property
     def _splines(self) -> Any:
         from scipy.interpolate import PPoly
 
