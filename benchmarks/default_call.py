@@ -1,4 +1,4 @@
-"""The default call, formulas to table, against each peer's loop over prebuilt matrices.
+"""Ten folds and 200 resamples, formulas to table, against each peer's loop over prebuilt matrices.
 
 A peer does the same 211 fits for each candidate (all rows, 10 folds, 200 resamples) and predicts
 the rows left out. It is timed on a sample of resamples, and computes no criteria.
@@ -143,7 +143,7 @@ def run() -> Iterator[Row]:
     for name, family, data, formulas in jobs():
         ours, comparison = timed(
             lambda data=data, family=family, formulas=formulas: sr.compare(
-                formulas, data, family=family, progress=False
+                formulas, data, family=family, cv=10, bootstrap=200, progress=False
             )
         )
         fit, rng = comparison[formulas[-1]], np.random.RandomState(0)

@@ -1,12 +1,15 @@
 """Leave-one-out, the negative binomial and the Tweedie, against R."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from default_call import FITS
 from timing import Row, dataset, in_r, timed
 
 import selreport as sr
+
+compare = partial(sr.compare, cv=10, bootstrap=200, progress=False)  # the work that FITS counts
 
 _R_REFIT = """
 set.seed(1); resample <- d[sample(nrow(d), replace = TRUE), ]; fit <- function(d) {call}
@@ -15,7 +18,7 @@ list(seconds = timed(fit(resample)), mu = fitted(fit(d)))
 
 
 def against_refits(job, formula, data, family, peer, call, package) -> Iterator[Row]:
-    ours, comparison = timed(lambda: sr.compare(formula, data, family=family, progress=False))
+    ours, comparison = timed(lambda: compare(formula, data, family=family))
     if found := in_r(_R_REFIT.format(call=call), data, package):
         gap = np.abs(found["mu"] / comparison.best.fittedvalues - 1).max()
         yield job, ours, peer, found["seconds"] * FITS, gap
@@ -45,9 +48,9 @@ def run() -> Iterator[Row]:
     call = f"gam({formula}, tw(), d, method = 'ML')"
     job = "Tweedie, free power, 5,000 x 5"
     yield from against_refits(job, formula, data, "tweedie", "R gam(tw())", call, "mgcv")
-    gamma = timed(lambda: sr.compare(f"I(hours + 100) ~ {right}", data, family="gamma"))[0]
+    gamma = timed(lambda: compare(f"I(hours + 100) ~ {right}", data, family="gamma"))[0]
     for loss in ("deviance", "nll"):
         fixed = timed(
-            lambda loss=loss: sr.compare(formula, data, family="tweedie(power=1.5)", loss=loss)
+            lambda loss=loss: compare(formula, data, family="tweedie(power=1.5)", loss=loss)
         )[0]
         yield f"Tweedie, fixed power, {loss}, 5,000 x 5", fixed, "selreport's gamma", gamma, None

@@ -49,7 +49,9 @@ def _with_peak(function, *arguments):
 def _large(*design):
     data = factors(*design)
     seconds, comparison = timed(
-        partial(sr.compare, "y ~ .", data, family="poisson", bootstrap=0, progress=False), 5, 3
+        partial(sr.compare, "y ~ .", data, family="poisson", cv=10, bootstrap=0, progress=False),
+        5,
+        3,
     )
     return seconds, comparison.best.fittedvalues.to_numpy()
 
@@ -69,7 +71,7 @@ def _design(text, data):
 def _job(n=5000, resamples=200, candidates=6, **options):
     data = simulated("binomial", n, 12)
     formulas = [f"y ~ . - x{j % 12} - x{(j + 1 + j // 12) % 12}" for j in range(candidates)]
-    call = partial(sr.compare, formulas, data, family="binomial", bootstrap=resamples)
+    call = partial(sr.compare, formulas, data, family="binomial", cv=10, bootstrap=resamples)
     return timed(partial(call, progress=False, **options))[0]
 
 
