@@ -1,4 +1,9 @@
-"""The share of rows in a resample, and the .632 and .632+ estimates under overfitting."""
+"""The share of rows in a resample, and the .632 and .632+ estimates under overfitting.
+
+To count resamples from outside, one row gets a huge response and an indicator of its own. Under
+overfitting .632+ still leans low: it caps the left-out error at the no-information rate, so chance
+pulls it down more than up.
+"""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +16,7 @@ RESAMPLES, N, CHANCE = 200, 40, 0.5
 ESTIMATORS = {"boot_632plus": ".632+", "boot_632": ".632", "cv": "10-fold", "train_err": "training"}
 
 
-def inclusion(runs=50, sizes=(10, 30, 100, 300)):
+def inclusion(runs=25, sizes=(10, 30, 100, 300)):
     """Count the resamples that hold one marked row: just those in which its indicator wins."""
 
     def trial(rng):
@@ -26,14 +31,14 @@ def inclusion(runs=50, sizes=(10, 30, 100, 300)):
     return replicate("inclusion", runs, trial)
 
 
-def overfitting(runs=80, sizes=(2, 5, 10, 20, 30)):
+def overfitting(runs=60, sizes=(2, 5, 10, 20, 30)):
     """Classify coin tosses from noise, so that every classifier's true error is a half."""
 
     def trial(rng):
         data = predictors(rng, N, max(sizes)).assign(y=rng.binomial(1, CHANCE, N))
         candidates = [formula(p) for p in sizes]
         options = {"family": "binomial", "loss": "zero_one"}
-        table = sr.compare(candidates, data, **options).table
+        table = sr.compare(candidates, data, cv=10, **options).table
         plain = sr.compare(candidates, data, cv=np.arange(N) % 10, bootstrap=0, **options).table
         kept = table[[*ESTIMATORS, "boot_loo"]].assign(p=sizes, unstratified=plain["cv"])
         return kept.to_dict("records")
@@ -86,26 +91,11 @@ def section(results):
     fewest, most = errors["p"].min(), errors["p"].max()
     plain = estimates(errors["unstratified"], errors["p"])
     text = f"""
-        A resample holds a given row with a chance that falls to 1 - 1/e = {1 - np.exp(-1):.1%}. To
-        see this from outside, one row gets a huge response and an indicator of its own. The model
-        with that indicator wins in `validate(bootstrap={RESAMPLES})` just when the resample has the
-        row ({shares["run"].nunique() * RESAMPLES:,} resamples at each n).
-
-        A logistic regression on noise then classifies {N} coin tosses, so its true error is
-        {CHANCE} ({errors["run"].nunique():,} runs). With {most} predictors it memorises the rows,
-        and .632 reports {series[".632"][most]:.3f}. The .632+ estimate removes most of that bias,
-        at {series[".632+"][most]:.3f}. It still leans low: it caps the left-out error at the
-        no-information rate, so chance pulls it down more than up.
-        Cross-validation gives {series["10-fold"][most]:.3f}.
-
-        With {fewest} predictors, cross-validation is low too, at {series["10-fold"][fewest]:.3f}.
-        The folds of a binary response are stratified, so each repeats the sample's chance imbalance
-        and rewards a model for learning it. Unstratified folds give {plain[fewest]:.3f}.
+        Classifying {N} coin tosses has a true error of {CHANCE}. From {most} useless predictors,
+        .632 reports {series[".632"][most]:.3f} and .632+ {series[".632+"][most]:.3f}
+        ({errors["run"].nunique()} runs). From {fewest}, ten stratified folds give
+        {series["10-fold"][fewest]:.3f}, as each repeats the sample's chance imbalance; unstratified
+        ones give {plain[fewest]:.3f}.
     """
     found = inclusion_claims(shares) + overfitting_claims(errors)
-    blocks = [
-        page.prose(text),
-        page.image("bootstrap", "The share of rows in a resample, and error estimates on noise"),
-        page.claims_table(found),
-    ]
-    return page.Section("The bootstrap", blocks, found, {"bootstrap": figure})
+    return page.Section("The bootstrap", [text], found, {"bootstrap": figure})

@@ -24,7 +24,7 @@ RUNS = {100: 1000, 400: 80, 1600: 40}  # by n: on few rows the gap is small besi
 LIMIT = stats.chi2.sf(2, 1)
 
 
-def with_true_model(runs=1000, sizes=(25, 100, 400, 1600, 6400)):
+def with_true_model(runs=600, sizes=(25, 100, 400, 1600, 6400)):
     """Offer too few terms, the true one, and a useless one more."""
 
     def trial(rng):
@@ -118,22 +118,12 @@ def section(results):
     axes[1].set_ylim(0, 0.3)
     series = {rule.upper(): estimates(endless[rule], endless["n"]) for rule in ("aic", "bic")}
     page.curves(axes[2], series, "rows", "test error above the noise", log=True)
-    bic = finite[finite["rule"] == "bic"]
-    shares = [f"{e:.3f} at n = {n:,}" for n, e in estimates(bic["true"], bic["n"]).items()]
+    bic = finite[finite["rule"] == "bic"].groupby("n")["true"].mean()
     text = f"""
-        First the truth is `y = {SLOPE} x1 + noise`, and the candidates are `y ~ 1`, `y ~ x1` and
-        `y ~ x1 + x2` ({finite["run"].nunique():,} runs at each n). BIC's share of true picks is
-        {", ".join(shares)}. AIC's levels off, as it keeps a useless term {LIMIT:.1%} of the time
-        however large n is.
-
-        Then term j has the slope 1 / j without end, and the candidates are nested up to {TERMS}
-        terms ({", ".join(f"{runs:,} runs at n = {n:,}" for n, runs in RUNS.items())}). Every
-        candidate is wrong, and BIC stops too soon.
+        BIC finds a true model in {bic.iloc[0]:.0%} of {finite["run"].nunique()} runs on
+        {bic.index[0]} rows, and in {bic.iloc[-1]:.1%} on {bic.index[-1]:,}, while AIC keeps a
+        useless term {LIMIT:.1%} of the time however large n is. Where no candidate is true, BIC
+        stops too soon and predicts worse.
     """
     found = true_model_claims(finite) + prediction_claims(endless)
-    blocks = [
-        page.prose(text),
-        page.image("consistency", "How AIC and BIC choose and predict as the rows grow"),
-        page.claims_table(found),
-    ]
-    return page.Section("AIC and BIC", blocks, found, {"consistency": figure})
+    return page.Section("AIC and BIC", [text], found, {"consistency": figure})

@@ -1,57 +1,89 @@
-"""What each rule and loss picks in a scenario, and what the pick costs on new rows."""
+"""What each rule and loss picks, what the pick costs on new rows, and how sure it claims to be."""
 
+import numpy as np
 import pandas as pd
 
 from studies.monte_carlo import Estimate, replicate
 
-DEFAULT_RULE, DEFAULT_LOSS = "cv_1se_paired", "default"
-RULES = (DEFAULT_RULE, "cv_1se", "cv_min", "boot_632plus", "aic", "aicc", "bic", "tic", "cp")
+DEFAULT_RULE, DEFAULT_LOSS = "cv_score", "default"
+RULES = (DEFAULT_RULE, "aicc", "bic", "cv_min", "cv_1se_paired", "cv_1se")
+QUIET = {"bootstrap": 0, "progress": False}  # none of these rules uses the resamples
 TEST_ROWS = 3000
+MAX_REGRET = 50  # so that one wild prediction can't decide a mean over runs
 
 
-def contest(scenario, runs, bootstrap="auto"):
-    """Return a row for each run, loss and rule: whether its pick is `true`, and its `cost`.
+def regrets(errors, loss):
+    """Return each candidate's test loss above the least, in percent of the deviance.
 
-    The fits don't depend on the loss, so every pick is scored alike: by the default loss on clean
-    new rows, against the best candidate for that training set. That is a percentage for a
-    deviance, and a difference per 100 rows for `nll`, which has no natural zero.
+    `nll` has no natural zero. For a Gaussian, 200 times its difference is about that percentage.
+    """
+    errors = errors.fillna(np.inf)
+    percent = (200 if loss == "nll" else 100 / errors.min()) * (errors - errors.min())
+    return percent.clip(upper=MAX_REGRET)
+
+
+def certainty(comparison, errors):
+    """Return what `validate()` says of the chosen model, beside its true loss among `errors`."""
+    validation, pick = comparison.validate(), comparison.best.name
+    low, high = validation.interval
+    return {
+        "pick": pick,
+        "covered": low <= errors[pick] <= high,
+        "half_width": (high - low) / 2,
+        "miss": abs(validation.cv - errors[pick]),
+        "stated": validation.stability,
+    }
+
+
+def agreement(picks):
+    """Return the share of pairs of runs that made the same pick: the true stability."""
+    counts = picks.value_counts()
+    return (counts * (counts - 1)).sum() / (len(picks) * (len(picks) - 1))
+
+
+def width(runs):
+    """Return the median interval's width over that which would just hold 95% of the truths."""
+    return runs["half_width"].median() / runs["miss"].quantile(0.95)
+
+
+def contest(scenario, runs, validate=False):
+    """Return a row for each run, loss and rule: whether its pick is `true`, and its `regret`.
+
+    The fits don't depend on the loss, so every pick is scored alike, by the default loss on clean
+    new rows. With `validate`, the default's rows also have the columns of `certainty`.
     """
 
     def trial(rng):
         data, test = scenario.training_rows(rng), scenario.draw(rng, TEST_ROWS)
-        default = scenario.compare(data, cv=10, rule=DEFAULT_RULE, bootstrap=bootstrap)
+        default = scenario.compare(data, **QUIET)
         assert default.rule == DEFAULT_RULE
-        table, error = default.table, default.evaluate(test)["loss"]
-        cost = 100 * (error - error.min()) / (1 if default.loss == "nll" else error.min())
-        true = scenario.is_true(table)
-        picks = {(DEFAULT_LOSS, rule): name for rule, name in default.picks.items()}
-        for loss in scenario.losses:
-            other = scenario.compare(data, loss=loss, cv=10, bootstrap=0).picks
-            picks |= {(loss, rule): other[rule] for rule in (DEFAULT_RULE, "cv_min")}
-        empty = table["formula"] == "y ~ 1"
-        # Findings take as long as the comparison, so they are read only after a gross mistake.
-        warned = empty[default.picks[DEFAULT_RULE]] and any(
-            finding.code in ("decisive_row", "weak_choice") for finding in default.findings
-        )
-        for (loss, rule), name in picks.items():
-            yield {
-                "loss": loss,
-                "rule": rule,
-                "true": true[name],
-                "empty": empty[name],
-                "warned": warned,
-                "cost": cost[name],
+        table, errors = default.table, default.evaluate(test)["loss"]
+        facts = pd.DataFrame(
+            {
+                "true": scenario.is_true(table),
+                "empty": table["formula"] == "y ~ 1",
+                "regret": regrets(errors, default.loss),
             }
+        ).to_dict("index")
+        for rule in RULES:
+            sure = certainty(default, errors) if validate and rule == DEFAULT_RULE else {}
+            yield {"loss": DEFAULT_LOSS, "rule": rule, **facts[default.picks[rule]], **sure}
+        for loss in scenario.losses:
+            pick = scenario.compare(data, loss=loss, **QUIET).picks[DEFAULT_RULE]
+            yield {"loss": loss, "rule": DEFAULT_RULE, **facts[pick]}
 
     return replicate(scenario.name, runs, trial)
 
 
-def outcome(results, column, rule=DEFAULT_RULE, loss=DEFAULT_LOSS) -> pd.Series:
-    """Return one rule's values under one loss, by run."""
-    rows = results[(results["rule"] == rule) & (results["loss"] == loss)]
-    return rows.set_index("run")[column].astype(float)
+def rows_of(results, rule=DEFAULT_RULE, loss=DEFAULT_LOSS):
+    """Return one rule's rows under one loss, by run."""
+    return results[(results["rule"] == rule) & (results["loss"] == loss)].set_index("run")
+
+
+def outcome(results, column, rule=DEFAULT_RULE, loss=DEFAULT_LOSS):
+    return rows_of(results, rule, loss)[column].astype(float)
 
 
 def against_default(results, column, rule=DEFAULT_RULE, loss=DEFAULT_LOSS):
     """Estimate a rival's value minus the default's, paired by run."""
-    return Estimate.of((outcome(results, column, rule, loss) - outcome(results, column)).dropna())
+    return Estimate.of(outcome(results, column, rule, loss) - outcome(results, column))

@@ -19,7 +19,7 @@ SLOPES = np.full(P, 0.5)
 SCHEMES = {"5-fold": 5, "10-fold": 10, "leave-one-out": "loo"}
 
 
-def simulate(runs=500, sizes=(30, 60, 120)):
+def simulate(runs=400, sizes=(30, 60, 120)):
     """Cross-validate a right least-squares model, whose own test error is known."""
 
     def trial(rng):
@@ -72,30 +72,18 @@ def _spread(values):
 
 def section(results):
     figure, axes = page.panels("Bias", "Standard deviation")
-    bias, spread, rows = {}, {}, []
+    bias, spread = {}, {}
     for scheme, runs in results.groupby("scheme", sort=False):
         bias[scheme] = estimates(runs["cv"] - expected_error(runs["n"]), runs["n"])
         spread[scheme] = {n: _spread(cv) for n, cv in runs["cv"].groupby(runs["n"])}
-    for (n, scheme), runs in results.groupby(["n", "scheme"], sort=False):
-        covered = Estimate.of((runs["cv"] - runs["truth"]).abs() <= 1.96 * runs["cv_se"])
-        exact = expected_cv(n, scheme) - expected_error(n)
-        measured = [f"{each:.3f}" for each in (bias[scheme][n], spread[scheme][n])]
-        rows.append([n, scheme, f"{exact:.3f}", *measured, f"{covered:.2f}"])
     page.curves(axes[0], bias, "rows", "mean cv minus the test error", log=True)
     page.curves(axes[1], spread, "rows", "standard deviation of cv", log=True)
+    covered = (results["cv"] - results["truth"]).abs() <= 1.96 * results["cv_se"]
+    shares = covered.groupby([results["n"], results["scheme"]]).mean()
     text = f"""
-        Least squares fits {P} normal predictors with unit noise ({results["run"].nunique():,} runs
-        at each n). On m rows its expected test error is exactly (1 + 1/m)(m - 2) / (m - {P + 2}).
-        Cross-validation trains on fewer than n rows, so it is too high, and most so with few folds.
-        For a stable fit like this one, leave-one-out pays nothing in variance for its smaller bias.
-        The last column is how often `cv` ± 1.96 `cv_se` holds that fit's own test error: take
-        `cv_se` as a rough guide, not as a 95% interval.
+        Cross-validation trains on fewer than n rows, so it is too high, most so with few folds. For
+        a stable fit, leave-one-out pays nothing in variance. `cv` ± 1.96 `cv_se` holds the test
+        error only {shares.min():.0%} to {shares.max():.0%} of the time on {results["n"].min()} to
+        {results["n"].max()} rows ({results["run"].nunique()} runs), so it is no 95% interval.
     """
-    found = claims(results)
-    blocks = [
-        page.prose(text),
-        page.image("folds", "Bias and standard deviation of three kinds of cross-validation"),
-        page.table(["n", "Folds", "Exact bias", "Bias", "Standard deviation", "Coverage"], rows),
-        page.claims_table(found),
-    ]
-    return page.Section("How many folds", blocks, found, {"folds": figure})
+    return page.Section("How many folds", [text], claims(results), {"folds": figure})

@@ -53,15 +53,8 @@ def section(results):
         series = {name.upper(): estimates(rows[name], rows["n"]) for name in ("aic", "tic")}
         page.curves(ax, series, "rows", "2n cv minus the criterion", log=True)
     text = f"""
-        A Poisson regression on two predictors is fitted to Poisson counts, and to counts with the
-        variance μ + {ALPHA} μ² ({results["run"].nunique():,} runs at each n). With `cv="loo"` and
-        `loss="nll"`, 2n `cv` is on the scale of AIC, where a parameter costs 2. It approaches AIC
-        only for the right model, and TIC for both. On few rows TIC charges too little.
+        Under `nll`, 2n `cv` approaches AIC only for a right model, and TIC for a wrong one too
+        ({results["run"].nunique()} runs of Poisson and of overdispersed counts). On few rows TIC
+        charges too little.
     """
-    found = claims(results)
-    blocks = [
-        page.prose(text),
-        page.image("leave_one_out", "The gap between leave-one-out and AIC or TIC as rows grow"),
-        page.claims_table(found),
-    ]
-    return page.Section("Leave-one-out, AIC and TIC", blocks, found, {"leave_one_out": figure})
+    return page.Section("Leave-one-out", [text], claims(results), {"leave_one_out": figure})

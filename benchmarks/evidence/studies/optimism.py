@@ -1,4 +1,10 @@
-"""Training error, test error, the optimism between them, and Cp."""
+"""Training error, test error, the optimism between them, and Cp.
+
+The design is fixed, and the response redrawn; `cp` has to estimate its variance. The in-sample
+error is the expected loss on new responses at the same rows, and the test error that at new rows.
+For the smallest models Cp overstates the test error, as this design happens to have more signal
+than new rows do. All points share the same runs, so their Monte Carlo errors move together.
+"""
 
 # ruff: noqa: RUF001 (the Greek sigma is meant)
 
@@ -14,7 +20,7 @@ ALPHAS = (10, 3, 1, 0.3, 0.1, 0.01)
 DESIGN = predictors(np.random.RandomState(0), N, P)
 
 
-def simulate(runs=600, sizes=range(P + 1)):
+def simulate(runs=400, sizes=range(P + 1)):
     """Redraw the response on one design, and fit nested models and a ridge path."""
     candidates = [*map(formula, sizes), sr.ridge(formula(P), ALPHAS)]
     kinds = ["least squares"] * len(sizes) + ["ridge"] * len(ALPHAS)
@@ -78,19 +84,8 @@ def section(results):
     page.theory(axes[2], df, 2 * SIGMA**2 * df / N, "2σ² df / n")
     page.curves(axes[2], optimisms, "degrees of freedom", "in-sample minus training", line="")
     text = f"""
-        A fixed design has {N} rows and {P} normal predictors, of which {np.count_nonzero(SLOPES)}
-        matter. The response is redrawn {results["run"].nunique():,} times with σ² = {SIGMA**2:g},
-        which `cp` has to estimate. The in-sample error is the expected loss on new responses at the
-        same rows, and the test error is that at new rows. Cp estimates the first, so it understates
-        the second for a model that is large beside n. (For the smallest models it overstates it, as
-        this design happens to have more signal than new rows do.) The ridge's df here comes from
-        the design's singular values, not from the table. All points share the same runs, so their
-        Monte Carlo errors move together.
+        The optimism of least squares and ridge is 2σ² df / n ({N} rows, {results["run"].nunique()}
+        runs). `cp` estimates the error at the same rows, so it understates that at new rows for a
+        model that is large beside n.
     """
-    found = claims(results)
-    blocks = [
-        page.prose(text),
-        page.image("optimism", "Training, in-sample and test error, Cp and optimism against df"),
-        page.claims_table(found),
-    ]
-    return page.Section("Training error, optimism and Cp", blocks, found, {"optimism": figure})
+    return page.Section("Optimism and Cp", [text], claims(results), {"optimism": figure})

@@ -9,6 +9,7 @@ from studies.monte_carlo import MARGIN
 # Okabe and Ito's colours, each with a marker of its own, so that colour is never the only cue.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 MARKERS = "os^D"
+WIDTH = 130
 _RELATIONS = {"near": "=", "above": ">", "below": "<"}
 
 
@@ -22,13 +23,17 @@ class Section:
     figures: dict
 
 
-def prose(text):
+def prose(text, width=WIDTH):
     """Reflow indented paragraphs, keeping each figure and its error on one line."""
     paragraphs = (" ".join(part.split()) for part in re.split(r"\n\s*\n", text.strip()))
     return "\n\n".join(
-        textwrap.fill(part.replace(" ± ", "\0±\0"), 120, break_on_hyphens=False).replace("\0", " ")
+        textwrap.fill(part.replace(" ± ", "\0±\0"), width, break_on_hyphens=False)
         for part in paragraphs
-    )
+    ).replace("\0", " ")
+
+
+def item(text):
+    return "- " + prose(text, WIDTH - 2).replace("\n", "\n  ")
 
 
 def table(header, rows):
@@ -47,10 +52,6 @@ def claims_table(claims):
         for claim in claims
     ]
     return table(["Quantity", "Claim", "Measured", f"At {MARGIN} SE"], rows)
-
-
-def image(stem, description):
-    return f"![{description}](evidence/{stem}.png)"
 
 
 def panels(*titles, height=3.2, **options):

@@ -1,4 +1,9 @@
-"""The winner's own cross-validated error, against `validate()`."""
+"""The winner's own cross-validated error, against `validate()`.
+
+No model of noise can have a test error below 1. `validate()` makes its choices on nine tenths of
+the rows, so the claims compare it with a choice made on as many. To cut the Monte Carlo error, both
+estimates have mean(y²) - 1 subtracted, whose expectation is zero.
+"""
 
 import selreport as sr
 from studies import page
@@ -16,7 +21,7 @@ def simulate(runs=150, sizes=(2, 8, 32)):
         for size in sizes:
             candidates = [f"y ~ {name}" for name in data.columns[:size]]
             comparison = sr.compare(candidates, data, bootstrap=0)
-            smaller = sr.compare(candidates, data[:OUTER_ROWS], cv=9, bootstrap=0)
+            smaller = sr.compare(candidates, data[:OUTER_ROWS], bootstrap=0)
             yield {
                 "candidates": size,
                 "own": comparison.table.at[comparison.picks[comparison.rule], "cv"] - luck,
@@ -53,18 +58,9 @@ def section(results):
     page.curves(axes[1], bias, "candidates", "estimate minus test error", log=True)
     most = sizes.max()
     text = f"""
-        Each candidate has one predictor, and all are noise ({N} rows,
-        {results["run"].nunique():,} runs). No model can have a test error below 1, yet the best of
-        {most} reports {series[labels["own"]][most]:.3f}. Its true error is
-        {series[labels["truth"]][most]:.3f}, and `validate()` gives
-        {series[labels["validated"]][most]:.3f}. Like any cross-validation, `validate()` measures a
-        fit to fewer rows, here {OUTER_ROWS}, so it leans slightly high. To cut the Monte Carlo
-        error, both estimates have mean(y²) - 1 subtracted, whose expectation is zero.
+        The best of {most} useless predictors has a `cv` of
+        {series[labels["own"]][most]:.3f} and a true error of {series[labels["truth"]][most]:.3f};
+        `validate()` gives {series[labels["validated"]][most]:.3f} ({N} rows,
+        {results["run"].nunique()} runs).
     """
-    found = claims(results)
-    blocks = [
-        page.prose(text),
-        page.image("winner", "The winner's own error and the validated error against the truth"),
-        page.claims_table(found),
-    ]
-    return page.Section("The winner's own error", blocks, found, {"winner": figure})
+    return page.Section("The winner's own error", [text], claims(results), {"winner": figure})
