@@ -81,6 +81,7 @@ def build_document(
         return exhibit(lambda: charts(results, kinds))
 
     findings = report_findings(results, findings_on_test(test))
+    binary = results.common_scale.event is not None  # whose residuals are mostly a random draw
     verdicts = [*verdict_on_test(test), *benchmarks_verdict(results)]
     sections: dict[str, tuple[str, list[Block]]] = {
         "decision": ("Decision", list(decision(results, findings, verdicts))),
@@ -96,7 +97,7 @@ def build_document(
         "criteria": ("Appendix: criteria", list(tables.criteria_table(shown_rows(results)))),
         "checks": (
             "Appendix: checks of the fit",
-            [*_checks(results), *gallery("residuals", "rootogram")],
+            [*_checks(results), *gallery(*["residuals"] * (not binary), "rootogram")],
         ),
         "methods": ("Appendix: methods", [Facts(list(methods(results)))]),
         "record": ("Appendix: record", list(record_account(results, test))),

@@ -135,7 +135,7 @@ def ranks(values: Array) -> Array:
 
 def mid_shares(values: Array, weight: Array) -> Array:
     """Return the share of the weight below each value, with half of that tied with it."""
-    rank = ranks(values)
+    rank = values if values.dtype.kind == "i" else ranks(values)  # ranks need no second sort
     mass = np.bincount(rank, weight)
     return ((mass.cumsum() - mass / 2) / mass.sum())[rank]
 
