@@ -198,5 +198,5 @@ def label_of(level: Any) -> str:
 
 
 def _number(value: float) -> str:
-    text = trimmed(value, 10)
+    text = trimmed(value, 10) if 1e-4 < abs(value) < 1e10 else f"{value:.10g}"
     return text.replace(",", "") if abs(value) < 10_000 else text  # it may be a year

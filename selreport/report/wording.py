@@ -11,6 +11,9 @@ from selreport.results.results import Results
 _FAMILIES = {
     "negbin": "negative binomial",
     "lognormal": "log-normal",
+    "negbin1": "linear negative binomial",
+    "student_t": "Student t",
+    "beta_binomial": "beta-binomial",
     "zi": "zero-inflated",
     "gaussian": "Gaussian",
     "poisson": "Poisson",
@@ -22,20 +25,28 @@ _FAMILIES = {
 
 def family_name(label: str) -> str:
     """Return a family's name, such as "zi_negbin(log)", in words."""
-    return " ".join(_FAMILIES.get(word, word) for word in label.partition("(")[0].split("_"))
+    name = label.partition("(")[0]
+    return _FAMILIES.get(name) or " ".join(_FAMILIES.get(word, word) for word in name.split("_"))
 
 
 def _families(match: re.Match[str]) -> str:
-    names = " or ".join(map(family_name, re.findall(r"'(\w+)'", match[0])))
-    return "other families" if names == "auto" else f"the {names} family"
+    names = re.findall(r"'(\w+)'", match[0])
+    named = " or ".join(family_name(name) for name in names if name != "auto")
+    return " or ".join(
+        [f"the {named} family"] * bool(named) + ["another family"] * ("auto" in names)
+    )
 
 
 _PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"family='\w+'(?: or '\w+')*": _families,
-    r"\b(?:zi_|hurdle_|truncated_)?(?:gaussian|(?:quasi)?(?:poisson|binomial)|negbin|gamma|"
-    r"lognormal|inverse_gaussian|tweedie)\([\w=., ]*\)": lambda m: (
+    r"\b(?:zi_|hurdle_|truncated_|beta_)?(?:gaussian|(?:quasi)?(?:poisson|binomial)|negbin1?|gamma|"
+    r"lognormal|inverse_gaussian|student_t|tweedie)\([\w=., ]*\)": lambda m: (
         f"the {family_name(m[0])} family"
     ),
+    r", as in sr\.Candidate\(.*\)(?=\.$)": " with terms of its own",
+    r"the terms in keep,": "the unpenalised terms,",
+    r"take the term out of keep": "penalise the term",
+    r"the calibration table": "the plots of its predictions",
     r"\bsr\.ridge\b": "a ridge penalty",
     r"take standard errors from cov_params\('(\w+)'\)": r"use robust (\1) standard errors",
     r"Write \(1 \| (.+?)\) to shrink": r"Give \1 a random effect to shrink",

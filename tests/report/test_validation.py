@@ -233,10 +233,12 @@ def test_no_remedy_in_a_report_is_python():
         sr.compare("k ~ x + near", data, family=["poisson", "gaussian", "quasipoisson"], cv="w"),
         sr.compare("b ~ s", data, family="binomial", benchmarks={"old": "e"}, **QUICK),
         sr.compare("s ~ x", data, **QUICK),
+        sr.compare("I(y^3) ~ x", made_up(400), **QUICK),
     ]
     python = re.compile(r"\w=|\bsr\.|\w\(|[a-z]_[a-z]")
     messages = [x.message for comparison in comparisons for x in comparison.findings]
     assert sum(bool(python.search(message)) for message in messages) > 6
+    assert any("sr.Candidate" in message for message in messages)
     assert not [message for message in map(in_words, messages) if python.search(message)]
     assert "Try the negative binomial family" in report(comparisons[0]).text
 

@@ -78,7 +78,7 @@ def subgroups(column: Column, counts: Array, like: Subgroups | None = None) -> S
         labels = list(pd.IntervalIndex.from_breaks([-np.inf, *edges, np.inf], closed="left"))
     elif column.kind == "date" and (edges or wanted):
         days = [pd.Timestamp(x) if isinstance(x, datetime.date) else x for x in labels]
-        edges = edges or _round_days([days[at] for at in _quantiles(codes, counts[known])])
+        edges = edges or _round_days([days[at] for at in _quantiles(codes, counts[known])], days[0])
         codes = np.array([bisect_right(edges, day) for day in days])[codes]
         ends = [str(edge).removesuffix(" 00:00:00") for edge in edges]
         labels = [f"before {ends[0]}", *(f"{a} to <{b}" for a, b in pairwise(ends))]
@@ -122,11 +122,11 @@ def _round_edges(values: Array, counts: Array) -> tuple[float, ...]:
     return tuple(sorted(set(rounded)))
 
 
-def _round_days(edges: list[Any]) -> tuple[Any, ...]:
+def _round_days(edges: list[Any], first: Any) -> tuple[Any, ...]:
     """Move dates to the start of their year, month or day: the coarsest that keeps them apart."""
     for start in ({"month": 1, "day": 1}, {"day": 1}, {}):
         if isinstance(edges[0], pd.Timestamp):
             rounded = tuple(edge.normalize().replace(**start) for edge in edges)
-            if len(set(rounded)) == len(edges):
+            if first < rounded[0] and len(set(rounded)) == len(edges):
                 return rounded
     return tuple(edges)
