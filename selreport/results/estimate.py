@@ -157,7 +157,10 @@ class Estimate:
 
     def covariance(self, kind: str | None = None) -> Covariance:
         """Return the covariance of an unpenalised fit."""
-        return self._own if kind is None or kind == self.cov_type else self._covariance(kind)
+        kind = self.cov_type if kind is None else str(kind)
+        if kind not in self._covariances:
+            self._covariances[kind] = self._covariance(kind)
+        return self._covariances[kind]
 
     @property
     def column_terms(self) -> pd.Index:
@@ -229,8 +232,8 @@ class Estimate:
             return averages(self.model, self.aliases)
 
     @cached_property
-    def _own(self) -> Covariance:
-        return self._covariance(self.cov_type)
+    def _covariances(self) -> dict[str, Covariance]:
+        return {}
 
     def _with_models(self, change: Callable[[Model, Sample], Model]) -> "Estimate":
         """Return a copy, with nothing cached, whose models are changed."""
