@@ -104,6 +104,10 @@ def effect(results: Results, name: str | None, variable: str, by: str | None = N
         raise NotApplicableError("The fit does not determine it, or it rests on a single row.")
     if np.isnan(found[0]).any():
         notes.append(" A gap is where the data don't determine the mean, or a single row does.")
+    if by is not None and effects.variables[by].has_levels and not as_rows:
+        found = np.where(
+            _within_range(place, len(values), effects.lines(by)[1], lines), found, np.nan
+        )
     response = _response_label(effects, outcomes[-1] if outcomes and by is not None else None)
 
     def draw(ax: Any) -> None:
@@ -115,6 +119,8 @@ def effect(results: Results, name: str | None, variable: str, by: str | None = N
             x = np.array(shown.values, float)
             drawn = _draw_curves(ax, x, found, bars, rows, along.is_skewed)
             label_axis(ax.xaxis, clipped(variable, 50))
+            if isinstance(values[0], int) and not along.is_skewed:
+                ax.locator_params(axis="x", integer=True)
         _set_range(ax, "x" if as_rows else "y", found, response)
         if len(labels) > 1:
             legend(ax, dict(zip(labels, drawn, strict=True)))
@@ -170,6 +176,15 @@ def _shown(
     if not len(places):
         raise NotApplicableError(f"Each level of {name!r} could identify a person.")
     return _Shown([values[j] for j in places], places, len(values) - len(places))
+
+
+def _within_range(place: Array, size: int, level: Array, lines: _Shown) -> Array:
+    """Mark the (lines, size) points that each level's rows span, and one more on either side."""
+    rows = np.bincount(level * size + place, minlength=(level.max() + 1) * size).reshape(-1, size)
+    rows, points = rows[lines.places], np.arange(size)
+    first, last = (rows > 0).argmax(axis=1), size - 1 - (rows[:, ::-1] > 0).argmax(axis=1)
+    inside = (first[:, None] - 1 <= points) & (points <= last[:, None] + 1)
+    return inside | (rows.sum(axis=1) < LEAST_NAMED)[:, None]  # the range of a few is their values
 
 
 def _response_label(effects: Effects, outcome: Any) -> str:

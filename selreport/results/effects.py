@@ -108,21 +108,19 @@ class Effects:
         marked: Array | None = None,
     ) -> Curve:
         """Predict the typical row with some variables changed; NaN where it is undetermined."""
-        fit, frame = self.fit, self._frame(settings)
+        fit, design = self.fit, self._design(settings)
         encoding, outcomes = fit.model.design.encoding, len(fit.model.likelihood.levels)
         if not outcomes:
             fit.require_mean()
-        found = Curve(
-            np.full((3, outcomes or 1, len(frame)), np.nan), np.zeros(len(frame), dtype=bool)
-        )
-        known = np.flatnonzero(self._defined(frame))
+        found = Curve(np.full((3, outcomes or 1, design.n), np.nan), np.zeros(design.n, dtype=bool))
+        known = np.flatnonzero(_defined(design))
         for some in pieces(len(known), _CELLS / max(len(encoding.names), 1)):
-            rows = self._rows(self._design(frame.iloc[known[some]]))
+            rows = self._rows(design.take(known[some]))
             values = self._predicted(rows, alpha, kind)
             found.values[..., known[some]] = np.where(
                 fit.aliases.undetermined(rows), np.nan, values
             )
-            if marked is not None:
+            if marked is not None and marked.any():
                 found.uses[known[some]] = rows.design.dense(np.flatnonzero(marked)).any(axis=1)
         return found
 
@@ -136,8 +134,7 @@ class Effects:
 
     def against_base(self, factor: str, codes: Array, kind: str | None, marked: Array) -> Curve:
         """Return some levels' differences from the base on the link's scale, with 95% intervals."""
-        fit, typical = self.fit, self._design(self._frame({}))
-        design = typical.take(np.zeros(len(codes) + 1, np.intp))
+        fit, design = self.fit, self._typical.take(np.zeros(len(codes) + 1, np.intp))
         levels = np.r_[self.base_of(factor), codes]
         rows = self._rows(replace(design, data={**design.data, factor: levels}))
         predictive, matrix = self._predictive(rows), rows.design.dense()
@@ -159,7 +156,7 @@ class Effects:
     def has_typical_row(self) -> bool:
         """Whether every term can be evaluated at the typical values."""
         try:
-            return bool(self._defined(self._frame({}))[0])
+            return bool(_defined(self._typical)[0])
         except SelreportError:  # as for a user's function of the whole column
             return False
 
@@ -179,24 +176,27 @@ class Effects:
             f"{suggest(name, self.names)} Name a column of the data, such as 'x' for ns(x, 3)."
         )
 
-    def _frame(self, settings: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
-        size = max(map(len, settings.values()), default=1)
-        held = {name: [x.typical] * size for name, x in self.variables.items()}
-        return pd.DataFrame(held | dict(settings), range(size))
-
-    def _defined(self, frame: pd.DataFrame) -> Array:
-        """Mark the rows for which every term has a value, as log(a - b) or a level may not."""
-        design = self._design(frame)
-        defined = np.isfinite(np.zeros(design.n) if design.offset is None else design.offset)
-        for values in design.data.values():
-            defined &= values >= 0 if values.ndim == 1 else np.isfinite(values).all(axis=0)
-        return defined
-
-    def _design(self, frame: pd.DataFrame) -> Design:
-        """Encode rows. A random effect gets a level that was seen, whose effect is then zeroed."""
+    @cached_property
+    def _typical(self) -> Design:
+        """The typical row. A random effect gets a level that was seen, which `_fixed` zeroes."""
+        frame = pd.DataFrame({name: [x.typical] for name, x in self.variables.items()}, [0])
         design = self.fit.model.design.encoding.apply(frame, checked=False)[0]
-        groups = {x.variable: np.zeros(design.n, np.intp) for x in design.penalties if x.random}
+        groups = {x.variable: np.zeros(1, np.intp) for x in design.penalties if x.random}
         return replace(design, data={**design.data, **groups})
+
+    def _design(self, settings: Mapping[str, Sequence[Any]]) -> Design:
+        """Encode the typical row at some settings, evaluating only the factors that they move."""
+        encoding, size = self._typical.encoding, max(map(len, settings.values()))
+        moved = {
+            name: recipe
+            for name, recipe in encoding.factors.items()
+            if not (recipe.grouping or settings.keys().isdisjoint(recipe.kinds))
+        }
+        some = replace(encoding, factors=moved)
+        held = {name: [self.variables[name].typical] * size for name in some.variables}
+        new = some.apply(pd.DataFrame(held | dict(settings)), checked=False)[0]
+        data = self._typical.take(np.zeros(size, np.intp)).data
+        return Design(encoding, size, {**data, **new.data}, new.offset)
 
     def _rows(self, design: Design) -> NewRows:
         offset, weight = self._per_row
@@ -264,6 +264,14 @@ class Effects:
             slopes[..., at] *= (log_odds(j, _STEP) - log_odds(j, -_STEP))[..., None] / (2 * _STEP)
         half = np.array([self._half_width(each, alpha, kind) for each in slopes])
         return np.array([chances, expit(logit(chances) - half), expit(logit(chances) + half)])
+
+
+def _defined(design: Design) -> Array:
+    """Mark the rows for which every term has a value, as log(a - b) or a level may not."""
+    defined = np.isfinite(np.zeros(design.n) if design.offset is None else design.offset)
+    for values in design.data.values():
+        defined &= values >= 0 if values.ndim == 1 else np.isfinite(values).all(axis=0)
+    return defined
 
 
 def effects_of(results: Results, name: str) -> Effects:

@@ -146,3 +146,14 @@ def test_terms_that_new_rows_break_leave_gaps_and_no_error():
     assert "Effect of" not in ranked.to_html()
     with pytest.raises(sr.SelreportError, match="depends on the other rows"):
         ranked.best.effects("age")
+
+
+def test_a_plot_draws_the_effect_over_the_range_of_each_level():
+    data = book()[(book()["g"] != "c") | (book()["year"] < 2018)]
+    comparison = compared("k ~ g * year", data, family="poisson", exposure="e")
+    lines = comparison.plot("effects", by=["year", "g"]).axes[0].get_lines()
+    table = comparison.best.effects("year", by="g")
+    expected = table["mean"].mask((table["by"] == "c") & (table["value"] > 2018)).to_numpy()
+    assert np.concatenate([x.get_ydata() for x in lines]) == pytest.approx(expected, nan_ok=True)
+    with pytest.raises(sr.ArgumentError, match="a list of two names"):
+        comparison.plot("effects", by=data["year"])
