@@ -82,11 +82,24 @@ class Newton:
         given = refits.gradient, hessian, refits.information, drift, null.dispersion, null.shape
         return Points(null.theta, *given, null.status)
 
+    def resting(self, fits: Fits, split: Array) -> Points:
+        """Return the points of unpenalised fits, where the gradient is zero."""
+        hessian, drift = self.expected(fits.theta, fits.shape, split), np.ones(len(split))
+        given = hessian, self.refits.information[split], drift, fits.dispersion, fits.shape
+        return Points(fits.theta, np.zeros(fits.theta.shape), *given, fits.status)
+
     def expected(self, theta: Array, shape: Array, split: Array) -> Array:
         """Return the expected information of the mean log-likelihood."""
         chunks = self._batches(np.arange(len(split)))
         weights = (self._information(theta[i], shape[i], split[i]) for i in chunks)
         return np.concatenate([self.form.build(each) for each in weights])
+
+    def misfit(self, theta: Array, shape: Array, split: Array) -> Array:
+        """Return the mean deviance, up to a constant."""
+        sum_rows, shares = self.refits.problem.sum_rows, self.refits.shares
+        chunks = self._batches(np.arange(len(split)))
+        sums = (sum_rows(theta[i], shares[split[i]], shape[i], NO_FITS, None, True) for i in chunks)
+        return np.concatenate([each[0] for each in sums])
 
     def solve(self, points: Points, split: Array, penalty: AnyPenalty) -> None:
         """Move the points to their minima, with any free shape at its maximum likelihood."""

@@ -11,17 +11,28 @@ from dataclasses import replace
 import numpy as np
 
 from selreport.arrays import Array, dot, part, pieces
+from selreport.solver.batch import training_mean
 from selreport.solver.costs import batch_size
 from selreport.solver.glm import Fits
 from selreport.solver.matrix import DenseMatrix
+from selreport.solver.peaks import stands_alone
 from selreport.solver.penalised.groups import GroupPenalty
-from selreport.solver.penalised.hessians import BATCHED_UP_TO, Borders, Form, RowWeights, form_of
+from selreport.solver.penalised.hessians import (
+    BATCHED_UP_TO,
+    Borders,
+    Form,
+    RowWeights,
+    Squares,
+    form_of,
+)
 from selreport.solver.penalised.newton import Newton, Points
-from selreport.solver.penalised.refits import AnyPenalty, PathProblem, Refits
+from selreport.solver.penalised.refits import AnyPenalty, PathProblem, Refits, free_model
 from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
 from selreport.solver.problem import Status
 
 GRID_SIZE = 100
+_DISTINCT = 1e-9  # the relative gain in the objective that shows another peak
+_PROBES = 12  # penalties at which another peak is looked for
 _CELLS = 2**22  # the numbers that the points of the paths in hand may take
 
 
@@ -106,7 +117,51 @@ def _paths(
         for split in splits.tolist():
             yield np.array([split]), _wide_ridge(refits, split, alphas, newton.tolerance)
     elif len(splits):
-        yield splits, _follow(newton, splits, alphas, l1_ratio, with_df)
+        fits = _follow(newton, newton.start()[splits], splits, alphas, l1_ratio, with_df)
+        if not refits.problem.family.is_concave and isinstance(form, Squares):
+            _climb_back(newton, fits, splits, alphas, l1_ratio, with_df)
+        yield splits, fits
+
+
+def _climb_back(
+    newton: Newton, fits: Fits, splits: Array, alphas: Array, l1_ratio: float, with_df: bool
+) -> None:
+    """Follow paths back from the highest unpenalised peak too, and keep the better fits in place.
+
+    Where the likelihood is not concave, the path from the null model can stay on a lower peak.
+    """
+    refits, problem = newton.refits, newton.refits.problem
+    counts, ends = refits.counts[splits], fits[-len(splits) :]
+    mean = training_mean(problem, counts)
+    alone = stands_alone(problem, counts, ends.theta, ends.shape, mean, None, ~refits.live[splits])
+    if not len(
+        some := np.flatnonzero(~alone & (counts.astype(bool).sum(1) > problem.matrix.width))
+    ):
+        return
+    peaks = free_model(replace(problem, free=problem.matrix.width), counts[some])[0]
+    some, peaks = some[peaks.usable], peaks[peaks.usable]
+    every = np.arange(len(alphas))[::-1]
+    for members in every[:: 1 + len(alphas) // _PROBES], every:  # most paths fail the first test
+        if not len(some):
+            return
+        start = newton.resting(peaks, splits[some])
+        new = _follow(newton, start, splits[some], alphas[members], l1_ratio, with_df)
+        places, split = (
+            (members[:, None] * len(splits) + some).ravel(),
+            np.tile(splits[some], len(members)),
+        )
+        old, penalty = (
+            fits[places],
+            refits.penalty(split, alphas[members].repeat(len(some)), l1_ratio),
+        )
+        before, after = (
+            newton.misfit(x.theta, old.shape, split) / 2 + penalty.value(x.theta)
+            for x in (old, new)
+        )
+        better = new.usable & (~old.usable | (after < before - _DISTINCT * np.abs(before)))
+        fits[places[better]] = new[better]
+        gained = better.reshape(len(members), -1).any(axis=0)
+        some, peaks = some[gained], peaks[gained]
 
 
 def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> Fits:
@@ -127,17 +182,21 @@ def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> 
     )
     spread = 1.0 * (np.arange(width)[None] >= len(free))
     alone = replace(Refits.of(rotated, counts[None, rows]), spread=spread)
-    fits = _follow(
-        Newton(alone, form_of(rotated, len(free)), tolerance), np.zeros(1, np.intp), alphas, 0
-    )
+    newton = Newton(alone, form_of(rotated, len(free)), tolerance)
+    fits = _follow(newton, newton.start(), np.zeros(1, np.intp), alphas, 0)
     return replace(fits, theta=fits.theta @ directions)
 
 
 def _follow(
-    newton: Newton, splits: Array, alphas: Array, l1_ratio: float, with_df: bool = True
+    newton: Newton,
+    last: Points,
+    splits: Array,
+    alphas: Array,
+    l1_ratio: float,
+    with_df: bool = True,
 ) -> Fits:
-    """Solve the paths of some training sets, in stretches that fit in memory."""
-    last, parts = newton.start()[splits], []
+    """Solve the paths of some training sets from given points, in stretches that fit in memory."""
+    parts = []
     by_rank = l1_ratio == 1 and not newton.refits.problem.groups
     pairs = zip(splits, last.hessian, strict=True)
     independent = np.array([by_rank and _independent(newton, *each) for each in pairs])

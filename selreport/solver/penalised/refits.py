@@ -98,7 +98,7 @@ class Refits:
         family, weights = problem.family, problem.weights
         size, _, spread = training_moments(problem, counts)
         shares = counts / size
-        null, eta, independent = _null_model(problem, counts)
+        null, eta, independent = free_model(problem, counts)
         live = spread > 0
         live[:, : problem.free], spread[:, : problem.free] = independent, 0
         score = np.where(counts > 0, family.score(problem.y, eta, null.shape, weights), 0)
@@ -155,9 +155,12 @@ class Refits:
         return ridge
 
 
-def _null_model(problem: PathProblem, counts: Array) -> tuple[Fits, Array, Array]:
-    """Return the fits that an infinite penalty gives, their eta, and the columns that they use."""
-    columns, intercept = dense_part(problem.matrix)[: problem.free], problem.basis.intercept
+def free_model(problem: PathProblem, counts: Array) -> tuple[Fits, Array, Array]:
+    """Return the fits of the free columns alone, their eta, and which of those they use."""
+    columns, intercept = (
+        columns_of(problem.matrix, np.arange(problem.free)),
+        problem.basis.intercept,
+    )
     theta = np.zeros((len(counts), problem.matrix.width))
     used = np.zeros((len(counts), problem.free), dtype=bool)
     basis, matrix = dense_basis(columns.copy(), intercept)
