@@ -274,7 +274,8 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
     lead = "lead the rule" if results.overridden else "lead"
     yield f" The chance that fresh data of this size would {lead} to {same}"
     yield f" is about {percent(share)}"
-    yield ", so take it as one good model among several." if share < 0.5 else "."
+    among_several = share < 0.5 and not results.overridden
+    yield ", so take it as one good model among several." if among_several else "."
 
 
 def _expected(results: Results, validation: Validation | str) -> Text:

@@ -85,7 +85,7 @@ def error_table(rows: Rows) -> Table:
                 "by the choice, and is not the error to expect."
             )
         if results.rule == "cv_score":
-            caption += " The score, which makes the choice, adds a small charge for each parameter."
+            caption += " The score, which the rule reads, adds a small charge for each parameter."
     columns += rows.numbers(".632+", "boot_632plus", show)
     return Table(columns, "Prediction error", caption, rows.chosen)
 

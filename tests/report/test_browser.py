@@ -92,7 +92,7 @@ def test_the_first_screen_has_the_whole_decision_without_javascript(visit):
     box = page.locator("#decision").bounding_box()
     assert box["y"] + box["height"] < 900
     assert counts().best.name in page.inner_text("#decision")
-    assert page.locator("svg").count() == 5
+    assert page.locator("svg").count() == 7
     assert page.locator("button").count() == 0
 
 
