@@ -122,6 +122,13 @@ class Joint(Distribution):
         """Map a part to the rows where it has all but vanished, and to what that means."""
         return {}
 
+    @property
+    def reading(self) -> str:
+        """Sentences that say which way the coefficients run."""
+        return "The dispersion is on the log scale, and rises with the spread." * self.has(
+            "dispersion"
+        )
+
     def has(self, role: str) -> bool:
         """Say whether some predictor has this role."""
         return any(part.role == role for part in self.parts)

@@ -21,6 +21,10 @@ class Multinomial(Categorical):
     def parts(self) -> tuple[Part, ...]:
         return tuple(Part(str(level), "mean") for level in self.levels[1:])
 
+    @property
+    def reading(self) -> str:
+        return f"Each level's coefficients are log odds against {str(self.levels[0])!r:.40}."
+
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         chosen, (log_total, shares) = (
             [(y == value) * 1.0 for value in self.values[1:]],

@@ -23,6 +23,10 @@ class Ordinal(Categorical):
     def parts(self) -> tuple[Part, ...]:
         return MEAN, *(Part(f"{low}|{high}", "threshold") for low, high in pairwise(self.levels))
 
+    @property
+    def reading(self) -> str:
+        return "A positive coefficient makes the higher levels more likely."
+
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         code, last = self.codes(y), len(eta) - 1
         low = np.where(code == 0, -_FAR, _pick(eta[1:], (code - 1).clip(0)) - eta[0])

@@ -24,6 +24,11 @@ class WithZeros(Joint):
         first, *others = self.base.parts
         return first._replace(name="count" if self.kind == "discrete" else "amount"), *others, ZERO
 
+    @property
+    def reading(self) -> str:
+        which = "a zero" if self.parts[0].positive_only else "an extra zero"
+        return f"The zero part is the log odds of {which}. {super().reading}".strip()
+
     def check(self, y: Array, weights: Weights, column: str) -> None:
         if self.kind == "discrete":
             check_counts(self, y, weights, column)

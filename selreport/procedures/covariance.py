@@ -190,7 +190,7 @@ def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tup
     df[:] = fits.train.sum(dtype=float) - fits.df[:, None]
     if fits.procedure.penalised:
         return np.where(fits.coefficients() == 0, 0, np.nan), df
-    if groups is None:
+    if groups is None and not isinstance(fits, FittedJoint):
         for some in fits.batches():
             batch = fits[some]
             inverse = batch.inverse_information(batch.in_sample().information())
@@ -199,8 +199,11 @@ def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tup
         for i in np.flatnonzero(fits.separated):
             found[i, diverging_columns(fits[[i]])] = np.nan
     else:
+        clustered = "cluster" if isinstance(fits, FittedJoint) else "CR2"
         for i in range(len(fits)):
-            own = covariance(fits[[i]], "CR2", scale[i], groups)
+            own = covariance(
+                fits[[i]], "nonrobust" if groups is None else clustered, scale[i], groups
+            )
             found[i], df[i] = own.of_beta().diagonal(), own.df_of_beta
     return found, df
 

@@ -47,7 +47,8 @@ def coefficients(results: Results, name: str | None) -> Chart:
         if not fit.penalised:
             ax.hlines(places, low, high, BLUE, lw=1.6)
         ax.plot(fit.beta[columns] * unit, places, "o", color=BLUE)
-        label_axis(ax.xaxis, f"Effect, {'log' if family.log_response else family.link.name} link")
+        link = f"{'log' if family.log_response else family.link.name} link"
+        label_axis(ax.xaxis, f"Effect, {'on the scale of its part' if family.is_joint else link}")
         ax.locator_params(axis="x", nbins=4, min_n_ticks=3)
         label_rows(
             ax,

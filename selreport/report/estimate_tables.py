@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
+from selreport.families.joint import Joint
 from selreport.report.digits import needed_decimals
 from selreport.report.document import (
     Cell,
@@ -109,6 +110,8 @@ def coefficient_table(
                 meaningless[rows] | (estimate.model.design.term_of[rows] < 0)
             )
         columns += estimate_columns({estimate.ratio_name.capitalize(): ratios}, ratios * errors)
+    if isinstance(joint := estimate.model.family.distribution, Joint):
+        notes.append(joint.reading)
     if estimate.aliased[rows].any():
         notes.append("A coefficient without an estimate is determined by the others.")
     if estimate.diverging[rows].any():
@@ -119,7 +122,7 @@ def coefficient_table(
             blank = Cell("withheld" if at == 1 else "")
             cells = [blank if withheld[j] else x for j, x in zip(rows, column.cells, strict=True)]
             columns[at] = Column(column.title, cells)
-    return Table(columns, "Coefficients", " ".join(notes))
+    return Table(columns, "Coefficients", " ".join(filter(None, notes)))
 
 
 def _estimate_cell(value: float, error: float, decimals: int) -> Cell:

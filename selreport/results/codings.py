@@ -12,6 +12,7 @@ from selreport.errors import ArgumentError
 from selreport.formulas import Expression
 from selreport.formulas.blocks import Part
 from selreport.procedures.model import Model
+from selreport.procedures.parts import JointEncoding
 
 
 def common_terms(models: Sequence[Model]) -> tuple[pd.Index, list[Array]]:
@@ -40,6 +41,8 @@ def common_columns(models: Sequence[Model]) -> tuple[list[str], list[Array]]:
         Where links, responses or codings differ.
     """
     _check_scales(models)
+    if models[0].family.is_joint:
+        return _common_by_part(models)
     factors, positions = _Factors(), []
     places: dict[Hashable, int] = {}
     names: list[str] = []
@@ -61,6 +64,24 @@ def common_columns(models: Sequence[Model]) -> tuple[list[str], list[Array]]:
     return names, positions
 
 
+def _common_by_part(models: Sequence[Model]) -> tuple[list[str], list[Array]]:
+    """Match the columns of each linear predictor by themselves."""
+    parts = [list(model.predictors().values()) for model in models]
+    places: dict[tuple[int, int], tuple[int, str]] = {}
+    positions = [np.empty(model.design.shape[1], dtype=np.intp) for model in models]
+    for j, each in enumerate(zip(*parts, strict=True)):
+        for model, found, own in zip(models, common_columns(each)[1], positions, strict=True):
+            assert isinstance(model.design.encoding, JointEncoding)
+            # Under an ordinal family, the first of those found is the intercept, which it lacks.
+            columns = np.arange(len(own))[model.design.encoding.slices[j]]
+            for column, place in zip(columns, found[len(found) - len(columns) :], strict=True):
+                places.setdefault((j, place), (len(places), model.design.names[column]))
+                own[column] = places[j, place][0]
+    ranked = [places[key] for key in sorted(places)]
+    order = np.argsort([first for first, _ in ranked])
+    return [name for _, name in ranked], [order[own] for own in positions]
+
+
 def _refusal(first: Model, second: Model, difference: str) -> ArgumentError:
     return ArgumentError(
         f"Coefficients can't be averaged, as {first.formula.text!r} and {second.formula.text!r} "
@@ -75,12 +96,11 @@ def _check_scales(models: Sequence[Model]) -> None:
             f"Coefficients can't be averaged, as {shrunk.formula.text!r} has smooths or random "
             "effects, which change what the others mean. Use predict() and the weights."
         )
-    if joint := next((model.family for model in models if model.family.is_joint), None):
-        raise ArgumentError(
-            f"Coefficients can't be averaged under {joint.label}, as it has several linear "
-            "predictors. Use predict() and the weights."
-        )
     for model in models[1:]:
+        if (first.family.is_joint or model.family.is_joint) and first.family != model.family:
+            raise _refusal(
+                first, model, f"differ in their parts, under {first.family} and {model.family}"
+            )
         if not same(first.rows.y, model.rows.y):
             raise _refusal(first, model, "model the response on different scales")
         if first.family.link.name != model.family.link.name:

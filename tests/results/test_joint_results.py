@@ -203,3 +203,15 @@ def test_a_few_tiny_exposures_are_no_overdispersion():
     comparison = compare("y ~ x", data, "poisson", exposure="e")
     assert comparison.diagnostics().dispersion > 1.5
     assert not messages(comparison, "overdispersion")
+
+
+@pytest.mark.parametrize("family", ["hurdle_negbin", "ordinal", "multinomial"])
+def test_coefficients_are_averaged_part_by_part(family):
+    formulas = ["y ~ z", "y ~ x + g", "y ~ z + x" + " | g" * (family == "hurdle_negbin")]
+    comparison = compare(formulas, joint_data(family, 60), family)
+    average = comparison.average("bic")
+    each = pd.DataFrame({name: comparison[name].params for name in formulas}).fillna(0)
+    pd.testing.assert_series_equal(
+        average.params, each @ average.weights, check_like=True, check_names=False
+    )
+    assert (average.bse > 0).all()
