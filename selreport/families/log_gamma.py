@@ -13,6 +13,7 @@ from selreport.families.special import LOG_2PI
 _SHIFT = 6  # from which six terms of Stirling's series are good to 1e-12
 _SERIES = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
 _ODD = np.arange(1, 12, 2)
+_PRODUCT = np.array([0.0, 24, 10, 1])  # x (x + 1) ... (x + 5), in powers of u = x (x + 5)
 
 
 def log_gamma(x: Array) -> Iterator[Array]:
@@ -49,16 +50,22 @@ def log_rising(a: Array, k: Array) -> Iterator[Array]:
 
 def _remainder(x: Array) -> Iterator[Array]:
     """Yield log Gamma(x) less Stirling's formula at x + 6, by x (x + 1) ... (x + 5)."""
-    inverse = 1 / (x + _SHIFT)
-    square, first = inverse * inverse, x * (x + 5)
-    second, third = first + 4, first + 6
-    yield _horner(_SERIES, square) * inverse - np.log(first * second * third)
-    first, second, third = 1 / first, 1 / second, 1 / third
-    total, slope = first + second + third, 2 * x + 5
-    yield _horner(-_SERIES * _ODD, square) * square - slope * total
-    squares = first * first + second * second + third * third
-    series = _horner(_SERIES * _ODD * (_ODD + 1), square)
-    yield series * square * inverse + slope * slope * squares - 2 * total
+    inverse, u = 1 / (x + _SHIFT), x * (x + 5)
+    square, product = inverse * inverse, _horner(_PRODUCT, u)
+    value = _horner(_SERIES, square)
+    value *= inverse
+    value -= np.log(product)
+    yield value
+    slope, reciprocal, value = 2 * x + 5, 1 / product, _horner(-_SERIES * _ODD, square)
+    first = _horner(_PRODUCT[1:] * [1, 2, 3], u)
+    first *= reciprocal
+    value *= square
+    value -= slope * first
+    yield value
+    value = _horner(_SERIES * _ODD * (_ODD + 1), square)
+    value *= square
+    value *= inverse
+    yield value + slope * slope * (first * first - (6 * u + 20) * reciprocal) - 2 * first
 
 
 def _horner(coefficients: Array, x: Array) -> Array:

@@ -14,7 +14,6 @@ from selreport.families.joint import Eta, Expansion, Training, softplus
 from selreport.families.zeros import WithZeros
 
 _SURE = 500.0  # log odds that a zero is an extra one, beyond which nothing changes
-_VANISHED = logit(1e-5)
 
 
 class ZeroInflated(WithZeros):
@@ -59,10 +58,6 @@ class ZeroInflated(WithZeros):
     def bounded(self, eta: Eta, least: float) -> list[Array]:
         # The count can give a zero, so the chance of an extra one may be nil.
         return [*self.base.bounded(eta[:-1], least), np.minimum(eta[-1], -logit(least))]
-
-    def limits(self, eta: Eta) -> dict[str, tuple[Array, str]]:
-        meaning = f"There are no extra zeros: the {self.base.name} family expects as many as occur"
-        return {**self.base.limits(eta[:-1]), "zero": (eta[-1] < _VANISHED, meaning)}
 
 
 class ZeroInflatedPoisson(ZeroInflated):

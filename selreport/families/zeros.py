@@ -13,6 +13,8 @@ from selreport.families.joint import ZERO, Eta, Joint, Part
 from selreport.families.poisson import check_counts
 from selreport.families.support import check_not_negative
 
+_VANISHED = logit(1e-5)
+
 
 class WithZeros(Joint):
     """The last predictor is the log odds of that chance, and the others are those of `base`."""
@@ -52,4 +54,7 @@ class WithZeros(Joint):
         return [*self.base.bounded(eta[:-1], least), np.clip(eta[-1], logit(least), -logit(least))]
 
     def limits(self, eta: Eta) -> dict[str, tuple[Array, str]]:
-        return self.base.limits(eta[:-1])
+        meaning = "There are no zeros"
+        if not self.parts[0].positive_only:
+            meaning = f"There are no extra zeros: the {self.base.name} expects as many as occur"
+        return {**self.base.limits(eta[:-1]), "zero": (eta[-1] < _VANISHED, meaning)}

@@ -8,6 +8,7 @@ import numpy as np
 from selreport.arrays import ALL, Array, part, pieces
 from selreport.families.joint_predictive import JointDistributions
 from selreport.formulas import Formula
+from selreport.procedures.cache import recent
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.procedures.procedure import LeftOut
@@ -39,13 +40,21 @@ class MaximumLikelihood(Regression):
         return self._left_out_jointly() if self.model.family.is_joint else self._left_out()
 
     def _left_out_jointly(self, members: Iterable[int] | None = None) -> Iterator[LeftOut]:
-        model, problem = self.model, self.problem
-        assert isinstance(problem, JointProblem)
+        model = self.model
         for each in range(self.size) if members is None else members:
             member = np.array([each])
-            eta, holds = leave_one_out(problem, model.counts[None] * 1.0, self.full.fits[member])
+            eta, holds = self._only_left_out() if self.size == 1 else self._one_left_out(each)
             predictive = JointDistributions.of(self.likelihood, model.rows, eta)
             yield LeftOut(member, predictive, holds, np.zeros(1, dtype=bool), self._refit)
+
+    def _one_left_out(self, member: int) -> tuple[list[Array], Array]:
+        assert isinstance(self.problem, JointProblem)
+        return leave_one_out(self.problem, self.model.counts[None] * 1.0, self.full.fits[[member]])
+
+    @recent(lambda procedure: procedure.model.cells)
+    def _only_left_out(self) -> tuple[list[Array], Array]:
+        """Keep the work of forecasting the cost, as it is all the work."""
+        return self._one_left_out(0)
 
     def _left_out(self) -> Iterator[LeftOut]:
         model = self.model

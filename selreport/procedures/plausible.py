@@ -19,6 +19,7 @@ _MISSED_ZEROS = 5.0  # expected where there is none, which chance would give onc
 _NO_TRUNCATION = 0.01  # zeros expected, below which a truncated fit is the plain one
 _SEPARATED = 5  # parameters charged for setting a few rows apart, which AIC does not allow for
 _PER_PARAMETER = 5  # rows, below which further parts are seldom determined
+_HOPELESS = 50  # a gap in AIC that no other rule or formula is likely to close
 _MOST_ROWS = 5000  # enough to measure such shares
 _WIDEST = 200  # columns, beyond which a fit is too dear to make twice
 
@@ -39,11 +40,12 @@ def implausible(models: Sequence[Model]) -> dict[str, str]:
 
 
 def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
-    """Find the families whose further part does not earn its place by AIC.
+    """Find the families with a part that does not earn its place by AIC, or is sorely missed.
 
-    Their refits would keep running to the simpler family, which is slow and says nothing new.
+    The first kind's refits would keep running to the simpler family, which is slow.
     """
 
+    @cache
     def aic(model: Model) -> float:
         if (one := fit(model)) is None:
             return np.nan
@@ -52,12 +54,16 @@ def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
         return float(2 * (k - one.in_sample().own_log_density()[0] @ model.counts))
 
     named = {x.family.distribution.name: x for x in reversed(models) if not x.family.log_response}
-    return {
-        model.family.label: f"does no better than {simpler} by AIC"
-        for name, model in named.items()
-        for simpler in LIMITS.get(name, ())
-        if model.family.is_joint and simpler in named and aic(model) >= aic(named[simpler])
-    }
+    dropped = {}
+    for name, model in named.items():
+        for simpler in (
+            named[x] for x in LIMITS.get(name, ()) if x in named and model.family.is_joint
+        ):
+            if (gain := aic(simpler) - aic(model)) <= 0:
+                dropped[model.family.label] = f"does no better than {simpler.family} by AIC"
+            elif gain > _HOPELESS and simpler.family.is_joint:
+                dropped[simpler.family.label] = f"trails {model.family} by {gain:,.0f} in AIC"
+    return dropped
 
 
 def _spilling(models: Sequence[Model], fit: Fitter) -> dict[str, str]:

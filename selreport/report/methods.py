@@ -25,6 +25,8 @@ def methods(results: Results) -> Iterator[Fact]:
         "shape is estimated by maximum likelihood. Model-based standard errors use the expected "
         "information and, where the dispersion is free, Pearson's estimate of it."
     )
+    if any(each.model.family.is_joint for each in procedures):
+        fitting += " A family with several linear predictors uses the observed information."
     if common_scale.transformed or any(each.model.scale is not None for each in procedures):
         fitting += (
             " A transformed response is scored on the original scale: its density includes the "

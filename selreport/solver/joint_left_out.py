@@ -44,7 +44,7 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
     whiten, q = axes[0] @ vectors / np.sqrt(values), len(values)
     up, down = (whiten.T @ information(theta + h * whiten.T) @ whiten for h in (_PROBE, -_PROBE))
     slope = ((up - down) / (4 * _PROBE)).reshape(q, -1)
-    bend = np.abs(up + down - 2 * np.eye(q)).max() / _PROBE**2
+    bend = np.abs(up + down - 2 * np.eye(q)).max(axis=(1, 2)) / _PROBE**2
 
     for rows in pieces(n, _CELLS / q**2):
         size = rows.stop - rows.start
@@ -61,7 +61,7 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
             before, u = u, -second - sum(score.T * own for score, own in scores)
         # The terms left out are cubic in u, and the loss is off by those times the score, about u.
         length = dot(u, u)
-        error = (bend * length**2 / 3 + 2 * dot(second, second)) + np.sqrt(
+        error = ((u * u) @ bend * length / 3 + 2 * dot(second, second)) + np.sqrt(
             length * dot(u - before, u - before)
         )
         holds[0, rows] = sound = error < _TOLERANCE

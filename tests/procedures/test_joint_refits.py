@@ -74,6 +74,14 @@ def test_a_part_that_vanishes_is_a_boundary_with_the_plain_likelihood(family, pl
     assert comparison.best.bse.iloc[:2].notna().all()
 
 
+def test_a_hurdle_with_no_zeros_is_its_amount_part():
+    data = joint_data("beta")
+    comparison = fit("y ~ x", data, "hurdle_gamma")
+    assert comparison.best.llf == pytest.approx(fit("y ~ x", data, "gamma").best.llf)
+    assert "boundary" in codes(comparison)
+    assert "separation" not in codes(comparison)
+
+
 @pytest.mark.parametrize("family", ["zi_poisson", "hurdle_negbin", "hurdle_gamma"])
 def test_a_level_of_zeros_is_separation_and_spares_the_other_coefficients(family):
     data = joint_data(family)
