@@ -22,6 +22,7 @@ STUDIES = (
     "groups",
     "calibration",
     "smooths",
+    "families",
     "theory",
 )
 INTRODUCTION = """

@@ -94,7 +94,3 @@ def section(results):
     header = ["True family", "Picked", "The pick predicts as well"]
     blocks = [page.prose(text), page.table(header, rows), page.claims_table(found)]
     return page.Section("Finding the family", blocks, found, {})
-
-
-if __name__ == "__main__":
-    print("\n\n".join(section(simulate()).blocks))
