@@ -58,6 +58,8 @@ def test_what_needs_the_rows_still_works(name):
         lambda x: x.predict_interval(),
         lambda x: x.predict(NEW, unknown="average"),
         lambda x: x.cov_params("HC3"),
+        lambda x: x.drop1()["statistic"],
+        lambda x: x.effects("x")["mean"],
         lambda x: x.to_statsmodels().resid_deviance,
     ):
         assert_allclose(ask(again), ask(fit), rtol=1e-12)
