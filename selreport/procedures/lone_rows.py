@@ -14,6 +14,7 @@ from selreport.formulas import Design
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
 from selreport.solver.basis import Basis, dense_basis
+from selreport.solver.storage import MAX_FITTED_COLUMNS
 
 _ROUNDING = 1e-8  # in a leverage, and in a direction as a share of its largest part
 _PROBES = 3  # random mixtures of the rows' directions, of which any one could cancel by chance
@@ -32,7 +33,7 @@ def find_lone_rows(procedure: Regression) -> LoneRows:
     columns = np.arange(model.design.shape[1])
     if model.family.is_joint:
         return _in_any_part(model)
-    if not procedure.penalised:
+    if not procedure.penalised or len(columns) < min(model.design.n, MAX_FITTED_COLUMNS):
         basis, matrix = model.problem.basis, model.problem.matrix
     else:
         # A penalty only blurs a lone row. But in a wide design every row has leverage 1, and its
