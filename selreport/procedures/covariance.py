@@ -196,7 +196,7 @@ def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tup
             inverse = batch.inverse_information(batch.in_sample().information())
             maps = coefficient_maps(batch)
             found[some] = np.einsum("bij,bij->bi", maps @ inverse, maps) * scale[some, None]
-        for i in np.flatnonzero(fits.separated):
+        for i in np.flatnonzero(fits.separated).tolist():
             found[i, diverging_columns(fits[[i]])] = np.nan
     else:
         clustered = "cluster" if isinstance(fits, FittedJoint) else "CR2"

@@ -135,7 +135,7 @@ class FittedJoint(FittedRegression):
                 given = inverse[i], counts, leverage[i] * counts
                 determined[i] = group_determines(self.problem, groups, *given)
         # A parameter at the end of its range adds nothing to the trace, and is charged 1.
-        for i in np.flatnonzero(self.separated):
+        for i in np.flatnonzero(self.separated).tolist():
             one = self[[i]]
             vanished = sum(one.problem.matrix.parts[j].width for j in one.vanished())
             df[i] += vanished if vanished == one.flat_directions().shape[2] else np.nan
