@@ -110,7 +110,6 @@ def solve_penalised(
     start: Fits,
     held: Array,
     distinct: Array | None = None,
-    fixed: Array | None = None,
     tolerance: float = TIGHT,
 ) -> PenalisedFits:
     """Fit each row of (B, n) counts.
@@ -122,12 +121,11 @@ def solve_penalised(
     start : Fits
         The B fits of the unpenalised columns, with the masks of any that they leave out.
     held : (B, J) array
-        Each block's smoothing parameter: NaN to estimate it, or infinity to leave the block out.
+        Each block's smoothing parameter, on the scale of the deviance: NaN to estimate it, or
+        infinity to leave the block out.
     distinct : (B, n) array, optional
         For resamples, the observations among the copies. REML would take a repeat for
         confirmation, so it sees only these, and the penalty then grows with the counts.
-    fixed : (B, r) array, optional
-        A further diagonal penalty. Like `held`, it is on the scale of the deviance.
     tolerance : float
     """
     matrix, batches = penalised.matrix, []
@@ -142,8 +140,7 @@ def solve_penalised(
         own = counts[i].astype(float)
         seen = own if distinct is None else distinct[i].astype(float)
         growth = own.sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
-        given = np.zeros((len(own), matrix.width)) if fixed is None else fixed[i] / growth
-        s = _begin(penalised, seen, start[i], held[i] / growth, given)
+        s = _begin(penalised, seen, start[i], held[i] / growth)
         unit, origin = s.model.unit, s.origin
         found = chosen = _settle(penalised, s, enough, choosing=True)
         if distinct is not None:
@@ -184,12 +181,10 @@ def excluded_by(penalised: PenalisedProblem, masks: Array | None) -> Array | Non
     return excluded
 
 
-def _begin(
-    penalised: PenalisedProblem, counts: Array, start: Fits, held: Array, fixed: Array
-) -> _State:
+def _begin(penalised: PenalisedProblem, counts: Array, start: Fits, held: Array) -> _State:
     """Start at the unpenalised fit, with variances that shrink a typical column by half."""
     blocks, free, count = penalised.blocks, penalised.layout.free, len(counts)
-    origin, theta, drift = np.zeros((3, count, penalised.matrix.width))
+    origin, theta, drift, fixed = np.zeros((4, count, penalised.matrix.width))
     origin[:, free] = start.theta
     misfit, gradient, weights = penalised.sum_rows(origin, counts, start.shape)
     gram = penalised.gram(weights)
@@ -202,7 +197,7 @@ def _begin(
     highest = np.where(estimated, t + _UNSHRUNK, 0)
 
     loose = (start.status == Status.SEPARATED) | ~start.complete
-    fixed[:, free] += _ANCHOR * penalised.units(origin, counts, gram, loose)
+    fixed[:, free] = _ANCHOR * penalised.units(origin, counts, gram, loose)
     excluded, ones = excluded_by(penalised, start.masks), np.ones(count)
     model = reml.Working(
         theta, gradient, gram, drift, misfit, ones, ones, fixed, unit, highest, excluded
