@@ -102,6 +102,12 @@ def _separation(fit: FittedRegression) -> str:
             "The response has no events, or nothing else, so the intercept has no finite maximum "
             "and no penalty changes the fit. Check the response and the rows used."
         )
+    if fit.procedure.shrinks and not fit.unpenalised.procedure.full.separated.any():
+        return (
+            "The smooths or random effects predict the rows perfectly, so REML takes their penalty "
+            "away and the likelihood has no finite maximum. The criteria use its supremum, and "
+            "flatter this fit. Use plain terms, or fewer smooths with a lower k."
+        )
     positions = set(fit.model.design.term_of[np.flatnonzero(diverging_columns(fit))])
     terms = [term.label for j, term in enumerate(fit.model.formula.terms) if j in positions]
     factors = {factor.name for factor in fit.model.design.factors}

@@ -9,6 +9,7 @@ from scipy import integrate, optimize, special, stats
 from support import codes, dataset
 
 import selreport as sr
+from selreport.assessment.default_splits import default_folds
 from selreport.assessment.workers import numerics
 from selreport.procedures.additive import Additive
 
@@ -294,6 +295,38 @@ def test_groups_without_their_random_effect_are_found():
     assert [x.candidate for x in comparison.findings if x.code == "unmodelled_groups"] == [
         "y ~ s(x)"
     ]
+
+
+def few_binary_rows():
+    rng = np.random.default_rng(5)
+    data = pd.DataFrame(rng.normal(size=(40, 2)), columns=["a", "b"])
+    return data.assign(y=rng.random(40) < special.expit(2 * data["a"] + data["b"]))
+
+
+def test_reml_prefers_a_finite_minimum_to_curves_that_separate_by_chance():
+    curves, lines = (
+        fit_of(formula, few_binary_rows(), family="binomial")
+        for formula in ("y ~ s(a) + s(b)", "y ~ a + b")
+    )
+    assert curves.llf == pytest.approx(lines.llf)
+
+
+@pytest.mark.parametrize("candidates", ["y ~ s(a)", sr.subsets("y ~ s(a) + b", keep="s(a)")])
+def test_separation_by_a_curve_is_found_and_its_predictions_are_bounded(candidates):
+    data = few_binary_rows().assign(y=lambda rows: rows["a"].abs() < 0.7)
+    comparison = sr.compare(candidates, data, family="binomial", cv=4, bootstrap=0, rule="aic")
+    found = [x for x in comparison.findings if (x.code, x.severity) == ("separation", "serious")]
+    assert found
+    assert all("REML takes their penalty" in each.message for each in found)
+    assert (comparison.table["cv"] < -2 * np.log(1e-5) * 4 / 40).all()  # four wrong rows
+
+
+def test_crossed_effects_are_too_costly_to_leave_out_each_row():
+    rows = np.arange(400)
+    data = pd.DataFrame({"y": np.sin(rows), "a": rows % 199, "b": rows % 150})
+    sample = fit_of("y ~ (1 | a)", data)._estimate.common_scale.sample
+    assert default_folds([procedure_of("y ~ (1 | a)", data)], sample)[0] == "loo"
+    assert default_folds([procedure_of("y ~ (1 | a) + (1 | b)", data)], sample)[0] == 10
 
 
 def test_separation_by_a_factor_recommends_a_random_effect_which_cures_it():

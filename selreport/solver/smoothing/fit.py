@@ -36,6 +36,7 @@ _OVERSHOT = 0.5  # the slope at the end of a step, against the one at its start
 _NEARLY_SETTLED = 1e-4  # enough for a fit that can go no further, as at the edge of the domain
 _ROOMS = (4.0, 1.5, 0.5)  # in t
 _FLAT = 1e-4  # the anchor's share of the information, in a direction that diverges
+_EMPTIED = 1e-4  # the share of a block's first information that is left once it separates its rows
 _LONGEST = 1.0  # step in a log dispersion, over which its tilt holds
 _MANY_ROWS = 2_000  # from which single precision pays
 _MOSTLY = 1e-4  # of a deviance, below which what is left of it is worked out afresh
@@ -142,7 +143,7 @@ def solve_penalised(
         growth = own.sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
         s = _begin(penalised, seen, start[i], held[i] / growth)
         unit, origin = s.model.unit, s.origin
-        found = chosen = _settle(penalised, s, enough, choosing=True)
+        found = chosen = _choose(penalised, s, enough)
         if distinct is not None:
             s = _with_copies(penalised, s, chosen, own, growth)
             found, origin = _settle(penalised, s, enough, choosing=False), s.origin
@@ -217,6 +218,21 @@ def _begin(penalised: PenalisedProblem, counts: Array, start: Fits, held: Array)
     )
     _measure_scale(penalised.problem, s, 0 * ones)
     return s
+
+
+def _choose(penalised: PenalisedProblem, s: _State, enough: float) -> _Outcome:
+    """Choose the variances, at a finite minimum if one is found.
+
+    Where curves can separate the responses, REML falls without bound as their variances grow. A
+    fit that goes that way starts again from variances of zero.
+    """
+    chosen = _settle(penalised, s, enough, choosing=True)
+    if not penalised.may_be_indefinite and (lost := chosen.status == Status.SEPARATED).any():
+        s = s[lost]
+        again = _settle(penalised, replace(s, t=s.t * (s.highest == 0)), enough, choosing=True)
+        finite = again.status == Status.CONVERGED
+        chosen[np.flatnonzero(lost)[finite]] = again[finite]
+    return chosen
 
 
 def _settle(penalised: PenalisedProblem, s: _State, enough: float, choosing: bool) -> _Outcome:
@@ -441,6 +457,9 @@ def _outcome(
     if choosing and penalised.may_be_indefinite:  # once the effects are in, a part may vanish
         anchored = np.einsum("bii->bi", inverse.head) * model.fixed[:, : inverse.head.shape[1]]
         status[done & (anchored[:, penalised.layout.free] > _FLAT).any(axis=1)] = Status.SEPARATED
+    elif choosing and not problem.has_scale:
+        left = (model.gram.diagonal[:, None] * blocks).max(axis=2, initial=0) * model.unit
+        status[((left < _EMPTIED) & (s.highest > 0)).any(axis=1)] = Status.SEPARATED
     status[~np.isfinite(at.criterion)] = Status.FAILED
     # Maximum likelihood, unlike REML, spends no rows on the unpenalised columns.
     dispersion = at.deviance / (model.spare + s.rank)
