@@ -54,7 +54,8 @@ class Pools:
         if len(members) < len(values):
             values = np.add.reduceat(values, first)
         if self.of_row is not None:
-            sums[members] += self.summed(values, piece.rows)
+            touched, pool = np.unique(self.of_row[piece.rows], return_inverse=True)
+            sums[members[:, None], touched] += Pools(len(touched), pool).summed(values)
         else:
             index: Any = members if isinstance(piece.rows, slice) else members[:, None]
             sums[index, piece.rows] += values
