@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -41,6 +42,8 @@ def _inflation(
 ) -> dict[str, tuple[float, int]]:
     """Return the log GVIF and the width of each block of terms that has a column."""
     model = next(iter(model.predictors().values()))
+    if model.design.penalties:  # a part is built from its formula, shrunken columns and all
+        model = replace(model, design=model.design.unpenalised())
     basis, matrix = model.problem.basis, model.problem.matrix
     values, vectors = np.linalg.eigh(matrix.gram((model.counts * weights)[None])[0])
     root = np.sqrt(np.maximum(values, 1e-16 * values[-1]))[:, None] * vectors.T

@@ -121,6 +121,16 @@ def test_a_term_and_its_own_margins_are_not_collinear(right):
     assert "collinearity" not in codes(comparison)
 
 
+def test_a_random_effect_does_not_inflate_a_predictor_of_its_groups():
+    site = np.arange(300) // 10
+    data = normal().assign(site=site, k=np.random.RandomState(0).poisson(2, 300))
+    data["altitude"] = site + 0.1 * data["u"]
+    formula = "k ~ z + altitude + (1 | site)"
+    assert "collinearity" not in codes(compare(formula, data, family="hurdle_poisson"))
+    data["z"] = site + 0.1 * data["v"]
+    assert "collinearity" in codes(compare(formula, data, family="hurdle_poisson"))
+
+
 def test_an_influential_row_is_named_without_its_values():
     data = normal(60).rename(index="id{}".format)
     data.loc["id7", ["x", "z"]] = 31.25, 4.125
