@@ -66,6 +66,17 @@ def test_drift_and_unseen_levels_are_counted():
     assert is_rounding(drift.loc["g", "Stability index"], (q - p) @ np.log(q / p))
 
 
+@pytest.mark.parametrize("term", ["factor(zone)", "(1 | zone)"])
+def test_numbers_that_are_labels_drift_as_levels(term):
+    data = made_up(600).assign(zone=np.arange(600) % 40)
+    test = made_up(300, 1).assign(zone=np.arange(300) % 20 * 2)  # every bin, but half the levels
+    page = report(sr.compare(f"y ~ x + {term}", data, **QUICK), test=test)
+    shift, index, *_ = page.table_with("Rows outside").set_index("Variable").loc["zone"]
+    p, q = 15 / 600, np.resize([15, 0.5], 40) / 300
+    assert shift == "-"
+    assert is_rounding(index, (q - p) @ np.log(q / p))
+
+
 def test_a_total_that_is_off_in_the_test_set_is_serious():
     test = priced(300, 1)
     assert "total_off" not in report(rates(), test=test).text

@@ -8,6 +8,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.data.columns import Column
 from selreport.data.sample import Sample
+from selreport.formulas.evaluation import Recipe
 from selreport.results.benchmark_inputs import predictors
 from selreport.results.performance.subgroups import subgroups
 from selreport.results.results import Results
@@ -43,7 +44,11 @@ def drifts(results: Results, test: Sample) -> Iterator[Drift]:
     recipes = {k: x for p in settled(results) for k, x in p.model.design.encoding.factors.items()}
     for name in (name for name in predictors(results.plan) if name in test.columns):
         old, new = train.columns[name], test.columns[name]
-        bins = subgroups(old, train.counts)
+        uses = [recipe for recipe in recipes.values() if name in recipe.kinds]
+        as_labels = (
+            old.kind == "number" and bool(uses) and all(_takes_as_labels(x, old) for x in uses)
+        )
+        bins = subgroups(old, train.counts, binned=not as_labels)
         parts = bins, subgroups(new, test.counts, bins)
         keys = [list(map(_key, each.labels)) for each in parts]
         place = {key: at for at, key in enumerate(dict.fromkeys(keys[0] + keys[1]))}
@@ -52,7 +57,7 @@ def drifts(results: Results, test: Sample) -> Iterator[Drift]:
         ]
         p, q = (_shares(x, s.counts, len(place)) for x, s in zip(codes, (train, test), strict=True))
         shift, outside = np.nan, codes[1] >= len(keys[0])
-        if not (old.levels or new.levels):
+        if not (old.levels or new.levels or as_labels):
             shift = _shift(old, new, train.counts, test.counts)
             outside = (new.values < old.values.min()) | (new.values > old.values.max())
         elif old.kind == new.kind == "date":
@@ -63,6 +68,13 @@ def drifts(results: Results, test: Sample) -> Iterator[Drift]:
                 outside = outside | recipe.unseen(test.columns)
         chance = (len(place) - 1) * (1 / train.n + 1 / test.n)
         yield Drift(name, shift, (q - p) @ np.log(q / p), chance, int(test.counts[outside].sum()))
+
+
+def _takes_as_labels(recipe: Recipe, column: Column) -> bool:
+    """Say whether a term gives each of a column's numbers a level, so their size means nothing."""
+    if recipe.levels is None:
+        return False
+    return recipe.grouping or len(recipe.levels.levels) == len(np.unique(column.values))
 
 
 def _key(label: object) -> str:

@@ -60,7 +60,9 @@ def column_of(results: Results, by: Any, test: NewSample | None) -> Column:
     return per_row(frame, "by", by).column(sample.rows).take(sample.rows)
 
 
-def subgroups(column: Column, counts: Array, like: Subgroups | None = None) -> Subgroups:
+def subgroups(
+    column: Column, counts: Array, like: Subgroups | None = None, binned: bool = True
+) -> Subgroups:
     """Sort rows by a column. Numbers and dates go in bins of about equal size, or in `like`'s."""
     known = ~column.missing
     distinct, codes = np.unique(column.keys[known], return_inverse=True)
@@ -71,7 +73,7 @@ def subgroups(column: Column, counts: Array, like: Subgroups | None = None) -> S
         labels = list(map(bool if column.kind == "bool" else int, labels))
     ordered = column.kind in ("number", "date")
     edges = like.edges if like and ordered else ()
-    wanted = like is None and len(distinct) > MOST_VALUES
+    wanted = binned and like is None and len(distinct) > MOST_VALUES
     if column.kind == "number" and (edges or wanted):
         edges = edges or _round_edges(column.values[known], counts[known])
         codes = np.searchsorted(edges, column.values[known], side="right")
