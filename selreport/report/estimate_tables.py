@@ -109,9 +109,17 @@ def coefficient_table(
             ratios = np.exp(estimates).mask(
                 meaningless[rows] | (estimate.model.design.term_of[rows] < 0)
             )
-        columns += estimate_columns({estimate.ratio_name.capitalize(): ratios}, ratios * errors)
+        if ratios.notna().any():
+            columns += estimate_columns({estimate.ratio_name.capitalize(): ratios}, ratios * errors)
     if isinstance(joint := estimate.model.family.distribution, Joint):
         notes.append(joint.reading)
+    terms = [set(term.factors) for term in estimate.model.formula.terms]
+    crossed = [term for term in terms if len(term) > 1]
+    if any(term < other for other in crossed for term in terms):
+        notes.append(
+            "A term that is part of an interaction has this effect only where the other "
+            "variables' columns are zero, as at a base level."
+        )
     if estimate.aliased[rows].any():
         notes.append("A coefficient without an estimate is determined by the others.")
     if estimate.diverging[rows].any():

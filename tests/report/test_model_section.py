@@ -157,3 +157,14 @@ def test_a_plot_draws_the_effect_over_the_range_of_each_level():
     assert np.concatenate([x.get_ydata() for x in lines]) == pytest.approx(expected, nan_ok=True)
     with pytest.raises(sr.ArgumentError, match="a list of two names"):
         comparison.plot("effects", by=data["year"])
+
+
+def test_a_margin_of_an_interaction_is_not_passed_off_as_an_overall_effect():
+    caveat = "has this effect only where"
+    assert caveat in report(compared("k ~ ns(age, 3) * g", family="poisson")).text
+    assert caveat not in report(compared("k ~ ns(age, 3) + g", family="poisson")).text
+
+
+def test_a_model_of_curves_alone_has_no_empty_column_of_ratios():
+    table = report(compared("k ~ ns(age, 3)", family="poisson")).table_with("Coefficient")
+    assert table.columns[-1] == "p"
