@@ -273,7 +273,7 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
     same = "a model with the same terms" if results.locate(results.choice)[0].adaptive else "it"
     lead = "lead the rule" if results.overridden else "lead"
     yield f" The chance that fresh data of this size would {lead} to {same}"
-    yield f" is about {percent(share)}"
+    yield f" is about {percent(share)}".replace("about <", "under ").replace("about >", "over ")
     among_several = share < 0.5 and not results.overridden
     yield ", so take it as one good model among several." if among_several else "."
 

@@ -168,3 +168,8 @@ def test_a_margin_of_an_interaction_is_not_passed_off_as_an_overall_effect():
 def test_a_model_of_curves_alone_has_no_empty_column_of_ratios():
     table = report(compared("k ~ ns(age, 3)", family="poisson")).table_with("Coefficient")
     assert table.columns[-1] == "p"
+
+
+def test_a_near_certain_choice_is_put_in_words():
+    comparison = sr.compare(["y ~ 1", "y ~ ns(age, 3)"], book(), cv=5, bootstrap=0)
+    assert "would lead to it is over 99%." in report(comparison).text
