@@ -209,8 +209,8 @@ def observed(source: Unseen, name: str | None, by: Any, like: Subgroups | None =
         legend(ax, entries)
 
     caption = fill(
-        "The {} predictions by {}. Where they miss by more than the error bar, the model lacks "
-        "something. {}",
+        "The {} predictions by {}. About one in twenty misses its error bar by chance; more, or a "
+        "pattern, suggests that the model lacks something. {}",
         source.words,
         code(parts.name),
         _BARS,
