@@ -59,6 +59,14 @@ def test_nothing_overflows_on_a_phone_or_on_paper(visit, comparison):
     assert page.evaluate(OVERFLOW) == 0
 
 
+@pytest.mark.parametrize("comparison", [counts, logistic])
+def test_coefficients_and_subgroups_need_no_scrolling_on_a_phone(visit, comparison):
+    page = visit(comparison().to_html(by="x" if comparison is logistic else "Age"), width=390)
+    for heading in "Coefficient", "Observed":
+        boxes = page.locator(".sr-scroll", has=page.locator("th", has_text=heading))
+        assert boxes.first.evaluate("e => e.scrollWidth - e.clientWidth") == 0
+
+
 def test_tables_sort_by_their_unrounded_numbers(visit):
     table = visit(html(counts)).locator("table", has_text="Log-lik.")
     names = counts().table["loglik"].sort_values().index.tolist()
