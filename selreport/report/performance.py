@@ -212,6 +212,9 @@ def _caption(sources: Sequence[Unseen]) -> Text:
             text += f" Ranks come from a separate {ranked.description}."
         if len(results.table) > 1:
             text += " The same rows helped to choose the model, which flatters it."
+            if results.benchmarks:
+                text += " A benchmark's held-out excess allows for that, so it may be under the"
+                text += " difference of the mean losses."
         if lone := int(np.count_nonzero(folds.times_tested)) - len(rows.row):
             text += f" They leave out the {counted(lone, 'row')} behind withheld coefficients."
     if rows.groups is not None:

@@ -52,6 +52,18 @@ def test_the_test_set_stands_beside_the_held_out_figures():
     assert {"calibration", "lift", "double_lift-1", "double_lift-2", "observed-1"} <= set(shown)
 
 
+def test_an_excess_that_pays_for_the_choice_says_so():
+    assert "held-out excess allows for that" in report(rates()).text
+    assert "held-out excess" not in report(counts()).text
+
+
+def test_new_levels_of_a_numbered_random_effect_are_outside():
+    data = made_up(600).assign(zone=np.arange(600) % 40 * 2)
+    test = made_up(300, 1).assign(zone=np.arange(300) % 60)
+    page = report(sr.compare("y ~ x + (1 | zone)", data, **QUICK), test=test)
+    assert page.table_with("Rows outside").set_index("Variable").loc["zone"].iloc[-1] == "150"
+
+
 def test_drift_and_unseen_levels_are_counted():
     data, test = made_up(600), made_up(300, 1)
     test["x"] += 2
