@@ -44,89 +44,76 @@ def test_a_stored_notebook_is_small_and_clean_and_was_run_in_order(path):
         assert not re.search(r"site-packages|/(home|tmp|Users)/", str(output))
 
 
+def includes_one(table, measure="ratio"):
+    return ((table[f"{measure}_lower"] < 1) & (table[f"{measure}_upper"] > 1)).all()
+
+
 def test_insurance(tmp_path):
-    got = run(
-        "insurance",
-        tmp_path,
-        "train test frequency relativities naive severity balance premium scores lift",
-    )
-    assert set(got.train["member"]).isdisjoint(got.test["member"])
+    got = run("insurance", tmp_path, "comparison train test scores by_plan renewals rerun")
+    best = got.comparison.best
+    assert got.train["year"].max() < got.test["year"].min()
+    assert best.name == "credibility"
+    assert "fixed_prediction" in {finding.code for finding in got.comparison.findings}
+    rates = best.effects("age", by="sex").pivot(index="value", columns="by", values="mean")
+    assert (rates["female"] > rates["male"]).loc[20:40].all()
 
-    assert got.frequency.best.name == "health [negbin(log)]"
-    by_family = got.frequency.table.groupby("family")["cv"]
-    assert by_family.max()["negbin(log)"] < by_family.min()["poisson(log)"]
-    counts = got.frequency.diagnostics().rootogram
-    assert (counts["observed"] - counts["expected"]).abs().sum() < 0.15 * len(got.train)
-    widths = [each["upper"] - each["lower"] for each in (got.relativities, got.naive)]
-    assert (widths[0] / widths[1]).min() > 1.5
-
-    assert got.severity.best.name == "demographic [lognormal(log)]"
-    cv = got.severity.table["cv"]
-    families = ["lognormal(log)", "inverse_gaussian(log)", "gamma(log)"]
-    assert cv[[f"demographic [{family}]" for family in families]].is_monotonic_increasing
-    for family in families:
-        assert cv[f"health [{family}]"] > cv[f"demographic [{family}]"]
-    skewed = "demographic [lognormal(log)]"
-    assert got.balance.loc[skewed, "one claim"] > 1.5
-    assert got.balance.drop(skewed).to_numpy() == pytest.approx(1, abs=0.005)
-
-    assert 1 < got.premium.best.shape < 2
-    assert ("poor_residuals", "health") in {(f.code, f.candidate) for f in got.premium.findings}
-    assert got.premium.best.name == got.scores["loss"].idxmin() == "health"
-    assert got.lift["cost / charged"].to_numpy() == pytest.approx(1, abs=0.05)
-    assert (got.lift["top band / bottom band"] > 5).all()
-    assert "Outpatient claim frequency" in (tmp_path / "claim_frequency.html").read_text("utf-8")
+    gini = got.scores["gini"]
+    assert includes_one(got.scores) and includes_one(got.by_plan)
+    assert gini["factors"] > 2 * gini["incumbent"]
+    assert gini["credibility"] > 1.5 * gini["factors"]
+    for side in (
+        got.test[got.renewals > 1.5 * got.test["incumbent"]],
+        got.test[got.renewals < 0.5 * got.test["incumbent"]],
+    ):
+        claims, new, old = (
+            side["claims"].sum(),
+            got.renewals[side.index].sum(),
+            side["incumbent"].sum(),
+        )
+        assert abs(claims - new) < abs(claims - old) / 4
+    assert got.renewals.sum() == pytest.approx(got.scores.loc["credibility", "expected"])
+    assert got.rerun.ok
 
 
 def test_ecology(tmp_path):
-    got = run(
-        "ecology", tmp_path, "trawls families dispersion comparison importance coefficients decline"
+    got = run("ecology", tmp_path, "chicks comparison zeros final")
+    table, best = got.comparison.table, got.comparison.best
+    assert len(got.chicks) == 403
+    assert (table["cv_diff"] <= 2 * table["cv_diff_se"]).all()
+    aicc = table.set_index("family")["aicc"]
+    assert (
+        aicc["negbin(log)"] < aicc["hurdle_negbin(log)"] < aicc.filter(like="poisson").min() - 100
     )
-    assert len(got.trawls) == 147
-    assert got.dispersion["global [poisson(log)]"] > 100
-    assert got.dispersion["global [negbin(log)]"] == pytest.approx(1, abs=0.2)
-    assert got.families.best.family == "negbin(log)"
-    assert "poor_residuals" not in {
-        finding.code for finding in got.families.findings if "negbin" in str(finding.candidate)
-    }
 
-    table = got.comparison.table
-    assert table["weight_aicc"].max() == pytest.approx(0.5, abs=0.1)
-    assert got.comparison.validate().cv > table.loc["fish ~ depth", "cv"]
+    gap = (got.zeros["observed"] - got.zeros["expected"]) / got.zeros["se"]
+    assert gap["ticks [poisson(log)]"] > 2
+    assert abs(gap["ticks [negbin(log)]"]) < 1
+    assert gap.filter(like="hurdle").to_numpy() == pytest.approx(0, abs=0.01)
 
-    assert (got.importance.loc[["period", "log(area)"]] > 0.8).all(axis=None)
-    assert list(got.importance.loc["depth:period"]) == pytest.approx([0.3, 0.3, 0.5], abs=0.05)
-    effort = got.coefficients.loc["log(area)"]
-    assert effort["full"] + 2 * effort["se"] < 0
-    assert got.trawls["depth"].corr(got.trawls["area"]) > 0.5
-    assert got.decline.to_numpy() == pytest.approx(1 / 3, abs=0.05)
-    assert sr.reproduce(tmp_path / "deep_sea_fish.html", got.trawls).ok
+    assert best.family == "hurdle_negbin(log)"
+    assert best.params["count: altitude"] < 0 < best.params["zero: altitude"]
+    assert list(best.effects("year").sort_values("mean")["value"]) == [1997, 1995, 1996]
+    assert got.final.best.family == "negbin(log)"
+    assert sr.reproduce(tmp_path / "grouse_ticks.html", got.chicks).ok
 
 
 def test_clinical(tmp_path):
-    got = run("clinical", tmp_path, "women skinfold shapes comparison harrell kept curves")
-    assert got.skinfold.best.name == got.skinfold.picks["aic"] == "without"
-    assert len(got.women) - got.skinfold.best.nobs == 100
-    assert len(got.women) - got.comparison.best.nobs == 16
-    assert round(got.shapes.diagnostics("splines").events_per_parameter) == 11
-    linearity = got.shapes.anova().loc["splines"]
-    assert linearity["df"] == 12
-    assert linearity["pvalue"] < 0.001
+    got = run("clinical", tmp_path, "women comparison performance subgroups")
+    best = got.comparison.best
+    assert best.name == got.performance["auc"].idxmax() == "smooth"
+    assert len(got.women) - best.nobs == got.women["bmi"].isna().sum() == 3
+    assert best.term_df["s(glucose)"] == pytest.approx(1, abs=0.05)
+    assert (best.term_df[["s(bmi)", "s(age)", "s(pedigree)"]] > 1.5).all()
+    assert 43 <= best.effects("age").set_index("value")["mean"].idxmax() <= 47
 
-    picks, linear = got.comparison.picks, got.comparison.table.loc["linear"]
-    assert picks["aic"] == "backward"
-    assert picks["cv_min"].startswith("ridge")
-    assert picks["boot_632plus"].startswith("ridge")
-    assert linear["cv_diff"] < linear["cv_diff_se"]
+    smooth = got.performance.loc[["smooth"]]
+    assert smooth["auc"].item() == pytest.approx(0.86, abs=0.005)
+    assert smooth["calibration_intercept"].item() == pytest.approx(0, abs=0.05)
+    assert includes_one(smooth, "calibration_slope") and includes_one(got.subgroups)
 
-    corrected = got.harrell["corrected"].unstack()
-    assert corrected["auc"].to_numpy() == pytest.approx(0.85, abs=0.01)
-    assert (corrected.loc[["splines", "backward"], "calibration_slope"] < 0.9).all()
-    assert corrected.loc["ridge", "calibration_slope"] == pytest.approx(1, abs=0.05)
-    assert got.kept.between(0.25, 0.75).sum() >= 2
-
-    assert max(got.curves, key=lambda name: got.curves[name].max()) == "glucose"
-    age = got.curves["age"]
-    assert age.idxmax() == pytest.approx(40, abs=3)
-    assert age.iloc[-1] < age.max() - 0.05
+    model, everyone, _ = got.comparison.plot("decision").axes[0].lines
+    thresholds, benefit = model.get_data()
+    claimed = (thresholds >= 0.1) & (thresholds <= 0.6)
+    assert thresholds.max() > 0.6
+    assert (benefit > everyone.get_ydata().clip(0))[claimed].all()
     assert "Risk of diabetes" in (tmp_path / "diabetes_risk.html").read_text("utf-8")
