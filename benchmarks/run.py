@@ -9,7 +9,16 @@ import sys
 from importlib import import_module
 from itertools import groupby
 
-SUITES = ("default_call", "families", "paths", "searches", "scale", "report", "features")
+SUITES = (
+    "default_call",
+    "families",
+    "paths",
+    "searches",
+    "rare_levels",
+    "scale",
+    "report",
+    "features",
+)
 
 
 def line(cells) -> None:

@@ -15,7 +15,7 @@ from selreport.procedures.equation import Equation
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows
 from selreport.procedures.procedure import Fitted, Tally
-from selreport.procedures.safeguards import UnseenLevels, bounded, unseen_levels
+from selreport.procedures.safeguards import UnseenLevels, bounded, largest_response, unseen_levels
 from selreport.procedures.takeuchi import takeuchi_df
 from selreport.solver import costs
 from selreport.solver.basis import Span, axes_of
@@ -216,8 +216,7 @@ class FittedRegression(Fitted):
         if self._unseen is not None:
             self._unseen.fill(eta, rows)
         if (separated := self.separated).any():
-            train = self.train[self.split[separated]]
-            eta[separated] = bounded(self.model, eta[separated], train, rows)
+            eta[separated] = bounded(self.model, eta[separated], self._largest, rows)
         return self._distributions(self.model.rows[rows], eta)
 
     def in_sample(self) -> Distributions:
@@ -281,6 +280,10 @@ class FittedRegression(Fitted):
         return np.where(self.converged, df, np.nan)
 
     @cached_property
+    def _largest(self) -> Array:
+        return largest_response(self.model, self.train[self.split[self.separated]])
+
+    @cached_property
     def _unseen(self) -> UnseenLevels | None:
         if not len(some := np.flatnonzero(~self.fits.complete)):
             return None
@@ -289,7 +292,8 @@ class FittedRegression(Fitted):
         if lacking.separated.any() and not self.model.family.is_joint:
             # An infinite effect, cut off wherever the solver stopped, would swamp the average.
             eta = self.problem.eta(lacking.fits.theta)
-            finite = (bounded(self.model, eta, counts, ALL) == eta) | ~lacking.separated[:, None]
+            inside = bounded(self.model, eta, largest_response(self.model, counts), ALL)
+            finite = (inside == eta) | ~lacking.separated[:, None]
             averaged = counts * (finite | ~(counts * finite).any(axis=1, keepdims=True))
         terms = lacking.terms_used()
         return unseen_levels(self.model, some, counts, averaged, terms, lacking.coefficients)

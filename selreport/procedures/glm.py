@@ -13,7 +13,7 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.procedures.procedure import LeftOut
 from selreport.procedures.regression import Regression
-from selreport.procedures.safeguards import bounded
+from selreport.procedures.safeguards import bounded, largest_response
 from selreport.solver.glm import TIGHT, Fits, solve_all
 from selreport.solver.joint_left_out import leave_one_out
 from selreport.solver.joint_problem import JointProblem
@@ -63,7 +63,8 @@ class MaximumLikelihood(Regression):
             solver = self._without_each_row(member)
             eta, nuisance, holds = solver.solve()
             if (separated := self.full.separated[some]).any():
-                inside = bounded(model, eta[separated], model.counts[None], ALL)
+                largest = largest_response(model, model.counts[None])
+                inside = bounded(model, eta[separated], largest, ALL)
                 past = np.abs(eta[separated] - inside)
                 holds[separated] &= (past > _WELL_PAST) | ~solver.set_aside[separated]
                 holds[separated, np.abs(model.rows.y).argmax()] = False  # it sets the bounds

@@ -15,14 +15,18 @@ from selreport.procedures.procedure import Tally
 BOUND = 1e-5  # how near a refit with no finite maximum may predict to 0 or 1
 
 
-def bounded(model: Model, eta: Array, train: Array, rows: Rows) -> Array:
+def largest_response(model: Model, train: Array) -> Array:
+    """Return the (B, 1) greatest size of a response in each training set."""
+    return np.where(train > 0, np.abs(model.rows.y), 0).max(axis=1, keepdims=True)
+
+
+def bounded(model: Model, eta: Array, largest: Array, rows: Rows) -> Array:
     """Keep the means of refits with no finite maximum away from the ends of their range."""
-    family, y, weights = model.family, model.rows.y, model.rows.weights
+    family, weights = model.family, model.rows.weights
     low, high = family.distribution.mean_range
     if high == 1:
         ends = np.array(BOUND), np.array(1 - BOUND)
     else:
-        largest = np.where(train > 0, np.abs(y), 0).max(axis=1, keepdims=True)
         per_row = 1 if weights is None else weights[rows]
         unit = (
             np.ones(1) / per_row if family.distribution.likelihood.kind == "discrete" else largest

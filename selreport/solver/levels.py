@@ -21,17 +21,20 @@ class RareLevels:
     Attributes
     ----------
     matrix : Matrix
-    rows : (L, n) sparse array
-        Each level's indicator.
-    off_end : two (L, n) sparse arrays
+    involved : (m,) array
+        The rows that are in any of them.
+    rows : (L, m) sparse array
+        Each level's indicator on those rows.
+    off_end : two (L, m) sparse arrays
         The same, for the responses above the lower end and for those below the upper.
     """
 
     def __init__(self, matrix: Matrix, rows: Sequence[Array], off_end: Array) -> None:
         ends = np.r_[0, np.cumsum([len(each) for each in rows])]
         self.matrix, listed = matrix, np.concatenate(rows)
+        self.involved, place = np.unique(listed, return_inverse=True)
         self.rows, *self.off_end = (
-            sparse.csr_array((weights, listed, ends), (len(rows), matrix.n))
+            sparse.csr_array((weights, place, ends), (len(rows), len(self.involved)))
             for weights in (np.ones(len(listed)), *1.0 * off_end[:, listed])
         )
 
@@ -50,7 +53,7 @@ class RareLevels:
         return cls(matrix, rows, off_end) if rows else None
 
     def sides(self, counts: Array) -> tuple[Array, Array]:
-        """Return which (B, L) levels have training responses above one end, and below the other."""
+        """Mark the (B, L) levels whose (B, m) counts reach above one end, and below the other."""
         above, below = ((rows @ counts.T).T > 0 for rows in self.off_end)
         return above, below
 
@@ -66,21 +69,23 @@ class RareLevels:
 
         Zero where the design has no such step, or where those of smaller levels add up to it.
         """
-        sums, sizes = self.matrix.grouped(self.rows), np.diff(self.rows.indptr)
+        rows, sizes = self.rows, np.diff(self.rows.indptr)
+        entries = rows.data, self.involved[rows.indices], rows.indptr
+        sums = self.matrix.grouped(sparse.csr_array(entries, (len(sizes), self.matrix.n)))
         steps = sums @ invert(self.matrix.gram(np.ones((1, self.matrix.n))))[0][0]
         possible = np.abs((sums * steps).sum(axis=1) / sizes - 1) < _ROUNDING
-        overlap = (self.rows @ self.rows.T).toarray() * np.outer(*[possible / sizes] * 2)
+        overlap = (rows @ rows.T).toarray() * np.outer(*[possible / sizes] * 2)
         _, order, rank, _ = dpstrf(overlap)
         steps[order[rank:] - 1] = 0
         return steps
 
     @cached_property
     def examples(self) -> Array:
-        """A row of each level, where possible one that is in no other."""
+        """The place in `involved` of a row of each level, if possible one in no other."""
         rows, shared = self.rows, self.rows.sum(axis=0)
         level = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
         return rows.indices[np.lexsort((shared[rows.indices], level))[rows.indptr[:-1]]]
 
     def largest(self, values: Array) -> Array:
-        """Return the (B, L) maximum of (B, n) values within each level."""
+        """Return the (B, L) maximum of (B, m) values within each level."""
         return np.maximum.reduceat(values[:, self.rows.indices], self.rows.indptr[:-1], axis=1)

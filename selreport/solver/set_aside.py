@@ -39,13 +39,18 @@ class _Pinned(Problem):
         if not len(curvatures):
             return Derivatives(misfit, gradient, np.empty((0, *gradient.shape[1:] * 2)))
         levels, (held, moves) = self.levels, np.hsplit(shape[curved, 1:], 2)
-        curvatures = np.where(counts[curved] > 0, curvatures, 0)
+        if not np.isfinite(usual := curvatures.mean(axis=1)).all():  # from a held-out row
+            usual = (curvatures := np.where(counts[curved] > 0, curvatures, 0)).mean(axis=1)
+        own = curvatures[:, levels.involved]
         if self.unitless:  # a resample can move a small level a long way
-            own = (levels.rows @ curvatures.T).T
-            steps = np.abs(gradient[curved] @ levels.directions.T) / np.where(own > 0, own, np.inf)
-            curvatures *= 1 + (moves * steps / _LONGEST) @ levels.rows
+            sums = (levels.rows @ own.T).T
+            steps = np.abs(gradient[curved] @ levels.directions.T) / np.where(
+                sums > 0, sums, np.inf
+            )
+            own *= 1 + (moves * steps / _LONGEST) @ levels.rows
         # One row for each held level, so that no other direction gains any curvature.
-        np.add.at(curvatures.T, levels.examples, held.T * curvatures.mean(axis=1))
+        np.add.at(own.T, levels.examples, held.T * usual)
+        curvatures[:, levels.involved] = own
         return Derivatives(misfit, gradient, self.matrix.gram(curvatures))
 
 
@@ -63,7 +68,7 @@ def refine_apart(
     """
     if (levels := problem.rare_levels) is None:
         return None
-    above, below = levels.sides(counts)
+    above, below = levels.sides(own := counts[:, levels.involved])
     if (finite := above & below).all():
         return None
     free = levels.free_in(axes)
@@ -74,16 +79,16 @@ def refine_apart(
     given = {field.name: getattr(problem, field.name) for field in fields(Problem)}
     shapes = np.hstack([np.broadcast_to(shape, (len(counts), 1)), held, free & ~held])
     starts = np.broadcast_to(start, (len(counts), start.shape[1]))
-    theta, solved = refine(
-        _Pinned(**given, levels=levels), counts * (aside == 0), starts, shapes, axes, within
-    )
+    rest = counts.copy()
+    rest[:, levels.involved] = own * (aside == 0)
+    theta, solved = refine(_Pinned(**given, levels=levels), rest, starts, shapes, axes, within)
     # The limit is not unique where a row is pulled both ways, or others cover all of a level.
-    covered = (levels.rows @ (counts * (aside == 1)).T).T == 0
+    covered = (levels.rows @ (own * (aside == 1)).T).T == 0
     solved &= (np.abs(pull) == aside).all(axis=1) & ~(covered & (sign != 0)).any(axis=1)
     if sign.any():
         link = problem.family.link.link
         low, high = link(_VANISHED * training_mean(problem, counts)), link(np.array(1 - _VANISHED))
-        eta = problem.eta(theta)
+        eta = problem.eta(theta, levels.involved)
         to_go = levels.largest(np.where(pull > 0, high - eta, eta - low))
         theta += (sign * to_go.clip(min=0)) @ levels.directions
     return theta, solved, (sign != 0).sum(axis=1) > 0, (held & (sign == 0)).sum(axis=1)

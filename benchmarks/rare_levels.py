@@ -1,0 +1,52 @@
+"""Factors with levels that have few events or none, against a glum loop over a prebuilt matrix."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from default_call import FITS
+from timing import Row, installed, timed
+
+import selreport as sr
+
+_DRAWS = 4
+
+
+def book(family: str, n: int, levels: int, base: float) -> pd.DataFrame:
+    """Return three numeric predictors, a factor whose levels thin out, and a small factor."""
+    rng = np.random.RandomState(5)
+    shares = 1 / np.arange(1, levels + 1) ** (0.7 if levels > 100 else 2)
+    codes = rng.choice(levels, n, p=shares / shares.sum())
+    data = pd.DataFrame(rng.randn(n, 3)).add_prefix("x")
+    mean = np.exp(base + 0.4 * data["x0"] - 0.3 * data["x1"] + rng.normal(0, 0.4, levels)[codes])
+    return data.assign(
+        site=pd.Categorical([f"site {code}" for code in codes]),
+        kind=pd.Categorical(rng.choice(list("abcd"), n)),
+        y=rng.binomial(1, mean / (1 + mean)) if family == "binomial" else rng.poisson(mean),
+    )
+
+
+def run() -> Iterator[Row]:
+    if not installed("glum"):
+        return
+    import tabmat
+    from glum import GeneralizedLinearRegressor
+
+    warnings.simplefilter("ignore")
+    for family, n, levels, base in ("binomial", 2000, 150, -1.5), ("poisson", 60_000, 24, -3):
+        data, options = book(family, n, levels, base), {"cv": 10, "bootstrap": 200}
+        call = partial(sr.compare, "y ~ .", data, family=family, progress=False, **options)
+        ours, comparison = timed(call, 3)
+        y, x = data["y"].to_numpy(), tabmat.from_pandas(data.drop(columns="y"), drop_first=True)
+        # Without a trace of a penalty, glum stops at the first level that a resample lacks.
+        glum = GeneralizedLinearRegressor(family=family, alpha=1e-10)
+        draws = np.random.RandomState(0).multinomial(n, np.full(n, 1 / n), _DRAWS)
+
+        def loop(glum=glum, x=x, y=y, draws=draws):
+            return [glum.fit(x, y, sample_weight=counts).predict(x) for counts in draws]
+
+        seconds = timed(loop, 2)[0] * FITS / _DRAWS
+        gap = np.abs(glum.fit(x, y).predict(x) - comparison.best.fittedvalues).max()
+        yield f"{family}, {n:,} rows, {levels} uneven levels", ours, "glum", seconds, gap
