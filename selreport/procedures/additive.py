@@ -8,7 +8,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from selreport.arrays import ALL, Array, Rows, part
-from selreport.families.integrated import integrated
 from selreport.families.likelihood import Distributions
 from selreport.procedures.cache import recent
 from selreport.procedures.equation import Equation, RandomEffect
@@ -100,14 +99,16 @@ class FittedAdditive(FittedRegression):
         given, design = super().predict(rows), self.model.design
         if not self._unmet:
             return given
-        return integrated(given, self.equation.unseen_variance(design, rows))
+        return self.equation.over_unseen(given, design, rows)
 
     @property
     def equation(self) -> Equation:
         """What takes these fits' coefficients to predictions for new rows."""
         penalties = self.model.design.penalties
         random = tuple(
-            RandomEffect(penalty.variable, penalty.by, self.variances[:, [j]])
+            RandomEffect(
+                penalty.variable, penalty.by, self._new_means[:, [j]], self.variances[:, [j]]
+            )
             for j, penalty in enumerate(penalties)
             if penalty.random
         )
@@ -134,6 +135,33 @@ class FittedAdditive(FittedRegression):
         """Return the (R, n) diagonal of the hat matrix, for one copy of each row."""
         matrix = self.penalised.matrix
         return information * matrix.quadratic(self.posterior(information))
+
+    @cached_property
+    def _new_means(self) -> Array:
+        """The (R, penalties) mean of a new level's effect, measured from the fitted intercept.
+
+        The intercept makes the levels' posterior modes average zero, where the marginal likelihood
+        would have their means do so. Laplace's expansion gives the gap between the two.
+        """
+        penalised, fits, means = self.penalised, self.fits, np.zeros(self.variances.shape)
+        penalties, matrix = self.model.design.penalties, penalised.matrix
+        intercepts = [j for j, each in enumerate(penalties) if each.random and each.by is None]
+        if (
+            not intercepts
+            or penalised.problem.is_quadratic
+            or not penalised.layout.basis.scale.size
+        ):
+            return means
+        at, blocks = (fits.theta, self.counts, fits.shape), penalised.blocks[intercepts]
+        weights = penalised.sum_rows(*at)[2]
+        information = np.maximum(matrix.project(weights), 0)
+        in_mean = np.broadcast_to(matrix.predictor(blocks[:1]), weights.shape)
+        precision = information + fits.strength + 1e-300
+        skew = penalised.drift(*at, weights, in_mean) / precision * (fits.strength / precision)
+        gaps = -self.variances[:, intercepts] / 2 * (skew @ blocks.T)
+        # A level's mode gives way to the intercept by its credibility.
+        means[:, intercepts] = np.nan_to_num(gaps / ((information / precision) @ blocks.T + 1e-300))
+        return means
 
     @cached_property
     def _unmet(self) -> dict[int, Array]:

@@ -1,7 +1,7 @@
 """From coefficients to the distributions of new rows. Nothing here needs a training row."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,10 +27,11 @@ class Columns(NamedTuple):
 
 
 class RandomEffect(NamedTuple):
-    """A grouping factor and any slope, as keys of `Design.data`, with (R, 1) variances."""
+    """A grouping factor and any slope, as keys of `Design.data`; a new level's (R, 1) moments."""
 
     factor: str
     slope: str | None
+    mean: Array
     variance: Array
 
 
@@ -63,7 +64,7 @@ class Equation:
         rows = rows or new.unobserved()
         if not self.predictors:
             given = Distributions(self.likelihood, rows, new.eta(beta), self.shape, self.dispersion)
-            return integrated(given, self.unseen_variance(new.design)) if self.random else given
+            return self.over_unseen(given, new.design) if self.random else given
         matrix = new.matrix()
         eta = [
             beta[:, at] if constant else (matrix[:, at] @ beta[:, at].T).T
@@ -71,7 +72,7 @@ class Equation:
         ]
         eta[0] = eta[0] if new.offset is None else eta[0] + new.offset
         given = JointDistributions.of(self.likelihood, rows, eta)
-        return integrated(given, self.unseen_variance(new.design)) if self.random else given
+        return self.over_unseen(given, new.design) if self.random else given
 
     def slopes(self, new: NewRows, predictive: Distributions) -> Any:
         """Return the (rows, p) slopes of the link of one fit's means in its coefficients."""
@@ -88,11 +89,18 @@ class Equation:
             matrix[:, at] *= (link.link(up[0]) - link.link(down[0])).T / (2 * _STEP)
         return matrix
 
-    def unseen_variance(self, design: Design, rows: Rows = ALL) -> Array:
-        """Return the (R, rows) variance of the random effects at levels that each fit lacks."""
-        total = np.zeros((len(self.shape), len(np.empty(design.n, bool)[rows])))
-        for factor, slope, variance in self.random:
+    def over_unseen(self, given: Distributions, design: Design, rows: Rows = ALL) -> Distributions:
+        """Average some rows' distributions over the random effects at levels that a fit lacks."""
+        mean, variance = self.unseen_moments(design, rows)
+        return integrated(replace(given, eta=given.eta + mean) if mean.any() else given, variance)
+
+    def unseen_moments(self, design: Design, rows: Rows = ALL) -> tuple[Array, Array]:
+        """Return the (R, rows) mean and variance of the effects at levels that each fit lacks."""
+        means, variances = np.zeros((2, len(self.shape), len(np.empty(design.n, bool)[rows])))
+        for factor, slope, mean, variance in self.random:
             codes = design.data[factor][rows]
             unseen = self.unmet[factor].take(codes, axis=1) if factor in self.unmet else codes < 0
-            total += variance * unseen * (1 if slope is None else design.data[slope][0, rows] ** 2)
-        return total
+            size = unseen if slope is None else unseen * design.data[slope][0, rows]
+            means += mean * size
+            variances += variance * size**2
+        return means, variances

@@ -52,6 +52,10 @@ def procedure_of(formula, data, family="gaussian"):
     return fit_of(formula, data, family=family, rule=rule)._estimate.procedure
 
 
+def new_level_mean(fit):
+    return fit._estimate.fitted.equation.random[0].mean.item()
+
+
 def training_sets(n):
     rng = np.random.RandomState(1)
     folds = [np.arange(n) % 3 != fold for fold in range(3)]
@@ -124,7 +128,7 @@ def test_an_unseen_level_is_integrated_out_of_the_mean_and_the_density(family):
     fit = comparison.best
     y = {"binomial": 1, "poisson": 40}.get(family, 3.0)
     new = pd.DataFrame({"x": [0.3], "g": ["stranger"], "y": [y]})
-    eta = stats.norm(fit.params @ [1, 0.3], fit.random_effects["sd"].iloc[0])
+    eta = stats.norm(fit.params @ [1, 0.3] + new_level_mean(fit), fit.random_effects["sd"].iloc[0])
     sigma = np.sqrt(fit.dispersion)
     given = {
         "gaussian": lambda e: (e, stats.norm.pdf(y, e, sigma)),
@@ -136,6 +140,33 @@ def test_an_unseen_level_is_integrated_out_of_the_mean_and_the_density(family):
     mean, density = integrate.trapezoid(np.array(given(grid)) * eta.pdf(grid), grid)
     assert fit.predict(new).iloc[0] == pytest.approx(mean, rel=1e-6)
     assert comparison.evaluate(new)["loss"].iloc[0] == pytest.approx(-np.log(density), rel=1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "gamma", "hurdle_gamma", "negbin"])
+def test_new_levels_get_the_right_total_when_levels_have_few_rows(family, tmp_path):
+    rng, g = np.random.RandomState(0), np.arange(4000) // 4
+    mu = np.exp(-1.5 + 0.7 * rng.randn(1000)[g])
+    y = {
+        "poisson": rng.poisson(mu),
+        "binomial": 1 * (rng.rand(4000) < mu / (1 + mu)),
+        "gamma": mu * rng.exponential(size=4000),
+        "hurdle_gamma": mu * rng.exponential(size=4000) * (rng.rand(4000) < 0.8),
+        "negbin": rng.poisson(mu * rng.gamma(2, 0.5, 4000)),
+    }[family]
+    data, new = pd.DataFrame({"y": y, "g": g}), pd.DataFrame({"g": [-1]})
+    fit = fit_of("y ~ (1 | g)", data, family=family)
+    assert fit.predict(new).iloc[0] == pytest.approx(y.mean(), rel=0.03)
+    fit.save(tmp_path / "model.json")
+    assert sr.load(tmp_path / "model.json").predict(new).iloc[0] == pytest.approx(
+        fit.predict(new)[0]
+    )
+
+
+def test_held_out_levels_get_the_right_total():
+    rng, g = np.random.RandomState(0), np.arange(4000) // 4
+    data = pd.DataFrame({"y": rng.poisson(np.exp(-1.5 + 0.7 * rng.randn(1000)[g])), "g": g})
+    comparison = sr.compare("y ~ (1 | g)", data, family="poisson", groups="g", cv=4, bootstrap=0)
+    assert comparison.performance()["ratio"].iloc[0] == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
@@ -254,6 +285,7 @@ def test_an_unseen_level_is_integrated_out_of_a_zero_inflated_count():
     comparison = sr.compare("y ~ x + (1 | g)", data, family="zi_poisson", loss="nll", **ONE_FIT)
     fit, new = comparison.best, pd.DataFrame({"x": 0.3, "g": "stranger", "y": [0, 9]})
     count, zero = fit.params.to_numpy().reshape(2, 2) @ [1, 0.3]
+    count += new_level_mean(fit)
     zero, sd = special.expit(zero), fit.random_effects["sd"].iloc[0]
     grid = np.linspace(-10, 10, 2001)
     given = stats.poisson.pmf([[0], [9]], np.exp(count + sd * grid))

@@ -57,12 +57,21 @@ def named(field: Field) -> Field:
     )
 
 
-def group(**fields: Field) -> Field:
-    """Return the field of an object with just these fields: any other could change a prediction."""
+def group(defaults: Mapping[str, Any] | None = None, /, **fields: Field) -> Field:
+    """Return the field of an object with just these fields: any other could change a prediction.
+
+    A file may leave out those that have `defaults`.
+    """
+    absent = defaults or {}
     return Field(
-        object_of({key: field.check for key, field in fields.items()}, {}),
+        object_of(
+            {key: field.check for key, field in fields.items() if key not in absent},
+            {key: fields[key].check for key in absent},
+        ),
         lambda values: {key: field.write(values[key]) for key, field in fields.items()},
-        lambda values: {key: field.read(values[key]) for key, field in fields.items()},
+        lambda values: {
+            key: field.read({**absent, **values}[key]) for key, field in fields.items()
+        },
     )
 
 

@@ -85,7 +85,11 @@ MODEL = group(
     offsets=several(VARIABLE),
     terms=several(group(parts=several(PART), names=optional(several(TEXT)), coefficients=VECTOR)),
     predictors=several(group(name=TEXT, columns=POSITIONS, constant=FLAG)),
-    random_effects=several(group(groups=whole(0), slope=optional(whole(0)), variance=FINITE)),
+    random_effects=several(
+        group(
+            {"mean": 0.0}, groups=whole(0), slope=optional(whole(0)), mean=FINITE, variance=FINITE
+        )
+    ),
     aliased=several(group(column=whole(0), relation=VECTOR, slack=FINITE, reach=POSITIONS)),
     means=optional(VECTOR),
     covariance=optional(COVARIANCE),
@@ -141,8 +145,13 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
             for part, (at, constant) in zip(parts, equation.predictors, strict=True)
         ],
         "random_effects": [
-            {"groups": position[key], "slope": slope and position[slope], "variance": x.item()}
-            for key, slope, x in equation.random
+            {
+                "groups": position[key],
+                "slope": slope and position[slope],
+                "mean": mean.item(),
+                "variance": variance.item(),
+            }
+            for key, slope, mean, variance in equation.random
         ],
         "aliased": [
             {"column": j, "relation": relation, "slack": slack, "reach": np.flatnonzero(reach)}
@@ -250,7 +259,8 @@ def _equation(saved: Mapping[str, Any], likelihood: Likelihood, encoding: Encodi
         known = key in encoding.factors and encoding.factors[key].grouping
         require(known and slope in (None, *encoding.factors), "a random effect has no variable")
         require(each["variance"] >= 0, "a random effect's variance is negative")
-        random.append(RandomEffect(key, slope, np.full((1, 1), each["variance"])))
+        mean, variance = (np.full((1, 1), x) for x in (each["mean"], each["variance"]))
+        random.append(RandomEffect(key, slope, mean, variance))
     return Equation(
         likelihood,
         np.full((1, 1), saved["family"]["shape"]),
