@@ -22,7 +22,7 @@ from selreport.formulas.expressions import Expression
 from selreport.formulas.formula import Formula
 from selreport.formulas.limits import MAX_COLUMNS, MAX_CROSSED_FACTORS
 from selreport.formulas.penalties import Penalty, random_blocks, smooth_blocks
-from selreport.formulas.response import Response, as_response, check_labels
+from selreport.formulas.response import Response, as_response, check_labels, declares_order
 from selreport.formulas.terms import Term
 from selreport.formulas.values import Categories, Misuse, Numbers
 
@@ -126,7 +126,7 @@ class Coder:
                     "The data has no rows to fit. Check its filters and missing values."
                 )
             recipe, value = learn(x, self._columns)
-            ordered = x.calls("cut")
+            ordered = declares_order(x)
             if isinstance(value, Categories):
                 check_labels(recipe, value)
                 if value.column is not None:

@@ -9,6 +9,7 @@ from selreport.arrays import Array
 from selreport.errors import DataError
 from selreport.findings import counted
 from selreport.formulas.evaluation import Recipe, one_number_per_row
+from selreport.formulas.expressions import Expression
 from selreport.formulas.values import Categories, Numbers, count_rows, some
 
 
@@ -73,6 +74,15 @@ class Response:
     transform: Transform | None = None
     levels: tuple[Any, ...] = ()
     ordered: bool = False
+
+
+def declares_order(left: Expression) -> bool:
+    """Tell whether a left side is cut(), ordered() or factor(ordered=TRUE)."""
+    named = dict(zip(left.keywords[::-1], left.arguments[::-1], strict=False))
+    if left.calls("factor") and "ordered" in named:
+        return bool(named["ordered"].value)
+    spelt = left.label.startswith(("ordered(", "as.ordered("))  # which are read as factor()
+    return left.calls("cut") or (left.calls("factor") and spelt)
 
 
 def check_labels(recipe: Recipe, value: Categories) -> None:

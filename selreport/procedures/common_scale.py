@@ -18,11 +18,13 @@ from selreport.families.categorical import Categorical
 from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
 from selreport.families.multinomial import Multinomial
+from selreport.families.ordinal import Ordinal
 from selreport.families.predictive import Observations
 from selreport.families.scale import Scale, log_scale
 from selreport.families.support import fractional
 from selreport.findings import counted, listed
 from selreport.formulas import Coder, Formula, Response
+from selreport.formulas.values import alphabetical
 from selreport.procedures.model import Model, design_for
 from selreport.procedures.parts import with_parts
 
@@ -269,6 +271,8 @@ def _model(
                 "family='hurdle_lognormal' or 'tweedie' for amounts with zeros, or 'gaussian'."
             )
         y, scale = np.log(y), log_scale(label)
+    if isinstance(family.distribution, Ordinal) and formula.response.kind == "column":
+        _check_order(response, label)
     family = _with_levels(family, response, label, scale is not None)
     family.distribution.check(y, weights, label)
     if "offset" in values or formula.offsets:
@@ -301,6 +305,19 @@ def _with_levels(family: Family, response: Response, label: str, transformed: bo
             f"or name the event, as in I({label:.80} == {levels[-1]!r:.40})."
         )
     return family
+
+
+def _check_order(response: Response, label: str) -> None:
+    """Refuse an order that is only the alphabet's, as for text read from a file."""
+    levels = response.levels
+    text = len(levels) > 2 and all(isinstance(level, str) for level in levels)
+    if text and not response.ordered and levels == alphabetical(levels):
+        raise DataError(
+            f"The ordinal family needs the order of {label!r}, whose labels are only in "
+            f"alphabetical order ({listed(map(repr, levels), 5):.200}). Give them from the lowest "
+            f"up, as pd.Categorical(values, levels, ordered=True), or write ordered({label:.80}) "
+            "if that order is right."
+        )
 
 
 def _check_offset(family: Family) -> None:

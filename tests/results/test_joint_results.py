@@ -215,3 +215,19 @@ def test_coefficients_are_averaged_part_by_part(family):
         average.params, each @ average.weights, check_like=True, check_names=False
     )
     assert (average.bse > 0).all()
+
+
+@pytest.mark.parametrize("kind", [str, "category"])
+def test_ordinal_takes_no_order_from_the_alphabet(kind):
+    data = joint_data("ordinal")
+    text = data.assign(y=data["y"].astype(str).astype(kind))
+    with pytest.raises(sr.SelreportError, match="only in alphabetical order"):
+        compare("y ~ x", text, "ordinal")
+    expected = compare("y ~ x", data, "auto").table["aic"].to_numpy()
+    for left in f"ordered(y, levels={LEVELS})", f"factor(y, levels={LEVELS}, ordered=TRUE)":
+        assert compare(f"{left} ~ x", text, "auto").table["aic"].to_numpy() == pytest.approx(
+            expected
+        )
+    assert list(compare("ordered(y) ~ x", text, "ordinal").best.predict(text)) == sorted(LEVELS)
+    for left in "factor(y)", "factor(y, ordered=FALSE)":
+        assert compare(f"{left} ~ x", text, "auto").table["k"].tolist() == [6]
