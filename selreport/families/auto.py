@@ -1,5 +1,7 @@
 """The families that family="auto" tries."""
 
+import numpy as np
+
 from selreport.arrays import Array
 from selreport.families.distribution import Weights, weigh
 from selreport.families.family import Family
@@ -13,6 +15,8 @@ _COUNTS = ("poisson", "negbin", "negbin1")
 _EXTRA_ZEROS = ("zi_poisson", "zi_negbin", "hurdle_poisson", "hurdle_negbin")
 _TRUNCATED = ("truncated_poisson", "truncated_negbin")
 _POSITIVE = ("gamma", "inverse_gaussian", "lognormal")
+_TWO_PART = ("hurdle_gamma", "hurdle_lognormal")
+_ROUNDED_AMOUNT = 20  # a median from which whole numbers may be amounts, such as costs in dollars
 _LARGEST_COUNT = 1e12  # larger values are amounts: a unit is all but lost in their rounding
 
 
@@ -70,6 +74,9 @@ def auto_families(
         names, reason = ("poisson", "negbin"), "times its weights is a count"
     elif unweighted and y.min() > 0:
         names, reason = (*_COUNTS, *_TRUNCATED, *real, *_POSITIVE), "is positive whole numbers"
+    elif unweighted and y.any() and np.median(y[y > 0]) >= _ROUNDED_AMOUNT:
+        names = *_COUNTS, *_EXTRA_ZEROS, *_TWO_PART, gaussian
+        reason = "is large whole numbers with zeros"
     elif unweighted:
         names, reason = (*_COUNTS, *_EXTRA_ZEROS, gaussian), "is a count with zeros"
     elif y.min() > 0 and y.max() < 1 and not has_exposure:
@@ -77,7 +84,7 @@ def auto_families(
     elif y.min() > 0:
         names, reason = (*real, *_POSITIVE), "is a positive amount"
     elif y.min() == 0:
-        names = "tweedie", "hurdle_gamma", "hurdle_lognormal", gaussian
+        names = "tweedie", *_TWO_PART, gaussian
         reason = "is a non-negative amount with exact zeros"
     else:
         names, reason = real, "has negative values"

@@ -15,6 +15,7 @@ from selreport.errors import ArgumentError, DataError
 from selreport.families import Family, auto_families
 from selreport.families.auto import families_of_labels
 from selreport.families.categorical import Categorical
+from selreport.families.hurdle import Hurdle
 from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
 from selreport.families.multinomial import Multinomial
@@ -364,7 +365,10 @@ def _common_likelihood(models: Sequence[Model], common: CommonScale) -> CommonSc
         for model in models
         if model.family.distribution.kind == "discrete"
     )
-    if "mixed" not in kinds and unweighted and not fractional(common.observed).any():
+    # A hurdle's amounts are rounded only beside counts. A Tweedie's tails are too dear to sum.
+    mixed = [model.family.distribution for model in models if _kind(model) == "mixed"]
+    roundable = all(isinstance(x, Hurdle) and "discrete" in kinds for x in mixed)
+    if roundable and unweighted and not fractional(common.observed).any():
         return replace(common, by_interval=True)
     zero = common.observed == 0
     atoms = (model.rows.y == 0 for model in models if _kind(model) == "mixed")
@@ -400,7 +404,7 @@ def _finish(model: Model, common: CommonScale, importance: Array | None) -> Mode
     has_density = _kind(model) == "continuous"
     likelihood = replace(
         model.likelihood,
-        by_interval=common.by_interval and has_density,
+        by_interval=common.by_interval and _kind(model) in ("continuous", "mixed"),
         tail_at_zero=common.tail_at_zero and has_density,
     )
     return replace(model, likelihood=likelihood, rows=replace(model.rows, importance=importance))

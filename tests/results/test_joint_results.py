@@ -231,3 +231,15 @@ def test_ordinal_takes_no_order_from_the_alphabet(kind):
     assert list(compare("ordered(y) ~ x", text, "ordinal").best.predict(text)) == sorted(LEVELS)
     for left in "factor(y)", "factor(y, ordered=FALSE)":
         assert compare(f"{left} ~ x", text, "auto").table["k"].tolist() == [6]
+
+
+def test_costs_in_whole_dollars_get_the_two_part_models():
+    data = joint_data("hurdle_lognormal", n=1000)
+    data["y"] = np.round(30 * data["y"])
+    comparison = compare("y ~ x + z", data, "auto", rule="aic")
+    fit, y = comparison.best, data["y"]
+    assert "hurdle_lognormal" in fit.name
+    zero, amount, variance = (fit.predict(data, part=x) for x in ("zero", "amount", "dispersion"))
+    cdf = stats.lognorm(np.sqrt(variance), scale=amount * np.exp(-variance / 2)).cdf
+    chance = zero * (y == 0) + (1 - zero) * (cdf(y + 0.5) - cdf(y - 0.5))
+    assert comparison.table.loc[fit.name, "loglik"] == pytest.approx(np.log(chance).sum())
