@@ -158,8 +158,10 @@ def refit_findings(
     names: Sequence[str],
     tallies: Mapping[str, tuple[Tally, int]],
     fitted: Array,
+    of_fits: Sequence[Finding],
 ) -> Iterator[Finding]:
     """Describe the refits, given each scheme's tally and number of splits under its name."""
+    found = {(each.code, each.candidate) for each in of_fits}
 
     def where(field: str, member: int, noun: str | None = None) -> str:
         counts = (
@@ -195,6 +197,8 @@ def refit_findings(
             "costs much but not infinitely. Merging sparse levels or a penalty would avoid this."
         )
         if procedure.model.family.is_joint:
+            if ("boundary", names[m]) in found and ("separation", names[m]) not in found:
+                continue  # a part that vanishes in all the rows does so in the refits too
             message = (
                 f"The likelihood had no finite maximum in {where('separated', m)}, as a part "
                 "vanished or predicted some rows perfectly, or the training rows lacked a "

@@ -99,7 +99,9 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
                 over[members] += scores.over
             else:
                 boot_sums[members] += scores.by_split.sum(axis=1)
-        findings += refit_findings(procedure, plan.names[members], tallies, columns["fitted"])
+        findings += refit_findings(
+            procedure, plan.names[members], tallies, columns["fitted"], findings
+        )
         parts.append(columns)
         all_formulas += formulas
         all_findings += findings

@@ -243,3 +243,11 @@ def test_costs_in_whole_dollars_get_the_two_part_models():
     cdf = stats.lognorm(np.sqrt(variance), scale=amount * np.exp(-variance / 2)).cdf
     chance = zero * (y == 0) + (1 - zero) * (cdf(y + 0.5) - cdf(y - 0.5))
     assert comparison.table.loc[fit.name, "loglik"] == pytest.approx(np.log(chance).sum())
+
+
+@pytest.mark.parametrize("family", ["student_t", "zi_poisson"])
+def test_a_part_that_vanishes_is_no_separation(family):
+    data = pd.DataFrame({"y": np.random.RandomState(0).binomial(4, 0.4, 200)})
+    comparison = compare("y ~ 1", data, family, cv=5, bootstrap=20)
+    assert messages(comparison, "boundary")
+    assert not messages(comparison, "separation")
