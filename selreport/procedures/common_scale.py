@@ -126,14 +126,16 @@ def place(
 
     built = [_models(common, coder, request, i) for i, request in enumerate(requests)]
     models = [group for group, _ in built]
-    if auto := [i for i, (_, reason) in enumerate(built) if reason]:
+    notes = []
+    for reason in sorted({reason for _, reason in built if reason}):  # left sides may differ
+        own = [i for i, (_, each) in enumerate(built) if each == reason]
         # The richest formula has the least noise to spill over the ends of the response's range.
-        own = [i for i in auto if built[i][1] == built[auto[0]][1]]
         dropped = implausible(max((models[i] for i in own), key=_richness))
         for i in own:
             models[i] = [x for x in models[i] if x.family.label not in dropped] or models[i]
         tried = dict.fromkeys(model.family.label for i in own for model in models[i])
-        common = replace(common, auto_note=_auto_note(built[auto[0]][1], list(tried), dropped))
+        notes.append(_auto_note(reason, list(tried), dropped))
+    common = replace(common, auto_note=" ".join(notes) or None)
 
     flat = [model for group in models for model in group]
     common, importance = _common_likelihood(flat, common), _importance(flat, sample)

@@ -251,3 +251,10 @@ def test_a_part_that_vanishes_is_no_separation(family):
     comparison = compare("y ~ 1", data, family, cv=5, bootstrap=20)
     assert messages(comparison, "boundary")
     assert not messages(comparison, "separation")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_auto_drops_what_spills_wherever_a_transform_is_listed(order):
+    names = list(compare(["log(y) ~ x", "y ~ x"][::order], joint_data("beta"), "auto"))
+    assert any("beta" in name for name in names)
+    assert not any("inverse_gaussian" in name for name in names)
