@@ -26,6 +26,7 @@ from selreport.splits.units import MAX_COPIES, Population
 
 MAX_OUTER_FOLDS = 500
 MAX_INNER_REFITS = 25_000  # of each candidate, over all outer folds
+_PLENTY, _FEW_FOLDS = 100_000, 4  # rows from which half of them choose as well as all; 10 refits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -229,12 +230,15 @@ def _inner_refits(results: Results, folds: Splits) -> int:
 
 
 def outer_folds(results: Results, folds: Splits) -> Splits:
-    """Return the comparison's folds, or ten fresh ones where those are too many to nest."""
+    """Return the comparison's folds, or fresh ones where those are too many to nest."""
     pool, sample = results.plan.pools.of_row, results.common_scale.sample
     most = REUSABLE_FOLDS[-1] if results.rule == "cv_score" else MAX_OUTER_FOLDS
     few = len(folds) <= most and _inner_refits(results, folds) <= MAX_INNER_REFITS
     if folds.kind == "splitter" or len(results.table) == 1 or results.overridden:
         return folds
+    plenty = sample.n >= _PLENTY and sample.groups is None and not folds.own
+    if plenty and results.rule == "cv_score":
+        return fresh_folds(replace(Population.of(sample), groups=pool), results.seed, _FEW_FOLDS)
     if few and folds.repeats == 1 and not (folds.leaves_one_out and pool is not None):
         return folds
     if pool is not None and not folds.own:  # the losses are known only for whole pools

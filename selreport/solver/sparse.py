@@ -87,7 +87,7 @@ class SparseMatrix:
             sparse.csr_array(self.dense.grouped(membership)),
             membership @ self.cells[self.cell],
         ]
-        return sparse.hstack(parts, format="csr")
+        return sparse.csr_array(sparse.hstack(parts))
 
     def norm(self, theta: Array) -> Array:
         """Return the root mean square of Z theta."""

@@ -134,3 +134,10 @@ def test_cp_makes_no_pick_among_families():
     assert "cp" not in sr.compare("y ~ x", data, family=["gamma", "gaussian"]).picks
     with pytest.raises(sr.ArgumentError, match="can't choose among families"):
         sr.compare("y ~ x", data, family=["gamma", "gaussian"], rule="cp")
+
+
+def test_a_smooth_that_separates_the_rows_gets_no_ceiling():
+    formulas, cars = ["am ~ wt", "am ~ s(wt) + s(hp)"], dataset("datasets", "mtcars")
+    comparison = sr.compare(formulas, cars, family="binomial", bootstrap=0)
+    assert comparison.table["bic"].idxmin() == formulas[1]
+    assert comparison.best.name == formulas[0]

@@ -206,3 +206,10 @@ def test_too_many_copies_for_inner_folds_are_refused_with_a_remedy_that_works():
         sr.compare(["y ~ 1", "y ~ x"], data, **options).validate()
     comparison = sr.compare(["y ~ 1", "y ~ x"], data, rule="aicc", **options)
     assert comparison.validate().cv == pytest.approx(comparison.table.loc["y ~ x", "cv"])
+
+
+def test_very_many_rows_are_validated_on_four_folds():
+    comparison = sr.compare(["y ~ 1", "y ~ x"], simulated("gaussian", 100_000), bootstrap=0)
+    validation = comparison.validate()
+    assert "4-fold" in validation.description
+    assert validation.cv == pytest.approx(comparison.table["cv"]["y ~ x"])

@@ -111,7 +111,7 @@ def relative_regret(results, rule=DEFAULT_RULE):
 
 def certainty(results):
     """Return the validated runs, and each of their cells' width and stabilities."""
-    runs = results.dropna(subset="covered")
+    runs = results.dropna(subset="covered").astype({"covered": bool})
     cells = [
         (contest.width(cell), cell["stated"].mean(), contest.agreement(cell["pick"]))
         for _, cell in runs.groupby("cell")
