@@ -147,7 +147,7 @@ def run() -> Iterator[Row]:
             )
         )
         fit, rng = comparison[formulas[-1]], np.random.RandomState(0)
-        y, n = fit.common_scale.observed, len(data)
+        y, n = fit._estimate.common_scale.observed, len(data)
         names = patsy.EvalEnvironment([{"log": np.log, "factor": patsy.builtins.C}])
         designs = [np.asarray(patsy.dmatrix(f.split("~")[1], data, names)) for f in formulas]
         job = f"{family}, {name}, {n:,} x {designs[-1].shape[1]}"
@@ -164,7 +164,7 @@ def run() -> Iterator[Row]:
 
         r_family = "Gamma('log')" if family == "gamma" else f"{family}()"
         code = _R_LOOP.format(family=r_family, formulas=", ".join(map(repr, formulas)))
-        if found := in_r(code, data.assign(**{fit.common_scale.response: y})):
+        if found := in_r(code, data.assign(**{fit._estimate.common_scale.response: y})):
             yield (
                 job,
                 ours,
