@@ -82,7 +82,7 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
     """Return every column that the plan provides for."""
     size, folds, tasks = len(plan.names), plan.folds, list(_tasks(plan))
     fold_sums = np.zeros((size, 0 if not folds or folds.leaves_one_out else len(folds)))
-    by_row, capped = np.zeros((2, size, plan.pools.count if folds else 0))
+    by_row, capped = (plan.pools.zeros(size, folds) if folds else fold_sums for _ in range(2))
     boot_sums, over = np.zeros((2, size))
     parts, all_formulas, all_findings = [], [], []
     results = zip(tasks, workers.map(tasks, (plan, plan.noise()), "Comparing"), strict=True)
@@ -94,9 +94,12 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
             tallies[task.scheme][0].add(scores.tally)
             if task.scheme == "folds":
                 fold_sums[members, task.some] = scores.by_split
-                by_row[members] += scores.by_row
-                capped[members] += scores.capped
                 over[members] += scores.over
+                if procedure.size == size and not task.some.start:  # fresh memory is slow
+                    by_row, capped = scores.by_row, scores.capped
+                else:
+                    by_row[members] += scores.by_row
+                    capped[members] += scores.capped
             else:
                 boot_sums[members] += scores.by_split.sum(axis=1)
         findings += refit_findings(

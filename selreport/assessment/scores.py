@@ -53,12 +53,18 @@ class Pools:
         members, first = np.unique(piece.member, return_index=True)
         if len(members) < len(values):
             values = np.add.reduceat(values, first)
+        where: Rows = piece.rows
         if self.of_row is not None:
-            touched, pool = np.unique(self.of_row[piece.rows], return_inverse=True)
-            sums[members[:, None], touched] += Pools(len(touched), pool).summed(values)
+            where, pool = np.unique(self.of_row[piece.rows], return_inverse=True)
+            values = Pools(len(where), pool).summed(values)
+        if members[-1] - members[0] < len(members):  # a slice is several times quicker
+            sums[members[0] : members[-1] + 1, where] += values
         else:
-            index: Any = members if isinstance(piece.rows, slice) else members[:, None]
-            sums[index, piece.rows] += values
+            sums[members if isinstance(where, slice) else members[:, None], where] += values
+
+    def zeros(self, members: int, folds: Splits) -> Array:
+        """Return (members, pools) sums, laid out so that a piece's are near each other."""
+        return np.zeros((members, self.count), order="C" if folds.leaves_one_out else "F")
 
 
 @dataclass(frozen=True)
@@ -105,7 +111,7 @@ def score_folds(
     """Score a range of folds, and with `caps` their capped losses too."""
     size, multiplicity = procedure.size, folds.multiplicity
     by_split = np.zeros((size, 0 if folds.leaves_one_out else some.stop - some.start))
-    (by_row, capped), over = np.zeros((2, size, pools.count)), np.zeros(size)
+    by_row, capped, over = pools.zeros(size, folds), pools.zeros(size, folds), np.zeros(size)
     scores = Scores(by_split, Tally.none(size), by_row, capped, over)
     if not loss.applies(procedure.likelihood):
         by_split[:] = by_row[:] = capped[:] = np.nan

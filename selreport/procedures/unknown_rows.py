@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from selreport.arrays import Array, part, pieces
 from selreport.formulas import Design
@@ -80,6 +79,8 @@ def _reach(design: Design, aliases: Aliases, sizes: Array) -> Array:
     position = {name: j for j, name in enumerate(design.names)}
     involved[np.arange(len(parts)), [position[name] for name in aliases.names]] = True
     related, uses = csr_array(involved * 1.0) @ csr_array(uses[:free] * 1.0), csr_array(uses * 1.0)
+    from scipy.sparse.csgraph import connected_components
+
     count, group = connected_components(related.T @ related + uses.T @ uses, directed=False)
     member = np.eye(count)[group]
     return np.asarray((related @ member) @ (uses @ member).T > 0)

@@ -1,7 +1,6 @@
 """Starting points that are made of a fit's training rows alone."""
 
 import numpy as np
-from scipy.optimize import linprog
 
 from selreport.arrays import Array
 from selreport.solver.batch import Batch, has_own_eta, on_training
@@ -44,6 +43,8 @@ def made_feasible(problem: Problem, batch: Batch, start: Array) -> Array:
         return start
     start, width = start.copy(), problem.matrix.width
     for i in np.flatnonzero(~is_valid(problem, batch.counts, start)):
+        from scipy.optimize import linprog
+
         train = np.flatnonzero(batch.counts[i])
         axes = (np.eye(width) if batch.axes is None else batch.axes[i])[:, ~batch.pinned[i]]
         columns = problem.matrix.predictor(axes.T, train).T
