@@ -20,6 +20,7 @@ CAP = 6.0  # the most that leaving a row out may add to its loss
 PER_PARAMETER = 0.5
 FOR_ANY_PREDICTOR = 2.0  # as the best of many useless terms otherwise beats the empty model
 BEYOND_BIC = 6.0  # the most that all held-out rows together may add to BIC's charge
+_MOST_FOR_WILDNESS = 10.0  # so that it settles close calls, and no others
 _MOST_CAPPED = 0.1  # of the rows; a model that needs more is overfitted, and not unlucky
 _FEWEST_CAPPED = 2
 _KEPT = 2**20  # training losses that are cheaper to keep than to work out again
@@ -126,10 +127,13 @@ class CvScore:
     clustered: bool
 
     def __call__(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
-        """Return the scores, given the mean capped losses and the in-sample columns."""
+        """Return the scores, given the mean capped losses, `cv` and the in-sample columns."""
         slopes = np.clip(columns["df"] - self.intercept, 0, 1)
         charge = PER_PARAMETER * columns["k"] + FOR_ANY_PREDICTOR * slopes
-        score = capped + self.units(capped, columns, n) * charge / n
+        units = self.units(capped, columns, n)
+        hidden = np.nan_to_num((columns["cv"] - capped) / units, posinf=0)
+        charge += np.minimum(np.log(np.maximum(hidden, 1)), _MOST_FOR_WILDNESS)
+        score = capped + units * charge / n
         score = np.where(np.isinf(capped), np.inf, score)
         return np.where(self.bounded, np.fmin(score, self._bound(columns, n)), score)
 

@@ -168,7 +168,7 @@ class _Score(ProcedureTask):
         batches = _paired(procedure, nest.outer) if nest.paired else _inner(procedure, this.inner)
         if nest.rule == "cv_score":
             repeats = max((splits.repeats for splits in filter(None, this.inner)), default=1)
-            found["cv_capped"] = _capped_means(fitted, plan.loss, batches, repeats)
+            found["cv"], found["cv_capped"] = _capped_means(fitted, plan.loss, batches, repeats)
             return _Scores(fitted.fits, found, [])
         sums: list[dict[int, Array]] = [{} for _ in this.train]
         for batch in batches:
@@ -219,10 +219,10 @@ def _inner(procedure: Regression, schemes: Sequence[Splits | None]) -> Iterator[
 def _capped_means(
     fitted: FittedRegression, loss: Loss, batches: Iterable[_Batch], repeats: float
 ) -> Array:
-    """Return the (members, training sets) means of the capped losses on their inner splits."""
+    """Return the (2, members, training sets) mean losses on the inner splits: plain and capped."""
     procedure, count = fitted.procedure, len(fitted.train)
     if not loss.applies(procedure.likelihood):
-        return np.full((procedure.size, count), np.nan)
+        return np.full((2, procedure.size, count), np.nan)
     caps, sums = Caps(fitted, loss), np.zeros((4, len(fitted)))
     for batch in batches:
         tested = np.any(batch.tests, axis=0)
@@ -240,7 +240,7 @@ def _capped_means(
                 for summed, values in zip(sums, parts, strict=True):
                     np.add.at(summed, fit, total(values, copies))
     plain, capped, over, size = sums.reshape(4, procedure.size, count)
-    return np.where(too_many(over, size, repeats), plain, capped) / size
+    return np.array([plain, np.where(too_many(over, size, repeats), plain, capped)]) / size
 
 
 def _winners(

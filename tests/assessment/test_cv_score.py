@@ -13,7 +13,7 @@ NESTED = ["y ~ 1", "y ~ x", "y ~ x + z"]
 
 
 def plain_score(data, columns, family, extra):
-    """Return the score without its ceiling, and how many rows it caps, from statsmodels' fits."""
+    """Return the score, and how many rows it caps, from statsmodels' fits."""
     x, y, n = np.c_[np.ones(len(data)), data[columns]], data["y"].to_numpy(), len(data)
 
     def losses(rows):
@@ -28,7 +28,11 @@ def plain_score(data, columns, family, extra):
     cap = fitted + 6 * unit(fitted.mean())
     mean = np.minimum(held_out, cap).mean()
     charge = (x.shape[1] + extra) / 2 + 2 * bool(columns)
-    return mean + unit(mean) * charge / n, (held_out > cap).sum()
+    charge += np.log(np.clip((held_out.mean() - mean) / unit(mean), 1, np.exp(10)))
+    k, pearson = x.shape[1] + extra, sm.GLM(y, x, family).fit().pearson_chi2 / (n - x.shape[1])
+    bic = (k * np.log(n) + 6) / n
+    ceiling = fitted.mean() + max(unit(fitted.mean()), pearson) * (np.expm1(bic) if extra else bic)
+    return min(mean + unit(mean) * charge / n, ceiling), (held_out > cap).sum()
 
 
 @pytest.mark.parametrize(
@@ -141,3 +145,10 @@ def test_a_smooth_that_separates_the_rows_gets_no_ceiling():
     comparison = sr.compare(formulas, cars, family="binomial", bootstrap=0)
     assert comparison.table["bic"].idxmin() == formulas[1]
     assert comparison.best.name == formulas[0]
+
+
+def test_of_two_models_that_fit_alike_the_one_with_an_absurd_prediction_loses():
+    formula, families = "terrtotal ~ year + ddfat + suicides + nkill", ["negbin1", "negbin"]
+    comparison = sr.compare(formula, dataset("stevedata", "DST"), family=families, bootstrap=0)
+    assert comparison.table["cv"].iloc[0] > 1e10 and np.ptp(comparison.table["aic"]) < 1
+    assert comparison.best.name == comparison.table.index[1]
