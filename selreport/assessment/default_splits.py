@@ -28,7 +28,7 @@ def default_folds(procedures: Sequence[Regression], sample: Sample) -> tuple[int
     repeats = min(max(_ROWS_TESTED // sample.n, 1), _MOST_REPEATS)
     if sample.groups is not None:
         affordable = sample.groups.max() + 1 <= 2 * FOLDS * repeats
-    elif any(each.searches or each.alphas is not None for each in procedures):
+    elif any(each.adaptive for each in procedures):
         # One row seldom changes what a search finds, so leaving it out would not show the risk.
         affordable = sample.n <= FOLDS
     else:

@@ -281,6 +281,12 @@ def regression_of(model: Model) -> Regression:
     return Additive(model) if model.formula.penalised else Glm(model)
 
 
+def null_regression(model: Model) -> Regression:
+    """Return the model's family with only an intercept and any offset."""
+    with_intercept = replace(model, formula=replace(model.formula, intercept=True))
+    return regression_of(with_intercept.with_terms([]))
+
+
 def distinct_observations(counts: Array, copies: Array) -> Array | None:
     """Return how many observations are behind (B, n) counts, or None if none is a resample.
 

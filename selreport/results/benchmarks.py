@@ -19,7 +19,6 @@ from selreport.assessment.benchmarks import (
 from selreport.assessment.cv_score import CAP, Unit
 from selreport.assessment.held_out import predictions
 from selreport.assessment.losses import Loss
-from selreport.assessment.rules import CV_RULES
 from selreport.assessment.scores import tested_losses
 from selreport.assessment.spread import RowMeans
 from selreport.data.columns import Column
@@ -133,8 +132,7 @@ def _measure(
 def _winners_sums(results: Results, outer: Splits, loss: Loss) -> Array:
     """Return each row's summed held-out losses under the candidates chosen without it."""
     sums = np.zeros(len(outer.times_tested))
-    inner = outer if results.rule in CV_RULES else inner_scheme(results)
-    for winners in choose(results, outer, inner, "Benchmarks"):
+    for winners in choose(results, outer, inner_scheme(results, outer), "Benchmarks"):
         test = np.zeros(winners.fitted.train.shape)
         times = outer.multiplicity[winners.splits, None]
         test[winners.fitted.split] = outer.take(winners.splits).test * times

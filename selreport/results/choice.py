@@ -56,12 +56,12 @@ class Winners:
     fell_back: Array
 
 
-def inner_scheme(results: Results) -> Splits | None:
-    """Return the splits that the rule needs within a training set, if it needs any."""
+def inner_scheme(results: Results, folds: Splits | None = None) -> Splits | None:
+    """Return any splits that the rule needs within a training set; `folds` replace the plan's."""
     if len(results.table) == 1 or results.overridden:
         return None
     if results.rule in CV_RULES:
-        return results.plan.folds
+        return folds or results.plan.folds
     return results.plan.resamples if results.rule == "boot_632plus" else None
 
 

@@ -83,7 +83,7 @@ def _kind(procedure: Regression) -> Hashable:
 def on_halves(results: Results) -> Repeats:
     """Make the choice again on random halves of the independent units."""
     plan, spread = results.plan, spreads(results)[-1]
-    changes_terms = [each.searches or each.alphas is not None for each in plan.procedures]
+    changes_terms = [each.adaptive for each in plan.procedures]
     dealt, inside = spread.units.halves(
         _REFITTED_PAIRS if any(changes_terms) else _PAIRS, results.seed
     )

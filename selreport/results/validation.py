@@ -7,11 +7,11 @@ import pandas as pd
 
 from selreport.arrays import Array, pieces
 from selreport.assessment.estimates import cv_columns
-from selreport.assessment.rules import CV_RULES, RULES
+from selreport.assessment.rules import RULES
 from selreport.assessment.scores import score_folds
 from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.findings import counted
-from selreport.procedures.additive import regression_of
+from selreport.procedures.additive import null_regression
 from selreport.results.choice import Winners, choose, inner_scheme
 from selreport.results.optimism import optimism_table, optimisms
 from selreport.results.results import Results
@@ -255,8 +255,7 @@ def _nested_cv(results: Results) -> tuple[_Tally, _Errors]:
     tally.repeats.winners[:] = chosen
     losses, capped = results.row_losses[chosen], results.capped_losses[chosen]
     if len(results.table) > 1 and not results.overridden:
-        inner = outer if results.rule in CV_RULES else inner_scheme(results)
-        for winners in choose(results, outer, inner, "Validating"):
+        for winners in choose(results, outer, inner_scheme(results, outer), "Validating"):
             tally.add(winners)
         losses, capped = _of_winners(results, outer, tally.repeats.winners)
     wild = results.row_losses[chosen] - results.capped_losses[chosen]
@@ -292,9 +291,6 @@ def _of_winners(results: Results, outer: Splits, winners: Array) -> Array:
 
 def _null_cv(results: Results, folds: Splits, chosen: int) -> float:
     """Return the held-out loss of the chosen candidate's family with only an intercept."""
-    model = results.plan.locate(chosen)[0].model
-    null = regression_of(
-        replace(model, formula=replace(model.formula, intercept=True)).with_terms([])
-    )
+    null = null_regression(results.plan.locate(chosen)[0].model)
     scores = score_folds(null, results.plan.loss, folds, slice(0, len(folds)), results.plan.pools)
     return float(np.sum(scores.by_row) / folds.times_tested.sum())

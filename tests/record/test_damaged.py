@@ -2,6 +2,7 @@ import json
 import pickle
 
 import pytest
+from damage import mutate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -67,17 +68,8 @@ VALUES = st.recursive(
 @settings(max_examples=200)
 @given(st.data())
 def test_a_mutated_record_gives_an_outcome_or_a_clear_error(saved, claims, data):
-    parent = record = json.loads(saved.read_text())
-    while True:
-        keys = list(parent) if isinstance(parent, dict) else range(len(parent))
-        child = parent[key := data.draw(st.sampled_from(keys))]
-        if not (child and isinstance(child, dict | list) and data.draw(st.integers(0, 7)) < 7):
-            break
-        parent = child
-    if data.draw(st.integers(0, 4)) == 4:
-        del parent[key]
-    else:
-        parent[key] = data.draw(VALUES)
+    record = json.loads(saved.read_text())
+    mutate(record, data, VALUES)
     (path := saved.with_name("mutated.json")).write_text(json.dumps(record))
     try:
         outcome = sr.reproduce(path, claims)

@@ -3,6 +3,7 @@ import pickle
 import re
 
 import pytest
+from damage import mutate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from saved_cases import NEW, answers, fitted
@@ -74,17 +75,8 @@ VALUES = st.recursive(
 @given(st.data())
 def test_a_mutated_model_is_refused_and_with_a_new_checksum_fails_only_clearly(texts, data):
     path, text = texts[0], texts[1][data.draw(st.sampled_from(NAMES.split()))]
-    parent = content = json.loads(text)
-    while True:
-        keys = list(parent) if isinstance(parent, dict) else range(len(parent))
-        child = parent[key := data.draw(st.sampled_from(keys))]
-        if not (child and isinstance(child, dict | list) and data.draw(st.integers(0, 7)) < 7):
-            break
-        parent = child
-    if data.draw(st.integers(0, 4)) == 4:
-        del parent[key]
-    else:
-        parent[key] = data.draw(VALUES)
+    content = json.loads(text)
+    mutate(content, data, VALUES)
     if content != json.loads(text):
         path.write_text(json.dumps(content))
         with pytest.raises(sr.RecordError):

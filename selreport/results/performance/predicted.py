@@ -16,10 +16,9 @@ from selreport.families.categorical import Categorical
 from selreport.families.distribution import weigh
 from selreport.families.means import Means
 from selreport.families.predictive import Predictive
-from selreport.procedures.additive import regression_of
+from selreport.procedures.additive import null_regression
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.outside import Refitted
-from selreport.procedures.regression import Regression
 from selreport.results.diagnostics import diagnostics_of
 from selreport.results.diagnostics.ranking import Rates, exposure_of, ranking_folds, ranks
 from selreport.results.estimate import Estimate, estimate_of
@@ -154,7 +153,7 @@ def _held_out(results: Results, name: str, benchmark: Benchmark | None) -> Predi
             sums = row_sums(fit.procedure, loss, folds, results.workers)[0]
     null = results.derive(
         ("null losses", fit.name, loss.name, folds),
-        lambda: row_sums(_null(fit), loss, folds, results.workers)[0],
+        lambda: row_sums(null_regression(fit.procedure.model), loss, folds, results.workers)[0],
     )
     tested = folds.times_tested
     every = Predicted(
@@ -201,7 +200,7 @@ def on_new_rows(
     benchmark = benchmark_named(results, name)
     fit = estimate_of(results, results.choice if benchmark else name)
     loss = loss or (benchmark.loss if benchmark else results.plan.loss)
-    null = _null(fit).full
+    null = null_regression(fit.procedure.model).full
     predictive, plain = (
         next(each.predictions(*test.encode(each)))[1]
         for each in (_settled(fit.fitted, fit.beta), _settled(null, null.coefficients()[0]))
@@ -247,14 +246,6 @@ def on_new_rows(
 
 def _settled(fitted: FittedRegression, beta: Array) -> Settled:
     return Settled(np.zeros(1, np.intp), fitted, beta[None])
-
-
-def _null(fit: Estimate) -> Regression:
-    """Return the candidate's family with only an intercept and any offset."""
-    model = fit.procedure.model
-    return regression_of(
-        replace(model, formula=replace(model.formula, intercept=True)).with_terms([])
-    )
 
 
 def _observed(fit: Estimate, values: Array) -> Array:
