@@ -64,7 +64,7 @@ class Contest:
         procedures, positions = plan.procedures, np.arange(len(plan.names))
         ranked = sorted(plan, key=lambda each: _tie_key(each[0], plan.names[each[1].start]))
         members = np.concatenate([positions[own] for _, own in ranked])
-        starts = [(np.arange(each.size) == 0) | (each.alphas is None) for each in procedures]
+        starts = [(np.arange(each.size) == 0) | (not each.penalised) for each in procedures]
         model = procedures[0].model
         loss, squares = plan.loss.rounding(model), SQUARED_ERROR.rounding(model)
         rounding = {"cv": loss, "cv_score": loss, "boot_632plus": loss, "cp": squares}

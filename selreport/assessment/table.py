@@ -33,7 +33,7 @@ def candidate_names(named: Sequence[tuple[str | None, Sequence[Regression]]]) ->
             for label in (name is not None and procedure.details) or procedure.labels:
                 text = label if name is None else name if alone else f"{name}: {label}"
                 # Each family has its own default grid, so a path is known by its formula.
-                stem = text if procedure.alphas is None else (name, procedure.model.formula.text)
+                stem = (name, procedure.model.formula.text) if procedure.penalised else text
                 rows.append((text, stem, family))
     families = defaultdict(set)
     if len({family for *_, family in rows}) > 1:
@@ -64,8 +64,8 @@ def build_table(plan: Plan, assessment: Assessment, n: int, comparable: bool) ->
         order += [f"delta_{name}", f"weight_{name}"]
     columns["mdl_bits"] = criteria.description_length(columns["bic"])
     order += _LATER
-    if any(procedure.alphas is not None for procedure in procedures):
-        alphas = [empty[: p.size] if p.alphas is None else p.alphas for p in procedures]
+    if any(procedure.penalised for procedure in procedures):
+        alphas = [p.alphas if p.penalised else empty[: p.size] for p in procedures]
         columns["alpha"] = np.concatenate(alphas)
         order.insert(0, "alpha")
     labels: Mapping[str, Array | list[str]] = {

@@ -145,7 +145,6 @@ class Path(Regression):
         Which of the terms are not penalised.
     """
 
-    alphas: Array
     penalised = shrinks = True
     fitted_type = FittedPath
     may_be_sparse = True

@@ -30,8 +30,8 @@ class Regression(Procedure):
     model : Model
     details : list of str or None
         What tells the members apart, where that is shorter than their labels.
-    alphas : ndarray or None
-        Each member's penalty, in falling order, for a penalty path.
+    alphas : ndarray
+        Each member's penalty, in falling order. Only a penalty path has them.
     penalised : bool
         Whether it is a penalty path, whose coefficients have no standard errors.
     keeps : bool
@@ -46,7 +46,7 @@ class Regression(Procedure):
 
     model: Model
     details: list[str] | None = None
-    alphas: Array | None = None
+    alphas: Array
     penalised: bool = False
     keeps: bool = False
     shrinks: bool = False

@@ -172,7 +172,7 @@ def weights(results: Results) -> Chart:
     )
     if "BIC" in shares:
         caption += " BIC's weights approximate posterior probabilities."
-    on_path = all(procedure.alphas is not None for procedure in results.plan.procedures)
+    on_path = all(procedure.penalised for procedure in results.plan.procedures)
     telling = len(results.table) > 1 and not on_path  # there they depend on the grid of penalties
     return _shares(results, shares, "Weights of evidence", caption, "Weight", telling)
 
@@ -230,7 +230,7 @@ def _shares(
 def _label_candidates(ax: Any, results: Results, rows: Array) -> None:
     """Label rows by number and name, without the left side that all would repeat."""
     left = "\0" if results.common_scale.transformed else f"{results.common_scale.response} ~ "
-    paths = {p.model.formula.text for p in results.plan.procedures if p.alphas is not None}
+    paths = {p.model.formula.text for p in results.plan.procedures if p.penalised}
     labels = []
     for row in rows:
         name = results.table.index[row]

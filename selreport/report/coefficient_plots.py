@@ -83,9 +83,9 @@ def path(results: Results, name: str | None) -> Chart:
         order = np.r_[results.position(results.choice), ranking(results)]
         name = results.table.index[order[np.isfinite(column(results, "alpha")[order]).argmax()]]
     procedure, member = results.locate(name)
-    if procedure.alphas is None:
+    if not procedure.penalised:
         raise NotApplicableError("It needs a penalty path: sr.lasso, sr.ridge or sr.elastic_net.")
-    alphas, design = np.asarray(procedure.alphas), procedure.model.design
+    alphas, design = procedure.alphas, procedure.model.design
     steps = np.flatnonzero(alphas > 0)
     steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _PENALTIES)).astype(np.intp)]
     beta = np.nan_to_num(procedure.full.coefficients())

@@ -86,7 +86,7 @@ def _lead(results: Results) -> Text:
     written = str(results.table.at[results.choice, "formula"])
     procedure, _ = results.locate(results.choice)
     formula: Text = ""
-    if procedure.alphas is not None:
+    if procedure.penalised:
         formula = _kept(results)
     elif not spells(results.choice, written):
         formula = fill(", which is {}", code(written))

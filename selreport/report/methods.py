@@ -74,7 +74,7 @@ def methods(results: Results) -> Iterator[Fact]:
             "estimate blends the training error with the error on the rows that a resample lacks, "
             "leaning on the latter the more a model overfits.",
         )
-    if any(each.alphas is not None for each in procedures):
+    if any(each.penalised for each in procedures):
         yield Fact(
             "Penalties",
             "A penalised fit minimises deviance / 2n plus alpha times the penalty, with a free "

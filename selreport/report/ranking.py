@@ -33,7 +33,7 @@ _MOST_WRITTEN = 40  # as many as a table shows in full
 def short_name(results: Results, row: int) -> str:
     """Return a candidate's name, without the formula that all the rows of its path share."""
     name = str(results.table.index[row])
-    if results.plan.locate(row)[0].alphas is None:
+    if not results.plan.locate(row)[0].penalised:
         return name
     return re.sub(r"^(\w+)\(.*~.*, (?=alpha=)", r"\1(", name, flags=re.DOTALL)
 

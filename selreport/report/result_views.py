@@ -105,7 +105,7 @@ def picked(setting: Setting) -> list[Fact]:
 def fit_facts(fit: Fit) -> list[Fact]:
     """Return a fit's formula, family, size and likelihood."""
     estimate = fit._estimate
-    distribution, alphas = estimate.model.family.distribution, estimate.procedure.alphas
+    distribution = estimate.model.family.distribution
     family: list[Text] = [code(fit.family)]
     if fit.shape is not None and distribution.fixed_shape is None:
         name = distribution.shape_name or ("df" if distribution.name == "student_t" else "alpha")
@@ -122,8 +122,8 @@ def fit_facts(fit: Fit) -> list[Fact]:
             f"n = {fit.nobs:,}, with df = {trimmed(fit.df, 3)} for the {counts}",
         ),
     ]
-    if alphas is not None:
-        facts.append(Fact("Penalty", f"alpha = {trimmed(alphas[0])}"))
+    if estimate.penalised:
+        facts.append(Fact("Penalty", f"alpha = {trimmed(estimate.procedure.alphas[0])}"))
     if np.isfinite(fit.llf):
         values = (fixed(value, 2) for value in (fit.llf, fit.aic, fit.bic))
         facts.append(Fact("Likelihood", fill("log-likelihood {}; AIC {}; BIC {}", *values)))

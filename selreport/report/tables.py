@@ -36,7 +36,7 @@ def paths_note(results: Results) -> Iterator[Paragraph]:
             code(each.model.formula.text),
         )
         for each, own in results.plan
-        if each.alphas is not None
+        if each.penalised
     ]
     if paths:
         yield Paragraph(fill("Candidates {}.", series(paths)))

@@ -72,7 +72,7 @@ def _kind(procedure: Regression) -> Hashable:
     left, offsets = formula.response.text, [offset.text for offset in formula.offsets]
     return (
         model.family,
-        procedure.alphas is None,
+        procedure.penalised,
         left,
         formula.intercept,
         *offsets,
