@@ -1,5 +1,6 @@
 """Inverses of batches of information matrices, within subspaces."""
 
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -52,12 +53,18 @@ def is_definite(squares: Array, axes: Array | None, pinned: Array | None = None)
     if pinned is not None:
         squares *= ~(pinned[:, None] | pinned[..., None])
         np.einsum("bii->bi", squares)[...] += largest * pinned
-    squares[~np.isfinite(squares).all(axis=(1, 2))] = 0
+    return np.isfinite(or_nan(np.linalg.cholesky, squares).sum(axis=(1, 2)))
+
+
+def or_nan(routine: Callable[..., Array], squares: Array, *targets: Array) -> Array:
+    """Apply NumPy's inv, solve or cholesky to a batch, with NaN for each matrix that it refuses."""
     try:
-        np.linalg.cholesky(squares)
-    except np.linalg.LinAlgError:
-        return np.linalg.eigvalsh(squares)[:, 0] > 0
-    return np.ones(len(squares), dtype=bool)
+        return routine(squares, *targets)
+    except np.linalg.LinAlgError:  # one refusal loses the whole batch
+        if squares.ndim == 2:
+            return np.full((squares, *targets)[-1].shape, np.nan)
+    each = (np.broadcast_to(x, (len(squares), *x.shape[1:])) for x in (squares, *targets))
+    return np.array([or_nan(routine, *one) for one in zip(*each, strict=True)])
 
 
 def within(squares: Array, axes: Array | None) -> tuple[Array, Array]:
@@ -84,11 +91,7 @@ def _inverses(squares: Array) -> Array:
             upper = np.nan * square if failed else dpotri(triangle, overwrite_c=True)[0]
             square[:] = upper + np.triu(upper, 1).T
         return squares
-    try:
-        return np.linalg.inv(squares)
-    except np.linalg.LinAlgError:
-        squares[np.linalg.slogdet(squares)[0] == 0] = np.nan
-        return np.linalg.inv(squares)
+    return or_nan(np.linalg.inv, squares)
 
 
 def _diagonal_block(squares: Array) -> Array:

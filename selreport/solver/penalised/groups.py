@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from selreport.arrays import Array, dot
+from selreport.solver.inverse import or_nan
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import Form, Squares
 from selreport.solver.penalised.quadratic import NEAR, Penalty
@@ -247,11 +248,7 @@ class _Ridges(NamedTuple):
 
 def _solve(squares: Array, targets: Array) -> Array:
     """Solve each system; a singular one gives NaN."""
-    try:
-        return np.linalg.solve(squares, targets)
-    except np.linalg.LinAlgError:
-        singular = np.linalg.slogdet(squares)[0] == 0
-        return np.linalg.solve(np.where(singular[:, None, None], np.nan, squares), targets)
+    return or_nan(np.linalg.solve, squares, targets)
 
 
 def _each(maps: Array, split: Array, vectors: Array) -> Array:

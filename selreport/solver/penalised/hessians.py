@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dpstrf, dtrtri
 
 from selreport.arrays import Array
+from selreport.solver.inverse import or_nan
 from selreport.solver.problem import Problem, times
 from selreport.solver.smoothing.bordered import Bordered, Gram, Inverse
 
@@ -117,11 +118,11 @@ class Squares(Form):
         """Return (H + ridge)^-1 targets on the active columns."""
         if self.matrix.width > BATCHED_UP_TO:
             return super().solve(hessians, active, ridge, targets)
-        try:
-            squares = padded(hessians, active, ridge)
-            return np.linalg.solve(squares, (targets * active)[..., None])[..., 0]
-        except np.linalg.LinAlgError:
-            return super().solve(hessians, active, ridge, targets)
+        squares = padded(hessians, active, ridge)
+        steps = or_nan(np.linalg.solve, squares, (targets * active)[..., None])[..., 0]
+        if len(i := np.flatnonzero(np.isnan(steps).any(axis=1))):
+            steps[i] = super().solve(hessians[i], active[i], ridge[i], targets[i])
+        return steps
 
 
 class Borders(Form):

@@ -17,7 +17,7 @@ from selreport.arrays import ALL, Array, Rows, pieces
 from selreport.formulas import Design
 from selreport.solver.basis import Basis
 from selreport.solver.batch import PerFit
-from selreport.solver.inverse import invert
+from selreport.solver.inverse import invert, or_nan
 from selreport.solver.matrix import DenseMatrix, Matrix
 from selreport.solver.sparse import SparseMatrix
 
@@ -91,11 +91,8 @@ class Inverse(PerFit):
 
 def _inverse(squares: Array) -> tuple[Array, Array]:
     """Return the inverses and the log determinants, which are NaN unless positive definite."""
-    try:
-        factors = np.einsum("bii->bi", np.linalg.cholesky(squares)) ** 2
-    except np.linalg.LinAlgError:
-        factors = np.linalg.eigvalsh(np.nan_to_num(squares, posinf=0, neginf=0))
-    return invert(squares)[0], np.log(np.where(factors > 0, factors, np.nan)).sum(axis=1)
+    roots = np.einsum("bii->bi", or_nan(np.linalg.cholesky, squares))
+    return invert(squares)[0], np.log(roots**2).sum(axis=1)
 
 
 class Bordered:
