@@ -10,6 +10,7 @@ from selreport.arrays import Array
 
 SINGULAR = 1e10  # the condition number from which rows leave a direction undetermined
 _BATCHED_UP_TO = 128  # columns; wider matrices are quicker to invert one by one
+_ELIMINATED_UP_TO = 16  # columns, for which all pivots at once beat a Cholesky factor for each
 _SCHUR_FROM = 24  # columns, from which it pays to look for a diagonal block
 
 
@@ -53,7 +54,14 @@ def is_definite(squares: Array, axes: Array | None, pinned: Array | None = None)
     if pinned is not None:
         squares *= ~(pinned[:, None] | pinned[..., None])
         np.einsum("bii->bi", squares)[...] += largest * pinned
-    return np.isfinite(or_nan(np.linalg.cholesky, squares).sum(axis=(1, 2)))
+    if squares.shape[1] > min(len(squares), _ELIMINATED_UP_TO):
+        return np.isfinite(or_nan(np.linalg.cholesky, squares).sum(axis=(1, 2)))
+    left = np.ascontiguousarray(squares.transpose(1, 2, 0))
+    with np.errstate(all="ignore"):
+        for j in range(len(left) - 1):
+            left[j + 1 :, j + 1 :] -= left[j + 1 :, j, None] * (left[j + 1 :, j] / left[j, j])
+    pivots = np.einsum("iib->ib", left)
+    return ((pivots > 0) & (pivots < np.inf)).all(axis=0)
 
 
 def or_nan(routine: Callable[..., Array], squares: Array, *targets: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from selreport.solver.inverse import or_nan
+from selreport.solver.inverse import is_definite, or_nan
 
 SQUARES = np.array([np.diag([4.0, 16]), np.ones((2, 2)), np.diag([1.0, -1])])
 
@@ -19,3 +19,12 @@ SQUARES = np.array([np.diag([4.0, 16]), np.ones((2, 2)), np.diag([1.0, -1])])
 def test_only_the_refused_matrices_give_nan(routine, targets, diagonals):
     found = or_nan(routine, SQUARES, *targets)
     np.testing.assert_array_equal(np.einsum("bii->bi", found), diagonals)
+
+
+@pytest.mark.parametrize("width", [1, 5, 20])
+def test_a_matrix_is_definite_if_its_eigenvalues_are_positive(width):
+    roots = np.random.RandomState(0).randn(40, width, width + 1)
+    squares = roots @ roots.transpose(0, 2, 1)
+    least = np.linalg.eigvalsh(squares)[:, 0]
+    squares -= np.median(least) * np.eye(width)
+    np.testing.assert_array_equal(is_definite(squares, None), least > np.median(least))
