@@ -6,6 +6,7 @@ Times are CPU seconds on one thread. A peer's are those of fitting a few resampl
 211 fits, and leave out its prediction and scoring. Only the fastest peer is shown.
 """
 
+import re
 import sys
 import time
 import warnings
@@ -38,6 +39,9 @@ IN_R = {
     "truncated_negbin": "glmmTMB::glmmTMB(f, d, glmmTMB::truncated_nbinom2, se = FALSE)",
     "negbin1": "glmmTMB::glmmTMB(f, d, glmmTMB::nbinom1, se = FALSE)",
     "beta": "glmmTMB::glmmTMB(f, d, glmmTMB::beta_family, se = FALSE)",
+    "hurdle_beta": "list(glm(I(y == 0) ~ x + z + g, binomial, d), "
+    "glm(I(y == 1) ~ x + z + g, binomial, d[d$y > 0, ]), "
+    "glmmTMB::glmmTMB(f, d[d$y > 0 & d$y < 1, ], glmmTMB::beta_family, se = FALSE))",
     "beta_binomial": "glmmTMB::glmmTMB(f, d, glmmTMB::betabinomial, se = FALSE)",
     "ordinal": "MASS::polr(f, d)",
     "multinomial": "nnet::multinom(f, d, trace = FALSE)",
@@ -74,7 +78,7 @@ def peers(family, formula, data):
     """Yield each peer's name and its seconds for one fit."""
     times = max(1, 4000 // len(data))
     if call := IN_R.get(family):
-        package, ordered = call.partition(":")[0], str(family == "ordinal").upper()
+        package, ordered = re.search(r"(\w+)::", call)[1], str(family == "ordinal").upper()
         code = R_JOB.format(formula=formula, call=call, ordered=ordered, times=times)
         if seconds := in_r(code, data, package):
             yield package, seconds

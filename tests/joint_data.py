@@ -7,7 +7,7 @@ from scipy.special import expit
 JOINT = [
     *("zi_poisson", "zi_negbin", "hurdle_poisson", "hurdle_negbin", "hurdle_gamma"),
     *("hurdle_lognormal", "truncated_poisson", "truncated_negbin", "negbin1", "beta"),
-    *("beta_binomial", "student_t", "ordinal", "multinomial"),
+    *("hurdle_beta", "beta_binomial", "student_t", "ordinal", "multinomial"),
 ]
 LEVELS = ["low", "fair", "good", "top"]
 
@@ -27,6 +27,8 @@ def joint_data(family, n=300, seed=0):
 def _response(family, rng, eta, zero):
     n, mu, p = len(eta), np.exp(1.2 + eta), expit(eta)
     kind, _, base = family.partition("_")
+    if family == "hurdle_beta":
+        return np.where(rng.rand(n) < expit(eta - 1), 1, rng.beta(4 * p, 4 * (1 - p))) * ~zero
     if kind in ("zi", "hurdle", "truncated"):
         draw = {
             "poisson": lambda: rng.poisson(mu),

@@ -79,6 +79,7 @@ _RESPONSES = {
     "claim": ["tweedie", "hurdle_gamma", "hurdle_lognormal"],
     "positive": ["truncated_poisson", "truncated_negbin"],
     "share": ["beta"],
+    "I(wins / 9)": ["hurdle_beta"],
     "event": ["binomial"],
     "cbind(wins, 9 - wins)": ["quasibinomial", "beta_binomial"],
     "grade": ["ordinal", "multinomial"],
@@ -131,6 +132,10 @@ CASES = {
             "negbin": "count",
         }.items()
     },
+    "hurdle_at_zero": _case(
+        "I(share * (claim > 0)) ~ x | z", "hurdle_beta(probit)", var_weights="e"
+    ),
+    "hurdle_at_one": _case("pmin(1.3 * share, 1) ~ x", "hurdle_beta"),
     "three_parts": _case("count ~ ns(x, 2) | g | z", "zi_negbin", exposure="e"),
     "parts_smooth": _case(
         "count ~ s(x, k = 4, bs = 'cr') + (1 | site) | s(z, k = 4, bs = 'cr')", "zi_poisson"

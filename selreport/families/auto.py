@@ -81,6 +81,11 @@ def auto_families(
         names, reason = (*_COUNTS, *_EXTRA_ZEROS, gaussian), "is a count with zeros"
     elif y.min() > 0 and y.max() < 1 and not has_exposure:
         names, reason = ("beta", *real, *_POSITIVE), "lies between 0 and 1"
+    elif y.min() > 0 and y.max() == 1 and not has_exposure:
+        names, reason = ("hurdle_beta", *real, *_POSITIVE), "is a proportion with exact ones"
+    elif y.min() == 0 and y.max() <= 1 and not has_exposure:
+        names = "hurdle_beta", "tweedie", *_TWO_PART, gaussian
+        reason = "is a proportion with exact zeros"
     elif y.min() > 0:
         names, reason = (*real, *_POSITIVE), "is a positive amount"
     elif y.min() == 0:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betainc
 
 from selreport.arrays import Array
-from selreport.families.distribution import Kind, Weights
+from selreport.families.distribution import Kind, Weights, weigh
 from selreport.families.joint import (
     DISPERSION,
     MEAN,
@@ -25,9 +25,12 @@ from selreport.families.support import refuse
 
 
 class Beta(Joint):
-    """The shapes are mu / phi and (1 - mu) / phi, so the precision is 1 / phi."""
+    """The shapes are mu / phi and (1 - mu) / phi, so the precision is 1 / phi.
 
-    name, mean_range = "beta", (0.0, 1.0)
+    A row's weight divides phi.
+    """
+
+    name, mean_range, takes_weights = "beta", (0.0, 1.0), True
     kind: ClassVar[Kind] = "continuous"
     links = ("logit", "probit", "cloglog", "cauchit")
 
@@ -39,9 +42,9 @@ class Beta(Joint):
         """Return the mean, short of where rounding makes it 0 or 1."""
         return self.link.inverse(eta[0]).clip(1e-30, 1 - 1e-16)
 
-    def shapes(self, eta: Eta) -> tuple[Array, Array]:
+    def shapes(self, eta: Eta, weights: Weights = None) -> tuple[Array, Array]:
         """Return the two shape parameters."""
-        mu, precision = self.mean(eta), positive(-eta[1])
+        mu, precision = self.mean(eta), weigh(positive(-eta[1]), weights)
         return mu * precision, (1 - mu) * precision
 
     def check(self, y: Array, weights: Weights, column: str) -> None:
@@ -49,19 +52,14 @@ class Beta(Joint):
         remedy = "Divide percentages by 100, or use family='gamma' for amounts."
         refuse(~((y >= 0) & (y <= 1)), y, f"{problem} other values", remedy)
         remedy = (
-            "Squeeze them inward, as (y * (n - 1) + 0.5) / n for n rows, or use "
-            "family='quasibinomial'; for counts, write cbind(successes, failures) with "
-            "family='beta_binomial'."
+            "Use family='hurdle_beta', which gives them a probability, or 'quasibinomial'; for "
+            "counts, write cbind(successes, failures) with family='beta_binomial'."
         )
         refuse((y == 0) | (y == 1), y, f"{problem} an exact 0 or 1", remedy)
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        (a, b), total, log_y, log_rest = (
-            self.shapes(eta),
-            positive(-eta[1]),
-            np.log(y),
-            np.log1p(-y),
-        )
+        (a, b), total = self.shapes(eta, weights), weigh(positive(-eta[1]), weights)
+        log_y, log_rest = np.log(y), np.log1p(-y)
         of_a, of_b, of_total = log_gamma(a), log_gamma(b), log_gamma(total)
         yield next(of_total) - next(of_a) - next(of_b) + (a - 1) * log_y + (b - 1) * log_rest
         in_a, in_b, gain = (
@@ -80,18 +78,18 @@ class Beta(Joint):
 
     def moments(self, eta: Eta, weights: Weights) -> tuple[Array, Array]:
         mu = self.mean(eta)
-        return mu, mu * (1 - mu) / (1 + positive(-eta[1]))
+        return mu, mu * (1 - mu) / (1 + weigh(positive(-eta[1]), weights))
 
     def tail(self, q: Array, eta: Eta, weights: Weights, upper: bool) -> Array:
-        (a, b), q = self.shapes(eta), np.clip(q, 0, 1)
+        (a, b), q = self.shapes(eta, weights), np.clip(q, 0, 1)
         below, above = betainc(a, b, q), betainc(b, a, 1 - q)
         return log_probability(above, below) if upper else log_probability(below, above)
 
     def draw(self, rng: np.random.RandomState, eta: Eta, weights: Weights) -> Array:
-        return rng.beta(*self.shapes(eta))
+        return rng.beta(*self.shapes(eta, weights))
 
     def start(self, y: Array, weights: Weights, training: Training) -> list[Array]:
         eta = training.regress(self.link.link(0.9 * y + 0.1 * training.average(y).clip(0.01, 0.99)))
         mu = self.mean([eta])
-        share = training.average((y - mu) ** 2) / training.average(mu * (1 - mu))
+        share = training.average(weigh((y - mu) ** 2, weights)) / training.average(mu * (1 - mu))
         return [eta, np.log(share / (1 - share.clip(max=0.9)))]

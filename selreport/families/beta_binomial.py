@@ -20,7 +20,7 @@ _VANISHED = np.log(1e-7)
 class BetaBinomial(Beta):
     """A binomial whose chance is beta, so that two trials have the correlation phi / (1 + phi)."""
 
-    name, kind, takes_weights = "beta_binomial", "discrete", True
+    name, kind = "beta_binomial", "discrete"
 
     @property
     def likelihood(self) -> Distribution:

@@ -87,6 +87,11 @@ class Distribution(ABC):
     resolution: ClassVar[float] = 4e-15  # relative residuals below this are rounding error
 
     @property
+    def atoms(self) -> tuple[float, ...]:
+        """The responses that have a probability, where all others have a density."""
+        return (0.0,) if self.kind == "mixed" else ()
+
+    @property
     def fixed_shape(self) -> float | None:
         """The shape, where the user gave it."""
         return getattr(self, self.shape_name) if self.shape_name else None
@@ -157,10 +162,6 @@ class Distribution(ABC):
         self, rng: np.random.RandomState, mu: Array, nuisance: Nuisance, weights: Weights
     ) -> Array:
         """Draw a response for each mean."""
-
-    def log_cdf(self, q: Array, mu: Array, nuisance: Nuisance, weights: Weights) -> Array:
-        """Return log P(Y <= q)."""
-        return self.log_tail(q, mu, nuisance, weights, upper=False)
 
     def kernel(self, link: Link) -> Kernel:
         """Return the quickest accurate form of the per-row functions of eta."""

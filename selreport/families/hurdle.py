@@ -2,27 +2,33 @@
 
 # ruff: noqa: D102 (the methods are documented on Joint)
 
+from typing import ClassVar
+
 import numpy as np
 from scipy.special import logit
 
 from selreport.arrays import Array
 from selreport.families.dispersed import DispersedGamma, LogNormal
 from selreport.families.distribution import Weights
-from selreport.families.joint import ZERO, Eta, Expansion, Part, Training, softplus
+from selreport.families.joint import Eta, Expansion, Part, Training, softplus
 from selreport.families.truncated import TruncatedNegbin, TruncatedPoisson
 from selreport.families.zeros import WithZeros
 
 
 class Hurdle(WithZeros):
-    """P(0) = p, and a positive y has the density (1 - p) f(y)."""
+    """P(0) = p, and any other y has the density (1 - p) f(y)."""
+
+    stand_in: ClassVar[float] = 1.0  # a response that `base` can take, in the rows that it ignores
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        return *(part._replace(positive_only=True) for part in super().parts[:-1]), ZERO
+        *others, own = super().parts
+        return *(part._replace(blind_to=(*part.blind_to, self.point)) for part in others), own
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        zero, last = (y == 0) * 1.0, len(eta) - 1
-        size, (scale, p, rest) = self.base.expand(y + zero, eta[:-1], None), softplus(eta[-1])
+        zero, last = (y == self.point) * 1.0, len(eta) - 1
+        size = self.base.expand(np.where(zero, self.stand_in, y), eta[:-1], weights)
+        scale, p, rest = softplus(eta[-1])
 
         def if_positive(values: Array) -> Array:
             product = values * (1 - zero)
@@ -33,8 +39,9 @@ class Hurdle(WithZeros):
         yield {**{pair: if_positive(c) for pair, c in next(size).items()}, (last, last): p * rest}
 
     def start(self, y: Array, weights: Weights, training: Training) -> list[Array]:
-        size = self.base.start(y + (y == 0), None, training.among(y > 0))
-        return [*size, logit(training.average(y == 0).clip(0.01, 0.99))]
+        zero = y == self.point
+        size = self.base.start(np.where(zero, self.stand_in, y), weights, training.among(~zero))
+        return [*size, logit(training.average(zero).clip(0.01, 0.99))]
 
 
 class HurdlePoisson(Hurdle):

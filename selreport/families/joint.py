@@ -28,17 +28,16 @@ class Part(NamedTuple):
         What its coefficients are labelled by.
     role : str
         Whose terms it has: the formula's, those of `zero=` or `dispersion=`, or else none.
-    positive_only : bool
-        Whether the zeros say nothing about it.
+    blind_to : tuple of float
+        The responses that say nothing about it, as a hurdle takes them.
     """
 
     name: str
     role: Role
-    positive_only: bool = False
+    blind_to: tuple[float, ...] = ()
 
 
-MEAN, ZERO = Part("mean", "mean"), Part("zero", "zero")
-DISPERSION = Part("dispersion", "dispersion")
+MEAN, DISPERSION = Part("mean", "mean"), Part("dispersion", "dispersion")
 
 
 class Training(NamedTuple):

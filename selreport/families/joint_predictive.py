@@ -11,11 +11,11 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.families.categorical import Categorical
 from selreport.families.dispersed import Dispersed
+from selreport.families.hurdle import HurdleLogNormal
 from selreport.families.joint import Eta, Joint
 from selreport.families.likelihood import Distributions, Likelihood
 from selreport.families.predictive import Observations
 from selreport.families.special import log1mexp
-from selreport.families.zeros import WithZeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class JointDistributions(Distributions):
             part.name: np.broadcast_to(inverse.get(part.role, np.exp)(eta), self.eta.shape)
             for part, eta in zip(self.joint.parts, self.predictors, strict=True)
         }
-        if isinstance(self.joint, WithZeros) and "amount" in found:  # a log-normal's is no median
+        if isinstance(self.joint, HurdleLogNormal):  # the mean, where the link gives the median
             found["amount"] = self.joint.base.moments(self.predictors[:-1], None)[0]
         return found
 

@@ -27,14 +27,16 @@ class Likelihood:
         How the family's response is made from the comparison's, where they differ.
     by_interval : bool
         Whether a continuous family is scored by the probability of rounding to the count.
-    tail_at_zero : bool
-        Whether a continuous family scores a zero by its whole lower tail, beside a Tweedie.
+    tail_at_zero, tail_at_one : bool
+        Whether it scores a zero by its whole lower tail, or a 1 by its whole upper tail, beside a
+        family that gives that response a probability.
     """
 
     family: Family
     scale: Scale | None = None
     by_interval: bool = False
     tail_at_zero: bool = False
+    tail_at_one: bool = False
 
     @property
     def is_quasi(self) -> bool:
@@ -44,7 +46,11 @@ class Likelihood:
     @property
     def is_rounded(self) -> bool:
         """Whether any response is scored by a probability in place of the family's density."""
-        return self.by_interval or self.tail_at_zero
+        return self.by_interval or self.tail_at_zero or self.tail_at_one
+
+    def by_tail(self, observed: Array) -> Array:
+        """Mark the responses that are scored by a whole tail."""
+        return ((observed == 0) & self.tail_at_zero) | ((observed == 1) & self.tail_at_one)
 
     @property
     def has_mean(self) -> bool:
@@ -65,7 +71,8 @@ class Likelihood:
     def interval(self, first: Array, last: Array) -> tuple[Array, Array]:
         """Return the values, on the family's scale, that count as `first` to `last`."""
         half = 0.5 * self.by_interval
-        ends = np.where(first <= 0, -np.inf, first - half), last + half
+        top = np.where(last >= 1, np.inf, last) if self.tail_at_one else last + half
+        ends = np.where(first <= 0, -np.inf, first - half), top
         return ends if self.scale is None else self.scale.interval(*ends)
 
     def predict(self, rows: Observations, eta: Array, nuisance: Nuisance) -> "Distributions":
@@ -191,12 +198,12 @@ class Distributions(Predictive):
         likelihood, rows, kind = self.likelihood, self.rows, self.family.distribution.kind
         if likelihood.by_interval:
             return self._log_probability(rows.observed, rows.observed)
-        density, zero = self.own_log_density(), (rows.observed == 0) & likelihood.tail_at_zero
+        density, ends = self.own_log_density(), likelihood.by_tail(rows.observed)
         if likelihood.scale is not None and kind in ("continuous", "mixed"):
-            has_density = rows.y > 0 if kind == "mixed" else ~zero
+            has_density = ~(ends | np.isin(rows.y, self.family.distribution.atoms))
             density[..., has_density] += likelihood.scale.log_jacobian(rows.observed[has_density])
-        if zero.any():
-            density[..., zero] = self[zero]._log_probability(*np.zeros((2, zero.sum())))
+        if ends.any():
+            density[..., ends] = self[ends]._log_probability(*[rows.observed[ends]] * 2)
         return density
 
     def outside(self) -> Array | None:
@@ -225,10 +232,12 @@ class Distributions(Predictive):
         if distribution.kind == "discrete":
             low, high = y - (1 if weights is None else 1 / weights), y
         else:
-            low, high = np.where((y == 0) & (distribution.kind == "mixed"), -np.inf, y), y
+            under = np.where(y == 0, -np.inf, np.nextafter(y, 0))
+            low, high = np.where(np.isin(y, distribution.atoms), under, y), y
         if self.likelihood.is_rounded:
-            rounded = self.likelihood.by_interval | (rows.observed == 0)
-            low, high = np.where(rounded, self.likelihood.interval(*[rows.observed] * 2), y)
+            rounded = self.likelihood.by_interval | self.likelihood.by_tail(rows.observed)
+            ends = self.likelihood.interval(*[rows.observed] * 2)
+            low, high = np.where(rounded, ends, (low, high))
         wide = np.flatnonzero(low < high)
 
         def both_ends(upper: bool) -> Array:

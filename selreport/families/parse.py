@@ -20,6 +20,7 @@ from selreport.families.family import Family
 from selreport.families.gamma import Gamma
 from selreport.families.gaussian import Gaussian
 from selreport.families.hurdle import HurdleGamma, HurdleLogNormal, HurdleNegbin, HurdlePoisson
+from selreport.families.hurdle_beta import HurdleBeta
 from selreport.families.inverse_gaussian import InverseGaussian
 from selreport.families.joint import Joint
 from selreport.families.links import LINKS
@@ -54,6 +55,7 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
         TruncatedPoisson,
         TruncatedNegbin,
         Beta,
+        HurdleBeta,
         BetaBinomial,
         StudentT,
         Ordinal,

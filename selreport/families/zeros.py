@@ -2,14 +2,14 @@
 
 # ruff: noqa: D102 (the methods are documented on Joint)
 
-from typing import ClassVar
+from abc import abstractmethod
 
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from selreport.arrays import Array
 from selreport.families.distribution import Weights
-from selreport.families.joint import ZERO, Eta, Joint, Part
+from selreport.families.joint import Eta, Joint, Part
 from selreport.families.poisson import check_counts
 from selreport.families.support import check_not_negative
 
@@ -19,16 +19,25 @@ _VANISHED = logit(1e-5)
 class WithZeros(Joint):
     """The last predictor is the log odds of that chance, and the others are those of `base`."""
 
-    base: ClassVar[Joint]
+    @property
+    @abstractmethod
+    def base(self) -> Joint:
+        """The family of the other responses."""
+
+    @property
+    def point(self) -> float:
+        """The response that has that chance: 0, or for a proportion it may be 1."""
+        return 0.0
 
     @property
     def parts(self) -> tuple[Part, ...]:
         first, *others = self.base.parts
-        return first._replace(name="count" if self.kind == "discrete" else "amount"), *others, ZERO
+        first = first._replace(name="count" if self.kind == "discrete" else "amount")
+        return first, *others, Part("one" if self.point else "zero", "zero")
 
     @property
     def reading(self) -> str:
-        which = "a zero" if self.parts[0].positive_only else "an extra zero"
+        which = "a zero" if self.parts[0].blind_to else "an extra zero"
         return f"The zero part is the log odds of {which}. {super().reading}".strip()
 
     def check(self, y: Array, weights: Weights, column: str) -> None:
@@ -38,23 +47,25 @@ class WithZeros(Joint):
 
     def moments(self, eta: Eta, weights: Weights) -> tuple[Array, Array]:
         (mu, variance), rest = self.base.moments(eta[:-1], weights), expit(-eta[-1])
-        return rest * mu, rest * (variance + (1 - rest) * mu**2)
+        gap = mu - self.point
+        return self.point + rest * gap, rest * (variance + (1 - rest) * gap**2)
 
     def tail(self, q: Array, eta: Eta, weights: Weights, upper: bool) -> Array:
         rest = log_expit(-eta[-1]) + self.base.tail(np.maximum(q, 0), eta[:-1], weights, upper)
-        if upper:
-            return np.where(q < 0, 0, rest)
-        return np.where(q < 0, -np.inf, np.logaddexp(log_expit(eta[-1]), rest))
+        if (holds_point := (self.point > q) == upper).any():
+            rest = np.where(holds_point, np.logaddexp(log_expit(eta[-1]), rest).clip(max=0), rest)
+        return np.where(q < 0, 0 if upper else -np.inf, rest)
 
     def draw(self, rng: np.random.RandomState, eta: Eta, weights: Weights) -> Array:
         drawn = self.base.draw(rng, eta[:-1], weights)
-        return np.where(rng.random_sample(drawn.shape) < expit(eta[-1]), 0, drawn)
+        return np.where(rng.random_sample(drawn.shape) < expit(eta[-1]), self.point, drawn)
 
     def bounded(self, eta: Eta, least: float) -> list[Array]:
         return [*self.base.bounded(eta[:-1], least), np.clip(eta[-1], logit(least), -logit(least))]
 
     def limits(self, eta: Eta) -> dict[str, tuple[Array, str]]:
-        meaning = "There are no zeros"
-        if not self.parts[0].positive_only:
+        name = self.parts[-1].name
+        meaning = f"There are no {name}s"
+        if not self.parts[0].blind_to:
             meaning = f"There are no extra zeros: the {self.base.name} expects as many as occur"
-        return {**self.base.limits(eta[:-1]), "zero": (eta[-1] < _VANISHED, meaning)}
+        return {**self.base.limits(eta[:-1]), name: (eta[-1] < _VANISHED, meaning)}

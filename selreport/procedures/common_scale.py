@@ -16,6 +16,7 @@ from selreport.families import Family, auto_families
 from selreport.families.auto import families_of_labels
 from selreport.families.categorical import Categorical
 from selreport.families.hurdle import Hurdle
+from selreport.families.hurdle_beta import HurdleBeta
 from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
 from selreport.families.multinomial import Multinomial
@@ -69,8 +70,8 @@ class CommonScale:
         Whether left sides differ, so that `response` is the column that they transform.
     by_interval : bool
         Whether continuous families are scored by the probability of rounding to the count.
-    tail_at_zero : bool
-        Whether they score a zero by their whole lower tail, as a Tweedie gives it a probability.
+    tail_at_zero, tail_at_one : bool
+        Whether they score that response by a whole tail, as some family gives it a probability.
     mismatch : str or None
         Why the candidates' likelihoods can't be compared, if they can't.
     auto_note : str or None
@@ -84,6 +85,7 @@ class CommonScale:
     transformed: bool
     by_interval: bool = False
     tail_at_zero: bool = False
+    tail_at_one: bool = False
     mismatch: str | None = None
     auto_note: str | None = None
 
@@ -139,7 +141,7 @@ def place(
 
     flat = [model for group in models for model in group]
     common, importance = _common_likelihood(flat, common), _importance(flat, sample)
-    if common.by_interval or common.tail_at_zero or importance is not None:
+    if common.by_interval or common.tail_at_zero or common.tail_at_one or importance is not None:
         models = [[_finish(model, common, importance) for model in group] for group in models]
     return common, models
 
@@ -277,6 +279,8 @@ def _model(
     if isinstance(family.distribution, Ordinal) and formula.response.kind == "column":
         _check_order(response, label)
     family = _with_levels(family, response, label, scale is not None)
+    if isinstance(family.distribution, HurdleBeta):
+        family = replace(family, distribution=family.distribution.of(y, label))
     family.distribution.check(y, weights, label)
     if "offset" in values or formula.offsets:
         _check_offset(family)
@@ -356,42 +360,41 @@ def _weights(response: Response, given: Array | None, family: Family, label: str
 
 def _common_likelihood(models: Sequence[Model], common: CommonScale) -> CommonScale:
     """Say where densities must become probabilities, or else why nothing would do."""
-    kinds: dict[str, Model] = {}
-    for model in models:
-        if (kind := _kind(model)) != "quasi":
-            kinds.setdefault(kind, model)
+    models = [model for model in models if not model.likelihood.is_quasi]
+    kinds = {_gives(model): model for model in reversed(models)}
     if len(kinds) < 2:
         return common
-    unweighted = all(
-        model.rows.weights is None or (model.rows.weights == 1).all()
-        for model in models
-        if model.family.distribution.kind == "discrete"
-    )
+    discrete = [model for model in models if model.family.distribution.kind == "discrete"]
+    unweighted = all(x.rows.weights is None or (x.rows.weights == 1).all() for x in discrete)
     # A hurdle's amounts are rounded only beside counts. A Tweedie's tails are too dear to sum.
-    mixed = [model.family.distribution for model in models if _kind(model) == "mixed"]
-    roundable = all(isinstance(x, Hurdle) and "discrete" in kinds for x in mixed)
-    if roundable and unweighted and not fractional(common.observed).any():
+    mixed, observed = [model for model in models if _atoms(model)], common.observed
+    roundable = all(isinstance(x.family.distribution, Hurdle) and discrete for x in mixed)
+    if roundable and unweighted and not fractional(observed).any():
         return replace(common, by_interval=True)
-    zero = common.observed == 0
-    atoms = (model.rows.y == 0 for model in models if _kind(model) == "mixed")
-    shared_zero = common.observed.min() == 0 and all(np.array_equal(x, zero) for x in atoms)
-    if shared_zero and "discrete" not in kinds:
-        return replace(common, tail_at_zero=True)
-    gives = {
-        "discrete": "probabilities",
-        "continuous": "densities",
-        "mixed": "a probability at zero and densities elsewhere",
-    }
-    mismatch = " but ".join(
-        f"{model.family.label} gives {gives[kind]}" for kind, model in list(kinds.items())[:2]
+    shared = all(
+        atom == (observed.max() if atom else observed.min())
+        and np.array_equal(x.rows.y == atom, observed == atom)
+        for x in mixed
+        for atom in _atoms(x)
     )
+    if shared and not discrete:
+        atoms = {atom for model in mixed for atom in _atoms(model)}
+        return replace(common, tail_at_zero=0 in atoms, tail_at_one=1 in atoms)
+    first, second, *_ = dict.fromkeys(map(_gives, models))
+    mismatch = f"{kinds[first].family} gives {first} but {kinds[second].family} gives {second}"
     return replace(common, mismatch=mismatch)
 
 
-def _kind(model: Model) -> str:
-    """Return what a model's likelihood gives on these rows."""
-    kind = model.family.distribution.kind
-    return "continuous" if kind == "mixed" and model.rows.y.min() > 0 else kind
+def _atoms(model: Model) -> list[float]:
+    """Return the responses among these rows that have a probability, where others have none."""
+    return [atom for atom in model.family.distribution.atoms if atom in model.rows.y]
+
+
+def _gives(model: Model) -> str:
+    """Say what a model's likelihood gives on these rows."""
+    if at := " and ".join("one" if atom else "zero" for atom in _atoms(model)):
+        return f"a probability at {at} and densities elsewhere"
+    return "probabilities" if model.family.distribution.kind == "discrete" else "densities"
 
 
 def _importance(models: Sequence[Model], sample: Sample) -> Array | None:
@@ -403,10 +406,11 @@ def _importance(models: Sequence[Model], sample: Sample) -> Array | None:
 
 
 def _finish(model: Model, common: CommonScale, importance: Array | None) -> Model:
-    has_density = _kind(model) == "continuous"
+    has_density = model.family.distribution.kind in ("continuous", "mixed")
     likelihood = replace(
         model.likelihood,
-        by_interval=common.by_interval and _kind(model) in ("continuous", "mixed"),
-        tail_at_zero=common.tail_at_zero and has_density,
+        by_interval=common.by_interval and has_density,
+        tail_at_zero=common.tail_at_zero and has_density and 0 not in _atoms(model),
+        tail_at_one=common.tail_at_one and has_density and 1 not in _atoms(model),
     )
     return replace(model, likelihood=likelihood, rows=replace(model.rows, importance=importance))

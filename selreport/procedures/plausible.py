@@ -30,7 +30,7 @@ def implausible(models: Sequence[Model]) -> dict[str, str]:
     dropped = {
         model.family.label: "has too many parameters for so few rows"
         for model in models
-        if model.family.is_joint and model.family.distribution.name != "beta"
+        if model.family.is_joint and not _is_beta(model)
         if n < _PER_PARAMETER * model.design.fixed
     }
     models, offered = [x for x in models if x.family.label not in dropped], len(models)
@@ -71,9 +71,14 @@ def _spilling(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
     y, dropped, zeros = models[0].rows.y, {}, {}
     counts = any(model.family.distribution.kind == "discrete" for model in models)
     # The response is taken to be confined by zero, or by zero and one, if it always is.
-    low, high = -0.5 if counts else 0.0, 1.0 if y.min() > 0 and y.max() < 1 else np.inf
     if y.min() < 0 or len(models) < 2:
         return {}
+    proportion = y.max() <= 1 and not counts and models[0].exposure is None
+    if proportion and any(
+        _is_beta(x) and x.design.fixed <= _WIDEST and fit(x) is None for x in models
+    ):
+        proportion = False  # with the beta failing, no family could keep to that range
+    low, high = -0.5 if counts else 0.0, 1.0 if proportion else np.inf
     for model in models:
         family, distribution = model.family, model.family.distribution
         below = distribution.mean_range[0] < 0 and not family.log_response
@@ -102,8 +107,13 @@ def _spilling(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
     return dropped
 
 
+def _is_beta(model: Model) -> bool:
+    """Say whether the family is the one that keeps a proportion in its range, and so must stay."""
+    return model.family.distribution.name in ("beta", "hurdle_beta")
+
+
 def _fit(model: Model) -> FittedRegression | None:
     """Return the fit to all rows, unless it fails or is too rich to judge a family by."""
-    if model.design.fixed > min(_WIDEST, model.counts.sum() / 2):
+    if model.design.fixed > min(_WIDEST, np.inf if _is_beta(model) else model.counts.sum() / 2):
         return None
     return fit if (fit := regression_of(model).full).usable[0] else None

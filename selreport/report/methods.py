@@ -36,6 +36,8 @@ def methods(results: Results) -> Iterator[Fact]:
         fitting += " A continuous family is scored by its probability of rounding to each count."
     if common_scale.tail_at_zero:
         fitting += " A continuous family scores a zero by its probability of zero or less."
+    if common_scale.tail_at_one:
+        fitting += " A family with no mass at 1 scores a 1 by its probability of 1 or more."
     yield Fact("Fitting", fitting)
     meaning = "" if plan.loss.own else _LOSSES.get(plan.loss.name, "")
     yield Fact(

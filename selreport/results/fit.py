@@ -103,6 +103,7 @@ class Fit(Coefficients, Viewable):
             One part of a family that has several, in place of the overall mean: "zero" for the
             chance of a zero (under zero inflation, of an extra zero), "count" for the mean of the
             count before any truncation, "amount" for that of a positive amount, or "dispersion".
+            Under `hurdle_beta`, "one" is the chance of a 1 given that the response is not zero.
         unknown : {"error", "nan", "average"}
             What becomes of a row with an unseen level, or one that a fit with aliased columns
             does not determine. "average" puts what is unknown at its average over the training

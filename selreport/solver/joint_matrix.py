@@ -200,7 +200,10 @@ def side_by_side(
     coordinates = block_diag(*blocks)
     ends = pairwise(np.cumsum([0, *map(len, blocks)]).tolist())
     slices = dict(zip(order, (slice(*each) for each in ends), strict=True))
-    metric = {(j, j): (y > 0) * 1.0 if p.positive_only else np.ones(1) for j, p in enumerate(parts)}
+    metric = {
+        (j, j): 1.0 - np.isin(y, part.blind_to) if part.blind_to else np.ones(1)
+        for j, part in enumerate(parts)
+    }
     if count := len(thresholds):  # only their differences from the mean's predictor matter
         assert stored[0] is not None
         basis = stored[0][0]

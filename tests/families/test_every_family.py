@@ -224,7 +224,7 @@ def test_tails_and_samples_follow_the_density(name):
             0 if at < low else atom + integrate.quad(lambda y: density(y).item(), low, at)[0]
             for at in q[:-1]
         ] + [1]
-    assert_allclose(np.exp(distribution.log_cdf(q, mu, nuisance, w)), expected, atol=1e-8)
+    assert_allclose(np.exp(distribution.log_tail(q, mu, nuisance, w, False)), expected, atol=1e-8)
     assert_allclose(
         -np.expm1(distribution.log_tail(q, mu, nuisance, w, upper=True)), expected, atol=1e-8
     )

@@ -6,7 +6,9 @@ from scipy import integrate, special, stats
 
 from selreport.families import parse_family
 from selreport.families.categorical import Categorical
+from selreport.families.hurdle_beta import HurdleBeta
 from selreport.families.joint import Joint
+from selreport.families.links import LINKS
 from selreport.families.log_gamma import log_gamma, log_rising
 from selreport.families.parse import DISTRIBUTIONS, with_dispersion
 
@@ -19,8 +21,10 @@ PLAIN = ["gaussian", "gaussian(log)", "gamma", "inverse_gaussian", "negbin", "tw
 TRIALS = 7
 
 
-@pytest.fixture(params=NAMED + PLAIN)
+@pytest.fixture(params=[*NAMED, *PLAIN, (1.0,), (0.0, 1.0)], ids=str)
 def joint(request):
+    if isinstance(request.param, tuple):
+        return HurdleBeta(LINKS["logit"], request.param)
     family = parse_family(request.param)
     found = (family if family.is_joint else with_dispersion(family)).distribution
     return found.of(np.arange(4.0), (), "y") if isinstance(found, Categorical) else found
@@ -57,7 +61,7 @@ def expectation(joint, eta, f, up_to=np.inf):
         y = y[: TRIALS + 1] / TRIALS if joint.name == "beta_binomial" else y
         return (density(joint, y, eta) * f(y))[y <= up_to].sum()
     low, high = joint.mean_range
-    atom = density(joint, 0, eta)[0] * f(0) if joint.kind == "mixed" else 0
+    atom = sum(density(joint, y, eta)[0] * f(y) for y in joint.atoms if y <= up_to)
     inner = integrate.quad(lambda y: density(joint, y, eta)[0] * f(y), low, min(high, up_to))
     return atom + inner[0]
 

@@ -28,7 +28,9 @@ def test_accurate_for_any_alpha(alpha, largest):
     found = NEGBIN.log_density(k * 1.0, np.log(m), Nuisance(1, alpha), None)
     assert_allclose(found, expected, rtol=1e-9)
     below = np.cumsum([np.exp(plain_log_pmf(j, 4.0, alpha)) for j in range(9)])
-    found = NEGBIN.distribution.log_cdf(np.arange(9.0), np.array([4.0]), Nuisance(1, alpha), None)
+    found = NEGBIN.distribution.log_tail(
+        np.arange(9.0), np.array([4.0]), Nuisance(1, alpha), None, False
+    )
     assert_allclose(np.exp(found), below, rtol=1e-7)
 
 

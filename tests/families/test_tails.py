@@ -117,7 +117,9 @@ def test_intervals_agree_with_the_distribution_function_at_every_width(name):
     variance = family.distribution.variance(np.array(5.0), power)
     at = Nuisance(np.exp(rng.uniform(-2, 6, (12, 1))) / variance, power)
     weights = rng.uniform(0.5, 2, 300)
-    below, above = (family.distribution.log_cdf(y + h, mu, at, weights) for h in (-0.5, 0.5))
+    below, above = (
+        family.distribution.log_tail(y + h, mu, at, weights, False) for h in (-0.5, 0.5)
+    )
     expected = np.exp(above) - np.exp(below)
     found = np.exp(family.log_interval(y - 0.5, y + 0.5, np.log(mu), at, weights))
     assert_allclose(found, expected, rtol=2e-9, atol=1e-13)

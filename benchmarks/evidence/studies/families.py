@@ -51,6 +51,7 @@ DRAWS = {
     "student_t": lambda rng, mu, on: np.log(mu) + rng.standard_t(4, len(mu)),
     "ordinal": lambda rng, mu, on: _ordinal(rng, mu),
     "multinomial": lambda rng, mu, on: _multinomial(rng, mu),
+    "hurdle_beta": lambda rng, mu, on: on * rng.beta(10 * mu / (mu + 3), 30 / (mu + 3)),
 }
 
 

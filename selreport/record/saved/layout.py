@@ -8,6 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from selreport.families.categorical import Categorical
+from selreport.families.distribution import Distribution
+from selreport.families.hurdle_beta import ENDS, HurdleBeta
 from selreport.families.inverses import Affine, Curve, Exponential, Quadratic, Tabulated
 from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
@@ -133,7 +135,7 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
             "shape": equation.shape.item(),
             "dispersion": equation.dispersion().item(),
             "levels": equation.likelihood.levels,
-            "values": distribution.values if isinstance(distribution, Categorical) else (),
+            "values": _values_of(distribution),
         },
         "arguments": predictor.sources,
         "variables": [variable_of(recipe) for recipe in encoding.factors.values()],
@@ -226,6 +228,13 @@ def _encoding(saved: Mapping[str, Any], reader: RecipeReader) -> Encoding:
     )
 
 
+def _values_of(distribution: Distribution) -> tuple[float, ...]:
+    """Return the responses that a family's predictors depend on: its levels', or its hurdles'."""
+    if isinstance(distribution, HurdleBeta):
+        return distribution.ends
+    return distribution.values if isinstance(distribution, Categorical) else ()
+
+
 def _likelihood(saved: Mapping[str, Any], reader: RecipeReader) -> Likelihood:
     given, left = saved["family"], saved["response"]["transform"]
     family = parse_family(given["name"])
@@ -237,6 +246,9 @@ def _likelihood(saved: Mapping[str, Any], reader: RecipeReader) -> Likelihood:
         family = replace(
             family, distribution=replace(family.distribution, levels=levels, values=values)
         )
+    if isinstance(family.distribution, HurdleBeta):
+        require(values in ENDS, "the hurdles of a proportion must be at 0, at 1 or at both")
+        family = replace(family, distribution=replace(family.distribution, ends=values))
     if family.log_response:
         return Likelihood(family, log_scale(saved["response"]["name"]))
     if left is None:
