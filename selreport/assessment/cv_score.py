@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from selreport.arrays import Array, Rows, total
+from selreport.assessment.extrapolation import Forms
 from selreport.assessment.losses import Loss
 from selreport.families.support import fractional
 from selreport.procedures.fitted import FittedRegression
@@ -118,6 +119,7 @@ class CvScore:
         Whether its likelihood estimates a dispersion, and so can't be overdispersed.
     clustered : bool
         Whether the folds keep dependent rows together.
+    forms : Forms
     """
 
     unit: Unit
@@ -125,17 +127,20 @@ class CvScore:
     bounded: Array
     free_dispersion: Array
     clustered: bool
+    forms: Forms
 
     def __call__(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
         """Return the scores, given the mean capped losses, `cv` and the in-sample columns."""
         slopes = np.clip(columns["df"] - self.intercept, 0, 1)
         charge = PER_PARAMETER * columns["k"] + FOR_ANY_PREDICTOR * slopes
         units = self.units(capped, columns, n)
-        hidden = np.nan_to_num((columns["cv"] - capped) / units, posinf=0)
-        charge += np.minimum(np.log(np.maximum(hidden, 1)), _MOST_FOR_WILDNESS)
+        hidden = columns["cv"] - capped
+        wildness = np.log(np.maximum(np.nan_to_num(hidden / units, posinf=0), 1))
+        charge += np.minimum(wildness, _MOST_FOR_WILDNESS)
         score = capped + units * charge / n
         score = np.where(np.isinf(capped), np.inf, score)
-        return np.where(self.bounded, np.fmin(score, self._bound(columns, n)), score)
+        score = np.where(self.bounded, np.fmin(score, self._bound(columns, n)), score)
+        return self.forms.charged(score, hidden, units)
 
     def units(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
         """Return each candidate's unit, which dependence among the rows inflates."""

@@ -117,9 +117,36 @@ def test_a_rival_s_wild_prediction_is_not_the_error_to_expect():
     assert comparison.validate().cv < 1.2 * comparison.table["cv"]["y ~ 1"]
 
 
-def test_a_polynomial_that_extrapolates_is_a_serious_finding_and_hides_no_digits():
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_polynomial_that_extrapolates_loses_to_a_tamer_form(family):
+    by_aicc = []
+    for seed in range(5):
+        rng = np.random.RandomState(seed)
+        data = pd.DataFrame({"x": rng.lognormal(0, 1.2, 100)})
+        data["y"] = rng.poisson(100 * np.log1p(5 * data["x"]))
+        candidates = ["y ~ 1", sr.grid("y ~ poly(x, {d})", d=range(1, 7))]
+        comparison = sr.compare(candidates, data, family=family, bootstrap=0)
+        cv = comparison.table["cv"].iloc[1:]
+        by_aicc.append(cv[comparison.picks["aicc"]] / cv.min())
+        assert cv[comparison.best.name] < 2 * cv.min()
+    assert max(by_aicc) > 100
+
+
+def test_a_far_row_never_throws_its_variable_out():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(rng.normal(size=(100, 2)), columns=["x", "z"])
+    data["y"] = data["x"] + data["z"] + rng.normal(size=100)
+    data.loc[0, ["z", "y"]] = 200, 400
+    comparison = sr.compare(sr.subsets("y ~ x + z"), data, bootstrap=0)
+    assert comparison.table["cv"]["y ~ x + z"] > 100 * comparison.table["train_err"]["y ~ x + z"]
+    assert comparison.best.name == "y ~ x + z"
+
+
+def test_a_polynomial_with_no_tamer_form_is_a_serious_finding_and_hides_no_digits():
     mammals = dataset("MASS", "mammals")
-    wild = sr.compare(sr.grid("brain ~ poly(body, {d})", d=range(1, 6)), mammals, bootstrap=0)
+    degrees = sr.compare(sr.grid("brain ~ poly(body, {d})", d=range(1, 6)), mammals, bootstrap=0)
+    assert degrees.best.name == "brain ~ poly(body, 1)"
+    wild = sr.compare(["brain ~ 1", "brain ~ poly(body, 5)"], mammals, bootstrap=0)
     found = [x for x in wild.findings if x.code == "wild_prediction"]
     assert [(x.severity, x.candidate) for x in found] == [("serious", wild.best.name)]
     assert " 0 with no predictors" not in str(wild.summary())
