@@ -143,7 +143,7 @@ def run() -> Iterator[Row]:
     for name, family, data, formulas in jobs():
         ours, comparison = timed(
             lambda data=data, family=family, formulas=formulas: sr.compare(
-                formulas, data, family=family, cv=10, bootstrap=200, progress=False
+                formulas, data, family=family, cv=10, bootstrap=200, n_jobs=1, progress=False
             )
         )
         fit, rng = comparison[formulas[-1]], np.random.RandomState(0)

@@ -9,7 +9,7 @@ from timing import Row, dataset, in_r, timed
 
 import selreport as sr
 
-compare = partial(sr.compare, cv=10, bootstrap=200, progress=False)  # the work that FITS counts
+compare = partial(sr.compare, cv=10, bootstrap=200, n_jobs=1, progress=False)  # as FITS counts
 
 _R_REFIT = """
 set.seed(1); resample <- d[sample(nrow(d), replace = TRUE), ]; fit <- function(d) {call}
@@ -27,7 +27,7 @@ def against_refits(job, formula, data, family, peer, call, package) -> Iterator[
 def run() -> Iterator[Row]:
     data = dataset("AER", "CPS1985")
     formula = "union ~ wage + education + experience + gender + occupation"
-    options = {"family": "binomial", "cv": "loo", "bootstrap": 0, "loss": "brier"}
+    options = {"family": "binomial", "cv": "loo", "bootstrap": 0, "loss": "brier", "n_jobs": 1}
     ours, comparison = timed(lambda: sr.compare(formula, data, **options))
     code = f"""fit <- glm({formula}, binomial, d)
     list(seconds = timed(error <- cv.glm(d, fit)$delta[1]), error = error)"""

@@ -33,7 +33,7 @@ def wages(name: str, times: int) -> pd.DataFrame:
 
 
 def features(data: pd.DataFrame, folder: Path) -> Iterator[tuple[str, Callable]]:
-    compare = partial(sr.compare, data=data, progress=False)
+    compare = partial(sr.compare, data=data, n_jobs=1, progress=False)
     positive, binary, counts = (f"{y} ~ {RIGHT}" for y in ("y", "high", "count"))
     for formula, families in [
         (positive, ["gaussian", "gaussian(log)", "gamma", "gamma(identity)", "gamma(inverse)"]),

@@ -16,6 +16,7 @@ SUITES = (
     "searches",
     "rare_levels",
     "scale",
+    "workers",
     "report",
     "features",
 )

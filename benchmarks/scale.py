@@ -1,4 +1,4 @@
-"""Large data against glum, growth with the size of the job, workers, and the import."""
+"""Large data against glum, growth with the size of the job, and the import."""
 
 import re
 import subprocess
@@ -49,7 +49,16 @@ def _with_peak(function, *arguments):
 def _large(*design):
     data = factors(*design)
     seconds, comparison = timed(
-        partial(sr.compare, "y ~ .", data, family="poisson", cv=10, bootstrap=0, progress=False),
+        partial(
+            sr.compare,
+            "y ~ .",
+            data,
+            family="poisson",
+            cv=10,
+            bootstrap=0,
+            n_jobs=1,
+            progress=False,
+        ),
         5,
         3,
     )
@@ -60,7 +69,7 @@ def _subsets():
     call = partial(
         sr.compare, sr.subsets("y ~ ."), simulated("binomial", 500, 15), family="binomial"
     )
-    return timed(partial(call, cv=None, bootstrap=0, progress=False))[0]
+    return timed(partial(call, cv=None, bootstrap=0, n_jobs=1, progress=False))[0]
 
 
 def _design(text, data):
@@ -68,11 +77,11 @@ def _design(text, data):
     return Coder(read_columns(data, formula.variables)).design(formula).dense()
 
 
-def _job(n=5000, resamples=200, candidates=6, **options):
+def _job(n=5000, resamples=200, candidates=6):
     data = simulated("binomial", n, 12)
     formulas = [f"y ~ . - x{j % 12} - x{(j + 1 + j // 12) % 12}" for j in range(candidates)]
     call = partial(sr.compare, formulas, data, family="binomial", cv=10, bootstrap=resamples)
-    return timed(partial(call, progress=False, **options))[0]
+    return timed(partial(call, n_jobs=1, progress=False))[0]
 
 
 def run() -> Iterator[Row]:
@@ -115,11 +124,6 @@ def run() -> Iterator[Row]:
         seconds, peak = alone(_job, *sizes)
         label = f"ten times the {job} ({peak:.2f} GB, from {base_peak:.2f})"
         yield label, seconds, "ten times the base job", 10 * base, None
-
-    sizes = 100_000, 200, 40
-    serial = _job(*sizes)
-    for job in ("n_jobs=2, starting its workers", "n_jobs=2, with workers running"):
-        yield job, _job(*sizes, n_jobs=2), "one worker", serial, None
 
     seconds, peak = alone(_subsets)
     yield f"criteria of 32,768 logistic subsets, 500 rows ({peak:.2f} GB)", seconds, "", 0, None

@@ -107,7 +107,9 @@ def compare(
         Your own functions and constants for formulas.
     seed : int
     n_jobs : int, optional
-        Workers, as in joblib. The result does not depend on them.
+        By default a job of over a second spreads to the cores that the process may use, unless
+        it holds functions or estimators of your own. 1 keeps to one core, and any other number
+        asks joblib for that many workers, or -1 for all. The result is the same to the last bit.
     progress : bool or "auto"
         "auto" shows a bar once the work has taken two seconds.
 

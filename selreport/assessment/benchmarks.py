@@ -16,6 +16,7 @@ from selreport.families.means import Yardstick
 from selreport.families.predictive import Predictive
 from selreport.procedures.outside import FixedPrediction, Refitted
 from selreport.procedures.procedure import Procedure
+from selreport.procedures.regression import Regression
 from selreport.splits.scheme import Splits
 
 COLUMNS = ("loss", "loss_se", "loss_diff", "loss_diff_se")
@@ -76,6 +77,7 @@ class Benchmark:
 class _Folds:
     some: slice
     cost: float
+    position: int = 0
 
     def run(self, shared: tuple[Procedure, Loss, Splits, Pools]) -> Any:
         procedure, loss, folds, pools = shared
@@ -97,9 +99,12 @@ def row_sums(procedure: Procedure, loss: Loss, folds: Splits, workers: Workers) 
     if not loss.applies(procedure.likelihood):
         return np.full((2, n), np.nan)
     cost = n * (_OUTSIDE_REFIT if isinstance(procedure, Refitted) else 1)
-    tasks = [_Folds(some, cost) for some in ranges(procedure, folds)]
+    tasks = [
+        _Folds(some, cost * (some.stop - some.start)) for some in ranges(procedure, folds, cost)
+    ]
     sums = np.zeros((2, n))
-    for part in workers.map(tasks, (procedure, loss, folds, Pools(n, None)), "Benchmarks"):
+    cells = procedure.model.stored_cells if isinstance(procedure, Regression) else n
+    for part in workers.map(tasks, (procedure, loss, folds, Pools(n, None)), "Benchmarks", cells):
         sums += part
     return sums
 

@@ -6,9 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, pieces
+from selreport.assessment.processes import SECOND
 from selreport.families.predictive import Predictive
 from selreport.procedures.procedure import Fitted, LeftOut, Procedure, Tally
 from selreport.splits.scheme import Splits
+
+TASK = SECOND / 5  # the cost of a task that is short enough to share out evenly
+_FEWEST_REFITS = 5  # in a task, as they share each pass over the design
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +79,17 @@ def copies_of(test: Array, split: Array, rows: Rows) -> Array:
     return test[split, rows] if isinstance(rows, slice) else test[split[:1], rows][None]
 
 
-def ranges(procedure: Procedure, splits: Splits) -> Iterator[slice]:
-    """Return ranges of splits that are worth a task each."""
-    return pieces(len(splits), len(splits) if splits.leaves_one_out else procedure.batch)
+def ranges(
+    procedure: Procedure, splits: Splits, cost: float, has_shortcut: bool = True
+) -> Iterator[slice]:
+    """Return ranges of splits that are worth a task each, given the cost of one refit.
+
+    They do not depend on the workers, as a refit's rounding depends on its batch. Leave-one-out
+    stays whole if it `has_shortcut`.
+    """
+    if splits.leaves_one_out and has_shortcut:
+        return pieces(len(splits), len(splits))
+    return pieces(len(splits), min(procedure.batch, max(TASK / cost, _FEWEST_REFITS)))
 
 
 def cross_validate(

@@ -79,6 +79,11 @@ class Plan:
         """Return, for each candidate, something that is said of its procedure."""
         return np.repeat([*map(describe, self.procedures)], np.diff(self._starts))
 
+    @property
+    def cells(self) -> int:
+        """The size of the largest design."""
+        return max(procedure.model.stored_cells for procedure in self.procedures)
+
     @cached_property
     def pools(self) -> Pools:
         """Where the rows' held-out losses are kept."""

@@ -11,7 +11,7 @@ from selreport.arrays import Array
 from selreport.assessment.cv_score import Caps, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
 from selreport.assessment.fit_findings import fit_findings, refit_findings
-from selreport.assessment.held_out import ranges
+from selreport.assessment.held_out import TASK, ranges
 from selreport.assessment.in_sample import EXTRAS
 from selreport.assessment.plan import Noise, Plan
 from selreport.assessment.scores import Scores, score_folds, score_resamples
@@ -56,12 +56,13 @@ class ProcedureTask:
 
 @dataclass(frozen=True)
 class _FullFit(ProcedureTask):
-    def run(self, shared: tuple[Plan, Noise]) -> tuple[dict[str, Array], list[str], list[Finding]]:
+    def run(self, shared: tuple[Plan, Noise]) -> tuple[Any, ...]:
         plan, noise = shared
         procedure, names = plan.procedures[self.position], plan.names[plan.members(self.position)]
         wanted = [name for name in EXTRAS if plan.resamples or name != "no_info_err"]
         columns = plan.columns(self.position, procedure.full, wanted, noise)
-        return columns, procedure.formulas(), list(fit_findings(procedure.full, names, columns))
+        findings = list(fit_findings(procedure.full, names, columns))
+        return procedure.full.fits, columns, procedure.formulas(), findings
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,12 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
     by_row, capped = (plan.pools.zeros(size, folds) if folds else fold_sums for _ in range(2))
     boot_sums, over = np.zeros((2, size))
     parts, all_formulas, all_findings = [], [], []
-    results = zip(tasks, workers.map(tasks, (plan, plan.noise()), "Comparing"), strict=True)
+    done = workers.map(tasks, (plan, plan.noise()), "Comparing", plan.cells)
+    results = zip(tasks, done, strict=True)
     for position, group in groupby(results, lambda pair: pair[0].position):
         procedure, members = plan.procedures[position], plan.members(position)
-        columns, formulas, findings = next(group)[1]
+        fits, columns, formulas, findings = next(group)[1]
+        procedure.adopt(fits)
         tallies = {name: (Tally.none(procedure.size), len(s)) for name, s in _schemes(plan).items()}
         for task, scores in group:  # noqa: B031
             tallies[task.scheme][0].add(scores.tally)
@@ -136,8 +139,8 @@ def _tasks(plan: Plan) -> Iterator[Any]:
     for position, procedure in enumerate(plan.procedures):
         yield _FullFit(position, _FULL_FIT * procedure.cost)
         for name, splits in _schemes(plan).items():
-            for some in ranges(procedure, splits):
-                refits = some.stop - some.start
-                if splits.leaves_one_out:
-                    refits = procedure.leave_one_out_refits()
+            total = procedure.leave_one_out_refits() if splits.leaves_one_out else len(splits)
+            whole = total < len(splits) or total * procedure.cost < TASK
+            for some in ranges(procedure, splits, procedure.cost, whole):
+                refits = total * (some.stop - some.start) / len(splits)
                 yield _Refits(position, procedure.cost * refits, name, some)

@@ -1,31 +1,23 @@
-"""Run a list of independent tasks, here or through joblib, behind a progress bar."""
+"""Run a list of independent tasks, on the cores that `n_jobs` allows, behind a progress bar."""
 
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from selreport.assessment.processes import SECOND, Crew, Task, answer
 from selreport.errors import ArgumentError
 
 _SHARES_PER_WORKER = 4
-_LONG = 3e7  # in a task's units of cost: rows times refits; about half a second
-
-
-class Task(Protocol):
-    """A small, picklable piece of work on data that all tasks share."""
-
-    @property
-    def cost(self) -> float:
-        """About the rows times the refits."""
-
-    def run(self, shared: Any) -> Any:
-        """Do the work."""
+_LONG = SECOND / 5  # a job of less cost is not worth importing a progress bar for
+_CREW: ContextVar[Crew] = ContextVar("crew")  # that of the outermost `numerics`
 
 
 @dataclass(frozen=True)
@@ -46,25 +38,36 @@ class Workers:
                 f"progress={self.progress!r} can't be used. Give True, False or 'auto'."
             )
 
-    def map(self, tasks: Sequence[Task], shared: Any, label: str) -> Iterator[Any]:
-        """Yield each task's result, in order."""
+    def expect(self, cost: float, cells: int) -> None:
+        """Let any processes start while the tasks, of about this cost, are being planned."""
+        if self._asked_for() is None:
+            _CREW.get().hire(cost / SECOND, cells)
+
+    def map(self, tasks: Sequence[Task], shared: Any, label: str, cells: int) -> Iterator[Any]:
+        """Yield each task's result, in order. `cells` is the size of the largest design."""
         costs = np.array([task.cost for task in tasks])
-        workers = self._count()
-        here = (task.run(shared) for task in tasks)
-        results = here if workers == 1 else _spread(tasks, costs, shared, workers)
+        if (workers := self._asked_for()) is None:
+            results = _CREW.get().run(tasks, shared, cells)
+        elif workers == 1:
+            results = (task.run(shared) for task in tasks)
+        else:
+            results = _spread(tasks, costs, shared, workers)
         with self._bar(label, costs.sum()) as advance:
             for cost, result in zip(costs, results, strict=True):
                 advance(cost)
                 yield result
 
-    def _count(self) -> int:
-        if self.n_jobs is None and "joblib" not in sys.modules:  # so none is configured
-            return 1
+    def _asked_for(self) -> int | None:
+        """Return the workers that `n_jobs` or `joblib.parallel_config` ask for, if either does."""
+        if self.n_jobs == 1 or (self.n_jobs is None and "joblib" not in sys.modules):
+            return self.n_jobs
         from joblib import effective_n_jobs
-        from joblib.parallel import get_active_backend
+        from joblib.parallel import LokyBackend, get_active_backend
 
         backend, configured = get_active_backend()
-        return int(effective_n_jobs(self.n_jobs or configured or backend.default_n_jobs))
+        if (asked := self.n_jobs or configured) is None and isinstance(backend, LokyBackend):
+            return None
+        return int(effective_n_jobs(asked or backend.default_n_jobs))
 
     @contextmanager
     def _bar(self, label: str, cost: float) -> Iterator[Callable[[float], Any]]:
@@ -115,9 +118,19 @@ def numerics() -> Iterator[None]:
     """Work on one BLAS thread, and let infinities and NaN pass, as the code checks for them.
 
     The products are sized for one core's cache, and their rounding must not depend on the threads.
+    `Workers` is used only in here, so that no process outlives the call, however that ends.
     """
-    with _ONE_THREAD, np.errstate(all="ignore"):
+    with _ONE_THREAD, np.errstate(all="ignore"), ExitStack() as stack:
+        if _CREW.get(None) is None:
+            stack.callback(_CREW.reset, _CREW.set(crew := Crew()))
+            stack.callback(crew.dismiss)
         yield
+
+
+def serve() -> None:
+    """Work for the process that started this one."""
+    with numerics():
+        answer()
 
 
 @dataclass(eq=False)

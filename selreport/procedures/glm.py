@@ -34,6 +34,7 @@ class MaximumLikelihood(Regression):
 
     mergeable = True
     masks: Array | None = None
+    _forecast: tuple[Model, int] | None = None  # with its model, as `on` makes copies
 
     def leave_one_out(self) -> Iterator[LeftOut]:
         """Predict each row as if one copy of it had been left out, a few members at a time."""
@@ -72,9 +73,14 @@ class MaximumLikelihood(Regression):
             predictive = self.likelihood.predict(model.rows, eta, nuisance)
             yield LeftOut(member, predictive, holds, separated, self._refit)
 
-    @np.errstate(all="ignore")
     def leave_one_out_refits(self) -> int:
         """Return about how many refits of all members leave-one-out takes the time of."""
+        if self._forecast is None or self._forecast[0] is not self.model:
+            self._forecast = self.model, self._count_refits()
+        return self._forecast[1]
+
+    @np.errstate(all="ignore")
+    def _count_refits(self) -> int:
         sample = np.linspace(0, self.size - 1, min(self.size, _SAMPLED_MEMBERS)).astype(np.intp)
         if self.model.family.is_joint:
             each = [(~x.holds).sum() for x in self._left_out_jointly(sample.tolist())]

@@ -22,6 +22,8 @@ from selreport.solver.matrix import Matrix
 from selreport.solver.problem import Problem
 from selreport.solver.storage import factorise
 
+_MAYBE_DENSE = 100  # columns, up to which even a design of factors may be stored in full
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -69,6 +71,13 @@ class Model:
     def cells(self) -> int:
         """The size of the design as a dense matrix."""
         return self.design.n * self.design.shape[1]
+
+    @property
+    def stored_cells(self) -> int:
+        """About the size of the design in the solver, which keeps a large factor sparse."""
+        (n, p), recipes = self.design.shape, self.design.encoding.factors.values()
+        largest = max((len(x.levels.levels) for x in recipes if x.levels is not None), default=0)
+        return n * min(p, max(p - largest, _MAYBE_DENSE))
 
     @property
     @recent(lambda model: model.cells)

@@ -115,6 +115,11 @@ class Regression(Procedure):
             self._full = self.fitted(self.solve_full(), self.model.counts[None]).with_dispersion()
         return self._full
 
+    def adopt(self, fits: Fits) -> None:
+        """Take the `full.fits` that a copy of this procedure found, as in another process."""
+        if self._full is None:
+            self._full = self.fitted(fits, self.model.counts[None]).with_dispersion(known=True)
+
     def leave_one_out_refits(self) -> int:
         """Return about how many refits of all members leave-one-out takes the time of."""
         return self.model.design.n

@@ -95,7 +95,7 @@ def choose(results: Results, outer: Splits, inner: Splits | None, label: str) ->
         for some in pieces(len(outer), size)
         for position, procedure in enumerate(plan.procedures)
     ]
-    scored = zip(tasks, results.workers.map(tasks, (plan, nest), label), strict=True)
+    scored = zip(tasks, results.workers.map(tasks, (plan, nest), label, plan.cells), strict=True)
     for some, group in groupby(scored, lambda pair: pair[0].some):
         yield from _winners(results, nest, some, [scores for _, scores in group])
 

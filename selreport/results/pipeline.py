@@ -39,6 +39,8 @@ from selreport.splits.parse import make_folds
 from selreport.splits.resamples import make_resamples
 from selreport.splits.scheme import Splits
 
+_LIKELY_REFITS = 100  # that a comparison takes the time of, judged before its splits are known
+
 
 def run(candidates: Candidates, data: Data, options: Options, workers: Workers) -> Results:
     """Compare the candidates."""
@@ -57,6 +59,10 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
         for model in group
     ]
     procedures = tuple(procedure for _, group in named for procedure in group)
+    refits = _LIKELY_REFITS * (options.cv is not None)
+    workers.expect(
+        refits * sum(x.cost for x in procedures), max(x.model.stored_cells for x in procedures)
+    )
     folds, resamples, notes = _splits(options, common, frame, procedures)
     _check_rule(rule, common, every_model, bool(folds), bool(resamples))
     sample, names = common.sample, candidate_names(named)

@@ -44,7 +44,9 @@ def stacking_weights(results: Results) -> Array:
         )
     cells = _cells(plan)
     tasks = [_HeldOut(i, p.cost * len(folds)) for i, p in enumerate(plan.procedures)]
-    values = np.vstack(list(results.workers.map(tasks, (plan, cells), "Stacking")))[eligible]
+    values = np.vstack(list(results.workers.map(tasks, (plan, cells), "Stacking", plan.cells)))[
+        eligible
+    ]
     share = cells.weight / cells.weight.sum()
     if plan.loss.by_density:
         values = np.exp(values - values.max(axis=0))

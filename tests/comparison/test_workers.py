@@ -18,6 +18,15 @@ def comparison(**options):
     )
 
 
+def newer_models():
+    data, options = simulated("poisson", 150), {"cv": 5, "bootstrap": 6}
+    return [
+        sr.compare(["y ~ s(x)", "y ~ x + (1 | g)"], data, family="poisson", **options),
+        sr.compare(["y ~ x", "y ~ x | z"], data, family="hurdle_negbin", **options),
+        sr.compare(["g ~ x", "g ~ z"], data, family="multinomial", **options),
+    ]
+
+
 def assert_identical(first, second):
     pd.testing.assert_frame_equal(first.table, second.table, check_exact=True)
     assert first.findings == second.findings
@@ -39,11 +48,16 @@ def test_a_dask_cluster_gets_the_data_once_and_gives_the_same_bits(monkeypatch):
     }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
-            spread = comparison()
+            spread, times_sent = comparison(), len(sent)
+            newer = newer_models()
+            errors = [each.validate().cv for each in newer]
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert len(sent) == 1
+    assert times_sent == 1
     assert min(done.values()) > 0
     assert_identical(spread, comparison())
+    for there, error, here in zip(newer, errors, newer_models(), strict=True):
+        assert_identical(there, here)
+        assert error == here.validate().cv
 
 
 @pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
