@@ -1,4 +1,4 @@
-"""Factors with levels that have few events or none, against a glum loop over a prebuilt matrix."""
+"""Factors with levels that have few events or none, against ten folds and a loop of glum."""
 
 import warnings
 from collections.abc import Iterator
@@ -29,6 +29,11 @@ def book(family: str, n: int, levels: int, base: float) -> pd.DataFrame:
 
 
 def run() -> Iterator[Row]:
+    for family, base in ("poisson", 0), ("binomial", -2.5):
+        call = partial(sr.compare, "y ~ .", book(family, 20_000, 150, base), family=family)
+        ours, folds = (timed(partial(call, cv=cv, bootstrap=0))[0] for cv in ("loo", 10))
+        yield f"leave-one-out, {family}, 20,000 rows, 150 levels", ours, "ten folds", folds, None
+
     if not installed("glum"):
         return
     import tabmat

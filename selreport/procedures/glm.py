@@ -20,6 +20,7 @@ from selreport.solver.joint_problem import JointProblem
 from selreport.solver.leave_one_out import LeaveOneOut, fits_at_once
 
 _SAMPLED_MEMBERS = 16  # from which the cost of leave-one-out is judged
+_KEPT = 16  # numbers for each row and member, between that forecast and leave-one-out itself
 _WELL_PAST = 2  # in eta, beyond its bound, so that a refit which stops sooner still passes it
 
 
@@ -92,7 +93,16 @@ class MaximumLikelihood(Regression):
         return round(refits / len(sample))
 
     def _without_each_row(self, member: Array) -> LeaveOneOut:
+        if len(member) == self.size:
+            return self._all_without_each_row()
         return LeaveOneOut(self.problem, self.model.counts[None] * 1.0, self.full.fits[member])
+
+    @recent(
+        lambda procedure: procedure.model.cells + _KEPT * procedure.size * procedure.model.design.n
+    )
+    def _all_without_each_row(self) -> LeaveOneOut:
+        """Keep the work of forecasting the cost, as it is much of the work."""
+        return LeaveOneOut(self.problem, self.model.counts[None] * 1.0, self.full.fits)
 
     def _refit(self, counts: Array, member: Array, split: Array) -> FittedRegression:
         start = self.full.fits if self.size == 1 else self.full.fits[member]

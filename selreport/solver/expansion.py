@@ -4,6 +4,7 @@ Leaving out a copy of row i pushes the fit along H^-1 z_i, with a force that is 
 score. The response to that force is a power series whose first term is Newton's step, and whose
 next two come from tensors that all rows share. A row for which the series falls short is solved by
 further steps with the full fit's Hessian. Whatever remains is handed back for a true refit.
+Beside a large factor, `by_level.py` takes the place of the series.
 """
 
 from dataclasses import dataclass
@@ -12,11 +13,13 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Array, dot, part, pieces, total
+from selreport.solver.by_level import Fit, solve_by_level
 from selreport.solver.inverse import invert
-from selreport.solver.matrix import TILE
+from selreport.solver.matrix import TILE, pairs_of
 from selreport.solver.problem import Problem, times
 
 _SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
+_BY_LEVEL_ERROR = 5e-7  # on the sum of several such bounds, beside a large factor
 _STEPS_ERROR = 1e-8  # and on what further steps leave
 _ROUNDING_SHOWS = 1e-5  # the share of the information that is left without a row
 _CONDITION_LIMIT = 1e11  # beyond this, rounding shows in the leverages
@@ -27,6 +30,9 @@ _SLOW = 0.7  # steps that shrink by less are heading for infinity, or cost more 
 _STEPS_PER_ROW = 3  # as a rule
 _STEPS_PER_REFIT = 12  # in time, as measured: a refit needs Hessians too
 _PRODUCTS_PER_CELL = 60  # of a tensor, in the time that a step spends on one row's score
+_PRODUCTS_PER_PAIR = 30  # and in the time that it takes to form a pair of columns
+_BY_LEVEL = 0  # in place of the order of a series
+_BY_LEVEL_PER_ROW, _BY_LEVEL_PER_FIT = 15_000, 5e7  # products, in the time that it takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +79,15 @@ class Expansion:
         Only the cells of the (R, n) mask `wanted` get more than the series. The deviance is left at
         zero for a family with nothing to estimate from it.
         """
-        problem, order = self.problem, self._order(wanted)
-        move, loss = self._series(order)
+        problem, (order, short) = self.problem, self._plan
+        move, loss = self._by_level[:2] if order == _BY_LEVEL else self._series(order)
         eta, deviance = self.eta + move, np.zeros(move.shape)
         if problem.family.distribution.free:
             deviance = total(self.deviance(self.eta), self.counts)[:, None] + 2 * loss
             deviance -= np.where(self.counts > 0, self.deviance(eta), 0)
-        short = self._falls_short(order)
         eta[short] = np.nan
-        start = np.where(self._ratio < _SERIES_RADIUS, move / self.variance, self.force)
+        guided = np.isfinite(move) if order == _BY_LEVEL else self._ratio < _SERIES_RADIUS
+        start = np.where(guided, move / self.variance, self.force)
         fit, row = np.nonzero(short & wanted & np.isfinite(start))
         matrix = problem.matrix
         for piece in pieces(len(fit), min(2**21 / max(matrix.width, 1) ** 2, 2**21 / matrix.n + 8)):
@@ -92,7 +98,7 @@ class Expansion:
 
     def refits(self, wanted: Array) -> Array:
         """Return about how many refits each fit needs, or takes the time of, for those cells."""
-        short = self._falls_short(self._order(wanted)) & wanted
+        short = self._plan[1] & wanted
         hopeless = short & ~(self._ratio < 2 * _SERIES_RADIUS)
         share = np.where(hopeless, 1, _STEPS_PER_ROW / _STEPS_PER_REFIT)
         return (short * share).sum(axis=1)
@@ -137,6 +143,13 @@ class Expansion:
         return (down - up) / (2 * step), (2 * self._derivatives[1] - up - down) / step**2
 
     @cached_property
+    def _bend(self) -> Array:
+        """A bound on each row's higher derivatives, in the units of the fourth."""
+        scale, (second, third) = self._scale, self._bends
+        bend = np.maximum(np.abs(self._derivatives[1]) / scale, np.abs(second)) / scale
+        return np.maximum(bend, np.abs(third))
+
+    @cached_property
     def _ratio(self) -> Array:
         """A bound on the ratio of successive terms in each row's series.
 
@@ -146,20 +159,22 @@ class Expansion:
         problem, matrix = self.problem, self.problem.matrix
         if problem.family.is_least_squares:
             return 0 * self.force
-        scale, (second, third) = self._scale, self._bends
-        bend = np.maximum(np.abs(self._derivatives[1]) / scale, np.abs(second)) / scale
-        bend = np.maximum(bend, np.abs(third)) * self.variance * self.counts
+        bend = self._bend * self.variance * self.counts
         spread = matrix.quadratic(self._inverse @ matrix.gram(bend) @ self._inverse)
         ratio = np.abs(self.force) * np.sqrt(np.abs(spread)) / self._spare
-        if not problem.family.unbounded:  # a row can cross an edge with no change in its curvature
-            nearest = (self.variance / scale**2).max(axis=1, keepdims=True)
-            ratio[self.force**2 * self.variance * nearest > _SERIES_RADIUS**2] = _SERIES_RADIUS
+        ratio[self._nears_edge] = _SERIES_RADIUS
         return ratio
+
+    @cached_property
+    def _nears_edge(self) -> Array:
+        """The cells that may take some row across an edge, which its curvature need not show."""
+        if self.problem.family.unbounded:
+            return np.zeros(self.eta.shape, dtype=bool)
+        nearest = (self.variance / self._scale**2).max(axis=1, keepdims=True)
+        return self.force**2 * self.variance * nearest > _SERIES_RADIUS**2
 
     def _falls_short(self, order: int) -> Array:
         """Return the cells for which a series of so many terms is not known to be enough."""
-        if self.problem.family.is_least_squares:
-            return np.isnan(self.force)
         error = np.abs(self.force) * self.variance / self._scale / (order + 1)
         for _ in range(order):
             error *= self._ratio
@@ -169,13 +184,46 @@ class Expansion:
     def _rank(self) -> int:
         return self.theta.shape[1] if self.axes is None else int(self.axes.any(axis=1).sum(1).max())
 
-    def _order(self, wanted: Array) -> int:
-        """Return the number of terms that is quickest, with steps for the rows that they leave."""
-        pairs = self._rank * (self._rank + 1) / 2
-        tensors = np.array([0, pairs * (self._rank + 30), pairs * (self._rank + 30 + pairs)])
-        rows = [np.count_nonzero(self._falls_short(k) & wanted) / len(wanted) for k in (1, 2, 3)]
-        per_row = _STEPS_PER_ROW * (_PRODUCTS_PER_CELL + 2 * self.theta.shape[1])
-        return 1 + int(np.argmin(tensors + per_row * np.array(rows)))
+    @cached_property
+    def _plan(self) -> tuple[int, Array]:
+        """The order of series that is quickest with steps for the cells it leaves, and those."""
+        problem, (count, n) = self.problem, self.eta.shape
+        if problem.family.is_least_squares:
+            return 1, np.isnan(self.force)
+        solvable = np.isfinite(self.force)
+        per_cell = _STEPS_PER_ROW * (_PRODUCTS_PER_CELL + 2 * self.theta.shape[1]) / count
+        short = {order: self._falls_short(order) for order in (1, 2, 3)}
+        cost = {
+            order: _tensor_products(self._rank, order) + per_cell * (cells & solvable).sum()
+            for order, cells in short.items()
+        }
+        if problem.factors:
+            others = max(self._rank - int(self._largest_factor.max()) - 1, 0)
+            # In double precision, so twice.
+            own = _BY_LEVEL_PER_ROW + _BY_LEVEL_PER_FIT / n + 2 * _tensor_products(others, 2)
+            if own < min(cost.values()):
+                exact = self._by_level[2] < _BY_LEVEL_ERROR * self._scale
+                short[_BY_LEVEL] = self._nears_edge | ~exact & (self.counts > 0)
+                cost[_BY_LEVEL] = per_cell * (short[_BY_LEVEL] & solvable).sum()
+        order = min(cost, key=cost.__getitem__)
+        return order, short[order]
+
+    @cached_property
+    def _largest_factor(self) -> Array:
+        return max(self.problem.factors, key=np.max)
+
+    @cached_property
+    def _by_level(self) -> Array:
+        """The (3, R, n) moves, losses and bounds of `solve_by_level`."""
+        given = self.counts, self.eta, *self._derivatives, self.variance, self.force, self._scale
+        by_row = np.broadcast_arrays(*given, self._bends[0], self._bend)
+        found = [
+            solve_by_level(
+                self.problem, Fit(*fit), self.shape[[i]], part(self.axes, i), self._largest_factor
+            )
+            for i, fit in enumerate(zip(*by_row, strict=True))
+        ]
+        return np.where(self.counts > 0, np.stack(found, axis=1), 0)
 
     def _series(self, order: int) -> tuple[Array, Array]:
         """Return the move in each row's own eta, and the loss in all rows' log-likelihood."""
@@ -213,10 +261,7 @@ class Expansion:
         def products(fits: slice, rows: slice) -> tuple[Array, Array]:
             u = matrix.predictor(roots[fits].reshape(-1, matrix.width), rows).astype(np.float32)
             u = u.reshape(-1, rank, u.shape[1])
-            pairs = np.empty((len(u), len(left), u.shape[2]), np.float32)
-            for j, at in enumerate(np.flatnonzero(left == right)):
-                np.multiply(u[:, j, None], u[:, j:], out=pairs[:, at : at + rank - j])
-            return u, pairs
+            return u, pairs_of(u)
 
         second, third = np.zeros((2, count, n))
         for fits in pieces(count, 8 * TILE / (len(left) * max(n, len(left)))):
@@ -304,3 +349,9 @@ class Expansion:
 
     def _counts(self, fit: Array, rows: slice) -> Array:
         return self.counts[:, rows] if len(self.counts) == 1 else self.counts[fit, rows]
+
+
+def _tensor_products(rank: int, order: int) -> float:
+    """Return the products that each row needs for a series of some order."""
+    pairs = rank * (rank + 1) / 2
+    return pairs * ((order > 1) * (rank + _PRODUCTS_PER_PAIR) + (order > 2) * pairs)

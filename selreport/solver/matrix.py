@@ -50,12 +50,22 @@ class Matrix(Protocol):
 
 
 @cache
-def _triangle(width: int) -> tuple[Array, Array, Array]:
+def triangle(width: int) -> tuple[Array, Array, Array]:
     """Return the column pairs i <= j, and the pair that each cell of a square reads."""
     first, second = np.triu_indices(width)
     cell = np.empty((width, width), dtype=np.intp)
     cell[first, second] = cell[second, first] = np.arange(len(first))
     return first, second, cell
+
+
+def pairs_of(columns: Array) -> Array:
+    """Return the products of (..., q, n) columns i <= j, in the order of `triangle`."""
+    *batch, width, n = columns.shape
+    pairs, end = np.empty((*batch, width * (width + 1) // 2, n), columns.dtype), 0
+    for j in range(width):
+        start, end = end, end + width - j
+        np.multiply(columns[..., j, None, :], columns[..., j:, :], out=pairs[..., start:end, :])
+    return pairs
 
 
 class DenseMatrix:
@@ -98,22 +108,22 @@ class DenseMatrix:
             z, w = self.columns[:, rows], weights[:, rows].astype(self.dtype, copy=False)
             if factor is not None:
                 w = w * factor[rows]
-            part = w @ self._pairs(z).T if by_pairs else np.array([(z * v) @ z.T for v in w])
+            part = w @ pairs_of(z).T if by_pairs else np.array([(z * v) @ z.T for v in w])
             total = total + part.astype(np.float64, copy=False)
-        return total[:, _triangle(self.width)[2]] if by_pairs else total
+        return total[:, triangle(self.width)[2]] if by_pairs else total
 
     def quadratic(self, inner: Array) -> Array:
         """Return the diagonal of Z inner Z'."""
         result = np.empty((len(inner), self.n))
         by_pairs = self._by_pairs(len(inner))
         if by_pairs:
-            first, second, _ = _triangle(self.width)
+            first, second, _ = triangle(self.width)
             inner = inner[:, first, second] * np.where(first == second, 1, 2)
         inner = inner.astype(self.dtype, copy=False)
         for rows in self._gram_tiles(by_pairs):
             z = self.columns[:, rows]
             if by_pairs:
-                result[:, rows] = inner @ self._pairs(z)
+                result[:, rows] = inner @ pairs_of(z)
             else:
                 result[:, rows] = [np.einsum("ij,ij->j", square @ z, z) for square in inner]
         return result
@@ -134,9 +144,3 @@ class DenseMatrix:
     def _gram_tiles(self, by_pairs: bool) -> Iterator[slice]:
         height = self.width**2 / 2 if by_pairs else self.width
         return pieces(self.n, min(max(256, 2 * TILE / max(height, 1)), 1024 if by_pairs else TILE))
-
-    def _pairs(self, z: Array) -> Array:
-        first, second, _ = _triangle(self.width)
-        pairs = z[first]
-        pairs *= z[second]
-        return pairs

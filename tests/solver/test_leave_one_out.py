@@ -11,7 +11,7 @@ from support import FAMILIES, simulated
 
 import selreport as sr
 from selreport.families import parse_family
-from selreport.solver import leave_one_out, storage
+from selreport.solver import expansion, leave_one_out, storage
 from selreport.solver.sparse import SparseMatrix
 
 FORMULA = "y ~ x + z + g"
@@ -152,6 +152,37 @@ def test_sparse_storage(monkeypatch):
     comparison = assert_equals_refits("y ~ x + g", data, family="poisson")
     assert isinstance(comparison.results.plan.procedures[0].problem.matrix, SparseMatrix)
     assert refits(comparison)[0] < 30
+
+
+def uneven_levels(family, n, levels):
+    data = overdispersed(family, n, 5)
+    shares = 1 / np.arange(1, levels + 1)
+    codes = np.random.RandomState(0).choice(levels, n, p=shares / shares.sum())
+    return data.assign(site=pd.Categorical(codes))
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "poisson(sqrt)", "gamma", "negbin"])
+def test_a_large_factor_equals_refits_with_few_passes_over_the_rows(family):
+    data = uneven_levels(family, 8000, 80).assign(f=np.resize([1, 1, 2], 8000))
+    data.loc[data["site"] == 70, "y"] *= family in ("gamma", "poisson(sqrt)")
+    options = {"family": family, "freq_weights": "f", "cv": 2, **SETTINGS}
+    procedure = sr.compare("y ~ x + site + z", data, **options).results.plan.procedures[0]
+    assert procedure.leave_one_out_refits() < 15
+    rows = np.r_[np.flatnonzero(data["site"] == 79)[:20], np.argsort(data["z"])[-10:]]
+    with np.errstate(all="ignore"):
+        (quick,) = procedure.leave_one_out()
+        refitted = procedure.fit(data["f"].to_numpy() - 1.0 * (np.arange(8000) == rows[:, None]))
+        ours, exact = ([x.eta, x.log_density()] for x in (quick.predictive, refitted.predict(rows)))
+    assert quick.holds[0, rows].all()
+    np.testing.assert_allclose(np.array(ours)[:, 0, rows], np.diagonal(exact, 0, 1, 2), 0, 1e-6)
+
+
+@pytest.mark.parametrize("family", ["binomial(probit)", "poisson", "gamma(identity)"])
+def test_levels_are_solved_apart_only_where_they_are_free(family, monkeypatch):
+    for cost in "_BY_LEVEL_PER_ROW", "_BY_LEVEL_PER_FIT":
+        monkeypatch.setattr(expansion, cost, -1e9)
+    candidates = [sr.subsets("y ~ x + site"), "y ~ x:site", "y ~ 0 + site"]
+    assert_equals_refits(candidates, uneven_levels(family, 300, 6), family=family, loss="nll")
 
 
 @pytest.mark.parametrize("overlap", [0, 1, 2])
