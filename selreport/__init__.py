@@ -1,5 +1,8 @@
 """Compare generalised linear models validly and quickly, and report the choice."""
 
+import importlib as _importlib
+import typing as _typing
+
 from selreport.comparison import Comparison, compare
 from selreport.errors import (
     ArgumentError,
@@ -17,12 +20,32 @@ from selreport.procedures.searches.best_subset import best_subset
 from selreport.procedures.searches.screen import screen
 from selreport.procedures.searches.stepwise import stepwise
 from selreport.procedures.sets import grid, nested, subsets
-from selreport.record.saved import SavedModel, load
-from selreport.reproduction import Reproduction, reproduce
 from selreport.results.averaging import Average
 from selreport.results.diagnostics import Diagnostics
 from selreport.results.fit import Fit
 from selreport.results.validation import Validation
+
+# Imported on first use, with the records that they need.
+_LATER = {
+    "SavedModel": "record.saved",
+    "load": "record.saved",
+    "Reproduction": "reproduction",
+    "reproduce": "reproduction",
+}
+
+if _typing.TYPE_CHECKING:
+    from selreport.record.saved import SavedModel, load
+    from selreport.reproduction import Reproduction, reproduce
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATER:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(_importlib.import_module(f"{__name__}.{_LATER[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_LATER]
+
 
 __version__ = "0.2.0.dev0"
 

@@ -1,4 +1,7 @@
-"""The public face: `compare` and the `Comparison` that it returns."""
+"""The public face: `compare` and the `Comparison` that it returns.
+
+`report` and `record` are imported where they are used, as workers and many programs need neither.
+"""
 
 import datetime
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,9 +13,6 @@ import pandas as pd
 
 from selreport.assessment.workers import Workers, numerics
 from selreport.findings import Finding
-from selreport.record import write_json
-from selreport.report import comparison_view, plot, shows, write_html, write_markdown
-from selreport.report.small_views import FindingList, Picks
 from selreport.results import pipeline
 from selreport.results.anova import anova
 from selreport.results.averaging import Average, average
@@ -37,7 +37,7 @@ from selreport.results.performance.table import performance
 from selreport.results.predictions import cv_predictions
 from selreport.results.results import Results
 from selreport.results.validation import Validation, validate
-from selreport.results.viewable import Viewable
+from selreport.results.viewable import Rendered, Viewable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -157,6 +157,8 @@ class Comparison(Viewable):
     @property
     def picks(self) -> dict[str, str]:
         """The name that each rule picks, for the rules that apply."""
+        from selreport.report.small_views import Picks
+
         return Picks(self.results.picks)
 
     @property
@@ -187,6 +189,8 @@ class Comparison(Viewable):
     @property
     def findings(self) -> tuple[Finding, ...]:
         """What bears on how far the result can be trusted, the most serious first."""
+        from selreport.report.small_views import FindingList
+
         return FindingList(all_findings(self.results))
 
     def __getitem__(self, name: str) -> Fit:
@@ -388,6 +392,8 @@ class Comparison(Viewable):
         str or None
             The text, where there is no path.
         """
+        from selreport.record import write_json
+
         return write_json(self.results, path)
 
     def to_html(
@@ -429,6 +435,8 @@ class Comparison(Viewable):
         str or None
             The text, where there is no path.
         """
+        from selreport.report import write_html
+
         return write_html(
             self.results,
             path,
@@ -471,6 +479,8 @@ class Comparison(Viewable):
         str or None
             The text, without figures, where there is no path.
         """
+        from selreport.report import write_markdown
+
         return write_markdown(
             self.results,
             path,
@@ -523,7 +533,12 @@ class Comparison(Viewable):
         ArgumentError
             If the kind does not apply to this comparison.
         """
+        from selreport.report import plot
+
         return plot(self.results, kind, ax, name, by, data)
 
+    def _view(self, full: bool) -> Rendered:
+        from selreport.report import comparison_view
+        from selreport.report.document import Shown
 
-shows(Comparison, lambda comparison, full: comparison_view(comparison.results, full))
+        return Shown(comparison_view(self.results, full))

@@ -6,7 +6,6 @@ and the errors are those of one core. The processes are fresh interpreters, and 
 """
 
 import io
-import multiprocessing
 import os
 import pickle
 import subprocess
@@ -118,7 +117,9 @@ def _fit_in_memory(cells: int, parcel: int = 0) -> int:
 
 def spare_cores() -> int:
     """Return how many other processes a call may start."""
-    if multiprocessing.parent_process() is not None:  # some pool shares out the cores already
+    from multiprocessing import parent_process
+
+    if parent_process() is not None:  # some pool shares out the cores already
         return 0
     if not Path(sys.executable or "").name.lower().startswith("python"):  # an application embeds it
         return 0

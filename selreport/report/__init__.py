@@ -2,7 +2,6 @@
 
 from selreport.report.comparison_view import comparison_view
 from selreport.report.plots import plot
-from selreport.report.result_views import shows
 from selreport.report.writing import write_html, write_markdown
 
-__all__ = ["comparison_view", "plot", "shows", "write_html", "write_markdown"]
+__all__ = ["comparison_view", "plot", "write_html", "write_markdown"]

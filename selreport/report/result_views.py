@@ -50,7 +50,7 @@ BRIEF = 20  # rows of a table in a view that was not asked for in full
 
 def shows(kind: type[Viewable], describe: Callable[[Any, bool], View]) -> None:
     """Give a class of results its view, which is told whether to be full or brief."""
-    kind._view = lambda subject, full: Shown(describe(subject, full))
+    kind._view = lambda subject, full: Shown(describe(subject, full))  # type: ignore[method-assign, assignment]
 
 
 def response_text(scale: ResponseScale) -> Text:

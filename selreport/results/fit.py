@@ -1,10 +1,10 @@
 """One candidate, fitted to all rows."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from importlib import import_module
+from typing import Any
 
 import pandas as pd
 
@@ -55,8 +55,6 @@ class Fit(Coefficients, Viewable):
     bic: float
     dispersion: float
     shape: float | None
-
-    _save: ClassVar[Callable[..., None]]  # `record` registers it
 
     @property
     def event(self) -> str | None:
@@ -231,7 +229,7 @@ class Fit(Coefficients, Viewable):
         kind : str, optional
             The covariance to save, as in `cov_params`.
         """
-        self._save(path, kind)
+        import_module("selreport.record.saved").save(self, path, kind)  # a later layer
 
     def to_statsmodels(self) -> Any:
         """Return the same fit as a statsmodels `GLMResults`, on the design matrix.

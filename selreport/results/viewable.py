@@ -1,7 +1,7 @@
 """What lets a result show itself, while the views stay in `report`, which registers them."""
 
-from collections.abc import Callable
-from typing import ClassVar, Protocol
+from importlib import import_module
+from typing import Protocol
 
 
 class Rendered(Protocol):
@@ -37,8 +37,10 @@ class Summary(str):
 class Viewable:
     """Gives `summary()`, `repr`, `str` and a notebook's view to a class that has a view."""
 
-    # Describes the object: in full, or else briefly and without any slow work.
-    _view: ClassVar[Callable[..., Rendered]]
+    def _view(self, full: bool) -> Rendered:
+        """Describe the object: in full, or else briefly and without any slow work."""
+        import_module("selreport.report.small_views")  # which overrides this in each subclass
+        return self._view(full)
 
     def summary(self) -> Summary:
         """Return a full account as text, which a notebook shows with tables."""

@@ -1,6 +1,8 @@
 """What `compare` accepts and returns."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -186,3 +188,14 @@ def test_paths_with_grids_of_their_own_name_their_family():
     )
     table = comparison.table
     assert all(name.endswith(f"[{family}]") for name, family in table["family"].items())
+
+
+@pytest.mark.parametrize("use", ["assert 'Pearson' in repr(c.diagnostics())", "c.best.save(path)"])
+def test_the_report_and_the_record_are_imported_when_first_used(use, tmp_path):
+    script = (
+        "import sys, pandas as pd, selreport as sr; path = sys.argv[1];"
+        "c = sr.compare('y ~ x', pd.DataFrame({'x': range(6), 'y': [1, 3, 2, 5, 4, 7]}),"
+        "family='poisson');"
+        "assert not {'selreport.report', 'selreport.record', 'joblib'} & set(sys.modules);"
+    )
+    subprocess.run([sys.executable, "-c", script + use, tmp_path / "model.json"], check=True)

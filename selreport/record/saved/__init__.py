@@ -4,8 +4,5 @@ Every later release must open every earlier file, so a name in these modules' ta
 """
 
 from selreport.record.saved.model import SavedModel, load, save
-from selreport.results.fit import Fit
 
-Fit._save = save
-
-__all__ = ["SavedModel", "load"]
+__all__ = ["SavedModel", "load", "save"]
