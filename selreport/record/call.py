@@ -73,10 +73,15 @@ def record_call(results: Results) -> dict[str, Any]:
     }
 
 
+def formula_text(candidates: Iterable[Mapping[str, Any]]) -> str:
+    """Join the formulas of some candidates' fields, with those of their further parts."""
+    keys = ("formula", *PART_ARGUMENTS)
+    return "\n".join(fields.get(key) or "" for fields in candidates for key in keys)
+
+
 def named_in_formulas(results: Results, names: Iterable[str]) -> list[str]:
     """Return the names that appear as words in some candidate's formula."""
-    candidates = (entry.candidate for entry in results.call.entries)
-    text = "\n".join(f"{x.formula} {x.zero or ''} {x.dispersion or ''}" for x in candidates)
+    text = formula_text(vars(entry.candidate) for entry in results.call.entries)
     text += "\n" + re.sub(r"\\(.)", r"\1", text)  # as it reads without the escapes in backticks
     return [
         name

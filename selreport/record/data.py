@@ -11,6 +11,7 @@ from selreport.data.columns import find_columns
 from selreport.data.per_row import is_series, per_row
 from selreport.errors import DataError, SelreportError
 from selreport.findings import counted
+from selreport.record.call import formula_text
 from selreport.record.differences import Difference
 from selreport.record.fingerprints import restore
 from selreport.record.rerun import written_before
@@ -79,7 +80,7 @@ def _changed(title: str, name: str) -> Difference:
 
 def _harmless_columns(record: Mapping[str, Any], frame: pd.DataFrame) -> pd.DataFrame:
     """Return the other columns that no formula could read. They tell blank rows from others."""
-    text = "\n".join(entry["formula"] for entry in record["call"]["candidates"])
+    text = formula_text(record["call"]["candidates"])
     recorded = {column["name"] for column in record["data"]["columns"]}
     if _DOT.search(text):
         return frame.iloc[:, :0]

@@ -83,6 +83,14 @@ def test_a_dot_means_the_recorded_columns_in_their_order(claims, save):
     assert list(outcome.comparison) == list(comparison)
 
 
+@pytest.mark.parametrize("part", ["zero", "dispersion"])
+def test_a_dot_in_a_further_part_means_the_recorded_columns_too(claims, save, part):
+    candidate = sr.Candidate("y ~ z", "hurdle_negbin", **{part: "~ ."})
+    comparison = sr.compare(candidate, claims[["y", "z"]], cv=None, bootstrap=0)
+    other = claims[["y", "z"]].assign(later=np.arange(len(claims)) % 7)
+    assert sr.reproduce(save(comparison), other).ok
+
+
 def test_the_recorded_event_is_kept_when_csv_loses_the_level_order(claims, save):
     sick = pd.Categorical(np.where(claims["y"] > 2, "ill", "well"), ["well", "ill"])
     frame = claims.assign(sick=sick)
