@@ -322,7 +322,8 @@ class Comparison(Viewable):
             loss; and `n`. A candidate with no fit has NaN. Where complete rows were left out,
             `undetermined` counts them. Benchmarks follow the candidates, paired
             against the best of them. Where the loss is "nll", they have the chosen family's
-            deviance, paired against the chosen candidate, and a column `scored_by` says so.
+            deviance, or the squared error if it has none, paired against the chosen candidate,
+            and a column `scored_by` says so.
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
         return evaluate(self.results, test_data, given, freq_weights, groups, by_name(benchmarks))

@@ -73,4 +73,6 @@ def _verdict(benchmark: Benchmark) -> Text:
 def _loss_words(results: Results) -> str:
     if not results.plan.loss.by_density:
         return setting_of(results).loss_words
+    if (loss := results.benchmarks[0].loss).function is not None:
+        return loss.description
     return f"deviance of the chosen family, {results.table.at[results.choice, 'family']!s}"

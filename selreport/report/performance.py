@@ -180,7 +180,9 @@ def _summary(sources: Sequence[Unseen]) -> Table:
     for key, (label, show) in _ROWS.items():
         lines.append((label, [show(found.get(key, np.nan)) for found in measured]))
         lines.append((f"{label}, 95% interval", [_interval(x, key, show) for x in measured]))
-    what = "Deviance" if results.plan.loss.by_density else "Loss"
+    what = "Loss"
+    if results.plan.loss.by_density and results.benchmarks:
+        what = results.benchmarks[0].loss.description.capitalize()
     lines.append((f"{what} above the chosen model's", [_excess(*pair) for pair in pairs]))
     lines = [line for line in lines if set(line[1]) != {EMPTY}]
     columns = [Column("Measure", [Cell(label) for label, _ in lines], "prose")]

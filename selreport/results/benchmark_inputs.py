@@ -16,6 +16,7 @@ from selreport.findings import counted
 from selreport.formulas.expressions import variables_of
 from selreport.procedures.common_scale import CommonScale
 from selreport.procedures.estimators import Estimator, is_estimator
+from selreport.procedures.parts import PART_ARGUMENTS
 from selreport.results.options import Options
 
 
@@ -78,9 +79,11 @@ def read_means(name: str, value: Any, frame: pd.DataFrame, sample: Sample) -> Gi
 
 
 def predictors(plan: Plan) -> tuple[str, ...]:
-    """Return the columns in the candidates' terms, as they first appear."""
+    """Return the columns in the candidates' terms as they first appear, the means' first."""
     formulas = [procedure.model.formula for procedure in plan.procedures]
-    used = variables_of(x for each in formulas for term in each.written for x in term.expressions)
+    parts = [getattr(each, key, None) for each in formulas for key in PART_ARGUMENTS]
+    terms = (term for each in (*formulas, *filter(None, parts)) for term in each.written)
+    used = variables_of(x for term in terms for x in term.expressions)
     return tuple(name for name in used if name not in formulas[0].response.variables)
 
 

@@ -18,7 +18,7 @@ from selreport.assessment.benchmarks import (
 )
 from selreport.assessment.cv_score import CAP, Unit
 from selreport.assessment.held_out import predictions
-from selreport.assessment.losses import Loss
+from selreport.assessment.losses import SQUARED_ERROR, Loss
 from selreport.assessment.scores import tested_losses
 from selreport.assessment.spread import RowMeans
 from selreport.data.columns import Column
@@ -85,7 +85,9 @@ def _measure(
     rows, fitted = chosen.model.rows, chosen.fitted
     nuisance = Nuisance(fitted.dispersion, fitted.shape)
     yardstick, loss = Yardstick(chosen.model.likelihood, nuisance), plan.loss
-    if loss.function is None:
+    if loss.function is None and chosen.model.family.is_joint and chosen.model.likelihood.has_mean:
+        loss = SQUARED_ERROR  # as such a family has no deviance
+    elif loss.function is None:
         loss = SharedDeviance("deviance", yardstick=yardstick)
     importance = None if loss.function is None else rows.importance
     few = cache(lambda: _few_folds(results))

@@ -188,7 +188,7 @@ def _with_benchmarks(
             scores[name] = paired_scores(test.means(loss), losses, against)
     rows = pd.DataFrame.from_dict(scores, orient="index").assign(n=test.sample.n)
     if results.plan.loss.by_density:
-        table, rows = table.assign(scored_by="nll"), rows.assign(scored_by="deviance")
+        table, rows = table.assign(scored_by="nll"), rows.assign(scored_by=loss.name)
     return pd.concat([table, rows.rename_axis(table.index.names)])
 
 

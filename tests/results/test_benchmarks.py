@@ -381,3 +381,15 @@ def test_a_classifier_that_is_certain_and_wrong_has_a_finite_loss():
     loss = sr.compare("y ~ x", data, family="binomial", benchmarks=tree).benchmarks["loss"].item()
     mistakes = 100 * loss / (-2 * np.log(1e-5))
     assert 30 < mistakes < 70 and mistakes == pytest.approx(round(mistakes), abs=1e-3)
+
+
+def test_a_family_without_a_deviance_is_paired_by_squared_error_on_all_its_parts_columns():
+    name = "claims ~ x | z"
+    comparison = run(name, {"line": LinearRegression()}, family="hurdle_poisson")
+    line = cross_val_predict(LinearRegression(), DATA[["x", "z"]], DATA.claims, cv=SPLIT)
+    loss, own = (np.mean((DATA.claims - x) ** 2) for x in (line, comparison.cv_predictions()))
+    assert_allclose(
+        comparison.benchmarks.loc["line", ["loss", "loss_diff"]].to_list(), [loss, loss - own]
+    )
+    assert list(comparison.evaluate(TEST)["scored_by"]) == ["nll", "mse"]
+    assert "squared error" in comparison.to_markdown(test=TEST)
