@@ -76,6 +76,8 @@ class CommonScale:
         Why the candidates' likelihoods can't be compared, if they can't.
     auto_note : str or None
         Which families `family="auto"` tried, and why.
+    screened : tuple of str
+        The names of the distributions that it weighed, whether or not it kept them.
     """
 
     sample: Sample
@@ -88,6 +90,7 @@ class CommonScale:
     tail_at_one: bool = False
     mismatch: str | None = None
     auto_note: str | None = None
+    screened: tuple[str, ...] = ()
 
     @property
     def described(self) -> ResponseScale:
@@ -137,7 +140,8 @@ def place(
             models[i] = [x for x in models[i] if x.family.label not in dropped] or models[i]
         tried = dict.fromkeys(model.family.label for i in own for model in models[i])
         notes.append(_auto_note(reason, list(tried), dropped))
-    common = replace(common, auto_note=" ".join(notes) or None)
+    screened = {x.family.distribution.name for group, reason in built if reason for x in group}
+    common = replace(common, auto_note=" ".join(notes) or None, screened=tuple(sorted(screened)))
 
     flat = [model for group in models for model in group]
     common, importance = _common_likelihood(flat, common), _importance(flat, sample)

@@ -29,10 +29,8 @@ def residuals(results: Results, name: str | None) -> Chart:
     normal = np.linspace(-reach, reach, _QUANTILES)
     curves = {}
     for label, series in found.items():
-        order = np.argsort(values := series.to_numpy())
-        counts = sample.counts[order].astype(float)
-        below = (counts.cumsum() - counts / 2) / sample.n
-        curves[label] = np.interp(ndtr(normal), below, values[order].clip(-40, 40))
+        below = (np.arange(len(series)) + 0.5) / len(series)
+        curves[label] = np.interp(ndtr(normal), below, np.sort(series).clip(-40, 40))
     p = ndtr(normal)
     spread = 1.96 * np.sqrt(p * (1 - p) / sample.n * 2 * np.pi) * np.exp(normal**2 / 2)
     limit = 2 * reach

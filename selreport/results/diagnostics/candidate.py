@@ -55,13 +55,17 @@ class Diagnostics(Viewable):
         """Residuals that are standard normal if the model is right; None for a quasi family.
 
         A count, or a Tweedie's zero, is spread over its probability by a seeded draw, which is the
-        same for every candidate.
+        same for every candidate. With `freq_weights`, each copy of a row has a residual under the
+        row's label; above a million copies, evenly spaced ones stand for all.
         """
         model = self._fit.model
         if model.likelihood.is_quasi or isinstance(model.family.distribution, Multinomial):
             return None
-        values = residuals.quantile_residuals(self._fit.predictive.tails(), self.results.seed)
-        return self._by_row(values, "quantile_residual")
+        rows = residuals.copies(model.counts)
+        values = residuals.quantile_residuals(self._fit.predictive.tails(), rows, self.results.seed)
+        return pd.Series(
+            values, self.results.common_scale.sample.index[rows], name="quantile_residual"
+        )
 
     @property
     @_once

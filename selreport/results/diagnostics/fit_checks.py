@@ -75,7 +75,7 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> It
     # Shrinkage is miscalibration by design, and the checks below rest on a deviance.
     if fit.penalised or fit.diverging.any() or fit.model.family.is_joint:
         return
-    if wordings := _influential_rows(fit, diagnostics):
+    if wordings := _influential_rows(fit, diagnostics, tried):
         yield Finding("influential_rows", "warning", fit.name, *wordings)
     has_random = any(penalty.random for penalty in fit.model.design.penalties)
     if not has_random and (message := _poor_calibration(fit, pearson)):
@@ -175,6 +175,8 @@ def _excess_zeros(fit: Estimate, zeros: residuals.Zeros | None, tried: set[str])
     names = _FOR_ZEROS.get(fit.model.family.distribution.name, ["hurdle_negbin"])
     if fit.model.rows.weights is not None:  # which the families with a zero part don't take
         names = [name for name in names if name in ("negbin", "beta_binomial")]
+    if fit.model.family.distribution.kind == "mixed" and fit.model.rows.y.max() <= 1:
+        names = ["hurdle_beta"]
     remedy = advice(names, tried, "look for a term that tells the zeros apart")
     return (
         f"The response is zero in {counted(zeros.observed, 'row')}, where the fit expects "
@@ -210,7 +212,7 @@ def _poor_residuals(fit: Estimate, tried: set[str]) -> str | None:
     )
 
 
-def _influential_rows(fit: Estimate, diagnostics: Diagnostics) -> list[str]:
+def _influential_rows(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) -> list[str]:
     """Word the finding, if there is one, with the rows' labels and with their positions."""
     model = fit.model
     distance, hat = diagnostics.cooks_distance.to_numpy(), diagnostics.leverage.to_numpy()
@@ -225,7 +227,8 @@ def _influential_rows(fit: Estimate, diagnostics: Diagnostics) -> list[str]:
     found = np.flatnonzero(distance > np.where(outlying, COOK_OUTLIER, COOK))
     if not found.size:
         return []
-    robust = " With family='student_t' they would count for less." * model.family.is_least_squares
+    untried = model.family.is_least_squares and "student_t" not in tried
+    robust = " With family='student_t' they would count for less." * untried
     found, sample = found[np.argsort(-distance[found], kind="stable")], fit.common_scale.sample
     return [
         "The coefficients lean heavily on "

@@ -16,6 +16,7 @@ from selreport.results.estimate import Estimate
 
 ROOTOGRAM_ROWS = 40
 _MOST_DISTRIBUTIONS = 20_000  # summed in a rootogram
+_MOST_COPIES = 1_000_000  # that get a quantile residual, unless the rows themselves are more
 _STREAM = 0xD1A6  # keeps these draws apart from the folds' and the resamples'
 
 
@@ -37,12 +38,18 @@ def is_count(model: Model) -> bool:
     return distribution.kind == "discrete" or model.likelihood.by_interval
 
 
-def quantile_residuals(where: Tails, seed: int) -> Array:
-    """Return Dunn and Smyth's residuals, each worked out in the smaller tail."""
-    uniform = np.random.RandomState(np.random.PCG64([seed, _STREAM])).random_sample
-    share = uniform(where.below.shape[1])
+def copies(counts: Array) -> Array:
+    """Return the row of each copy, or where those are too many, of evenly spaced copies."""
+    total = counts.sum(dtype=float)
+    size = min(total, max(len(counts), _MOST_COPIES))
+    return np.searchsorted(counts.cumsum(dtype=float), (np.arange(size) + 0.5) * (total / size))
+
+
+def quantile_residuals(where: Tails, rows: Array, seed: int) -> Array:
+    """Return Dunn and Smyth's residuals of some rows, each worked out in the smaller tail."""
+    share = np.random.RandomState(np.random.PCG64([seed, _STREAM])).random_sample(len(rows))
     mixture = np.log([1 - share, share])
-    below, above = (np.logaddexp(*(tail + mixture)) for tail in where)
+    below, above = (np.logaddexp(*(tail[:, rows] + mixture)) for tail in where)
     return np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
 
 

@@ -48,9 +48,9 @@ def _from_fits(results: Results) -> Iterator[Finding]:
 
 
 def _tried(results: Results) -> set[str]:
-    """Return the families in the comparison, which no finding should recommend trying."""
+    """Return the families compared or screened out, which no finding should recommend trying."""
     names = {each.model.family.distribution.name for each in results.plan.procedures}
-    return names | ({"auto"} if results.common_scale.auto_note else set())
+    return names | ({"auto", *screened} if (screened := results.common_scale.screened) else set())
 
 
 def _examined(results: Results) -> list[str]:

@@ -65,7 +65,7 @@ def table_findings(
     """Check a procedure's members. The severities are those for a chosen candidate."""
     yield from _overdispersion(procedure, names, columns["pearson"], tried)
     df_tic = np.where(is_exact(procedure.model, columns["pearson"]), np.nan, columns["df_tic"])
-    yield from _misspecified(procedure.model, names, df_tic, columns["k"], groups)
+    yield from _misspecified(procedure.model, names, df_tic, columns["k"], groups, tried)
     if not procedure.penalised:  # shrinking is the remedy, so only what isn't shrunk counts
         df = procedure.full.unpenalised.df if procedure.shrinks else columns["df"]
         yield from _scarcity(procedure.model, names, np.where(columns["fitted"], df, np.nan))
@@ -123,7 +123,12 @@ def _dispersion_p(fits: FittedRegression, pearson: Array) -> Array:
 
 
 def _misspecified(
-    model: Model, names: Sequence[str], df_tic: Array, k: Array, groups: Array | None
+    model: Model,
+    names: Sequence[str],
+    df_tic: Array,
+    k: Array,
+    groups: Array | None,
+    tried: set[str],
 ) -> Iterator[Finding]:
     size, gap = sample_size(model, groups), np.log(df_tic / k)
     limit = np.log(DF_RATIO) + DF_RATIO_NOISE / np.sqrt(size)
@@ -133,9 +138,10 @@ def _misspecified(
         errors = f"take standard errors from cov_params('HC{1 if model.family.is_joint else 3}'), "
         if groups is not None:  # the standard errors are then robust already
             cause, errors = "rows within a group depend on each other, or " + cause, ""
+        remedy = "look for a missing term" if "auto" in tried else "try another family"
         message = (
             f"TIC counts {df_tic[m]:,.1f} parameters where the model has {k[m]:,.0f}, a sign that "
-            f"{cause}. Trust TIC and cross-validation over AIC, {errors}or try another family."
+            f"{cause}. Trust TIC and cross-validation over AIC, {errors}or {remedy}."
         )
         yield Finding("misspecified", "warning", names[m], message)
 
