@@ -64,12 +64,14 @@ def frame_to_predict(data: Any, given: Mapping[str, Any]) -> pd.DataFrame | None
     return None
 
 
-def rows_to_predict(model: Model, frame: pd.DataFrame | None, given: Mapping[str, Any]) -> NewRows:
+def rows_to_predict(
+    model: Model, frame: pd.DataFrame | None, given: Mapping[str, Any], checked: bool = True
+) -> NewRows:
     """Return what a model's mean depends on, for a result of `frame_to_predict`."""
     if frame is None:
         everyone = np.ones(model.design.n, dtype=bool)
         return NewRows(everyone, model.design, model.rows.offset, model.rows.weights)
-    return new_rows(model, frame, given, with_weights=mean_needs_weights(model.likelihood))
+    return new_rows(model, frame, given, mean_needs_weights(model.likelihood), checked)
 
 
 def mean_needs_weights(likelihood: Likelihood) -> bool:
@@ -78,11 +80,15 @@ def mean_needs_weights(likelihood: Likelihood) -> bool:
 
 
 def new_rows(
-    model: Model, frame: pd.DataFrame, given: Mapping[str, Any], with_weights: bool
+    model: Model,
+    frame: pd.DataFrame,
+    given: Mapping[str, Any],
+    with_weights: bool,
+    checked: bool = True,
 ) -> NewRows:
     """Encode new data for a model; see `encode`."""
     title = f"{model.formula.text!r} under {model.family.label}"
-    return encode(model.design.encoding, model.sources, title, frame, given, with_weights)
+    return encode(model.design.encoding, model.sources, title, frame, given, with_weights, checked)
 
 
 def encode(

@@ -1,9 +1,10 @@
 """New rows that a fit does not determine, and the averages that can stand in for what they lack."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from selreport.arrays import Array, part, pieces
@@ -84,6 +85,25 @@ def _reach(design: Design, aliases: Aliases, sizes: Array) -> Array:
     count, group = connected_components(related.T @ related + uses.T @ uses, directed=False)
     member = np.eye(count)[group]
     return np.asarray((related @ member) @ (uses @ member).T > 0)
+
+
+def settle_unknown(
+    rows: NewRows, index: pd.Index, unknown: str, aliases: Aliases, means: Callable[[], Averages]
+) -> Iterator[tuple[NewRows, bool]]:
+    """Yield the rows that get a prediction under `unknown=`, and whether the fit determines them.
+
+    Unless that is "error", the rows must have been encoded without checks.
+    """
+    if unknown == "error":
+        aliases.check(rows, index)
+        yield rows, True
+        return
+    rows = defined(rows)
+    lacking = unknown_rows(rows, aliases)
+    yield among(rows, ~lacking), True
+    if unknown == "average" and lacking.any():
+        for some in at_averages(among(rows, lacking), aliases, means()):
+            yield some, False
 
 
 def defined(rows: NewRows) -> NewRows:

@@ -1,7 +1,8 @@
 """Model averaging: of predictions always, and of coefficients where they mean the same thing."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,23 @@ from scipy.special import ndtri, softmax, stdtrit
 from selreport.arrays import Array
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, FitError, unknown
+from selreport.families import Family
+from selreport.families.hurdle import Hurdle
+from selreport.families.zeros import WithZeros
+from selreport.procedures.aliases import aliases
 from selreport.procedures.common_scale import CommonScale
 from selreport.procedures.covariance import variances
 from selreport.procedures.new_rows import (
+    NewRows,
     check_arguments,
     frame_to_predict,
     own_arguments,
     rows_to_predict,
 )
+from selreport.procedures.unknown_rows import averages, settle_unknown
 from selreport.results.codings import common_columns, common_terms
 from selreport.results.options import Data, PerRowValues
-from selreport.results.predictor import labelled
+from selreport.results.predictor import check_unknown, labelled, predicted
 from selreport.results.results import Results
 from selreport.results.setting import Setting, setting_of
 from selreport.results.settled import Settled, settled
@@ -100,13 +107,18 @@ class Average(Viewable):
         offset: PerRowValues | None = None,
         exposure: PerRowValues | None = None,
         var_weights: PerRowValues | None = None,
+        part: str | None = None,
+        unknown: str = "error",
     ) -> Any:
         """Return the weighted average of the candidates' means, or of each category's chance.
 
         Parameters
         ----------
-        data, offset, exposure, var_weights
+        data, offset, exposure, var_weights, unknown
             As in `Fit.predict`.
+        part : str, optional
+            As there, if the part means the same in all candidates with weight. The averaged parts
+            need not multiply to the averaged mean.
 
         Returns
         -------
@@ -115,6 +127,7 @@ class Average(Viewable):
             weight needs.
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
+        check_unknown(unknown)
         frame = frame_to_predict(data, given)
         check_arguments([part.model for part in self._parts], given)
         index = self._common_scale.sample.index if frame is None else frame.index
@@ -124,24 +137,30 @@ class Average(Viewable):
                 "Some candidates predict categories and others a mean, so their predictions can't "
                 "be averaged. Compare the ordinal and multinomial ones by themselves."
             )
+        weighted = [each[self._weights[each.candidates] > 0] for each in self._parts]
+        weighted = [each for each in weighted if len(each.candidates)]
+        if part is not None:
+            _check_part(part, [each.model.family for each in weighted])
         means = np.zeros((len(shared := levels.pop()) or 1, len(index)))
         with numerics():
-            for part in self._parts:
-                if (weighted := self._weights[part.candidates] > 0).any():
-                    means += self._weighted_means(part[weighted], frame, given)
-        return labelled(means, index, shared, self._common_scale.response)
+            for each in weighted:
+                own = own_arguments(each.model, given)
+                rows = rows_to_predict(each.model, frame, own, checked=unknown == "error")
+                for alike in each.by_aliases():
+                    pieces = [rows] if frame is None else _known(alike, rows, index, unknown)
+                    means += self._weighted_sum(alike, pieces, part, means.shape)
+        return labelled(means, index, shared, part or self._common_scale.response)
 
-    def _weighted_means(
-        self, part: Settled, frame: pd.DataFrame | None, given: dict[str, Any]
+    def _weighted_sum(
+        self, alike: Settled, pieces: Iterable[NewRows], part: str | None, shape: tuple[int, ...]
     ) -> Array:
-        model = part.model
-        rows = rows_to_predict(model, frame, own_arguments(model, given))
-        if frame is not None:
-            part.check(rows, frame.index)
-        means = np.tile(np.where(rows.complete, 0, np.nan), (len(model.likelihood.levels) or 1, 1))
-        for candidates, predictive in part.predictions(rows):
-            means[:, rows.complete] += self._weights[candidates] @ predictive.expected
-        return means
+        sums = np.full(shape, np.nan)
+        for rows in pieces:
+            sums[:, rows.complete] = sum(
+                self._weights[candidates] @ predicted(predictive, part)
+                for candidates, predictive in alike.predictions(rows)
+            )
+        return sums
 
     @cached_property
     def _weights(self) -> Array:
@@ -167,6 +186,29 @@ class Average(Viewable):
             conditional = _pool(beta, variance, np.where(variance != 0, log_weights, -np.inf))
         labels = ("params", "bse", "conditional", "conditional_bse")
         return pd.DataFrame(dict(zip(labels, (*full, *conditional), strict=True)), names)
+
+
+def _known(alike: Settled, rows: NewRows, index: pd.Index, unknown: str) -> Iterator[NewRows]:
+    """Yield the rows that get a prediction from candidates with the same aliases."""
+    relations = aliases(alike.fitted[[0]])
+    means = partial(averages, alike.model, relations)
+    return (some for some, _ in settle_unknown(rows, index, unknown, relations, means))
+
+
+def _check_part(part: str, families: Sequence[Family]) -> None:
+    """Refuse to average a part whose meaning differs among the families."""
+
+    def meaning(family: Family) -> object:
+        if isinstance(family.distribution, WithZeros) and part != "dispersion":
+            return isinstance(family.distribution, Hurdle)  # any zero, or else an extra one
+        return family.distribution.name, family.distribution.fixed_shape, family.log_response
+
+    if len(distinct := {meaning(family): family for family in families}) > 1:
+        first, second, *_ = distinct.values()
+        raise ArgumentError(
+            f"{first} and {second} don't share a part {part!r:.40} of one meaning, so it can't be "
+            "averaged. Compare one family by itself, or predict the part from one candidate."
+        )
 
 
 def average(results: Results, by: str = "aicc") -> Average:

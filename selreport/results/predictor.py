@@ -19,7 +19,7 @@ from selreport.procedures.aliases import Aliases
 from selreport.procedures.covariance import Covariance
 from selreport.procedures.equation import Equation
 from selreport.procedures.new_rows import NewRows, encode, mean_needs_weights
-from selreport.procedures.unknown_rows import Averages, among, at_averages, defined, unknown_rows
+from selreport.procedures.unknown_rows import Averages, settle_unknown
 
 _UNKNOWN = ("error", "nan", "average")
 
@@ -133,8 +133,7 @@ class Predictor:
         self, data: pd.DataFrame | RowsUsed, given: Mapping[str, Any], unknown: str
     ) -> Iterator[tuple[NewRows, bool]]:
         """Yield the rows that get a prediction, and whether the fit determines them."""
-        if not (isinstance(unknown, str) and unknown in _UNKNOWN):
-            raise errors.unknown("value of unknown=", unknown, _UNKNOWN)
+        check_unknown(unknown)
         if isinstance(data, RowsUsed):
             yield data.rows, True
             return
@@ -142,16 +141,13 @@ class Predictor:
         title = f"{self.formula!r} under {likelihood.family.label}"
         weighted = mean_needs_weights(likelihood)
         rows = encode(self.encoding, self.sources, title, data, given, weighted, checked)
-        if checked:
-            aliases.check(rows, data.index)
-            yield rows, True
-            return
-        rows = defined(rows)
-        lacking = unknown_rows(rows, aliases)
-        yield among(rows, ~lacking), True
-        if unknown == "average" and lacking.any():
-            for some in at_averages(among(rows, lacking), aliases, self.averages()):
-                yield some, False
+        yield from settle_unknown(rows, data.index, unknown, aliases, self.averages)
+
+
+def check_unknown(unknown: object) -> None:
+    """Refuse a value that `unknown=` does not take."""
+    if not (isinstance(unknown, str) and unknown in _UNKNOWN):
+        raise errors.unknown("value of unknown=", unknown, _UNKNOWN)
 
 
 def _index(data: pd.DataFrame | RowsUsed) -> pd.Index:

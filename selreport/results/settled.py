@@ -51,6 +51,12 @@ class Settled:
         for i in np.flatnonzero(self.fitted.has_aliases):
             aliases(self.fitted[[i]]).check(rows, index)
 
+    def by_aliases(self) -> Iterator["Settled"]:
+        """Yield groups of candidates that determine the same new rows."""
+        aliased = self.fitted.has_aliases
+        groups = np.flatnonzero(~aliased), *np.flatnonzero(aliased)[:, None]
+        return (self[some] for some in groups if len(some))
+
     def predictions(
         self, new: NewRows, rows: Observations | None = None
     ) -> Iterator[tuple[Array, Distributions]]:
