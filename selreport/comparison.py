@@ -270,7 +270,7 @@ class Comparison(Viewable):
             which is then Pearson's from the family's largest candidate, and else "LR". The smallest
             negative binomial is tested against a Poisson inside it, by "LR at boundary". Its
             deviance can rise with more terms, as alpha changes, so its tests use the likelihood.
-            With `groups`, the tests are clustered: "Wald F (CR2)" and "Score t at boundary", whose
+            With `groups`, the tests are clustered: "Wald F (CR2)" and a t test at a boundary, whose
             second degrees of freedom are in `df_denom`. They are NaN where the groups can't tell.
         """
         return anova(self.results, names)

@@ -197,10 +197,21 @@ def clusters(
         return Clusters(bread, bread, bread, np.empty(0), np.empty(0, np.intp), bread, scale)
     rows = matrix.grouped(_diagonal(np.sqrt(information)))
     scores = matrix.grouped(sparse.csr_array((score, (groups, np.arange(matrix.n)))))
+    return decomposed(rows, scores, groups, bread, bread, scale)
+
+
+def decomposed(
+    rows: Any, scores: Any, groups: Array, bread: Array, true_bread: Array, scale: float
+) -> Clusters:
+    """Return the clusters of (n, r) rows whose outer products add up to the inverse of `bread`.
+
+    That working information gives the leverages. The sandwich has `true_bread` around the groups'
+    (G, r) `scores`, once they are adjusted.
+    """
     stored: Any = sparse.csr_array if sparse.issparse(rows) else np.asarray
     stack: Any = (lambda x: sparse.vstack(x, "csr")) if sparse.issparse(rows) else np.vstack
     adjusted, shared, private, leverages, owners = [], [], [], [], []
-    for some, members in _by_size(groups, matrix.width):
+    for some, members in _by_size(groups, len(bread)):
         leverage, roots = _eigen(rows[members.ravel()], len(some), bread)
         whole, own = leverage > _WHOLE, scores[some]
         # The score gains ((1 - h)^(-1/2) - 1) / h of its part along each root.
@@ -213,7 +224,7 @@ def clusters(
         leverages.append(leverage[kept])
         owners.append(some.repeat(kept.sum(axis=1)))
     scores = stack(adjusted)
-    sandwich = bread @ ((scores.T @ scores) @ bread)
+    sandwich = true_bread @ ((scores.T @ scores) @ true_bread)
     leverage, group = np.concatenate(leverages), np.concatenate(owners)
     return Clusters(bread, sandwich, stack(shared), leverage, group, stack(private), scale)
 

@@ -120,6 +120,12 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     """
     if kind not in KINDS:
         raise unknown("kind of covariance", kind, KINDS)
+    if kind == "CR2" and groups is None:
+        raise ArgumentError("The CR2 covariance needs groups. Give groups= to compare().")
+    if kind == "cluster" and (groups is None or groups.max() == 0):
+        raise ArgumentError(
+            "A cluster covariance needs two or more groups. Give groups= to compare()."
+        )
     if isinstance(fit, FittedJoint):
         return _joint_covariance(fit, kind, groups)
     problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
@@ -130,13 +136,9 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
     if kind == "nonrobust":
         return Covariance(scale * bread, to_beta, unknowable, df)
-    if kind == "CR2":
-        if groups is None:
-            raise ArgumentError("The CR2 covariance needs groups. Give groups= to compare().")
+    if kind == "CR2" and groups is not None:
         sums = (information * counts)[0], (score * counts)[0]
-        parts = clusters(problem.matrix, bread, *sums, groups, scale)
-        unknowable = diverging | parts.unknowable(to_beta.T)
-        return ClusteredCovariance(parts.sandwich, to_beta, unknowable, np.nan, parts, diverging)
+        return _clustered(clusters(problem.matrix, bread, *sums, groups, scale), to_beta, diverging)
 
     if kind == "HC3":
         leverage = fit.leverage(information)
@@ -146,11 +148,7 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
             moves = to_beta.T @ bread
             own = dot(moves @ problem.matrix.gram(information * whole)[0], moves)
             unknowable = diverging | (own > 1e-10 * dot(moves, to_beta.T))
-    if kind == "cluster":
-        if groups is None or groups.max() == 0:
-            raise ArgumentError(
-                "A cluster covariance needs two or more groups. Give groups= to compare()."
-            )
+    if kind == "cluster" and groups is not None:
         count = groups.max() + 1
         meat = group_outer(problem, groups, (score * counts)[0])[1]
         adjustment = count / (count - 1)
@@ -160,25 +158,30 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     return Covariance(bread @ meat @ bread * adjustment, to_beta, unknowable, df)
 
 
+def _clustered(parts: Clusters, to_beta: Array, diverging: Array) -> ClusteredCovariance:
+    unknowable = diverging | parts.unknowable(to_beta.T)
+    return ClusteredCovariance(parts.sandwich, to_beta, unknowable, np.nan, parts, diverging)
+
+
 def _joint_covariance(fit: FittedJoint, kind: str, groups: Array | None) -> Covariance:
     """Return the inverse of the observed information, or a sandwich with that for its bread."""
-    if kind in ("HC3", "CR2"):
+    if kind == "HC3":
         raise ArgumentError(
-            f"{kind} needs the hat matrix of one linear predictor, which {fit.model.family.label} "
-            "lacks here. Use 'HC1', or 'cluster' with groups."
+            f"HC3 needs the hat matrix of one linear predictor, which {fit.model.family.label} "
+            "lacks here. Use 'HC1', or 'CR2' with groups."
         )
+    to_beta, diverging = coefficient_maps(fit)[0].T, diverging_columns(fit)
+    if kind == "CR2" and groups is not None:
+        return _clustered(fit.clusters(groups), to_beta, diverging)
     n, bread, df = fit.counts.sum(), fit.inverse_information()[0], np.inf
-    if kind == "cluster":
-        if groups is None or (df := float(groups.max())) == 0:
-            raise ArgumentError(
-                "A cluster covariance needs two or more groups. Give groups= to compare()."
-            )
+    if kind == "cluster" and groups is not None:
+        df = float(groups.max())
         bread = bread @ fit.meat(groups)[0] @ bread * (df + 1) / df
     elif kind != "nonrobust":
         bread = (
             bread @ fit.meat(None)[0] @ bread * (n / (n - fit.fits.df[0]) if kind == "HC1" else 1)
         )
-    return Covariance(bread, coefficient_maps(fit)[0].T, diverging_columns(fit), df)
+    return Covariance(bread, to_beta, diverging, df)
 
 
 def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tuple[Array, Array]:
@@ -199,11 +202,8 @@ def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tup
         for i in np.flatnonzero(fits.separated).tolist():
             found[i, diverging_columns(fits[[i]])] = np.nan
     else:
-        clustered = "cluster" if isinstance(fits, FittedJoint) else "CR2"
         for i in range(len(fits)):
-            own = covariance(
-                fits[[i]], "nonrobust" if groups is None else clustered, scale[i], groups
-            )
+            own = covariance(fits[[i]], "nonrobust" if groups is None else "CR2", scale[i], groups)
             found[i], df[i] = own.of_beta().diagonal(), own.df_of_beta
     return found, df
 

@@ -12,6 +12,7 @@ from selreport.arrays import ALL, Array, Rows
 from selreport.families.joint import Joint
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
+from selreport.procedures.clusters import Clusters, decomposed
 from selreport.procedures.equation import Columns, Equation
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.parts import JointEncoding
@@ -21,6 +22,8 @@ from selreport.solver.basis import axes_of
 from selreport.solver.inverse import invert, within
 from selreport.solver.joint import FLAT
 from selreport.solver.joint_problem import JointProblem
+
+_NO_SCORE = 1e-12  # the relative variance of a score that is only rounding error
 
 
 class FittedJoint(FittedRegression):
@@ -111,6 +114,30 @@ class FittedJoint(FittedRegression):
         next(expansion)
         each = [np.where(weights > 0, (score * weights)[0], 0) for score in next(expansion)]
         return self.problem.matrix.grouped(groups, each)
+
+    def clusters(self, groups: Array) -> Clusters:
+        """Decompose one fit by its groups, for CR2.
+
+        A group's observed information may be indefinite, so the outer products of its rows' scores
+        stand in for it. A row that fixes a coefficient has no score, and is given one.
+        """
+        matrix, counts, expansion = (
+            self.problem.matrix,
+            self.counts[0],
+            self.problem.expand(self.fits.theta),
+        )
+        next(expansion)
+        each = zip(next(expansion), matrix.leverages(self.counts) * counts, strict=True)
+        units = self.problem.unit(self.fits.theta, self.counts)[0]
+        roots = [
+            np.where(hat > WHOLE, 1 / units[at.start], score)[0] * np.sqrt(counts)
+            for (score, hat), at in zip(each, matrix.slices, strict=True)
+        ]
+        rows, (values, vectors) = matrix.grouped(np.arange(matrix.n), roots), self._spectrum
+        whiten = vectors[0][:, values[0] > FLAT] / np.sqrt(values[0][values[0] > FLAT])
+        inverse = np.linalg.pinv(whiten.T @ ((rows.T @ rows) @ whiten), _NO_SCORE, hermitian=True)
+        breads = whiten @ inverse @ whiten.T, whiten @ whiten.T
+        return decomposed(rows, self.scores(groups, counts), groups, *breads, 1.0)
 
     def meat(self, groups: Array | None) -> Array:
         """Return the (R, r, r) sums of outer products of the rows' scores, or the groups'."""

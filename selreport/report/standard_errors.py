@@ -39,8 +39,6 @@ def covariance_note(fit: Estimate, kind: str | None = None) -> str:
         f"Standard errors are clustered by the {counted(count, 'group')} (CR2, with "
         "Satterthwaite's degrees of freedom)."
     )
-    if fit.cov_type != "CR2":
-        note = f"Standard errors are clustered by the {counted(count, 'group')}."
     if count < _ENOUGH_GROUPS:
         note += " With so few groups they are rough."
     if not fit.penalised and (fit.covariance().unknowable & ~fit.aliased & ~fit.diverging).any():

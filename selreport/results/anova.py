@@ -11,6 +11,7 @@ from selreport.arrays import Array
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError, FitError
 from selreport.families.parse import LIMITS
+from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
 from selreport.procedures.nesting import clustered_wald, lies_in
 from selreport.results.estimate import Estimate, estimate_of
@@ -147,12 +148,11 @@ def nested_test(small: Estimate, large: Estimate, largest: Estimate) -> dict[str
     distribution, df = large.model.family.distribution, large.df - small.df
     at_boundary, joint = _kind(small.model) != _kind(large.model), large.model.family.is_joint
     if (groups := large.common_scale.sample.groups) is not None:
-        large.require_one_predictor("With groups, anova()", "Compare by cv, or read conf_int().")
-        if small.model.family.distribution == distribution:
-            test, values = (
-                "Wald F (CR2)",
-                (df, *clustered_wald(small.model, large.fitted, large.covariance())),
-            )
+        if not at_boundary:
+            wald = clustered_wald(small.model, large.fitted, large.covariance())
+            test, values = "Wald F (CR2)", (df, *wald)
+        elif joint:
+            test, values = "Wald t at boundary", (1, *_clustered_part(small, large))
         else:
             test, values = "Score t at boundary", (1, *_clustered_overdispersion(small, groups))
         names = ("df", "statistic", "df_denom", "pvalue")
@@ -189,6 +189,21 @@ def _clustered_overdispersion(poisson: Estimate, groups: Array) -> tuple[float, 
     if df == 0 or np.ptp(scores) <= _EQUAL * np.abs(scores).max():
         return np.nan, np.nan, np.nan
     statistic = scores.mean() / scores.std(ddof=1) * np.sqrt(len(scores))
+    return statistic, df, stdtr(df, -statistic)
+
+
+def _clustered_part(small: Estimate, large: Estimate) -> tuple[float, float, float]:
+    """Test that the part which `small` lacks is nil, by a one-sided t test on its own scale.
+
+    That is the scale of alpha, of the odds of a zero, or of 1 / df. By the delta method, such an
+    estimate over its standard error is one over the standard error of its log.
+    """
+    assert isinstance(large.fitted, FittedJoint)
+    name = LIMITS[_kind(large.model)[0]][_kind(small.model)[0]]
+    if name in (large.fitted.joint.parts[j].name for j in large.fitted.vanished()):
+        return 0.0, np.nan, 1.0
+    covariance, j = large.covariance(), large.names.index(f"{name}: Intercept")
+    statistic, df = covariance.of_beta()[j, j] ** -0.5, covariance.df_of_beta[j]
     return statistic, df, stdtr(df, -statistic)
 
 

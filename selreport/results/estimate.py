@@ -105,9 +105,7 @@ class Estimate:
         """The kind of covariance behind all tests and intervals."""
         if self.model.formula.penalised:
             return KIND
-        if self.common_scale.sample.groups is None:
-            return "nonrobust"
-        return "cluster" if self.model.family.is_joint else "CR2"
+        return "nonrobust" if self.common_scale.sample.groups is None else "CR2"
 
     @property
     def ratio_name(self) -> str | None:

@@ -44,7 +44,7 @@ def test_zero_inflated_inference_equals_statsmodels():
     for got, want in [
         (fit.cov_params(), bread),
         (fit.cov_params("HC0"), bread @ scores.T @ scores @ bread),
-        (grouped.cov_params(), bread @ sums.T @ sums @ bread * 60 / 59),
+        (grouped.cov_params("cluster"), bread @ sums.T @ sums @ bread * 60 / 59),
     ]:
         np.testing.assert_allclose(got, want[np.ix_(order, order)], 1e-3, 1e-7)
     assert comparison.table["df_tic"].item() == pytest.approx(
@@ -215,6 +215,96 @@ def test_coefficients_are_averaged_part_by_part(family):
         average.params, each @ average.weights, check_like=True, check_names=False
     )
     assert (average.bse > 0).all()
+
+
+def test_cr2_takes_its_leverages_from_the_rows_scores():
+    data = joint_data("beta", 96).assign(site=np.arange(96) // 12)
+    fit = compare("y ~ x", data, "beta", groups="site").best
+
+    def each_row(beta):
+        mean, precision = stats.logistic.cdf(beta[0] + beta[1] * data["x"]), np.exp(-beta[2])
+        return stats.beta.logpdf(data["y"], mean * precision, (1 - mean) * precision)
+
+    at = fit.params.to_numpy()
+    scores = sm.tools.numdiff.approx_fprime(at, each_row, centered=True)
+    bread = np.linalg.inv(-sm.tools.numdiff.approx_hess(at, lambda beta: each_row(beta).sum()))
+    sums = []
+    for own in np.split(scores, 8):
+        values, vectors = np.linalg.eigh(own @ np.linalg.solve(scores.T @ scores, own.T))
+        sums.append((vectors / np.sqrt(1 - values) @ vectors.T @ own).sum(axis=0))
+    np.testing.assert_allclose(fit.cov_params(), bread @ np.transpose(sums) @ sums @ bread, 1e-4)
+    assert fit.wald_df().between(2, 8).all()
+
+
+@pytest.mark.parametrize(
+    ("family", "small", "large", "added"),
+    [
+        ("zi_poisson", "y ~ x | 1", "y ~ x | z", ["zero: z"]),
+        ("hurdle_beta", "y ~ x", "y ~ x + z", ["amount: z", "one: z", "zero: z"]),
+        ("ordinal", "y ~ z", "y ~ g + z", ["g[T.b]", "g[T.c]"]),
+        ("multinomial", "y ~ z", "y ~ z + x", ["car: x", "train: x"]),
+        ("gamma", "y ~ x", "y ~ x | z", ["dispersion: z"]),
+        ("beta", "y ~ z + offset(x / 2)", "y ~ z + x", ["x"]),
+    ],
+)
+def test_anova_with_groups_is_the_clustered_wald_test(family, small, large, added):
+    data = joint_data(family.replace("gamma", "beta")).assign(site=np.arange(300) // 10)
+    comparison = compare([small, large], data, family, groups="site")
+    row, fit = comparison.anova().loc[large], comparison[large]
+    gaps, q = fit.params[added] - 0.5 * ("offset" in small), len(added)
+    hotelling = gaps @ np.linalg.solve(fit.cov_params().loc[added, added], gaps)
+    assert (row["test"], row["df"]) == ("Wald F (CR2)", q)
+    df = row["df_denom"]
+    assert row["statistic"] == pytest.approx(hotelling * df / (q * (df + q - 1)))
+    assert df == pytest.approx(fit.wald_df()[added[0]]) if q == 1 else 10 < df < 30
+
+
+def test_anova_with_groups_tests_a_boundary_on_the_parts_own_scale():
+    data = joint_data("zi_poisson").assign(site=np.arange(300) // 10)
+    families, options = ["poisson", "zi_poisson"], {"groups": "site"}
+    comparison = compare("y ~ x | 1", data, families, **options)
+    row, fit = comparison.anova().iloc[1], comparison.best
+    t, df = 1 / fit.bse["zero: Intercept"], fit.wald_df()["zero: Intercept"]
+    assert row["test"] == "Wald t at boundary"
+    assert row["pvalue"] == pytest.approx(stats.t.sf(t, df))
+    few_zeros = data.assign(y=np.random.RandomState(0).binomial(4, 0.4, 300))
+    assert compare("y ~ x | 1", few_zeros, families, **options).anova()["pvalue"].iloc[1] == 1
+
+
+@pytest.mark.parametrize("unknown", ["nan", "average"])
+@pytest.mark.parametrize("part", [None, "zero", "count"])
+def test_an_average_predicts_parts_and_unknown_rows_as_its_candidates_do(part, unknown):
+    data = joint_data("zi_negbin", 200).assign(twice=lambda d: 2 * d["x"])
+    candidates = ["y ~ x + z", "y ~ x + z + g", "y ~ x + twice + z"]
+    comparison, new = compare(candidates, data, ["zi_poisson", "zi_negbin"]), data[:5].copy()
+    new.loc[0, "g"], new.loc[1, "twice"], new.loc[2, "z"] = "new", 9, np.nan
+    average, options = comparison.average(), {"part": part, "unknown": unknown}
+    want = sum(w * comparison[name].predict(new, **options) for name, w in average.weights.items())
+    pd.testing.assert_series_equal(average.predict(new, **options), want)
+    assert want.isna().sum() == (3 if unknown == "nan" else 1)
+
+
+@pytest.mark.parametrize("other", ["negbin", "hurdle_negbin"])
+def test_a_part_is_not_averaged_where_its_meaning_differs(other):
+    average = compare("y ~ x", joint_data("zi_negbin", 100), ["zi_negbin", other]).average()
+    with pytest.raises(sr.ArgumentError, match="one meaning"):
+        average.predict(part="zero")
+
+
+def test_each_copy_of_a_row_gets_its_own_quantile_residual():
+    data = joint_data("ordinal", 40).assign(copies=np.arange(40) % 7 + 1)
+    weighted = compare("y ~ x", data, "ordinal", freq_weights="copies")
+    repeated = compare("y ~ x", data.loc[data.index.repeat(data["copies"])], "ordinal")
+    pd.testing.assert_series_equal(
+        weighted.diagnostics().quantile_residuals, repeated.diagnostics().quantile_residuals
+    )
+
+
+def test_findings_advise_no_family_that_auto_has_weighed():
+    comparison = compare("art ~ fem + ment", dataset("pscl", "bioChemists"), "auto")
+    assert "zi_poisson(log) was left out" in comparison.results.common_scale.auto_note
+    (message,) = messages(comparison, "excess_zeros")
+    assert "Try family" not in message
 
 
 @pytest.mark.parametrize("kind", [str, "category"])
