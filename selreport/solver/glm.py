@@ -19,6 +19,7 @@ from selreport.solver.joint_problem import JointProblem
 from selreport.solver.peaks import stands_alone
 from selreport.solver.problem import Problem, Status
 from selreport.solver.set_aside import refine_apart
+from selreport.solver.small import is_small, solve_small
 from selreport.solver.starts import cautious_start
 from selreport.solver.warm import refine
 
@@ -260,6 +261,8 @@ def _fast_path(
 ) -> tuple[Array, Array]:
     """Return theta by Newton's method without safeguards, and where it is the one maximum."""
     family, matrix = problem.family, problem.matrix
+    if axes is None and is_small(problem, len(counts)):
+        return solve_small(problem, counts, start, shape, tolerance)
     mean = None if family.is_concave else training_mean(problem, counts)
     if start is None:
         if family.is_least_squares:

@@ -1,7 +1,6 @@
 """What the solver is given: a likelihood, as Newton's method sees it."""
 
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -16,8 +15,11 @@ from selreport.solver.matrix import Matrix
 NO_FITS = slice(0)
 
 
-class Status(IntEnum):
-    """How a fit ended. From `NOT_CONVERGED` on, its predictions are not to be used."""
+class Status:
+    """How a fit ended. From `NOT_CONVERGED` on, its predictions are not to be used.
+
+    These are plain numbers, as NumPy is several times slower to compare with an enum.
+    """
 
     CONVERGED = 0
     SEPARATED = 1

@@ -1,0 +1,56 @@
+"""Plain Newton's method, for batches so small that the time goes to NumPy's calls, not their work.
+
+As in `warm.py`, an answer stands only where the maximum is finite and unique.
+"""
+
+import numpy as np
+
+from selreport.arrays import Array
+from selreport.solver.batch import training_mean
+from selreport.solver.inverse import invert, or_nan
+from selreport.solver.matrix import DenseMatrix
+from selreport.solver.problem import Problem
+
+_MOST_WORK = 2**17  # fits times rows times columns
+_ROW_WORK = 10  # columns, whose products take as long as a row's derivatives
+_MOST_STEPS = 10
+_QUADRATIC = 30  # the error after a step is within this times its square
+
+
+def is_small(problem: Problem, count: int) -> bool:
+    """Say whether so many fits suit `solve_small`: few numbers, one peak, and no edge."""
+    matrix, family = problem.matrix, problem.family
+    return (
+        count * matrix.n * (matrix.width + _ROW_WORK) <= _MOST_WORK
+        and type(problem) is Problem
+        and type(matrix) is DenseMatrix
+        and problem.unitless
+        and family.unbounded
+        and family.is_concave
+    )
+
+
+def solve_small(
+    problem: Problem, counts: Array, start: Array | None, shape: Array, tolerance: float
+) -> tuple[Array, Array]:
+    """Return what `refine` does. Without a `start`, begin near the training rows' responses."""
+    assert isinstance(problem.matrix, DenseMatrix)
+    family, y, z, copies = problem.family, problem.y, problem.matrix.columns, counts.astype(float)
+    if start is None:
+        theta = np.zeros((len(counts), len(z)))
+        eta = family.link.link((y + training_mean(problem, counts)) / 2)
+    else:
+        theta, eta = start, problem.eta(start)
+    for turn in range(_MOST_STEPS):
+        score, curvature = family.derivatives(y, eta, shape, problem.weights)
+        if start is None and not turn:  # regress the working response, as no theta gives this eta
+            score += curvature * (eta - problem.eta(theta))
+        hessian = ((curvature * copies)[:, None] * z) @ z.T
+        step = or_nan(np.linalg.solve, hessian, ((score * copies) @ z.T)[..., None])[..., 0]
+        theta = theta + step
+        squared = np.square(step).sum(axis=1)
+        if (turn or start is not None) and not (squared > tolerance / _QUADRATIC).any():
+            break
+        eta = problem.eta(theta)
+    unique = invert(hessian)[1] < problem.matrix.condition_limit
+    return theta, unique & (squared <= tolerance / _QUADRATIC)
