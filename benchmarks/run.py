@@ -18,6 +18,7 @@ SUITES = (
     "scale",
     "workers",
     "report",
+    "sweep",
     "features",
 )
 
