@@ -10,6 +10,8 @@ Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = slice | Array
 ALL = slice(None)
 
+_TEMPORARY = 2**22  # numbers: 32 MB, yet enough that a loop over such arrays costs nothing
+
 
 def dot(first: Array, second: Array) -> Array:
     """Return the inner products of the rows of two (B, m) arrays."""
@@ -32,6 +34,11 @@ def pieces(count: int, size: float) -> Iterator[slice]:
     """Cut range(count) into even slices no longer than `size`."""
     step = -(-count // -(-count // max(int(size), 1))) if count else 1
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def row_pieces(count: int, width: int) -> Iterator[slice]:
+    """Cut `count` rows into slices whose temporary arrays, `width` numbers a row, stay small."""
+    return pieces(count, _TEMPORARY / max(width, 1))
 
 
 def part(values: Any, index: Any) -> Any:

@@ -58,7 +58,7 @@ class Forms:
     def _described(self) -> tuple[Array, Array]:
         """Return which variables each candidate uses, and a label for its family."""
         terms = [each.model.formula.terms for each in self.procedures]
-        needs = [[{v for x in t.expressions for v in x.variables} for t in own] for own in terms]
+        needs = [[term.variables for term in own] for own in terms]
         names = sorted({name for own in needs for term in own for name in term})
         families = [each.model.family for each in self.procedures]
         uses = []
@@ -80,9 +80,9 @@ class Forms:
 
 def _greatest_leverage(model: Model, groups: Array | None) -> float:
     """Return the most leverage that a row or group has on the terms without a factor."""
-    blocks = model.design.encoding.blocks
-    numeric = [all(part.coding is None for part in block.parts) for block in blocks]
-    x = model.design.dense(np.flatnonzero(np.repeat(numeric, [len(b.names) for b in blocks])))
+    encoding = model.design.encoding
+    numeric = [all(part.coding is None for part in block.parts) for block in encoding.blocks]
+    x = model.design.dense(np.flatnonzero(encoding.by_column(numeric)))
     x *= np.sqrt(model.counts)[:, None]
     leverage = (orth(x / np.linalg.norm(x, axis=0).clip(1e-300)) ** 2).sum(axis=1)
     return (leverage / model.counts if groups is None else np.bincount(groups, leverage)).max()

@@ -16,7 +16,7 @@ from selreport.errors import DataError, LimitError
 from selreport.formulas.blocks import Block, Part
 from selreport.formulas.categories import Levels, r_levels, used_levels
 from selreport.formulas.contrasts import Coding, code_levels
-from selreport.formulas.design import Design, Encoding, factor_data, total_offset
+from selreport.formulas.design import Design, Encoding, factor_data, sum_of_offsets
 from selreport.formulas.evaluation import Recipe, explain, learn
 from selreport.formulas.expressions import Expression
 from selreport.formulas.formula import Formula
@@ -82,7 +82,7 @@ class Coder:
         data = {
             name: self._data.setdefault(name, factor_data(v)) for name, (_, v) in factors.items()
         }
-        return Design(encoding, len(response.values), data, total_offset(offsets))
+        return Design(encoding, len(response.values), data, sum_of_offsets(offsets))
 
     def _add_penalised(
         self,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from selreport.arrays import Array
+from selreport.arrays import ALL, Array, Rows, row_pieces
 from selreport.data.columns import Column, as_frame, read_columns
 from selreport.formulas.blocks import Block, Entries
 from selreport.formulas.evaluation import Recipe, one_number_per_row
@@ -18,6 +18,9 @@ from selreport.formulas.limits import check_cells
 from selreport.formulas.penalties import Penalty
 from selreport.formulas.response import Response, as_response
 from selreport.formulas.values import Categories, Numbers
+
+# A sparse product is the quicker only for a design this wide, with at most this share of non-zeros.
+_WIDE, _SPARSE_SHARE = 100, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,19 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """All that a design learnt from its training rows, and none of the rows."""
+    """All that a design learnt from its training rows, and none of the rows.
+
+    Attributes
+    ----------
+    names, term_of, penalties
+        As in `Design`.
+    blocks : tuple of Block
+        The columns, in order.
+    factors, offsets, left
+        The recipes of the terms' factors, of the offset() terms and of the response.
+    no_rows : Response
+        What `response` returns where no row has one.
+    """
 
     names: tuple[str, ...]
     term_of: Array
@@ -48,9 +63,23 @@ class Encoding:
         recipes = (*self.factors.values(), *self.offsets)
         return variables_of(recipe.expression for recipe in recipes)
 
+    @property
+    def columns(self) -> tuple[Rows, ...]:
+        """Where each linear predictor's columns are."""
+        return (ALL,)
+
+    @property
+    def unpenalised_width(self) -> int:
+        """The number of columns that no penalty shrinks, which come first."""
+        return len(self.names) - sum(len(x.columns) for x in self.penalties)
+
+    def by_column(self, by_block: ArrayLike) -> Array:
+        """Repeat a value, or a row of values, for each column of its block."""
+        return np.repeat(by_block, [len(block.names) for block in self.blocks], axis=0)
+
     def unpenalised(self) -> Self:
         """Return the encoding of the columns that no penalty shrinks."""
-        p = len(self.names) - sum(len(x.columns) for x in self.penalties)
+        p = self.unpenalised_width
         ends = np.cumsum([len(x.names) for x in self.blocks])
         blocks, term_of = self.blocks[: np.searchsorted(ends, p, "right")], self.term_of[:p]
         return replace(self, names=self.names[:p], term_of=term_of, blocks=blocks, penalties=())
@@ -74,7 +103,7 @@ class Encoding:
     def replay(self, columns: Mapping[str, Column], n: int, checked: bool = True) -> "Design":
         """Return the design of n complete rows."""
         data = {name: factor_data(x.replay(columns, checked)) for name, x in self.factors.items()}
-        offset = total_offset((x, x.replay(columns, checked)) for x in self.offsets)
+        offset = sum_of_offsets((x, x.replay(columns, checked)) for x in self.offsets)
         return Design(self, n, data, offset)
 
     def response(self, frame: Any) -> tuple[Response, Array]:
@@ -189,6 +218,17 @@ class Design:
             j[start:end] = where if isinstance(where, int) else where[kept]
         return csr_array((cells[:end], (i[:end], j[:end])), shape=(self.n, len(counts)))
 
+    def matrix(self) -> Any:
+        """Return a fresh matrix, which is sparse if it is wide and mostly zero."""
+        n, p = self.shape
+        mostly_zero = p > _WIDE and self.nonzeros.sum() < n * p * _SPARSE_SHARE
+        return self.sparse() if mostly_zero else self.dense()
+
+    def matrix_pieces(self) -> Iterator[tuple[slice, Any]]:
+        """Yield runs of rows, each with its `matrix`."""
+        for rows in row_pieces(*self.shape):
+            yield rows, self.take(np.arange(rows.start, rows.stop)).matrix()
+
     def mixed_rows(self, rows: Array, shares: Mapping[str, Array]) -> Array:
         """Return some rows of the design, with some factors at a mixture of their levels.
 
@@ -243,7 +283,7 @@ def factor_data(value: Numbers | Categories) -> Array:
     return value.codes if isinstance(value, Categories) else np.atleast_2d(value.values)
 
 
-def total_offset(offsets: Iterable[tuple[Recipe, Numbers | Categories]]) -> Array | None:
+def sum_of_offsets(offsets: Iterable[tuple[Recipe, Numbers | Categories]]) -> Array | None:
     """Return the sum of some offsets, or None if there are none."""
     values = [one_number_per_row(recipe.expression, value) for recipe, value in offsets]
     return np.sum(values, axis=0) if values else None

@@ -46,6 +46,11 @@ class Expression:
             return self.arguments[0].is_column
         return self.kind == "column"
 
+    @property
+    def penalised(self) -> bool:
+        """Whether this is a smooth or a random effect."""
+        return self.kind in ("smooth", "random")
+
     def calls(self, *names: str) -> bool:
         """Tell whether this is a call of one of these built-in functions."""
         return self.kind == "call" and self.value in names

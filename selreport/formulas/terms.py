@@ -11,7 +11,7 @@ from patsy.infix_parser import ParseNode, Token
 
 from selreport.errors import LimitError
 from selreport.formulas import syntax
-from selreport.formulas.expressions import Expression, column
+from selreport.formulas.expressions import Expression, column, variables_of
 from selreport.formulas.limits import MAX_EXPANSION_STEPS, MAX_TERMS
 from selreport.formulas.penalties import random_terms, smooth_term
 from selreport.formulas.scope import Scope
@@ -19,6 +19,9 @@ from selreport.formulas.syntax import INFIX, Node, Place
 
 _TERM_OPERATORS = {"+", "-", "*", "/", ":", "%in%", "^", "**"}
 
+_STEPS_PER_COLUMN = 10  # making a term of a column is slower than one step of crossing terms
+
+# patsy's operators, with a kind of leaf that holds terms which are already expanded.
 _ALGEBRA = Evaluator()
 _ALGEBRA.add_op("TERMS", 0, lambda _, node: IntermediateExpr(False, None, False, node.token.extra))
 
@@ -49,7 +52,12 @@ class Term:
     @property
     def penalised(self) -> bool:
         """Whether it is a smooth or a random effect."""
-        return any(x.kind in ("smooth", "random") for x in self.expressions)
+        return any(x.penalised for x in self.expressions)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The data columns that it uses."""
+        return variables_of(self.expressions)
 
 
 class _Sum(NamedTuple):
@@ -95,7 +103,7 @@ class _Expander:
             return _Sum((), float(value.removesuffix("L")) == 1)
         if kind == "name" and value == ".":
             _check_count(len(self.dot), place)
-            self.spend(10 * len(self.dot), place)
+            self.spend(_STEPS_PER_COLUMN * len(self.dot), place)
             return _Sum(tuple(self.term(column(name, place)) for name in self.dot))
         if kind == "prefix" and value in "+-":
             return self.add([value], children)

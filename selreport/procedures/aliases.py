@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, row_pieces
 from selreport.errors import DataError
 from selreport.findings import counted, listed
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.new_rows import NewRows, matrix_of
+from selreport.procedures.new_rows import NewRows
 
 _DEPARTURE = 1e-7  # from a relation, in standard deviations of its column; R's tolerance for rank
 _ROUNDING = 1e-12  # of a sum, relative to the size of its terms
@@ -43,8 +43,8 @@ class Aliases:
         """Mark the complete rows about which the training rows say nothing."""
         mask = np.zeros(rows.design.n, dtype=bool)
         if self.names:
-            matrix = matrix_of(rows.design.unpenalised())
-            for some in pieces(len(mask), 2**22 / max(self.relations.shape)):
+            matrix = rows.design.unpenalised().matrix()
+            for some in row_pieces(len(mask), max(self.relations.shape)):
                 mask[some] = self.broken(matrix[some]).any(axis=1)
         return mask
 
@@ -84,6 +84,7 @@ def aliases(fit: FittedRegression) -> Aliases:
     design, formula = fit.model.design, fit.model.formula.text
     if not len(lost := np.flatnonzero(aliased_columns(fit))):
         return Aliases(formula, [], np.empty((design.shape[1], 0)), np.empty(0))
+    # Each lost column less its regression on the kept ones, put back in the design's own units.
     basis, span = fit.problem.basis, fit.span
     relations = -basis.standardised(basis.coordinates[None, :, lost], span)[0]
     relations[lost, np.arange(len(lost))] = 1
@@ -92,7 +93,6 @@ def aliases(fit: FittedRegression) -> Aliases:
 
     # A constant column has no spread to measure a departure by: any beyond rounding counts.
     slack = np.where(basis.coordinates[:, lost].any(axis=0), _DEPARTURE, 0)
-    for some in pieces(design.n, 2**24 / design.shape[1]):
-        training = matrix_of(design.take(np.arange(some.start, some.stop)))
+    for _, training in design.matrix_pieces():
         slack = np.maximum(slack, _MARGIN * np.abs(training @ relations).max(axis=0))
     return Aliases(formula, [design.names[j] for j in lost], relations, slack)

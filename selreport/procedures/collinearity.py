@@ -10,6 +10,8 @@ from scipy.linalg import solve_triangular
 from selreport.arrays import Array
 from selreport.procedures.model import Model
 
+_ROUNDING = 1e-16  # of the largest eigenvalue: a floor that keeps the root invertible
+
 
 def term_inflation(model: Model, information: Array) -> dict[str, float]:
     """Return each term's generalised variance inflation factor (Fox and Monette, 1992)."""
@@ -27,7 +29,7 @@ def predictor_inflation(model: Model) -> dict[str, float]:
     terms = model.formula.terms
     by_variables = defaultdict(list)
     for j, term in enumerate(terms):
-        by_variables[frozenset(v for x in term.expressions for v in x.variables)].append(j)
+        by_variables[frozenset(term.variables)].append(j)
     predictors = {
         " + ".join(terms[j].label for j in members): members
         for variables, members in by_variables.items()
@@ -46,7 +48,7 @@ def _inflation(
         model = replace(model, design=model.design.unpenalised())
     basis, matrix = model.problem.basis, model.problem.matrix
     values, vectors = np.linalg.eigh(matrix.gram((model.counts * weights)[None])[0])
-    root = np.sqrt(np.maximum(values, 1e-16 * values[-1]))[:, None] * vectors.T
+    root = np.sqrt(np.maximum(values, _ROUNDING * values[-1]))[:, None] * vectors.T
     # Columns with the design's weighted inner products; dropping the intercept's row centres them.
     centred = np.linalg.qr(root @ basis.coordinates[:, basis.kept])[1][1:]
     term_of = model.design.term_of[basis.kept]

@@ -13,10 +13,12 @@ from selreport.arrays import Array
 from selreport.formulas import Design
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
+from selreport.procedures.takeuchi import WHOLE
 from selreport.solver.basis import Basis, dense_basis
 from selreport.solver.storage import MAX_FITTED_COLUMNS
 
-_ROUNDING = 1e-8  # in a leverage, and in a direction as a share of its largest part
+_ROUNDING = 1e-8  # in a direction, as a share of its largest part
+_RANK = 1e-12  # the relative eigenvalue below which the parts' columns repeat each other
 _PROBES = 3  # random mixtures of the rows' directions, of which any one could cancel by chance
 
 
@@ -44,7 +46,7 @@ def find_lone_rows(procedure: Regression) -> LoneRows:
     found = LoneRows(np.zeros(model.design.n, bool), np.zeros(model.design.shape[1], bool))
     if len(basis.kept):
         inverse = np.linalg.inv(matrix.gram(np.ones((1, model.design.n))))
-        found.rows[:] = (matrix.quadratic(inverse)[0] > 1 - _ROUNDING) & (model.counts == 1)
+        found.rows[:] = (matrix.quadratic(inverse)[0] > WHOLE) & (model.counts == 1)
         if found.rows.any():
             theta = matrix.project(_probes(found.rows)) @ inverse[0]
             found.coefficients[columns] = _resting_on(theta, basis)
@@ -55,15 +57,16 @@ def _in_any_part(model: Model) -> LoneRows:
     """Return the rows that have leverage 1 for any one of several predictors."""
     matrix: Any = model.problem.matrix
     ones = np.ones((1, model.design.n))
-    lone = (matrix.leverages(ones) > 1 - _ROUNDING) & (model.counts == 1)
+    lone = (matrix.leverages(ones) > WHOLE) & (model.counts == 1)
     if not lone.any():
         return LoneRows(lone.any(axis=(0, 1)), np.zeros(model.design.shape[1], bool))
     moments = matrix.regress([_probes(rows[0]) for rows in lone], ones.repeat(_PROBES, axis=0))
-    theta = moments @ np.linalg.pinv(matrix.gram(ones)[0], 1e-12, True)
+    theta = moments @ np.linalg.pinv(matrix.gram(ones)[0], _RANK, hermitian=True)
     return LoneRows(lone.any(axis=(0, 1)), _resting_on(theta, model.problem.basis))
 
 
 def _probes(rows: Array) -> Array:
+    """Return random responses that are zero outside these rows, to regress on the design."""
     return rows * np.random.RandomState(0).normal(size=(_PROBES, len(rows)))
 
 
@@ -87,7 +90,6 @@ def _nonzero(directions: Array) -> Array:
 def _singling_out(design: Design) -> Array:
     """Return the columns of terms with a factor, and those that are constant but for one row."""
     x, factors = design.dense(), {factor.name for factor in design.factors}
-    blocks = design.encoding.blocks
-    coded = [any(name in factors for name, *_ in block.parts) for block in blocks]
+    coded = [any(name in factors for name, *_ in block.parts) for block in design.encoding.blocks]
     lone = np.count_nonzero(x != np.median(x, axis=0), axis=0) <= 1
-    return np.flatnonzero(np.repeat(coded, [len(block.names) for block in blocks]) | lone)
+    return np.flatnonzero(design.encoding.by_column(coded) | lone)

@@ -31,7 +31,7 @@ class NewRows:
 
     def matrix(self) -> Any:
         """Return the (rows, p) design matrix, dense or sparse."""
-        return matrix_of(self.design)
+        return self.design.matrix()
 
     def dense(self) -> Array:
         """Return a fresh, dense copy of the same."""
@@ -46,13 +46,6 @@ class NewRows:
         """Return the linear predictor: (R, p) coefficients to (R, rows)."""
         eta = (self.matrix() @ beta.T).T
         return eta if self.offset is None else eta + self.offset
-
-
-def matrix_of(design: Design) -> Any:
-    """Return a design's matrix, which is sparse if it is wide and mostly zero."""
-    n, p = design.shape
-    mostly_zero = p > 100 and design.nonzeros.sum() < n * p / 10
-    return design.sparse() if mostly_zero else design.dense()
 
 
 def frame_to_predict(data: Any, given: Mapping[str, Any]) -> pd.DataFrame | None:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from selreport.arrays import ALL, Array, Rows, pieces
+from selreport.arrays import Array, Rows, row_pieces
 from selreport.formulas.design import Factor
 from selreport.procedures.model import Model
-from selreport.procedures.parts import JointEncoding, other_factors
+from selreport.procedures.parts import other_factors
 from selreport.procedures.procedure import Tally
 
 BOUND = 1e-5  # how near a refit with no finite maximum may predict to 0 or 1
+_ARRAYS = 4  # of the size of some rows of the design, which are alive at once
 
 
 def largest_response(model: Model, train: Array) -> Array:
@@ -21,7 +22,11 @@ def largest_response(model: Model, train: Array) -> Array:
 
 
 def bounded(model: Model, eta: Array, largest: Array, rows: Rows) -> Array:
-    """Keep the means of refits with no finite maximum away from the ends of their range."""
+    """Keep the means of refits with no finite maximum away from the ends of their range.
+
+    A mean with no upper end stays above `BOUND` units, and below the `largest` response over
+    `BOUND`. The unit is one count, or for a continuous response the largest.
+    """
     family, weights = model.family, model.rows.weights
     low, high = family.distribution.mean_range
     if high == 1:
@@ -44,8 +49,10 @@ class UnseenLevels:
     ----------
     n : int
         The number of shared rows.
-    fit, row, eta : arrays
-        The linear predictors for each such pair of a fit and a row.
+    fit, row : (m,) arrays
+        Each pair of a fit and a row whose level it lacks.
+    eta : (predictors, m) array
+        Their linear predictors.
     absent : list
         Each factor, with the mask of those pairs whose level of it is unseen.
     """
@@ -101,9 +108,9 @@ def unseen_levels(
     fit, row = lacking.nonzero()
     if not len(fit):
         return None
-    columns = design.encoding.columns if isinstance(design.encoding, JointEncoding) else (ALL,)
+    columns = design.encoding.columns
     beta, eta = coefficients(), np.empty((len(columns), len(fit)))
-    for piece in pieces(len(fit), 2**20 / design.shape[1]):
+    for piece in row_pieces(len(fit), _ARRAYS * design.shape[1]):
         f, i, mixture = fit[piece], row[piece], {}
         for factor, share, absent in found:
             own = factor.codes[i, None] == np.arange(share.shape[1])

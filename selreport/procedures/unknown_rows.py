@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from selreport.arrays import Array, part, pieces
+from selreport.arrays import Array, part, row_pieces
 from selreport.formulas import Design
 from selreport.procedures.aliases import Aliases
 from selreport.procedures.model import Model
-from selreport.procedures.new_rows import NewRows, matrix_of
+from selreport.procedures.new_rows import NewRows
 
-_CELLS = 2**22  # of a temporary matrix
 _INVOLVED = 1e-7  # a column's part in a relation, beside the greatest; R's tolerance for rank
 
 
@@ -57,8 +56,7 @@ def averages(model: Model, aliases: Aliases) -> Averages:
     means, squares = np.zeros((2, design.shape[1]))
     if not aliases.names:
         return Averages(shares, means, np.empty((0, len(means)), dtype=bool))
-    for some in pieces(design.n, _CELLS / len(means)):
-        matrix = matrix_of(design.take(np.arange(some.start, some.stop)))
+    for some, matrix in design.matrix_pieces():
         means += counts[some] / n @ matrix
         squares += counts[some] / n @ (matrix * matrix)
     reach = _reach(design, aliases, np.sqrt(squares))
@@ -66,13 +64,18 @@ def averages(model: Model, aliases: Aliases) -> Averages:
 
 
 def _reach(design: Design, aliases: Aliases, sizes: Array) -> Array:
+    """Return `Averages.reach`, given the root mean square of each column.
+
+    Variables are tied by sharing a term or a relation. A relation reaches each column whose
+    variables are in the same connected set as its own.
+    """
     encoding = design.encoding
     variable = {name: j for j, name in enumerate(encoding.variables)}
     uses = np.zeros((len(encoding.blocks), len(variable)), dtype=bool)
     for own, block in zip(uses, encoding.blocks, strict=True):
         for each in block.parts:
             own[[variable[x] for x in encoding.factors[each.factor].expression.variables]] = True
-    uses = uses.repeat([len(block.names) for block in encoding.blocks], axis=0)
+    uses = encoding.by_column(uses)
 
     free = len(aliases.relations)
     parts = np.abs(aliases.relations.T) * sizes[:free]
@@ -136,8 +139,7 @@ def at_averages(rows: NewRows, aliases: Aliases, averages: Averages) -> Iterator
     An unseen level becomes the training rows' mixture of levels, as it does in a refit. Where a
     relation is still broken, the columns that it reaches take their means, which keep it.
     """
-    n, p = rows.design.shape
-    for some in pieces(n, _CELLS / max(p, 1)):
+    for some in row_pieces(*rows.design.shape):
         own, mixture = _taken(rows, np.arange(some.start, some.stop)), {}
         for factor in own.design.factors:
             codes, share = factor.codes[:, None], averages.shares[factor.name]

@@ -13,7 +13,6 @@ from selreport.data.per_row import per_row
 from selreport.data.sample import Sample
 from selreport.errors import ArgumentError, DataError, SelreportError
 from selreport.findings import counted
-from selreport.formulas.expressions import variables_of
 from selreport.procedures.common_scale import CommonScale
 from selreport.procedures.estimators import Estimator, is_estimator
 from selreport.procedures.parts import PART_ARGUMENTS
@@ -83,7 +82,7 @@ def predictors(plan: Plan) -> tuple[str, ...]:
     formulas = [procedure.model.formula for procedure in plan.procedures]
     parts = [getattr(each, key, None) for each in formulas for key in PART_ARGUMENTS]
     terms = (term for each in (*formulas, *filter(None, parts)) for term in each.written)
-    used = variables_of(x for term in terms for x in term.expressions)
+    used = dict.fromkeys(name for term in terms for name in term.variables)
     return tuple(name for name in used if name not in formulas[0].response.variables)
 
 

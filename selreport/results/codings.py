@@ -123,7 +123,7 @@ class _Factors:
     def terms(self, model: Model) -> list[Hashable]:
         """Take in a model's factors, and return a key for each of its terms."""
         for x in {x.text: x for term in model.formula.terms for x in term.expressions}.values():
-            if x.kind in ("smooth", "random"):
+            if x.penalised:
                 self.identity[x.text] = x.text
                 continue
             data = model.design.data[x.text]

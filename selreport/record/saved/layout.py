@@ -284,7 +284,7 @@ def _equation(saved: Mapping[str, Any], likelihood: Likelihood, encoding: Encodi
 
 def _unknown_rows(saved: Mapping[str, Any], encoding: Encoding) -> tuple[Aliases, Averages]:
     aliased, p, shares = saved["aliased"], len(encoding.names), {}
-    free = p - sum(len(penalty.columns) for penalty in encoding.penalties)
+    free = encoding.unpenalised_width
     require(len(saved["shares"]) == len(encoding.factors), "each variable needs its shares")
     for (key, recipe), own in zip(encoding.factors.items(), saved["shares"], strict=True):
         if recipe.levels is not None and not recipe.grouping:
