@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, dot, pieces
+from selreport.arrays import Array, dot, row_pieces
 from selreport.errors import ArgumentError, unknown
 from selreport.procedures.clusters import Clusters, clusters
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.separation import diverging_columns
-from selreport.procedures.takeuchi import group_outer
+from selreport.procedures.takeuchi import WHOLE, group_outer
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2")
-_WHOLE = 1 - 1e-8  # the leverage at which one row determines a parameter
+_MOVED = 1e-10  # a share of a coefficient's variance that is more than rounding error
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Covariance:
         """Return the variance x'Vx for each row x of an (n, p) matrix, dense or sparse."""
         # V itself is never formed: for a raw polynomial in years, x'Vx would cancel every digit.
         half, variance = self.to_beta.T @ self.of_theta, np.empty(design.shape[0])
-        for rows in pieces(len(variance), 2**22 / max(len(self.of_theta), 1)):
+        for rows in row_pieces(len(variance), len(self.of_theta)):
             variance[rows] = dot(design[rows] @ half, design[rows] @ self.to_beta.T)
         return np.where(abs(design) @ self.unknowable > 0, np.nan, np.maximum(variance, 0))
 
@@ -101,7 +101,7 @@ class ClusteredCovariance(Covariance):
         return np.where(abs(design) @ self.diverging > 0, np.nan, np.concatenate([[], *variances]))
 
     def _contrasts(self, design: Any) -> Iterator[Array]:
-        for rows in pieces(design.shape[0], 2**22 / max(len(self.of_theta), 1)):
+        for rows in row_pieces(design.shape[0], len(self.of_theta)):
             yield design[rows] @ self.to_beta.T
 
 
@@ -126,6 +126,7 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         raise ArgumentError(
             "A cluster covariance needs two or more groups. Give groups= to compare()."
         )
+    groups = groups if kind in ("cluster", "CR2") else None
     if isinstance(fit, FittedJoint):
         return _joint_covariance(fit, kind, groups)
     problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
@@ -142,20 +143,26 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
 
     if kind == "HC3":
         leverage = fit.leverage(information)
-        whole = leverage > _WHOLE
+        whole = leverage > WHOLE
         score = np.where(whole, 0, score / (1 - leverage))
         if whole.any():  # such a row's term is 0 / 0, which spoils the coefficients it moves
             moves = to_beta.T @ bread
             own = dot(moves @ problem.matrix.gram(information * whole)[0], moves)
-            unknowable = diverging | (own > 1e-10 * dot(moves, to_beta.T))
-    if kind == "cluster" and groups is not None:
-        count = groups.max() + 1
-        meat = group_outer(problem, groups, (score * counts)[0])[1]
-        adjustment = count / (count - 1)
-    else:
+            unknowable = diverging | (own > _MOVED * dot(moves, to_beta.T))
+    if groups is None:
         meat = problem.matrix.gram(score**2 * counts)[0]
-        adjustment = n / (n - fit.df[0]) if kind == "HC1" else 1
-    return Covariance(bread @ meat @ bread * adjustment, to_beta, unknowable, df)
+    else:
+        meat = group_outer(problem, groups, (score * counts)[0])[1]
+    sandwich = bread @ meat @ bread * _correction(fit, kind, groups)
+    return Covariance(sandwich, to_beta, unknowable, df)
+
+
+def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float:
+    """Return a sandwich's small-sample factor: G / (G - 1) for groups, and n / (n - p) for HC1."""
+    if groups is not None:
+        return float((groups.max() + 1) / groups.max())
+    n = fit.counts.sum()
+    return float(n / (n - fit.fits.df[0])) if kind == "HC1" else 1.0
 
 
 def _clustered(parts: Clusters, to_beta: Array, diverging: Array) -> ClusteredCovariance:
@@ -173,15 +180,10 @@ def _joint_covariance(fit: FittedJoint, kind: str, groups: Array | None) -> Cova
     to_beta, diverging = coefficient_maps(fit)[0].T, diverging_columns(fit)
     if kind == "CR2" and groups is not None:
         return _clustered(fit.clusters(groups), to_beta, diverging)
-    n, bread, df = fit.counts.sum(), fit.inverse_information()[0], np.inf
-    if kind == "cluster" and groups is not None:
-        df = float(groups.max())
-        bread = bread @ fit.meat(groups)[0] @ bread * (df + 1) / df
-    elif kind != "nonrobust":
-        bread = (
-            bread @ fit.meat(None)[0] @ bread * (n / (n - fit.fits.df[0]) if kind == "HC1" else 1)
-        )
-    return Covariance(bread, to_beta, diverging, df)
+    values = bread = fit.inverse_information()[0]
+    if kind != "nonrobust":
+        values = bread @ fit.meat(groups)[0] @ bread * _correction(fit, kind, groups)
+    return Covariance(values, to_beta, diverging, np.inf if groups is None else float(groups.max()))
 
 
 def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import solve
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, row_pieces
 from selreport.procedures.covariance import ClusteredCovariance, Covariance
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
@@ -69,7 +69,7 @@ def _restrictions(small: Model, large: Model) -> tuple[Array, Array]:
 def _beyond(inner: Matrix | Columns, outer: Matrix, gap: Array) -> tuple[Array, Array]:
     """Do the same for one predictor, whose offset is greater by `gap` in the smaller model."""
     products, identity, ones = [outer.project(gap[None])], np.eye(inner.width), np.ones(outer.n)
-    for some in pieces(inner.width, 2**22 / outer.n):
+    for some in row_pieces(inner.width, outer.n):
         products.append(outer.project(inner.predictor(identity[some]) * ones))
     inside = solve(outer.gram(ones[None])[0], np.vstack(products).T, assume_a="pos")
     return np.linalg.qr(inside[:, 1:], mode="complete")[0][:, inner.width :].T, inside[:, 0]

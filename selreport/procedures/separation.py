@@ -8,34 +8,40 @@ from selreport.procedures.fitted_joint import FittedJoint
 from selreport.solver.basis import axes_of
 from selreport.solver.undetermined import pin_undetermined
 
-_NO_INFORMATION = 1e-5
-_SLIGHT = 1e-4  # the share of a direction by which an eigenvector may miss it
+_NO_INFORMATION = 1e-5  # a row with less, in the units of eta, is fitted perfectly
+# The share of a direction's largest part below which a coefficient has no part in it.
+_ROUNDING = 1e-6
+_EIGENVECTOR_ERROR = 1e-4  # larger, as that direction is only nearly flat
 
 
 def diverging_columns(fitted: FittedRegression) -> Array:
     """Mark the columns of one fit that the rows not fitted perfectly leave undetermined."""
-    whole, fitted = fitted, fitted.unpenalised
-    lacking = isinstance(fitted, FittedJoint) and not fitted.fits.complete[0]  # as with no amounts
-    if not (fitted.separated[0] or lacking) or fitted.procedure.penalised:
-        return np.zeros(fitted.model.design.shape[1], dtype=bool)
+    free = fitted.unpenalised
+    none = np.zeros(free.model.design.shape[1], dtype=bool)
+    if free.procedure.penalised:
+        return none
+    if isinstance(fitted, FittedJoint):
+        # A part may also have no rows to learn from, as the amounts where every response is zero.
+        flat = free.separated[0] or not free.fits.complete[0]
+        return _moved_by(fitted.flat_directions(), free, _EIGENVECTOR_ERROR) if flat else none
+    return _moved_by(_undetermined(free), free, _ROUNDING) if free.separated[0] else none
+
+
+def _moved_by(directions: Array, fitted: FittedRegression, least: float) -> Array:
+    """Mark the coefficients that have a share above `least` in any (1, r, d) direction of theta."""
     basis = fitted.problem.basis
-    null = whole.flat_directions() if isinstance(whole, FittedJoint) else _undetermined(fitted)
-    directions = basis.standardised(null, fitted.span)[0]
-    directions[0] -= (basis.centre / basis.scale) @ directions
-    size = np.abs(directions)
-    return (size > (_SLIGHT if isinstance(fitted, FittedJoint) else 1e-6) * size.max(axis=0)).any(
-        axis=1
-    )
+    moves = basis.standardised(directions, fitted.span)[0]
+    moves[0] -= (basis.centre / basis.scale) @ moves  # the intercept of the uncentred columns
+    size = np.abs(moves)
+    return (size > least * size.max(axis=0)).any(axis=1)
 
 
 def _undetermined(fitted: FittedRegression) -> Array:
+    """Return the (1, r, d) directions of theta that no row with information constrains."""
     problem, span, fit = fitted.problem, fitted.span, fitted.with_dispersion().fits
-    matrix = problem.matrix
-    information = problem.family.information(problem.eta(fit.theta), fit.shape, problem.weights)
-    informative = information / fit.dispersion > _NO_INFORMATION * (
-        1 if problem.unitless else 1 / np.mean(problem.eta(fit.theta) ** 2)
-    )
-    axes = np.eye(matrix.width)[None] if span is None else span.axes
-    return (
-        pin_undetermined(matrix.gram(informative), axes_of(span))[2] if informative.any() else axes
-    )
+    eta = problem.eta(fit.theta)
+    information = problem.family.information(eta, fit.shape, problem.weights) / fit.dispersion
+    informative = information > _NO_INFORMATION * (1 if problem.unitless else 1 / np.mean(eta**2))
+    if not informative.any():
+        return np.eye(problem.matrix.width)[None] if span is None else span.axes
+    return pin_undetermined(problem.matrix.gram(informative), axes_of(span))[2]
