@@ -9,6 +9,8 @@ import numpy as np
 
 from selreport.arrays import Array
 
+_ROUNDING = 1e-9  # of a mean loss
+
 
 def description_length(bic: Array) -> Array:
     """Return the length of a two-part code for the responses, in bits."""
@@ -54,7 +56,7 @@ def overfit_rate(train_err: Array, boot_loo: Array, no_info_err: Array) -> Array
     capped = np.minimum(boot_loo, no_info_err)
     rate = np.where(capped == no_info_err, 1, (capped - train_err) / (no_info_err - train_err))
     # A model that predicts a constant has no_info_err = train_err, but for rounding.
-    return np.where(capped <= train_err + 1e-9 * np.abs(train_err), 0, rate)
+    return np.where(capped <= train_err + _ROUNDING * np.abs(train_err), 0, rate)
 
 
 def boot_632plus(train_err: Array, boot_loo: Array, no_info_err: Array) -> Array:

@@ -23,19 +23,8 @@ def fit_findings(
     distribution, fitted = family.distribution, columns["fitted"]
 
     for m in np.flatnonzero(~fitted).tolist():
-        cause = (
-            "It has as many coefficients as there are rows, which leaves nothing to estimate the "
-            "dispersion from. Use fewer terms, or a penalty."
-            if fits.saturated[m]
-            else "Its likelihood has no maximum, or none was found: the dispersion falls to zero "
-            "where rows are fitted exactly. Use fewer terms, above all for the dispersion."
-            if family.is_joint
-            else f"No coefficients were found at which {family.label} gives every row a valid "
-            "mean. Try the family's default link."
-        )
-        yield Finding(
-            "failed", "serious", names[m], f"The fit failed, so no rule can pick it. {cause}"
-        )
+        message = f"The fit failed, so no rule can pick it. {_failure(fits, m)}"
+        yield Finding("failed", "serious", names[m], message)
     for m in np.flatnonzero(fitted & ~fits.usable).tolist():
         message = (
             "The fit did not converge, so its likelihood is below the maximum and its coefficients "
@@ -90,6 +79,23 @@ def fit_findings(
             yield Finding("tic_undefined", "note", names[m], f"TIC is empty, as {cause}.")
 
 
+def _failure(fits: FittedRegression, member: int) -> str:
+    if fits.saturated[member]:
+        return (
+            "It has as many coefficients as there are rows, which leaves nothing to estimate the "
+            "dispersion from. Use fewer terms, or a penalty."
+        )
+    if (family := fits.model.family).is_joint:
+        return (
+            "Its likelihood has no maximum, or none was found: the dispersion falls to zero "
+            "where rows are fitted exactly. Use fewer terms, above all for the dispersion."
+        )
+    return (
+        f"No coefficients were found at which {family.label} gives every row a valid mean. Try "
+        "the family's default link."
+    )
+
+
 def _separation(fit: FittedRegression) -> str:
     if fit.procedure.penalised:  # which keeps every other coefficient finite
         if fit.procedure.keeps and np.ptp(fit.model.rows.y):
@@ -109,15 +115,15 @@ def _separation(fit: FittedRegression) -> str:
             "flatter this fit. Use plain terms, or fewer smooths with a lower k."
         )
     positions = set(fit.model.design.term_of[np.flatnonzero(diverging_columns(fit))])
-    terms = [term.label for j, term in enumerate(fit.model.formula.terms) if j in positions]
+    terms = [term for j, term in enumerate(fit.model.formula.terms) if j in positions]
     factors = {factor.name for factor in fit.model.design.factors}
-    sparse = (x for j, x in enumerate(fit.model.formula.terms) if j in positions)
-    shrunk = next((f"(1 | {x.label})" for x in sparse if x.factors <= factors), None)
+    shrunk = next((f"(1 | {x.label})" for x in terms if x.factors <= factors), None)
+    culprits = listed(term.label for term in terms) or "the intercept"
     remedy = (
         f"Write {shrunk} to shrink sparse levels, merge them" if shrunk else "Merge sparse levels"
     )
     return (
-        f"Some rows are predicted perfectly by {listed(terms) or 'the intercept'}, so the "
+        f"Some rows are predicted perfectly by {culprits}, so the "
         "likelihood has no finite maximum. The criteria use its supremum; the coefficients that "
         f"diverge are arbitrary and have no standard errors. {remedy}, drop the term, or use "
         "sr.ridge."
@@ -128,21 +134,23 @@ def _at_infinity(fit: FittedJoint, name: str) -> Iterator[Finding]:
     """Tell a part that has vanished, which is harmless, from coefficients that diverge."""
     diverging, vanished = diverging_columns(fit), fit.vanished()
     for j, meaning in vanished.items():
-        diverging[np.intersect1d(np.r_[fit.columns[j]], range(len(diverging)))] = False
+        columns = np.r_[fit.columns[j]]
+        diverging[columns[columns < len(diverging)]] = False  # which has no penalised columns
         message = (
             f"{meaning}. So this is the fit without that part, charged for it all the same, and "
             "the part's coefficients mean nothing. The simpler family suffices."
         )
         yield Finding("boundary", "warning", name, message)
     if diverging.any() or not vanished:
-        columns = listed(fit.model.design.names[j] for j in np.flatnonzero(diverging))
+        names = listed(fit.model.design.names[j] for j in np.flatnonzero(diverging))
+        example = ", as with zero='~ 1'" if fit.joint.has("zero") else ""
         message = (
-            f"The likelihood has no finite maximum in {columns or 'some coefficients'}, as a part "
+            f"The likelihood has no finite maximum in {names or 'some coefficients'}, as a part "
             "predicts some rows perfectly or vanishes in them. The criteria use its supremum; "
             "those coefficients are arbitrary and have no standard errors. Merge sparse levels, or "
-            "give that part fewer terms" + ", as with zero='~ 1'." * fit.joint.has("zero")
+            f"give that part fewer terms{example}."
         )
-        yield Finding("separation", "serious", name, message.removesuffix(".") + ".")
+        yield Finding("separation", "serious", name, message)
 
 
 def _aliased(fit: FittedRegression) -> str:

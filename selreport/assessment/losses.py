@@ -17,6 +17,10 @@ from selreport.procedures.common_scale import CommonScale
 from selreport.procedures.model import Model
 from selreport.procedures.procedure import Procedure
 
+_TIE = 1e-9  # between probabilities, so that rounding does not decide an exact one
+_SOLVED = 1e-11  # the error that the solver leaves in an exact fit, in standard deviations of y
+_ROWS_SAMPLED = 1000  # enough for the size of the rounding error
+
 
 def squared_error(y: Array, mu: Array) -> Array:
     """Return (y - mu)^2."""
@@ -35,7 +39,7 @@ def brier(y: Array, mu: Array) -> Array:
 
 def zero_one(y: Array, mu: Array) -> Array:
     """Return the share of trials misclassified, predicting the event where mu > 1/2."""
-    return np.where(mu > 0.5 + 1e-9, 1 - y, y)  # rounding must not decide an exact tie
+    return np.where(mu > 0.5 + _TIE, 1 - y, y)
 
 
 def _of_levels(name: str, predictive: JointDistributions) -> Array:
@@ -45,11 +49,10 @@ def _of_levels(name: str, predictive: JointDistributions) -> Array:
     observed = np.arange(len(p))[:, None, None] == joint.codes(predictive.rows.y)
     if name == "brier":  # with two levels, that of the event alone, as for a binomial
         return np.asarray(((observed - p) ** 2).sum(axis=0) / (2 if len(p) == 2 else 1))
-    likeliest = (p > p.max(axis=0) - 1e-9).argmax(axis=0)  # a tie goes to the first level
+    likeliest = (p > p.max(axis=0) - _TIE).argmax(axis=0)  # a tie goes to the first level
     return np.where(np.isnan(p[0]), np.nan, likeliest != joint.codes(predictive.rows.y))
 
 
-_SOLVED = 1e-11  # the error that the solver leaves in an exact fit, in standard deviations of y
 _ON_THE_MEAN = {"mse": squared_error, "mae": absolute_error, "brier": brier, "zero_one": zero_one}
 DESCRIPTIONS = {
     "nll": "negative log-likelihood",
@@ -107,7 +110,7 @@ class Loss:
             return 0.0  # the floor on the dispersion already makes exact fits tie
         rows, distribution = model.rows, model.family.distribution
         y = rows.y if self.function is None else rows.observed
-        some = slice(None, None, 1 + len(y) // 1000)
+        some = slice(None, None, 1 + len(y) // _ROWS_SAMPLED)
         error = _SOLVED * y[some].std() + distribution.resolution * np.abs(y[some])
         y = y[some]
         means = np.array([y, y + np.copysign(error, y.mean() - y)])
@@ -164,9 +167,9 @@ def choose_loss(loss: Any, models: Sequence[Model], common_scale: CommonScale) -
     name = "mse" if callable(loss) else loss
     if name is None:
         name = "nll" if _objection("deviance", models, common_scale) else "deviance"
-    ranked = [
-        model for model in models if loss is None and Loss(name).applies(model.likelihood)
-    ] or models
+    ranked = models
+    if loss is None:
+        ranked = [model for model in models if Loss(name).applies(model.likelihood)] or models
     if objection := _objection(name, ranked, common_scale):
         suitable = [
             repr(other) for other in DESCRIPTIONS if not _objection(other, models, common_scale)
@@ -200,20 +203,18 @@ def _check_defined(loss: Loss, y: Array) -> None:
 
 
 def _objection(name: str, models: Sequence[Model], common_scale: CommonScale) -> str | None:
+    """Say why a loss can't compare these models, or return None if it can."""
     first = models[0]
     if name == "nll":
-        quasi = [model.family for model in models if model.family.distribution.kind == "quasi"]
+        quasi = [model.family for model in models if model.likelihood.is_quasi]
         return f"{quasi[0].label} has no likelihood" if quasi else common_scale.mismatch
     if name == "deviance":
         for model in models:
             key = model.family.distribution.variance_key
+            if model.family.is_joint:
+                return f"{model.family.label} has no deviance"
             if key is None:
-                cause = (
-                    "has no deviance"
-                    if model.family.is_joint
-                    else "estimates its variance function"
-                )
-                return f"{model.family.label} {cause}"
+                return f"{model.family.label} estimates its variance function"
             if key != first.family.distribution.variance_key:
                 return f"{first.family.label} and {model.family.label} differ in variance function"
             if not model.same_response(first):
@@ -226,7 +227,7 @@ def _objection(name: str, models: Sequence[Model], common_scale: CommonScale) ->
         elif not model.likelihood.has_mean:
             return f"under {model.formula.text!r}, {common_scale.response} has no mean"
     if name in ("brier", "zero_one") and common_scale.event is None:
-        binomial = any(model.family.distribution.likelihood.name == "binomial" for model in models)
+        binomial = any(model.family.distribution.has_trials for model in models)
         categories = all(model.likelihood.levels for model in models)
         return None if binomial or categories else f"{common_scale.response} is not binary"
     return None

@@ -77,7 +77,9 @@ def auc_interval(
         mass = np.bincount(level, weights)
         return ((mass.cumsum() - mass / 2) / mass.sum())[level]
 
-    placed = share_below(others), 1 - share_below(events)  # as an event, and as a non-event
+    # DeLong's placement values: the share of the other outcome that a row is ranked rightly
+    # against, as an event and as a non-event. The area is the mean of either.
+    placed = share_below(others), 1 - share_below(events)
     area = events @ placed[0] * others.sum() / pairs
     sides = [
         (x, (place - area) / x.sum()) for x, place in zip((events, others), placed, strict=True)

@@ -13,6 +13,7 @@ from selreport.procedures.glm import Glm
 from selreport.procedures.regression import Regression
 
 _WIDEST = 4  # times the rows: a union of more columns than this is not worth factorising
+_SPARE_ROWS, _SPARE_ONE_IN = 3, 10  # the residual degrees of freedom that a variance needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,10 @@ def reference_model(peers: Sequence[Regression]) -> ReferenceModel | None:
     n = int(peers[0].model.counts.sum())
 
     def sizes(procedure: Regression) -> Array:
+        """Return each member's degrees of freedom, or -1 where it can't be the reference."""
         # A fit that chose its own complexity near saturation leaves residuals that say little.
-        most, fitted = n / 2 if procedure.adaptive else n - max(3, n // 10), procedure.full
+        most = n / 2 if procedure.adaptive else n - max(_SPARE_ROWS, n // _SPARE_ONE_IN)
+        fitted = procedure.full
         return np.where(fitted.usable & (fitted.df <= most), fitted.df, -1)
 
     with suppress(SelreportError):  # the union may be beyond a limit that each peer is within

@@ -19,6 +19,7 @@ Weights: TypeAlias = Array | None
 Parameter: TypeAlias = Any  # a number, or an array that broadcasts against the means
 
 POSITIVE_LINKS = ("log", "identity", "inverse", "inverse_squared", "sqrt")
+_LEAST_DEVIANCE = 1e-150  # of a response that is all zero; its square is still a float
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Distribution(ABC):
         The name of its shape parameter, which is also the field that holds a fixed value.
     statsmodels_name, statsmodels_shape : str or None
         The same family's class in statsmodels, if it has one, and that class's shape argument.
+    default_shape : float
+        Where the search for a free shape starts.
     """
 
     name: ClassVar[str]
@@ -126,6 +129,11 @@ class Distribution(ABC):
     def likelihood(self) -> Distribution:
         """The distribution whose log density stands for this one's."""
         return self
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether the response is a share of successes, whose weights are the trials."""
+        return self.likelihood.name == "binomial"
 
     @abstractmethod
     def check(self, y: Array, weights: Weights, column: str) -> None:
@@ -220,7 +228,7 @@ class Distribution(ABC):
         shape = self.initial_shape
         sums = total(weigh(self.deviance(y, mu, shape), weights), counts)
         size = weigh(np.where(y == 0, 0, y**2 / self.variance(y, shape)), weights)
-        least = np.maximum(self.resolution**2 * (counts @ size), 1e-150)
+        least = np.maximum(self.resolution**2 * (counts @ size), _LEAST_DEVIANCE)
         return np.maximum(sums, least) / counts.sum(axis=1)
 
 

@@ -32,11 +32,12 @@ def split_at_mean(
     def variance(mu: Array) -> Array:
         return np.ones_like(mu) if squared else distribution.variance(mu, shape)
 
-    y, weights = rows.y, rows.importance if squared else rows.weights
+    y, weights = rows.y, (rows.importance if squared else rows.weights)
     mass, shift = share if weights is None else share * weights, 0.0
     one = np.ones(1)
+    # V(mu) = mu^p just where V(1/4) V(1) = V(1/2)^2, among the variance functions here.
     power_law = np.allclose(variance(one / 4) * variance(one), variance(one / 2) ** 2, 1e-12, 0)
-    if weights is not None and not power_law and distribution.likelihood.name != "binomial":
+    if weights is not None and not power_law and not distribution.has_trials:
         return None  # the weight enters the variance function
     if rows.offset is not None:
         if family.link.name != "log" or not power_law:

@@ -8,13 +8,15 @@ from selreport.solver.basis import dense_basis
 from selreport.solver.glm import AVERAGED, solve
 from selreport.solver.problem import Problem, Status
 
+_CONSTANT = 1e-7  # a range of log odds that is only the solver's error
+
 
 def calibration_slopes(y: Array, log_odds: Array, weights: Array | None, counts: Array) -> Array:
     """Return the slopes of logistic regressions of the response on the predicted log odds.
 
     A slope is infinite where the predictions separate the outcomes.
     """
-    if not np.ptp(log_odds) > 1e-7:
+    if not np.ptp(log_odds) > _CONSTANT:
         return np.full(len(counts), np.nan)
     basis, matrix = dense_basis(np.array([np.ones(len(y)), log_odds]), True)
     problem = Problem(basis, matrix, parse_family("binomial"), y, None, weights)

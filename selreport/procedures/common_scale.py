@@ -35,13 +35,26 @@ OWN_ARGUMENTS = ("offset", "exposure", "var_weights")  # which a candidate may h
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A formula, its family (None for every one that suits), and its own arguments and parts."""
+    """A candidate, parsed but not yet on any rows.
+
+    Attributes
+    ----------
+    formula : Formula
+    families : tuple of Family or None
+        None stands for "auto".
+    own : mapping
+        Those of `OWN_ARGUMENTS` that it has for itself.
+    parts : mapping
+        The formulas of its zero part and its dispersion.
+    one_predictor : bool
+        Whether "auto" must keep to families with one linear predictor.
+    """
 
     formula: Formula
     families: tuple[Family, ...] | None
     own: Mapping[str, Any] = field(default_factory=dict)
     parts: Mapping[str, Formula] = field(default_factory=dict)
-    plain: bool = False  # whether "auto" must keep to families with one linear predictor
+    one_predictor: bool = False
 
 
 class ResponseScale(NamedTuple):
@@ -99,7 +112,7 @@ class CommonScale:
         return ResponseScale(self.response, self.event, self.transformed, is_column)
 
 
-def place(
+def on_common_scale(
     requests: Sequence[Request],
     frame: pd.DataFrame,
     per_row: Mapping[str, Any],
@@ -112,6 +125,7 @@ def place(
     formulas = [x for request in requests for x in (request.formula, *request.parts.values())]
     left_sides = list({formula.response.text: formula for formula in formulas}.values())
     _check_left_sides(left_sides)
+    has_trials = left_sides[0].response.calls("cbind")
     sample = build_sample(
         frame,
         list(dict.fromkeys(name for formula in formulas for name in formula.variables)),
@@ -121,9 +135,7 @@ def place(
             for key, value in request.own.items()
         },
         responses=left_sides[0].response.variables[:1],
-        drop=partial(_without_trials, left_sides[0])
-        if left_sides[0].response.calls("cbind")
-        else None,
+        drop=partial(_without_trials, left_sides[0]) if has_trials else None,
         **per_row,
     )
     coder = Coder(sample.columns)
@@ -146,7 +158,7 @@ def place(
     flat = [model for group in models for model in group]
     common, importance = _common_likelihood(flat, common), _importance(flat, sample)
     if common.by_interval or common.tail_at_zero or common.tail_at_one or importance is not None:
-        models = [[_finish(model, common, importance) for model in group] for group in models]
+        models = [[_scored_alike(model, common, importance) for model in group] for group in models]
     return common, models
 
 
@@ -165,7 +177,7 @@ def _models(
             response.labelled or response.trials is not None,
             "exposure" in values,
             common.transformed and response.transform is not None,
-            request.plain,
+            request.one_predictor,
         )
     pairs = with_parts(request.formula, request.parts, families)
     return [_model(common, coder, x, values, sources, family) for x, family in pairs], reason
@@ -181,6 +193,11 @@ def _auto_note(reason: str, tried: Sequence[str], dropped: Mapping[str, str]) ->
     names = f"{', '.join(others)} and {last} were" if others else f"{last} was"
     left_out = "".join(f" {family} was left out, as it {why}." for family, why in dropped.items())
     return f"The response {reason}, so {names} tried.{left_out}"
+
+
+def same_values(first: Array, second: Array) -> bool:
+    """Say whether two per-row arguments differ by no more than a log and its inverse would do."""
+    return np.allclose(first, second, rtol=1e-12, atol=0)
 
 
 def total_offset(*offsets: Array | None, exposure: Array | None) -> Array | None:
@@ -203,7 +220,7 @@ def _arguments(
     for argument in OWN_ARGUMENTS:
         shared, key = getattr(sample, argument), _own_key(argument, position)
         own = sample.extra.get(key)
-        if own is not None and shared is not None and not np.allclose(own, shared, 1e-12, 0):
+        if own is not None and shared is not None and not same_values(own, shared):
             raise ArgumentError(
                 f"{request.formula.text!r} has its own {argument}, which differs from the one "
                 "given to compare(). Give it in one place."
@@ -349,7 +366,7 @@ def _weights(response: Response, given: Array | None, family: Family, label: str
         )
     if response.trials is None:
         return given
-    if family.distribution.likelihood.name != "binomial":
+    if not family.distribution.has_trials:
         raise ArgumentError(
             f"{label} gives successes and failures, but the family is {family.label}. Use "
             "family='binomial', 'beta_binomial' or 'quasibinomial'."
@@ -375,13 +392,14 @@ def _common_likelihood(models: Sequence[Model], common: CommonScale) -> CommonSc
     roundable = all(isinstance(x.family.distribution, Hurdle) and discrete for x in mixed)
     if roundable and unweighted and not fractional(observed).any():
         return replace(common, by_interval=True)
-    shared = all(
+    # A continuous family can match a point mass by a tail, if it is at an end of the responses.
+    at_ends = all(
         atom == (observed.max() if atom else observed.min())
         and np.array_equal(x.rows.y == atom, observed == atom)
         for x in mixed
         for atom in _atoms(x)
     )
-    if shared and not discrete:
+    if at_ends and not discrete:
         atoms = {atom for model in mixed for atom in _atoms(model)}
         return replace(common, tail_at_zero=0 in atoms, tail_at_one=1 in atoms)
     first, second, *_ = dict.fromkeys(map(_gives, models))
@@ -409,7 +427,8 @@ def _importance(models: Sequence[Model], sample: Sample) -> Array | None:
     return weights / np.average(weights, weights=sample.counts)
 
 
-def _finish(model: Model, common: CommonScale, importance: Array | None) -> Model:
+def _scored_alike(model: Model, common: CommonScale, importance: Array | None) -> Model:
+    """Give a model the rounding and the weights of losses that all the candidates settled on."""
     has_density = model.family.distribution.kind in ("continuous", "mixed")
     likelihood = replace(
         model.likelihood,

@@ -18,7 +18,9 @@ from selreport.solver.smoothing.bordered import Bordered
 LEAST_SIMULATIONS = 10
 MAX_SIMULATIONS = 100_000
 MAX_COPIES = 2_000_000
-_WIDEST_CONTROL = 500  # columns
+_WIDEST_CONTROL = 500  # columns, beyond which a control variate costs more than it saves
+_COLLINEAR = 1e-8  # the relative size of a direction in which controls, or columns, repeat
+_NEAR_END = 1e-15  # of a probability, whose log odds are then finite
 
 
 def covariance_df(
@@ -42,14 +44,14 @@ def covariance_df(
         )
     if procedure.model.counts.max() > 1:
         procedure, truth = _copy_by_copy(procedure, truth)
-    world = _World(procedure, truth, simulations, seed)
+    simulation = _Simulation(procedure, truth, simulations, seed)
 
     # Only the coefficients are kept; the responses are drawn again once the means are known.
     fits: list[Fits | None] = []
     theta_sum, y_sum = np.zeros((2, procedure.model.design.n))
-    for y in world.responses():
+    for y in simulation.responses():
         fit = procedure.on(_with_response(procedure.model, y)).full.fits
-        theta = world.canonical(fit, y)
+        theta = simulation.canonical(fit, y)
         fits.append(fit if np.isfinite(theta).all() else None)
         if fits[-1] is not None:
             theta_sum, y_sum = theta_sum + theta, y_sum + y
@@ -60,13 +62,14 @@ def covariance_df(
             "covariance. Use a simpler model, or a link that keeps the mean in range."
         )
 
-    smoothers, expected = world.linear_smoothers()
+    # The same product for a linear smoother has a known mean, so it is a control variate.
+    smoothers, expected = simulation.linear_smoothers()
     products = []
-    for kept, y in zip(fits, world.responses(), strict=True):
+    for kept, y in zip(fits, simulation.responses(), strict=True):
         if kept is not None:
             residual = y - y_sum / count
-            theta = world.canonical(kept, y) - theta_sum / count
-            score = world.projected_score(residual)
+            theta = simulation.canonical(kept, y) - theta_sum / count
+            score = simulation.projected_score(residual)
             controls = [score @ inverse @ score for inverse in smoothers]
             products.append([theta @ weigh(residual, procedure.model.rows.weights), *controls])
     scaled = np.array(products) * count / (count - 1) / truth.dispersion()
@@ -75,13 +78,14 @@ def covariance_df(
 
 def _controlled_mean(values: Array, controls: Array) -> float:
     """Return the mean, less the part explained by controls whose expectation is zero."""
-    slopes = np.linalg.lstsq(controls - controls.mean(axis=0), values - values.mean(), 1e-8)[0]
-    return float(values.mean() - controls.mean(axis=0) @ slopes)
+    centre = controls.mean(axis=0)
+    slopes = np.linalg.lstsq(controls - centre, values - values.mean(), _COLLINEAR)[0]
+    return float(values.mean() - centre @ slopes)
 
 
 @dataclass(frozen=True, eq=False)
-class _World:
-    """The fitted distribution, taken as the true one."""
+class _Simulation:
+    """Responses drawn from the fitted distribution, and the procedure's refits to them."""
 
     procedure: Regression
     truth: Distributions
@@ -100,7 +104,7 @@ class _World:
         mu = self.procedure.on(model).fitted(fits, model.counts[None]).predict().own_mean
         distribution = model.family.distribution
         if distribution.mean_range[1] == 1:
-            mu = mu.clip(1e-15, 1 - 1e-15)
+            mu = mu.clip(_NEAR_END, 1 - _NEAR_END)
         return distribution.canonical(mu, self.truth.shape, model.rows.weights)[0]
 
     def projected_score(self, residual: Array) -> Array:
@@ -121,7 +125,7 @@ class _World:
         if isinstance(matrix, Bordered):
             return inverses, full.leverage(information).sum(axis=1)
         if full.fits.masks is not None:
-            inverses.append(invert(gram, ridge=1e-8)[0][0])
+            inverses.append(invert(gram, ridge=_COLLINEAR)[0][0])
         inverses = [inverse for inverse in inverses if np.isfinite(inverse).all()]
         return inverses, np.array([np.sum(inverse * gram[0]) for inverse in inverses])
 

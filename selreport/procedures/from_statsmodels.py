@@ -12,7 +12,7 @@ from selreport.arrays import Array
 from selreport.data.columns import as_frame
 from selreport.data.per_row import per_row
 from selreport.errors import ArgumentError
-from selreport.procedures.common_scale import Request, place
+from selreport.procedures.common_scale import Request, on_common_scale, same_values
 from selreport.procedures.glm import Glm
 from selreport.procedures.model import Model
 
@@ -54,7 +54,8 @@ def check_same_model(result: Any, request: Request, frame: pd.DataFrame, rows: A
     """Refuse a result unless `request` gives its fitted values, and it saw `rows` of `frame`."""
     own_frame, used = as_frame(result.model.data.frame), _used(result.model)
     subject = f"The statsmodels result for {result.model.formula!r:.200}"
-    if unseen := (_tally(request, frame, rows) - _tally(request, own_frame, used)).total():
+    compared, seen = _distinct_rows(request, frame, rows), _distinct_rows(request, own_frame, used)
+    if unseen := (compared - seen).total():
         raise ArgumentError(
             f"{subject} was not fitted to {unseen:,} of the {len(rows):,} rows compared, as "
             "happens with subset= or with other data, so a refit would be another model. Give "
@@ -62,7 +63,8 @@ def check_same_model(result: Any, request: Request, frame: pd.DataFrame, rows: A
         )
     own = _per_row(result.model)
     shared = {"freq_weights": own.pop("freq_weights", None)}
-    common_scale, ((model,),) = place([replace(request, own=own)], own_frame.iloc[used], shared)
+    request = replace(request, own=own)
+    common_scale, ((model,),) = on_common_scale([request], own_frame.iloc[used], shared)
     kept, means = common_scale.sample.rows, np.asarray(result.predict(), dtype=float)
     # Of two labels, statsmodels models the first: under a symmetric link that is the same model.
     flipped = np.array_equal(result.model.endog[kept], 1 - model.rows.y)
@@ -139,7 +141,7 @@ def _cause(result: Any, flipped: bool) -> str:
     )
 
 
-def _tally(request: Request, frame: pd.DataFrame, rows: Array) -> Counter[int]:
+def _distinct_rows(request: Request, frame: pd.DataFrame, rows: Array) -> Counter[int]:
     """Count each distinct row that a request reads, whatever its label, dtypes and last digits."""
     columns = [per_row(frame, name, name).series.iloc[rows] for name in request.formula.variables]
     columns += [
@@ -187,7 +189,7 @@ def _by_name(model: Any, values: Array) -> str | pd.Series:
     """Return per-row values, if possible as their column's name, which `predict` can read."""
     frame, used = as_frame(model.data.frame), _used(model)
     for name, column in frame.select_dtypes("number").items():
-        if np.allclose(column.to_numpy(float, na_value=np.nan)[used], values, 1e-12, 0):
+        if same_values(column.to_numpy(float, na_value=np.nan)[used], values):
             return str(name)
     if frame.index.is_unique:
         return pd.Series(values, frame.index[used])

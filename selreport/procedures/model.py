@@ -22,6 +22,8 @@ from selreport.solver.matrix import Matrix
 from selreport.solver.problem import Problem
 from selreport.solver.storage import factorise
 
+_DF_ROUNDING = 1e-6  # in degrees of freedom that are a trace
+
 _MAYBE_DENSE = 100  # columns, up to which even a design of factors may be stored in full
 
 
@@ -147,7 +149,7 @@ class Model:
 
     def saturated(self, df: Array, observations: Array) -> Array:
         """Return which fits leave no residual to estimate a free dispersion from."""
-        return (df > observations - 1e-6) & ("dispersion" in self.family.distribution.free)
+        return (df > observations - _DF_ROUNDING) & ("dispersion" in self.family.distribution.free)
 
 
 def design_for(coder: Coder, formula: Formula, family: Family) -> Design:

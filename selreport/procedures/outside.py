@@ -186,7 +186,7 @@ class Refitted(Procedure):
 
     @property
     def _by_trial(self) -> bool:
-        binomial = self.model.family.distribution.likelihood.name == "binomial"
+        binomial = self.model.family.distribution.has_trials
         y = self.model.rows.observed
         return self.estimator.classifies and binomial and bool(((y > 0) & (y < 1)).any())
 

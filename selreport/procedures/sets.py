@@ -19,6 +19,7 @@ from selreport.procedures.regression import Regression
 
 MAX_GRID = 10_000
 SLICE_UP_TO = 64  # columns; wider subsets are quicker to fit one by one
+_BATCH = 512  # subsets in one procedure, which is the most that a worker holds at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Subsets(Candidate):
             and not model.formula.penalised
             and model.design.shape[1] <= SLICE_UP_TO
         ):
-            return [Submodels(model, chosen[piece]) for piece in pieces(len(chosen), 512)]
+            return [Submodels(model, chosen[piece]) for piece in pieces(len(chosen), _BATCH)]
         return [regression_of(with_chosen(model, row)) for row in chosen]
 
     def _chosen(self, formula: Formula) -> Array:

@@ -1,7 +1,8 @@
 """What CR2's intervals need, summed over the groups, so that no group's own rows are kept.
 
-A group's roots are its rows of the design, rotated. They reach the degrees of freedom only through
-tr(P^2), which is a polynomial of degree four in the contrast, whose coefficients can stand in.
+`Clusters.roots` holds each group's rows of the design, rotated, which a saved model must not. They
+reach Satterthwaite's degrees of freedom only through tr(P^2) of `clusters.py`. That is a polynomial
+of degree four in the contrast, so its coefficients can be kept in their place.
 """
 
 from collections.abc import Iterable, Iterator
@@ -72,6 +73,7 @@ def summed(clusters: Clusters) -> SummedClusters | None:
 
 
 def _quartic(clusters: Clusters, paired: Array, rest: Array) -> Array:
+    """Return the quartic's coefficients: each group with itself, then each pair of `paired`."""
     r = len(clusters.bread)
     tensor, vectors = np.zeros((r * r, r * r)), []
     heavy = np.flatnonzero(paired | rest)

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.assessment.losses import check_loss
-from selreport.assessment.rules import (
-    RULES,
-)
+from selreport.assessment.rules import RULES
 from selreport.data.per_row import is_series, per_row
 from selreport.errors import ArgumentError, LimitError, unknown, whole_number
 from selreport.families import Family, parse_family
@@ -45,17 +43,18 @@ def checked(options: Options, listed: Sequence[Entry]) -> Options:
             raise LimitError(
                 f"repeats={repeats:,} is above the limit of {MAX_REPEATS}. Ten are plenty."
             )
+    weights = options.freq_weights
     return replace(
         options,
         repeats=repeats,
         seed=whole_number("seed", options.seed, least=0),
         loss=_picklable(options.loss),
         namespace={name: _picklable(value) for name, value in options.namespace.items()},
-        freq_weights=_brought(listed) if options.freq_weights is None else options.freq_weights,
+        freq_weights=_weights_of_results(listed) if weights is None else weights,
     )
 
 
-def _brought(listed: Sequence[Entry]) -> Any:
+def _weights_of_results(listed: Sequence[Entry]) -> Any:
     """Return the frequency weights that statsmodels results bring, which all must share."""
     first, *others = (entry.freq_weights for entry in listed)
     if not all(
@@ -109,8 +108,8 @@ def request(entry: Entry, frame: pd.DataFrame, options: Options) -> Request:
     )
     candidate.check(formula)
     families = _families(options.family if candidate.family is None else candidate.family)
-    plain = options.loss == "deviance" or not candidate.takes_joint(formula)
-    return Request(formula, families, own, parts, plain)
+    one_predictor = options.loss == "deviance" or not candidate.takes_joint(formula)
+    return Request(formula, families, own, parts, one_predictor)
 
 
 def recorded_call(listed: Sequence[Entry], options: Options, frame: pd.DataFrame) -> Call:

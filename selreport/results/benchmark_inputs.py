@@ -92,8 +92,8 @@ def _check_suits(estimator: Estimator, common: CommonScale, plan: Plan) -> None:
             f"The benchmark {estimator.name!r} is fitted to the columns in the candidates' terms, "
             "but they have none. Add a candidate with the predictors that it should use."
         )
-    families = {each.model.family.distribution.likelihood.name for each in plan.procedures}
-    if estimator.classifies and common.event is None and families != {"binomial"}:
+    binomial = all(each.model.family.distribution.has_trials for each in plan.procedures)
+    if estimator.classifies and common.event is None and not binomial:
         raise ArgumentError(
             f"The benchmark {estimator.name!r} is a classifier, but {common.response} is not "
             "binary. Give a regressor."

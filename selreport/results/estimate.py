@@ -183,25 +183,17 @@ class Estimate:
         """Return each level's effect and standard error, with its term's standard deviation."""
         design, index, values = self.model.design, [], [np.empty((0, 3))]
         for j, penalty in enumerate(design.penalties):
-            if penalty.random:
-                with numerics():
-                    covariance, levels = (
-                        self.covariance(),
-                        design.encoding.factors[penalty.variable].levels,
-                    )
-                assert (
-                    levels
-                    and isinstance(covariance, Posterior)
-                    and isinstance(self.fitted, FittedAdditive)
-                )
-                sd = np.sqrt(self.fitted.variances[0, j])
-                errors = np.sqrt(covariance.of_shrunk()[penalty.columns - len(self.names)]) * (
-                    sd > 0
-                )
-                index += [(penalty.label, level) for level in levels.levels]
-                values.append(
-                    np.column_stack([self.beta[penalty.columns], errors, sd + 0 * errors])
-                )
+            if not penalty.random:
+                continue
+            with numerics():
+                covariance = self.covariance()
+            assert isinstance(covariance, Posterior) and isinstance(self.fitted, FittedAdditive)
+            levels = design.encoding.factors[penalty.variable].levels
+            assert levels is not None
+            sd = np.full(len(penalty.columns), np.sqrt(self.fitted.variances[0, j]))
+            errors = np.sqrt(covariance.of_shrunk()[penalty.columns - len(self.names)]) * (sd > 0)
+            index += [(penalty.label, level) for level in levels.levels]
+            values.append(np.column_stack([self.beta[penalty.columns], errors, sd]))
         rows = pd.MultiIndex.from_tuples(index, names=["term", "level"])
         return pd.DataFrame(np.vstack(values), rows, ["effect", "se", "sd"])
 

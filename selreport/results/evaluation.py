@@ -235,11 +235,8 @@ def _check_zeros(test: NewSample, models: Sequence[Model]) -> None:
     """Refuse to rank a Tweedie's probability of zero against another family's density."""
     by_kind = {model.family.distribution.kind: model for model in models}
     common_scale = test.results.common_scale
-    if (
-        test.results.plan.loss.name != "nll"
-        or common_scale.by_interval
-        or common_scale.tail_at_zero
-    ):
+    rounded = common_scale.by_interval or common_scale.tail_at_zero
+    if rounded or not test.results.plan.loss.by_density:
         return
     if {"mixed", "continuous"} <= set(by_kind):
         values = by_kind["mixed"].design.encoding.response(test.frame)[0].values

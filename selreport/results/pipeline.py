@@ -24,7 +24,7 @@ from selreport.data.columns import as_frame
 from selreport.errors import ArgumentError, FitError
 from selreport.findings import SEVERITIES, Finding
 from selreport.procedures.candidates import Entry, entries
-from selreport.procedures.common_scale import CommonScale, place
+from selreport.procedures.common_scale import CommonScale, on_common_scale
 from selreport.procedures.from_statsmodels import check_same_model
 from selreport.procedures.model import Model
 from selreport.procedures.plausible import implausible
@@ -101,7 +101,7 @@ def _models(
 ) -> tuple[CommonScale, list[list[Model]]]:
     """Return the common scale, and each entry's models on it."""
     requests = [request(entry, frame, options) for entry in listed]
-    common, models = place(requests, frame, options.per_row, implausible)
+    common, models = on_common_scale(requests, frame, options.per_row, implausible)
     for entry, asked in zip(listed, requests, strict=True):
         if entry.result is not None:
             check_same_model(entry.result, asked, frame, common.sample.rows)

@@ -19,6 +19,7 @@ from selreport.procedures.regression import Regression
 from selreport.results.inputs import Inputs
 
 T = TypeVar("T")
+_MOST_SUGGESTED = 2000  # names to search for a near miss, which is slow
 
 
 class UnknownCandidateError(ArgumentError, KeyError):
@@ -137,9 +138,9 @@ class Results:
         """Return the procedure that a candidate belongs to, and which member it is."""
         names = self.table.index
         if not isinstance(name, str) or name not in names:
+            near = suggest(name, names[:_MOST_SUGGESTED])
             raise UnknownCandidateError(
-                f"No candidate is named {name!r}.{suggest(name, names[:2000])} The names are the "
-                "index of the table."
+                f"No candidate is named {name!r}.{near} The names are the index of the table."
             )
         return self.plan.locate(self.position(name))
 

@@ -15,6 +15,9 @@ from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows
 from selreport.results.results import Results
 
+_PREDICTIONS = 2**20  # at a time, as scoring them makes several arrays of that size
+_FEWEST = 4  # candidates at a time, as each piece builds the new rows' design again
+
 
 @dataclass(frozen=True, eq=False)
 class Settled:
@@ -61,7 +64,7 @@ class Settled:
         self, new: NewRows, rows: Observations | None = None
     ) -> Iterator[tuple[Array, Distributions]]:
         """Yield positions in the table with their predictions, a few at a time."""
-        for some in pieces(len(self.beta), max(2**20 / max(new.design.n, 1), 4)):
+        for some in pieces(len(self.beta), max(_PREDICTIONS / max(new.design.n, 1), _FEWEST)):
             yield self.candidates[some], self.fitted[some].predict_new(new, self.beta[some], rows)
 
 

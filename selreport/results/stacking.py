@@ -16,7 +16,10 @@ from selreport.procedures.model import Model
 from selreport.results.results import Results
 
 MAX_CELLS = 50_000_000  # candidates times held-out predictions
-_MOST_STEPS = 500
+_MOST_STEPS, _MOST_HALVINGS = 500, 30
+_CONVERGED = 1e-13  # the relative fall in the loss at which the search stops
+_NEAREST = 1e-7  # of the mean residual: a floor, as absolute loss has infinite curvature at zero
+_DIFFERENCE = 1e-3  # of a row's residual: the step of a central difference, well clear of that kink
 
 Quadratic = tuple[Array, Array]  # each row's loss near a mixture m is curvature (m - target)^2
 
@@ -42,13 +45,15 @@ def stacking_weights(results: Results) -> Array:
             f"Stacking {len(eligible):,} candidates on {tested:,.0f} held-out predictions each is "
             f"beyond the limit of {MAX_CELLS:,} in all. Compare fewer, or use by='aicc'."
         )
-    cells = _cells(plan)
+    cells = _tested(plan)
     tasks = [_HeldOut(i, p.cost * len(folds)) for i, p in enumerate(plan.procedures)]
     values = np.vstack(list(results.workers.map(tasks, (plan, cells), "Stacking", plan.cells)))[
         eligible
     ]
     share = cells.weight / cells.weight.sum()
     if plan.loss.by_density:
+        # The mixture is of densities. The quadratic with the slope and curvature of -log m at m
+        # has its minimum at 2 m.
         values = np.exp(values - values.max(axis=0))
         loss, near = (lambda m: -np.log(m)), (lambda m: (m**-2, 2 * m))
     else:
@@ -59,7 +64,7 @@ def stacking_weights(results: Results) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class _Cells:
+class _Tested:
     """Each tested row of each split, in the order of the splits, and its number of copies."""
 
     split: Array
@@ -67,7 +72,7 @@ class _Cells:
     weight: Array
 
 
-def _cells(plan: Plan) -> _Cells:
+def _tested(plan: Plan) -> _Tested:
     folds, parts = plan.folds, []
     assert folds is not None
     for piece in pieces(len(folds), plan.procedures[0].batch):
@@ -75,12 +80,12 @@ def _cells(plan: Plan) -> _Cells:
         split, row = np.divmod(np.flatnonzero(test), test.shape[1])
         parts.append((split + piece.start, row, test[split, row]))
     split, row, copies = map(np.concatenate, zip(*parts, strict=True))
-    return _Cells(split, row, copies * folds.multiplicity[split])
+    return _Tested(split, row, copies * folds.multiplicity[split])
 
 
 @dataclass(frozen=True)
 class _HeldOut(ProcedureTask):
-    def run(self, shared: tuple[Plan, _Cells]) -> Array:
+    def run(self, shared: tuple[Plan, _Tested]) -> Array:
         """Return the members' log densities, or the means that the loss judges, in each cell."""
         plan, cells = shared
         procedure, folds = plan.procedures[self.position], plan.folds
@@ -117,8 +122,8 @@ def _loss_on_the_mean(
 
     def near(m: Array) -> Quadratic:
         distance = np.abs(m - y)
-        distance = np.maximum(distance, 1e-7 * distance.mean() + 1e-300)
-        step = 1e-3 * distance
+        distance = np.maximum(distance, _NEAREST * distance.mean() + 1e-300)
+        step = _DIFFERENCE * distance
         slope = np.nan_to_num((loss(m + step) - loss(m - step)) / (2 * step), posinf=0, neginf=0)
         return np.abs(slope) / distance, m - np.sign(slope) * distance
 
@@ -138,12 +143,12 @@ def _minimise(
     for _ in range(_MOST_STEPS):
         curvature, target = near(weights @ values)
         aim = _nearest_mixture((values - target) * np.sqrt(curvature * share))
-        trials = (weights + (aim - weights) / 2**halvings for halvings in range(30))
+        trials = (weights + (aim - weights) / 2**halvings for halvings in range(_MOST_HALVINGS))
         better = next((trial for trial in trials if objective(trial) < current), None)
         if better is None:
             break
         weights, previous, current = better, current, objective(better)
-        if previous - current < 1e-13 * abs(current):
+        if previous - current < _CONVERGED * abs(current):
             break
     # A loss of the user's need not be convex, and the mixture must not lose to its own parts.
     alone = np.nan_to_num([loss(row) @ share for row in values], nan=np.inf)

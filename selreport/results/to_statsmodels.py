@@ -33,24 +33,20 @@ def glm_results(estimate: Estimate, fit: Coefficients) -> Any:
     exog = pd.DataFrame(model.design.dense(np.flatnonzero(kept)), index, params.index[kept])
     y, weights, offset = model.rows.y, model.rows.weights, model.rows.offset
     name, distribution = model.formula.response.label, model.family.distribution
+    log_link = model.family.link.name == "log"
     endog: Any = pd.Series(y, index, name=f"log({name})" if model.family.log_response else name)
     if weights is not None and distribution.name == "binomial":
         endog = pd.DataFrame({"successes": y * weights, "failures": (1 - y) * weights}, index)
         weights = None
-    elif (
-        weights is not None and distribution.kind == "discrete" and model.family.link.name == "log"
-    ):
+    elif weights is not None and distribution.kind == "discrete" and log_link:
         # To statsmodels, only the count with its exposure has the likelihood of a weighted rate.
-        endog, offset, weights = (
-            endog * weights,
-            np.log(weights) + (0 if offset is None else offset),
-            None,
-        )
+        offset = np.log(weights) + (0 if offset is None else offset)
+        endog, weights = endog * weights, None
     elif weights is not None and distribution.shape_name == "alpha":
         raise ArgumentError(
             "statsmodels has no negative binomial rate but with a log link. Use that link."
         )
-    exposure = model.exposure if model.family.link.name == "log" else None
+    exposure = model.exposure if log_link else None
     if exposure is not None and offset is not None:
         offset = offset - np.log(exposure)
     with warnings.catch_warnings():
@@ -78,15 +74,12 @@ def glm_results(estimate: Estimate, fit: Coefficients) -> Any:
             diverging=own.diverging[kept],
         )
         results.cov_params_default = fit.cov_params().to_numpy()[block]
-        results.cov_type, results.cov_kwds = (
-            fit.cov_type,
-            {"description": "Standard errors are clustered by the groups (CR2)."},
-        )
+        results.cov_type = fit.cov_type
+        results.cov_kwds = {"description": "Standard errors are clustered by the groups (CR2)."}
     else:
         results = FormulaResults(glm, beta, unscaled, fit.scale, use_t=fit.use_t)
     results.source, results.kept, results.aliases = model, np.flatnonzero(kept), estimate.aliases
     results.method, results.converged = "Newton", True
     results.fit_history, results.mle_settings = {"iteration": 0}, {"optimizer": "Newton"}
-    return (ClusteredWrapper if isinstance(results, ClusteredResults) else GLMResultsWrapper)(
-        results
-    )
+    wrapper = ClusteredWrapper if isinstance(results, ClusteredResults) else GLMResultsWrapper
+    return wrapper(results)

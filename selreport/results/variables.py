@@ -80,7 +80,7 @@ class Variable:
         low, high = column.values.min(), column.values.max()
         if high - low < 2 * POINTS and (column.values == np.rint(column.values)).all():
             return list(range(int(low), int(high) + 1)), (column.values - low).astype(np.intp)
-        if len(pd.unique(column.values[: 100 * _FEW])) <= _FEW:
+        if len(pd.unique(column.values[: 100 * _FEW])) <= _FEW:  # a quick look, before sorting all
             values, place = self._distinct()
             if len(values) <= _FEW and np.bincount(place, self.counts).min() > 1:
                 return values, place
