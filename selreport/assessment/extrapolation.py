@@ -60,11 +60,14 @@ class Forms:
         terms = [each.model.formula.terms for each in self.procedures]
         needs = [[term.variables for term in own] for own in terms]
         names = sorted({name for own in needs for term in own for name in term})
+        place = {name: j for j, name in enumerate(names)}
         families = [each.model.family for each in self.procedures]
         uses = []
         for each, own in zip(self.procedures, needs, strict=True):
-            has = np.array([[name in term for name in names] for term in own], dtype=bool)
-            uses.append(each.full.terms_used() @ has.reshape(len(own), len(names)))
+            used, has = each.full.terms_used(), np.zeros((each.size, len(names)), dtype=bool)
+            for j in np.flatnonzero(used.any(axis=0)).tolist():
+                has[:, [place[name] for name in own[j]]] |= used[:, [j]]
+            uses.append(has)
         labels = [families.index(family) for family in families]
         return np.vstack(uses), np.repeat(labels, [each.size for each in self.procedures])
 

@@ -20,6 +20,7 @@ from selreport.findings import listed
 Kind: TypeAlias = Literal["number", "bool", "text", "date"]
 
 LONG_INTEGER = 2**53  # from here on, neighbouring integers share a float64
+_MANY_COLUMNS = 50  # from which floats are quicker to take from pandas as one block
 
 _BOOLS = (bool, np.bool_)
 _NUMBERS = (Real, Decimal, np.bool_)
@@ -202,9 +203,13 @@ def as_array(values: Any) -> Any:
 
 def find_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.Series]:
     """Return the frame's column for each name, which must be the text of exactly one label."""
-    labels: dict[str, list[Any]] = {}
-    for label in frame.columns.tolist():
-        labels.setdefault(str(label), []).append(label)
+    return {name: native(name, frame.iloc[:, j]) for name, j in _positions(frame, names).items()}
+
+
+def _positions(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, int]:
+    labels: dict[str, list[int]] = {}
+    for position, label in enumerate(frame.columns.tolist()):
+        labels.setdefault(str(label), []).append(position)
     found = {}
     for name in names:
         if name not in labels:
@@ -217,7 +222,7 @@ def find_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.Seri
                 f"The data has {len(labels[name])} columns named {name!r}. Rename or drop all "
                 "but one."
             )
-        found[name] = native(name, frame[labels[name][0]])
+        found[name] = labels[name][0]
     return found
 
 
@@ -252,9 +257,16 @@ def read_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Column]
     DataError
         If a name is absent or duplicated, or a column holds neither numbers, text nor dates.
     """
+    positions, index, columns = _positions(frame, names), frame.index, {}
+    if len(positions) >= _MANY_COLUMNS:
+        plain = (frame.dtypes == np.float64).tolist()
+        floats = {name: j for name, j in positions.items() if plain[j]}
+        block = frame.iloc[:, list(floats.values())].to_numpy().T
+        for name, values in zip(floats, block, strict=True):
+            columns[name] = Column(name, "number", values.copy(), index=index)
     return {
-        name: read_column(name, series, frame.index)
-        for name, series in find_columns(frame, names).items()
+        name: columns.get(name) or read_column(name, native(name, frame.iloc[:, j]), index)
+        for name, j in positions.items()
     }
 
 

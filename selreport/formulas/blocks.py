@@ -43,6 +43,9 @@ class Block:
 
         Indicators only choose each row's column, so their number of levels costs nothing.
         """
+        if len(self.names) == len(self.parts) == 1 and self.parts[0].coding is None:
+            yield Entries(None, 0, data[self.parts[0].factor][0])  # wide designs have thousands
+            return
         shift, present, stride = None, None, 1
         spread = []
         for part in self.parts:

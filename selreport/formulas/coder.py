@@ -176,7 +176,7 @@ class Coder:
         for x in term.expressions:
             value = self._factors[x.text][1]
             if isinstance(value, Numbers):
-                coding, width = None, len(factor_data(value))
+                coding, width = None, 1 if value.values.ndim < 2 else len(value.values)
                 suffixes = tuple(f"[{j}]" for j in range(width)) if width > 1 else ("",)
             elif x.text in full:
                 coding = self._coding(x, value, full[x.text])
@@ -216,6 +216,9 @@ def _choose_codings(
     for group in groups.values():
         spanned: set[Any] = set()
         for position, term in group:
+            if len(group) == 1 and term.factors <= numeric:  # nothing to choose
+                yield position, term, {}
+                continue
             factors = patsy.Term([x.text for x in term.expressions])
             for full in pick_contrasts_for_term(factors, numeric, spanned):
                 yield position, term, full

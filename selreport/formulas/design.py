@@ -260,12 +260,12 @@ class Design:
             target[wanted] = np.arange(len(wanted))
             if np.count_nonzero(target >= 0) < len(wanted):
                 raise ValueError("Column positions must be distinct.")
-        end = 0
+        end, needed = 0, (target >= 0).tolist()
         for block in self.encoding.blocks:
             start, end = end, end + len(block.names)
-            local = target[start:end]
-            if wanted is not None and not (local >= 0).any():
+            if not any(needed[start:end]):
                 continue
+            local = target[start:end]
             for rows, columns, values in block.entries(self.data):
                 where = local[columns]
                 if rows is None:

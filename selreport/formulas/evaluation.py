@@ -189,10 +189,13 @@ def _check_units(x: Expression, state: Mapping[str, Any]) -> None:
 
 
 def _check_defined(x: Expression, value: Numbers | Categories, data: Mapping[str, Value]) -> None:
+    bad: Any
     if isinstance(value, Categories):
         bad = value.codes < 0
+    elif (finite := np.isfinite(value.values)).all():
+        return
     else:
-        bad = ~np.isfinite(np.atleast_2d(value.values)).all(axis=0)
+        bad = ~np.atleast_2d(finite).all(axis=0)
     if not bad.any():
         return
     row = int(bad.argmax())

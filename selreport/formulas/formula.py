@@ -50,7 +50,7 @@ class Formula:
         """The data columns that the model needs, those of the response first."""
         return variables_of((self.response, *self.predictors))
 
-    @property
+    @cached_property
     def penalised(self) -> bool:
         """Whether it has a smooth or a random effect."""
         return any(term.penalised for term in self.terms)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import comb
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class Term:
         """Whether it is a random effect."""
         return self.expressions[0].kind == "random" if self.expressions else False
 
-    @property
+    @cached_property
     def penalised(self) -> bool:
         """Whether it is a smooth or a random effect."""
         return any(x.penalised for x in self.expressions)

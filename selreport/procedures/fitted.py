@@ -203,10 +203,12 @@ class FittedRegression(Fitted):
 
     def terms_used(self) -> Array:
         """Return which of the model's terms each fit has, as an (R, terms) array."""
-        terms = np.arange(len(self.model.formula.terms))
-        if (masks := self.columns_used()) is None:
-            return np.ones((len(self), len(terms)), dtype=bool)
-        return masks @ (self.model.design.term_of[:, None] == terms)
+        masks = self.columns_used()
+        used = np.full((len(self), len(self.model.formula.terms) + 1), masks is None)
+        if masks is not None:
+            fit, column = masks.nonzero()
+            used[fit, self.model.design.term_of[column]] = True
+        return used[:, :-1]  # the last is the intercept's
 
     # Predictions
 

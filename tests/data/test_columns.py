@@ -155,3 +155,17 @@ def test_labels_are_reached_by_their_text_and_other_duplicates_are_harmless():
 def test_other_contents_are_refused(values, message):
     with pytest.raises(DataError, match=message):
         read(values)
+
+
+def test_a_wide_frame_reads_as_its_columns_do_singly():
+    frame = pd.DataFrame(np.arange(180.0).reshape(3, 60)).add_prefix("x")
+    frame = frame.assign(x3=[1, 2, 3], x4=list("aba"), x5=[0.5, np.nan, 1], x6=[True, False, True])
+    frame = frame.astype({"x7": "float32", "x8": "Float64", "x9": "category"})
+    names = list(frame.columns[::-1])
+    together = read_columns(frame, names)
+    assert list(together) == names
+    for name, column in together.items():
+        alone = read_columns(frame, [name])[name]
+        assert (column.kind, column.integer) == (alone.kind, alone.integer)
+        np.testing.assert_array_equal(column.values, alone.values)
+        assert not np.shares_memory(column.values, frame[name].to_numpy())
