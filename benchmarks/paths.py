@@ -15,7 +15,7 @@ from timing import Row, in_r, installed, timed
 
 import selreport as sr
 
-JOBS = [("gaussian", 50_000, 20), ("poisson", 5_000, 15), ("gaussian", 200, 2_000)]
+JOBS = [("gaussian", 50_000, 20), ("poisson", 5_000, 15), ("gaussian", 150, 1_500)]
 GLMNET = """
 x <- as.matrix(d[grep("^x", names(d))])
 run <- function(...) cv.glmnet(x, d$y, family = "{family}", foldid = d$fold, ...)

@@ -1,12 +1,14 @@
 """A penalty path as a procedure, so that resampling repeats it, standardising included."""
 
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
+from math import isqrt
 
 import numpy as np
 
-from selreport.arrays import Array, total
+from selreport.arrays import Array, pieces, total
 from selreport.procedures.cache import recent
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
@@ -15,7 +17,7 @@ from selreport.solver import costs
 from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.inverse import invert
 from selreport.solver.matrix import DenseMatrix
-from selreport.solver.penalised.hessians import BATCHED_UP_TO, Borders, RowWeights, padded
+from selreport.solver.penalised.hessians import BATCHED_UP_TO, Borders, RowWeights, form_of, padded
 from selreport.solver.penalised.path import default_alphas, solve_path
 from selreport.solver.penalised.refits import (
     Intercept,
@@ -53,6 +55,11 @@ class FittedPath(FittedRegression):
             fits = wanting[some]
             df[missing[some]] = total(fits.hat_values(fits.in_sample()), fits.counts)
         return df
+
+    def batches(self) -> Iterator[slice]:
+        """Cut the fits into batches that are small enough to examine row by row."""
+        cells = form_of(self.problem, self.problem.free).cells
+        return pieces(len(self), costs.fits_to_examine(self.train.shape[1], isqrt(cells)))
 
     @property
     def has_aliases(self) -> Array:
@@ -171,10 +178,12 @@ class Path(Regression):
         return {0.0: "ridge", 1.0: "lasso"}.get(self.l1_ratio, "elastic_net")
 
     @property
-    @recent(lambda path: path.model.cells)
     def problem(self) -> PathProblem:
         """The design's own columns, shifted and scaled, in their `order`."""
-        return self._problem(self.intercept)
+        known, key = _problems(self.model), (type(self), self.intercept, self.kept.tobytes())
+        if key not in known:
+            known[key] = self._problem(self.intercept)
+        return known[key]
 
     def order(self, intercept: Intercept | None) -> Array:
         """Return the design's columns as theta has them: any intercept, those kept, the rest."""
@@ -248,6 +257,12 @@ class Path(Regression):
         other = self._narrowed(member)
         other.alphas = self.alphas[[member]]
         return other
+
+
+@recent(lambda model: model.cells)
+def _problems(model: Model) -> dict[Hashable, PathProblem]:
+    """Return the problems made so far, which a path shares with its single members."""
+    return {}
 
 
 def _distinct(alphas: Array) -> list[str]:

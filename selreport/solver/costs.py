@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from selreport.arrays import Array, Rows, pieces
-from selreport.solver.matrix import TILE, Matrix
+from selreport.solver.matrix import TILE, DenseMatrix, Matrix
 
 _MEMORY = 2**22  # the numbers that the arrays of one batch may hold
 _OVERHEAD = 500  # of a refit, in rows
 _MOST_FITS = 128  # to predict at once, so that a tile still has some hundreds of rows
 _CALL = 100_000  # nanoseconds, to predict and score one more piece
 _PER_ROW = {False: 4, True: 100}  # nanoseconds to score a row, by whether scoring is costly
+_PER_COLUMN = 0.04  # nanoseconds that a dense column adds to predicting a row
 _LEAST_BATCH, _MOST_BATCH = 12, 512  # fits: enough to share a pass over the design; no more gain
 _CLIMB_TILES = 8  # so that the last few climbs of a batch don't take most of the calls
 
@@ -111,7 +112,8 @@ def schedule(
     Yields positions in `split`, which gives each fit's row of the (B, n) `test`, and their rows.
     """
     (count, n), tested = test.shape, np.count_nonzero(test[0])
-    saving = len(split) / count * (n - tested) * _PER_ROW[costly]
+    products = matrix.width * _PER_COLUMN if isinstance(matrix, DenseMatrix) else 0
+    saving = len(split) / count * (n - tested) * (_PER_ROW[costly] + products)
     if saving < _CALL + 2 * tested * min(matrix.width, 50):
         for piece in pieces(len(split), min(batch_size(n, 1), _MOST_FITS)):
             yield np.arange(piece.start, piece.stop), list(matrix.tiles(piece.stop - piece.start))

@@ -25,6 +25,7 @@ from selreport.solver.penalised.hessians import (
     Squares,
     form_of,
 )
+from selreport.solver.penalised.homotopy import lasso_by_knots
 from selreport.solver.penalised.newton import Newton, Points
 from selreport.solver.penalised.refits import AnyPenalty, PathProblem, Refits, free_model
 from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
@@ -33,6 +34,7 @@ from selreport.solver.problem import Status
 GRID_SIZE = 100
 _DISTINCT = 1e-9  # the relative gain in the objective that shows another peak
 _PROBES = 12  # penalties at which another peak is looked for
+_KNOT_CELLS = 8  # times the rows squared: the numbers that a path's knots take
 _CELLS = 2**22  # the numbers that the points of the paths in hand may take
 
 
@@ -80,7 +82,10 @@ def solve_path(
         The fits for penalty m are rows m B to m B + B. Their masks are the active sets.
     """
     form, matrix = form_of(problem, problem.free), problem.matrix
-    size = min(batch_size(matrix.n, 1), _CELLS / (len(alphas) * _cells(form, problem)))
+    cells = len(alphas) * _cells(form, problem)
+    if _by_knots(problem, form, l1_ratio):
+        cells = len(alphas) * matrix.width + _KNOT_CELLS * matrix.n**2
+    size = min(batch_size(matrix.n, 1), _CELLS / cells)
     batches, places = [], []
     for some in pieces(len(counts), size):
         refits = Refits.of(problem, counts[some])
@@ -100,6 +105,12 @@ def _cells(form: Form, problem: PathProblem) -> int:
     return form.cells + (8 + bool(problem.groups) * form.matrix.width) * form.matrix.width
 
 
+def _by_knots(problem: PathProblem, form: Form, l1_ratio: float) -> bool:
+    """Say whether it is a least-squares lasso on more columns than rows."""
+    wide = isinstance(form, RowWeights) and form.matrix.n < form.matrix.width
+    return wide and l1_ratio == 1 and problem.is_quadratic and not problem.groups
+
+
 def _paths(
     newton: Newton, alphas: Array, l1_ratio: float, with_df: bool
 ) -> Iterator[tuple[Array, Fits]]:
@@ -108,6 +119,14 @@ def _paths(
     if len(splits := np.flatnonzero(refits.stuck)):
         yield splits, refits.null[np.tile(splits, len(alphas))]
     splits = np.flatnonzero(~refits.stuck)
+    if _by_knots(refits.problem, form, l1_ratio) and len(splits):
+        theta, solved = lasso_by_knots(refits, splits, alphas)
+        if solved.any():
+            null = refits.null[np.tile(splits[solved], len(alphas))]
+            theta = (theta if solved.all() else theta[:, solved]).reshape(len(null), -1)
+            df = null.df + np.count_nonzero(theta[:, form.free :], axis=1)
+            yield splits[solved], replace(null, theta=theta, df=df)
+        splits = splits[~solved]
     if l1_ratio == 0 and refits.problem.is_quadratic and not isinstance(form, Borders):
         for split in splits.tolist():
             theta, df = least_squares_ridge(refits, split, alphas)

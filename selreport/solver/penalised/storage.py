@@ -19,10 +19,9 @@ def sparse_columns(design: Design, allowed: Array) -> tuple[Array, Array]:
     """Mark the allowed columns of large blocks with one entry a row: the rest, and the largest."""
     blocks = design.encoding.blocks
     block_of = np.repeat(np.arange(len(blocks)), [len(block.names) for block in blocks])
-    single = [
-        all(isinstance(x.coding, Indicators) or x.width == 1 for x in b.parts) for b in blocks
-    ]
-    sizes = np.bincount(block_of, allowed) * single
+    sizes = np.bincount(block_of, allowed)
+    for b in np.flatnonzero(sizes >= _MANY_LEVELS).tolist():
+        sizes[b] *= all(isinstance(x.coding, Indicators) or x.width == 1 for x in blocks[b].parts)
     large = allowed & (sizes >= _MANY_LEVELS)[block_of]
     rest = len(allowed) - sizes.max()
     large &= 0 < rest < design.n  # the other columns are solved as a square
