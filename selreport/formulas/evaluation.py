@@ -141,13 +141,13 @@ class _Evaluator:
         arguments = [self.evaluate(argument) for argument in x.arguments]
         if name is None:
             return self.custom(x, arguments)
-        result = _invoke(FUNCTIONS[name], x.keywords, *arguments)
+        result = _invoke(FUNCTIONS[name], x, *arguments)
         if name in SUMMARIES or name in LEARNERS:
             self.state[x.text] = result
         return result(arguments[0]) if name in LEARNERS else result
 
     def custom(self, x: Expression, arguments: list[Value]) -> Value:
-        function = partial(_invoke, x.value, x.keywords)
+        function = partial(_invoke, x.value, x)
         if not self.learning and not self.state[x.text]:
             raise Misuse(
                 "its value for a row depends on the other rows, so it can't be repeated on new "
@@ -159,9 +159,9 @@ class _Evaluator:
         return result
 
 
-def _invoke(function: Any, keywords: tuple[str, ...], *arguments: Any) -> Any:
-    split = len(arguments) - len(keywords)
-    return function(*arguments[:split], **dict(zip(keywords, arguments[split:], strict=True)))
+def _invoke(function: Any, x: Expression, *arguments: Any) -> Any:
+    ordered, named = x.split(arguments)
+    return function(*ordered, **named)
 
 
 def _as_kind(column: Column, kind: str, order: tuple[Any, ...]) -> Value:

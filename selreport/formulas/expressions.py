@@ -1,6 +1,6 @@
 """Checked expressions, and the canonical text by which they compare."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +51,11 @@ class Expression:
         """Whether this is a smooth or a random effect."""
         return self.kind in ("smooth", "random")
 
+    def split(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Part a value for each argument into those given in order and those given by name."""
+        first = len(values) - len(self.keywords)
+        return list(values[:first]), dict(zip(self.keywords, values[first:], strict=True))
+
     def calls(self, *names: str) -> bool:
         """Tell whether this is a call of one of these built-in functions."""
         return self.kind == "call" and self.value in names
@@ -82,6 +87,7 @@ def chain(operators: tuple[str, ...], parts: list[Expression], place: Place) -> 
     level = INFIX[operators[0]]
     if level == syntax.COMPARISON and len(operators) > 1:
         raise place.error("Comparisons can't be chained; write (a < x) & (x < b).")
+    # Other operators group from the left, so a first operand of their level needs no brackets.
     texts = [operand(parts[0], level + (level in (syntax.POWER, syntax.COMPARISON)))]
     labels = [parts[0].label]
     for operator, part in zip(operators, parts[1:], strict=True):

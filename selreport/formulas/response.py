@@ -78,7 +78,7 @@ class Response:
 
 def declares_order(left: Expression) -> bool:
     """Tell whether a left side is cut(), ordered() or factor(ordered=TRUE)."""
-    named = dict(zip(left.keywords[::-1], left.arguments[::-1], strict=False))
+    named = left.split(left.arguments)[1]
     if left.calls("factor") and "ordered" in named:
         return bool(named["ordered"].value)
     spelt = left.label.startswith(("ordered(", "as.ordered("))  # which are read as factor()
@@ -91,7 +91,7 @@ def check_labels(recipe: Recipe, value: Categories) -> None:
     if value.column is not None:
         numeric = sum(not any(map(str.isalpha, str(level))) for level in value.levels)
         if count != 2 and 2 * numeric > count and not value.column.declared:
-            value.column.as_numbers()
+            value.column.as_numbers()  # mostly numbers: this raises, and names those that aren't
         value.column.check_categorical()
     if count < 2:
         raise left.place.error(

@@ -1,15 +1,15 @@
 """Benchmarks in a record: what a rerun must be given again, and whether they score the same."""
 
 from collections.abc import Iterator, Mapping
-from math import isnan
 from typing import Any
 
 from selreport.assessment.benchmarks import COLUMNS
 from selreport.errors import ArgumentError, suggest
 from selreport.record.call import SUPPLIED
-from selreport.record.tolerances import RELATIVE, table_tolerances
+from selreport.record.numbers import HUGE, apart
+from selreport.record.rerun import Rerun
+from selreport.record.tolerances import RELATIVE
 from selreport.results.benchmark_inputs import argument_name, by_name
-from selreport.results.results import Results
 
 
 def benchmarks_supplied(call: Mapping[str, Any], benchmarks: Any) -> dict[str, Any]:
@@ -39,19 +39,18 @@ def rebuild_benchmarks(call: Mapping[str, Any], supplied: Mapping[str, Any]) -> 
     return {name: supplied.get(argument_name(name), what) for name, what in recorded.items()}
 
 
-def benchmark_changes(record: Mapping[str, Any], results: Results) -> Iterator[tuple[str, str]]:
+def benchmark_changes(rerun: Rerun) -> Iterator[tuple[str, str]]:
     """Yield the subject and the message of each benchmark's first score that differs."""
+    results = rerun.results
+    # A difference also carries the noise of the chosen candidate's refits.
+    noise = rerun.allowed["cv"][results.position(results.choice)]
     for benchmark in results.benchmarks:
-        name, old = benchmark.name, record["benchmarks"][benchmark.name]
-        size = sum(abs(x) for x in (benchmark.scores["loss"], benchmark.chosen_loss) if x < 1e300)
-        # A difference also carries the noise of the chosen candidate's refits.
-        noise = table_tolerances(results)["cv"][results.position(results.choice)]
+        name, old = benchmark.name, rerun.old["benchmarks"][benchmark.name]
+        size = sum(abs(x) for x in (benchmark.scores["loss"], benchmark.chosen_loss) if x < HUGE)
         new = benchmark.scores | {"refitted": benchmark.refitted}
         for key in ("refitted", *COLUMNS):
-            before, after = float("nan" if old[key] is None else old[key]), float(new[key])
             allowed = 0 if key == "refitted" else RELATIVE * size + noise * ("diff" in key)
-            both_empty = isnan(before) and isnan(after)
-            if not (before == after or both_empty or abs(before - after) <= allowed):
+            if apart([old[key]], [new[key]], allowed).any():
                 title = f"{key!r} of the benchmark {name!r:.200}"
                 yield f"benchmarks.{key}", f"{title} is {new[key]}, but {old[key]} in the record."
                 break

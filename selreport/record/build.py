@@ -5,7 +5,6 @@ from collections import defaultdict
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
-from math import isinf, isnan
 from platform import python_version
 from typing import Any
 
@@ -13,6 +12,7 @@ from selreport.data.arrow import library
 from selreport.errors import SelreportError
 from selreport.record.call import named_in_formulas, record_call
 from selreport.record.fingerprints import fingerprint
+from selreport.record.numbers import cell
 from selreport.record.privacy import lone_rows, withheld, written_findings
 from selreport.record.tolerances import CRITERIA
 from selreport.results.estimate import estimate_of
@@ -24,6 +24,7 @@ from selreport.splits.scheme import Splits
 FORMAT = 1
 _PACKAGES = ("selreport", "numpy", "scipy", "pandas", "patsy")
 _RESCALED = ("delta_", "weight_", "mdl_bits")  # columns that follow from one criterion alone
+_DIGITS, _CRITERION_DIGITS = 8, 10  # two more than each is checked to, in `tolerances.py`
 
 
 def build_record(results: Results) -> dict[str, Any]:
@@ -87,19 +88,10 @@ def _splitter_version(results: Results) -> dict[str, str]:
     return {package: found} if isinstance(found, str) else {}
 
 
-def cell(value: Any, digits: int = 12) -> Any:
-    """Keep some digits of a float, and spell the values that JSON has no number for."""
-    if not isinstance(value, float):
-        return value
-    if isinf(value):
-        return "inf" if value > 0 else "-inf"
-    return None if isnan(value) else float(f"{value:.{digits}g}")
-
-
 def _table(results: Results) -> dict[str, Any]:
     """Return every row, briefly enough that thousands fit in a report."""
     cells = {
-        name: [cell(value, 10 if name in CRITERIA else 8) for value in values]
+        name: [cell(value, _CRITERION_DIGITS if name in CRITERIA else _DIGITS) for value in values]
         for name, values in results.table.reset_index().to_dict("list").items()
         if not str(name).startswith(_RESCALED)
     }

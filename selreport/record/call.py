@@ -55,7 +55,7 @@ _KIND_OF = {
     BestSubset: "best_subset",
     Screen: "screen",
 }
-_MOST_SHOWN = 12
+_MOST_SHOWN = 12  # candidates in the text of a call
 
 
 def record_call(results: Results) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from selreport.arrays import Array, same
 from selreport.assessment.reference_model import peer_groups
 from selreport.assessment.rules import RULES, score_column
 from selreport.procedures.regression import Regression
-from selreport.record.rerun import Rerun, apart, written_before
+from selreport.record.numbers import apart
+from selreport.record.rerun import Rerun, written_before
 from selreport.record.tolerances import RELATIVE, coefficient_tolerances, perfect_fits
 from selreport.results.fit import fit_of
 from selreport.results.validation import outer_folds

@@ -101,9 +101,18 @@ def object_of(required: Mapping[str, Check], only: Mapping[str, Check] | None = 
     return check
 
 
+def known_kind(value: Any, place: str, kinds: Mapping[str, Any]) -> str:
+    """Return an object's field "kind", which must be one of `kinds`."""
+    object_of({"kind": TEXT})(value, place)
+    kind: str = value["kind"]
+    require(kind in kinds, f"{place} is of the unknown kind {kind!r:.60}{LATER}")
+    return kind
+
+
 OBJECT = satisfies("an object", lambda x: isinstance(x, dict))
 LIST = satisfies("a list", lambda x: isinstance(x, list))
 TEXT = satisfies("text", lambda x: isinstance(x, str))
+FLAG = satisfies("true or false", lambda x: type(x) is bool)
 NUMBER = satisfies("a number", is_number)
 CELL = either(NUMBER, None, "inf", "-inf")
 COUNT = whole(0)

@@ -15,20 +15,18 @@ from selreport.record.benchmarks import benchmark_changes
 from selreport.record.build import record_fit, versions
 from selreport.record.call import SUPPLIED
 from selreport.record.changes import explanations
-from selreport.record.rerun import Rerun, apart
+from selreport.record.numbers import HUGE, apart
+from selreport.record.rerun import Rerun
 from selreport.record.schema import TEXT_COLUMNS
-from selreport.record.tolerances import (
-    RELATIVE,
-    coefficient_tolerances,
-    nuisance_tolerances,
-)
+from selreport.record.tolerances import RELATIVE, coefficient_tolerances, nuisance_tolerances
 from selreport.results.fit import fit_of
 from selreport.results.results import Results
 
 _NUMBER = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?")
 
 _WIDEST_INTERVAL = 20  # standard errors, whose noise an interval's end carries
-_ONE_HALF = 0.005  # of stability: rounding may tip one half-sample of 500
+_STABILITY = 0.005  # rounding may tip the choice in a half-sample or two, of 500
+_THIRD_DIGIT = 0.011  # the relative step in the last digit of a penalty, as a name gives it
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def result_differences(record: dict[str, Any], results: Results) -> Iterator[Dif
     yield from check.chosen()
     yield from check.validation()
     yield from check.findings()
-    yield from (Difference("result", *change) for change in benchmark_changes(record, results))
+    yield from (Difference("result", *change) for change in benchmark_changes(check))
 
 
 class _Check(Rerun):
@@ -101,7 +99,9 @@ class _Check(Rerun):
             else:
                 wrong = apart(old, new, self.allowed.get(column, 0)).tolist()
             # A difference from the best candidate moves with the best candidate's error.
-            follows = self._because("table.cv", rows=self._best()) if "cv_diff" in column else None
+            follows = (
+                self._explained_by("table.cv", rows=self._best()) if "cv_diff" in column else None
+            )
             yield from self._rows(f"table.{column}", f"{column!r} of", old, new, wrong, follows)
         for column in (column for column in self.new_cells if column not in self.old_cells):
             yield self._by_release(f"table.{column}", f"The record lacks the column {column!r}.")
@@ -112,7 +112,7 @@ class _Check(Rerun):
             if rule not in old:
                 yield self._by_release(f"picks.{rule}", f"The record lacks the pick of {rule}.")
             elif rule not in new or not self._tied(rule, old[rule], new[rule]):
-                title, follows = f"The pick of {rule:.60}", self._because(_scores(rule))
+                title, follows = f"The pick of {rule:.60}", self._explained_by(_scores(rule))
                 yield self.differs(f"picks.{rule}", title, old[rule], new.get(rule), follows)
 
     def chosen(self) -> Iterator[Difference]:
@@ -120,7 +120,7 @@ class _Check(Rerun):
         row = self.names.index(old["candidate"])
         if not self._tied(rule, old["candidate"], choice):
             picked = old["candidate"] == self.old["picks"].get(rule)
-            follows = self._because(f"picks.{rule}") if picked else None
+            follows = self._explained_by(f"picks.{rule}") if picked else None
             yield self.differs("chosen", "The chosen candidate", old["candidate"], choice, follows)
             if follows is None or not self.results.fitted[row]:
                 return
@@ -147,7 +147,7 @@ class _Check(Rerun):
             # A record from before these were withheld has their values, which are checked.
             wrong[[j for j in new["withheld"] if a[j] is None]] = False
             if wrong.any():
-                message = _first(parts[part], before[0], a, b, wrong)
+                message = _first_wrong(parts[part], before[0], a, b, wrong)
                 yield _judged("chosen.coefficients", message, self._reason(part, row))
 
     def validation(self) -> Iterator[Difference]:
@@ -162,20 +162,20 @@ class _Check(Rerun):
         a, b = ([share.get(row, 0) for row in range(len(self.names))] for share in shares)
         subject, wrong = "validation.frequencies", apart(a, b, RELATIVE)
         # What one candidate gains another loses, so one reason serves for all of them.
-        reason = self._because(_scores(self.results.rule)) or self._reason(subject)
+        reason = self._explained_by(_scores(self.results.rule)) or self._reason(subject)
         balanced = abs(sum(float(share or 0) for share in a) - 1) < RELATIVE
         if wrong.any():
-            message = _first("The share of outer folds won by", self.names, a, b, wrong)
+            message = _first_wrong("The share of outer folds won by", self.names, a, b, wrong)
             yield _judged(subject, message, reason if balanced else None)
         # These are the winners' losses, so they move only with the winners or with their losses.
         winners = [*shares[0], *shares[1]]
-        follows = self._because("table.cv", rows=winners) or (reason if wrong.any() else None)
+        follows = self._explained_by("table.cv", rows=winners) or (reason if wrong.any() else None)
         allowed = self.allowed["cv"][list(shares[1])].max(initial=0)
         tolerances = {
             **dict.fromkeys(("cv", "cv_se"), allowed),
             **dict.fromkeys(("lower", "upper"), _WIDEST_INTERVAL * allowed),
             "null_cv": allowed + RELATIVE * abs(float(new["null_cv"] or 0)),
-            "stability": _ONE_HALF,
+            "stability": _STABILITY,
         }
         if lacking := ", ".join(key for key in tolerances if key not in old):
             yield self._by_release("validation", f"The record's validation lacks {lacking}.")
@@ -227,14 +227,15 @@ class _Check(Rerun):
             if (some := left & rows).any():
                 left &= ~rows
                 self.explained[subject] = np.array(wrong) & ~left, reason
-                yield _judged(subject, _first(title, self.names, old, new, some), reason)
+                yield _judged(subject, _first_wrong(title, self.names, old, new, some), reason)
         if left.any():
-            yield _judged(subject, _first(title, self.names, old, new, left), None)
+            yield _judged(subject, _first_wrong(title, self.names, old, new, left), None)
 
     def _reason(self, subject: str, row: int | slice = slice(None)) -> str | None:
+        """Return the first change between releases that could move a subject in this row."""
         return next((reason for rows, reason in self.explain(subject) if rows[row].any()), None)
 
-    def _because(self, subject: str, rows: list[int] | slice = slice(None)) -> str | None:
+    def _explained_by(self, subject: str, rows: list[int] | slice = slice(None)) -> str | None:
         """Return the reason why a subject differed, if it did in these rows and that has one."""
         if subject in self.explained and self.explained[subject][0][rows].any():
             return self.explained[subject][1]
@@ -247,12 +248,13 @@ class _Check(Rerun):
         """Say whether two picks are one row, or rows that the rule can't tell apart."""
         rows = [self.names.index(recorded), self.new_cells["candidate"].index(rerun)]
         return rows[0] == rows[1] or all(
-            abs(np.subtract(*self.results.table[column].to_numpy()[rows].clip(-1e300, 1e300)))
+            abs(np.subtract(*self.results.table[column].to_numpy()[rows].clip(-HUGE, HUGE)))
             <= self.allowed[column][rows].min()
             for column in (score_column(rule), "k")
         )
 
     def _by_release(self, subject: str, message: str) -> Difference:
+        """Judge what one side has and the other lacks, which only another release excuses."""
         return Difference("result" if self.same_release else "note", subject, message)
 
 
@@ -295,7 +297,7 @@ def _same_but_last_digits(old: str, new: str) -> bool:
     if _NUMBER.sub("0", old) != _NUMBER.sub("0", new):
         return False
     a, b = (np.array(_NUMBER.findall(name), dtype=float) for name in (old, new))
-    return bool(np.allclose(a, b, rtol=0.011, atol=0))
+    return bool(np.allclose(a, b, rtol=_THIRD_DIGIT, atol=0))
 
 
 def _judged(subject: str, message: str, reason: str | None) -> Difference:
@@ -309,7 +311,7 @@ def _message(title: str, old: Any, new: Any) -> str:
     return f"{title} is {after}, but {before} in the record"
 
 
-def _first(
+def _first_wrong(
     title: str, names: Sequence[str], old: Sequence[Any], new: Sequence[Any], wrong: Array
 ) -> str:
     """Describe all the `wrong` cells of a column, quoting the first."""

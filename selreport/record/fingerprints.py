@@ -42,6 +42,8 @@ MAX_BLOCKS = 32
 _BLOCK_ROWS = 2_000  # fewer values leave wider gaps, and so allow a finer grid
 _MARGIN = 13  # 2^13 units in the last place; a CSV reader that keeps 16 decimals loses 7,400
 _WHOLE_MARGIN = 4  # whole numbers of up to 15 digits survive text exactly
+_NAN = 0x7FF8 << 48  # one bit pattern for all the NaNs
+_THROUGH_TEXT = 2e-12  # the relative error that `_MARGIN` allows
 
 
 def fingerprint(column: Column) -> dict[str, Any]:
@@ -94,7 +96,7 @@ def _type(column: Column) -> str:
 def _bits(values: Array) -> Array:
     """Return IEEE 754 patterns, in which neighbouring numbers are neighbouring integers."""
     bits = (values + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
-    bits[np.isnan(values)] = 0x7FF8 << 48
+    bits[np.isnan(values)] = _NAN
     return bits
 
 
@@ -103,6 +105,7 @@ def _grid(values: Array) -> list[int]:
     whole = np.array_equal(values, np.rint(values).clip(-1e15, 1e15), equal_nan=True)
     margin = _WHOLE_MARGIN if whole else _MARGIN
     slots = (_bits(values) >> np.uint64(margin)).astype(np.int64)
+    # Fold the slots into cells of 2^depth. An edge can go wherever two neighbours stay empty.
     for depth in count(2):
         taken = np.zeros(2**depth, dtype=bool)
         taken[slots & (2**depth - 1)] = True
@@ -151,7 +154,7 @@ def _from_single_precision(values: Array, recorded: dict[str, Any]) -> Array | N
     if _number_digest(single.astype(float), recorded["grids"]) != recorded["sha256"]:
         return None
     spelt = single.astype(str).astype(float)
-    return single if np.allclose(spelt, values, 2e-12, 0, equal_nan=True) else None
+    return single if np.allclose(spelt, values, _THROUGH_TEXT, 0, equal_nan=True) else None
 
 
 def _label_text(label: Any) -> str:

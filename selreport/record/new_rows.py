@@ -6,11 +6,10 @@ from typing import Any
 from selreport.assessment.workers import numerics
 from selreport.data.columns import as_frame, read_columns
 from selreport.errors import ArgumentError, SelreportError
-from selreport.record.build import cell
 from selreport.record.data import restore_data
 from selreport.record.differences import Difference
 from selreport.record.fingerprints import fingerprint
-from selreport.record.rerun import apart
+from selreport.record.numbers import HUGE, apart, cell
 from selreport.record.schema import TEST_FIGURES
 from selreport.results.evaluation import NewSample, read_test
 from selreport.results.performance.measures import measures
@@ -18,6 +17,7 @@ from selreport.results.performance.predicted import on_new_rows
 from selreport.results.results import Results
 
 _RELATIVE = 1e-5  # coefficients are solved more closely, but new rows may lie far out
+_ABSOLUTE = 1e-12  # for a figure that is zero but for rounding
 
 
 def record_test(test: NewSample, figures: Mapping[str, float]) -> dict[str, Any]:
@@ -58,14 +58,14 @@ def differences_on_test(
     """Yield where the rerun's figures on an unchanged test set differ from the record's."""
     try:
         with numerics():
-            found = measures(
-                on_new_rows(read_test(results, frame).determined(), results.choice, {})
-            )
+            test = read_test(results, frame).determined()
+            found = measures(on_new_rows(test, results.choice, {}))
     except SelreportError as error:
         yield Difference("result", "test", f"The test set can't be scored. {error}")
         return
     for key in TEST_FIGURES:
         old, new = record["test"][key], found[key]
-        if apart([old], [new], 0 if key == "n" else _RELATIVE * min(abs(new), 1e300) + 1e-12).any():
+        allowed = 0 if key == "n" else _RELATIVE * min(abs(new), HUGE) + _ABSOLUTE
+        if apart([old], [new], allowed).any():
             message = f"The test set's {key!r} is {new:.10g}, but {old} in the record."
             yield Difference("result", f"test.{key}", message)

@@ -14,7 +14,7 @@ from selreport.procedures.regression import Regression
 from selreport.results.diagnostics import all_findings
 from selreport.results.results import Results
 
-LEAST_NAMED = 5  # rows
+LEAST_NAMED = 5  # rows in a level, a usual least cell size in published tables
 _FEW_LEVELS = 12  # a small experiment has few rows a level, but few levels too
 
 

@@ -9,10 +9,11 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.procedures.regression import Regression
 from selreport.record.build import record_outcome
+from selreport.record.numbers import apart, read_numbers
 from selreport.record.tolerances import table_tolerances
 from selreport.results.results import Results
 
-_STIRRED = 0.1  # of a tolerance, which is the error to which refits are solved
+_SOLVER_ERROR = 0.1  # of a tolerance, as each is ten times the error to which refits are solved
 
 
 def written_before(record: Mapping[str, Any], release: tuple[int, int]) -> bool:
@@ -52,11 +53,11 @@ class Rerun:
         old, new = self.old_cells.get(column), self.new_cells.get(column)
         if old is None or new is None or len(old) != len(new):
             old = new = [None] * len(self.results.table)
-        return _floats(old), _floats(new)
+        return read_numbers(old), read_numbers(new)
 
     def moved(self, column: str) -> Array:
-        """Mark the cells that moved by more than the solver's error, if within their tolerance."""
-        return apart(*self.numbers(column), _STIRRED * self.allowed.get(column, 0))
+        """Mark the cells that moved by more than the solver's error, even within tolerance."""
+        return apart(*self.numbers(column), _SOLVER_ERROR * self.allowed.get(column, 0))
 
     def found(self, *codes: str) -> Array:
         """Mark the candidates that have one of these findings, in the record or in the rerun."""
@@ -69,14 +70,3 @@ def by_column(record: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
     """Return a record's table as columns."""
     table = record["table"]
     return dict(zip(table["columns"], zip(*table["rows"], strict=True), strict=True))
-
-
-def apart(old: Sequence[Any] | Array, new: Sequence[Any] | Array, allowed: Array | float) -> Array:
-    """Mark the cells that differ by more than is allowed; an empty cell equals only another."""
-    a, b = _floats(old), _floats(new)
-    with np.errstate(invalid="ignore", over="ignore"):
-        return ~((a == b) | (np.isnan(a) & np.isnan(b)) | (abs(a - b) <= allowed))
-
-
-def _floats(cells: Sequence[Any] | Array) -> Array:
-    return np.array([np.nan if x is None else float(x) for x in cells])

@@ -15,12 +15,13 @@ from selreport.record.call import KINDS, SUPPLIED, wanted_by_value
 from selreport.record.checks import (
     CELL,
     COUNT,
-    LATER,
+    FLAG,
     LIST,
     NUMBER,
     OBJECT,
     TEXT,
     either,
+    known_kind,
     list_of,
     mapping_of,
     object_of,
@@ -74,9 +75,8 @@ def check_record(record: dict[str, Any]) -> None:
         require(len(set(listed)) == len(listed), f"record.data.{part} repeats a name")
     benchmarks = record["call"]["arguments"].get("benchmarks", {})
     if benchmarks:
-        object_of({"benchmarks": object_of(dict.fromkeys(benchmarks, _BENCHMARK))})(
-            record, "record"
-        )
+        scores = object_of(dict.fromkeys(benchmarks, _BENCHMARK))
+        object_of({"benchmarks": scores})(record, "record")
     wanted = wanted_by_value(record["call"])
     wanted += [argument_name(name) for name, what in benchmarks.items() if what == SUPPLIED]
     fingerprinted = object_of({"name": one_of(*wanted), "type": one_of(*_TYPES)})
@@ -84,9 +84,7 @@ def check_record(record: dict[str, Any]) -> None:
 
 
 def _candidate(value: Any, place: str) -> None:
-    object_of({"kind": TEXT})(value, place)
-    kind = value["kind"]
-    require(kind in KINDS, f"{place} is of the unknown kind {kind!r:.60}{LATER}")
+    kind = known_kind(value, place, KINDS)
     options = {key: _OPTIONS[key] for key in KINDS[kind][1]}
     own = dict.fromkeys(OWN_ARGUMENTS if kind == "formula" else (), _PER_ROW)
     own |= dict.fromkeys(PART_ARGUMENTS if kind == "formula" else (), TEXT)
@@ -140,10 +138,7 @@ _ARGUMENTS = {
 }
 # A call has these only where it uses them.
 _ADDED = {"benchmarks": mapping_of(either(TEXT, SUPPLIED)), "repeats": whole(1)}
-_BENCHMARK = object_of(
-    dict.fromkeys(COLUMNS, CELL)
-    | {"refitted": satisfies("true or false", lambda x: type(x) is bool)}
-)
+_BENCHMARK = object_of(dict.fromkeys(COLUMNS, CELL) | {"refitted": FLAG})
 _SPLITS = either(object_of({"kind": TEXT, "count": COUNT, "sha256": _DIGEST}), None)
 _FINDING = object_of({"code": TEXT, "severity": one_of(*SEVERITIES), "message": TEXT})
 _RECORD = object_of(

@@ -13,6 +13,7 @@ _LIKELIHOOD = 1e-8  # flat at its maximum, so the solver's error enters squared
 _DIFFERENCED = 1e-4  # TIC's finite differences
 _SEPARATED = 1e-3  # a fit with no maximum stops somewhere along a ridge
 _ANYTHING = 1e30  # finite, so that it can be multiplied by zero
+_EXACT = 1e-24  # a relative squared residual, of 1e-12 squared, that is only rounding error
 CRITERIA = ("loglik", "aic", "aicc", "bic", "qaic", "qaicc", "tic")
 _LOSSES = (
     *("train_err", "cv", "cv_se", "cv_diff", "cv_diff_se", "cv_score"),
@@ -76,9 +77,9 @@ def perfect_fits(results: Results) -> Array:
 
     def limit(procedure: Regression) -> float:
         distribution, y = procedure.model.family.distribution, procedure.model.rows.y
-        return 1e-24 * (
-            y @ y / len(y) if distribution.name == "gaussian" else distribution.pearson_scale
-        )
+        if distribution.name == "gaussian":
+            return float(_EXACT * (y @ y / len(y)))
+        return _EXACT if distribution.pearson_scale else 0.0
 
     return results.pearson < results.plan.each(limit)
 

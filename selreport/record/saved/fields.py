@@ -14,8 +14,7 @@ import pandas as pd
 from selreport.formulas.values import spelling
 from selreport.record import checks
 from selreport.record.checks import Check, is_number, list_of, object_of, require, satisfies
-
-_NOT_FINITE = {None: np.nan, "inf": np.inf, "-inf": -np.inf}
+from selreport.record.numbers import read_number, write_number
 
 
 def _same(value: Any) -> Any:
@@ -104,19 +103,16 @@ def variants(kinds: Mapping[str, tuple[Any, Mapping[str, Field]]]) -> Field:
     kind_of = {maker: kind for kind, (maker, _) in kinds.items()}
 
     def check(value: Any, place: str) -> None:
-        object_of({"kind": checks.TEXT})(value, place)
-        kind = value["kind"]
-        require(kind in kinds, f"{place} is of the unknown kind {kind!r:.60}{checks.LATER}")
-        groups[kind].check(value, place)
+        groups[checks.known_kind(value, place, kinds)].check(value, place)
 
     def write(value: Any) -> Any:
         maker: Any
         if is_dataclass(value):
             maker, given = type(value), [getattr(value, x.name) for x in fields_of(value)]
+        elif isinstance(value, partial):
+            maker, given = value.func, [*value.args]
         else:
-            maker, given = (
-                (value.func, [*value.args]) if isinstance(value, partial) else (value, [])
-            )
+            maker, given = value, []
         kind = kind_of[maker]
         return groups[kind].write(dict(zip(kinds[kind][1], given, strict=True), kind=kind))
 
@@ -126,15 +122,6 @@ def variants(kinds: Mapping[str, tuple[Any, Mapping[str, Field]]]) -> Field:
         return maker(*given) if isinstance(maker, type) else partial(maker, *given)
 
     return Field(check, write, read)
-
-
-def _write_number(value: Any) -> Any:
-    value = float(value)
-    return value if np.isfinite(value) else None if np.isnan(value) else str(value)
-
-
-def _read_number(value: Any) -> float:
-    return float(_NOT_FINITE.get(value, value))
 
 
 def _array(dimensions: int, finite: bool) -> Field:
@@ -153,7 +140,7 @@ def _array(dimensions: int, finite: bool) -> Field:
     def write(values: Any) -> Any:
         values = np.asarray(values, float)
         if not np.isfinite(values).all():
-            values = np.frompyfunc(_write_number, 1, 1)(values)
+            values = np.frompyfunc(write_number, 1, 1)(values)
         return values.tolist()
 
     def read(values: Any) -> Any:
@@ -164,9 +151,9 @@ def _array(dimensions: int, finite: bool) -> Field:
 
 
 TEXT = Field(checks.TEXT)
-FLAG = Field(satisfies("true or false", lambda x: type(x) is bool), bool)
+FLAG = Field(checks.FLAG, bool)
 FINITE = Field(checks.NUMBER, float, float)
-NUMBER = Field(checks.CELL, _write_number, _read_number)
+NUMBER = Field(checks.CELL, write_number, read_number)
 VECTOR, MATRIX = _array(1, finite=True), _array(2, finite=True)
 ANY_VECTOR, ANY_MATRIX = _array(1, finite=False), _array(2, finite=False)
 POSITIONS = several(whole(0))
@@ -178,7 +165,7 @@ def _write_label(label: Any) -> Any:
     if label is None or isinstance(label, str | Integral):
         return label
     if isinstance(label, float):
-        return label if np.isfinite(label) else {"number": _write_number(label)}
+        return label if np.isfinite(label) else {"number": write_number(label)}
     if isinstance(label, tuple):
         return [*map(_write_label, label)]
     if isinstance(label, datetime.date):

@@ -290,7 +290,7 @@ def _unknown_rows(saved: Mapping[str, Any], encoding: Encoding) -> tuple[Aliases
         if recipe.levels is not None and not recipe.grouping:
             own = np.empty(0) if own is None else own
             shares[key] = shaped(own, (len(recipe.levels.levels),), "a factor's shares")
-    mask(tuple(x["column"] for x in aliased), free)
+    mask(tuple(x["column"] for x in aliased), free)  # refuses a column that is not there
     relations = [shaped(x["relation"], (free,), "a relation") for x in aliased]
     aliases = Aliases(
         saved["formula"],

@@ -49,7 +49,7 @@ class SavedModel:
 
     def __init__(self, content: dict[str, Any], file: str, namespace: Mapping[str, Any]) -> None:
         reader, self._file = RecipeReader(namespace), file
-        with _intact(file, passed=()):
+        with _blaming_file(file, passed=()):
             saved = MODEL.read(content)
             self._predictor = predictor = predictor_from(saved, reader)
             given = saved["covariance"]
@@ -97,9 +97,8 @@ class SavedModel:
         values = np.full((free := len(params), free), np.nan)
         if whole is not None:
             unknown = whole.unknowable[:free] | params.isna().to_numpy()
-            values = Covariance(
-                whole.of_theta, whole.to_beta[:, :free], unknown, whole.df
-            ).of_beta()
+            own = Covariance(whole.of_theta, whole.to_beta[:, :free], unknown, whole.df)
+            values = own.of_beta()
         return pd.DataFrame(values, params.index, params.index)
 
     def predict(
@@ -125,7 +124,7 @@ class SavedModel:
         """
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
         frame = as_frame(data)
-        with _intact(self._file):
+        with _blaming_file(self._file):
             return self._predictor.predict(frame, given, part, unknown)
 
     def predict_interval(
@@ -150,7 +149,7 @@ class SavedModel:
         """
         given, frame = {"offset": offset, "exposure": exposure}, as_frame(data)
         critical_value(alpha, np.ones(1))  # so that a bad alpha is not blamed on the file
-        with _intact(self._file):
+        with _blaming_file(self._file):
             return self._predictor.interval(frame, given, alpha, self._for_intervals, unknown)
 
     def _for_intervals(self) -> Covariance:
@@ -220,7 +219,7 @@ _DOCUMENT = Document("model", "model", FORMAT, _check, "Fit.save()")
 
 
 @contextmanager
-def _intact(file: str, passed: Any = SelreportError) -> Iterator[None]:
+def _blaming_file(file: str, passed: Any = SelreportError) -> Iterator[None]:
     """Blame the file where its fields disagree. The `passed` errors are the caller's own."""
     try:
         yield

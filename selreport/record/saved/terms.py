@@ -176,8 +176,8 @@ def _node(x: Expression, recipe: Recipe) -> dict[str, Any]:
     nodes = [_node(argument, recipe) for argument in x.arguments]
     if x.kind == "chain":
         return {"operators": x.value, "arguments": nodes}
-    split = len(nodes) - len(x.keywords)
-    call = {"arguments": nodes[:split], "named": dict(zip(x.keywords, nodes[split:], strict=True))}
+    ordered, named = x.split(nodes)
+    call = {"arguments": ordered, "named": named}
     if x.kind == "call":
         return {"function": x.value, **call}
     if not recipe.state[x.text]:
