@@ -73,6 +73,7 @@ def r_levels(x: Value) -> tuple[Any, ...]:
     data = as_categories(x)
     levels = used_levels(data)
     if isinstance(x, Numbers):
+        # Numbers that agree to R's 15 digits are one level, which takes the shortest of them.
         shortest_last = sorted(levels, key=lambda level: -len(str(level)))
         return tuple(sorted({spelling(level): level for level in shortest_last}.values()))
     # Plain text and astype("category") put capitals first, which is nobody's choice.
@@ -107,9 +108,8 @@ def categorical(data: Value, contrast: Value = None, levels: Value = None) -> Re
     if not isinstance(contrast, Contrast):
         raise Misuse("its contrast must be Treatment, Sum, Helmert, Poly, Diff or a matrix")
     if levels is None and isinstance(data, Categories):
-        return Levels(
-            _own_levels(data) or used_levels(data), contrast
-        )  # capitals first, as in patsy
+        # Text keeps its capitals first here, as in patsy.
+        return Levels(_own_levels(data) or used_levels(data), contrast)
     return Levels(factor(data, levels)(data).levels, contrast)
 
 
@@ -223,7 +223,7 @@ def cut(
         count = whole(breaks, "the number of intervals", 2, MAX_VECTOR)
         values = finite_column(x)
         edges = np.linspace(values.min(), values.max(), count + 1)
-        edges[[0, -1]] += np.array([-1, 1]) * np.ptp(values) / 1000
+        edges[[0, -1]] += np.array([-1, 1]) * np.ptp(values) / 1000  # R widens the range so
     if not np.all(edges[1:] > edges[:-1]):
         raise Misuse(f"its breaks must be distinct, but are {some(edges.tolist())}")
     right, include_lowest = flag(right, "right"), flag(include_lowest, "include.lowest")

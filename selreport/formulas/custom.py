@@ -10,7 +10,9 @@ import pandas as pd
 from selreport.arrays import Array
 from selreport.formulas.values import Categories, Misuse, Numbers, Value, look_up, per_row
 
-_STEP = np.finfo(float).eps ** (1 / 3)
+_STEP = np.finfo(float).eps ** (1 / 3)  # balances the two errors of a central difference
+# Vectorised code may round a row differently by its place in the array.
+_RELATIVE, _OF_LARGEST = 1e-9, 1e-12
 
 
 def call_custom(function: Callable[..., Any], arguments: list[Value]) -> Value:
@@ -58,8 +60,8 @@ def is_rowwise(function: Callable[..., Any], arguments: list[Value], result: Val
         return False
     if isinstance(result, Categories):
         return np.array_equal(joined, whole)
-    rounding = 1e-12 * np.max(abs(whole), initial=0, where=np.isfinite(whole))
-    return np.allclose(joined, whole, rtol=1e-9, atol=rounding, equal_nan=True)
+    rounding = _OF_LARGEST * np.max(abs(whole), initial=0, where=np.isfinite(whole))
+    return np.allclose(joined, whole, rtol=_RELATIVE, atol=rounding, equal_nan=True)
 
 
 def _take(x: Value, rows: Array) -> Value:

@@ -86,6 +86,7 @@ _LOGICAL = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equa
 _LOGICAL |= {"logical_and", "logical_or", "logical_xor", "logical_not", "isinf"}
 _KEEP_INTEGERS = {"add", "subtract", "multiply", "negative", "positive", "absolute", "power"}
 _KEEP_INTEGERS |= {"remainder", "floor_divide", "minimum", "maximum", "sign", "square"}
+_MOST_DIGITS = 22  # the greatest power of ten that a float holds exactly
 _R_LOGICAL = re.compile("TRUE|FALSE")
 UFUNCS = frozenset(_PARTIALS) | _STEPS | _LOGICAL
 
@@ -139,7 +140,10 @@ def clip(a: Value, a_min: Value = None, a_max: Value = None) -> Value:
 
 def round_to(x: Value, digits: Value = 0) -> Value:
     """Round as R does: to the nearer candidate in floating point, or else to the even one."""
-    values, unit = as_numbers(x).values, 10.0 ** whole(digits, "digits", -22, 22)
+    values, unit = (
+        as_numbers(x).values,
+        10.0 ** whole(digits, "digits", -_MOST_DIGITS, _MOST_DIGITS),
+    )
     steps = np.floor(abs(values) * unit)
     down, up = steps / unit, np.ceil(abs(values) * unit) / unit
     below, above = abs(values) - down, up - abs(values)
@@ -149,7 +153,7 @@ def round_to(x: Value, digits: Value = 0) -> Value:
 
 def numpy_round(x: Value, decimals: Value = 0) -> Value:
     """Round as NumPy does, which differs from R at some decimal halves."""
-    decimals = whole(decimals, "decimals", -22, 22)
+    decimals = whole(decimals, "decimals", -_MOST_DIGITS, _MOST_DIGITS)
     return _result(Numbers(np.round(as_numbers(x).values, decimals)), [x])
 
 

@@ -38,7 +38,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"', "`": "`"}
-_CONTEXT = 40
+_CONTEXT = 40  # characters that an error shows on each side of its place
 
 
 class Place(NamedTuple):
@@ -145,7 +145,8 @@ class _Reader:
             operators, operands = [], [left]
             while INFIX.get(self.ahead[-1].text) == level:
                 operators.append(self.take().text)
-                operands.append(self.expression(level - (level == POWER), depth + 1))
+                floor_of_next = level - (level == POWER)  # powers group from the right
+                operands.append(self.expression(floor_of_next, depth + 1))
             left = self.node("chain", tuple(operators), operands, left.place.start)
         return left
 

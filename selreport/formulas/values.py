@@ -58,8 +58,9 @@ TREATMENT = Contrast()
 class Categories:
     """Codes into `levels`, with -1 for none.
 
-    `column` is set until a function vouches for them. `order` ranks the levels, the same on any
-    rows, and is empty for plain text.
+    `column` is the data's own column, which may yet be refused as numbers or dates held as text.
+    A function such as factor() shows that categories were meant, and drops it. `order` ranks the
+    levels, the same on any rows, and is empty for plain text.
     """
 
     levels: tuple[Any, ...]
