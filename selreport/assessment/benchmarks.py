@@ -12,7 +12,7 @@ from selreport.assessment.losses import Loss
 from selreport.assessment.scores import Pools, tested_losses
 from selreport.assessment.spread import RowMeans
 from selreport.assessment.workers import Workers
-from selreport.families.means import Yardstick
+from selreport.families.means import FamilyDeviance
 from selreport.families.predictive import Predictive
 from selreport.procedures.outside import FixedPrediction, Refitted
 from selreport.procedures.procedure import Procedure
@@ -27,11 +27,11 @@ _OUTSIDE_REFIT = 1000  # a guess at its cost per row, for the progress bar
 class SharedDeviance(Loss):
     """One family's deviance, for its own fits and for bare means alike."""
 
-    yardstick: Yardstick
+    scorer: FamilyDeviance
 
     def __call__(self, predictive: Predictive) -> Array:
         """Return the loss of each prediction."""
-        return self.yardstick.deviance(predictive)
+        return self.scorer.deviance(predictive)
 
 
 @dataclass(frozen=True, eq=False)

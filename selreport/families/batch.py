@@ -9,7 +9,7 @@ from selreport.arrays import Array
 
 _TOLERANCE = 1e-5  # Newton's method converges quadratically: this step leaves about 1e-10
 _MAX_STEPS = 200
-_TILE = 32_000  # elements
+_TILE = 32_000  # elements of an array that stays in the cache
 
 # Interpolation on a cell from -1/2 to 1/2. The nodes include its ends, so that neighbours join.
 CELL_NODES = chebyshev.chebpts2(8) / 2

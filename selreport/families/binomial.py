@@ -29,6 +29,8 @@ from selreport.families.special import (
 )
 from selreport.families.support import fractional, refuse
 
+_NO_OVERFLOW = 80  # an exponent that single precision can take
+
 
 class Binomial(Distribution):
     """Variance mu (1 - mu)."""
@@ -173,7 +175,7 @@ class _Logistic(Kernel):
 
     def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         binary, deviance = _is_binary(y), eta * (1 - 2 * y)
-        if binary and deviance.max(initial=0) < 80:
+        if binary and deviance.max(initial=0) < _NO_OVERFLOW:
             np.log1p(np.exp(deviance, out=deviance), out=deviance)
             deviance *= 2
             return deviance

@@ -8,14 +8,18 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.families.distribution import Nuisance, Weights, row_dispersion
-from selreport.families.special import log1mexp
+from selreport.families.special import log_difference
 
 if TYPE_CHECKING:
     from selreport.families.family import Family
 
 _NODES, _SHARES = np.polynomial.legendre.leggauss(7)
 _CENTRAL_SHARE = _SHARES[3] / 2
+# The lowest node comes last, as the log density bends most there.
 _GAUSS_RULE = [(_NODES[i], _SHARES[i] / 2) for i in (6, 5, 4, 2, 1, 0)]
+# The rule is used where the middle is this many half-widths from the end of the support, and over
+# a half-width the log density has a linear and a quadratic part no greater than these.
+_CLEARANCE, _MOST_TILT, _MOST_BEND = 3.5, 1.2, 0.2
 
 
 def log_interval(
@@ -40,7 +44,7 @@ def _integrate(
     """
     distribution, half = family.distribution, (upper - lower) / 2
     middle = lower + half
-    clear = np.isfinite(half) & (middle - distribution.mean_range[0] > 3.5 * half)
+    clear = np.isfinite(half) & (middle - distribution.mean_range[0] > _CLEARANCE * half)
     middle, half = np.where(clear, middle, 1.0), np.where(clear, half, 0.0)
     centre = family.log_density(middle, eta, nuisance, weights)
     # Relative to the middle, the log density is linear in the canonical parameter.
@@ -58,7 +62,7 @@ def _integrate(
         )
     if distribution.kind == "mixed":  # near power 1, the density has narrow spikes
         bend = bend / (nuisance.shape - 1)
-    accurate = clear & (np.abs(tilt) < 1.2) & (bend < 0.2) & np.isfinite(centre)
+    accurate = clear & (np.abs(tilt) < _MOST_TILT) & (bend < _MOST_BEND) & np.isfinite(centre)
     return centre + np.log(total * (2 * half)), accurate
 
 
@@ -71,7 +75,6 @@ def _subtract(
     for above, inner, outer in (True, lower, upper), (False, upper, lower):
         rows = valid & ((lower >= mu) == above)
         given = mu[rows], Nuisance(dispersion[rows], shape[rows]), None, above
-        larger = family.distribution.log_tail(inner[rows], *given)
-        gap = np.minimum(family.distribution.log_tail(outer[rows], *given) - larger, 0)
-        result[rows] = np.where(larger == -np.inf, larger, larger + log1mexp(gap))
+        larger, smaller = (family.distribution.log_tail(x[rows], *given) for x in (inner, outer))
+        result[rows] = log_difference(larger, smaller)
     return result

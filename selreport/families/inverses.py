@@ -9,7 +9,10 @@ import numpy as np
 from selreport.arrays import Array
 
 _FAR = 1e150  # as good as infinite, yet safe to square
-_LADDER = 2.0 ** np.arange(-70, 500, 0.125)
+_LADDER = 2.0 ** np.arange(-70, 500, 0.125)  # distances of every size, each 9% above the last
+_REFINEMENTS, _POINTS = 20, 257  # in closing in on an end of the domain: each gains eight bits
+_MOST_STEPS, _SOLVED = 50, 1e-8  # Newton's method converges quadratically, so this leaves 1e-16
+_ROUNDING = 1e-12  # a relative fall in g that is no turn
 
 
 @dataclass(frozen=True)
@@ -44,14 +47,14 @@ class Curve:
         steps = (abs(start) or 1) * _LADDER[_LADDER > 1e-6]
         y = start + side * np.r_[0, steps[steps < _FAR]]
         end = side * np.inf
-        for _ in range(20):
+        for _ in range(_REFINEMENTS):
             z = self.values(y)
-            onward = side * sign * np.diff(z) >= -1e-12 * np.abs(z[1:])
+            onward = side * sign * np.diff(z) >= -_ROUNDING * np.abs(z[1:])
             fine = onward & np.isfinite(z[1:]) & ~(sign * self.slopes(y[1:]) < 0)
             if fine.all():
                 break
             last = np.argmin(fine)
-            end, y = y[last], np.linspace(y[last], y[last + 1], 257)
+            end, y = y[last], np.linspace(y[last], y[last + 1], _POINTS)
         return float(end)
 
     def image(self) -> tuple[float, float]:
@@ -65,7 +68,7 @@ class Curve:
         for end in filter(np.isinf, (self.low, self.high)):
             y = np.sign(end) * np.array([1e50, 1e100, np.inf])
             near, far = np.abs(y[:2] * self.slopes(y[:2]))
-            if not far > 0.9 * near:
+            if not far > 0.9 * near:  # y g'(y) is constant for a log, and falls for slower curves
                 z = self.values(y)
                 limits.append(float(z[1] if np.isnan(z[2]) else z[2]))
         return limits
@@ -131,11 +134,11 @@ class Tabulated:
         y = left + (right - left) * ((target - table[cell - 1]) / (table[cell] - table[cell - 1]))
         low, high = np.minimum(left, right), np.maximum(left, right)
         active = np.arange(len(y))
-        for _ in range(50):
+        for _ in range(_MOST_STEPS):
             at = y[active]
             step = np.nan_to_num((target[active] - curve.values(at)) / curve.slopes(at))
             y[active] = moved = np.clip(at + step, low[active], high[active])
-            active = active[np.abs(moved - at) > 1e-8 * np.abs(at)]
+            active = active[np.abs(moved - at) > _SOLVED * np.abs(at)]
             if not active.size:
                 break
         y = y.reshape(z.shape)
@@ -169,6 +172,7 @@ def closed_form(curve: Curve, least: float, greatest: float) -> Inverse | None:
     usable = np.flatnonzero(inner & np.isfinite(run) & (run != 0))
     if len(usable) < 3:
         return None
+    # dy/dz is constant for an affine g, linear in y for a log, and linear in z for a root.
     ends = usable[[0, -1]]
     i, j = ends[np.argsort(np.abs(run[ends]))]
     middle = usable[np.argmin(np.abs(y[usable]))]

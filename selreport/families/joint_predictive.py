@@ -15,7 +15,7 @@ from selreport.families.hurdle import HurdleLogNormal
 from selreport.families.joint import Eta, Joint
 from selreport.families.likelihood import Distributions, Likelihood
 from selreport.families.predictive import Observations
-from selreport.families.special import log1mexp
+from selreport.families.special import log_difference
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,4 +118,4 @@ class JointDistributions(Distributions):
         above = low >= self.own_mean
         inner = np.where(above, self.log_tail(low, True), self.log_tail(high, False))
         outer = np.where(above, self.log_tail(high, True), self.log_tail(low, False))
-        return np.where(inner == -np.inf, inner, inner + log1mexp(np.minimum(outer - inner, 0)))
+        return log_difference(inner, outer)

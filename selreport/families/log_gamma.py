@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.families.special import LOG_2PI
+from selreport.families.special import LOG_2PI, STIRLING
 
 _SHIFT = 6  # from which six terms of Stirling's series are good to 1e-12
-_SERIES = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
+_SERIES = STIRLING[:6]
 _ODD = np.arange(1, 12, 2)
 _PRODUCT = np.array([0.0, 24, 10, 1])  # x (x + 1) ... (x + 5), in powers of u = x (x + 5)
 
@@ -32,6 +32,7 @@ def log_rising(a: Array, k: Array) -> Iterator[Array]:
     For a whole k this is the sum of log(1 + j a) over j < k. It stays accurate as a nears zero.
     """
     if a.shape[-1] == 1 and k.ndim == 1 and k.max(initial=0) < len(k):
+        # With one `a` for all rows, running sums up to the largest count serve every row.
         steps, place = a * np.arange(-1.0, k.max() + 0.5).clip(0), np.rint(k).astype(np.intp)
         yield np.log1p(steps).cumsum(axis=-1).take(place, axis=-1)
         share = steps / (1 + steps)

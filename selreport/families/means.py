@@ -14,7 +14,7 @@ _SETTLED = 1e-10  # of the mean
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class FamilyDeviance:
     """A family's deviance with its shape held fixed, as deviances of two shapes don't compare."""
 
     likelihood: Likelihood
@@ -62,7 +62,7 @@ class Yardstick:
 class Means(Predictive):
     """The (R, m) means of fits that have no likelihood of their own."""
 
-    yardstick: Yardstick
+    scorer: FamilyDeviance
     rows: Observations
     values: Array
 
@@ -73,4 +73,4 @@ class Means(Predictive):
 
     def deviance(self) -> Array:
         """Return each response's weight times its unit deviance."""
-        return self.yardstick.deviance(self)
+        return self.scorer.deviance(self)

@@ -10,18 +10,18 @@ from selreport.arrays import Array
 LOG_2PI = float(np.log(2 * np.pi))
 
 # B_2k / (2k (2k - 1)): Stirling's series, good to double precision from _SERIES_FROM on.
-_STIRLING = np.array(
+STIRLING = np.array(
     [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400]
 )
-_ODD = np.arange(1, 2 * len(_STIRLING), 2)
+_ODD = np.arange(1, 2 * len(STIRLING), 2)
 _SERIES_FROM = 10
-_FRACTION_DEPTH = 60
+_FRACTION_DEPTH = 60  # terms of a continued fraction, for the tails of `log_gamma_tail`
 
 
 def stirling_error(x: Array) -> Array:
     """Return log x! - (x + 1/2) log x + x - log(2 pi) / 2, which is 0 at infinity."""
     x = np.asarray(x, float)
-    error = np.asarray(np.polyval(_STIRLING[::-1], 1 / x**2) / x)
+    error = np.asarray(np.polyval(STIRLING[::-1], 1 / x**2) / x)
     small = x < _SERIES_FROM
     s = x[small]
     error[small] = special.gammaln(s + 1) - (s + 0.5) * np.log(s) + s - LOG_2PI / 2
@@ -31,8 +31,8 @@ def stirling_error(x: Array) -> Array:
 def stirling_slopes(x: Array) -> tuple[Array, Array]:
     """Return the first and second derivatives of `stirling_error`."""
     inverse_square = 1 / x**2
-    first = -np.polyval((_STIRLING * _ODD)[::-1], inverse_square) * inverse_square
-    second = np.polyval((_STIRLING * _ODD * (_ODD + 1))[::-1], inverse_square) * inverse_square / x
+    first = -np.polyval((STIRLING * _ODD)[::-1], inverse_square) * inverse_square
+    second = np.polyval((STIRLING * _ODD * (_ODD + 1))[::-1], inverse_square) * inverse_square / x
     small = x < _SERIES_FROM
     if small.any():
         s = x[small]
@@ -57,8 +57,13 @@ def xlogx(x: Array) -> Array:
 
 
 def log1mexp(x: Array) -> Array:
-    """Return log(1 - exp(x)) for x <= 0."""
+    """Return log(1 - exp(x)) for x <= 0. Each form is accurate on its side of about -log 2."""
     return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+def log_difference(larger: Array, smaller: Array) -> Array:
+    """Return log(exp(larger) - exp(smaller)), or -inf where rounding has reversed their order."""
+    return np.where(larger == -np.inf, larger, larger + log1mexp(np.minimum(smaller - larger, 0)))
 
 
 @cache

@@ -6,6 +6,9 @@ from selreport.arrays import Array
 from selreport.errors import DataError
 from selreport.findings import counted
 
+# A rate stored in single precision, times its exposure, misses the count by less than both.
+_RELATIVE, _ABSOLUTE = 1e-6, 0.01
+
 
 def refuse(bad: Array, values: Array, problem: str, remedy: str) -> None:
     """Raise a DataError if any of `values` is `bad`, showing the first."""
@@ -16,7 +19,7 @@ def refuse(bad: Array, values: Array, problem: str, remedy: str) -> None:
 
 def fractional(values: Array) -> Array:
     """Return where `values` are not whole numbers, beyond the rounding of a stored rate."""
-    return np.abs(values - np.rint(values)) > np.minimum(1e-6 * np.abs(values), 0.01)
+    return np.abs(values - np.rint(values)) > np.minimum(_RELATIVE * np.abs(values), _ABSOLUTE)
 
 
 def check_not_negative(needs: str, y: Array, column: str) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from selreport.arrays import ALL, Array, Rows, part
 from selreport.data.columns import Column
 from selreport.errors import FitError, LimitError
-from selreport.families.means import Means, Yardstick
+from selreport.families.means import FamilyDeviance, Means
 from selreport.families.predictive import Observations
 from selreport.findings import counted
 from selreport.procedures.estimators import Estimator
@@ -26,16 +26,16 @@ class FittedOutside(Fitted):
 
     means: Sequence[Callable[[Rows], Array]]
     rows: Observations
-    yardstick: Yardstick
+    scorer: FamilyDeviance
     member: Array
     split: Array
 
     @classmethod
     def of(
-        cls, means: Sequence[Callable[[Rows], Array]], rows: Observations, yardstick: Yardstick
+        cls, means: Sequence[Callable[[Rows], Array]], rows: Observations, scorer: FamilyDeviance
     ) -> Self:
         """Return one member's fits, one for each training set."""
-        return cls(means, rows, yardstick, np.zeros(len(means), np.intp), np.arange(len(means)))
+        return cls(means, rows, scorer, np.zeros(len(means), np.intp), np.arange(len(means)))
 
     def __getitem__(self, some: Any) -> Self:
         means = [self.means[i] for i in np.arange(len(self))[some]]
@@ -43,7 +43,7 @@ class FittedOutside(Fitted):
 
     def predict(self, rows: Rows = ALL) -> Means:
         """Predict some of the shared rows."""
-        return Means(self.yardstick, self.rows[rows], np.array([f(rows) for f in self.means]))
+        return Means(self.scorer, self.rows[rows], np.array([f(rows) for f in self.means]))
 
 
 @dataclass(eq=False)
@@ -53,17 +53,17 @@ class FixedPrediction(Procedure):
     labels: list[str]
     values: Array
     rows: Observations
-    yardstick: Yardstick
+    scorer: FamilyDeviance
 
     def fit(self, counts: Array, averaged: bool = False) -> FittedOutside:
         """Return the same means for every training set."""
-        return FittedOutside.of([self.values.__getitem__] * len(counts), self.rows, self.yardstick)
+        return FittedOutside.of([self.values.__getitem__] * len(counts), self.rows, self.scorer)
 
     def leave_one_out(self) -> Iterator[LeftOut]:
         """Predict every row at once."""
         yield LeftOut(
             member=np.zeros(1, np.intp),
-            predictive=Means(self.yardstick, self.rows, self.values[None]),
+            predictive=Means(self.scorer, self.rows, self.values[None]),
             holds=np.ones((1, len(self.values)), bool),
             separated=np.zeros(1, bool),
             refit=lambda counts, _, split: self.fit(counts)[split],
@@ -110,7 +110,7 @@ class Refitted(Procedure):
     columns: Mapping[str, Column]
     model: Model
     rows: Observations
-    yardstick: Yardstick
+    scorer: FamilyDeviance
 
     def __post_init__(self) -> None:
         self.features = self.encode(self.columns, self.model.rows.offset)
@@ -139,7 +139,7 @@ class Refitted(Procedure):
             predict = self.train(counts)
             return lambda rows: self.means(predict, self.features[rows])
 
-        return FittedOutside.of([*map(means, counts)], self.rows, self.yardstick)
+        return FittedOutside.of([*map(means, counts)], self.rows, self.scorer)
 
     def train(self, counts: Array) -> Callable[[pd.DataFrame], Array]:
         """Fit a clone to (n,) counts, and return its function for `means`."""

@@ -23,7 +23,7 @@ from selreport.assessment.scores import tested_losses
 from selreport.assessment.spread import RowMeans
 from selreport.data.columns import Column
 from selreport.families import Nuisance
-from selreport.families.means import Yardstick
+from selreport.families.means import FamilyDeviance
 from selreport.findings import SEVERITIES, Finding, counted
 from selreport.procedures.estimators import Estimator
 from selreport.procedures.model import Model
@@ -84,11 +84,11 @@ def _measure(
     chosen = estimate_of(results, results.choice)
     rows, fitted = chosen.model.rows, chosen.fitted
     nuisance = Nuisance(fitted.dispersion, fitted.shape)
-    yardstick, loss = Yardstick(chosen.model.likelihood, nuisance), plan.loss
+    scorer, loss = FamilyDeviance(chosen.model.likelihood, nuisance), plan.loss
     if loss.function is None and chosen.model.family.is_joint and chosen.model.likelihood.has_mean:
         loss = SQUARED_ERROR  # as such a family has no deviance
     elif loss.function is None:
-        loss = SharedDeviance("deviance", yardstick=yardstick)
+        loss = SharedDeviance("deviance", scorer=scorer)
     importance = None if loss.function is None else rows.importance
     few = cache(lambda: _few_folds(results))
 
@@ -113,10 +113,10 @@ def _measure(
         procedure: FixedPrediction | Refitted
         if isinstance(what, Estimator):
             columns = _columns(results)
-            procedure = Refitted([name], what, columns, _template(results), rows, yardstick)
+            procedure = Refitted([name], what, columns, _template(results), rows, scorer)
             folds, source = few(), None
         else:
-            procedure = FixedPrediction([name], what.values, rows, yardstick)
+            procedure = FixedPrediction([name], what.values, rows, scorer)
             folds, source = plan.folds or few(), what.source
         tested = folds.times_tested
         means = RowMeans(sample.counts, tested, sample.groups, importance)

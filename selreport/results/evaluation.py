@@ -183,7 +183,7 @@ def _with_benchmarks(
         for benchmark in results.benchmarks:
             name, own = benchmark.name, benchmark.procedure
             means = test.refitted_means(own) if isinstance(own, Refitted) else fixed[name]
-            losses = loss(Means(own.yardstick, chosen.rows, means[None]))[0]
+            losses = loss(Means(own.scorer, chosen.rows, means[None]))[0]
             losses = np.where(np.isnan(losses), np.inf, losses)
             scores[name] = paired_scores(test.means(loss), losses, against)
     rows = pd.DataFrame.from_dict(scores, orient="index").assign(n=test.sample.n)

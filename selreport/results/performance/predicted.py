@@ -213,7 +213,7 @@ def on_new_rows(
             means = test.refitted_means(own)
         else:
             means = fixed_means(results, fixed, test, name)[name]
-        scored = Means(own.yardstick, rows, means[None])
+        scored = Means(own.scorer, rows, means[None])
     mean = scored.expected[:, 0].T if kind == "categories" else np.full(sample.size, np.nan)
     if fit.model.likelihood.has_mean:
         mean = scored.mean[0]
