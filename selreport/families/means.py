@@ -40,13 +40,14 @@ class FamilyDeviance:
         scale, family = self.likelihood.scale, self.likelihood.family
         if scale is None:
             return mean
-        target = scale.forward(mean)
+        target = scale.curve.values(mean)  # NaN outside the transform's domain
         if not self.likelihood.has_mean:
             return target
 
         def gap(mu: Array) -> Array:
             eta = family.link.link(mu)
-            return target - scale.forward(scale.mean(family, eta, self.nuisance, rows.weights))
+            implied = scale.mean(family, eta, self.nuisance, rows.weights)
+            return target - scale.curve.values(implied)
 
         mu, step = target, gap(target)
         for _ in range(_STEPS):

@@ -50,6 +50,12 @@ def read_benchmarks(
 ) -> dict[str, Given | Estimator]:
     """Read each fixed prediction, and copy each estimator."""
     found: dict[str, Given | Estimator] = {}
+    levels = max(len(each.likelihood.levels) for each in plan.procedures)
+    if options.benchmarks and levels > 2:
+        raise ArgumentError(
+            f"A benchmark predicts a mean, but {common.response} is a category with {levels} "
+            "levels. Leave benchmarks= out, or compare on one event with family='binomial'."
+        )
     for name, what in options.benchmarks.items():
         if name in plan.names:
             raise ArgumentError(f"{name!r} names a benchmark and a candidate. Rename one of them.")

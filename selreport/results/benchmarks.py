@@ -22,6 +22,7 @@ from selreport.assessment.losses import SQUARED_ERROR, Loss
 from selreport.assessment.scores import tested_losses
 from selreport.assessment.spread import RowMeans
 from selreport.data.columns import Column
+from selreport.errors import ArgumentError
 from selreport.families import Nuisance
 from selreport.families.means import FamilyDeviance
 from selreport.findings import SEVERITIES, Finding, counted
@@ -85,7 +86,12 @@ def _measure(
     rows, fitted = chosen.model.rows, chosen.fitted
     nuisance = Nuisance(fitted.dispersion, fitted.shape)
     scorer, loss = FamilyDeviance(chosen.model.likelihood, nuisance), plan.loss
-    if loss.function is None and chosen.model.family.is_joint and chosen.model.likelihood.has_mean:
+    if loss.function is None and chosen.model.family.is_joint:
+        if not chosen.model.likelihood.has_mean:
+            raise ArgumentError(
+                f"The choice, {chosen.name!r}, has neither a mean nor a deviance to measure a "
+                "benchmark against. Give all candidates one left side and a family with a mean."
+            )
         loss = SQUARED_ERROR  # as such a family has no deviance
     elif loss.function is None:
         loss = SharedDeviance("deviance", scorer=scorer)

@@ -393,3 +393,25 @@ def test_a_family_without_a_deviance_is_paired_by_squared_error_on_all_its_parts
     )
     assert list(comparison.evaluate(TEST)["scored_by"]) == ["nll", "mse"]
     assert "squared error" in comparison.to_markdown(test=TEST)
+
+
+def test_a_mean_that_a_transform_does_not_reach_has_an_infinite_loss():
+    guess = DATA["tariff"].mask(DATA.index == 3, -1.0)
+    comparison = run(
+        "cost ~ x", {"guess": guess}, family=["lognormal", "inverse_gaussian(identity)"]
+    )
+    assert comparison.best.family == "lognormal(log)"
+    assert comparison.benchmarks.loc["guess", "loss"] == np.inf
+    assert "infinite loss in 1 row" in message(comparison, "benchmark_outside")
+
+
+@pytest.mark.parametrize("loss", [None, "brier", "zero_one"])
+def test_a_response_of_several_categories_is_refused(loss):
+    with pytest.raises(sr.SelreportError, match="g is a category with 3 levels"):
+        run("g ~ x", {"now": "tariff"}, family="multinomial", loss=loss)
+
+
+def test_a_choice_with_neither_a_mean_nor_a_deviance_is_refused():
+    data = DATA.assign(cost=np.exp(3 * DATA["y"]))
+    with pytest.raises(sr.SelreportError, match="neither a mean nor a deviance"):
+        run(["cost ~ x", "log(cost) ~ x"], {"now": "tariff"}, data, family="student_t")
