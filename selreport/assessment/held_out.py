@@ -58,7 +58,7 @@ def predictions(
     Any `tally` is added to. `costly` is as in `Fitted.schedule`.
     """
     for some, tiles in fitted.schedule(test, costly):
-        batch = fitted[some]
+        batch = fitted if len(some) == len(fitted) else fitted[some]
         if tally is not None:
             batch.count(tally, test)
         for rows in tiles:

@@ -50,7 +50,7 @@ def in_sample(
     if fitted.procedure.shrinks or model.likelihood.is_quasi:
         wanted -= {"tic"}
     positions = np.flatnonzero(fitted.has_likelihood)
-    sound = fitted[positions]
+    sound = fitted if len(positions) == len(fitted) else fitted[positions]
     sums: dict[str, Array] = defaultdict(lambda: np.full(len(fitted), np.nan))
     for some in sound.batches():
         for name, values in _sums(sound[some], wanted, loss, variance, groups).items():

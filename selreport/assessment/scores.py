@@ -50,9 +50,12 @@ class Pools:
 
     def add(self, sums: Array, piece: HeldOut, values: Array) -> None:
         """Add a piece's (r, m) values to (members, pools) sums."""
-        members, first = np.unique(piece.member, return_index=True)
-        if len(members) < len(values):
-            values = np.add.reduceat(values, first)
+        if (members := piece.member)[0] == members[-1]:  # they are in order
+            members, values = members[:1], values.sum(axis=0, keepdims=True)
+        else:
+            members, first = np.unique(members, return_index=True)
+            if len(members) < len(values):
+                values = np.add.reduceat(values, first)
         where: Rows = piece.rows
         if self.of_row is not None:
             where, pool = np.unique(self.of_row[piece.rows], return_inverse=True)
@@ -120,13 +123,14 @@ def score_folds(
         losses = tested_losses(piece, loss, piece.copies)
         if by_split.size:
             split = piece.split[:, 0] - some.start
-            by_split[piece.member, split] += (losses * piece.copies).sum(axis=1)
+            by_split[piece.member, split] += total(losses, piece.copies)
         weights = piece.copies * multiplicity[piece.split]
         pools.add(by_row, piece, losses * weights)
         if caps is not None:
             limits = caps(piece.member, piece.rows)
             pools.add(capped, piece, np.fmin(losses, limits) * weights)
-            np.add.at(over, piece.member, ((losses > limits) * weights).sum(axis=1))
+            if (beyond := losses > limits).any():
+                np.add.at(over, piece.member, (beyond * weights).sum(axis=1))
     return scores
 
 

@@ -93,7 +93,8 @@ class Binomial(Distribution):
         # log(choose(n, n p) p^(n p) (1 - p)^(n - n p)), in Stirling's form
         y, trials = np.broadcast_arrays(y, 1.0 if weights is None else weights)
         saturated = np.zeros(y.shape)
-        inside = (y > 0) & (y < 1)
+        if not (inside := (y > 0) & (y < 1)).any():
+            return saturated
         p, n = y[inside], trials[inside]
         saturated[inside] = (
             stirling_error(n)
@@ -162,7 +163,7 @@ class _Logistic(Kernel):
     ) -> tuple[Array, Array]:
         odds = finite_exp(eta)
         complement = odds + 1
-        np.reciprocal(complement, out=complement)
+        np.divide(1, complement, out=complement)  # quicker than np.reciprocal
         score = odds * (y - 1)
         score += y
         score *= complement

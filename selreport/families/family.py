@@ -91,8 +91,10 @@ class Family:
     @cached_property
     def reaches_edge(self) -> bool:
         """Whether some response's likelihood stays positive at an edge, so a peak can be there."""
-        y, shape = np.array([0.0, 1.0]), self.distribution.initial_shape
         edges, inward = self.edges
+        if not len(edges):
+            return False
+        y, shape = np.array([0.0, 1.0]), self.distribution.initial_shape
         with np.errstate(all="ignore"):
             near, nearer = (
                 self.deviance(y, (edges + gap * inward)[:, None], shape, None)

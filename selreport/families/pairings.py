@@ -1,5 +1,7 @@
 """The mean deviance over all pairings of a response with a prediction, in linear time."""
 
+import math
+
 import numpy as np
 
 from selreport.arrays import Array
@@ -34,9 +36,9 @@ def split_at_mean(
 
     y, weights = rows.y, (rows.importance if squared else rows.weights)
     mass, shift = share if weights is None else share * weights, 0.0
-    one = np.ones(1)
     # V(mu) = mu^p just where V(1/4) V(1) = V(1/2)^2, among the variance functions here.
-    power_law = np.allclose(variance(one / 4) * variance(one), variance(one / 2) ** 2, 1e-12, 0)
+    quarter, half, whole = variance(np.array([0.25, 0.5, 1]))
+    power_law = math.isclose(quarter * whole, half**2, rel_tol=1e-12)
     if weights is not None and not power_law and not distribution.has_trials:
         return None  # the weight enters the variance function
     if rows.offset is not None:
@@ -45,7 +47,7 @@ def split_at_mean(
         shift = rows.offset.max()
         exposure = np.exp(rows.offset - shift)  # d(y, e mu) = e^2 / V(e) d(y / e, mu)
         y, linear = y / exposure, linear + shift
-        mass = mass * exposure**2 * variance(one) / variance(exposure)
+        mass = mass * exposure**2 * whole / variance(exposure)
     centre = np.ravel(mass @ y / mass.sum())
     at_centre = family.link.link(centre)
     if not family.valid(at_centre).all():

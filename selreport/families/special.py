@@ -15,34 +15,41 @@ STIRLING = np.array(
 )
 _ODD = np.arange(1, 2 * len(STIRLING), 2)
 _SERIES_FROM = 10
+_RECURRENCE_FROM = 200  # values, from which the trigamma's recurrence is quicker than scipy
 _FRACTION_DEPTH = 60  # terms of a continued fraction, for the tails of `log_gamma_tail`
 
 
 def stirling_error(x: Array) -> Array:
     """Return log x! - (x + 1/2) log x + x - log(2 pi) / 2, which is 0 at infinity."""
     x = np.asarray(x, float)
-    error = np.asarray(np.polyval(STIRLING[::-1], 1 / x**2) / x)
-    small = x < _SERIES_FROM
-    s = x[small]
-    error[small] = special.gammaln(s + 1) - (s + 0.5) * np.log(s) + s - LOG_2PI / 2
+    error, small = np.empty(x.shape), x < _SERIES_FROM
+    if len(s := x[small]):
+        error[small] = special.gammaln(s + 1) - (s + 0.5) * np.log(s) + s - LOG_2PI / 2
+    if len(s := x[~small]):
+        error[~small] = np.polyval(STIRLING[::-1], 1 / s**2) / s
     return error
 
 
 def stirling_slopes(x: Array) -> tuple[Array, Array]:
     """Return the first and second derivatives of `stirling_error`."""
-    inverse_square = 1 / x**2
-    first = -np.polyval((STIRLING * _ODD)[::-1], inverse_square) * inverse_square
-    second = np.polyval((STIRLING * _ODD * (_ODD + 1))[::-1], inverse_square) * inverse_square / x
-    small = x < _SERIES_FROM
-    if small.any():
-        s = x[small]
+    (first, second), small = np.empty((2, *x.shape)), x < _SERIES_FROM
+    if len(s := x[small]):
         first[small] = special.digamma(s) - np.log(s) + 0.5 / s
-        # The trigamma function by its recurrence, which is far quicker than scipy's.
-        far = s + _SERIES_FROM
-        trigamma = sum(1 / (s + j) ** 2 for j in range(_SERIES_FROM))
-        trigamma += stirling_slopes(far)[1] + 1 / far + 0.5 / far**2
-        second[small] = trigamma - 1 / s - 0.5 / s**2
+        second[small] = _trigamma(s) - 1 / s - 0.5 / s**2
+    if len(s := x[~small]):
+        inverse_square = 1 / s**2
+        first[~small] = -np.polyval((STIRLING * _ODD)[::-1], inverse_square) * inverse_square
+        series = np.polyval((STIRLING * _ODD * (_ODD + 1))[::-1], inverse_square)
+        second[~small] = series * inverse_square / s
     return first, second
+
+
+def _trigamma(x: Array) -> Array:
+    if len(x) < _RECURRENCE_FROM:
+        return special.zeta(2, x)
+    far = x + _SERIES_FROM
+    near = sum(1 / (x + j) ** 2 for j in range(_SERIES_FROM))
+    return near + stirling_slopes(far)[1] + 1 / far + 0.5 / far**2
 
 
 def x_minus_log1p(x: Array) -> Array:

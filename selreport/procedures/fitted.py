@@ -54,6 +54,8 @@ class FittedRegression(Fitted):
     has_dispersion: bool = False
 
     def __getitem__(self, some: Any) -> Self:
+        if isinstance(some, slice) and some.indices(len(self)) == (0, len(self), 1):
+            return self
         return replace(self, fits=self.fits[some], member=self.member[some], split=self.split[some])
 
     def batches(self) -> Iterator[slice]:
@@ -108,7 +110,7 @@ class FittedRegression(Fitted):
         """Which fits are at a finite maximum."""
         return self.fits.status == Status.CONVERGED
 
-    @property
+    @cached_property
     def separated(self) -> Array:
         """Which fits have no finite maximum."""
         return self.fits.status == Status.SEPARATED
@@ -183,6 +185,8 @@ class FittedRegression(Fitted):
 
     def with_dispersion(self, known: bool = False) -> Self:
         """Return the fits with their dispersions in hand, which parts of them then inherit."""
+        if self.has_dispersion:
+            return self
         fits = self.fits if known else replace(self.fits, dispersion=self.dispersion)
         return replace(self, fits=fits, has_dispersion=True)
 
@@ -248,7 +252,10 @@ class FittedRegression(Fitted):
 
     def count(self, tally: Tally, test: Array) -> None:
         """Add to a tally the fits that are separated or undetermined, and the unseen levels."""
-        np.add.at(tally.separated, self.member, self.separated)
+        if self.separated.any():
+            np.add.at(tally.separated, self.member, self.separated)
+        if self.fits.complete.all():
+            return
         explained = np.zeros(len(self), dtype=bool)
         if self._unseen is not None:
             explained[self._unseen.count(tally, self.member, test[self.split])] = True

@@ -175,6 +175,8 @@ def _template(results: Results) -> Model:
 
 def _fixed_candidates(results: Results) -> Iterator[Finding]:
     has_offset = results.plan.each(lambda procedure: procedure.model.rows.offset is not None)
+    if not has_offset.any():
+        return
     for name in results.table.index[has_offset & (results.table["df"].to_numpy() == 0)]:
         message = f"It has an offset and no coefficient, and so {_FLATTERED}"
         decides = name == results.choice and len(results.table) > 1

@@ -42,7 +42,7 @@ def invert(
     squares, largest = within(squares, axes)
     np.einsum("bii->bi", squares)[...] += largest * (ridge if pinned is None else ridge + pinned)
     inverses = _inverses(squares)
-    diagonal = np.einsum("bii->bi", inverses)
+    diagonal = inverses.diagonal(0, 1, 2)
     positive = diagonal.min(axis=1, initial=1) > 0
     condition = np.where(positive, diagonal.sum(axis=1) * largest[:, 0], np.inf)
     return inverses if axes is None else axes @ inverses @ axes.transpose(0, 2, 1), condition

@@ -58,10 +58,10 @@ class Splits(ABC):
 
     def take(self, splits: Array) -> Block:
         """Return the splits at some rising positions."""
+        if splits[-1] - splits[0] < len(splits):
+            return self.block(splits[0], splits[-1] + 1)
         runs = np.split(splits, np.flatnonzero(np.diff(splits) > 1) + 1)
         blocks = [self.block(run[0], run[-1] + 1) for run in runs]
-        if len(blocks) == 1:
-            return blocks[0]
         train, test = (np.vstack([getattr(x, side) for x in blocks]) for side in ("train", "test"))
         return Block(train, test, blocks[0].row_weight)
 
