@@ -14,6 +14,8 @@ from selreport.procedures.regression import Regression
 from selreport.procedures.safeguards import BOUND
 from selreport.procedures.separation import diverging_columns
 
+_CLOSE_PEAK = 10  # in scaled deviance, as a model so far behind in AIC has next to no support
+
 
 def fit_findings(
     fits: FittedRegression, names: Sequence[str], columns: Mapping[str, Array]
@@ -62,6 +64,8 @@ def fit_findings(
             "gamma or the log-normal, or take logs of skewed predictors."
         )
         yield Finding("boundary", "serious", names[m], message)
+    if not fits.procedure.shrinks:
+        yield from _several_peaks(fits, names, fitted)
 
     if penalised:
         message = "TIC is not defined for penalised fits, so it is empty along this whole path."
@@ -94,6 +98,22 @@ def _failure(fits: FittedRegression, member: int) -> str:
         f"No coefficients were found at which {family.label} gives every row a valid mean. Try "
         "the family's default link."
     )
+
+
+def _several_peaks(
+    fits: FittedRegression, names: Sequence[str], fitted: Array
+) -> Iterator[Finding]:
+    for m in np.flatnonzero(fitted & fits.converged & np.isfinite(fits.fits.lead)).tolist():
+        lead = fits.fits.lead[m] / fits.dispersion[m, 0]
+        message = (
+            "The likelihood has several peaks, and this fit is the highest that was found. The "
+            f"next has other coefficients, and a scaled deviance that is greater by {lead:.3g}. "
+            "Standard errors describe one peak only, and other software may stop at another. A "
+            "gamma or Poisson with the log link, a log-normal and a logit have one peak each."
+        )
+        yield Finding(
+            "several_peaks", "warning" if lead < _CLOSE_PEAK else "note", names[m], message
+        )
 
 
 def _separation(fit: FittedRegression) -> str:

@@ -77,6 +77,15 @@ class Family:
         return _curvature_traits(self)[1]
 
     @cached_property
+    def cheap_side(self) -> int:
+        """1 if a row's pull fades as its mean grows far too large, -1 if too small, or else 0."""
+        if self.is_concave or self.distribution.mean_range[1] == 1:
+            return 0
+        y, eta = np.array([1e-9, 1e9]), self.link.link(np.ones(2))
+        curvature = self.derivatives(y, eta, self.distribution.initial_shape, None)[1]
+        return 1 if curvature[0] < curvature[1] else -1
+
+    @cached_property
     def edges(self) -> tuple[Array, Array]:
         """The finite ends of the range of valid eta, and the sign of the way inward from each."""
         ends = np.array([-np.inf, np.inf])

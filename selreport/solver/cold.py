@@ -20,7 +20,7 @@ from selreport.solver.undetermined import least_norm, pin_undetermined
 
 def solve_cold(
     problem: Problem, counts: Array, shape: Array, span: Span | None
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """Solve a batch of fits with no help from any other.
 
     Parameters
@@ -33,7 +33,8 @@ def solve_cold(
     Returns
     -------
     theta : (B, r) array
-    status, rank : (B,) arrays
+    status, rank, lead : (B,) arrays
+        As in `Fits`.
     """
     axes, gram = axes_of(span), problem.matrix.gram(counts)
     inverse, condition = invert(gram, axes)
@@ -48,12 +49,12 @@ def solve_cold(
     start = made_feasible(problem, batch, cautious_start(problem, counts, batch.mean, inverse))
     method = climb_inside if problem.family.reaches_edge else climb
     if problem.family.is_concave:
-        theta, status, _ = method(problem, batch, start)
+        (theta, status, _), lead = method(problem, batch, start), np.full(len(counts), np.inf)
     else:
-        theta, status = highest_peak(problem, batch, start, method)
+        theta, status, lead = highest_peak(problem, batch, start, method)
     if len(doubtful):
         theta[doubtful] = least_norm(
             problem, theta[doubtful], null, counts[doubtful], gram[doubtful], part(span, doubtful)
         )
     width = problem.matrix.width if span is None else span.live.sum(axis=1)
-    return theta, status, width - pinned.sum(axis=1)
+    return theta, status, width - pinned.sum(axis=1), lead

@@ -1,7 +1,7 @@
 """Maximum likelihood for a batch of GLMs that share a design."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -49,6 +49,8 @@ class Fits(PerFit):
         True where the training rows are known to determine every coefficient.
     masks : (R, p) array of bool, or None
         The design columns that each fit uses, if not all.
+    lead : (R,) array
+        The deviance by which the next peak that was found falls short; by default infinite.
     """
 
     theta: Array
@@ -58,6 +60,11 @@ class Fits(PerFit):
     df: Array
     complete: Array
     masks: Array | None = None
+    lead: Array = field(default_factory=lambda: np.empty(0), kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not len(self.lead):
+            object.__setattr__(self, "lead", np.full(len(self), np.inf))
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -116,6 +123,7 @@ def solve(
         own = part(span, some)
         again = _solve_mean(problem, counts[some], theta, shape, own, tolerance, is_refit)
         fits.theta[some], fits.status[some] = again.theta, again.status
+        fits.lead[some] = again.lead
 
     if start is not None:
         fits.dispersion[:] = start.dispersion
@@ -243,12 +251,12 @@ def _solve_mean(
     else:
         theta, solved = _fast_path(*given)
     shape = np.broadcast_to(shape, (count, 1)).copy()
-    rest = np.flatnonzero(~solved)
+    rest, lead = np.flatnonzero(~solved), np.full(count, np.inf)
     if len(rest):
-        theta[rest], status[rest], df[rest] = solve_cold(
+        theta[rest], status[rest], df[rest], lead[rest] = solve_cold(
             problem, counts[rest], shape[rest], part(span, rest)
         )
-    return Fits(theta, np.ones((count, 1)), shape, status, df, df == full_rank)
+    return Fits(theta, np.ones((count, 1)), shape, status, df, df == full_rank, lead=lead)
 
 
 def _fast_path(

@@ -1,12 +1,11 @@
 """The highest peak of a likelihood that is not concave.
 
 In such a likelihood a row's pull weakens once its mean is far from its response, as in robust
-regression, and each peak fits some rows and gives up on others. So further starts are made by
-fitting one influential row exactly, or by leaving it far behind. No finite search is sure to find
-the highest peak; the thresholds were set against an optimiser with 100 random starts.
+regression, and each peak fits some rows and gives up on others. The search climbs from rounds of
+further starts, and the more peaks it finds, the longer it goes on.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
@@ -17,24 +16,26 @@ from selreport.arrays import Array, pieces, total
 from selreport.solver import costs, newton
 from selreport.solver.batch import Batch, PerFit, has_own_eta, on_training
 from selreport.solver.inverse import invert, is_definite
-from selreport.solver.problem import Problem, Status, times
-from selreport.solver.starts import is_valid, own_eta, regress
+from selreport.solver.problem import Problem, Status
+from selreport.solver.restarts import Restarts
+from selreport.solver.starts import own_eta
 
 Method: TypeAlias = Callable[[Problem, Batch, Array], tuple[Array, Array, Array]]
 
 _REACH = 1.5  # standard errors around a lone peak, within which the likelihood must be concave
 _PULL = 0.3  # the share of the abandoned rows' pull that it must withstand as well
 
-_NARROW, _WIDE = 4, 10  # rows tried in each kind of start, before and after a second peak is seen
-_TILTS = 6, 20  # how far a start leaves other rows behind, in root mean square residuals of eta
-_HOPELESS = 40  # the loss in log-likelihood on abandoned rows, from which a start is not climbed
-_ABSURD = 1e4  # a deviance this many times the peak's takes Newton's method many steps to undo
-_MOST_ROUNDS = 5  # of new starts around a higher peak; a third seldom finds one
+_ROWS = 4  # influential rows that the first round moves
+# Each round's climbs, and the points drawn for each. Against an optimiser with 1,500 starts on
+# 3,000 very skewed samples, the ninth round was the last to find a higher peak.
+_ROUNDS = (12, 4), (12, 16), *[(16, 16)] * 4, *[(32, 16)] * 6
+# The first rounds also go on while most of their starts are new and could win.
+_FIRST_ROUNDS, _MOST = 2, 0.7
+_KEPT = 24  # peaks of each fit, from which to draw starts
+
 _DISTINCT = 1e-6  # the change in deviance, over the dispersion, that tells two peaks apart
 _ROUNDINGS = 10  # and a margin on the rounding in that change
 _EXACT_FIT = 1e-10  # the least dispersion, relative to the response's size
-_RETREATS = 12  # halvings of the way from an invalid start to a valid one
-_INWARD = 0.1  # and a last share of that way, as an interior-point method can't start at an edge
 
 
 @dataclass
@@ -65,7 +66,7 @@ def stands_alone(
     curvature = family.derivatives(y, eta, shape, weights)[1]
     deviance = family.deviance(y, eta, shape, weights)
     inverse = invert(matrix.gram(on_training(curvature, counts)), axes, pinned=pinned)[0]
-    inverse *= np.reshape(_dispersion(problem, deviance, counts), (-1, 1, 1))
+    inverse *= _dispersion(problem, deviance, counts)[:, None, None]
     reach = _REACH * np.sqrt(np.abs(matrix.quadratic(inverse)), dtype=matrix.dtype)
     least = curvature
     for moved in (eta - reach, eta + reach):
@@ -80,13 +81,15 @@ def stands_alone(
 
 def highest_peak(
     problem: Problem, batch: Batch, start: Array, climb: Method
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     """Climb from `start`, and from further starts wherever the peak may not be the highest.
 
     Returns
     -------
     theta : (B, r) array
     status : (B,) array
+    lead : (B,) array
+        The misfit by which the next peak that was found falls short; infinite if there was none.
     """
     best = _Peaks(*climb(problem, batch, start))
     explore: Method = partial(newton.climb, far=True) if problem.family.unbounded else climb
@@ -98,29 +101,86 @@ def highest_peak(
     distinct += _ROUNDINGS * newton.SUM_ROUNDING * np.abs(best.misfit)
     perfect = np.abs(best.misfit) < distinct
     todo = np.flatnonzero(~alone & ~perfect & (best.status != Status.FAILED))
-    for turn in range(_MOST_ROUNDS):
+    seen, n, done = _Seen(best), problem.matrix.n, 0
+    tried = np.empty((len(start), sum(count for count, _ in _ROUNDS)))
+    for turn, (count, draws) in enumerate(_ROUNDS):
         if not len(todo):
             break
         made = []
-        for some in (todo[i] for i in pieces(len(todo), costs.in_cache(problem.matrix.n))):
-            around = _Around(problem, batch[some], best.theta[some])
-            owners, points = around.starts(_WIDE if turn else _NARROW, start[some])
+        for some in (todo[i] for i in pieces(len(todo), costs.restarts(n, count * draws))):
+            around = Restarts(problem, batch[some], best.theta[some])
+            drawn = around.drawn(count * draws, turn, seen.theta[some], seen.count[some].clip(1))
+            points, tried[some, done : done + count] = _best_new(*drawn, tried[some, :done], count)
+            if not turn:
+                points = np.hstack([around.by_rows(_ROWS), points])
+            offered = points.shape[1]
+            dispersion = _dispersion(problem, around.deviance, around.batch.counts)
+            owners, points = around.worth_climbing(points, start[some], dispersion)
             made.append((some[owners], points))
-        (owners, points), before = map(np.concatenate, zip(*made, strict=True)), best.misfit.copy()
-        again = np.zeros(len(start), dtype=bool)
-        for piece in pieces(len(owners), costs.climbs(problem.matrix.n, problem.matrix.width)):
+        owners, points = map(np.concatenate, zip(*made, strict=True))
+        for piece in pieces(len(owners), costs.climbs(n, problem.matrix.width)):
             fits = owners[piece]
             found = _Peaks(*explore(problem, batch[fits], points[piece]))
-            again[_keep_higher(best, found, fits, distinct[fits])] = True
-            if turn == 0:
-                elsewhere = np.abs(found.misfit - before[fits]) > distinct[fits]
-                again[fits[elsewhere & (found.status == Status.CONVERGED)]] = True
-        todo = np.flatnonzero(again)
-    return best.theta, best.status
+            _keep_higher(best, found, fits, distinct[fits])
+            seen.add(found, fits, distinct)
+        done += count
+        todo = todo[done < _enough(seen.count[todo])]
+        if turn < _FIRST_ROUNDS:
+            todo = np.union1d(todo, np.flatnonzero(np.bincount(owners) > _MOST * offered))
+    lead = seen.misfit - best.misfit[:, None]
+    return best.theta, best.status, lead.min(1, where=lead > distinct[:, None], initial=np.inf)
 
 
-def _keep_higher(best: _Peaks, found: _Peaks, owners: Array, distinct: Array) -> Array:
-    """Put each fit's highest new point in `best` if it is higher, and return those fits.
+def _best_new(
+    points: Array, misfit: Array, corner: Array, tried: Array, count: int
+) -> tuple[Array, Array]:
+    """Return the best points at `count` corners not yet tried, or NaN, and those corners."""
+    misfit, corner = np.c_[np.full(tried.shape, -np.inf), misfit], np.c_[tried, corner]
+    fits, order = np.arange(len(points))[:, None], np.lexsort((misfit, corner))
+    first = np.diff(corner[fits, order], prepend=np.inf) != 0
+    misfit[fits, order] = np.where(first, misfit[fits, order], np.inf)
+    misfit, corner = misfit[:, tried.shape[1] :], corner[:, tried.shape[1] :]
+    best = np.argsort(misfit, kind="stable")[:, :count]
+    new = np.isfinite(misfit[fits, best])
+    return np.where(new[..., None], points[fits, best], np.nan), corner[fits, best]
+
+
+def _enough(peaks: Array) -> Array:
+    """Return the starts after which no unseen peak is likely, given how many have been seen.
+
+    The Bayesian rule of Boender and Rinnooy Kan (1987) asks for about 2 w^2 + 3 w starts, given w
+    peaks. The highest peak often has one of the smallest basins, so this is about twice that.
+    """
+    return 4 * peaks**2 + 8 * peaks
+
+
+class _Seen:
+    """The distinct peaks of each fit, highest first, with an infinite misfit past the last."""
+
+    def __init__(self, first: _Peaks) -> None:
+        self.theta = first.theta[:, None].repeat(_KEPT, axis=1)
+        self.misfit = np.full(self.theta.shape[:2], np.inf)
+        self.misfit[:, 0] = np.where(first.status == Status.CONVERGED, first.misfit, np.inf)
+
+    @property
+    def count(self) -> Array:
+        return np.isfinite(self.misfit).sum(axis=1)
+
+    def add(self, found: _Peaks, owners: Array, distinct: Array) -> None:
+        old, new = np.isfinite(self.misfit).nonzero(), found.status == Status.CONVERGED
+        fits, misfit = np.r_[old[0], owners[new]], np.r_[self.misfit[old], found.misfit[new]]
+        order = np.lexsort((misfit, fits))
+        apart = np.diff(misfit[order], prepend=np.inf) > distinct[fits[order]]
+        order = order[apart | (np.diff(fits[order], prepend=-1) > 0)]
+        rank = np.arange(len(order)) - np.searchsorted(fits[order], fits[order])
+        order, rank = order[rank < _KEPT], rank[rank < _KEPT]
+        self.theta[fits[order], rank] = np.vstack([self.theta[old], found.theta[new]])[order]
+        self.misfit[:] = np.inf
+        self.misfit[fits[order], rank] = misfit[order]
+
+
+def _keep_higher(best: _Peaks, found: _Peaks, owners: Array, distinct: Array) -> None:
+    """Put each fit's highest new point in `best` if it is higher.
 
     A climb that did not end counts too, as it shows that the best so far is not the maximum.
     """
@@ -132,136 +192,9 @@ def _keep_higher(best: _Peaks, found: _Peaks, owners: Array, distinct: Array) ->
     higher = higher[np.argsort(new[higher], kind="stable")]
     fits, first = np.unique(owners[higher], return_index=True)
     best[fits] = found[higher[first]]
-    return fits
 
 
-def _dispersion(problem: Problem, deviance: Array, counts: Array) -> Array | float:
+def _dispersion(problem: Problem, deviance: Array, counts: Array) -> Array:
     if not problem.family.distribution.pearson_scale:
-        return 1.0
+        return np.ones(len(counts))
     return total(deviance, counts) / counts.sum(axis=1)
-
-
-class _Around:
-    """Makes starts, each a (B, r) array, from the training rows and the best peaks so far."""
-
-    def __init__(self, problem: Problem, batch: Batch, theta: Array) -> None:
-        self.problem, self.batch, self.theta = problem, batch, theta
-        self.eta, self.own = problem.eta(theta), own_eta(problem, batch.mean)
-        self.deviance = problem.family.deviance(problem.y, self.eta, batch.shape, problem.weights)
-        self.inverse_gram = invert(batch.gram, batch.axes, pinned=batch.pinned)[0]
-        self.leverage = problem.matrix.quadratic(self.inverse_gram)
-        self.centre = problem.matrix.project(batch.counts / batch.rows[:, None])
-        self.constant = times(self.inverse_gram, self.centre) * batch.rows[:, None]  # eta = 1
-        self.ones = problem.matrix.predictor(self.constant)
-        self.total = total(self.deviance, batch.counts)
-        self.dispersion = _dispersion(problem, self.deviance, batch.counts)
-        self.held_out = np.where(batch.counts > 0, 0, np.nan)
-        self.spread = np.sqrt(total((self.own - self.eta) ** 2, batch.counts) / batch.rows)[:, None]
-
-    def starts(self, rows: int, safe: Array) -> tuple[Array, Array]:
-        """Return the fit behind each start that is worth a climb, and the starts."""
-        kinds = self.saturated(), *self.captures(rows), *self.swings(rows), *self.tilts(rows)
-        points = np.array(
-            [self.made_valid(self.lifted(self.batch.confined(x)), safe) for x in kinds]
-        )
-        hopeful = np.array([self.is_hopeful(each) for each in points])
-        return hopeful.nonzero()[1], points[hopeful]
-
-    def saturated(self) -> Array:
-        """Take one step of weighted least squares from mu = y, as R's glm does."""
-        return regress(self.problem, self.batch, self.own, self._information(self.own))
-
-    def captures(self, rows: int) -> Iterator[Array]:
-        """Fit one badly fitted row exactly, at the least cost to the others."""
-        batch, matrix = self.batch, self.problem.matrix
-        information = matrix.gram(on_training(self._information(self.eta), batch.counts))
-        inverse = invert(information, batch.axes, pinned=batch.pinned)[0]
-        for row in self._top(self.deviance * self.leverage * batch.counts, rows):
-            gap = np.take_along_axis(self.own - self.eta, row, 1)
-            yield self.theta + gap * self._lever(inverse, self._z(row))
-
-    def swings(self, rows: int) -> Iterator[Array]:
-        """Move one outlying row's eta far up, and far down."""
-        for row in self._top(self.leverage, rows):
-            swing = _TILTS[0] * self.spread * self._lever(self.inverse_gram, self._z(row))
-            yield from (self.theta + swing, self.theta - swing)
-
-    def tilts(self, rows: int) -> Iterator[Array]:
-        """Fit one row that has much to gain, and slope steeply away from it past all the others."""
-        problem, batch = self.problem, self.batch
-        centre, constant = self.centre, self.constant
-        outlying = self.leverage - 1 / batch.rows[:, None]
-        for row in self._top(self._information(self.own) * outlying * batch.counts, rows):
-            level = np.take_along_axis(self.own, row, 1)
-            if problem.offset is not None:
-                level = level - problem.offset[row]
-            away = constant - self._lever(self.inverse_gram, self._z(row) - centre)
-            for tilt in _TILTS:
-                yield self._better(
-                    *(level * constant + sign * tilt * self.spread * away for sign in (1, -1))
-                )
-
-    def lifted(self, points: Array) -> Array:
-        """Shift each absurd start to clear all responses, or to fit its highest or lowest row."""
-        problem, points = self.problem, points.copy()
-        if not problem.family.unbounded:
-            return points
-        eta = problem.eta(points)
-        misfit = self.batch.misfit(problem, eta)
-        i = np.flatnonzero(~(misfit < _ABSURD * self.total))
-        if not len(i):
-            return points
-        batch, eta, ones = self.batch[i], eta[i], self.ones[i]
-        trained = eta + self.held_out[i]
-        gap, each = self.own[i] - trained, np.arange(len(i))
-        shifts, misfits = [np.zeros(len(i))], [misfit[i]]
-        for end in (np.fmax.reduce, np.fmin.reduce):
-            tip = trained == end(trained, axis=1, keepdims=True)
-            for shift in end(gap, axis=1), end(gap, axis=1, where=tip, initial=np.nan):
-                shifts.append(shift)
-                misfits.append(batch.misfit(problem, eta + shift[:, None] * ones))
-        points[i] += np.array(shifts)[np.argmin(misfits, axis=0), each, None] * self.constant[i]
-        return points
-
-    def made_valid(self, points: Array, safe: Array) -> Array:
-        """Move each invalid point toward a `safe` one, until it is valid too."""
-        for _ in range(_RETREATS):
-            invalid = ~is_valid(self.problem, self.batch.counts, points)
-            if not invalid.any():
-                break
-            points[invalid] = (points[invalid] + safe[invalid]) / 2
-        return points + _INWARD * (safe - points) if self.problem.family.reaches_edge else points
-
-    def is_hopeful(self, points: Array) -> Array:
-        """Return which starts could win, were the rows that still pull hard to lose nothing."""
-        problem, batch, eta = self.problem, self.batch, self.problem.eta(points)
-        arguments = problem.y, eta, batch.shape, problem.weights
-        loss = problem.family.deviance(*arguments) - self.deviance
-        pulling = problem.family.derivatives(*arguments)[1] > 0
-        loss = total(np.where(pulling, np.minimum(loss, 0), loss), batch.counts)
-        return loss < 2 * _HOPELESS * self.dispersion
-
-    def _top(self, values: Array, count: int) -> Array:
-        """Return the training rows with the largest values, as `count` (B, 1) arrays."""
-        values = np.where((self.batch.counts > 0) & ~np.isnan(values), -values, np.inf)
-        order = np.empty((len(values), min(count, values.shape[1])), dtype=np.intp)
-        for column in order.T:  # for so few, quicker than a sort
-            column[:] = values.argmin(axis=1)
-            values[np.arange(len(values)), column] = np.inf
-        trained = np.take_along_axis(self.batch.counts, order, 1) > 0
-        return np.where(trained, order, order[:, :1]).T[..., None]
-
-    def _z(self, row: Array) -> Array:
-        return self.problem.matrix.project((np.arange(self.problem.matrix.n) == row) * 1.0)
-
-    def _lever(self, inverse: Array, z: Array) -> Array:
-        """Return the shortest move that adds 1 to z'theta, given the inverse of a metric."""
-        direction = times(inverse, z)
-        return direction / (direction * z).sum(axis=1, keepdims=True)
-
-    def _better(self, first: Array, second: Array) -> Array:
-        old, new = (self.batch.misfit(self.problem, self.problem.eta(x)) for x in (first, second))
-        return np.where((new < old)[:, None], second, first)
-
-    def _information(self, eta: Array) -> Array:
-        return self.problem.family.information(eta, self.batch.shape, self.problem.weights)

@@ -1,5 +1,7 @@
 """A converged fit is the maximum: on the domain's edge, and among several peaks."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import patsy
@@ -266,3 +268,37 @@ def test_a_tiny_response_is_neither_separation_nor_a_reason_to_stop(link, tiny):
     means = data.groupby("g")["y"].transform("mean")
     np.testing.assert_allclose(comparison.best.fittedvalues, means, rtol=1e-7)
     assert "separation" not in codes(comparison)
+
+
+def many_peaks(seed):
+    rng = np.random.RandomState(seed)
+    x = rng.randn(18, 3)
+    return pd.DataFrame(x, columns=list("uvw")).assign(y=np.exp(x[:, 0] / 2 + 2 * rng.randn(18)))
+
+
+@pytest.mark.parametrize("family", ["inverse_gaussian", "gaussian(log)"])
+def test_no_plane_through_four_rows_leads_to_a_higher_peak(family):
+    loglik, fours = PEAKED[family][0], np.array(list(combinations(range(18), 4)))
+    for data in map(many_peaks, range(12)):
+        x, y = np.c_[np.ones(18), data[list("uvw")]], data["y"].to_numpy()
+        fit = sr.compare("y ~ u + v + w", data, family=family, **QUICK).best
+
+        def loss(b, x=x, y=y):
+            return -loglik(y, np.exp((b @ x.T).clip(-100, 100))).sum(axis=-1)
+
+        planes = np.linalg.solve(x[fours], np.log(y)[fours, None])[..., 0]
+        lowest = min(optimize.minimize(loss, b).fun for b in planes[np.argsort(loss(planes))[:4]])
+        assert loss(fit.params.to_numpy()) <= lowest + 1e-7 * abs(lowest)
+
+
+def test_several_peaks_are_reported_with_the_lead_of_the_highest():
+    x = np.linspace(-1, 1.01, 40)
+    y = np.exp(6 * np.abs(x))
+    comparison = sr.compare(["y ~ x", "y ~ 1"], {"x": x, "y": y}, family="gaussian(log)", **QUICK)
+    best, second = (
+        2 * optimize.least_squares(lambda b: y - np.exp(b[0] + b[1] * x), start, ftol=1e-14).cost
+        for start in ([0, 6], [0, -6])
+    )
+    (found,) = (each for each in comparison.findings if each.code == "several_peaks")
+    assert (found.candidate, found.severity) == ("y ~ x", "warning")
+    assert f"greater by {40 * (second / best - 1):.3g}." in found.message
