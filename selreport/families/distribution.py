@@ -76,6 +76,10 @@ class Distribution(ABC):
         The same family's class in statsmodels, if it has one, and that class's shape argument.
     default_shape : float
         Where the search for a free shape starts.
+    takes_weights, takes_offset : bool
+        Whether `var_weights`, and an offset, have a meaning.
+    link_gives_mean : bool
+        False where the link gives only the mean of a part, such as a hurdle's amounts.
     """
 
     name: ClassVar[str]
@@ -87,7 +91,15 @@ class Distribution(ABC):
     shape_name: ClassVar[str | None] = None
     statsmodels_shape: ClassVar[str | None] = None
     default_shape: ClassVar[float] = 0.0
+    takes_weights: ClassVar[bool] = True
+    takes_offset: ClassVar[bool] = True
+    link_gives_mean: ClassVar[bool] = True
     resolution: ClassVar[float] = 4e-15  # relative residuals below this are rounding error
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        """The linear predictors of a `Joint`; none where the mean's is the only one."""
+        return ()
 
     @property
     def atoms(self) -> tuple[float, ...]:

@@ -70,8 +70,6 @@ class Joint(Distribution):
         That of the mean. A dispersion or shape has the log, and a zero part the logit.
     one_peak : bool
         Whether, with a constant dispersion, a climb from any start ends at the same maximum.
-    takes_weights : bool
-        Whether `var_weights` have a meaning.
     """
 
     link: Link = LINKS["log"]

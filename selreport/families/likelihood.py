@@ -158,6 +158,10 @@ class Distributions(Predictive):
         """The part of the predictions that the predictors give, without the offset."""
         return self.eta if self.rows.offset is None else self.eta - self.rows.offset
 
+    def parts(self) -> dict[str, Array]:
+        """Return each linear predictor's part on its own scale, where there are several."""
+        return {}
+
     def mean_within(self, half: Array) -> tuple[Array, Array]:
         """Return the least and the greatest own mean for linear predictors within eta +- half."""
         link, ends = self.family.link, np.array([self.eta - half, self.eta + half])

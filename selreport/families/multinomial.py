@@ -16,6 +16,7 @@ class Multinomial(Categorical):
     """Each level but the first has a predictor: its log odds against the first."""
 
     name, links = "multinomial", ("logit",)
+    takes_offset = False
 
     @property
     def parts(self) -> tuple[Part, ...]:

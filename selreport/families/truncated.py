@@ -20,6 +20,7 @@ class Truncated(Joint):
 
     kind: ClassVar[Kind] = "discrete"
     base: ClassVar[Counts]
+    link_gives_mean = False
 
     @property
     def parts(self) -> tuple[Part, ...]:

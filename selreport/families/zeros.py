@@ -19,6 +19,8 @@ _VANISHED = logit(1e-5)
 class WithZeros(Joint):
     """The last predictor is the log odds of that chance, and the others are those of `base`."""
 
+    link_gives_mean = False
+
     @property
     @abstractmethod
     def base(self) -> Joint:

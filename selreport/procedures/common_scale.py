@@ -17,9 +17,7 @@ from selreport.families.auto import families_of_labels
 from selreport.families.categorical import Categorical
 from selreport.families.hurdle import Hurdle
 from selreport.families.hurdle_beta import HurdleBeta
-from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
-from selreport.families.multinomial import Multinomial
 from selreport.families.ordinal import Ordinal
 from selreport.families.predictive import Observations
 from selreport.families.scale import Scale, log_scale
@@ -303,8 +301,11 @@ def _model(
     if isinstance(family.distribution, HurdleBeta):
         family = replace(family, distribution=family.distribution.of(y, label))
     family.distribution.check(y, weights, label)
-    if "offset" in values or formula.offsets:
-        _check_offset(family)
+    if ("offset" in values or formula.offsets) and not family.distribution.takes_offset:
+        raise ArgumentError(
+            f"The {family.distribution.name} has a predictor for each level, and so no one place "
+            "for an offset. Give its variable as an ordinary term."
+        )
     if "exposure" in values and family.link.name != "log" and not family.log_response:
         raise ArgumentError(
             f"An exposure multiplies the mean, which needs a log link, but {formula.text!r} has "
@@ -348,17 +349,9 @@ def _check_order(response: Response, label: str) -> None:
         )
 
 
-def _check_offset(family: Family) -> None:
-    if isinstance(family.distribution, Multinomial):
-        raise ArgumentError(
-            "The multinomial has a predictor for each level, and so no one place for an offset. "
-            "Give its variable as an ordinary term."
-        )
-
-
 def _weights(response: Response, given: Array | None, family: Family, label: str) -> Array | None:
-    if given is not None and isinstance(x := family.distribution, Joint) and not x.takes_weights:
-        varying = " where its dispersion has terms" * (x.name == "negbin")
+    if given is not None and not family.distribution.takes_weights:
+        varying = " where its dispersion has terms" * (family.distribution.name == "negbin")
         raise ArgumentError(
             f"var_weights can't be used with {family.label}{varying}. "
             "For rates, model the count and give exposure=; for rows that stand for several, use "

@@ -11,8 +11,6 @@ from selreport.families.integrated import integrated
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions, Likelihood
 from selreport.families.predictive import Observations
-from selreport.families.truncated import Truncated
-from selreport.families.zeros import WithZeros
 from selreport.formulas import Design
 from selreport.procedures.new_rows import NewRows
 
@@ -80,8 +78,8 @@ class Equation:
             return new.matrix()
         matrix, joint, link = new.dense(), predictive.joint, self.likelihood.family.link
         for j, (at, _) in enumerate(self.predictors):
-            if j == 0 and not isinstance(joint, WithZeros | Truncated):
-                continue  # its mean is the link's
+            if j == 0 and joint.link_gives_mean:
+                continue
             up, down = (
                 joint.moments([x + h * (k == j) for k, x in enumerate(predictive.predictors)], None)
                 for h in (_STEP, -_STEP)

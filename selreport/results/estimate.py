@@ -13,14 +13,11 @@ from selreport.assessment.workers import numerics
 from selreport.data.sample import Sample
 from selreport.errors import ArgumentError, FitError
 from selreport.families.likelihood import Distributions
-from selreport.families.truncated import Truncated
-from selreport.families.zeros import WithZeros
 from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.aliases import Aliases, aliased_columns, aliases
 from selreport.procedures.common_scale import CommonScale
 from selreport.procedures.covariance import Covariance, covariance
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows, rows_to_predict
 from selreport.procedures.parts import JointEncoding, term_labels
@@ -111,7 +108,7 @@ class Estimate:
     def ratio_name(self) -> str | None:
         """What an exponentiated coefficient is, if it is anything."""
         family = self.model.family
-        if isinstance(family.distribution, WithZeros | Truncated):
+        if not family.distribution.link_gives_mean:
             return "ratio"  # of a part's own mean or odds, and not of the overall mean
         link = "log" if family.log_response else family.link.name
         return {"log": "mean ratio", "logit": "odds ratio"}.get(link)
@@ -172,11 +169,10 @@ class Estimate:
         """Return the effective degrees of freedom of the intercept and of each term."""
         with numerics():
             shares = pd.Series(self.fitted.column_df()[0], self.column_terms, name="df")
-        if isinstance(self.fitted, FittedJoint):  # as `df` leaves out the dispersion and the shape
-            parts = (
-                each for each in self.fitted.joint.parts if each.role in ("dispersion", "shape")
-            )
-            shares = shares.drop([f"{each.name}: Intercept" for each in parts], errors="ignore")
+        # As in `df`, a constant dispersion or shape is no part of the mean's degrees of freedom.
+        parts = self.model.family.distribution.parts
+        others = [f"{x.name}: Intercept" for x in parts if x.role in ("dispersion", "shape")]
+        shares = shares.drop(others, errors="ignore")
         return shares.groupby(level=0, sort=False).sum()
 
     def random_effects(self) -> pd.DataFrame:

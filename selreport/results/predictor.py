@@ -12,7 +12,6 @@ from selreport import errors
 from selreport.arrays import Array
 from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError
-from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
 from selreport.formulas.design import Encoding
 from selreport.procedures.aliases import Aliases
@@ -158,9 +157,8 @@ def predicted(predictive: Distributions, part: str | None = None) -> Array:
     """Return the (1, R, m) means or values of a part, or the (levels, R, m) probabilities."""
     if part is None:
         return predictive.expected
-    if predictive.likelihood.levels or not isinstance(predictive, JointDistributions):
+    if predictive.likelihood.levels or not (parts := predictive.parts()):
         raise ArgumentError(f"{predictive.family.label} has no parts to predict. Leave part= out.")
-    parts = predictive.parts()
     if not (isinstance(part, str) and part in parts):
         raise errors.unknown("part", part, parts)
     return parts[part][None]

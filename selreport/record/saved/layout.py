@@ -11,7 +11,6 @@ from selreport.families.categorical import Categorical
 from selreport.families.distribution import Distribution
 from selreport.families.hurdle_beta import ENDS, HurdleBeta
 from selreport.families.inverses import Affine, Curve, Exponential, Quadratic, Tabulated
-from selreport.families.joint import Joint
 from selreport.families.likelihood import Likelihood
 from selreport.families.parse import parse_family, with_dispersion
 from selreport.families.scale import Scale, log_scale
@@ -115,7 +114,6 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
                 "coefficients": predictor.beta[start:stop],
             }
         )
-    parts = distribution.parts if isinstance(distribution, Joint) else ()
     relations = np.flatnonzero(estimate.aliased), aliases.relations.T, aliases.slack, averages.reach
     return {
         "model": "selreport",
@@ -144,7 +142,7 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
         "terms": terms,
         "predictors": [
             {"name": part.name, "columns": np.arange(stop)[at], "constant": constant}
-            for part, (at, constant) in zip(parts, equation.predictors, strict=True)
+            for part, (at, constant) in zip(distribution.parts, equation.predictors, strict=True)
         ],
         "random_effects": [
             {
@@ -260,8 +258,7 @@ def _likelihood(saved: Mapping[str, Any], reader: RecipeReader) -> Likelihood:
 
 
 def _equation(saved: Mapping[str, Any], likelihood: Likelihood, encoding: Encoding) -> Equation:
-    distribution, predictors = likelihood.family.distribution, saved["predictors"]
-    parts = distribution.parts if isinstance(distribution, Joint) else ()
+    parts, predictors = likelihood.family.distribution.parts, saved["predictors"]
     require(len(parts) == len(predictors), f"{likelihood.family.label} has other predictors")
     tiled = sorted(j for x in predictors for j in x["columns"]) == [*range(len(encoding.names))]
     require(tiled or not parts, "the predictors must share out the columns")
