@@ -15,6 +15,7 @@ SUITES = (
     "paths",
     "searches",
     "rare_levels",
+    "mixed_columns",
     "scale",
     "workers",
     "report",

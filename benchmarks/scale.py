@@ -19,10 +19,12 @@ from selreport.data.columns import read_columns
 from selreport.formulas import Coder, parse
 
 
-def factors(n: int, levels: tuple[int, ...], skewed: bool = False) -> pd.DataFrame:
-    """Return Poisson counts with three numeric predictors and some text factors."""
+def factors(
+    n: int, levels: tuple[int, ...], skewed: bool = False, numbers: int = 3
+) -> pd.DataFrame:
+    """Return Poisson counts with some numeric predictors and text factors."""
     rng = np.random.RandomState(0)
-    data = pd.DataFrame(rng.randn(n, 3)).add_prefix("x")
+    data = pd.DataFrame(rng.randn(n, numbers)).add_prefix("x")
     eta = 0.2 * data["x0"] - 2 * skewed
     for j, count in enumerate(levels):
         shares = 1 / np.arange(1, count + 1) ** skewed

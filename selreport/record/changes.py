@@ -240,6 +240,16 @@ def _separated_levels(rerun: Rerun) -> Array:
     return rerun.each(lambda x: bool(x.model.design.factors)) & rerun.found("separation")
 
 
+def _aliased_beside_factors(rerun: Rerun) -> Array:
+    """Mark the aliased designs that 0.1 may have stored by cells, with their numbers first."""
+
+    def is_large(procedure: Regression) -> bool:
+        design = procedure.model.design
+        return bool(design.factors) and design.n * design.shape[1] ** 2 > 2**22
+
+    return rerun.each(is_large) & rerun.found("aliased")
+
+
 def _own_intercept(procedure: Regression) -> bool:
     """Say whether a path without an intercept has a column that is constant, or nearly so."""
     if not procedure.penalised or procedure.model.formula.intercept:
@@ -300,6 +310,8 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield from new_fits(_separated, reason)
     reason = "a level without events goes to the bound in a refit, and is in no average of levels"
     yield change(_separated_levels, f"{_CV} {_BOOTSTRAP} validation.frequencies", reason)
+    reason = "a large design drops the last of some aliased columns, as a small one does"
+    yield change(_aliased_beside_factors, "chosen.estimates chosen.errors", reason)
     reason = "fits and refits seek the highest of several peaks, each from its own rows"
     yield from new_fits(_each(lambda x: not x.model.family.is_concave), reason)
     reason = "a path leaves a constant column unpenalised"

@@ -48,7 +48,7 @@ class Basis:
     ----------
     centre, scale : (p,) arrays
     coordinates : (r, p) array
-        Upper triangular in the columns `kept`.
+        Upper triangular in the columns `kept`, unless a sparse design has aliased ones.
     kept : (r,) array
         The columns that are not aliased with earlier ones.
     tolerance : (p,) array
@@ -79,7 +79,11 @@ class Basis:
             return result
         if span is None:
             flat = theta.transpose(1, 0, 2).reshape(width, -1)
-            solved = solve_triangular(self.coordinates[:, self.kept], flat, check_finite=False)
+            square = self.coordinates[:, self.kept]
+            if len(self.kept) < len(self.scale) and np.tril(square, -1).any():
+                solved = np.linalg.solve(square, flat)
+            else:
+                solved = solve_triangular(square, flat, check_finite=False)
             result[:, self.kept] = solved.reshape(width, count, depth).transpose(1, 0, 2)
             return result
         axes = span.axes.transpose(0, 2, 1)

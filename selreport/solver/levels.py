@@ -12,6 +12,7 @@ from selreport.solver.inverse import invert
 from selreport.solver.matrix import Matrix
 
 _RARE = 12  # rows, all of which a resample misses once in 160,000 times
+_SMALL = 30  # rows, whose level a resample still moves far; such levels are fitted with the rare
 _ROUNDING = 1e-6  # the share of an indicator that may lie outside a span which holds it
 
 
@@ -43,14 +44,15 @@ class RareLevels:
         cls, matrix: Matrix, factors: Sequence[Array], y: Array, ends: tuple[float, float]
     ) -> "RareLevels | None":
         """Find any such levels, given each factor's (n,) codes."""
-        off_end, rows = np.array([y > ends[0], y < ends[1]]), []
+        off_end, rows, any_rare = np.array([y > ends[0], y < ends[1]]), [], False
         for codes in factors:
             sizes = np.bincount(codes)
             fewest = np.minimum(*(np.bincount(codes, each) for each in off_end))
-            if len(rare := np.flatnonzero((fewest <= _RARE) & (sizes > 0))):
+            any_rare |= bool((fewest[sizes > 0] <= _RARE).any())
+            if len(small := np.flatnonzero((fewest <= _SMALL) & (sizes > 0))):
                 by_level = np.split(np.argsort(codes, kind="stable"), sizes.cumsum())
-                rows += [by_level[level] for level in rare]
-        return cls(matrix, rows, off_end) if rows else None
+                rows += [by_level[level] for level in small]
+        return cls(matrix, rows, off_end) if any_rare else None
 
     def sides(self, counts: Array) -> tuple[Array, Array]:
         """Mark the (B, L) levels whose (B, m) counts reach above one end, and below the other."""

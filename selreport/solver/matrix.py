@@ -9,6 +9,7 @@ import numpy as np
 from selreport.arrays import ALL, Array, Rows, pieces
 
 TILE = 2**15  # elements in a piece of a (B, n) array that stays in the cache
+_PAIRS_UP_TO = 96  # columns
 _PAIRS_FROM = 8  # with fewer fits, forming the column pairs costs more than it saves
 
 
@@ -139,7 +140,7 @@ class DenseMatrix:
 
     def _by_pairs(self, batch: int) -> bool:
         """Say whether one product with all pairs of columns beats a product for each fit."""
-        return batch >= _PAIRS_FROM and self.width <= 96
+        return batch >= min(max(self.width - 1, 3), _PAIRS_FROM) and self.width <= _PAIRS_UP_TO
 
     def _gram_tiles(self, by_pairs: bool) -> Iterator[slice]:
         height = self.width**2 / 2 if by_pairs else self.width

@@ -86,7 +86,7 @@ class Problem:
             Whether the Hessian only steers, so that single precision will do.
         """
         matrix, factor = (self.float32 if float32_hessian else self).matrix, None
-        if self.family.is_least_squares:  # every row's curvature is its weight
+        if self.has_fixed_curvature:
             misfit, gradient, _ = self.sum_rows(theta, counts, shape, NO_FITS, None, with_misfit)
             curvatures, factor = counts[curved], self.weights
         else:
@@ -167,7 +167,7 @@ class Problem:
     @property
     def float32(self) -> Self:
         """The same problem in single precision, unless the response's units could overflow it."""
-        return self._float32 if self.unitless else self
+        return self._float32 if self.unitless and self.matrix.float32 is not self.matrix else self
 
     @cached_property
     def _float32(self) -> Self:
@@ -188,6 +188,11 @@ class Problem:
         separable = family.distribution.likelihood.kind == "discrete"
         ends = family.distribution.mean_range if separable else (-np.inf, np.inf)
         return RareLevels.among(self.matrix, self.factors, self.y, ends)
+
+    @property
+    def has_fixed_curvature(self) -> bool:
+        """Whether every row's curvature is its weight."""
+        return self.family.is_least_squares
 
     @property
     def is_quadratic(self) -> bool:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import ALL, Array, Rows
-from selreport.solver.batch import training_mean
+from selreport.arrays import ALL, Array, Rows, part
+from selreport.solver.batch import on_training, training_mean
 from selreport.solver.levels import RareLevels
-from selreport.solver.problem import Derivatives, Problem
-from selreport.solver.warm import refine
+from selreport.solver.problem import Problem
+from selreport.solver.warm import refine, shared_step
 
 _VANISHED = 1e-12  # the distance of a separated mean from its end, relative to the mean response
+_OWN_STEPS = 3  # that leave a level about as near its answer as the shared step leaves the rest
 _LONGEST = 2  # a level's step in eta. It is Halley's method for a count that has to grow
 
 
@@ -25,19 +26,25 @@ class _Pinned(Problem):
 
     levels: RareLevels
 
-    def derivatives(
+    @property
+    def has_fixed_curvature(self) -> bool:
+        """False, as `sum_rows` adds to it."""
+        return False
+
+    def sum_rows(
         self,
         theta: Array,
         counts: Array,
         shape: Array,
         curved: Rows = ALL,
-        *_: Any,
-        **__: Any,
-    ) -> Derivatives:
+        *rest: Any,
+        **named: Any,
+    ) -> tuple[Array, Array, Array]:
         """Add curvature that holds some levels still, and keeps the others from overshooting."""
-        misfit, gradient, curvatures = self.sum_rows(theta, counts, shape[:, :1], curved)
+        found = super().sum_rows(theta, counts, shape[:, :1], curved, *rest, **named)
+        misfit, gradient, curvatures = found
         if not len(curvatures):
-            return Derivatives(misfit, gradient, np.empty((0, *gradient.shape[1:] * 2)))
+            return found
         levels, (held, moves) = self.levels, np.hsplit(shape[curved, 1:], 2)
         if not np.isfinite(usual := curvatures.mean(axis=1)).all():  # from a held-out row
             usual = (curvatures := np.where(counts[curved] > 0, curvatures, 0)).mean(axis=1)
@@ -51,7 +58,7 @@ class _Pinned(Problem):
         # One row for each held level, so that no other direction gains any curvature.
         np.add.at(own.T, levels.examples, held.T * usual)
         curvatures[:, levels.involved] = own
-        return Derivatives(misfit, gradient, self.matrix.gram(curvatures))
+        return misfit, gradient, curvatures
 
 
 def refine_apart(
@@ -78,9 +85,12 @@ def refine_apart(
     aside, pull = np.abs(sign) @ levels.rows, sign @ levels.rows
     given = {field.name: getattr(problem, field.name) for field in fields(Problem)}
     shapes = np.hstack([np.broadcast_to(shape, (len(counts), 1)), held, free & ~held])
-    starts = np.broadcast_to(start, (len(counts), start.shape[1]))
     rest = counts.copy()
     rest[:, levels.involved] = own * (aside == 0)
+    starts = np.broadcast_to(start, (len(counts), start.shape[1]))
+    if len(start) == len(shape) == 1 and axes is None and problem.unitless:
+        starts = start + shared_step(problem.float32, rest, start, shape)
+        starts += _own_moves(problem, levels, rest, starts, shape, free & ~held) @ levels.directions
     theta, solved = refine(_Pinned(**given, levels=levels), rest, starts, shapes, axes, within)
     # The limit is not unique where a row is pulled both ways, or others cover all of a level.
     covered = (levels.rows @ (own * (aside == 1)).T).T == 0
@@ -92,3 +102,19 @@ def refine_apart(
         to_go = levels.largest(np.where(pull > 0, high - eta, eta - low))
         theta += (sign * to_go.clip(min=0)) @ levels.directions
     return theta, solved, (sign != 0).sum(axis=1) > 0, (held & (sign == 0)).sum(axis=1)
+
+
+def _own_moves(
+    problem: Problem, levels: RareLevels, counts: Array, theta: Array, shape: Array, moves: Array
+) -> Array:
+    """Return the (B, L) moves that fit each level's own rows, which spare passes over all rows."""
+    rows, total = levels.involved, np.zeros(moves.shape)
+    eta, counts = problem.eta(theta, rows), counts[:, rows]
+    for _ in range(_OWN_STEPS):
+        given = problem.y[rows], eta + total @ levels.rows, shape, part(problem.weights, rows)
+        score, curvature = (
+            (levels.rows @ on_training(each, counts).T).T
+            for each in problem.family.derivatives(*given)
+        )
+        total += np.where(moves, score / (curvature + np.abs(score) / _LONGEST), 0)
+    return total

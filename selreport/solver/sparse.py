@@ -6,13 +6,18 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf
 
 from selreport.arrays import ALL, Array, Rows, pieces
 from selreport.solver.basis import ALIASED, Basis, dense_basis
 from selreport.solver.matrix import TILE, DenseMatrix, Matrix
 
-_AT_ONCE = 2**19  # weights, which stay in the cache while each dense column reads them
+_AT_ONCE = 2**20  # sums within the cells, for a Gram matrix
+_TILES = 4  # dense ones in a sparse tile, as each call of SciPy's costs more
+_ROWS_PER_ENTRY = 4  # of the cells
+_OFF_CENTRE = 0.2  # the relative spread of a column's entries, below which centring them pays
+_ROUNDING = 1e-8  # relative, in a relation among columns
 _ALIASED = 1e-4  # the least share of a column left unexplained that a Gram matrix can work with
 
 
@@ -42,33 +47,41 @@ class SparseMatrix:
 
     def tiles(self, batch: int) -> Iterator[slice]:
         """Return row ranges long enough that each can afford a pass over all cells."""
-        return pieces(self.n, max(TILE, 2 * self.cells.nnz))
+        return pieces(
+            self.n, max(min(_TILES * TILE / batch, TILE), _ROWS_PER_ENTRY * self.cells.nnz, 256)
+        )
 
     def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return Z theta."""
         result = self.dense.predictor(theta[:, : self.split], rows)
-        result += (self.cells @ theta[:, self.split :].T).T.take(self.cell[rows], axis=1)
+        effects = (self.cells @ theta[:, self.split :].T).T
+        result += effects.take(self.cell[rows], axis=1, mode="wrap")  # which skips a check
         return result
 
     def project(self, values: Array, rows: Rows = ALL) -> Array:
         """Return Z' values."""
-        cell, count = self.cell[rows], self.cells.shape[0]
-        sums = np.array([np.bincount(cell, vector, count) for vector in values])
-        return np.hstack([self.dense.project(values, rows), (self._transposed @ sums.T).T])
+        sums = self._transposed @ (self._adder(rows) @ values.T)
+        return np.hstack([self.dense.project(values, rows), sums.T])
 
     def gram(self, weights: Array, factor: Array | None = None) -> Array:
         """Return Z' diag(weights * factor) Z."""
         q, (pairs, first, second) = self.split, self._pairs
         result = np.zeros((len(weights), self.width, self.width))
         result[:, :q, :q] = self.dense.gram(weights, factor)
-        for some in pieces(len(weights), _AT_ONCE / self.n):
-            squares, w = result[some], np.array(weights[some].T, float, order="C")
-            if factor is not None:
-                w *= factor[:, None]
-            sums = (adder @ w for adder in self._adders)
-            squares[:, first, second] = squares[:, second, first] = (pairs.T @ next(sums)).T
-            for j, each in enumerate(sums):
-                squares[:, j, q:] = squares[:, q:, j] = (self._transposed @ each).T
+        count, columns = self.cells.shape[0], self.dense.columns[self._intercept :]
+        for some in pieces(len(weights), _AT_ONCE / count / (1 + len(columns))):
+            squares = result[some]
+            sums = np.zeros((1 + len(columns), count, len(squares)))
+            for rows in self.tiles(len(squares)):
+                adder, w = self._adder(rows), np.array(weights[some, rows].T, float, order="C")
+                if factor is not None:
+                    w *= factor[rows, None]
+                for total, column in zip(sums, [adder.data, *columns[:, rows]], strict=True):
+                    adder.data = column
+                    total += adder @ w
+            squares[:, first, second] = squares[:, second, first] = (pairs.T @ sums[0]).T
+            for j, total in enumerate(sums[1 - self._intercept :]):
+                squares[:, j, q:] = squares[:, q:, j] = (self._transposed @ total).T
         return result
 
     def quadratic(self, inner: Array) -> Array:
@@ -98,13 +111,16 @@ class SparseMatrix:
         """Z'Z / n."""
         return self.gram(np.ones((1, self.n)))[0] / self.n
 
+    def _adder(self, rows: Rows) -> Any:
+        """Return the matrix that adds up some rows within the cells."""
+        cell = self.cell[rows]
+        entries = np.ones(len(cell)), cell, np.arange(len(cell) + 1)
+        return sparse.csc_array(entries, (self.cells.shape[0], len(cell)))
+
     @cached_property
-    def _adders(self) -> list[Any]:
-        """Matrices that add up a vector within the cells: plain, and times each dense column."""
-        where, shape = (self.cell, np.arange(self.n + 1)), (self.cells.shape[0], self.n)
-        return [
-            sparse.csc_array((x, *where), shape) for x in (np.ones(self.n), *self.dense.columns)
-        ]
+    def _intercept(self) -> int:
+        """1 if the first column is all ones, whose sums within the cells are the plain ones."""
+        return int(self.split > 0 and (self.dense.columns[0] == 1).all())
 
     @cached_property
     def _pairs(self) -> tuple[Any, Array, Array]:
@@ -128,7 +144,7 @@ class SparseMatrix:
 def sparse_basis(
     dense: Array, cells: Any, cell: Array, order: Array, intercept: bool
 ) -> tuple[Basis, Matrix] | None:
-    """Factorise a design whose sparse columns are only scaled, so that they stay sparse.
+    """Factorise a design without mixing its sparse columns, so that they stay sparse.
 
     Returns None where some column is so nearly aliased that its Gram matrix can't be trusted.
 
@@ -145,33 +161,101 @@ def sparse_basis(
     head, matrix = dense_basis(dense, intercept)
     assert isinstance(matrix, DenseMatrix)
     q, rank, others = len(head.scale), matrix.width, cells.shape[1]
-    scale = np.sqrt(np.bincount(cell) @ cells.power(2) / len(cell))
-    scale[scale == 0] = 1
-    cells = cells.multiply(1 / scale).tocsc()
+    cells, shifts = _centred(matrix.columns, sparse.csc_array(cells), cell)
+    cells, scale = _scaled(cells, cell)
     whole = SparseMatrix(matrix.columns, cells, cell)
-    gram = whole.metric
-    live = _independent(gram)
-    coordinates = np.eye(len(gram))[live]
+    if (found := _dependence(whole)) is None:
+        return None
+    live, coordinates = found
     if not live.all():
-        coordinates[:, ~live] = np.linalg.solve(gram[np.ix_(live, live)], gram[np.ix_(live, ~live)])
-        mixture = np.random.RandomState(0).standard_normal(len(gram)) * ~live
-        mixture[live] -= coordinates @ mixture
-        if np.sqrt(np.mean(whole.predictor(mixture[None]) ** 2)) > 10 * ALIASED * np.sqrt(
-            (~live).sum()
-        ):
-            return None
         whole = SparseMatrix(matrix.columns, cells[:, np.flatnonzero(live[rank:])], cell)
+    coordinates[:, rank:] += coordinates[:, : len(shifts)] @ (shifts / scale)
     coordinates = np.hstack([coordinates[:, :rank] @ head.coordinates, coordinates[:, rank:]])
-    back = np.argsort(order)
+    back, kept = np.argsort(order), np.r_[head.kept, q + np.flatnonzero(live[rank:])]
     basis = Basis(
         np.r_[head.centre, np.zeros(others)][back],
         np.r_[head.scale, scale][back],
         coordinates[:, back],
-        order[np.r_[head.kept, q + np.flatnonzero(live[rank:])]],
+        _earliest(coordinates[:, back], order[kept]),
         np.r_[head.tolerance, np.full(others, _ALIASED)][back],
         intercept,
     )
     return basis, whole
+
+
+def _earliest(coordinates: Array, kept: Array) -> Array:
+    """Exchange kept columns for aliased ones, until each follows the columns that it is made of.
+
+    The dense columns are factorised first, wherever they stand in the design.
+    """
+    lost = np.setdiff1d(np.arange(coordinates.shape[1]), kept)
+    if not (len(lost) and len(kept)):
+        return kept
+    relations = solve_triangular(coordinates[:, kept], coordinates[:, lost]).T
+    for column, relation in zip(lost, relations, strict=True):
+        last = (kept * (np.abs(relation) > _ROUNDING * np.abs(relation).max())).argmax()
+        if relation[last] and kept[last] > column:
+            kept[last], shares = column, relations[:, last] / relation[last]
+            relations -= np.outer(shares, relation)
+            relations[:, last] = shares
+    return kept
+
+
+def _scaled(cells: Any, cell: Array) -> tuple[Any, Array]:
+    """Return the sparse columns with a root mean square of 1, and what they were divided by."""
+    scale = np.sqrt(np.bincount(cell) @ cells.power(2) / len(cell))
+    scale[scale == 0] = 1
+    return sparse.csc_array(cells.multiply(1 / scale)), scale
+
+
+def _centred(dense: Array, cells: Any, cell: Array) -> tuple[Any, Array]:
+    """Centre the columns whose entries are all of nearly one size, as in date * site.
+
+    Such a column is nearly aliased with its pattern of signs. Taking that out keeps it sparse, and
+    keeps the span if earlier columns add up to the pattern.
+
+    Returns
+    -------
+    cells : (c, s) sparse array
+    shifts : (k, s) array
+        What was taken out of each column, in multiples of the first k, dense and then scaled.
+    """
+    count, unchanged = cells.shape[1], (cells, np.zeros((0, cells.shape[1])))
+    lengths, sizes = np.diff(cells.indptr), np.abs(cells.data)
+    column = np.arange(count).repeat(lengths)
+    mean = np.bincount(column, sizes, count) / lengths.clip(1)
+    spread = np.sqrt(np.bincount(column, (sizes - mean[column]) ** 2, count) / lengths.clip(1))
+    off_centre = (ALIASED * mean < spread) & (spread < _OFF_CENTRE * mean)
+    if not len(some := np.flatnonzero(off_centre)):
+        return unchanged
+    first = len(dense) + some[0]
+    both, scale = _scaled(sparse.hstack([cells[:, : some[0]], cells[:, some].sign()]), cell)
+    found = _dependence(SparseMatrix(dense, both, cell))
+    if found is None or found[0][first:].any():
+        return unchanged
+    live, coordinates = found
+    shifts = np.zeros((first, count))
+    shifts[np.ix_(live[:first], some)] = coordinates[:, first:] * (mean[some] * scale[some[0] :])
+    cells = cells.copy()
+    cells.data -= np.sign(cells.data) * (mean * off_centre)[column]
+    return cells, shifts
+
+
+def _dependence(matrix: SparseMatrix) -> tuple[Array, Array] | None:
+    """Return which columns are independent of earlier ones, and all columns in terms of those.
+
+    Returns None if some column is nearly aliased, but not quite.
+    """
+    gram = matrix.metric
+    live = _independent(gram)
+    coordinates = np.eye(len(gram))[live]
+    if live.all():
+        return live, coordinates
+    coordinates[:, ~live] = np.linalg.solve(gram[np.ix_(live, live)], gram[np.ix_(live, ~live)])
+    mixture = np.random.RandomState(0).standard_normal(len(gram)) * ~live
+    mixture[live] -= coordinates @ mixture
+    left = np.sqrt(np.mean(matrix.predictor(mixture[None]) ** 2) / (~live).sum())
+    return (live, coordinates) if left <= 10 * ALIASED else None
 
 
 def _independent(gram: Array) -> Array:

@@ -16,8 +16,8 @@ from selreport.solver.sparse import sparse_basis
 
 MAX_FITTED_COLUMNS = 10_000
 _SPARSE_FROM = 2**22  # products in one dense Gram matrix
-_MANY_THIN = 100  # columns, from which sparse storage always wins
-_THIN = 0.02  # the share of rows in which a thin column is not zero
+_THIN = 0.1  # the share of rows in which a term's columns are not zero, on average, if it is thin
+_SAFE_GAIN = 1.3  # from which the sparse storage repays its slower set-up
 
 
 def factorise(design: Design, formula: Formula) -> tuple[Basis, Matrix]:
@@ -37,23 +37,27 @@ def _factorise_sparse(design: Design, formula: Formula) -> tuple[Basis, Matrix] 
     """Factorise by cells, or return None where dense storage is quicker or more accurate."""
     n, p = design.shape
     categorical = {factor.name for factor in design.factors}
-    only_factors = [term.factors <= categorical for term in formula.terms]
-    sparse = np.array([*only_factors, False])[design.term_of]
-    thin = design.nonzeros < _THIN * n if p > _MANY_THIN else np.zeros(p, dtype=bool)
-    many_thin = thin.sum() >= _MANY_THIN
-    sparse |= thin & many_thin
-    # Each dense column costs the sparse Gram matrix a slow pass of its own.
-    if not many_thin and sparse.sum() < 12 + 4 * (~sparse).sum():
+    only_factors = np.array([*(term.factors <= categorical for term in formula.terms), False])
+    only_factors = only_factors[design.term_of]
+    if _dense_cost(p) < _SAFE_GAIN * _sparse_costs(0, 0)[0]:
         return None
+    term, entries = design.term_of + 1, design.nonzeros / n
+    thin = (np.bincount(term, entries) < _THIN * np.bincount(term))[term]
 
+    # Thin terms that hold numbers, such as a slope for each level, may give each row its own cell.
     blocks = design.encoding.blocks
     block_of = np.repeat(np.arange(len(blocks)), [len(block.names) for block in blocks])
-    used = {part.factor for j in set(block_of[sparse]) for part in blocks[j].parts}
-    data = (values for name, values in design.data.items() if name in used)
-    found = distinct_rows(data, n if many_thin else n / sparse.sum() * 8)
-    if found is None:
+    least, best = _dense_cost(p) / _SAFE_GAIN, None
+    for sparse in [only_factors, only_factors | thin][: 1 + (thin & ~only_factors).any()]:
+        per_row, per_cell = _sparse_costs(p - sparse.sum(), entries[sparse].sum())
+        if per_row < least and sparse.any():
+            used = {part.factor for j in set(block_of[sparse]) for part in blocks[j].parts}
+            data = (values for name, values in design.data.items() if name in used)
+            if found := distinct_rows(data, n * (least - per_row) / per_cell):
+                least, best = per_row + per_cell * len(found[0]) / n, (sparse, *found)
+    if best is None:
         return None
-    examples, cell = found
+    sparse, examples, cell = best
     order = np.argsort(sparse, kind="stable")
     dense = design.dense(order[: p - sparse.sum()]).T
     cells = design.take(examples).sparse(order[len(dense) :])
@@ -65,6 +69,16 @@ def _factorise_sparse(design: Design, formula: Formula) -> tuple[Basis, Matrix] 
             "as in center(year) * site."
         )
     return result
+
+
+def _dense_cost(p: int) -> float:
+    """Return a row's nanoseconds in a refit, which takes a Hessian and three gradients."""
+    return 0.3 * p + 0.03 * p**2
+
+
+def _sparse_costs(q: int, entries: float) -> tuple[float, float]:
+    """Return the same for a row and for a cell, given the dense columns and a cell's entries."""
+    return 8 + 0.4 * q + 1.5 * _dense_cost(q), 10 + entries * (2.4 + 0.4 * q + 0.4 * entries)
 
 
 def distinct_rows(arrays: Iterable[Array], most: float) -> tuple[Array, Array] | None:

@@ -69,7 +69,7 @@ def refine(
 
     theta, size = np.broadcast_to(start, (count, width)).copy(), np.ones(count)
     if len(start) == len(shape) == 1 < count and axes is None:
-        step = _shared_step(float32, counts, start, shape)
+        step = shared_step(float32, counts, start, shape)
         theta += step
         size = problem.norm(step) / unit
 
@@ -126,7 +126,7 @@ def _rate(size: Array, shrinkage: Array, fresh: Array) -> Array:
     return rate
 
 
-def _shared_step(problem: Problem, counts: Array, start: Array, shape: Array) -> Array:
+def shared_step(problem: Problem, counts: Array, start: Array, shape: Array) -> Array:
     """Step from the one start of all fits, whose residuals and Hessian they can share."""
     # Rows that these fits all leave out may be tested ones, whose curvature must not steer.
     typical = counts[:_TYPICAL_OF].mean(axis=0, dtype=problem.matrix.dtype, keepdims=True)

@@ -237,7 +237,7 @@ def test_sparse_storage_gives_the_fit_of_dense(monkeypatch):
     data = simulated("poisson", 900).assign(many=np.arange(900) % 70, more=np.arange(900) // 10)
     formula = "y ~ g + s(x, by = f) + (1 | many) + (1 | more)"
     monkeypatch.setattr("selreport.solver.storage._SPARSE_FROM", 0)
-    monkeypatch.setattr("selreport.solver.storage._MANY_THIN", 1)
+    monkeypatch.setattr("selreport.solver.storage._SAFE_GAIN", 1e-9)
     monkeypatch.setattr("selreport.solver.storage._THIN", 0.6)
     sparse = fit_of(formula, data, family="poisson").predict_interval(data)
     monkeypatch.undo()

@@ -196,3 +196,32 @@ def test_a_large_factors_interaction_does_not_depend_on_the_origin(formula, orig
     )
     assert far.table["df"].item() == 220
     assert_same_numbers(near, far)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "date * site",
+        "site / date",
+        "date * C(site, Sum)",
+        "date:site",  # whose columns can't be centred
+        "x * site + date * site",
+        "size + x + site",  # a number that the earlier levels determine
+        "x + size + site + region + I(x + size)",
+    ],
+)
+def test_sparse_storage_gives_the_dense_coefficients(terms, monkeypatch):
+    rng = np.random.RandomState(0)
+    data, site = simulated("poisson", 3000), np.r_[rng.randint(40, size=2999), 40]
+    data["date"] = 2020 + rng.rand(3000) * (100 if terms == "date:site" else 0.5)
+    data = data.assign(
+        site=pd.Categorical(site), region=pd.Categorical(site // 9), size=np.sin(site)
+    )
+    options = {"family": "poisson", "cv": 3, "bootstrap": 2}
+    sparse = sr.compare(f"y ~ {terms}", data, **options)
+    assert type(sparse.best._estimate.model.problem.matrix).__name__ == "SparseMatrix"
+    monkeypatch.setattr(storage, "_SPARSE_FROM", 10**12)
+    dense = sr.compare(f"y ~ {terms}", data, **options)
+    assert_same_numbers(sparse, dense)
+    for each in "params", "bse":
+        np.testing.assert_allclose(getattr(sparse.best, each), getattr(dense.best, each), 1e-6)
