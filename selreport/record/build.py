@@ -34,7 +34,7 @@ def build_record(results: Results) -> dict[str, Any]:
         "format": FORMAT,
         "versions": versions() | _splitter_version(results),
         "call": record_call(results),
-        "data": _data(results),
+        "data": results.derive("fingerprints", lambda: _data(results)),
         **record_outcome(results),
     }
 
