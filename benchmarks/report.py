@@ -1,41 +1,47 @@
-"""A whole HTML report, against drawing and saving its figures alone.
+"""A first HTML report, against the comparison that it reports on.
 
-The nested validation and the diagnostics are computed beforehand, for both. The report should take
-under twice the time of its figures.
+The report's time takes in the nested validation, the findings, the held-out predictions, the
+figures and the record, but not the import of matplotlib. On a million rows it should be under five
+seconds.
 """
 
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+import pandas as pd
 from timing import Row, dataset, timed
 
 import selreport as sr
-from selreport.report import canvas
-from selreport.report.plots import KINDS, charts
 
 SUBSETS = "medv ~ crim + zn + indus + chas + nox + rm + age + ptratio + lstat"
-JOBS = {
-    "6 count models": (sr.nested("Days ~ Eth + Age"), ("MASS", "quine"), ["poisson", "negbin"]),
-    "lasso path": (sr.lasso("Salary ~ ."), ("ISLR", "Hitters"), "gaussian"),
-    "512 subsets": (sr.subsets(SUBSETS), ("MASS", "Boston"), "gaussian"),
-    "53,940 prices": (
-        ["price ~ log(carat)", "price ~ log(carat) + color + clarity"],
-        ("ggplot2", "diamonds"),
-        ["gamma", "lognormal"],
-    ),
-}
+PRICES = ["price ~ log(carat)", "price ~ log(carat) + color + clarity"]
 
 
-def figures_alone(comparison: sr.Comparison) -> None:
-    for chart in charts(comparison.results, list(KINDS)).values():
-        with canvas._styled():
-            canvas._saved(canvas._drawn(chart), "svg")
+def million_rows() -> pd.DataFrame:
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(rng.normal(size=(10**6, 5)), columns=list("abcde"))
+    data["g"] = rng.choice(list("pqrst"), len(data))
+    eta = 0.4 * data["a"] - 0.3 * data["b"] + 0.1 * data["c"] + 0.2 * (data["g"] == "p")
+    return data.assign(count=rng.poisson(np.exp(eta)), event=rng.logistic(size=len(data)) < eta)
+
+
+def jobs() -> Iterator[tuple]:
+    quine = dataset("MASS", "quine")
+    yield "6 count models", sr.nested("Days ~ Eth + Age"), quine, ["poisson", "negbin"]
+    yield "lasso path", sr.lasso("Salary ~ ."), dataset("ISLR", "Hitters"), "gaussian"
+    yield "512 subsets", sr.subsets(SUBSETS), dataset("MASS", "Boston"), "gaussian"
+    yield "53,940 prices", PRICES, dataset("ggplot2", "diamonds"), ["gamma", "lognormal"]
+    data = million_rows()
+    for y, family in ("count", "poisson"), ("event", "binomial"):
+        formulas = [f"{y} ~ a + b + g", f"{y} ~ a + b + c + d + e + g"]
+        yield f"a million {y}s", formulas, data, family
 
 
 def run() -> Iterator[Row]:
-    for job, (candidates, data, family) in JOBS.items():
-        comparison = sr.compare(candidates, dataset(*data), family=family, progress=False)
-        comparison.to_html()
-        ours, _ = timed(comparison.to_html)
-        theirs, _ = timed(partial(figures_alone, comparison))
-        yield f"HTML report, {job}", ours, "its figures alone", theirs, None
+    sr.compare("Days ~ Eth", dataset("MASS", "quine")).to_html()  # imports what a report needs
+    for job, candidates, data, family in jobs():
+        compare = partial(sr.compare, candidates, data, family=family, progress=False)
+        theirs, comparison = timed(compare)
+        ours, _ = timed(comparison.to_html, most=1)  # a second would reuse the first's work
+        yield f"HTML report, {job}", ours, "its comparison", theirs, None
