@@ -25,6 +25,7 @@ from selreport.report.document.numbers import data_value, number_column, percent
 from selreport.report.result_views import response_text
 from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
+from selreport.results.variables import quantile_ends
 
 MOST_VARIABLES = 60
 _ARGUMENTS = {
@@ -152,14 +153,13 @@ def _number_summary(column: columns.Column, results: Results) -> str:
 
 
 def _numbers(values: Array, counts: Array) -> str:
-    order = np.argsort(values)
-    ordered, below = values[order], np.cumsum(counts[order], dtype=float)
-    n, unit = below[-1], np.abs(ordered[[0, -1]]).max() or 1.0  # so that squares can't overflow
-    median = ordered[np.searchsorted(below, [n / 2, (n + 1) / 2])].mean()
+    low, high, n = values.min(), values.max(), counts.sum(dtype=float)
+    median = quantile_ends(values, counts, [0.5]).mean()
+    unit = max(-low, high) or 1.0  # so that squares can't overflow
     mean = np.average(values / unit, weights=counts)
     sd = np.sqrt(counts @ (values / unit - mean) ** 2 / max(n - 1, 1))
     mean = 0 if abs(mean) < 1e-12 else mean
     return (
         f"mean {data_value(mean * unit)}, SD {data_value(sd * unit, 3)}; "
-        f"median {data_value(median)}; range {data_value(ordered[0])} to {data_value(ordered[-1])}"
+        f"median {data_value(median)}; range {data_value(low)} to {data_value(high)}"
     )

@@ -3,36 +3,46 @@
 Without a name they show the choice, or each family's leader, which is what the captions describe.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from selreport.assessment.workers import numerics
 from selreport.report.canvas import Chart, NotApplicableError
 from selreport.report.labels import label_axis, legend
 from selreport.report.ranking import family_leaders
 from selreport.report.style import FAINT, MUTED, RULE, SERIES, TINT
 from selreport.results.diagnostics import diagnostics_of
+from selreport.results.diagnostics.residuals import quantile_residuals, some_rows
+from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
 
 _QUANTILES = 41
+_REACH = 3.5  # the furthest normal quantile drawn
+_MOST_ROWS = 100_000  # which leave over 20 beyond it on each side
 _BEST = " Each family is shown by its best candidate, or by the chosen one."
 
 
 def residuals(results: Results, name: str | None) -> Chart:
     """Chart each family's quantile residuals against the normal's quantiles."""
-    found = _by_family(results, name, "quantile_residuals")
+    rows = some_rows(results.common_scale.sample.counts, _MOST_ROWS)
+    with numerics():
+        found = _by_family(
+            results, name, lambda x: quantile_residuals(estimate_of(results, x), results.seed, rows)
+        )
     if not found:
         raise NotApplicableError("A quasi family has no distribution to take residuals from.")
-    sample = results.common_scale.sample
-    reach = min(-ndtri(0.5 / max(sample.n, 2)), 3.5)
+    n = results.common_scale.sample.counts[rows].sum(dtype=float)
+    reach = min(-ndtri(0.5 / max(n, 2)), _REACH)
     normal = np.linspace(-reach, reach, _QUANTILES)
     curves = {}
     for label, series in found.items():
         below = (np.arange(len(series)) + 0.5) / len(series)
         curves[label] = np.interp(ndtr(normal), below, np.sort(series).clip(-40, 40))
     p = ndtr(normal)
-    spread = 1.96 * np.sqrt(p * (1 - p) / sample.n * 2 * np.pi) * np.exp(normal**2 / 2)
+    spread = 1.96 * np.sqrt(p * (1 - p) / n * 2 * np.pi) * np.exp(normal**2 / 2)
     limit = 2 * reach
 
     def draw(ax: Any) -> None:
@@ -53,6 +63,8 @@ def residuals(results: Results, name: str | None) -> Chart:
         "pointwise 95% band. A steeper end means a heavier tail than the family allows."
     )
     caption += _BEST * (len(found) > 1)
+    if len(rows) < results.common_scale.sample.size:
+        caption += f" They are those of {len(rows):,} rows, drawn at random."
     if max(np.abs(curve).max() for curve in curves.values()) > limit:
         caption += " Some residuals are off the scale."
     # Those of a binary response are mostly the random draw that spreads them.
@@ -61,7 +73,7 @@ def residuals(results: Results, name: str | None) -> Chart:
 
 def rootogram(results: Results, name: str | None) -> Chart:
     """Chart the observed frequency of each count, and each family's expected frequency."""
-    found = _by_family(results, name, "rootogram")
+    found = _by_family(results, name, lambda x: diagnostics_of(results, x).rootogram)
     if not found:
         raise NotApplicableError("It needs a family that gives probabilities to counts.")
     first = next(iter(found.values()))
@@ -89,14 +101,9 @@ def rootogram(results: Results, name: str | None) -> Chart:
     return Chart("Rootogram", caption + _BEST * (len(found) > 1), draw)
 
 
-def _by_family(results: Results, name: str | None, part: str) -> dict[str, Any]:
+def _by_family(results: Results, name: str | None, part: Callable[[str], Any]) -> dict[str, Any]:
     """Return a diagnostic of one candidate, or of each family's leader, by its legend's label."""
     table = results.table
     rows = family_leaders(results, len(SERIES)) if name is None else [results.position(name)]
-    parts = {
-        f"{table['family'].iloc[row]} #{row + 1}": getattr(
-            diagnostics_of(results, table.index[row]), part
-        )
-        for row in rows
-    }
+    parts = {f"{table['family'].iloc[row]} #{row + 1}": part(table.index[row]) for row in rows}
     return {label: value for label, value in parts.items() if value is not None}

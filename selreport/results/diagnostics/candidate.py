@@ -12,7 +12,6 @@ import pandas as pd
 from selreport.arrays import Array
 from selreport.assessment.metrics import auc
 from selreport.families.distribution import weigh
-from selreport.families.multinomial import Multinomial
 from selreport.procedures.collinearity import term_inflation
 from selreport.procedures.model import Model
 from selreport.results.diagnostics import ranking, residuals
@@ -58,14 +57,7 @@ class Diagnostics(Viewable):
         same for every candidate. With `freq_weights`, each copy of a row has a residual under the
         row's label; above a million copies, evenly spaced ones stand for all.
         """
-        model = self._fit.model
-        if model.likelihood.is_quasi or isinstance(model.family.distribution, Multinomial):
-            return None
-        rows = residuals.copies(model.counts)
-        values = residuals.quantile_residuals(self._fit.predictive.tails(), rows, self.results.seed)
-        return pd.Series(
-            values, self.results.common_scale.sample.index[rows], name="quantile_residual"
-        )
+        return residuals.quantile_residuals(self._fit, self.results.seed)
 
     @property
     @_once

@@ -191,11 +191,8 @@ def _poor_residuals(fit: Estimate, tried: set[str]) -> str | None:
         distribution.kind == "discrete" and not residuals.is_count(model)
     ):
         return None
-    counts = model.counts
-    rows = np.arange(len(counts))
-    if len(rows) > _MOST_ROWS and counts.max() == 1:
-        rows = np.random.RandomState(0).choice(rows, _MOST_ROWS, replace=False)
-    distance = residuals.uniform_distance(fit.predictive[rows].tails(), counts[rows])
+    rows = residuals.some_rows(model.counts, _MOST_ROWS)
+    distance = residuals.uniform_distance(fit.predictive[rows].tails(), model.counts[rows])
     groups = fit.common_scale.sample.groups
     size = fit.nobs if groups is None else groups.max() + 1
     if not distance > max(DISTANCE, DISTANCE_NOISE / np.sqrt(size)):

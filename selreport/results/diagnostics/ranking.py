@@ -2,7 +2,7 @@
 
 Predictions of different refits can't be ranked together: a fold with high responses leaves a low
 training mean, so that even a constant would look worse than chance. Each is ranked among its own
-refit's predictions for all the rows instead, which takes none of the held-out responses.
+refit's predictions for a common set of rows instead, which takes none of the held-out responses.
 """
 
 from collections.abc import Iterator
@@ -21,12 +21,15 @@ from selreport.data.sample import Sample
 from selreport.errors import LimitError
 from selreport.families.distribution import weigh
 from selreport.families.predictive import Observations
+from selreport.results.diagnostics.residuals import some_rows
 from selreport.results.estimate import Estimate
 from selreport.results.results import Results
 from selreport.splits.folds import REUSABLE_FOLDS
 from selreport.splits.scheme import Splits
 
 BINS = 10
+_MOST_COMMON = 50_000  # rows to rank among; the ties that they leave move an AUC by under 1e-5
+_ROUNDING = 1e-12  # relative difference, within which two predictions are tied
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +90,11 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     model, counts = fit.model, fit.model.counts.astype(float)
     exposure = exposure_of(fit) if per_exposure else np.ones(len(counts))
     weight, cells = weigh(counts * exposure, model.rows.weights), []
-    for test, means in _refit_means(fit, folds):
+    common = np.zeros(len(counts), dtype=bool)
+    common[some_rows(counts, _MOST_COMMON)] = True
+    for test, means in _refit_means(fit, folds, common):
         if (known := np.flatnonzero(np.isfinite(means))).size:
-            share = mid_shares((means / exposure)[known], weight[known])
+            share = mid_shares(means[known] / exposure[known], weight[known] * common[known])
             row = known[tested := test[known] > 0]
             cells.append((row, test[row], means[row], share[tested]))
     if not any(len(row) for row, *_ in cells):
@@ -112,15 +117,18 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     )
 
 
-def _refit_means(fit: Estimate, folds: Splits) -> Iterator[tuple[Array, Array]]:
-    """Yield each fold's test copies, and its refit's means for all rows; NaN if it failed."""
+def _refit_means(fit: Estimate, folds: Splits, common: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield each fold's test copies, and its refit's means for those rows and the `common` ones.
+
+    The other means are NaN, as are all those of a refit that failed.
+    """
+    every = np.arange(len(common))
     for piece in pieces(len(folds), fit.procedure.batch):
         block = folds.block(piece.start, piece.stop)
-        means = np.full(block.train.shape, np.nan)
-        for part in predictions(fit.procedure.fit(block.train), np.ones_like(block.test)):
-            means[part.split, np.arange(fit.model.design.n)[part.rows]] = part.values(
-                attrgetter("mean")
-            )
+        means, wanted = np.full(block.train.shape, np.nan), (block.test > 0) | common
+        for part in predictions(fit.procedure.fit(block.train), wanted):
+            values = part.values(attrgetter("mean"))
+            means[part.split, every[part.rows]] = np.where(part.copies, values, np.nan)
         yield from zip(block.test, means, strict=True)
 
 
@@ -129,7 +137,7 @@ def ranks(values: Array) -> Array:
     order = np.argsort(values)
     ordered = values[order]
     result = np.empty(len(values), dtype=np.intp)
-    result[order] = np.r_[0, np.cumsum(np.diff(ordered) > 1e-12 * np.abs(ordered[1:]))]
+    result[order] = np.r_[0, np.cumsum(np.diff(ordered) > _ROUNDING * np.abs(ordered[1:]))]
     return result
 
 
@@ -142,8 +150,13 @@ def mid_shares(values: Array, weight: Array) -> Array:
 
 def equal_bins(values: Array, weight: Array, bins: int) -> Array:
     """Return each row's bin, of rising value and about equal weight. Ties share a bin."""
-    place = np.minimum(mid_shares(values, weight) * bins // 1, bins - 1)
-    return np.unique(place, return_inverse=True)[1]
+    place = np.minimum((mid_shares(values, weight) * bins).astype(np.intp), bins - 1)
+    return without_gaps(place)
+
+
+def without_gaps(codes: Array) -> Array:
+    """Renumber some whole numbers from 0 in their order, which takes no sort."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
 def calibration(rows: Rates, bins: Array | None = None) -> pd.DataFrame:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri_exp
 
-from selreport.arrays import Array
+from selreport.arrays import ALL, Array, Rows
 from selreport.families.distribution import weigh
 from selreport.families.likelihood import Tails
+from selreport.families.multinomial import Multinomial
 from selreport.families.truncated import Truncated
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
@@ -45,12 +46,27 @@ def copies(counts: Array) -> Array:
     return np.searchsorted(counts.cumsum(dtype=float), (np.arange(size) + 0.5) * (total / size))
 
 
-def quantile_residuals(where: Tails, rows: Array, seed: int) -> Array:
-    """Return Dunn and Smyth's residuals of some rows, each worked out in the smaller tail."""
+def some_rows(counts: Array, most: int) -> Array:
+    """Return all the rows, or a seeded sample of `most` of them where each is one observation."""
+    if len(counts) <= most or counts.max() > 1:
+        return np.arange(len(counts))
+    return np.sort(np.random.RandomState(0).choice(len(counts), most, replace=False))
+
+
+def quantile_residuals(fit: Estimate, seed: int, some: Rows = ALL) -> pd.Series | None:
+    """Return Dunn and Smyth's residual for each copy of some rows, worked out in the smaller tail.
+
+    A quasi family has no distribution, and unordered categories have no quantiles.
+    """
+    model = fit.model
+    if model.likelihood.is_quasi or isinstance(model.family.distribution, Multinomial):
+        return None
+    where, rows = fit.predictive[some].tails(), copies(model.counts[some])
     share = np.random.RandomState(np.random.PCG64([seed, _STREAM])).random_sample(len(rows))
     mixture = np.log([1 - share, share])
     below, above = (np.logaddexp(*(tail[:, rows] + mixture)) for tail in where)
-    return np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
+    values = np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
+    return pd.Series(values, fit.common_scale.sample.index[some][rows], name="quantile_residual")
 
 
 def cooks_distance(fit: Estimate) -> Array:

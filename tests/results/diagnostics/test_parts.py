@@ -233,3 +233,18 @@ def test_calibration_errors_sum_the_residuals_by_group():
     comparison = compare("y ~ 1", data, groups="id", cv=10)
     sums = (data["y"] - comparison.cv_predictions()).groupby(group).sum()
     assert_allclose(comparison.diagnostics().calibration["se"], np.linalg.norm(sums) / 1000)
+
+
+@pytest.mark.parametrize("terms", ["1", "g", "x + g"])
+def test_ranking_among_a_sample_of_many_rows_changes_no_auc(terms, monkeypatch):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.normal(size=60_000), "g": rng.choice(list("abc"), 60_000)})
+    data["y"] = rng.logistic(size=len(data)) < data["x"] + (data["g"] == "a")
+
+    def auc():
+        comparison = sr.compare(f"y ~ {terms}", data, family="binomial", cv=3, bootstrap=0)
+        return comparison.diagnostics().auc
+
+    sampled = auc()
+    monkeypatch.setattr("selreport.results.diagnostics.ranking._MOST_COMMON", len(data))
+    assert sampled == pytest.approx(auc(), abs=1e-5 if "x" in terms else 1e-12)
