@@ -18,6 +18,7 @@ SUITES = (
     "mixed_columns",
     "scale",
     "workers",
+    "validation",
     "report",
     "sweep",
     "features",

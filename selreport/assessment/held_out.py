@@ -12,7 +12,7 @@ from selreport.procedures.procedure import Fitted, LeftOut, Procedure, Tally
 from selreport.splits.scheme import Splits
 
 TASK = SECOND / 5  # the cost of a task that is short enough to share out evenly
-_FEWEST_REFITS = 5  # in a task, as they share each pass over the design
+FEWEST_REFITS = 5  # in a task, as they share each pass over the design
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def ranges(
     """
     if splits.leaves_one_out and has_shortcut:
         return pieces(len(splits), len(splits))
-    return pieces(len(splits), min(procedure.batch, max(TASK / cost, _FEWEST_REFITS)))
+    return pieces(len(splits), min(procedure.batch, max(TASK / cost, FEWEST_REFITS)))
 
 
 def cross_validate(

@@ -25,13 +25,19 @@ def auc(y: Array, mu: Array, weights: Array | None = None) -> float:
     """
     y = np.asarray(y, dtype=float)
     weights = np.ones(len(y)) if weights is None else np.asarray(weights, dtype=float)
+    return float(aucs(y, mu, weights[None])[0])
+
+
+def aucs(y: Array, mu: Array, weights: Array) -> Array:
+    """Return the `auc` under each row of (T, n) weights, sorting only once."""
     levels, level = np.unique(mu, return_inverse=True)
-    events = np.bincount(level, weights * y, len(levels))
-    others = np.bincount(level, weights * (1 - y), len(levels))
-    pairs = events.sum() * others.sum()
-    if not pairs > 0 or np.isnan(levels[-1]):
-        return float("nan")
-    return float(events @ (np.cumsum(others) - others / 2) / pairs)
+    areas = np.full(len(weights), np.nan)
+    for t, each in enumerate(weights):
+        events = np.bincount(level, each * y, len(levels))
+        others = np.bincount(level, each * (1 - y), len(levels))
+        if (pairs := events.sum() * others.sum()) > 0 and not np.isnan(levels[-1]):
+            areas[t] = events @ (np.cumsum(others) - others / 2) / pairs
+    return areas
 
 
 def variance_of_sum(residuals: Array, counts: Array, groups: Array | None) -> tuple[float, float]:

@@ -2,27 +2,46 @@
 
 import numpy as np
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot
 from selreport.families import parse_family
 from selreport.solver.basis import dense_basis
-from selreport.solver.glm import AVERAGED, solve
+from selreport.solver.glm import solve
 from selreport.solver.problem import Problem, Status
 
 _CONSTANT = 1e-7  # a range of log odds that is only the solver's error
+_LAST_STEP = 1e-4  # in any row's eta; the error that it leaves is about its square
+_MOST_STEPS = 8
+_LOGISTIC = parse_family("binomial")
 
 
 def calibration_slopes(y: Array, log_odds: Array, weights: Array | None, counts: Array) -> Array:
-    """Return the slopes of logistic regressions of the response on the predicted log odds.
+    """Return the slopes of logistic regressions of the response on (R, n) predicted log odds.
 
-    A slope is infinite where the predictions separate the outcomes.
+    A slope is infinite where the predictions separate the outcomes of its row of `counts`.
     """
-    if not np.ptp(log_odds) > _CONSTANT:
-        return np.full(len(counts), np.nan)
+    # Newton's method from perfect calibration, which is near, on log odds that each step centres.
+    eta, slopes, spread = log_odds.copy(), np.ones(len(counts)), np.ptp(log_odds, axis=1)
+    for _ in range(_MOST_STEPS):
+        score, curvature = (x * counts for x in _LOGISTIC.derivatives(y, eta, 0, weights))
+        information = curvature.sum(axis=1)
+        x = log_odds - (dot(curvature, log_odds) / information)[:, None]
+        shift, turn = score.sum(axis=1) / information, dot(score, x) / dot(curvature * x, x)
+        slopes += turn
+        step = np.where(spread > _CONSTANT, np.abs(shift) + np.abs(turn) * spread, 0)
+        if not (step > _LAST_STEP).any():
+            break
+        eta += shift[:, None] + turn[:, None] * x
+    for fit in np.flatnonzero(~(step <= _LAST_STEP)):
+        slopes[fit] = _safe_slope(y, log_odds[fit], weights, counts[fit])
+    return np.where(spread > _CONSTANT, slopes, np.nan)
+
+
+def _safe_slope(y: Array, log_odds: Array, weights: Array | None, counts: Array) -> float:
     basis, matrix = dense_basis(np.array([np.ones(len(y)), log_odds]), True)
-    problem = Problem(basis, matrix, parse_family("binomial"), y, None, weights)
-    fits = solve(problem, counts, tolerance=AVERAGED)
-    slopes = np.where(fits.status == Status.CONVERGED, basis.coefficients(fits.theta)[:, 1], np.nan)
-    return np.where(fits.status == Status.SEPARATED, np.inf, slopes)
+    fits = solve(Problem(basis, matrix, _LOGISTIC, y, None, weights), counts[None])
+    if fits.status[0] == Status.CONVERGED:
+        return float(basis.coefficients(fits.theta)[0, 1])
+    return np.inf if fits.status[0] == Status.SEPARATED else np.nan
 
 
 def calibration_line(
@@ -31,6 +50,6 @@ def calibration_line(
     """Return a logistic regression's intercept, and its slope in any log odds; NaN if infinite."""
     columns = np.array([np.ones(len(y))] + ([] if log_odds is None else [log_odds]))
     basis, matrix = dense_basis(columns, True)
-    problem = Problem(basis, matrix, parse_family("binomial"), y, offset, weights)
+    problem = Problem(basis, matrix, _LOGISTIC, y, offset, weights)
     fits = solve(problem, np.ones((1, len(y)), np.uint8))
     return np.where(fits.status[0] == Status.CONVERGED, basis.coefficients(fits.theta)[0], np.nan)

@@ -30,7 +30,7 @@ from selreport.procedures.estimators import Estimator
 from selreport.procedures.model import Model
 from selreport.procedures.outside import FixedPrediction, Refitted
 from selreport.results.benchmark_inputs import Given, predictors
-from selreport.results.choice import choose, inner_scheme
+from selreport.results.choice import has_contest, nested_choice
 from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
 from selreport.results.validation import can_validate, outer_folds
@@ -51,8 +51,7 @@ def with_benchmarks(results: Results, given: Mapping[str, Given | Estimator]) ->
     measured = list(_measure(results, given)) if given else []
     findings = [*results.findings, *_fixed_candidates(results)]
     findings += [finding for _, found in measured for finding in found]
-    return replace(
-        results,
+    return results.extended(
         benchmarks=tuple(benchmark for benchmark, _ in measured),
         findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
     )
@@ -100,7 +99,7 @@ def _measure(
 
     @cache
     def cost_of_choosing() -> Array | float:
-        if len(results.table) == 1 or (plan.folds is not None and can_validate(results)):
+        if not has_contest(results) or (plan.folds is not None and can_validate(results)):
             return 0.0
         outer = outer_folds(results, few())
         own, tested = chosen_sums(outer), np.maximum(outer.times_tested, 1)
@@ -140,11 +139,10 @@ def _measure(
 def _winners_sums(results: Results, outer: Splits, loss: Loss) -> Array:
     """Return each row's summed held-out losses under the candidates chosen without it."""
     sums = np.zeros(len(outer.times_tested))
-    for winners in choose(results, outer, inner_scheme(results, outer), "Benchmarks"):
-        test = np.zeros(winners.fitted.train.shape)
-        times = outer.multiplicity[winners.splits, None]
-        test[winners.fitted.split] = outer.take(winners.splits).test * times
-        for piece in predictions(winners.fitted, test):
+    for winners in nested_choice(results, outer):
+        block = outer.take(winners.splits)
+        test = block.test * outer.multiplicity[winners.splits, None]
+        for piece in predictions(winners.fitted(results.plan, block.train), test):
             sums[piece.rows] += (piece.copies * tested_losses(piece, loss, piece.copies)).sum(0)
     return sums
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, islice, repeat
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from selreport.arrays import Array, pieces, total
 from selreport.assessment.cv_score import Caps, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
-from selreport.assessment.held_out import copies_of, predictions
+from selreport.assessment.held_out import FEWEST_REFITS, TASK, copies_of, predictions
 from selreport.assessment.losses import Loss
 from selreport.assessment.plan import Noise, Plan
 from selreport.assessment.rules import (
@@ -28,6 +28,10 @@ from selreport.results.results import Results
 from selreport.splits.folds import REUSABLE_FOLDS
 from selreport.splits.scheme import Splits
 
+# The limits of a round: its training sets, the numbers that all candidates keep of them, and the
+# counts of their inner splits, or of the copies that a fit makes.
+_MOST_SETS, _MOST_SCORES, _MOST_COUNTS, _COPIES = 64, 2**22, 2**25, 8
+
 _EXTRAS = {
     "cv_score": ["train_err", "pearson"],
     "cp": ["cp"],
@@ -42,23 +46,39 @@ class Winners:
 
     Attributes
     ----------
+    position : int
+        The procedure's, in the plan.
     splits, candidates : (W,) arrays
         Positions among the outer splits, and in the table.
-    fitted : FittedRegression
-        Each winner's fit to its training set.
+    fits : Fits
+        Each winner's fit to its training set, without the rows, which `fitted` finds again.
+    terms : (W, terms) array of bool
+        Which of the procedure's terms each has.
     fell_back : (W,) array of bool
         Where the rule had no pick, so that a criterion chose.
     """
 
+    position: int
     splits: Array
     candidates: Array
-    fitted: FittedRegression
+    fits: Any
+    terms: Array
     fell_back: Array
+
+    def fitted(self, plan: Plan, train: Array) -> FittedRegression:
+        """Return the fits, given their (W, n) training sets."""
+        fitted = plan.procedures[self.position].fitted(self.fits, train)
+        return replace(fitted, member=self.candidates - plan.members(self.position).start)
+
+
+def has_contest(results: Results) -> bool:
+    """Say whether there is a choice to repeat. A judgement stands in every training set."""
+    return len(results.table) > 1 and not results.overridden
 
 
 def inner_scheme(results: Results, folds: Splits | None = None) -> Splits | None:
     """Return any splits that the rule needs within a training set; `folds` replace the plan's."""
-    if len(results.table) == 1 or results.overridden:
+    if not has_contest(results):
         return None
     if results.rule in CV_RULES:
         return folds or results.plan.folds
@@ -69,6 +89,14 @@ def reusable(folds: Splits) -> bool:
     """Say whether the other folds can serve as the inner folds of each."""
     plain = folds.is_partition and folds.kind != "splitter" and (folds.multiplicity == 1).all()
     return bool(plain) and len(folds) in REUSABLE_FOLDS
+
+
+def nested_choice(results: Results, outer: Splits) -> list[Winners]:
+    """Return the winners of some outer folds, which the benchmarks and `validate` share."""
+    return results.derive(
+        ("winners", outer.kind, outer.fingerprint),
+        lambda: list(choose(results, outer, inner_scheme(results, outer), "Validating")),
+    )
 
 
 def choose(results: Results, outer: Splits, inner: Splits | None, label: str) -> Iterator[Winners]:
@@ -85,11 +113,13 @@ def choose(results: Results, outer: Splits, inner: Splits | None, label: str) ->
         For the progress bar.
     """
     plan = results.plan
-    nest = _Nest(plan, "aic" if results.overridden else results.rule, outer, inner, results.seed)
+    nest = _Nest(plan, results.rule if has_contest(results) else None, outer, inner, results.seed)
     refits = 1 + (0 if inner is None else len(outer) / 2 if nest.paired else min(len(inner), 200))
     n = results.common_scale.sample.size
     held = sum(p.size * max(p.model.design.shape[1], refits) for p in plan.procedures)
-    size = len(outer) if nest.paired else min(64, 2**22 / held, 2**25 / (n * max(refits, 8)))
+    in_memory = min(_MOST_SCORES / held, _MOST_COUNTS / (n * max(refits, _COPIES)))
+    in_time = max(TASK / (refits * max(p.cost for p in plan.procedures)), FEWEST_REFITS)
+    size = len(outer) if nest.paired else min(_MOST_SETS, in_memory, in_time)
     tasks = [
         _Score(position, procedure.cost * refits * (some.stop - some.start), some)
         for some in pieces(len(outer), size)
@@ -112,7 +142,7 @@ class _Round:
 @dataclass(frozen=True, eq=False)
 class _Nest:
     plan: Plan
-    rule: str
+    rule: str | None  # None where the winner is known
     outer: Splits
     inner: Splits | None
     seed: int
@@ -130,7 +160,7 @@ class _Nest:
             found = _Round(
                 train,
                 [self._within(counts, split) for split, counts in enumerate(train, some.start)],
-                self.plan.noise(train) if quasi or self.rule == "cp" else None,
+                self.plan.noise(train) if self.rule and (quasi or self.rule == "cp") else None,
             )
             self.latest.clear()
             self.latest[some.start] = found
@@ -160,6 +190,8 @@ class _Score(ProcedureTask):
     def run(self, shared: tuple[Plan, _Nest]) -> _Scores:
         plan, nest = shared
         procedure, this = plan.procedures[self.position], nest.round(self.some)
+        if nest.rule is None:
+            return _Scores(procedure.fit(this.train).fits, {}, [])
         fitted = procedure.fit(this.train).with_dispersion()
         wanted = _EXTRAS.get(nest.rule, [])
         columns = plan.columns(self.position, fitted, wanted, this.noise)
@@ -225,20 +257,17 @@ def _capped_means(
         return np.full((2, procedure.size, count), np.nan)
     caps, sums = Caps(fitted, loss), np.zeros((4, len(fitted)))
     for batch in batches:
-        tested = np.any(batch.tests, axis=0)
-        for piece in predictions(
-            procedure.fit(batch.train), tested, costly=loss.is_costly(procedure)
-        ):
+        tested = batch.tests[0] if len(batch.tests) == 1 else np.any(batch.tests, axis=0)
+        refits = procedure.fit(batch.train)
+        for piece in predictions(refits, tested, costly=loss.is_costly(procedure)):
             losses, split = tested_losses(piece, loss, piece.copies), piece.split[:, 0]
             for test, outer in zip(batch.tests, batch.outer, strict=True):
-                fit, copies = (
-                    piece.member * count + outer[split],
-                    copies_of(test, split, piece.rows),
-                )
-                limits = caps(fit, piece.rows)
-                parts = losses, np.fmin(losses, limits), losses > limits, np.ones(losses.shape)
-                for summed, values in zip(sums, parts, strict=True):
-                    np.add.at(summed, fit, total(values, copies))
+                fit = piece.member * count + outer[split]
+                copies = piece.copies if test is tested else copies_of(test, split, piece.rows)
+                copies, limits = copies.astype(float), caps(fit, piece.rows)
+                summed = [total(x, copies) for x in (losses, np.fmin(losses, limits))]
+                summed += [total(losses > limits, copies), np.resize(copies.sum(axis=1), len(fit))]
+                np.add.at(sums.T, fit, np.transpose(summed))
     plain, capped, over, size = sums.reshape(4, procedure.size, count)
     return np.array([plain, np.where(too_many(over, size, repeats), plain, capped)]) / size
 
@@ -250,9 +279,9 @@ def _winners(
     this = nest.round(some)
     count = len(this.train)
     chosen, fell_back = np.zeros(count, dtype=np.intp), np.zeros(count, dtype=bool)
-    if results.overridden:  # a judgement can't be repeated, so it stands in every training set
+    if nest.rule is None:
         chosen[:] = results.position(results.choice)
-    elif len(results.table) > 1:
+    else:
         table = {name: np.vstack([s.columns[name] for s in scores]) for name in scores[0].columns}
         table["fitted"] = fitted = table["fitted"] & results.fitted[:, None]
         for i in range(count):
@@ -267,12 +296,12 @@ def _winners(
                 columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)
             chosen[i], fell_back[i] = _pick(results, columns)
 
-    for (procedure, own), score in zip(results.plan, scores, strict=True):
+    for position, (procedure, own) in enumerate(results.plan):
         if len(won := np.flatnonzero((own.start <= chosen) & (chosen < own.stop))):
-            fitted = procedure.fitted(score.fits, this.train)[
-                (chosen[won] - own.start) * count + won
-            ]
-            yield Winners(some.start + won, chosen[won], fitted, fell_back[won])
+            fitted = procedure.fitted(scores[position].fits, this.train)
+            fitted = fitted[(chosen[won] - own.start) * count + won]
+            splits, terms = some.start + won, fitted.terms_used()
+            yield Winners(position, splits, chosen[won], fitted.fits, terms, fell_back[won])
 
 
 def _resampled_columns(

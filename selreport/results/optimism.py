@@ -1,48 +1,70 @@
 """Harrell's bootstrap: how much better a chosen model looks on its own rows than on others."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from selreport.arrays import Array, total
-from selreport.assessment.losses import brier, squared_error
-from selreport.assessment.metrics import auc
+from selreport.assessment.losses import Loss, brier, squared_error
+from selreport.assessment.metrics import aucs
+from selreport.assessment.plan import Plan
+from selreport.assessment.run import ProcedureTask
 from selreport.families.likelihood import Distributions
 from selreport.procedures.calibration import calibration_slopes
 from selreport.procedures.safeguards import BOUND
 from selreport.results.choice import Winners
 from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
+from selreport.splits.scheme import Splits
 
-_FOR_BINARY = ("auc", "brier", "calibration_slope")
-_FOR_OTHERS = ("rmse", "r2")
-
-
-def optimisms(results: Results, winners: Winners) -> Iterator[Array]:
-    """Yield each winner's measures on its resample, minus those on the original rows."""
-    for i in range(len(winners.fitted)):
-        fit = winners.fitted[[i]]
-        counts = np.vstack([fit.counts, fit.model.counts])
-        predictive = fit.predict() if fit.usable[0] else None
-        own, original = _measures(results, predictive, fit.procedure.penalised, counts).T
-        yield own - original
+_PER_ROW = {False: 3, True: 15}  # a task's cost for one fit, by whether the response is binary
+_DIGITS = 11  # of a prediction, as rounding error must not order those that are equal
 
 
-def optimism_table(results: Results, differences: Array) -> pd.DataFrame:
-    """Return the apparent, optimism and corrected columns, from a row of `optimisms` a resample."""
-    chosen = estimate_of(results, results.choice)
-    apparent = _measures(results, chosen.predictive, chosen.penalised, chosen.fitted.counts)[:, 0]
+@dataclass(frozen=True)
+class _Optimisms(ProcedureTask):
+    """Some winners' (W, measures) measures on their resamples, minus those on the original rows."""
+
+    winners: Winners
+
+    def run(self, shared: tuple[Plan, Splits, bool]) -> Array:
+        plan, resamples, binary = shared
+        fitted = self.winners.fitted(plan, resamples.take(self.winners.splits).train)
+        differences = np.full((len(fitted), 1 + len(_names(binary))), np.nan)
+        differences[:, 0] = -np.inf  # a failed refit must not make the choice look better
+        usable = np.flatnonzero(fitted.usable)
+        for some in fitted[usable].batches():
+            batch = fitted[usable[some]]
+            counts = np.array(np.broadcast_arrays(batch.counts, batch.model.counts))
+            penalised = batch.procedure.penalised
+            own, original = _measures(plan.loss, binary, batch.predict(), penalised, counts)
+            differences[usable[some]] = own - original
+        return differences
+
+
+def optimism_table(results: Results, resamples: Splits, winners: Sequence[Winners]) -> pd.DataFrame:
+    """Return the apparent, optimism and corrected columns, given the winner of each resample."""
+    plan, binary, n = results.plan, _is_binary(results), results.common_scale.sample.size
+    tasks = [_Optimisms(x.position, _PER_ROW[binary] * n * len(x.splits), x) for x in winners]
+    done = results.workers.map(tasks, (plan, resamples, binary), "Measuring", plan.cells)
+    differences = np.vstack(list(done))
     optimism = np.nansum(differences, axis=0) / (~np.isnan(differences)).sum(axis=0)
+    chosen, loss = estimate_of(results, results.choice), plan.loss
+    counts = chosen.fitted.counts[None]
+    apparent = _measures(loss, binary, chosen.predictive, chosen.penalised, counts)[0, 0]
 
-    loss, others = results.plan.loss, _FOR_BINARY if _is_binary(results) else _FOR_OTHERS
-    name = f"{loss.name} (loss)" if loss.own and loss.name in others else loss.name
+    name = f"{loss.name} (loss)" if loss.own and loss.name in _names(binary) else loss.name
     table = pd.DataFrame(
         {"apparent": apparent, "optimism": optimism, "corrected": apparent - optimism},
-        pd.Index([name, *others], name="metric"),
+        pd.Index([name, *_names(binary)], name="metric"),
     )
     return table[~table.index.duplicated()]
+
+
+def _names(binary: bool) -> tuple[str, ...]:
+    return ("auc", "brier", "calibration_slope") if binary else ("rmse", "r2")
 
 
 def _is_binary(results: Results) -> bool:
@@ -53,38 +75,38 @@ def _is_binary(results: Results) -> bool:
 
 
 def _measures(
-    results: Results, predictive: Distributions | None, penalised: bool, counts: Array
+    loss: Loss, binary: bool, predictive: Distributions, penalised: bool, counts: Array
 ) -> Array:
-    """Score one fit under each row of counts, the first being those that it was fitted to."""
-    binary = _is_binary(results)
-    measures = np.full((1 + len(_FOR_BINARY if binary else _FOR_OTHERS), len(counts)), np.nan)
-    if predictive is None:  # a failed refit must not make the choice look better
-        measures[0, 0], measures[0, 1:] = 0, np.inf
-        return measures
-    rows, losses = predictive.rows, results.plan.loss(predictive)
+    """Return (T, R, measures) for R fits under (T, R, n) counts, the first being their own."""
+    measures = np.full((*counts.shape[:2], 1 + len(_names(binary))), np.nan)
+    rows, losses = predictive.rows, loss(predictive)
     weights = counts if rows.importance is None else counts * rows.importance
     # A loss on the mean carries the rows' importance, which in a resample need not average 1.
-    size = (counts if results.plan.loss.function is None else weights).sum(axis=1)
-    measures[0] = total(np.where(np.isnan(losses), np.inf, losses), counts) / size
+    size = (counts if loss.function is None else weights).sum(axis=2)
+    losses = np.where(np.isnan(losses), np.inf, losses)
+    measures[..., 0] = [total(losses, each) for each in counts] / size
     if not predictive.likelihood.has_mean:
         return measures
 
-    y, mu = rows.observed, predictive.mean[0]
+    y, mu = rows.observed, predictive.mean
     if binary:
-        log_odds = logit(np.where((mu > 0) & (mu < 1), mu, mu.clip(BOUND, 1 - BOUND)))
-        ranked = mu.round(11)  # rounding error must not order predictions that are equal
-        measures[1] = [auc(y, ranked, each) for each in weights]
-        measures[2] = _mean(brier(y, mu)[None], weights)
-        measures[3] = slopes = calibration_slopes(y, log_odds, rows.importance, counts)
-        if np.isinf(slopes[0]) and not penalised:
-            measures[3, 0] = 1  # maximum likelihood is calibrated on its own rows, however steep
-        measures[3, np.isinf(measures[3])] = np.nan
+        inside = np.where((mu > 0) & (mu < 1), mu, mu.clip(BOUND, 1 - BOUND))
+        log_odds = np.log(inside / (1 - inside))
+        for fit, ranked in enumerate(mu.round(_DIGITS)):
+            measures[:, fit, 1] = aucs(y, ranked, weights[:, fit])
+        measures[..., 2] = _means(brier(y, mu), weights)
+        slopes = np.array([calibration_slopes(y, log_odds, rows.importance, x) for x in counts])
+        if not penalised:  # maximum likelihood is calibrated on its own rows, however steep
+            slopes[0, np.isinf(slopes[0])] = 1
+        measures[..., 3] = np.where(np.isinf(slopes), np.nan, slopes)
     else:
-        mse = _mean(squared_error(y, mu)[None], weights)
-        variance = _mean(squared_error(y, _mean(y[None], weights)[:, None]), weights)
-        measures[1:] = np.sqrt(mse), np.where(variance > 0, 1 - mse / variance, np.nan)
+        mse, centres = _means(squared_error(y, mu), weights), _means(y[None], weights)
+        variance = _means(squared_error(y, centres[..., None]), weights)
+        measures[..., 1] = np.sqrt(mse)
+        measures[..., 2] = np.where(variance > 0, 1 - mse / variance, np.nan)
     return measures
 
 
-def _mean(values: Array, weights: Array) -> Array:
-    return total(values, weights) / weights.sum(axis=1)
+def _means(values: Array, weights: Array) -> Array:
+    pairs = zip(np.broadcast_to(values, weights.shape), weights, strict=True)
+    return np.array([total(*pair) for pair in pairs]) / weights.sum(axis=2)

@@ -1,7 +1,7 @@
 """The frozen data of a finished comparison."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 import pandas as pd
@@ -147,6 +147,14 @@ class Results:
     def position(self, name: str) -> int:
         """Return a candidate's row number in the table."""
         return cast(int, self.table.index.get_loc(name))
+
+    def extended(self, **changes: Any) -> "Results":
+        """Return the results with other benchmarks or findings, and the same nested choices."""
+        other = replace(self, **changes)
+        for key, value in self._derived.items():
+            if isinstance(key, tuple) and key[0] == "winners":
+                other._derived[key] = value
+        return other
 
     def has(self, key: Hashable) -> bool:
         """Say whether `derive` already has this."""

@@ -12,8 +12,8 @@ from selreport.assessment.scores import score_folds
 from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.findings import counted
 from selreport.procedures.additive import null_regression
-from selreport.results.choice import Winners, choose, inner_scheme
-from selreport.results.optimism import optimism_table, optimisms
+from selreport.results.choice import Winners, choose, has_contest, inner_scheme, nested_choice
+from selreport.results.optimism import optimism_table
 from selreport.results.results import Results
 from selreport.results.setting import Setting, setting_of
 from selreport.results.stability import Repeats, all_terms, on_halves, stability
@@ -26,7 +26,8 @@ from selreport.splits.units import MAX_COPIES, Population
 
 MAX_OUTER_FOLDS = 500
 MAX_INNER_REFITS = 25_000  # of each candidate, over all outer folds
-_PLENTY, _FEW_FOLDS = 100_000, 4  # rows from which half of them choose as well as all; 10 refits
+_PLENTY = 100_000  # rows, from which half of them choose as well as all
+_FEW_FOLDS = 4  # which nest in 10 refits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,7 +112,8 @@ def can_validate(results: Results) -> str | None:
             "With cv=None there are no folds in which to repeat the choice. Compare again "
             "without cv=None, or call validate(bootstrap=200)."
         )
-    if folds.kind == "splitter" and (refits := _inner_refits(results, folds)) > MAX_INNER_REFITS:
+    if folds.kind == "splitter" and len(folds) > _within_limit(results, folds):
+        refits = len(folds) * _inner_splits(results, folds)
         return (
             f"Repeating the choice in each of the {len(folds):,} splits of cv takes about "
             f"{refits:,} refits of every candidate, and the limit is {MAX_INNER_REFITS:,}. Use "
@@ -143,7 +145,8 @@ class _Tally:
     """Which candidate won each split, and with which terms."""
 
     def __init__(self, results: Results, splits: Splits) -> None:
-        labels, self.places = all_terms(results)
+        labels, places = all_terms(results)
+        self.places = [places[procedure] for procedure in results.plan.procedures]
         self.splits, self.fallbacks = splits, 0
         self.repeats = Repeats(
             np.zeros(len(splits), np.intp), np.zeros((len(splits), len(labels)), bool)
@@ -152,8 +155,8 @@ class _Tally:
     def add(self, winners: Winners) -> None:
         self.repeats.winners[winners.splits] = winners.candidates
         self.fallbacks += int(winners.fell_back.sum())
-        cells = np.ix_(winners.splits, self.places[winners.fitted.procedure])
-        self.repeats.terms[cells] = winners.fitted.terms_used()
+        cells = np.ix_(winners.splits, self.places[winners.position])
+        self.repeats.terms[cells] = winners.terms
 
     def describe(self) -> str:
         where = self.splits.description
@@ -187,11 +190,10 @@ def _validate(results: Results, bootstrap: int) -> Validation:
         tallies["folds"], errors = results.derive("nested cv", lambda: _nested_cv(results))
     if resamples is not None:
         tally = tallies["resamples"] = _Tally(results, resamples)
-        differences: list[Array] = []
-        for winners in choose(results, resamples, inner_scheme(results), "Bootstrapping"):
+        all_winners = list(choose(results, resamples, inner_scheme(results), "Bootstrapping"))
+        for winners in all_winners:
             tally.add(winners)
-            differences.extend(optimisms(results, winners))
-        metrics = optimism_table(results, np.array(differences))
+        metrics = optimism_table(results, resamples, all_winners)
 
     wins = {
         k: np.bincount(x.repeats.winners, x.splits.multiplicity, size) for k, x in tallies.items()
@@ -220,30 +222,44 @@ def _validate(results: Results, bootstrap: int) -> Validation:
     )
 
 
-def _inner_refits(results: Results, folds: Splits) -> int:
-    """Count the refits for inner splits, where the folds are many enough for that to matter."""
-    inner = inner_scheme(results)
-    if inner is None or len(folds) <= REUSABLE_FOLDS[-1]:
-        return 0
-    fresh = inner is folds and folds.kind != "splitter"
-    return len(folds) * (INNER_FOLDS if fresh else len(inner))
-
-
 def outer_folds(results: Results, folds: Splits) -> Splits:
     """Return the comparison's folds, or fresh ones where those are too many to nest."""
+    if folds.kind == "splitter" or not has_contest(results):
+        return folds
     pool, sample = results.plan.pools.of_row, results.common_scale.sample
-    most = REUSABLE_FOLDS[-1] if results.rule == "cv_score" else MAX_OUTER_FOLDS
-    few = len(folds) <= most and _inner_refits(results, folds) <= MAX_INNER_REFITS
-    if folds.kind == "splitter" or len(results.table) == 1 or results.overridden:
+    most = _affordable(results, folds)
+    # A fold's losses can be looked up only if it tests whole pools, and no other fold does.
+    if (
+        len(folds) <= most
+        and folds.repeats == 1
+        and not (folds.leaves_one_out and pool is not None)
+    ):
         return folds
+    if folds.own or (pool is None and most >= INNER_FOLDS):
+        return folds.within(sample.counts, results.seed)
+    population = replace(Population.of(sample), groups=pool)
+    return fresh_folds(population, results.seed, int(min(most, INNER_FOLDS)))
+
+
+def _affordable(results: Results, folds: Splits) -> float:
+    """Return how many outer folds are worth their cost."""
+    sample = results.common_scale.sample
+    if results.rule != "cv_score":
+        return min(MAX_OUTER_FOLDS, _within_limit(results, folds))
     plenty = sample.n >= _PLENTY and sample.groups is None and not folds.own
-    if plenty and results.rule == "cv_score":
-        return fresh_folds(replace(Population.of(sample), groups=pool), results.seed, _FEW_FOLDS)
-    if few and folds.repeats == 1 and not (folds.leaves_one_out and pool is not None):
-        return folds
-    if pool is not None and not folds.own:  # the losses are known only for whole pools
-        return fresh_folds(replace(Population.of(sample), groups=pool), results.seed)
-    return folds.within(sample.counts, results.seed)
+    return _FEW_FOLDS if plenty else REUSABLE_FOLDS[-1]
+
+
+def _within_limit(results: Results, folds: Splits) -> float:
+    """Return how many outer folds `MAX_INNER_REFITS` allows; it never refuses a few."""
+    each = _inner_splits(results, folds)
+    return max(MAX_INNER_REFITS / each, REUSABLE_FOLDS[-1]) if each else np.inf
+
+
+def _inner_splits(results: Results, folds: Splits) -> int:
+    """Count the splits that the rule needs within each of many outer folds."""
+    inner = inner_scheme(results)
+    return INNER_FOLDS if inner is folds and folds.kind != "splitter" else len(inner or ())
 
 
 def _nested_cv(results: Results) -> tuple[_Tally, _Errors]:
@@ -254,8 +270,8 @@ def _nested_cv(results: Results) -> tuple[_Tally, _Errors]:
     tally = _Tally(results, outer)
     tally.repeats.winners[:] = chosen
     losses, capped = results.row_losses[chosen], results.capped_losses[chosen]
-    if len(results.table) > 1 and not results.overridden:
-        for winners in choose(results, outer, inner_scheme(results, outer), "Validating"):
+    if has_contest(results):
+        for winners in nested_choice(results, outer):
             tally.add(winners)
         losses, capped = _of_winners(results, outer, tally.repeats.winners)
     wild = results.row_losses[chosen] - results.capped_losses[chosen]

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -31,6 +32,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import selreport as sr
+from selreport.results import choice
 from tests.support import codes, message
 
 N = 120
@@ -415,3 +417,17 @@ def test_a_choice_with_neither_a_mean_nor_a_deviance_is_refused():
     data = DATA.assign(cost=np.exp(3 * DATA["y"]))
     with pytest.raises(sr.SelreportError, match="neither a mean nor a deviance"):
         run(["cost ~ x", "log(cost) ~ x"], {"now": "tariff"}, data, family="student_t")
+
+
+@pytest.mark.parametrize("cv", ["auto", 5])
+def test_validation_reuses_the_choices_that_were_made_for_the_benchmarks(cv, monkeypatch):
+    calls, choose = [], choice.choose
+    monkeypatch.setattr(choice, "choose", lambda *given: calls.append(1) or choose(*given))
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.randn(80), "z": rng.randn(80), "y": rng.rand(80) < 0.4})
+    call = partial(sr.compare, ["y ~ x", "y ~ z"], data, family="binomial", cv=cv, bootstrap=0)
+    shared = call(benchmarks={"flat": np.full(80, 0.4)}).validate()
+    assert len(calls) == 1
+    alone = call().validate()
+    assert (shared.cv, shared.interval) == (alone.cv, alone.interval)
+    pd.testing.assert_series_equal(shared.frequencies, alone.frequencies)
