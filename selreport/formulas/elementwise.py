@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial, reduce
 from itertools import compress
 from typing import Any
@@ -14,7 +15,14 @@ from selreport.data.ambiguity import dates_as_text, folded
 from selreport.data.columns import exact_integers
 from selreport.formulas.categories import find_level
 from selreport.formulas.syntax import quote_name
-from selreport.formulas.times import holds_times, learn_clock
+from selreport.formulas.times import (
+    days_of,
+    difftime,
+    holds_times,
+    is_time,
+    learn_clock,
+    seconds_apart,
+)
 from selreport.formulas.values import (
     Categories,
     Misuse,
@@ -111,6 +119,11 @@ def ufunc(name: str, *arguments: Value) -> Value:
     return _result(Numbers(values, name in _LOGICAL, integer, slope), arguments)
 
 
+def subtract(a: Value, b: Value) -> Value:
+    """Subtract numbers, or dates and times."""
+    return difftime(a, b) if is_time(a) or is_time(b) else ufunc("subtract", a, b)
+
+
 def log(x: Value, base: Value = None) -> Value:
     """Return the natural logarithm, or that to a base."""
     natural = ufunc("log", x)
@@ -168,6 +181,8 @@ def as_numeric(x: Value, units: Value = None) -> Replay:
 
 def plain_numbers(x: Value) -> Value:
     """Return logical values as 0 and 1, and a factor as its level numbers from 1, as R does."""
+    if isinstance(x, date):
+        return days_of(x)
     if isinstance(x, Categories) and x.order:
         return ranks(x)
     if isinstance(x, Categories) and x.column is not None:
@@ -226,7 +241,9 @@ def is_in(x: Value, table: Value) -> Value:
 
 
 def compare(name: str, a: Value, b: Value) -> Value:
-    """Compare numbers by size, or an ordered factor with one of its levels."""
+    """Compare numbers or times by size, or an ordered factor with one of its levels."""
+    if is_time(a) or is_time(b):
+        return ufunc(name, _result(Numbers(seconds_apart(a, b)[0]), [a, b]), 0)
     for data, label in (a, b), (b, a):
         if isinstance(data, Categories) and data.order and not per_row(label):
             rank = find_level(label, data.order) + 1
@@ -235,7 +252,9 @@ def compare(name: str, a: Value, b: Value) -> Value:
 
 
 def equal(a: Value, b: Value) -> Value:
-    """Compare numbers or labels."""
+    """Compare numbers, dates or labels."""
+    if isinstance(a, date) or isinstance(b, date):
+        return compare("equal", a, b)
     if not any(_is_text(x) or (isinstance(x, Numbers) and x.exact is not None) for x in (a, b)):
         return ufunc("equal", a, b)
     if per_row(a) and per_row(b):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.formulas import bases, categories, elementwise, smooths
+from selreport.formulas import bases, categories, elementwise, smooths, times
 from selreport.formulas.elementwise import ufunc
 from selreport.formulas.limits import MAX_COLUMNS, MAX_VECTOR, check_cells
 from selreport.formulas.values import (
@@ -135,7 +135,6 @@ OPERATORS: dict[str, Callable[..., Value]] = {
         symbol: partial(ufunc, name)
         for name, symbols in {
             "add": "+",
-            "subtract": "-",
             "multiply": "*",
             "divide": "/",
             "power": "^ **",
@@ -146,6 +145,7 @@ OPERATORS: dict[str, Callable[..., Value]] = {
         }.items()
         for symbol in symbols.split()
     },
+    "-": elementwise.subtract,
     "<": partial(elementwise.compare, "less"),
     "<=": partial(elementwise.compare, "less_equal"),
     ">": partial(elementwise.compare, "greater"),
@@ -183,6 +183,8 @@ PLAIN: dict[str, Callable[..., Value]] = {
     "ifelse": elementwise.ifelse,
     "as.logical": _logical,
     "as.character": categories.as_character,
+    "as.Date": times.as_date,
+    "difftime": times.difftime,
     "astype": _astype,
     "interaction": categories.interaction,
     "paste": categories.paste,

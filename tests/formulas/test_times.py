@@ -80,3 +80,71 @@ def test_a_record_of_dates_is_reproduced_from_their_text(make, tmp_path):
     path.write_text(comparison.to_json(), encoding="utf-8")
     assert sr.reproduce(path, data).ok
     assert sr.reproduce(path, data.astype({"t": str})).ok
+
+
+SPANS = pd.DataFrame(
+    {
+        "y": 1.0,
+        "start": DAYS,
+        "end": DAYS + pd.to_timedelta([3, 0, 40], "D"),
+        "at": DAYS + pd.to_timedelta([6, 2, 36], "h"),
+        "at_once": DAYS + HOURS,
+        "text": ["2021-01-01", "1969/12/31", "2021-3-1 10:00"],
+        "british": ["01/02/2021", "31/12/1969", "01/02/2021"],
+        "serial": [44197, 3, 25569],
+        "zoned": DAYS.dt.tz_localize("Etc/GMT-1"),
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("term", "in_r"),
+    [
+        ("as.numeric(end - start)", [3, 0, 40]),
+        ("as.numeric(at - start)", [6, 2, 36]),
+        ("as.numeric(at_once - start)", [21600, 0, 129600]),
+        ("as.numeric(at - start, units = 'days')", [1 / 4, 1 / 12, 3 / 2]),
+        ("as.numeric(difftime(end, start, units = 'weeks'))", [3 / 7, 0, 40 / 7]),
+        ("as.numeric(as.Date(text))", [18628, -1, 18687]),
+        ("as.numeric(as.Date(british, '%d/%m/%Y'))", [18659, -1, 18659]),
+        ("as.numeric(as.Date(serial, origin = '1899-12-30'))", [18628, -25566, 0]),
+        ("as.numeric(as.Date(zoned))", [18627, -2, 18686]),
+        ("as.integer(end - as.Date(text))", [3, 0, 40]),
+        ("as.numeric(start - as.Date('2021-01-01'))", [0, -18629, 59]),
+        ("I(as.numeric(start) - as.numeric(as.Date('2021-01-01')))", [0, -18629, 59]),
+        ("as.numeric(start >= as.Date('2021-01-01'))", [1, 0, 1]),
+        ("as.numeric(start == as.Date('2021-01-01'))", [1, 0, 0]),
+        ("as.numeric(end > start)", [1, 0, 1]),
+    ],
+)
+def test_dates_are_read_subtracted_and_compared_as_in_r(term, in_r):
+    design = design_of(f"y ~ 0 + {term}", SPANS)
+    assert_allclose(design.dense()[:, 0], in_r, rtol=1e-15)
+    assert_allclose(design.encoding.apply(SPANS[2:])[0].dense()[:, 0], in_r[2:], rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("term", "remedy"),
+    [
+        ("as.numeric(as.Date(british))", "Give the format"),
+        ("as.numeric(as.Date('2021-02-30') - start)", "is not a date"),
+        ("as.numeric(as.Date(serial / 2))", "floor"),
+        ("as.numeric(end - text)", r"Read text with as\.Date"),
+        ("as.numeric(end - 1)", r"as\.numeric\(\) to use it with a number"),
+        ("as.numeric(zoned - start)", "Make them alike"),
+        ("as.numeric(difftime(end, start, units = 'years'))", "units must be"),
+        ("I(end - start)", r"as\.numeric\(.*count days"),
+    ],
+)
+def test_what_is_no_date_is_refused(term, remedy):
+    with pytest.raises(sr.SelreportError, match=remedy):
+        design_of(f"y ~ {term}", SPANS)
+
+
+def test_a_saved_model_keeps_its_dates(tmp_path):
+    days = pd.Series(pd.date_range("2021-01-01", periods=12, freq="5D"))
+    data = pd.DataFrame({"y": days.dt.day, "t": days.astype(str)})
+    formula = "y ~ as.numeric(as.Date(t) - as.Date('2021-01-01'))"
+    fit = sr.compare(formula, data, family="gaussian", cv=3, bootstrap=0).best
+    fit.save(tmp_path / "model.json")
+    assert_allclose(sr.load(tmp_path / "model.json").predict(data), fit.fittedvalues)
