@@ -13,6 +13,8 @@ POWER_RANGE = (1.01, 1.99)
 _SPIKY = 1.2  # below this power the density, and so the likelihood, can have many peaks
 _PAST_SPIKY = 1.19  # a climb that gets this far need not go on, as the grid takes over
 _POWER_GRID = (1.01, 1.02, 1.035, 1.06, 1.1, 1.15, 1.25, 1.4, 1.6, 1.85)
+_WINDOW = -2, 1  # of a grid in the log dispersion, around the saddlepoint estimate
+_SPACING = 0.2  # of that grid, relative to the width of a spike, which is 1 / sqrt(a)
 _STEP = 1e-4  # of central differences in log a
 
 
@@ -125,20 +127,34 @@ class _Slice:
             lambda x, i: tuple(self.derivatives(x, i, 2)[1:]), t, self.guess - 30, self.guess + 10
         )
 
-    def best(self) -> Array:
-        """Return the best log dispersion, searching a grid where there may be several peaks."""
-        t, spiky = self.guess.copy(), np.flatnonzero(self.power < _SPIKY)
-        if spiky.size:
-            shifts = np.arange(-2, 1, 0.4 / float(gamma_shape(self.power[spiky].min())) ** 0.5)
-            grid = (t[spiky, None] + shifts).ravel()
-            heights = self.derivatives(grid, spiky.repeat(len(shifts)), 0)
-            t[spiky] += shifts[heights.reshape(len(spiky), -1).argmax(axis=1)]
-        return self.climb(t)
+    def best(self) -> tuple[Array, Array]:
+        """Return about the best log dispersion and its height, where all fits have one power."""
+        power, everyone = self.power[:1], np.arange(len(self.power))
+        if power >= _SPIKY:
+            t = self.climb(self.guess)
+            return t, self.derivatives(t, everyone, 0)[0]
+        # On a grid that all fits share, the series is summed once for all of them.
+        step = _SPACING / gamma_shape(power).item() ** 0.5
+        window = np.arange(_WINDOW[0] // step, _WINDOW[1] // step)
+        places = np.rint(np.nan_to_num(self.guess) / step)[:, None] + window
+        grid, which = np.unique(places, return_inverse=True)
+        sums = [
+            self.counts @ log_series(self.s[0] - t[:, None], power.repeat(len(t)))[0].T
+            for t in (step * grid[tile] for tile in tiles(len(grid), self.s.shape[1]))
+        ]
+        heights = np.take_along_axis(np.hstack(sums), which.reshape(places.shape), 1)
+        heights -= self.deviance[:, None] * np.exp(-step * places) / 2
+        top = heights.argmax(axis=1).clip(1, len(window) - 2)
+        left, middle, right = (heights[everyone, top + i] for i in (-1, 0, 1))
+        slope, bend = (right - left) / 2, left - 2 * middle + right
+        shift = np.where(bend < 0, -slope / bend, 0).clip(-1, 1)  # to the top of the parabola
+        return step * (places[everyone, top] + shift), middle + shift * (slope + shift * bend / 2)
 
 
 def estimate_dispersion(likelihood: Likelihood, power: float, fits: Array) -> Array:
     """Return the dispersion of each of `fits` at a fixed power."""
-    return np.exp(likelihood.at_power(np.full(len(fits), power), fits).best())
+    at = likelihood.at_power(np.full(len(fits), power), fits)
+    return np.exp(at.climb(at.best()[0] if power < _SPIKY else at.guess))
 
 
 def estimate_both(
@@ -167,13 +183,10 @@ def estimate_both(
 
 def _best_of(likelihood: Likelihood, fits: Array, powers: tuple[float, ...]) -> tuple[Array, Array]:
     """Return the dispersion and the power that suit each fit best, among some fixed powers."""
-    everyone, peaks, heights = np.arange(len(fits)), [], []
-    for power in powers:
-        at = likelihood.at_power(np.full(len(fits), power), fits)
-        peaks.append(at.best())
-        heights.append(at.derivatives(peaks[-1], everyone, 0)[0])
-    best = np.argmax(heights, axis=0)
-    return np.exp(np.array(peaks)[best, everyone]), np.array(powers)[best]
+    found = [likelihood.at_power(np.full(len(fits), power), fits).best() for power in powers]
+    peaks, heights = np.swapaxes(found, 0, 1)
+    best = heights.argmax(axis=0)
+    return np.exp(peaks[best, np.arange(len(fits))]), np.array(powers)[best]
 
 
 def _profile(
