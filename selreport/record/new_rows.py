@@ -1,6 +1,6 @@
 """A report's test set in its record: the fingerprints of its columns, and the figures on it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from selreport.assessment.workers import numerics
@@ -20,13 +20,13 @@ _RELATIVE = 1e-5  # coefficients are solved more closely, but new rows may lie f
 _ABSOLUTE = 1e-12  # for a figure that is zero but for rounding
 
 
-def record_test(test: NewSample, figures: Mapping[str, float]) -> dict[str, Any]:
-    """Return the record's field for a test set, given the chosen model's measures on it."""
+def record_test(test: NewSample, figures: Mapping[str, float], by: Sequence[str]) -> dict[str, Any]:
+    """Return the record's field for a test set, given the measures on it and its subgroups."""
     results = test.results
     sources = [x for each in results.plan.procedures for x in each.model.sources.values()]
     sources += [*test.sample.sources.values(), *(each.source for each in results.benchmarks)]
     columns = read_columns(
-        test.given, dict.fromkeys([*test.sample.columns, *filter(None, sources)])
+        test.given, dict.fromkeys([*test.sample.columns, *filter(None, sources), *by])
     )
     return {
         "rows": len(test.given),

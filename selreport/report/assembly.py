@@ -11,6 +11,7 @@ from selreport.record.privacy import written_findings
 from selreport.report import tables
 from selreport.report.benchmarks import benchmarks_table, benchmarks_verdict
 from selreport.report.canvas import Chart
+from selreport.report.curve_formulas import curve_formulas
 from selreport.report.data import data_account
 from selreport.report.decision import decision
 from selreport.report.document import (
@@ -33,14 +34,13 @@ from selreport.report.model_section import what_the_model_says
 from selreport.report.performance import (
     findings_on_test,
     performance,
-    subgroup_columns,
-    verdict_on_test,
+    verdicts_on_predictions,
 )
 from selreport.report.picks import disagreement, picks_table
 from selreport.report.plots import charts
 from selreport.report.provenance import record_account
 from selreport.report.rows import shown_rows
-from selreport.report.unseen import Unseen
+from selreport.report.validated import Validated
 from selreport.report.wording import report_findings
 from selreport.results.diagnostics import all_findings, diagnostics_of
 from selreport.results.estimate import estimate_of
@@ -52,7 +52,7 @@ Painter = Callable[[str, Chart], Figure]
 
 
 def build_document(
-    results: Results,
+    validated: Validated,
     paint: Painter | None,
     *,
     title: str | None = None,
@@ -61,15 +61,13 @@ def build_document(
     limitations: str | Sequence[str] | None = None,
     date: datetime.date | str | None = None,
     optimism: int = 0,
-    test: Unseen | None = None,
-    by: Sequence[str] | str | None = None,
 ) -> Document:
     """Return the report, with figures by `paint`, or without any if that is None."""
+    results, test = validated.results, validated.test
     title = _text("title", title) or f"Choosing a model for {results.common_scale.response}"
     byline = [_text("author", author), _date(date)]
     opening, closing = _paragraphs("purpose", purpose), _paragraphs("limitations", limitations)
     optimism = whole_number("optimism", optimism, least=0)
-    by = subgroup_columns(results, test, by)
     if paint is None:
         opening.append(Paragraph("The figures are left out of this text-only version.", "note"))
 
@@ -81,26 +79,28 @@ def build_document(
         return exhibit(lambda: charts(results, kinds))
 
     findings = report_findings(results, findings_on_test(test))
-    binary = results.common_scale.event is not None  # whose residuals are mostly a random draw
-    verdicts = [*verdict_on_test(test), *benchmarks_verdict(results)]
+    # The residuals of a binary response are mostly the random draw that spreads them.
+    residuals = ["residuals"] if results.common_scale.event is None else []
+    verdicts = [*verdicts_on_predictions(validated), *benchmarks_verdict(results)]
     sections: dict[str, tuple[str, list[Block]]] = {
         "decision": ("Decision", list(decision(results, findings, verdicts))),
         "limitations": ("Limitations", list(closing)),
         "model": ("What the model says", list(what_the_model_says(results, paint))),
         "performance": (
             "How well it predicts",
-            [*performance(results, test, by, exhibit), *_optimism(results, optimism)],
+            [*performance(validated, exhibit), *_optimism(results, optimism)],
         ),
         "comparison": ("Why it was chosen", list(_comparison(results, gallery))),
         "findings": ("What to worry about", list(_findings(results, findings))),
+        "curves": ("Appendix: curves", list(curve_formulas(results))),
         "data": ("Appendix: data", list(data_account(results))),
         "criteria": ("Appendix: criteria", list(tables.criteria_table(shown_rows(results)))),
         "checks": (
             "Appendix: checks of the fit",
-            [*_checks(results), *gallery(*["residuals"] * (not binary), "rootogram")],
+            [*_checks(results), *gallery(*residuals, "rootogram")],
         ),
         "methods": ("Appendix: methods", [Facts(list(methods(results)))]),
-        "record": ("Appendix: record", list(record_account(results, test))),
+        "record": ("Appendix: record", list(record_account(validated))),
     }
     return Document(
         title,

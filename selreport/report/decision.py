@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from selreport.arrays import Array
 from selreport.assessment.rules import CV_RULES, RULES
 from selreport.findings import Finding, counted
 from selreport.report.document import (
@@ -61,7 +62,13 @@ def decision(
     yield from judgement(results)
     title = "The rule's pick." if results.overridden else "The choice."
     yield Paragraph((strong(title), " ", _rule(results), _classic(results)))
-    if sureness := (*_stability(results, validation), *_rivals(results), *_runner_up(results)):
+    close = _close(results)
+    sureness = (
+        *_stability(results, validation),
+        *_rivals(results, close),
+        *_runner_up(results, close),
+    )
+    if sureness:
         yield Paragraph((strong("How sure it is."), sureness))
     yield Paragraph((strong("The error to expect."), " ", _expected(results, validation)))
     yield from verdicts
@@ -74,8 +81,8 @@ def decision(
         if any(finding.severity != "note" for finding in findings):
             verdict += " A later section has some about other candidates."
     else:
-        verdict = "" if serious else "Nothing serious bears on the choice. "
-        verdict += "These bear on the result" if len(shown) > 1 else "This bears on the result"
+        verdict = "these bear on the choice" if len(shown) > 1 else "this bears on the choice"
+        verdict = verdict.capitalize() if serious else f"Nothing is serious, but {verdict}"
         verdict += ":" if shown == pressing else ", and a later section has more:"
     yield Paragraph((strong("What to worry about."), " ", verdict))
     if shown:
@@ -211,13 +218,14 @@ def _classic(results: Results) -> Text:
     return fill(" The classic one-standard-error rule ({}) {}.", code("cv_1se"), verdict)
 
 
-def _runner_up(results: Results) -> Iterator[Text]:
+def _runner_up(results: Results, close: Array | None) -> Iterator[Text]:
     chosen, other = results.position(results.choice), runner_up(results)
     if other is None or results.overridden:
         if len(results.table) > 1 and not results.overridden:
             yield " No other candidate has a finite score, so there is no runner-up."
         return
-    yield fill(" The runner-up is {}.", mention(results, other))
+    is_named = close is not None and other in _off_path(results, close)[:_MOST_RIVALS]
+    yield fill(" The runner-up is {}.", f"#{other + 1}" if is_named else mention(results, other))
     rule = results.rule
     if rule not in CV_RULES:
         scores, weight = column(results, rule), column(results, f"weight_{rule}")
@@ -244,17 +252,29 @@ def _runner_up(results: Results) -> Iterator[Text]:
     )
 
 
-def _rivals(results: Results) -> Iterator[Text]:
+def _close(results: Results) -> Array | None:
+    """Return the rows that are too close to call, the best first; None if that can't be asked."""
     if results.plan.folds is None or len(results.table) == 1:
+        return None
+    order = ranking(results)
+    return order[close_rivals(results)[order]]
+
+
+def _off_path(results: Results, rows: Array) -> Array:
+    """Return those of some rows that are not other penalties on the chosen model's path."""
+    paths = results.contest.paths
+    return rows[paths[rows] != paths[results.position(results.choice)]]
+
+
+def _rivals(results: Results, close: Array | None) -> Iterator[Text]:
+    if close is None:
         return
-    order, paths, chosen = ranking(results), results.contest.paths, results.position(results.choice)
-    close = order[close_rivals(results)[order]]
-    on_path = paths[close] == paths[chosen]
-    names = [mention(results, row) for row in close[~on_path][: _MOST_RIVALS + 1]]
-    if (others := int(np.count_nonzero(~on_path))) > len(names):
-        names[-1] = counted(others - _MOST_RIVALS, "other")
-    if on_path.any():
-        alphas = column(results, "alpha")[[chosen, *close[on_path]]]
+    others = _off_path(results, close)
+    names = [mention(results, row) for row in others[: _MOST_RIVALS + 1]]
+    if len(others) > len(names):
+        names[-1] = counted(len(others) - _MOST_RIVALS, "other")
+    if len(on_path := np.setdiff1d(close, others)):
+        alphas = column(results, "alpha")[[results.position(results.choice), *on_path]]
         names.append(f"the penalties from {trimmed(alphas.min(), 2)} to {trimmed(alphas.max(), 2)}")
     if names:
         yield fill(

@@ -20,19 +20,29 @@ _STEP = 1e-6  # of the predictor's size
 
 def needed_decimals(fit: Estimate) -> Array:
     """Return decimals for each of `fit.names`, such that all their rounding errors may add up."""
-    design, size = fit.model.design, len(fit.names)
-    blocks = [x for x in design.encoding.blocks if x.names]
-    ends = np.cumsum([len(x.names) for x in blocks], dtype=int)
-    blocks = [x for x, end in zip(blocks, ends, strict=True) if end <= size]
-    if not blocks:
+    if not (blocks := _listed_blocks(fit)):
         return np.zeros(0, int)
-    largest = np.concatenate([_largest_of(design, block) for block in blocks])
-    in_a_row = sum(
-        prod(1 if isinstance(x.coding, Indicators) else x.width for x in b.parts) for b in blocks
-    )
+    largest = np.concatenate([_largest_of(fit.model.design, block) for block in blocks])
     with np.errstate(all="ignore"):
-        decimals = np.ceil(np.log10(0.5 * largest * in_a_row / _allowed_in_eta(fit)))
+        decimals = np.ceil(np.log10(0.5 * largest / allowed_per_column(fit)))
     return np.nan_to_num(decimals).clip(-300, 300).astype(int)
+
+
+@np.errstate(all="ignore")
+def allowed_per_column(fit: Estimate) -> float:
+    """Share the error allowed in the linear predictor among a row's columns that aren't zero."""
+    in_a_row = sum(
+        prod(1 if isinstance(x.coding, Indicators) else x.width for x in block.parts)
+        for block in _listed_blocks(fit)
+    )
+    return _allowed_in_eta(fit) / max(in_a_row, 1)
+
+
+def _listed_blocks(fit: Estimate) -> list[Block]:
+    """Return the blocks of `fit.names`, which come before those of any penalties."""
+    blocks = [x for x in fit.model.design.encoding.blocks if x.names]
+    ends = np.cumsum([len(x.names) for x in blocks], dtype=int)
+    return [x for x, end in zip(blocks, ends, strict=True) if end <= len(fit.names)]
 
 
 def _largest_of(design: Design, block: Block) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,13 +16,17 @@ from selreport.report.document.numbers import data_value
 from selreport.report.labels import clipped, label_axis, label_rows, legend
 from selreport.report.standard_errors import kind_called_for
 from selreport.report.style import RULE, SERIES
+from selreport.results.diagnostics import diagnostics_of
 from selreport.results.effects import Effects, effects_of
 from selreport.results.results import Results
+
+Subject: TypeAlias = tuple[str, str | None]  # a variable, and any that it interacts with
 
 _LEVELS = 15  # rows of a factor's plot
 _HEIGHT = 2.3  # inches
 _BARS = 0.16  # of the axes, which the tallest bar fills
 _MOST_BARS = 26
+_MOST_TICKS = 6
 _SAMPLE = 2000  # rows, from which the size of each term is judged
 _WILD = 3.0  # spans of the curves, beyond which a band runs off the plot
 _DASHES = ("-", "--", ":", "-.", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))  # for print in grey
@@ -37,7 +41,7 @@ class _Shown:
     left_out: int
 
 
-def subjects(results: Results, name: str) -> list[tuple[str, str | None]]:
+def subjects(results: Results, name: str) -> list[Subject]:
     """List a fit's variables to plot, each with any that it interacts with, the largest first."""
     effects = effects_of(results, name)
     fit, design = effects.fit, effects.fit.model.design
@@ -89,6 +93,8 @@ def effect(results: Results, name: str | None, variable: str, by: str | None = N
             by: [x for x in lines.values for _ in shown.values],
         }
         labels, left_out = [value_text(x) for x in lines.values], left_out + lines.left_out
+        if not isinstance(lines.values[0], str):  # a bare 0 or 1 says little
+            labels[0] = f"{clipped(by, 14)} = {labels[0]}"
     lone = lone_rows(results, fit.fitted.procedure).coefficients
     curve = effects.curve(settings, 0.05, kind_called_for(results, fit.name), lone)
     found = np.where(curve.uses, np.nan, curve.values).reshape(
@@ -108,7 +114,9 @@ def effect(results: Results, name: str | None, variable: str, by: str | None = N
         found = np.where(
             _within_range(place, len(values), effects.lines(by)[1], lines), found, np.nan
         )
-    response = _response_label(effects, outcomes[-1] if outcomes and by is not None else None)
+    response = _response_label(
+        results, effects, outcomes[-1] if outcomes and by is not None else None
+    )
 
     def draw(ax: Any) -> None:
         if as_rows:
@@ -117,10 +125,10 @@ def effect(results: Results, name: str | None, variable: str, by: str | None = N
             )
         else:
             x = np.array(shown.values, float)
-            drawn = _draw_curves(ax, x, found, bars, rows, along.is_skewed)
+            drawn = _draw_curves(ax, x, found, bars, rows, along.log_shift)
             label_axis(ax.xaxis, clipped(variable, 50))
-            if isinstance(values[0], int) and not along.is_skewed:
-                ax.locator_params(axis="x", integer=True)
+            if isinstance(values[0], int) and along.log_shift is None:
+                ax.locator_params(axis="x", integer=True, min_n_ticks=2)
         _set_range(ax, "x" if as_rows else "y", found, response)
         if len(labels) > 1:
             legend(ax, dict(zip(labels, drawn, strict=True)))
@@ -187,9 +195,11 @@ def _within_range(place: Array, size: int, level: Array, lines: _Shown) -> Array
     return inside | (rows.sum(axis=1) < LEAST_NAMED)[:, None]  # the range of a few is their values
 
 
-def _response_label(effects: Effects, outcome: Any) -> str:
+def _response_label(results: Results, effects: Effects, outcome: Any) -> str:
     fit = effects.fit
     response, event = clipped(fit.common_scale.response, 18), fit.common_scale.event
+    if not diagnostics_of(results, fit.name).is_binomial:
+        event = None
     if outcome is not None or event is not None:
         return clipped(f"Chance that {response} is {event if outcome is None else outcome}", 34)
     if fit.model.likelihood.levels:
@@ -200,7 +210,7 @@ def _response_label(effects: Effects, outcome: Any) -> str:
 
 
 def _draw_curves(
-    ax: Any, x: Array, found: Array, bars: Array, rows: Array, skewed: bool
+    ax: Any, x: Array, found: Array, bars: Array, rows: Array, log_shift: float | None
 ) -> list[Any]:
     drawn, few = [], len(x) <= len(SERIES)
     for (mean, low, high), (colour, marker), dashes in zip(
@@ -209,15 +219,27 @@ def _draw_curves(
         if np.isfinite(low).any():
             ax.fill_between(x, low, high, color=colour, alpha=0.16, lw=0)
         drawn += ax.plot(x, mean, color=colour, ls=dashes, marker=marker if few else "", ms=3)
-    edges, heights = _histogram(np.log(x) if skewed else x, bars, rows)
-    if skewed:
-        ax.set_xscale("log")
-        ax.minorticks_off()
-        edges = np.exp(edges)
+    edges, heights = _histogram(x if log_shift is None else np.log(x + log_shift), bars, rows)
+    if log_shift is not None:
+        _set_log_scale(ax, log_shift, x[-1])
+        edges = np.exp(edges) - log_shift
     heights = _BARS * heights / (heights.max() or 1)
     ax.stairs(heights, edges, fill=True, color=RULE, transform=ax.get_xaxis_transform(), zorder=0)
     ax.set_xlim(edges[0], edges[-1])
     return drawn
+
+
+def _set_log_scale(ax: Any, shift: float, high: float) -> None:
+    """Make the horizontal axis even in log(x + shift), which has a place for 0 if shift > 0."""
+    if shift:
+        ax.set_xscale(
+            "function", functions=(lambda x: np.log(x + shift), lambda y: np.exp(y) - shift)
+        )
+        powers = 10 ** np.arange(np.ceil(np.log10(shift)), np.log10(high))
+        ax.set_xticks([0, *powers[:: 1 + len(powers) // _MOST_TICKS]])
+    else:
+        ax.set_xscale("log")
+    ax.minorticks_off()
 
 
 def _histogram(x: Array, bars: Array, rows: Array) -> tuple[Array, Array]:

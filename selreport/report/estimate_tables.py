@@ -61,11 +61,14 @@ def coefficient_table(
     rename: Callable[[str], str] = str,
     withheld: Array | None = None,
     kind: str | None = None,
-    drawn: Collection[str] = (),
+    shown_elsewhere: Array | None = None,
+    on_ratios: bool = False,
 ) -> Table:
     """Return a fit's coefficients, the first `most` of them, with what can be said of each.
 
-    `kind` is the covariance, and the curves of the variables that are `drawn` are left out.
+    `kind` is the covariance. `withheld` marks those that would give a row away, and
+    `shown_elsewhere` those of curves that are left out. With `on_ratios`, the intervals are those
+    of the ratios, where the model has any.
     """
     params, estimate = fit.params, fit._estimate
     rows = np.flatnonzero(params != 0) if estimate.penalised else np.arange(len(params))
@@ -74,9 +77,9 @@ def coefficient_table(
         notes.append(
             f"The penalty sets {zeros:,} of the {len(params):,} to zero; they are left out."
         )
-    if len(curves := rows[_of_curves(estimate, drawn)[rows]]):
+    if shown_elsewhere is not None and len(curves := rows[shown_elsewhere[rows]]):
         notes.append(
-            "The coefficients of a curve that is drawn mean nothing singly, and are left out."
+            "The coefficients of a curve mean nothing singly, and are left out; see the appendix."
         )
         rows = np.setdiff1d(rows, curves)
     if most is not None and len(rows) > most:
@@ -84,11 +87,18 @@ def coefficient_table(
         rows = rows[:most]
     estimates, interval = params.iloc[rows], fit.conf_int(kind=kind).iloc[rows]
     errors = pd.Series(fit._standard_errors(kind), params.index).iloc[rows]
-    values: dict[str, pd.Series] = {}
+    ratios = _ratios(estimate, params).iloc[rows]
+    bounds = {} if estimate.penalised else {"2.5%": interval[0], "97.5%": interval[1]}
+    values = {} if estimate.penalised else {"SE": errors}
+    beside_ratios = {}
+    if on_ratios and ratios.notna().any():
+        with np.errstate(over="ignore"):
+            beside_ratios = {key: np.exp(x).where(ratios.notna()) for key, x in bounds.items()}
+    else:
+        values |= bounds
     if estimate.penalised:
         notes.insert(0, "Shrunken coefficients have no standard errors.")
     else:
-        values |= {"SE": errors, "2.5%": interval[0], "97.5%": interval[1]}
         notes.insert(
             0,
             "Wald intervals and p-values are conditional on the choice of this model: they don't "
@@ -103,14 +113,9 @@ def coefficient_table(
     if not estimate.penalised:
         notes.insert(0, covariance_note(estimate, kind))
         columns.append(number_column("p", fit.wald_pvalues(kind).iloc[rows], probability))
-    if estimate.ratio_name is not None:
-        with np.errstate(over="ignore"):
-            meaningless = estimate.diverging | _of_curves(estimate)
-            ratios = np.exp(estimates).mask(
-                meaningless[rows] | (estimate.model.design.term_of[rows] < 0)
-            )
-        if ratios.notna().any():
-            columns += estimate_columns({estimate.ratio_name.capitalize(): ratios}, ratios * errors)
+    if ratios.notna().any():
+        title = str(estimate.ratio_name).capitalize()
+        columns += estimate_columns({title: ratios} | beside_ratios, ratios * errors)
     if isinstance(joint := estimate.model.family.distribution, Joint):
         notes.append(joint.reading)
     terms = [set(term.factors) for term in estimate.model.formula.terms]
@@ -133,6 +138,14 @@ def coefficient_table(
     return Table(columns, "Coefficients", " ".join(filter(None, notes)))
 
 
+@np.errstate(over="ignore")
+def _ratios(fit: Estimate, params: pd.Series) -> pd.Series:
+    """Exponentiate the coefficients for which that gives a ratio; the others are NaN."""
+    listed = slice(len(params))
+    meaningless = fit.diverging | (curve_columns(fit) | (fit.model.design.term_of < 0))[listed]
+    return np.exp(params).mask(meaningless | (fit.ratio_name is None))
+
+
 def _estimate_cell(value: float, error: float, decimals: int) -> Cell:
     """Show a coefficient to suit its standard error, or to more decimals if the model needs it."""
     text = to_within([error])(value)
@@ -141,14 +154,16 @@ def _estimate_cell(value: float, error: float, decimals: int) -> Cell:
     return Cell(text, None if np.isnan(value) else value)
 
 
-def _of_curves(fit: Estimate, variables: Collection[str] | None = None) -> Array:
-    """Mark the coefficients of splines, smooths and orthogonal polynomials, of some variables."""
+def curve_columns(fit: Estimate, variables: Collection[str] | None = None) -> Array:
+    """Mark the columns of splines, smooths and orthogonal polynomials, in any or some variables."""
     encoding = fit.model.design.encoding
     lines = {f"{x.label}[{part}]" for x in encoding.penalties for part in ("linear", "constant")}
+    smooths = {j for x in encoding.penalties if not x.random for j in x.columns}
     marks: list[bool] = []
     for block in encoding.blocks:
         recipes = [encoding.factors[part.factor] for part in block.parts]
-        is_curve = not lines.isdisjoint(block.names) or any(
+        is_smooth = len(marks) in smooths or not lines.isdisjoint(block.names)
+        is_curve = is_smooth or any(
             part.coding is None
             and part.width > 1
             and recipe.expression.calls(*_BASES)
@@ -157,7 +172,7 @@ def _of_curves(fit: Estimate, variables: Collection[str] | None = None) -> Array
         )
         wanted = variables is None or all(name in variables for x in recipes for name in x.kinds)
         marks += [is_curve and wanted] * len(block.names)
-    return np.array(marks[: len(fit.names)], dtype=bool)
+    return np.array(marks, dtype=bool)
 
 
 def shrunk_terms(fit: Fit) -> list[Table]:

@@ -67,8 +67,7 @@ def residuals(results: Results, name: str | None) -> Chart:
         caption += f" They are those of {len(rows):,} rows, drawn at random."
     if max(np.abs(curve).max() for curve in curves.values()) > limit:
         caption += " Some residuals are off the scale."
-    # Those of a binary response are mostly the random draw that spreads them.
-    return Chart("Quantile residuals", caption, draw, telling=results.common_scale.event is None)
+    return Chart("Quantile residuals", caption, draw)
 
 
 def rootogram(results: Results, name: str | None) -> Chart:

@@ -9,6 +9,7 @@ from selreport.errors import SelreportError
 from selreport.findings import counted
 from selreport.record.privacy import lone_rows, withheld
 from selreport.report.canvas import Chart
+from selreport.report.curve_formulas import cubics_of
 from selreport.report.document import (
     Block,
     Facts,
@@ -26,8 +27,13 @@ from selreport.report.document.numbers import (
     significant,
     trimmed,
 )
-from selreport.report.effect_plots import effect, is_private, subjects, value_text
-from selreport.report.estimate_tables import coefficient_table, name_column, shrunk_terms
+from selreport.report.effect_plots import Subject, effect, is_private, subjects, value_text
+from selreport.report.estimate_tables import (
+    coefficient_table,
+    curve_columns,
+    name_column,
+    shrunk_terms,
+)
 from selreport.report.levels_table import levels_table
 from selreport.report.result_views import fit_facts
 from selreport.report.standard_errors import covariance_note, kind_called_for, variance_is_wrong
@@ -56,22 +62,28 @@ def what_the_model_says(
             charts[subject] = effect(results, None, *subject)
     drawn = {variable for subject in charts for variable in subject if variable is not None}
     if charts:
-        yield _how_to_read(results, effects, kind, len(wanted) - len(charts))
+        yield _how_to_read(results, effects, kind, wanted, len(wanted) - len(charts))
         if paint is not None:
             yield Gallery([paint(f"effects-{j}", x) for j, x in enumerate(charts.values(), 1)])
     yield from levels_table(results, effects, kind)
     yield from _terms_table(effects.fit, kind)
     lone = lone_rows(results, effects.fit.fitted.procedure).coefficients
-    yield coefficient_table(fit, MOST_COEFFICIENTS, withheld(results).hide, lone, kind, drawn)
+    curves = curve_columns(effects.fit, drawn) | cubics_of(results).columns
+    hide = withheld(results).hide
+    yield coefficient_table(fit, MOST_COEFFICIENTS, hide, lone, kind, curves, on_ratios=True)
     yield from shrunk_terms(fit)
 
 
-def _how_to_read(results: Results, effects: Effects, kind: str | None, left_out: int) -> Paragraph:
+def _how_to_read(
+    results: Results, effects: Effects, kind: str | None, wanted: list[Subject], left_out: int
+) -> Paragraph:
     fit, model = effects.fit, effects.fit.model
+    used = {x for subject in wanted for x in subject}  # without those that a penalty dropped
+    used |= {x for offset in model.formula.offsets for x in offset.variables}
     text: list[Text] = ["Each figure gives the model's prediction as one variable changes"]
     text += [", for one unit of exposure"] * (model.exposure is not None)
     text += [", with no random effect"] * (model.design.fixed < len(model.design.names))
-    held = [x for x in effects.variables if x in effects.names or x in _in_offsets(fit)]
+    held = [x for x in effects.variables if x in used]
     if len(held) > 1:
         typical: list[Text] = [
             (code(x), f" at {_typical(results, effects, x)}") for x in held[:MOST_EFFECTS]
@@ -91,10 +103,6 @@ def _how_to_read(results: Results, effects: Effects, kind: str | None, left_out:
     if left_out:
         text.append(f" {counted(left_out, 'smaller or undetermined effect')} went undrawn.")
     return Paragraph(tuple(text))
-
-
-def _in_offsets(fit: Estimate) -> set[str]:
-    return {name for offset in fit.model.formula.offsets for name in offset.variables}
 
 
 def _typical(results: Results, effects: Effects, name: str) -> str:

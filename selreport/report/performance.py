@@ -8,8 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from selreport.assessment.benchmarks import paired_scores
-from selreport.assessment.metrics import ratio_interval
-from selreport.errors import ArgumentError, DataError, suggest
 from selreport.findings import Finding, counted
 from selreport.record.privacy import LEAST_NAMED
 from selreport.report import prediction_plots as plots
@@ -38,14 +36,14 @@ from selreport.report.document.numbers import (
     with_error,
 )
 from selreport.report.unseen import REST, Unseen
-from selreport.results.diagnostics.fit_checks import TOTAL_LEVEL, TOTAL_RATIO
+from selreport.report.validated import Validated
+from selreport.results.diagnostics.fit_checks import gap_in_total
 from selreport.results.diagnostics.ranking import ranking_folds
 from selreport.results.estimate import estimate_of
 from selreport.results.performance.drift import drifts
 from selreport.results.performance.measures import measures
 from selreport.results.performance.predicted import Predicted, benchmark_named, on_new_rows
 from selreport.results.performance.subgroups import Subgroups
-from selreport.results.results import Results
 from selreport.results.setting import setting_of
 
 Measures: TypeAlias = dict[str, float]
@@ -80,32 +78,18 @@ _MEANINGS = {
 }
 
 
-def subgroup_columns(results: Results, test: Unseen | None, by: Any) -> list[str]:
-    """Check the `by` of a report, and return its columns."""
-    names = [] if by is None else [by] if isinstance(by, str) else by
-    if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
-        raise ArgumentError(f"by={by!r:.60} can't be used. Give a list of columns' names.")
-    sources = _sources(results, test)
-    if names and not sources:
-        raise ArgumentError("by= needs held-out predictions or a test set. Set cv, or give test=.")
-    known = [name for source in sources for name in _columns(source)]
-    for name in (name for name in names if name not in known):
-        raise DataError(f"by= names no column of the data: {name!r}.{suggest(name, known)}")
-    return list(dict.fromkeys(names))
-
-
-def performance(
-    results: Results, test: Unseen | None, by: Sequence[str], exhibit: Exhibit
-) -> Iterator[Block]:
+def performance(validated: Validated, exhibit: Exhibit) -> Iterator[Block]:
     """Give the measures, the figures that suit the response, the subgroups and any drift."""
-    if not (sources := _sources(results, test)):
+    if not (sources := validated.sources):
         return
+    if (test := validated.test) is not None:
+        yield _test_rows(test)
     yield _summary(sources)
     if sources[-1].of().kind == "categories":
         yield _categories(sources)
     yield from exhibit(partial(_charts, sources[-1]))
-    for place, name in enumerate(by, 1):
-        having = [source for source in sources if name in _columns(source)]
+    for place, name in enumerate(validated.by, 1):
+        having = [source for source in sources if name in source.columns]
         like = having[0].parts(name)[0]
         for source in having:
             yield _subgroups(source, source.parts(name, like=like)[1])
@@ -115,13 +99,25 @@ def performance(
         yield from _drift(test)
 
 
-def verdict_on_test(test: Unseen | None) -> Iterator[Paragraph]:
-    """Say in the decision how the chosen model did on the test set."""
-    if test is None:
-        return
-    found, rows = test.measured(), test.of()
-    text = f" On {counted(found['n'], 'row')} that played no part in the choice, the mean loss is "
-    text += f"{_LOSS(found['loss'])}, against {_LOSS(found['null_loss'])} with no predictors."
+def verdicts_on_predictions(validated: Validated) -> Iterator[Paragraph]:
+    """Say in the decision how the chosen model did, held out and on any test set."""
+    if (held := validated.held) is not None and (text := _in_brief(held)):
+        yield Paragraph((strong("On held-out rows."), text))
+    if (test := validated.test) is not None:
+        found = test.measured()
+        text = (
+            f" On {counted(found['n'], 'row')} that played no part in the choice, the mean loss is "
+            f"{_LOSS(found['loss'])}, against {_LOSS(found['null_loss'])} with no predictors."
+        )
+        text += _in_brief(test)
+        if test.undetermined:
+            text += f" This leaves out {test.undetermined:,} that some candidate can't predict."
+        yield Paragraph((strong("The test set."), text))
+
+
+def _in_brief(source: Unseen) -> str:
+    """Word the ratio of the totals, and the measure that suits the response best."""
+    found, rows, text = source.measured(), source.of(), ""
     if _has_ratio(rows):
         text += (
             f" The observed total is {_TWO(found['ratio'])} times the expected one (95% interval "
@@ -129,7 +125,10 @@ def verdict_on_test(test: Unseen | None) -> Iterator[Paragraph]:
         )
     if found.get("auc_lower", 1) < found.get("auc_upper", 1):
         text += f" The AUC is {_THREE(found['auc'])} ({_interval(found, 'auc', _THREE)})."
-    yield Paragraph((strong("The test set."), text))
+    for key, words in ("gini", "The Gini index"), ("r2", "R²"), ("accuracy", "The accuracy"):
+        if np.isfinite(found.get(key, np.nan)):
+            text += f" {words} is {_ROWS[key][1](found[key])}."
+    return text
 
 
 def findings_on_test(test: Unseen | None) -> Iterator[Finding]:
@@ -137,23 +136,12 @@ def findings_on_test(test: Unseen | None) -> Iterator[Finding]:
     if test is None or not _has_ratio(rows := test.of().independent):
         return
     totals = rows.weights * rows.observed, rows.weights * rows.mean
-    ratio, low, high = ratio_interval(*totals, rows.counts, rows.groups, TOTAL_LEVEL)
-    if ratio > 0 and abs(np.log(ratio)) > np.log(TOTAL_RATIO) and (low > 1 or high < 1):
+    if gap := gap_in_total(*totals, rows.counts, rows.groups):
         message = (
-            f"In the test set, its predictions add up to {abs(1 / ratio - 1):,.0%} "
-            f"{'more' if ratio < 1 else 'less'} than the observed total. Look for a trend or a "
-            "change in the rows, and refit or rescale the model before using it on rows like those."
+            f"In the test set, its predictions add up to {gap}. Look for a trend or a change in "
+            "the rows, and refit or rescale the model before using it on rows like those."
         )
         yield Finding("total_off", "serious", test.results.choice, message)
-
-
-def _sources(results: Results, test: Unseen | None) -> list[Unseen]:
-    held = [Unseen(results)] * (results.plan.folds is not None)
-    return held if test is None else [*held, test]
-
-
-def _columns(source: Unseen) -> Sequence[str]:
-    return [*map(str, source.test.given)] if source.test else source.results.inputs.names
 
 
 def _has_ratio(rows: Predicted) -> bool:
@@ -211,12 +199,15 @@ def _caption(sources: Sequence[Unseen]) -> Text:
         text += " A held-out prediction comes from a refit that lacked the row."
         ranked = ranking_folds(results)
         if ranked and ranked is not folds and rows.kind in _MEANINGS:
-            text += f" Ranks come from a separate {ranked.description}."
+            what = "The AUC comes" if rows.kind == "events" else "The Gini index and lift come"
+            text += f" {what} from a separate {ranked.description}."
         if len(results.table) > 1:
             text += " The same rows helped to choose the model, which flatters it."
             if results.benchmarks:
-                text += " A benchmark's held-out excess allows for that, so it may be under the"
-                text += " difference of the mean losses."
+                text += (
+                    " A benchmark's held-out excess allows for that, and so may be less than the "
+                    "difference of the two mean losses."
+                )
         if lone := int(np.count_nonzero(folds.times_tested)) - len(rows.row):
             text += f" They leave out the {counted(lone, 'row')} behind withheld coefficients."
     if rows.groups is not None:
@@ -294,16 +285,23 @@ def _subgroups(source: Unseen, parts: Subgroups) -> Table | Paragraph:
     return Table(columns, "Subgroups" if source.test is None else "Test-set subgroups", caption)
 
 
-def _drift(source: Unseen) -> Iterator[Block]:
-    assert source.complete is not None and source.test is not None
-    sample, text = source.complete.sample, f" {rows_text(source.complete.sample)}."
-    if left_out := sample.n - source.test.sample.n:
+def _test_rows(source: Unseen) -> Paragraph:
+    assert source.complete is not None
+    text = f" {rows_text(source.complete.sample)}."
+    if source.undetermined:
         text += (
-            f" Of those, {left_out:,} can't be predicted by every candidate, as with a level that "
-            "the training rows lack. They are left out for all models, and counted below."
+            f" Of those, {source.undetermined:,} can't be predicted by every candidate, as with a "
+            "level that the training rows lack. They are left out for all models, and counted in "
+            "the table of drift."
         )
-    yield Paragraph((strong("The test rows."), text))
-    found = sorted(drifts(source.results, sample), key=lambda each: each.by_chance - each.psi)
+    return Paragraph((strong("The test rows."), text))
+
+
+def _drift(source: Unseen) -> Iterator[Table]:
+    assert source.complete is not None
+    found = sorted(
+        drifts(source.results, source.complete.sample), key=lambda x: x.by_chance - x.psi
+    )
     if not (shown := found[:MOST_VARIABLES]):
         return
     psi = [Cell(_THREE(x.psi), x.psi, x.psi - x.by_chance > LARGE_DRIFT) for x in shown]

@@ -3,26 +3,16 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
 
 from selreport.record import build_record, call_text
-from selreport.record.new_rows import record_test
 from selreport.report.document import Block, Fact, Facts, Listing, Paragraph, code, fill
-from selreport.report.unseen import Unseen
-from selreport.results.results import Results
+from selreport.report.validated import Validated
 
 
-def recorded_test(source: Unseen | None) -> dict[str, Any]:
-    """Return the field that a test set adds to the record."""
-    if source is None or source.test is None:
-        return {}
-    return {"test": source.once("record", partial(record_test, source.test, source.measured()))}
-
-
-def record_account(results: Results, test: Unseen | None) -> Iterator[Block]:
+def record_account(validated: Validated) -> Iterator[Block]:
     """Give the call, the seed, the fingerprints and the versions."""
-    record = build_record(results) | recorded_test(test)
+    results, test = validated.results, validated.test
+    record = build_record(results) | validated.recorded
     yield Paragraph(
         fill(
             "The HTML report holds a full record, with every candidate's row and none of the data; "

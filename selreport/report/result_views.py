@@ -57,7 +57,7 @@ def response_text(scale: ResponseScale) -> Text:
     """Name the response, with its scale and its event."""
     response = code(scale.name)
     if scale.event is not None:
-        return fill("{}, on the scale of probability; the event is {}", response, code(scale.event))
+        return fill("{}, where the event is {}", response, code(scale.event))
     if scale.transformed:
         return fill(
             "{}, on its own scale, to which transformed candidates are brought back", response

@@ -31,7 +31,9 @@ def covariance_note(fit: Estimate, kind: str | None = None) -> str:
             "the one that the model assumes."
         )
     if fit.model.formula.penalised:
-        return "Standard errors are Bayesian, and allow for no dependence but any random effects'."
+        return (
+            "Standard errors are Bayesian, and take rows as independent given any random effects."
+        )
     if (groups := fit.common_scale.sample.groups) is None:
         return "Standard errors are model-based, for independent rows."
     count = groups.max() + 1

@@ -1,6 +1,6 @@
 """The rows that a report's figures of performance come from, in parts that single out nobody."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -71,6 +71,16 @@ class Unseen:
     def words(self) -> str:
         """What its predictions are called."""
         return "held-out" if self.test is None else "test"
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The columns by which these rows can be broken down."""
+        return [*map(str, self.test.given)] if self.test else self.results.inputs.names
+
+    @property
+    def undetermined(self) -> int:
+        """The test rows that are left out, as some candidate can't predict them."""
+        return self.complete.sample.n - self.test.sample.n if self.complete and self.test else 0
 
     @property
     def benchmarks(self) -> list[str]:

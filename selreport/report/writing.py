@@ -15,8 +15,7 @@ from selreport.report.assembly import build_document
 from selreport.report.canvas import MARK, as_file, as_inline_svg
 from selreport.report.document.templating import check_folder, render
 from selreport.report.plots import KINDS
-from selreport.report.provenance import recorded_test
-from selreport.report.unseen import Unseen
+from selreport.report.validated import Validated
 from selreport.results.results import Results
 
 Where: TypeAlias = str | os.PathLike[str] | None
@@ -28,17 +27,18 @@ def write_html(
     *,
     templates: Where = None,
     test: Any = None,
+    by: Any = None,
     **options: Any,
 ) -> str | None:
     """Write one self-contained page, or return it. `options` are those of `build_document`."""
     check_folder(templates)
     target = None if path is None else checked_target(path)
+    validated = Validated.read(results, test, by)
     with numerics():
-        source = None if test is None else Unseen.new(results, test)
-        document = build_document(results, as_inline_svg, test=source, **options)
+        document = build_document(validated, as_inline_svg, **options)
     page = render("report.html.j2", templates, document=document)
     # The record goes in here, so that no template can lose it.
-    text = embedded(results, **recorded_test(source))
+    text = embedded(results, **validated.recorded)
     record = f'<script type="application/json" id="selreport-record">{text}</script>\n'
     end = page.rindex("</body>") if "</body>" in page else len(page)
     page = page[:end] + record + page[end:]
@@ -54,16 +54,15 @@ def write_markdown(
     *,
     templates: Where = None,
     test: Any = None,
+    by: Any = None,
     **options: Any,
 ) -> str | None:
     """Write a page with its figures in a folder beside it, or return it without figures."""
     check_folder(templates)
     target = None if path is None else checked_target(path)
+    validated = Validated.read(results, test, by)
     with numerics():
-        source = None if test is None else Unseen.new(results, test)
-        document = build_document(
-            results, None if target is None else as_file, test=source, **options
-        )
+        document = build_document(validated, None if target is None else as_file, **options)
     if target is None:
         return render("report.md.j2", templates, document=document, images="")
     folder = target.with_name(f"{target.stem}_files")

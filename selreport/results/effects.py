@@ -124,6 +124,17 @@ class Effects:
                 found.uses[known[some]] = rows.design.dense(np.flatnonzero(marked)).any(axis=1)
         return found
 
+    def variables_of(self, columns: Array) -> list[str]:
+        """Return the variables that some of the design's columns are made from."""
+        encoding = self.fit.model.design.encoding
+        block_of = np.repeat(range(len(encoding.blocks)), [len(x.names) for x in encoding.blocks])
+        parts = (x for at in np.unique(block_of[columns]) for x in encoding.blocks[at].parts)
+        return list(dict.fromkeys(name for x in parts for name in encoding.factors[x.factor].kinds))
+
+    def contribution(self, settings: Mapping[str, Sequence[Any]], columns: Array) -> Array:
+        """Return what some columns add to their linear predictor, with some variables changed."""
+        return self._design(settings).dense(columns) @ np.nan_to_num(self.fit.beta[columns])
+
     def base_of(self, factor: str) -> int:
         """Return the place of a factor's reference level, or 0 where its coding has none."""
         for block in self.fit.model.design.encoding.blocks:

@@ -61,12 +61,20 @@ class Variable:
         return list(quantile_ends(column.values, self.counts, shares).mean(axis=0).tolist())
 
     @cached_property
-    def is_skewed(self) -> bool:
-        """Whether it is a positive number with a long tail, best seen on a logarithmic axis."""
+    def log_shift(self) -> float | None:
+        """For a number with a long tail, the c such that it is best seen along log(x + c).
+
+        It is 0 unless the number has zeros, and None if it has no such tail or can be negative.
+        """
         values = self.column.values
-        if self.has_levels or self.column.kind != "number" or not values.min() > 0:
-            return False
-        return bool(values.max() > _SKEWED * self.typical)
+        if self.has_levels or self.column.kind != "number" or values.min() < 0 or not values.any():
+            return None
+        positive, middle = values > 0, self.typical
+        if not positive.all():
+            middle = quantile_ends(values[positive], self.counts[positive], [0.5]).mean()
+        if not values.max() > _SKEWED * middle:
+            return None
+        return 0.0 if positive.all() else float(middle / _SKEWED)
 
     @cached_property
     def grid(self) -> tuple[list[Any], Array]:
@@ -84,7 +92,9 @@ class Variable:
             values, place = self._distinct()
             if len(values) <= _FEW and np.bincount(place, self.counts).min() > 1:
                 return values, place
-        points = (np.geomspace if self.is_skewed else np.linspace)(low, high, POINTS)
+        points = np.linspace(low, high, POINTS)
+        if (shift := self.log_shift) is not None:
+            points[1:-1] = np.geomspace(low + shift, high + shift, POINTS)[1:-1] - shift
         return points.tolist(), _nearest(points, column.values)
 
     def _distinct(self) -> tuple[list[Any], Array]:

@@ -173,3 +173,72 @@ def test_a_model_of_curves_alone_has_no_empty_column_of_ratios():
 def test_a_near_certain_choice_is_put_in_words():
     comparison = sr.compare(["y ~ 1", "y ~ ns(age, 3)"], book(), cv=5, bootstrap=0)
     assert "would lead to it is over 99%." in report(comparison).text
+
+
+def curved(n=400):
+    rng = np.random.RandomState(2)
+    x, size = rng.uniform(-3, 7, n), rng.lognormal(3, 1.5, n)
+    data = pd.DataFrame({"x": x, "size": size, "g": rng.choice(["a", "b"], n), "z": rng.rand(n)})
+    data["year"] = rng.randint(1990, 2021, n)
+    eta = np.sin(x) * (1 + (data["g"] == "b")) + 0.3 * np.log(size) + 0.02 * (data["year"] - 2000)
+    return data.assign(k=rng.poisson(np.exp(eta)))
+
+
+@pytest.mark.parametrize(
+    ("terms", "variable"),
+    [
+        ("ns(x, 5)", "x"),
+        ("bs(x, 6)", "x"),
+        ("poly(year, 4)", "year"),
+        ("rcs(log(size), 4)", "size"),
+        ("s(x)", "x"),
+        ("s(x, by=g)", "x"),
+        ("ns(x, 4) + ns(x, 4):g", "x"),
+    ],
+)
+def test_the_printed_curves_give_the_predictions_back(terms, variable):
+    data = curved()
+    comparison = sr.compare(f"k ~ g + z + {terms}", data, family="poisson", cv=None, bootstrap=0)
+    page = report(comparison)
+    listed = page.table_with("Coefficient").set_index("Coefficient")["Estimate"].astype(float)
+    assert list(listed.index) == ["Intercept", "g[T.b]", "z"]
+    eta = listed["Intercept"] + listed["g[T.b]"] * (data["g"] == "b") + listed["z"] * data["z"]
+    for name, pieces in page.table_with("Curve").groupby("Curve"):
+        pieces = pieces.drop(columns="Curve").replace(",", "", regex=True).astype(float)
+        own = pieces.iloc[np.searchsorted(pieces["From"], data[variable], "right") - 1]
+        t = data[variable].to_numpy() - own["From"].to_numpy()
+        applies = data["g"] == name[-1] if ", if g is " in name else 1
+        eta += applies * np.polyval(own[["d", "c", "b", "a"]].to_numpy().T, t)
+    assert np.exp(eta).to_numpy() == pytest.approx(comparison.best.predict(data), rel=1e-3, abs=0)
+
+
+def test_a_surface_is_named_as_having_no_formula():
+    comparison = sr.compare("k ~ ns(x, 3) * z", curved(), family="poisson", cv=None, bootstrap=0)
+    assert "No formula is given for ns(x, 3):z." in report(comparison).text
+
+
+def test_a_ratio_has_its_own_interval():
+    comparison = sr.compare("I(k > 2) ~ z", curved(), family="binomial", cv=None, bootstrap=0)
+    row = report(comparison).table_with("Coefficient").iloc[1]
+    expected = np.exp(comparison.best.conf_int().loc["z"])
+    assert all(map(is_rounding, row[["2.5%", "97.5%"]], expected))
+
+
+@pytest.mark.parametrize(
+    ("offset", "options"), [("", {"exposure": "size"}), ("+ offset(log(size))", {})]
+)
+def test_deaths_over_years_at_risk_are_a_rate_and_no_chance(offset, options):
+    data = curved().assign(died=lambda d: 1 * (d["k"] > 4))
+    comparison = sr.compare(f"died ~ x {offset}", data, family="poisson", bootstrap=0, **options)
+    assert "Chance" not in comparison.plot("effects").axes[0].get_ylabel()
+    assert "probability" not in str(comparison.best)
+    assert {"gini", "auc"} & set(comparison.performance()) == {"gini"}
+
+
+def test_a_long_tail_with_zeros_is_drawn_where_its_rows_are():
+    data = curved().assign(size=lambda d: d["size"] * (d["z"] > 0.2))
+    comparison = sr.compare("k ~ log(size + 1)", data, family="poisson", cv=None, bootstrap=0)
+    values = comparison.best.effects("size")["value"]
+    assert (values.iloc[0], values.iloc[-1]) == (0, data["size"].max())
+    assert (values < data["size"].quantile(0.75)).sum() > 15
+    assert comparison.plot("effects").axes[0].get_xticks()[0] == 0

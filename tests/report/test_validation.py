@@ -278,3 +278,19 @@ def test_a_notebook_shows_tables_and_summary_has_the_weights():
     table = comparison.table.sort_values("aicc")
     assert all(map(is_rounding, ranked["Delta"], table.delta_aicc))
     assert all(map(is_rounding, ranked["Weight"], table.weight_aicc))
+
+
+def test_the_record_notices_a_changed_subgroup_in_the_test_set(tmp_path):
+    data, test, path = priced(), priced(300, 1), tmp_path / "r.html"
+    comparison = sr.compare("k ~ x", data, family="poisson", exposure="e", **QUICK)
+    comparison.to_html(path, test=test.drop(columns="z"), by=["g", "z"])
+    assert sr.reproduce(path, data, test=test)
+    test.loc[5, "g"] = "d"
+    assert [x.subject for x in sr.reproduce(path, data, test=test).differences] == ["test.g"]
+
+
+def test_the_decision_gives_the_held_out_measures():
+    found = rates().performance().iloc[0]
+    text = report(rates()).text
+    assert is_rounding(*quoted("On held-out rows. The observed total is #", text), found["ratio"])
+    assert is_rounding(*quoted("The Gini index is #", text), found["gini"])

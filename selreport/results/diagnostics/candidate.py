@@ -187,10 +187,10 @@ class Diagnostics(Viewable):
 
     @property
     def is_binomial(self) -> bool:
-        """Whether the response is an event, or a share of trials."""
+        """Whether the response is an event or a share of trials; 0 or 1 per exposure is a rate."""
         fit = self._fit
-        binary = fit.common_scale.event is not None and fit.common_scale.sample.exposure is None
-        return binary or fit.model.family.distribution.likelihood.name == "binomial"
+        binary = fit.common_scale.event is not None and (ranking.exposure_of(fit) == 1).all()
+        return bool(binary) or fit.model.family.distribution.likelihood.name == "binomial"
 
     def _by_row(self, values: Array, name: str) -> pd.Series:
         return pd.Series(values, self.results.common_scale.sample.index, name=name, copy=True)

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
+from selreport.arrays import Array
 from selreport.assessment.metrics import ratio_interval
 from selreport.data.columns import row_name
 from selreport.families.distribution import weigh
@@ -137,15 +138,23 @@ def _weighted_mean(fit: Estimate) -> str | None:
     )
 
 
+def gap_in_total(
+    observed: Array, expected: Array, counts: Array, groups: Array | None
+) -> str | None:
+    """Word how far the expected total is from the observed one, if it is clearly off."""
+    ratio, low, high = ratio_interval(observed, expected, counts, groups, TOTAL_LEVEL)
+    if not (ratio > 0 and abs(np.log(ratio)) > np.log(TOTAL_RATIO) and (low > 1 or high < 1)):
+        return None
+    return f"{abs(1 / ratio - 1):,.0%} {'more' if ratio < 1 else 'less'} than the observed total"
+
+
 def _total_off(fit: Estimate) -> str | None:
     """Set the fitted total against the observed one, which only a canonical link makes equal."""
     model, rows = fit.model, fit.model.rows
     if not (fit.fitted.usable[0] and model.likelihood.has_mean) or rows.observed.min() < 0:
         return None
     observed, expected = (weigh(x, rows.weights) for x in (rows.observed, fit.predictive.mean[0]))
-    groups = fit.common_scale.sample.groups
-    ratio, low, high = ratio_interval(observed, expected, model.counts, groups, TOTAL_LEVEL)
-    if not (ratio > 0 and abs(np.log(ratio)) > np.log(TOTAL_RATIO) and (low > 1 or high < 1)):
+    if not (gap := gap_in_total(observed, expected, model.counts, fit.common_scale.sample.groups)):
         return None
     remedy = "Try family='quasipoisson', whose fit keeps the total, or look for a missing term."
     if not model.formula.intercept:
@@ -160,10 +169,7 @@ def _total_off(fit: Estimate) -> str | None:
             "An exposure in the offset lets the shortest exposures count too much. Model the rate, "
             "the response over the exposure, and give the exposure as var_weights."
         )
-    return (
-        f"Its predictions add up to {abs(1 / ratio - 1):,.0%} {'more' if ratio < 1 else 'less'} "
-        f"than the observed total, on the very rows that it was fitted to. {remedy}"
-    )
+    return f"Its predictions add up to {gap}, on the very rows that it was fitted to. {remedy}"
 
 
 def _excess_zeros(fit: Estimate, zeros: residuals.Zeros | None, tried: set[str]) -> str | None:
