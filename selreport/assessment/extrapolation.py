@@ -12,7 +12,9 @@ import numpy as np
 from scipy.linalg import orth
 
 from selreport.arrays import Array
+from selreport.formulas.expressions import variables_of
 from selreport.procedures.model import Model
+from selreport.procedures.parts import other_factors
 from selreport.procedures.regression import Regression
 
 _WILD = 0.1  # units a row that the cap hid; less is left to the score's small charge
@@ -57,19 +59,12 @@ class Forms:
     @cached_property
     def _described(self) -> tuple[Array, Array]:
         """Return which variables each candidate uses, and a label for its family."""
-        terms = [each.model.formula.terms for each in self.procedures]
-        needs = [[term.variables for term in own] for own in terms]
-        names = sorted({name for own in needs for term in own for name in term})
-        place = {name: j for j, name in enumerate(names)}
+        formulas = [each.model.formula for each in self.procedures]
+        names = sorted({name for formula in formulas for name in formula.variables})
         families = [each.model.family for each in self.procedures]
-        uses = []
-        for each, own in zip(self.procedures, needs, strict=True):
-            used, has = each.full.terms_used(), np.zeros((each.size, len(names)), dtype=bool)
-            for j in np.flatnonzero(used.any(axis=0)).tolist():
-                has[:, [place[name] for name in own[j]]] |= used[:, [j]]
-            uses.append(has)
         labels = [families.index(family) for family in families]
-        return np.vstack(uses), np.repeat(labels, [each.size for each in self.procedures])
+        uses = np.vstack([_variables_used(each, names) for each in self.procedures])
+        return uses, np.repeat(labels, [each.size for each in self.procedures])
 
     def _extrapolates(self, candidate: int) -> bool:
         if candidate not in self._leverages:
@@ -79,6 +74,16 @@ class Forms:
             # The refits of a separated fit are wild for another reason.
             self._leverages[candidate] = 0 if procedure.full.separated[member] else leverage
         return self._leverages[candidate] > _INTERPOLATED
+
+
+def _variables_used(procedure: Regression, names: list[str]) -> Array:
+    """Mark the variables in each member's terms, those of a zero or dispersion part included."""
+    formula = procedure.model.formula
+    elsewhere = other_factors(formula)
+    others = [x for x in formula.predictors if x.text in elsewhere]
+    groups = [*(term.expressions for term in formula.terms), others]
+    has = np.array([np.isin(names, variables_of(group)) for group in groups])
+    return np.asarray(procedure.full.terms_used() @ has[:-1] | has[-1])
 
 
 def _greatest_leverage(model: Model, groups: Array | None) -> float:

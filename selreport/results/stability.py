@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, pieces, row_pieces
 from selreport.assessment.rules import CV_RULES, LIKELIHOOD_RULES, score_column
 from selreport.procedures.regression import Regression
 from selreport.results.codings import common_terms
@@ -129,7 +129,7 @@ def _winners(results: Results, dealt: Array, inside: Array) -> Array:
     if rule in (*LIKELIHOOD_RULES, "qaic", "qaicc"):
         scale = np.nan_to_num(results.common_scale.sample.n / results.units, posinf=0)
     whole, winners = sums.sum(axis=1) / sizes.sum(), []
-    for some in pieces(len(inside), 2**22 / len(sums)):
+    for some in row_pieces(len(inside), len(sums)):
         shifts = np.nan_to_num(inside[some] @ sums.T / (inside[some] @ sizes)[:, None] - whole)
         scores = columns[name] + scale * shifts
         winners += [results.contest.pick(rule, columns | {name: score}) for score in scores]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, row_pieces
 from selreport.assessment.spread import Spread
 from selreport.results.results import Results
 from selreport.splits.independent import Independent
@@ -57,7 +57,7 @@ def close_rivals(results: Results) -> Array:
     def find() -> Array:
         chosen, losses = results.position(results.choice), results.capped_losses
         close, total = np.zeros(len(losses), dtype=bool), spreads(results)[0].sizes.sum()
-        for some in pieces(len(losses), 2**22 / losses.shape[1]):
+        for some in row_pieces(*losses.shape):
             gaps = losses[some] - losses[chosen]
             error = np.max([way.standard_error(gaps) for way in spreads(results)], axis=0)
             slack = 1e-9 * abs(losses[chosen].sum()) / total
