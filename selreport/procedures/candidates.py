@@ -54,7 +54,7 @@ class Candidate:
 
     def takes_joint(self, formula: Formula) -> bool:
         """Say whether it can be fitted under a family with several linear predictors."""
-        return not formula.penalised
+        return True
 
     def procedures(self, model: Model) -> list[Regression]:
         """Return the procedures whose members are this candidate's rows in the table."""

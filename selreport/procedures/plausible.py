@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from selreport.arrays import Array
 from selreport.families.parse import LIMITS
 from selreport.families.truncated import Truncated
 from selreport.procedures.additive import regression_of
@@ -19,6 +20,7 @@ _MISSED_ZEROS = 5.0  # expected where there is none, which chance would give onc
 _NO_TRUNCATION = 0.01  # zeros expected, below which a truncated fit is the plain one
 _SEPARATED = 5  # parameters charged for setting a few rows apart, which AIC does not allow for
 _PER_PARAMETER = 5  # rows, below which further parts are seldom determined
+_SWAY = 0.65  # two standard deviations of the root of a likelihood ratio, as a tenth is held out
 _HOPELESS = 50  # a gap in AIC that no other rule or formula is likely to close
 _MOST_ROWS = 5000  # enough to measure such shares
 _WIDEST = 200  # columns, beyond which a fit is too dear to make twice
@@ -42,16 +44,18 @@ def implausible(models: Sequence[Model]) -> dict[str, str]:
 def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
     """Find the families with a part that does not earn its place by AIC, or is sorely missed.
 
-    The first kind's refits would keep running to the simpler family, which is slow.
+    The first kind's refits would keep running to the simpler family, which is slow. One that might
+    earn its place in some training set stays: to drop it for how it does on the held-out rows would
+    flatter the validation of the choice.
     """
 
     @cache
-    def aic(model: Model) -> float:
+    def misfit_and_k(model: Model) -> Array:
         if (one := fit(model)) is None:
-            return np.nan
+            return np.full(2, np.nan)
         k = one.df[0] + model.family.distribution.extra_parameters
         k += _SEPARATED * one.separated[0]
-        return float(2 * (k - one.in_sample().own_log_density()[0] @ model.counts))
+        return np.array([-2 * one.in_sample().own_log_density()[0] @ model.counts, k])
 
     named = {x.family.distribution.name: x for x in reversed(models) if not x.family.log_response}
     dropped = {}
@@ -59,7 +63,9 @@ def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
         for simpler in (
             named[x] for x in LIMITS.get(name, ()) if x in named and model.family.is_joint
         ):
-            if (gain := aic(simpler) - aic(model)) <= 0:
+            ratio, fewer = misfit_and_k(simpler) - misfit_and_k(model)
+            gain, at_best = ratio + 2 * fewer, (np.sqrt(np.maximum(ratio, 0)) + _SWAY) ** 2
+            if at_best + 2 * fewer <= 0:
                 dropped[model.family.label] = f"does no better than {simpler.family} by AIC"
             elif gain > _HOPELESS and simpler.family.is_joint:
                 dropped[simpler.family.label] = f"trails {model.family} by {gain:,.0f} in AIC"
