@@ -19,7 +19,7 @@ from selreport.families.joint import (
     Training,
     positive,
 )
-from selreport.families.log_gamma import log_gamma
+from selreport.families.log_gamma import log_gamma, polygamma
 from selreport.families.special import log_probability
 from selreport.families.support import refuse
 
@@ -59,14 +59,15 @@ class Beta(Joint):
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         (a, b), total = self.shapes(eta, weights), weigh(positive(-eta[1]), weights)
-        log_y, log_rest = np.log(y), np.log1p(-y)
-        of_a, of_b, of_total = log_gamma(a), log_gamma(b), log_gamma(total)
-        yield next(of_total) - next(of_a) - next(of_b) + (a - 1) * log_y + (b - 1) * log_rest
-        in_a, in_b, gain = (
-            log_y - next(of_a),
-            log_rest - next(of_b),
-            self.link.slope(eta[0]) * total,
-        )
+        log_beta = log_gamma(a) + log_gamma(b) - log_gamma(total)
+        yield (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - log_beta
+        yield from self.derivatives(y, eta, weights)
+
+    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        (a, b), total = self.shapes(eta, weights), weigh(positive(-eta[1]), weights)
+        of_a, of_b, of_total = polygamma(a), polygamma(b), polygamma(total)
+        in_a, in_b = np.log(y) - next(of_a), np.log1p(-y) - next(of_b)
+        gain = self.link.slope(eta[0]) * total
         gap, spread = in_a - in_b, -total * next(of_total) - a * in_a - b * in_b
         yield [gap * gain, spread]
         first, second = next(of_a), next(of_b)

@@ -11,7 +11,7 @@ from selreport.families.beta import Beta
 from selreport.families.binomial import Binomial
 from selreport.families.distribution import Distribution, Weights, count_below
 from selreport.families.joint import Eta, Expansion, Training, positive
-from selreport.families.log_gamma import log_rising
+from selreport.families.log_gamma import log_rising, rising_slopes
 
 _SUMMED_UP_TO = 2000  # trials; beyond, a tail is that of the beta with the same variance
 _VANISHED = np.log(1e-7)
@@ -39,20 +39,17 @@ class BetaBinomial(Beta):
         assert weights is not None
         n, mu, phi = np.rint(weights), self.mean(eta), positive(eta[1])
         k, rest = np.rint(y * n), 1 - mu
-        wins, losses, both = (
-            log_rising(phi / mu, k),
-            log_rising(phi / rest, n - k),
-            log_rising(phi, n),
-        )
         choose = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-        yield (
-            choose
-            + k * np.log(mu)
-            + (n - k) * np.log(rest)
-            + next(wins)
-            + next(losses)
-            - next(both)
-        )
+        rising = log_rising(phi / mu, k) + log_rising(phi / rest, n - k) - log_rising(phi, n)
+        yield choose + k * np.log(mu) + (n - k) * np.log(rest) + rising
+        yield from self.derivatives(y, eta, weights)
+
+    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        assert weights is not None
+        n, mu, phi = np.rint(weights), self.mean(eta), positive(eta[1])
+        k, rest = np.rint(y * n), 1 - mu
+        wins, losses = rising_slopes(phi / mu, k), rising_slopes(phi / rest, n - k)
+        both = rising_slopes(phi, n)
         first, second, slope = next(wins), next(losses), self.link.slope(eta[0])
         up, down = slope / mu, slope / rest
         in_mu = (k - first) / mu - (n - k - second) / rest

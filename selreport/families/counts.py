@@ -20,7 +20,7 @@ from selreport.families.joint import (
     Training,
     positive,
 )
-from selreport.families.log_gamma import log_rising
+from selreport.families.log_gamma import log_rising, rising_slopes
 from selreport.families.negbin import NegativeBinomial
 from selreport.families.poisson import check_counts
 
@@ -106,16 +106,25 @@ class Negbin2(Counts):
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         mu, alpha = np.exp(eta[0]), positive(eta[1])
-        excess, rising = alpha * mu, log_rising(alpha, y)
-        log_ratio = np.log1p(excess)
+        log_ratio = np.log1p(excess := alpha * mu)
         minus_log_zero = log_ratio * (1 / alpha)
-        yield y * (eta[0] - log_ratio) - minus_log_zero + next(rising) - gammaln(y + 1)
+        yield y * (eta[0] - log_ratio) - minus_log_zero + log_rising(alpha, y) - gammaln(y + 1)
+        rising = rising_slopes(alpha, y)
         shrink = 1 / (1 + excess)
         score, share, shrunk = (y - mu) * shrink, excess * shrink, mu * shrink
         gap = minus_log_zero - shrunk
         yield [score, next(rising) + gap - y * share]
         cross = score * share
         yield {(0, 0): shrunk + cross, (0, 1): cross, (1, 1): gap + cross - next(rising)}
+
+    def expand_zero(self, eta: Eta) -> Expansion:
+        mu, alpha = np.exp(eta[0]), positive(eta[1])
+        yield (log_zero := np.log1p(excess := alpha * mu) * (-1 / alpha))
+        shrink = 1 / (1 + excess)
+        score = -mu * shrink
+        yield [score, gap := score - log_zero]
+        cross = score * excess * shrink
+        yield {(0, 0): cross - score, (0, 1): cross, (1, 1): gap + cross}
 
 
 class Negbin1(Counts):
@@ -127,12 +136,15 @@ class Negbin1(Counts):
         return positive(eta[1] - eta[0])
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        mu, alpha, rising = np.exp(eta[0]), positive(eta[1]), log_rising(self.alpha(eta), y)
-        log_ratio, share = np.log1p(alpha), alpha / (1 + alpha)
-        rate = log_ratio / alpha  # log P(0) = -mu rate
-        minus_log_zero = mu * rate
-        yield next(rising) + y * (eta[0] - log_ratio) - minus_log_zero - gammaln(y + 1)
-        first, slope = next(rising), mu * (1 - share - rate)
+        mu, alpha = np.exp(eta[0]), positive(eta[1])
+        log_ratio, rising = np.log1p(alpha), log_rising(self.alpha(eta), y)
+        yield rising + y * (eta[0] - log_ratio) - mu * (log_ratio / alpha) - gammaln(y + 1)
+        yield from self.derivatives(y, eta, weights)
+
+    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        mu, alpha, rising = np.exp(eta[0]), positive(eta[1]), rising_slopes(self.alpha(eta), y)
+        share, rate = alpha / (1 + alpha), np.log1p(alpha) / alpha
+        first, minus_log_zero, slope = next(rising), mu * rate, mu * (1 - share - rate)
         yield [y - first - minus_log_zero, first - y * share - slope]
         second = next(rising)
         cross = second + slope

@@ -16,7 +16,7 @@ Eta: TypeAlias = Sequence[Array]  # each (B, m), or (B, 1) where it has only an 
 Expansion: TypeAlias = Iterator[Any]
 Role: TypeAlias = Literal["threshold", "mean", "zero", "dispersion", "shape"]
 
-_LARGEST_EXPONENT = 600.0  # short of overflow, with room for a product
+LARGEST_EXPONENT = 600.0  # short of overflow, with room for a product
 
 
 class Part(NamedTuple):
@@ -91,6 +91,11 @@ class Joint(Distribution):
         j <= k to minus the second derivative, and leaves out those that are zero.
         """
 
+    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        """Do as `expand` does, without the density, which a family may then save the cost of."""
+        next(expansion := self.expand(y, eta, weights))
+        return expansion
+
     @abstractmethod
     def moments(self, eta: Eta, weights: Weights) -> tuple[Array, Array]:
         """Return the mean and the variance of the response."""
@@ -157,7 +162,7 @@ class Joint(Distribution):
 
 def softplus(x: Array) -> tuple[Array, Array, Array]:
     """Return log(1 + exp(x)), its slope p, and 1 - p."""
-    capped = x if x.max(initial=0) < _LARGEST_EXPONENT else np.minimum(x, _LARGEST_EXPONENT)
+    capped = x if x.max(initial=0) < LARGEST_EXPONENT else np.minimum(x, LARGEST_EXPONENT)
     odds = np.exp(capped)
     value, complement = np.log1p(odds), 1 / (1 + odds)
     odds *= complement

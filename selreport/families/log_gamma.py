@@ -1,6 +1,7 @@
 """The log of the gamma function with two derivatives, several times quicker than scipy's three.
 
-Each function yields its value and then its derivatives, as far as is asked.
+Each is Stirling's series at x + 6, brought back by the product x (x + 1) ... (x + 5). The
+generators yield their values in turn, as far as is asked.
 """
 
 from collections.abc import Iterator
@@ -13,67 +14,97 @@ from selreport.families.special import LOG_2PI, STIRLING
 _SHIFT = 6  # from which six terms of Stirling's series are good to 1e-12
 _SERIES = STIRLING[:6]
 _ODD = np.arange(1, 12, 2)
-_PRODUCT = np.array([0.0, 24, 10, 1])  # x (x + 1) ... (x + 5), in powers of u = x (x + 5)
+_VALUE, _SLOPE, _BEND = (x.tolist() for x in _SERIES * [_ODD**0, -_ODD, _ODD * (_ODD + 1)])
+_PRODUCT, _PRODUCT_SLOPE = [0.0, 24, 10, 1], [24.0, 20, 3]  # in powers of u = x (x + 5)
 
 
-def log_gamma(x: Array) -> Iterator[Array]:
-    """Yield log Gamma(x), the digamma function and the trigamma function."""
-    far, rest = x + _SHIFT, _remainder(x)
-    log_far = np.log(far)
-    yield (far - 0.5) * log_far - far + LOG_2PI / 2 + next(rest)
-    inverse = 1 / far
-    yield log_far - 0.5 * inverse + next(rest)
-    yield inverse * (1 + 0.5 * inverse) + next(rest)
+def log_gamma(x: Array) -> Array:
+    """Return log Gamma(x)."""
+    far = x + _SHIFT
+    return (far - 0.5) * np.log(far) - far + LOG_2PI / 2 + _remainder(x)
 
 
-def log_rising(a: Array, k: Array) -> Iterator[Array]:
-    """Yield log(Gamma(1/a + k) / Gamma(1/a) a^k), and its derivatives in log a.
+def polygamma(x: Array) -> Iterator[Array]:
+    """Yield the digamma function, and the trigamma function."""
+    far = x + _SHIFT
+    rest = _remainder_slopes(x, 1 / far)
+    yield np.log(far) + next(rest)
+    yield 1 / far + next(rest)
 
-    For a whole k this is the sum of log(1 + j a) over j < k. It stays accurate as a nears zero.
+
+def log_rising(a: Array, k: Array) -> Array:
+    """Return log(Gamma(1/a + k) / Gamma(1/a) a^k), accurately even as a nears zero.
+
+    For a whole k this is the sum of log(1 + j a) over j < k.
     """
-    if a.shape[-1] == 1 and k.ndim == 1 and k.max(initial=0) < len(k):
-        # With one `a` for all rows, running sums up to the largest count serve every row.
-        steps, place = a * np.arange(-1.0, k.max() + 0.5).clip(0), np.rint(k).astype(np.intp)
-        yield np.log1p(steps).cumsum(axis=-1).take(place, axis=-1)
-        share = steps / (1 + steps)
-        yield share.cumsum(axis=-1).take(place, axis=-1)
-        yield (share / (1 + steps)).cumsum(axis=-1).take(place, axis=-1)
-        return
+    if (steps := _steps(a, k)) is not None:
+        return _sum_below(np.log1p(steps), k)
     r = 1 / a
     low = r + _SHIFT
-    high, log_ratio, top, bottom = low + k, np.log1p(k / low), _remainder(r + k), _remainder(r)
-    yield (high - 0.5) * log_ratio + k * (np.log1p(_SHIFT * a) - 1) + (next(top) - next(bottom))
-    gap = k / (low * high)
-    digamma = r * (log_ratio + 0.5 * gap + (next(top) - next(bottom)))
+    stirling = (low + k - 0.5) * np.log1p(k / low) + k * (np.log1p(_SHIFT * a) - 1)
+    return stirling + (_remainder(r + k) - _remainder(r))
+
+
+def rising_slopes(a: Array, k: Array) -> Iterator[Array]:
+    """Yield the first and the second derivative of `log_rising` in log a."""
+    if (steps := _steps(a, k)) is not None:
+        share = steps / (1 + steps)
+        yield _sum_below(share, k)
+        yield _sum_below(share / (1 + steps), k)
+        return
+    r = 1 / a
+    high, low = r + k, 1 / (r + _SHIFT)
+    ratio, least = k * low, 1 / (high + _SHIFT)
+    top, bottom = _remainder_slopes(high, least), _remainder_slopes(r, low)
+    digamma = r * (np.log1p(ratio) + (next(top) - next(bottom)))
     yield k - digamma
-    yield digamma + r * r * (next(top) - next(bottom) - gap * (1 + 1 / low - 0.5 * gap))
+    yield digamma + r * r * (next(top) - next(bottom) - ratio * least)
 
 
-def _remainder(x: Array) -> Iterator[Array]:
-    """Yield log Gamma(x) less Stirling's formula at x + 6, by x (x + 1) ... (x + 5)."""
-    inverse, u = 1 / (x + _SHIFT), x * (x + 5)
-    square, product = inverse * inverse, _horner(_PRODUCT, u)
-    value = _horner(_SERIES, square)
+def _steps(a: Array, k: Array) -> Array | None:
+    """Return 0 and then each j a, where rows share their a and outnumber the terms of the sums."""
+    shared = a.shape[-1] == 1 and k.ndim == 1 and (most := k.max(initial=0)) < len(k)
+    return a * np.maximum(np.arange(-1.0, most + 0.5), 0) if shared else None
+
+
+def _sum_below(terms: Array, k: Array) -> Array:
+    return terms.cumsum(axis=-1).take(np.rint(k).astype(np.intp), axis=-1)
+
+
+def _remainder(x: Array) -> Array:
+    """Return log Gamma(x) less Stirling's formula at x + 6."""
+    inverse = 1 / (x + _SHIFT)
+    value = _horner(_VALUE, inverse * inverse)
     value *= inverse
-    value -= np.log(product)
-    yield value
-    slope, reciprocal, value = 2 * x + 5, 1 / product, _horner(-_SERIES * _ODD, square)
-    first = _horner(_PRODUCT[1:] * [1, 2, 3], u)
+    value -= np.log(_horner(_PRODUCT, x * (x + 5)))
+    return value
+
+
+def _remainder_slopes(x: Array, inverse: Array) -> Iterator[Array]:
+    """Yield digamma(x) - log(x + 6), and its slope, given 1 / (x + 6)."""
+    slope = x + 5
+    u, square = x * slope, inverse * inverse
+    slope += x
+    reciprocal, first = 1 / _horner(_PRODUCT, u), _horner(_PRODUCT_SLOPE, u)
     first *= reciprocal
-    value *= square
+    value = _horner(_SLOPE, square)
+    value *= inverse
+    value -= 0.5
+    value *= inverse
     value -= slope * first
     yield value
-    value = _horner(_SERIES * _ODD * (_ODD + 1), square)
-    value *= square
+    value = _horner(_BEND, square)
     value *= inverse
+    value += 0.5
+    value *= square
     yield value + slope * slope * (first * first - (6 * u + 20) * reciprocal) - 2 * first
 
 
-def _horner(coefficients: Array, x: Array) -> Array:
-    *middle, last = coefficients[1:].tolist()
-    value = last * x
-    for coefficient in reversed(middle):
-        value += coefficient
+def _horner(coefficients: list[float], x: Array) -> Array:
+    first, *middle, last = coefficients
+    value = x + middle.pop() if last == 1 else last * x + middle.pop()
+    for coefficient in (*reversed(middle), first):
         value *= x
-    value += float(coefficients[0])
+        if coefficient:
+            value += coefficient
     return value

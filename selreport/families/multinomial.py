@@ -9,7 +9,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.families.categorical import Categorical
 from selreport.families.distribution import Weights
-from selreport.families.joint import Eta, Expansion, Part
+from selreport.families.joint import LARGEST_EXPONENT, Eta, Expansion, Part
 
 
 class Multinomial(Categorical):
@@ -27,29 +27,38 @@ class Multinomial(Categorical):
         return f"Each level's coefficients are log odds against {str(self.levels[0])!r:.40}."
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        chosen, (log_total, shares) = (
-            [(y == value) * 1.0 for value in self.values[1:]],
-            _softmax(eta),
+        top, odds, total = _odds(eta)
+        chosen = (
+            (y == value) * 1.0 * each for value, each in zip(self.values[1:], eta, strict=True)
         )
-        yield sum((own * each for own, each in zip(chosen, eta, strict=True)), -log_total)
-        yield [own - p for own, p in zip(chosen, shares, strict=True)]
+        yield sum(chosen, -top - np.log(total))
+        yield from self._from_odds(y, odds, total)
+
+    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        return self._from_odds(y, *_odds(eta)[1:])
+
+    def _from_odds(self, y: Array, odds: list[Array], total: Array) -> Expansion:
+        shares = [each / total for each in odds]
+        yield [(y == value) * 1.0 - p for value, p in zip(self.values[1:], shares, strict=True)]
         yield {
             (j, k): shares[j] * ((j == k) - shares[k])
-            for k in range(len(eta))
+            for k in range(len(odds))
             for j in range(k + 1)
         }
 
     def probabilities(self, eta: Eta) -> Array:
-        log_total, shares = _softmax(eta)
-        return np.array([np.exp(-log_total), *shares])
+        top, odds, total = _odds(eta)
+        return np.array([each / total for each in (np.exp(-top), *odds)])
 
     def predictors(self, probabilities: Array) -> list[Array]:
         return list(np.log(probabilities[1:] / probabilities[0]))
 
 
-def _softmax(eta: Eta) -> tuple[Array, list[Array]]:
-    """Return log(1 + the sum of the odds), and the probabilities of all levels but the first."""
-    top = reduce(np.maximum, eta, np.zeros(1))
-    odds = [np.exp(each - top) for each in eta]
-    total = sum(odds, np.exp(-top))
-    return top + np.log(total), [each / total for each in odds]
+def _odds(eta: Eta) -> tuple[Array, list[Array], Array]:
+    """Return a shift that prevents overflow, each exp(eta - shift), and the sum over all levels."""
+    top = np.zeros(1)
+    if not all(each.max(initial=0) < LARGEST_EXPONENT for each in eta):
+        top = reduce(np.maximum, eta, top)
+        eta = [each - top for each in eta]
+    odds = [np.exp(each) for each in eta]
+    return top, odds, sum(odds, np.exp(-top))

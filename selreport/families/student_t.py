@@ -18,7 +18,7 @@ from selreport.families.joint import (
     Training,
     positive,
 )
-from selreport.families.log_gamma import log_rising
+from selreport.families.log_gamma import log_rising, rising_slopes
 from selreport.families.special import LOG_2PI, log_probability
 
 _MOST_ROUNDS = 40  # each takes about a digit off the pull of an outlier
@@ -40,10 +40,11 @@ class StudentT(Joint):
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         df, precision, residual = positive(eta[2]), weigh(np.exp(-eta[1]), weights), y - eta[0]
-        constant, power = log_rising(2 / df, np.array(0.5)), (df + 1) / 2
+        half, power = np.array(0.5), (df + 1) / 2
         ratio = residual * residual * (precision / df)
         log_ratio = np.log1p(ratio)
-        yield (next(constant) + (np.log(precision) - LOG_2PI) / 2) - power * log_ratio
+        yield (log_rising(2 / df, half) + (np.log(precision) - LOG_2PI) / 2) - power * log_ratio
+        constant = rising_slopes(2 / df, half)
         shrink = 1 / (1 + ratio)
         weight, share = shrink * (precision * (1 + 1 / df)), ratio * shrink
         score, spread, tail = weight * residual, power * share, log_ratio * (df / 2)

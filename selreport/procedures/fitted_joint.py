@@ -110,8 +110,7 @@ class FittedJoint(FittedRegression):
 
     def scores(self, groups: Array, weights: Array) -> Any:
         """Return one fit's sparse (G, r) weighted sums of the rows' scores for theta."""
-        expansion = self.problem.expand(self.fits.theta)
-        next(expansion)
+        expansion = self.problem.slopes(self.fits.theta)
         each = [np.where(weights > 0, (score * weights)[0], 0) for score in next(expansion)]
         return self.problem.matrix.grouped(groups, each)
 
@@ -124,9 +123,8 @@ class FittedJoint(FittedRegression):
         matrix, counts, expansion = (
             self.problem.matrix,
             self.counts[0],
-            self.problem.expand(self.fits.theta),
+            self.problem.slopes(self.fits.theta),
         )
-        next(expansion)
         each = zip(next(expansion), matrix.leverages(self.counts) * counts, strict=True)
         units = self.problem.unit(self.fits.theta, self.counts)[0]
         roots = [
@@ -144,9 +142,8 @@ class FittedJoint(FittedRegression):
         if groups is not None:
             sums = (self[[i]].scores(groups, self.counts[i]) for i in range(len(self)))
             return np.array([(each.T @ each).toarray() for each in sums])
-        expansion, width = self.problem.expand(self.fits.theta), self.problem.matrix.width
+        expansion, width = self.problem.slopes(self.fits.theta), self.problem.matrix.width
         squares = np.zeros((len(self), width, width))
-        next(expansion)
         scores = [np.where(self.counts > 0, score, 0) for score in next(expansion)]
         for k, score in enumerate(scores):
             for j in range(k + 1):

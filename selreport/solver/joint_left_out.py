@@ -53,11 +53,9 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
         u, second = np.zeros((2, size, q))
         for turn in range(_ROUNDS):
             moved = [x + np.einsum("ij,ij->i", own, u) for x, own in zip(fitted, z, strict=True)]
-            expansion = problem.joint.expand(y, moved, weights)
-            next(expansion)
             if turn % 2:
                 second = np.einsum("ijk,ik->ij", (u @ slope).reshape(size, q, q), u)
-            scores = zip(next(expansion), z, strict=True)
+            scores = zip(next(problem.joint.derivatives(y, moved, weights)), z, strict=True)
             before, u = u, -second - sum(score.T * own for score, own in scores)
         # The terms left out are cubic in u, and the loss is off by those times the score, about u.
         length = dot(u, u)

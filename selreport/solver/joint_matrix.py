@@ -90,7 +90,7 @@ class JointMatrix:
 
     def tiles(self, batch: int) -> Iterator[slice]:
         """Return row ranges that keep a likelihood's many temporary arrays in the cache."""
-        return pieces(self.n, max(256, TILE / 4 / batch))
+        return pieces(self.n, max(256, TILE / batch))
 
     def predictors(self, theta: Array, rows: Rows = ALL) -> list[Array]:
         """Return each part's Z theta."""

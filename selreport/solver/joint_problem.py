@@ -10,8 +10,12 @@ from selreport.arrays import ALL, Array, Rows, dot, part, pieces, total
 from selreport.families.joint import Expansion, Joint
 from selreport.solver.problem import Derivatives, Problem
 
-_FITS_AT_ONCE = 32  # which leaves a tile some hundreds of rows
+_FITS_AT_ONCE = 64  # which leaves a tile some hundreds of rows
 _MEMORY = 2**24  # the curvatures that may be held at once
+
+# Until glibc has freed a block this large, it hands a tile's temporary arrays back to the system
+# after each use, and the page faults take up to half of the time.
+np.empty(2**21)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,11 @@ class JointProblem(Problem):
             self.y[rows], self.predictors(theta, rows), part(self.weights, rows)
         )
 
+    def slopes(self, theta: Array, rows: Rows = ALL) -> Expansion:
+        """Yield the rows' scores and curvatures."""
+        eta = self.predictors(theta, rows)
+        return self.joint.derivatives(self.y[rows], eta, part(self.weights, rows))
+
     def derivatives(
         self,
         theta: Array,
@@ -58,7 +67,13 @@ class JointProblem(Problem):
         for group, wanted in (fits[curved], True), (np.delete(fits, curved), False):
             for piece in pieces(len(group), size):
                 some, squares = group[piece], hessian[piece] if wanted else None
-                given = theta if len(theta) == 1 else theta[some], counts[some], squares, dtype
+                given = (
+                    theta if len(theta) == 1 else theta[some],
+                    counts[some],
+                    squares,
+                    dtype,
+                    with_misfit,
+                )
                 misfit[some], gradient[some] = self._sums(*given, np.multiply)
                 # A held-out row may hold anything.
                 if not np.isfinite(
@@ -75,19 +90,21 @@ class JointProblem(Problem):
         counts: Array,
         hessian: Array | None,
         dtype: Any,
+        with_misfit: bool,
         weigh: Callable[[Array, Array], Array],
     ) -> tuple[Array, Array]:
-        """Return the misfit and the gradient, and fill in any Hessian."""
+        """Return the misfit, or else zero, and the gradient, and fill in any Hessian."""
         matrix, loglik, gradient = self.matrix, np.zeros(len(counts)), 0
         curvatures: dict[tuple[int, int], Array] = {}
         if hessian is not None:
             hessian[:] = 0
         for rows in matrix.tiles(len(counts)):
-            times_in, expansion = counts[:, rows].astype(float), self.expand(theta, rows)
-            density = next(expansion)
-            loglik += dot(
-                density if weigh is np.multiply else weigh(density, times_in > 0), times_in
-            )
+            times_in = counts[:, rows].astype(float)
+            expansion = self.expand(theta, rows) if with_misfit else self.slopes(theta, rows)
+            if with_misfit:
+                density = next(expansion)
+                counted = density if weigh is np.multiply else weigh(density, times_in > 0)
+                loglik += dot(counted, times_in)
             gradient += matrix.project([weigh(score, times_in) for score in next(expansion)], rows)
             for (j, k), curvature in next(expansion).items() if hessian is not None else ():
                 weights = weigh(curvature, times_in)
@@ -107,7 +124,7 @@ class JointProblem(Problem):
         if self.joint.kind != "discrete":
             each = np.zeros(len(theta))
             for rows in self.matrix.tiles(len(theta)):
-                *_, curvature = self.expand(theta, rows)
+                *_, curvature = self.slopes(theta, rows)
                 each += total(np.abs(curvature[0, 0]), counts[:, rows])
             each /= counts.sum(axis=1)
             sound = np.isfinite(each) & (each > 0)

@@ -9,7 +9,7 @@ from selreport.families.categorical import Categorical
 from selreport.families.hurdle_beta import HurdleBeta
 from selreport.families.joint import Joint
 from selreport.families.links import LINKS
-from selreport.families.log_gamma import log_gamma, log_rising
+from selreport.families.log_gamma import log_gamma, log_rising, polygamma, rising_slopes
 from selreport.families.parse import DISTRIBUTIONS, with_dispersion
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -122,7 +122,7 @@ def test_bounded_predictors_leave_no_outcome_impossible(joint):
 def test_log_gamma_matches_scipy():
     x = np.geomspace(1e-8, 1e12, 300)
     wanted = special.gammaln(x), special.digamma(x), special.polygamma(1, x)
-    for got, want in zip(log_gamma(x), wanted, strict=True):
+    for got, want in zip((log_gamma(x), *polygamma(x)), wanted, strict=True):
         np.testing.assert_allclose(got, want, 1e-11, 1e-11)
 
 
@@ -131,5 +131,6 @@ def test_rising_factorial_keeps_its_digits(a):
     k = np.array([0.0, 1, 2, 9, 300])
     terms = [a * np.arange(each) for each in k]
     wanted = (np.log1p, lambda t: t / (1 + t), lambda t: t / (1 + t) ** 2)
-    for got, f in zip(log_rising(np.full((1, 5), a), k), wanted, strict=True):
+    each = np.full((1, 5), a)
+    for got, f in zip((log_rising(each, k), *rising_slopes(each, k)), wanted, strict=True):
         np.testing.assert_allclose(got[0], [f(t).sum() for t in terms], 1e-10, 1e-11)
