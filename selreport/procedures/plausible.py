@@ -21,6 +21,7 @@ _NO_TRUNCATION = 0.01  # zeros expected, below which a truncated fit is the plai
 _SEPARATED = 5  # parameters charged for setting a few rows apart, which AIC does not allow for
 _PER_PARAMETER = 5  # rows, below which further parts are seldom determined
 _SWAY = 0.65  # two standard deviations of the root of a likelihood ratio, as a tenth is held out
+_FEW_ROWS = 200  # beyond, the screen flatters the log loss of the choice by under 0.001
 _HOPELESS = 50  # a gap in AIC that no other rule or formula is likely to close
 _MOST_ROWS = 5000  # enough to measure such shares
 _WIDEST = 200  # columns, beyond which a fit is too dear to make twice
@@ -44,9 +45,9 @@ def implausible(models: Sequence[Model]) -> dict[str, str]:
 def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
     """Find the families with a part that does not earn its place by AIC, or is sorely missed.
 
-    The first kind's refits would keep running to the simpler family, which is slow. One that might
-    earn its place in some training set stays: to drop it for how it does on the held-out rows would
-    flatter the validation of the choice.
+    The first kind's refits would keep running to the simpler family, which is slow. On few rows,
+    one that might earn its place in some training set stays: to drop it for how it does on the
+    held-out rows would flatter the validation of the choice.
     """
 
     @cache
@@ -58,13 +59,13 @@ def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
         return np.array([-2 * one.in_sample().own_log_density()[0] @ model.counts, k])
 
     named = {x.family.distribution.name: x for x in reversed(models) if not x.family.log_response}
-    dropped = {}
+    dropped, sway = {}, _SWAY * (models[0].counts.sum(dtype=float) <= _FEW_ROWS)
     for name, model in named.items():
         for simpler in (
             named[x] for x in LIMITS.get(name, ()) if x in named and model.family.is_joint
         ):
             ratio, fewer = misfit_and_k(simpler) - misfit_and_k(model)
-            gain, at_best = ratio + 2 * fewer, (np.sqrt(np.maximum(ratio, 0)) + _SWAY) ** 2
+            gain, at_best = ratio + 2 * fewer, (np.sqrt(np.maximum(ratio, 0)) + sway) ** 2
             if at_best + 2 * fewer <= 0:
                 dropped[model.family.label] = f"does no better than {simpler.family} by AIC"
             elif gain > _HOPELESS and simpler.family.is_joint:
