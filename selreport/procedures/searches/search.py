@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Search(Regression):
     model: Scope
     searches = True
     by_deviance = False
-    fitted_type = FittedSearch
+    fitted_type: ClassVar[type[FittedRegression]] = FittedSearch
 
     def __init__(self, model: Model, keep: Iterable[str], kind: str, details: list[str]) -> None:
         if model.family.is_joint and not can_slice(model.formula):
