@@ -14,6 +14,7 @@ from selreport.results.estimate import Estimate
 SPREAD_RATIO = 2.0  # of the mean absolute residuals, in the widest class and the narrowest
 SPREAD_LEVEL = 0.001  # for all the variables together
 _CLASSES, _CLASS_ROWS = 5, 10
+_LEVEL_ROWS = 10  # from which a row has little say in its own random effect
 _MOST_ROWS, _MOST_VARIABLES = 5000, 30
 
 
@@ -35,7 +36,7 @@ def changing_spread(fit: Estimate) -> Iterator[Finding]:
     names = [x for x in model.formula.variables if x not in model.formula.response.variables]
     for name in [*names[:_MOST_VARIABLES], None]:
         column = None if name is None else sample.columns[name]
-        values = predictive.linear[0] if column is None else column.values[rows]
+        values = _linear(fit, rows) if column is None else column.values[rows]
         classes = _classes(values, counts, column is not None and column.kind == "text")
         if (enough := (weight := np.bincount(classes, counts)) >= _CLASS_ROWS).sum() > 1:
             means, places = (
@@ -62,6 +63,15 @@ def changing_spread(fit: Estimate) -> Iterator[Finding]:
         f"spread, as in sr.Candidate(formula, dispersion={f'~ {terms:.120}'!r})."
     )
     yield Finding("changing_spread", "warning", fit.name, message)
+
+
+def _linear(fit: Estimate, rows: Array) -> Array:
+    """Return the linear predictor, less the effects of small levels, which echo their residuals."""
+    design = fit.model.design
+    if design.fixed == design.shape[1]:
+        return fit.predictive.linear[0, rows]
+    kept = (np.arange(design.shape[1]) < design.fixed) | (design.nonzeros >= _LEVEL_ROWS)
+    return design.take(rows).sparse(np.flatnonzero(kept)) @ fit.beta[kept]
 
 
 def _classes(values: Array, counts: Array, labels: bool) -> Array:
