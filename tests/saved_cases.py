@@ -145,6 +145,8 @@ CASES = {
     "fixed_shape": _case("count ~ x + offset(z / 9)", "negbin(sqrt, alpha=0.5)", offset="e"),
     "ordinal_probit": _case("wins ~ x", "ordinal(probit)"),
     "random_logit": _case("event ~ s(x, bs = 'cr', k = 4) + (1 | site)", "binomial"),
+    "random_gamma": _case("amount ~ x + (1 | site/h)", "gamma"),
+    "random_slope": _case("count ~ x + (z || site)", "poisson"),
     "random_lognormal": _case("amount ~ x + (1 | site)", "lognormal", var_weights="e"),
     "separated": _case("I(wins > 4) ~ x + I(grade == 'A')", "binomial(probit)"),
     "few_groups": _case("count ~ x + g", "poisson", groups="site"),

@@ -78,7 +78,7 @@ class Caps:
         unit, (means, pearson) = Unit.of(loss, fitted.model), np.zeros((2, len(fitted)))
         for some in fitted.batches():
             batch = fitted[some]
-            losses = loss(in_sample := batch.in_sample())
+            losses = loss(batch.apparent(in_sample := batch.in_sample()))
             means[some] = total(losses, batch.counts) / batch.counts.sum(axis=1)
             if unit.kind == "deviance":
                 pearson[some] = batch.pearson(in_sample)

@@ -84,7 +84,9 @@ def _sums(
     predictive, counts, rows = fitted.in_sample(), fitted.counts, fitted.model.rows
     sums = {"loglik": total(predictive.log_density(), counts)}
     if "train_err" in wanted:
-        losses = -sums["loglik"] if loss.by_density else total(loss(predictive), counts)
+        apparent = fitted.apparent(predictive)
+        known = loss.by_density and apparent is predictive
+        losses = -sums["loglik"] if known else total(loss(apparent), counts)
         sums["loss"] = np.where(np.isnan(losses), np.inf, losses)
     if "no_info_err" in wanted:
         each = (no_information_error(predictive.of_fit(i), loss, c) for i, c in enumerate(counts))

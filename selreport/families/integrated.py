@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, roots_hermitenorm
 
 from selreport.arrays import Array, pieces
+from selreport.families.distribution import weigh
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
 
-_NODES, _WEIGHTS = roots_hermitenorm(24)  # Gauss-Hermite
-_NODES, _WEIGHTS = _NODES[:, None], (_WEIGHTS / _WEIGHTS.sum())[:, None]
+# Gauss-Hermite nodes, by the greatest standard deviation on a log or logit scale that they serve.
+_NODES = {0.1: 4, 0.3: 6, 0.6: 10, np.inf: 24}
 _AT_ONCE = 4096  # rows
 _MODE_STEPS = 30
 _NEAR_MODE = 1e-3  # in standard deviations; the nodes need only be near it
@@ -29,43 +30,58 @@ class Mixture:
     def average(self, measure: Callable[[Distributions], Array]) -> Array:
         """Return the expectation of a (..., R, m) measure, over the effects that are valid."""
         result = np.array(measure(self.given))
-        for (fits, rows), given, spread in self._unknown():
-            nodes = replace(given, eta=given.eta + spread * _NODES)
+        for (fits, rows), given, spread, (z, weights) in self._unknown():
+            nodes = replace(given, eta=given.eta + spread * z)
             valid = np.full(nodes.eta.shape, True) if (out := nodes.outside()) is None else ~out
-            sums = (_WEIGHTS * np.where(valid, measure(nodes), 0)).sum(axis=-2)
-            result[..., fits, rows] = sums / (_WEIGHTS * valid).sum(axis=0)
+            sums = (weights * np.where(valid, measure(nodes), 0)).sum(axis=-2)
+            result[..., fits, rows] = sums / (weights * valid).sum(axis=0)
         return result
 
     def log_density(self) -> Array:
         """Return the log of each response's averaged density, by adaptive quadrature."""
         density = self.given.log_density()
-        for where, given, spread in self._unknown():
+        for where, given, spread, (nodes, weights) in self._unknown():
             mode, width = _peak(given, spread)
-            z = mode + width * _NODES
+            z = mode + width * nodes
             terms = replace(given, eta=given.eta + spread * z).log_density()
-            terms += np.log(_WEIGHTS * width) + (_NODES**2 - z**2) / 2
+            terms += np.log(weights * width) + (nodes**2 - z**2) / 2
             density[where] = logsumexp(np.where(np.isnan(terms), -np.inf, terms), axis=0)
         return density
 
-    def _unknown(self) -> Iterator[tuple[tuple[Array, Array], Distributions, Array]]:
-        """Yield cells that have a spread, their distributions as one fit's, and the spread."""
-        fits, rows = self.spread.nonzero()
-        for some in pieces(len(fits), _AT_ONCE):
-            where = fits[some], rows[some]
-            yield where, _cells(self.given, where), self.spread[where]
+    def _unknown(self) -> Iterator[tuple[tuple[Array, Array], Distributions, Array, Array]]:
+        """Yield cells that have a spread: their distributions as one fit's, it, and a rule."""
+        least, link = 0.0, self.given.family.link
+        for most, count in _NODES.items():
+            if most == np.inf or link.name == "log" or link.image == (0, 1):
+                fits, rows = ((least < self.spread) & (self.spread <= most)).nonzero()
+                least = most
+                for some in pieces(len(fits), _AT_ONCE):
+                    where = fits[some], rows[some]
+                    yield where, _cells(self.given, where), self.spread[where], _rule(count)
+
+
+@cache
+def _rule(count: int) -> Array:
+    nodes, weights = roots_hermitenorm(count)
+    return np.array([nodes, weights / weights.sum()])[..., None]
 
 
 @dataclass(frozen=True, eq=False)
 class _Averaged(Distributions):
-    """What is the same whatever the number of predictors."""
+    """What is the same whatever the number of predictors; see `integrated`."""
 
-    mixture: Mixture
+    mixing: Callable[[], Mixture]
+    moved: Array
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return self.mixing()
 
     def __getitem__(self, rows: Any) -> Any:
-        return integrated(self.mixture.given[rows], self.mixture.spread[..., rows] ** 2)
+        return self._part(super().__getitem__(rows), lambda x: x[rows], (..., rows))
 
     def of_fit(self, fit: int) -> Any:
-        return integrated(self.mixture.given.of_fit(fit), self.mixture.spread[[fit]] ** 2)
+        return self._part(super().of_fit(fit), lambda x: x.of_fit(fit), [fit])
 
     @cached_property
     def mean(self) -> Array:
@@ -73,13 +89,20 @@ class _Averaged(Distributions):
         return self.own_mean if plain else self.mixture.average(lambda each: each.mean)
 
     def mean_within(self, half: Array) -> tuple[Array, Array]:
-        return self.mixture.given.mean_within(half)
+        centre = self.mixture.given
+        return replace(centre, eta=np.where(self.moved, centre.eta, self.eta)).mean_within(half)
 
     def log_density(self) -> Array:
         return self.mixture.log_density()
 
     def with_linear(self, linear: Array) -> Distributions:
         return self.mixture.given.with_linear(linear)
+
+    def _part(self, plain: Distributions, take: Callable[[Any], Any], cells: Any) -> Any:
+        def mixing() -> Mixture:
+            return Mixture(take(self.mixture.given), self.mixture.spread[cells])
+
+        return type(self)(**_fields(plain), mixing=mixing, moved=self.moved[cells])
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,23 +123,34 @@ class _AveragedJoint(_Averaged, JointDistributions):
         return self.mixture.given.paired(source, rows)
 
 
-def integrated(given: Distributions, variance: Array) -> Distributions:
-    """Average over a normal effect of mean zero and (R, m) variances in the first predictor.
+def integrated(given: Distributions, mixing: Callable[[], Mixture], moved: Any) -> Distributions:
+    """Return distributions whose densities are a mixture's, as are the means of `moved` cells.
 
     With one predictor, `eta` becomes the link of the averaged mean, so deviances are that mean's.
+    The mixture is made only if it is needed.
     """
-    if not variance.any():
-        return given
-    mixture, link = Mixture(given, np.sqrt(variance)), given.family.link
-    own = {field.name: getattr(given, field.name) for field in fields(given)}
+    own, link, mixing = _fields(given), given.family.link, cache(mixing)
+    moved = np.broadcast_to(moved, given.eta.shape)
     if isinstance(given, JointDistributions):
-        return _AveragedJoint(**own, mixture=mixture)
-    if link.name == "log":
-        own["eta"] = given.eta + variance / 2
-    elif link.name != "identity":
-        averaged = link.link(mixture.average(lambda each: each.own_mean))
-        own["eta"] = np.where(variance > 0, averaged, given.eta)
-    return _Averaged(**own, mixture=mixture)
+        return _AveragedJoint(**own, mixing=mixing, moved=moved)
+    if moved.any():
+        centre, spread = mixing().given, mixing().spread * moved
+        eta = centre.eta + spread**2 / 2 if link.name == "log" else centre.eta
+        if link.name not in ("log", "identity"):
+            means = Mixture(centre, spread).average(lambda each: each.own_mean)
+            eta = np.where(spread > 0, link.link(means), eta)
+        own["eta"] = np.where(moved, eta, given.eta)
+    return _Averaged(**own, mixing=mixing, moved=moved)
+
+
+def widened(given: Distributions, variance: Callable[[], Array]) -> Distributions:
+    """Return the same for least squares, where the effect's variance adds to the error's."""
+    dispersion = cache(lambda: given.dispersion() + weigh(variance(), given.rows.weights))
+    return replace(given, dispersion=dispersion)
+
+
+def _fields(given: Distributions) -> dict[str, Any]:
+    return {field.name: getattr(given, field.name) for field in fields(given)}
 
 
 def _cells(given: Distributions, where: tuple[Array, Array]) -> Distributions:

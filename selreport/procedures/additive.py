@@ -1,7 +1,7 @@
 """Models with smooths or random effects, whose penalties are chosen anew in every refit."""
 
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from selreport.arrays import ALL, Array, Rows, part
 from selreport.families.likelihood import Distributions
 from selreport.procedures.cache import recent
-from selreport.procedures.equation import Equation, RandomEffect
+from selreport.procedures.equation import Equation, RandomEffect, mode_keeps_total
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.glm import Glm
@@ -21,9 +21,10 @@ from selreport.solver.basis import Span
 from selreport.solver.glm import solve_all
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.problem import Problem, Status
-from selreport.solver.smoothing.bordered import Inverse, bordered
+from selreport.solver.smoothing.bordered import Gram, Inverse, bordered
 from selreport.solver.smoothing.fit import PenalisedFits, excluded_by, solve_penalised
 from selreport.solver.smoothing.joint import PenalisedJoint, Predictors, stack
+from selreport.solver.smoothing.moments import Moments, moments
 from selreport.solver.smoothing.penalised import PenalisedProblem
 
 _BARRIER = 1e-3  # of a count or a proportion
@@ -31,10 +32,18 @@ _PASSES = 6  # a refit with REML takes about as long as this many without
 _PRODUCTS = 0.25  # the work per entry of a product with the information, over all passes
 
 
+@dataclass(frozen=True, eq=False)
 class FittedAdditive(FittedRegression):
-    """Fits whose df is a trace, and whose unseen random effects are integrated out."""
+    """Fits whose df is a trace, and whose predictions are averaged over the random effects.
+
+    Attributes
+    ----------
+    centred : bool
+        Whether `fits` has been moved from the posterior's mode to its mean.
+    """
 
     fits: PenalisedFits
+    centred: bool = False
 
     @property
     def penalised(self) -> PenalisedProblem:
@@ -89,42 +98,44 @@ class FittedAdditive(FittedRegression):
 
     def coefficients(self) -> Array:
         """Return the (R, p) coefficients of the design's columns, zero where a variance is."""
-        beta = self.penalised.layout.coefficients(self.fits.theta, self.span)
-        for penalty, variance in zip(self.model.design.penalties, self.variances.T, strict=True):
-            beta[:, penalty.columns] *= (variance != 0)[:, None]
-        return beta
+        return self._coefficients(self._predicting.fits.theta)
 
     def predict(self, rows: Rows = ALL) -> Any:
-        """Predict some of the shared rows, averaging over the effects that a fit has not seen."""
-        given, design = super().predict(rows), self.model.design
-        if not self._unmet:
-            return given
-        return self.equation.over_unseen(given, design, rows)
+        """Predict some of the shared rows, averaging over the random effects."""
+        given = super(FittedAdditive, self._predicting).predict(rows)
+        centre = lambda: super(FittedAdditive, self._centre).predict(rows)  # noqa: E731
+        return self.equation.over_effects(given, centre, self.model.design, rows)
+
+    def apparent(self, in_sample: Distributions) -> Distributions:
+        """Return the predictions for the training rows, as new rows like them would get."""
+        return self.predict() if self._random.any() else in_sample
 
     @property
     def equation(self) -> Equation:
         """What takes these fits' coefficients to predictions for new rows."""
         penalties = self.model.design.penalties
         random = tuple(
-            RandomEffect(
-                penalty.variable, penalty.by, self._new_means[:, [j]], self.variances[:, [j]]
-            )
-            for j, penalty in enumerate(penalties)
-            if penalty.random
+            RandomEffect(each.variable, each.by, self.variances[:, [j]], partial(self._seen, j))
+            for j, each in enumerate(penalties)
+            if each.random
         )
         unmet = {penalties[j].variable: mask for j, mask in self._unmet.items()}
-        return replace(super().equation, random=random, unmet=unmet)
+        return replace(super().equation, random=random, unmet=unmet, shift=self._shift)
 
-    def posterior(self, information: Array | None = None) -> Inverse:
-        """Return (Z'WZ + S)^-1, W being the counts times (R, n) values, or else the fits' own."""
+    def gram(self, information: Array | None = None) -> Gram:
+        """Return Z'WZ, W being the counts times (R, n) values, or else the fits' own."""
         penalised, at = self.penalised, (self.fits.theta, self.counts, self.fits.shape)
         weights: Array | None
         if information is not None:
             weights = np.where(self.counts > 0, self.counts * information, 0)
         elif (weights := penalised.expected_weights(*at)) is None:
             weights = penalised.sum_rows(*at)[2]
-        excluded = excluded_by(penalised, self.fits.masks)
-        return penalised.gram(weights).inverse(self.fits.strength, excluded)
+        return penalised.gram(weights)
+
+    def posterior(self, information: Array | None = None) -> Inverse:
+        """Return (Z'WZ + S)^-1, for the same W."""
+        excluded = excluded_by(self.penalised, self.fits.masks)
+        return self.gram(information).inverse(self.fits.strength, excluded)
 
     def inverse_information(self, information: Array | None = None) -> Array:
         """Return the same in full, which a large factor makes slow."""
@@ -136,32 +147,40 @@ class FittedAdditive(FittedRegression):
         matrix = self.penalised.matrix
         return information * matrix.quadratic(self.posterior(information))
 
-    @cached_property
-    def _new_means(self) -> Array:
-        """The (R, penalties) mean of a new level's effect, measured from the fitted intercept.
+    def _coefficients(self, theta: Array) -> Array:
+        beta = self.penalised.layout.coefficients(theta, self.span)
+        for penalty, variance in zip(self.model.design.penalties, self.variances.T, strict=True):
+            beta[:, penalty.columns] *= (variance != 0)[:, None]
+        return beta
 
-        The intercept makes the levels' posterior modes average zero, where the marginal likelihood
-        would have their means do so. Laplace's expansion gives the gap between the two.
-        """
-        penalised, fits, means = self.penalised, self.fits, np.zeros(self.variances.shape)
-        penalties, matrix = self.model.design.penalties, penalised.matrix
-        intercepts = [j for j, each in enumerate(penalties) if each.random and each.by is None]
-        if (
-            not intercepts
-            or penalised.problem.is_quadratic
-            or not penalised.layout.basis.scale.size
-        ):
-            return means
-        at, blocks = (fits.theta, self.counts, fits.shape), penalised.blocks[intercepts]
-        weights = penalised.sum_rows(*at)[2]
-        information = np.maximum(matrix.project(weights), 0)
-        in_mean = np.broadcast_to(matrix.predictor(blocks[:1]), weights.shape)
-        precision = information + fits.strength + 1e-300
-        skew = penalised.drift(*at, weights, in_mean) / precision * (fits.strength / precision)
-        gaps = -self.variances[:, intercepts] / 2 * (skew @ blocks.T)
-        # A level's mode gives way to the intercept by its credibility.
-        means[:, intercepts] = np.nan_to_num(gaps / ((information / precision) @ blocks.T + 1e-300))
-        return means
+    @property
+    def _random(self) -> Array:
+        return np.array([each.random for each in self.model.design.penalties], dtype=bool)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return moments(self.penalised, self.fits, self.counts, self._random)
+
+    @cached_property
+    def _centre(self) -> "FittedAdditive":
+        """These fits at the posterior's mean."""
+        fits = replace(self.fits, theta=self.fits.theta + self._moments.shift)
+        return replace(self, fits=fits, centred=True)
+
+    @property
+    def _predicting(self) -> "FittedAdditive":
+        """These fits at the coefficients that predict a level which they have seen."""
+        stays = self.centred or not self._random.any() or mode_keeps_total(self.model.family)
+        return self if stays else self._centre
+
+    def _shift(self) -> Array | None:
+        if not (self._random.any() and mode_keeps_total(self.model.family)):
+            return None
+        return self._coefficients(self._moments.shift)
+
+    def _seen(self, j: int) -> Array:
+        layout, columns = self.penalised.layout, self.model.design.penalties[j].columns
+        return self._moments.variance[:, layout.place[columns - len(layout.basis.scale)]]
 
     @cached_property
     def _unmet(self) -> dict[int, Array]:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from selreport.arrays import ALL, Array, Rows
-from selreport.families.integrated import integrated
+from selreport.families import Family
+from selreport.families.integrated import Mixture, integrated, widened
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions, Likelihood
 from selreport.families.predictive import Observations
@@ -25,12 +26,30 @@ class Columns(NamedTuple):
 
 
 class RandomEffect(NamedTuple):
-    """A grouping factor and any slope, as keys of `Design.data`; a new level's (R, 1) moments."""
+    """A normal effect for each level of a factor.
+
+    Attributes
+    ----------
+    factor, slope : str
+        Keys of `Design.data`. A random intercept's slope is None.
+    variance : (R, 1) array
+        Of a new level's effect.
+    seen : callable
+        Returns the (R, levels) posterior variances, which a refit works out only if it is asked.
+    mean : float
+        Of a new level's effect, which only a saved model without a shift has.
+    """
 
     factor: str
     slope: str | None
-    mean: Array
     variance: Array
+    seen: Callable[[], Array]
+    mean: float = 0.0
+
+
+def mode_keeps_total(family: Family) -> bool:
+    """Say whether the means at the effects' mode add up to the responses, and so can stand."""
+    return not family.is_joint and family.is_canonical
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +67,8 @@ class Equation:
     random : tuple of RandomEffect
     unmet : mapping
         By grouping factor, the (R, levels + 1) mask of the levels that a refit lacks, if any.
+    shift : callable
+        Returns the (R, p) posterior means less the coefficients, or None if they are the same.
     """
 
     likelihood: Likelihood
@@ -56,21 +77,19 @@ class Equation:
     predictors: tuple[Columns, ...] = ()
     random: tuple[RandomEffect, ...] = ()
     unmet: Mapping[str, Array] = field(default_factory=dict)
+    shift: Callable[[], Array | None] = lambda: None
 
     def predict(self, new: NewRows, beta: Array, rows: Observations | None = None) -> Distributions:
         """Predict new rows from (R, p) coefficients; `rows` holds any responses."""
         rows = rows or new.unobserved()
-        if not self.predictors:
-            given = Distributions(self.likelihood, rows, new.eta(beta), self.shape, self.dispersion)
-            return self.over_unseen(given, new.design) if self.random else given
-        matrix = new.matrix()
-        eta = [
-            beta[:, at] if constant else (matrix[:, at] @ beta[:, at].T).T
-            for at, constant in self.predictors
-        ]
-        eta[0] = eta[0] if new.offset is None else eta[0] + new.offset
-        given = JointDistributions.of(self.likelihood, rows, eta)
-        return self.over_unseen(given, new.design) if self.random else given
+        given = self._given(new, beta, rows)
+
+        def centre() -> Distributions:
+            return (
+                given if (shift := self.shift()) is None else self._given(new, beta + shift, rows)
+            )
+
+        return self.over_effects(given, centre, new.design)
 
     def slopes(self, new: NewRows, predictive: Distributions) -> Any:
         """Return the (rows, p) slopes of the link of one fit's means in its coefficients."""
@@ -87,18 +106,62 @@ class Equation:
             matrix[:, at] *= (link.link(up[0]) - link.link(down[0])).T / (2 * _STEP)
         return matrix
 
-    def over_unseen(self, given: Distributions, design: Design, rows: Rows = ALL) -> Distributions:
-        """Average some rows' distributions over the random effects at levels that a fit lacks."""
-        mean, variance = self.unseen_moments(design, rows)
-        return integrated(replace(given, eta=given.eta + mean) if mean.any() else given, variance)
+    def over_effects(
+        self,
+        given: Distributions,
+        centre: Callable[[], Distributions],
+        design: Design,
+        rows: Rows = ALL,
+    ) -> Distributions:
+        """Average some rows' distributions over what is not known of the random effects.
 
-    def unseen_moments(self, design: Design, rows: Rows = ALL) -> tuple[Array, Array]:
-        """Return the (R, rows) mean and variance of the effects at levels that each fit lacks."""
-        means, variances = np.zeros((2, len(self.shape), len(np.empty(design.n, bool)[rows])))
-        for factor, slope, mean, variance in self.random:
-            codes = design.data[factor][rows]
-            unseen = self.unmet[factor].take(codes, axis=1) if factor in self.unmet else codes < 0
-            size = unseen if slope is None else unseen * design.data[slope][0, rows]
-            means += mean * size
-            variances += variance * size**2
-        return means, variances
+        They are `given` at the coefficients, and `centre` returns them at the posterior's mean.
+        """
+        if not self.random:
+            return given
+
+        def variance() -> Array:
+            found = np.zeros(given.eta.shape)
+            for each in self.random:
+                by_level = np.hstack([each.seen(), each.variance])
+                own = by_level.take(design.data[each.factor][rows], axis=1)
+                found += own if each.slope is None else own * _size(each, design, rows) ** 2
+            return found.clip(0)
+
+        def mixture() -> Mixture:
+            at = centre()
+            if any(each.mean for each in self.random):
+                means = (x.mean * self._unseen_size(x, design, rows) for x in self.random)
+                at = replace(at, eta=at.eta + sum(means))
+            return Mixture(at, np.sqrt(variance()))
+
+        if given.family.is_least_squares:
+            return widened(given, variance)
+        if not mode_keeps_total(given.family):
+            return integrated(given, mixture, np.True_)
+        return integrated(given, mixture, self.unseen_variance(design, rows) > 0)
+
+    def unseen_variance(self, design: Design, rows: Rows = ALL) -> Array:
+        """Return the (R, rows) variance of the effects at levels that each fit lacks."""
+        each = (x.variance * self._unseen_size(x, design, rows) ** 2 for x in self.random)
+        return sum(each, np.zeros((len(self.shape), 1)))
+
+    def _unseen_size(self, effect: RandomEffect, design: Design, rows: Rows) -> Array:
+        codes, unmet = design.data[effect.factor][rows], self.unmet.get(effect.factor)
+        unseen = codes < 0 if unmet is None else unmet.take(codes, axis=1)
+        return unseen * _size(effect, design, rows) if unseen.any() else np.zeros(1)
+
+    def _given(self, new: NewRows, beta: Array, rows: Observations) -> Distributions:
+        if not self.predictors:
+            return Distributions(self.likelihood, rows, new.eta(beta), self.shape, self.dispersion)
+        matrix = new.matrix()
+        eta = [
+            beta[:, at] if constant else (matrix[:, at] @ beta[:, at].T).T
+            for at, constant in self.predictors
+        ]
+        eta[0] = eta[0] if new.offset is None else eta[0] + new.offset
+        return JointDistributions.of(self.likelihood, rows, eta)
+
+
+def _size(effect: RandomEffect, design: Design, rows: Rows) -> Array | float:
+    return 1.0 if effect.slope is None else design.data[effect.slope][0, rows]

@@ -233,6 +233,10 @@ class FittedRegression(Fitted):
             eta = np.where(counts > 0, eta, eta[np.arange(len(eta)), counts.argmax(axis=1), None])
         return self._distributions(self.model.rows, eta)
 
+    def apparent(self, in_sample: Distributions) -> Distributions:
+        """Return the predictions for the training rows, as new rows like them would get."""
+        return in_sample
+
     @property
     def equation(self) -> Equation:
         """What takes these fits' coefficients to predictions for new rows."""

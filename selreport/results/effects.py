@@ -233,7 +233,8 @@ class Effects:
         return np.arange(len(design.names)) < design.fixed
 
     def _predictive(self, rows: NewRows) -> Distributions:
-        return self.fit.fitted.predict_new(rows, (self.fit.beta * self._fixed)[None])
+        equation = replace(self.fit.fitted.equation, random=())
+        return equation.predict(rows, (self.fit.beta * self._fixed)[None])
 
     def _slopes(self, rows: NewRows, predictive: Distributions) -> Array:
         slopes = self.fit.fitted.equation.slopes(rows, predictive)

@@ -123,6 +123,12 @@ class Estimate:
         return self.model.likelihood.predict(fitted.rows, fitted.eta, fitted.nuisance)
 
     @cached_property
+    def apparent(self) -> Distributions:
+        """The predictions for the rows used, which unlike those average over random effects."""
+        with numerics():
+            return self.fitted.apparent(self.predictive)
+
+    @cached_property
     def leverage(self) -> Array:
         """The diagonal of the hat matrix, for one copy of each row."""
         return self.fitted.hat_values(self.predictive)[0]

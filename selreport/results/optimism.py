@@ -53,7 +53,7 @@ def optimism_table(results: Results, resamples: Splits, winners: Sequence[Winner
     optimism = np.nansum(differences, axis=0) / (~np.isnan(differences)).sum(axis=0)
     chosen, loss = estimate_of(results, results.choice), plan.loss
     counts = chosen.fitted.counts[None]
-    apparent = _measures(loss, binary, chosen.predictive, chosen.penalised, counts)[0, 0]
+    apparent = _measures(loss, binary, chosen.apparent, chosen.penalised, counts)[0, 0]
 
     name = f"{loss.name} (loss)" if loss.own and loss.name in _names(binary) else loss.name
     table = pd.DataFrame(

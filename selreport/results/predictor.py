@@ -107,9 +107,7 @@ class Predictor:
                 if determined:
                     covariance, matrix = covariance_of(), equation.slopes(rows, predictive)
                     quantile = critical_value(alpha, covariance.df_of_eta(matrix))
-                    variance = (
-                        covariance.of_eta(matrix) + equation.unseen_moments(rows.design)[1][0]
-                    )
+                    variance = covariance.of_eta(matrix) + equation.unseen_variance(rows.design)[0]
                     ends = predictive.mean_within(quantile * np.sqrt(variance))
                     values[1:, rows.complete] = np.vstack(ends)
         return pd.DataFrame(values.T, index, ["mean", "lower", "upper"])

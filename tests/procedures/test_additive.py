@@ -52,8 +52,10 @@ def procedure_of(formula, data, family="gaussian"):
     return fit_of(formula, data, family=family, rule=rule)._estimate.procedure
 
 
-def new_level_mean(fit):
-    return fit._estimate.fitted.equation.random[0].mean.item()
+def centre(fit):
+    """The unpenalised coefficients at the posterior's mean."""
+    shift = fit._estimate.fitted.equation.shift()
+    return fit.params.to_numpy() + (0 if shift is None else shift[0, : len(fit.params)])
 
 
 def training_sets(n):
@@ -111,7 +113,7 @@ def test_batches_equal_a_plain_loop_and_ignore_held_out_responses(family):
         assert alone.dispersion[0] == pytest.approx(batch.dispersion[-1], rel=1e-6)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "gamma", "lognormal"])
 def test_a_fold_equals_a_fit_to_its_own_rows_whose_other_levels_are_new(family):
     data, formula = simulated(family), "y ~ x + (1 | g) + (0 + z | h)"
     train = (~data["g"].isin(["person1", "person2"]) & (data["h"] != 3)).to_numpy()
@@ -128,7 +130,7 @@ def test_an_unseen_level_is_integrated_out_of_the_mean_and_the_density(family):
     fit = comparison.best
     y = {"binomial": 1, "poisson": 40}.get(family, 3.0)
     new = pd.DataFrame({"x": [0.3], "g": ["stranger"], "y": [y]})
-    eta = stats.norm(fit.params @ [1, 0.3] + new_level_mean(fit), fit.random_effects["sd"].iloc[0])
+    eta = stats.norm(centre(fit) @ [1, 0.3], fit.random_effects["sd"].iloc[0])
     sigma = np.sqrt(fit.dispersion)
     given = {
         "gaussian": lambda e: (e, stats.norm.pdf(y, e, sigma)),
@@ -142,23 +144,86 @@ def test_an_unseen_level_is_integrated_out_of_the_mean_and_the_density(family):
     assert comparison.evaluate(new)["loss"].iloc[0] == pytest.approx(-np.log(density), rel=1e-6)
 
 
-@pytest.mark.parametrize("family", ["poisson", "binomial", "gamma", "hurdle_gamma", "negbin"])
-def test_new_levels_get_the_right_total_when_levels_have_few_rows(family, tmp_path):
-    rng, g = np.random.RandomState(0), np.arange(4000) // 4
-    mu = np.exp(-1.5 + 0.7 * rng.randn(1000)[g])
-    y = {
+def few_rows_a_level(family, eta, rng):
+    mu, n = np.exp(eta), len(eta)
+    return {
         "poisson": rng.poisson(mu),
-        "binomial": 1 * (rng.rand(4000) < mu / (1 + mu)),
-        "gamma": mu * rng.exponential(size=4000),
-        "hurdle_gamma": mu * rng.exponential(size=4000) * (rng.rand(4000) < 0.8),
-        "negbin": rng.poisson(mu * rng.gamma(2, 0.5, 4000)),
+        "binomial": 1 * (rng.rand(n) < mu / (1 + mu)),
+        "binomial(probit)": 1 * (rng.randn(n) < eta),
+        "gamma": mu * rng.exponential(size=n),
+        "hurdle_gamma": mu * rng.exponential(size=n) * (rng.rand(n) < 0.8),
+        "negbin": rng.poisson(3 * mu * rng.gamma(2, 0.5, n)),
+        "lognormal": mu * np.exp(rng.randn(n)),
     }[family]
-    data, new = pd.DataFrame({"y": y, "g": g}), pd.DataFrame({"g": [-1]})
-    fit = fit_of("y ~ (1 | g)", data, family=family)
-    assert fit.predict(new).iloc[0] == pytest.approx(y.mean(), rel=0.03)
-    fit.save(tmp_path / "model.json")
-    assert sr.load(tmp_path / "model.json").predict(new).iloc[0] == pytest.approx(
-        fit.predict(new)[0]
+
+
+@pytest.mark.parametrize("effect", ["(1 | g)", "(0 + z | g)", "(1 | g) + (0 + z | h)"])
+@pytest.mark.parametrize(
+    "family",
+    ["poisson", "binomial", "binomial(probit)", "gamma", "hurdle_gamma", "negbin", "lognormal"],
+)
+def test_seen_and_new_levels_get_the_right_total_when_levels_have_few_rows(family, effect):
+    rng, g = np.random.RandomState(0), np.arange(6000) // 4
+    data = pd.DataFrame({"g": g, "h": g % 7, "z": rng.uniform(-1.5, 1.5, 6000)})
+    eta = -1.5 + 0.7 * rng.randn(1500)[g] * (data["z"] if effect == "(0 + z | g)" else 1)
+    data["y"] = few_rows_a_level(family, np.asarray(eta), rng)
+    fit = fit_of(f"y ~ {effect}", data, family=family)
+    for rows in data, data.assign(g=-1):
+        assert fit.predict(rows).mean() == pytest.approx(data["y"].mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("family", ["gamma", "poisson", "lognormal"])
+def test_a_seen_level_has_the_mean_and_the_density_of_its_exact_posterior(family):
+    rng, g = np.random.RandomState(0), np.arange(1200) // 4
+    data = pd.DataFrame({"g": g, "y": few_rows_a_level(family, 0.6 * rng.randn(300)[g], rng)})
+    comparison = sr.compare("y ~ (1 | g)", data, family=family, loss="nll", **ONE_FIT)
+    fit, grid = comparison.best, np.linspace(-7, 7, 281)[:, None]
+    mu, phi = np.exp(centre(fit)[0] + fit.random_effects["sd"].iloc[0] * grid), fit.dispersion
+    given = {
+        "gamma": stats.gamma(1 / phi, scale=mu * phi),
+        "poisson": stats.poisson(mu),
+        "lognormal": stats.lognorm(np.sqrt(phi), scale=mu),
+    }[family]
+    density = given.pmf if family == "poisson" else given.pdf
+    posterior = density(data["y"]).reshape(-1, 300, 4).prod(axis=2) * stats.norm.pdf(grid)
+    posterior /= posterior.sum(axis=0)
+    new = pd.DataFrame({"g": np.arange(300), "y": data["y"].to_numpy()[:300]})
+    assert fit.predict(new).to_numpy() == pytest.approx(given.mean()[:, 0] @ posterior, rel=0.03)
+    exact = -np.log((density(new["y"]) * posterior).sum(axis=0)).mean()
+    assert comparison.evaluate(new)["loss"].iloc[0] == pytest.approx(exact, abs=0.01)
+
+
+def test_nested_effects_add_their_exact_joint_variance():
+    rng, b = np.random.RandomState(0), np.arange(120) // 2
+    data = pd.DataFrame({"a": b // 2, "b": b})
+    data["y"] = np.exp(rng.randn(30)[b // 2] + rng.randn(60)[b] + rng.randn(120))
+    fit = fit_of("y ~ (1 | a/b)", data, family="lognormal")
+    z, effects = fit._estimate.model.design.dense()[:, 1:], fit.random_effects
+    inverse = np.linalg.inv(z.T @ z / fit.scale + np.diag(effects["sd"] ** -2))
+    variance = fit.dispersion + np.einsum("ij,jk,ik->i", z, inverse, z)
+    median = np.exp(fit.params.iloc[0] + z @ effects["effect"].to_numpy())
+    assert fit.predict(data).to_numpy() == pytest.approx(median * np.exp(variance / 2))
+
+
+def test_effects_predictions_and_the_training_error_share_their_coefficients():
+    data = simulated("gamma")
+    comparison = sr.compare(
+        "y ~ f + (1 | g)", data, family="gamma", cv=None, bootstrap=2, rule="aic"
+    )
+    fit, new = comparison.best, pd.DataFrame({"f": ["a", "b"], "g": "stranger"})
+    typical = np.exp(fit.params.cumsum().to_numpy())
+    assert fit.effects("f")["mean"].to_numpy() == pytest.approx(typical)
+    sd = fit.random_effects["sd"].iloc[0]
+    assert fit.predict(new).to_numpy() == pytest.approx(typical * np.exp(sd**2 / 2))
+    assert comparison.table["train_err"].iloc[0] == pytest.approx(
+        comparison.evaluate(data)["loss"].iloc[0]
+    )
+
+
+def test_a_level_for_each_row_is_no_change_of_spread():
+    data = pd.DataFrame({"y": np.random.default_rng(0).gamma(3, size=600), "id": range(600)})
+    assert "changing_spread" not in codes(
+        sr.compare("y ~ (1 | id)", data, **ONE_FIT), "y ~ (1 | id)"
     )
 
 
@@ -285,7 +350,6 @@ def test_an_unseen_level_is_integrated_out_of_a_zero_inflated_count():
     comparison = sr.compare("y ~ x + (1 | g)", data, family="zi_poisson", loss="nll", **ONE_FIT)
     fit, new = comparison.best, pd.DataFrame({"x": 0.3, "g": "stranger", "y": [0, 9]})
     count, zero = fit.params.to_numpy().reshape(2, 2) @ [1, 0.3]
-    count += new_level_mean(fit)
     zero, sd = special.expit(zero), fit.random_effects["sd"].iloc[0]
     grid = np.linspace(-10, 10, 2001)
     given = stats.poisson.pmf([[0], [9]], np.exp(count + sd * grid))

@@ -71,6 +71,7 @@ _INVERSE = variants(
 )
 _LEFT_SIDE = group(variable=VARIABLE, increasing=FLAG, low=NUMBER, high=NUMBER, inverse=_INVERSE)
 MODEL = group(
+    {"shift": None},
     model=TEXT,
     format=whole(1, FORMAT),
     versions=named(TEXT),
@@ -88,9 +89,15 @@ MODEL = group(
     predictors=several(group(name=TEXT, columns=POSITIONS, constant=FLAG)),
     random_effects=several(
         group(
-            {"mean": 0.0}, groups=whole(0), slope=optional(whole(0)), mean=FINITE, variance=FINITE
+            {"mean": 0.0, "seen": None},
+            groups=whole(0),
+            slope=optional(whole(0)),
+            mean=FINITE,
+            variance=FINITE,
+            seen=optional(VECTOR),
         )
     ),
+    shift=optional(VECTOR),
     aliased=several(group(column=whole(0), relation=VECTOR, slack=FINITE, reach=POSITIONS)),
     means=optional(VECTOR),
     covariance=optional(COVARIANCE),
@@ -148,11 +155,13 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
             {
                 "groups": position[key],
                 "slope": slope and position[slope],
-                "mean": mean.item(),
+                "mean": mean,
                 "variance": variance.item(),
+                "seen": seen()[0],
             }
-            for key, slope, mean, variance in equation.random
+            for key, slope, variance, seen, mean in equation.random
         ],
+        "shift": None if (shift := equation.shift()) is None else shift[0],
         "aliased": [
             {"column": j, "relation": relation, "slack": slack, "reach": np.flatnonzero(reach)}
             for j, relation, slack, reach in zip(*relations, strict=True)
@@ -268,14 +277,21 @@ def _equation(saved: Mapping[str, Any], likelihood: Likelihood, encoding: Encodi
         known = key in encoding.factors and encoding.factors[key].grouping
         require(known and slope in (None, *encoding.factors), "a random effect has no variable")
         require(each["variance"] >= 0, "a random effect's variance is negative")
-        mean, variance = (np.full((1, 1), x) for x in (each["mean"], each["variance"]))
-        random.append(RandomEffect(key, slope, mean, variance))
+        levels = encoding.factors[key].levels
+        assert levels is not None
+        seen = np.zeros(len(levels.levels)) if each["seen"] is None else each["seen"]
+        seen = shaped(seen, (len(levels.levels),), "a random effect's variances")[None]
+        variance = np.full((1, 1), each["variance"])
+        random.append(RandomEffect(key, slope, variance, seen.view, each["mean"]))
+    if (shift := saved["shift"]) is not None:
+        shift = shaped(shift, (len(encoding.names),), "the shift")[None]
     return Equation(
         likelihood,
         np.full((1, 1), saved["family"]["shape"]),
         partial(np.full, (1, 1), saved["family"]["dispersion"]),
         tuple(Columns(np.array(x["columns"], np.intp), x["constant"]) for x in predictors),
         tuple(random),
+        shift=lambda: shift,
     )
 
 

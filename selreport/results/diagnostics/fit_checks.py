@@ -153,7 +153,7 @@ def _total_off(fit: Estimate) -> str | None:
     model, rows = fit.model, fit.model.rows
     if not (fit.fitted.usable[0] and model.likelihood.has_mean) or rows.observed.min() < 0:
         return None
-    observed, expected = (weigh(x, rows.weights) for x in (rows.observed, fit.predictive.mean[0]))
+    observed, expected = (weigh(x, rows.weights) for x in (rows.observed, fit.apparent.mean[0]))
     if not (gap := gap_in_total(observed, expected, model.counts, fit.common_scale.sample.groups)):
         return None
     remedy = "Try family='quasipoisson', whose fit keeps the total, or look for a missing term."

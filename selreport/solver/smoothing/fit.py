@@ -58,12 +58,15 @@ class PenalisedFits(Fits):
         Of each block's coefficients.
     estimation_df : (R,) array
         What having estimated those adds to `df`.
+    scale : (R, 1) array
+        The posterior covariance is this times (H + S)^-1.
     """
 
     strength: Array = field(kw_only=True)
     edf: Array = field(kw_only=True)
     variances: Array = field(kw_only=True)
     estimation_df: Array = field(kw_only=True)
+    scale: Array = field(kw_only=True)
 
 
 @dataclass
@@ -161,6 +164,7 @@ def solve_penalised(
                 edf=found.edf,
                 variances=chosen.scale[:, None] * unit * np.expm1(chosen.t),
                 estimation_df=chosen.estimation_df,
+                scale=chosen.scale[:, None] * growth,
             )
         )
     return PenalisedFits.join(batches)

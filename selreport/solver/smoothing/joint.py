@@ -18,10 +18,8 @@ from selreport.solver.batch import on_training
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.matrix import DenseMatrix, Matrix
 from selreport.solver.smoothing.bordered import Bordered, Gram, Inverse, Layout, thin_columns
-from selreport.solver.smoothing.penalised import NUDGE, PenalisedProblem
+from selreport.solver.smoothing.penalised import CERTAIN, NUDGE, PenalisedProblem
 from selreport.solver.sparse import SparseMatrix
-
-_CERTAIN = 1e100  # a penalty that takes a coefficient as known
 
 
 class Predictors:
@@ -91,7 +89,7 @@ class PenalisedJoint(PenalisedProblem):
     def variance(self, gram: Gram, strength: Array, inverse: Inverse) -> Array:
         """Return z'Vz given the free coordinates, whose own determinant would drive a part off."""
         strength = strength.copy()
-        strength[:, self.layout.free] = _CERTAIN
+        strength[:, self.layout.free] = CERTAIN
         return self.matrix.quadratic(gram.inverse(strength))
 
     def drift(
@@ -110,6 +108,8 @@ class PenalisedJoint(PenalisedProblem):
                 slopes.append(np.einsum("bti,bti->bi", change, variance[..., rows]) / nudge)
             drift += self.problem.matrix.project(slopes, rows)
         return drift
+
+    skew = drift  # as the weights are the observed information's
 
     def expected_weights(self, theta: Array, counts: Array, shape: Array) -> None:
         """Return None, as only the observed information is known."""

@@ -11,6 +11,7 @@ from selreport.solver.problem import Problem
 from selreport.solver.smoothing.bordered import Bordered, Gram, Inverse, Layout
 
 NUDGE = 1e-6  # in eta, for the slope of the working weights
+CERTAIN = 1e100  # a penalty that takes a coefficient as known
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,20 @@ class PenalisedProblem:
             slope = (on_training(slope, counts[:, rows]) - weights[:, rows]) / nudge
             drift += self.matrix.project(slope * variance[:, rows], rows)
         return drift
+
+    def skew(
+        self, theta: Array, counts: Array, shape: Array, weights: Array, variance: Array
+    ) -> Array:
+        """Return the same sum for the observed curvature, or its mean where it can be negative."""
+        problem, family, skew = self.problem, self.problem.family, np.zeros(theta.shape)
+        for rows in self.matrix.tiles(len(theta)):
+            eta, own = problem.eta(theta, rows), part(problem.weights, rows)
+            nudge = NUDGE if problem.unitless else NUDGE * eta
+            y = problem.y[rows] if family.is_concave else family.link.inverse(eta)
+            slope = on_training(family.derivatives(y, eta + nudge, shape, own)[1], counts[:, rows])
+            slope = on_training((slope - weights[:, rows]) / nudge, counts[:, rows] > 0)
+            skew += self.matrix.project(slope * variance[:, rows], rows)
+        return skew
 
     def expected_weights(self, theta: Array, counts: Array, shape: Array) -> Array | None:
         """Return the weights of the expected information, if those of `sum_rows` differ."""
