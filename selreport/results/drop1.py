@@ -8,8 +8,10 @@ import pandas as pd
 
 from selreport.arrays import Array, total
 from selreport.errors import ArgumentError, FitError
+from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.criteria import aic
 from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.penalised_tests import smooth_test, variance_test
 from selreport.procedures.term_tests import droppable_terms, fit_without, wald_test
 from selreport.results.anova import nested_test
 from selreport.results.estimate import Estimate
@@ -18,7 +20,7 @@ _COLUMNS = ("df", "statistic", "pvalue", "aic", "test", "df_denom")
 
 
 def drop1(fit: Estimate, kind: str | None = None, refit: bool = True) -> pd.DataFrame:
-    """Return `Fit.drop1`. Without `refit` the tests are Wald's, and there is no AIC."""
+    """Return `Fit.drop1`. Without `refit` it has only Wald's tests of plain terms, and no AIC."""
     if fit.penalised:
         raise ArgumentError(
             f"{fit.name!r} is on a penalty path, so its terms have no tests. Compare the formula "
@@ -30,8 +32,9 @@ def drop1(fit: Estimate, kind: str | None = None, refit: bool = True) -> pd.Data
     rows: dict[str, dict[str, Any]] = {}
     for label, (term, columns) in droppable_terms(fit.model).items():
         smaller = fit_without(fit.model, columns) if refit else None
-        if term.penalised:  # its penalty was chosen from the response, so no test holds its level
+        if term.penalised:
             row = {"df": fit.fitted.column_df()[0, columns].sum()}
+            row |= {} if smaller is None else _of_penalised(columns, smaller, fit)
         elif smaller is not None and by_likelihood:
             row = _by_likelihood(smaller, fit)
         else:
@@ -46,6 +49,30 @@ def _by_likelihood(smaller: FittedRegression, fit: Estimate) -> dict[str, Any]:
         return {"df": fit.df - smaller.fits.df[0]}
     row = nested_test(replace(fit, fitted=smaller), fit, fit)
     return row | {"df_denom": fit.df_resid if row["test"] == "F" else np.nan}
+
+
+def _of_penalised(columns: Array, smaller: FittedRegression, fit: Estimate) -> dict[str, Any]:
+    """Test a smooth by Wald's statistic, and a term that is wholly shrunk by its variances."""
+    fitted, free = fit.fitted, columns[: len(fit.names)]
+    assert isinstance(fitted, FittedAdditive) and isinstance(smaller, FittedAdditive)
+    if not free.any():
+        if not smaller.usable[0]:
+            return {}
+        count = sum(columns[each.columns[0]] for each in fit.model.design.penalties)
+        statistic, pvalue = variance_test(fitted, smaller, count)
+        return {"statistic": statistic, "pvalue": pvalue, "test": "REML LR"}
+    if fit.diverging[free].any():
+        return {}
+    denominator = fit.covariance().df
+    rank, statistic, pvalue = smooth_test(fitted, columns, fit.scale, denominator)
+    if np.isinf(denominator):
+        return {"statistic": statistic, "pvalue": pvalue, "test": "Wood"}
+    return {
+        "statistic": statistic / rank,
+        "pvalue": pvalue,
+        "test": "Wood F",
+        "df_denom": denominator,
+    }
 
 
 def _by_wald(columns: Array, fit: Estimate, kind: str | None) -> dict[str, Any]:

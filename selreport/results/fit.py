@@ -196,8 +196,8 @@ class Fit(Coefficients, Viewable):
         -------
         DataFrame
             By term: `df`, `statistic`, `pvalue`, the `aic` without it, the name of the `test`,
-            and for an F test `df_denom`. A smooth or a random effect has only `df` and `aic`, and
-            the other terms beside one have Wald tests.
+            and for an F test `df_denom`. A smooth has Wood's test, a random effect a ratio of
+            restricted likelihoods, and the other terms beside one have Wald tests.
         """
         with numerics():
             return drop1(self._estimate, kind)

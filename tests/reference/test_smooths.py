@@ -14,6 +14,7 @@ from selreport.formulas import Coder, parse
 
 R = json.loads(Path(__file__).with_name("smooths.json").read_text())
 MODELS = json.loads(Path(__file__).with_name("models.json").read_text())
+TESTS = json.loads(Path(__file__).with_name("term_tests.json").read_text())
 
 
 def design_of(formula, data):
@@ -67,8 +68,9 @@ def test_further_terms_and_families_agree_with_gam(case):
     fit = fit_of(case["formula"], data, case["family"])
     interval, link = fit.predict_interval(eight(data)), fit._estimate.model.family.link.link
     assert fit.df == pytest.approx(case["df"], rel=0.01)
-    assert interval["mean"].to_numpy() == pytest.approx(case["means"], abs=0.01 * case["spread"])
-    half = np.abs(link(interval["upper"].to_numpy()) - link(interval["mean"].to_numpy()))
+    modes = eight(pd.Series(fit._estimate.predictive.mean[0])).to_numpy()  # which mgcv predicts by
+    assert modes == pytest.approx(case["means"], abs=0.01 * case["spread"])
+    half = np.abs(link(interval["upper"].to_numpy()) - link(interval["lower"].to_numpy())) / 2
     quantile = (fit.conf_int()[1] - fit.params).iloc[0] / fit.bse.iloc[0]
     # mgcv has another estimate of the dispersion, Fletcher's.
     assert half / quantile == pytest.approx(case["se"], rel=0.02)
@@ -96,3 +98,13 @@ def test_several_predictors_agree_with_gam_and_glmmtmb(case):
         assert fit.term_df.sum() == pytest.approx(fit.df)
     else:
         assert fit.random_effects["sd"].iloc[0] == pytest.approx(case["sd"], rel=0.02)
+
+
+@pytest.mark.parametrize("case", TESTS, ids=lambda case: case["formula"])
+def test_drop1_agrees_with_summary_gam_and_with_ratios_of_reml(case):
+    fit = fit_of(case["formula"], dataset(*case["data"]).dropna(), case["family"])
+    table = fit.drop1().loc[case["terms"]]
+    assert table["pvalue"].to_numpy() == pytest.approx(case["pvalue"], rel=0.01, abs=2e-5)
+    # mgcv gives a smooth's statistic for one sign of its cross term, and drop1 the mean of both.
+    slack = 1e-4 if "|" in case["formula"] else 0.25
+    assert table["statistic"].to_numpy() == pytest.approx(case["statistic"], rel=slack)

@@ -137,13 +137,13 @@ def test_drop1_is_the_comparison_with_the_smaller_model(options):
     assert row["aic"] == pytest.approx(both["k ~ x"].aic, nan_ok=True)
 
 
-def test_a_smooth_or_a_random_effect_has_an_aic_but_no_test():
+def test_a_smooth_or_a_random_effect_has_an_aic_and_a_test():
     formulas = ["y ~ g + s(x) + (1 | site)", "y ~ g + (1 | site)", "y ~ g + s(x)"]
     each = compared(formulas)
     table = each[formulas[0]].drop1()
     expected = each.table["aic"].iloc[1:].to_numpy()
     assert table["aic"].iloc[1:].to_numpy() == pytest.approx(expected, abs=0.01)
-    assert table["pvalue"].isna().tolist() == [False, True, True]
+    assert table["test"].tolist() == ["Wald F (bayesian)", "Wood F", "REML LR"]
 
 
 def test_a_part_with_its_own_formula_has_its_own_terms():
