@@ -35,7 +35,7 @@ class FittedGroups(FittedPath):
     def _influence(self, information: Array) -> tuple[Array, Array, Array]:
         problem, (sets, split) = self.problem, np.unique(self.split, return_inverse=True)
         refits = Refits.of(problem, self.train[sets])
-        size = (refits.counts.sum(axis=1) / refits.shares.sum(axis=1))[split]
+        size = refits.size[split, 0]
         penalty = refits.group_penalty(split, size * self.procedure.alphas[self.member])
         assert isinstance(problem.matrix, DenseMatrix)
         form = RowWeights(problem.matrix, problem.free)

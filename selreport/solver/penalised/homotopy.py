@@ -66,7 +66,7 @@ def lasso_by_knots(refits: Refits, splits: Array, alphas: Array) -> tuple[Array,
     """
     problem, null, spread = refits.problem, refits.null.theta[splits], refits.spread[splits]
     x, fit, end = dense_part(problem.matrix), np.arange(len(splits)), 1 / alphas[-1]
-    root = np.sqrt(weigh(refits.shares[splits], problem.weights))
+    root = np.sqrt(weigh(refits.shares(splits), problem.weights))
     active = _LeastSquares(root * (problem.y - problem.eta(null)))
     column = np.full(active.beta.shape, -1)  # in each slot
     column[:, : problem.free] = np.arange(problem.free)

@@ -24,6 +24,7 @@ _GUESSED, _ROUNDING = (
     1e-13,
 )  # steps in eta too short for a guessed or a true gradient to judge
 _RATE_MARGIN = 3  # on the ratio of successive steps, which foretells the error that is left
+_SURE = 0.01  # the least such ratio that is taken on trust, from a Hessian's drift alone
 _SLOW = 10  # such a ratio of this many times `stale_above` shows that a Hessian is stale
 _NEGATIVE = -1e-9  # a row's curvature over its expected value, down to which it is only rounding
 
@@ -45,8 +46,8 @@ class Points(PerFit):
         As a `Form` holds it.
     curvature : (R,) array
         The sum of the Hessian's row weights.
-    drift : (R,) array
-        The Hessian's likely relative error.
+    drift, miss : (R,) arrays
+        The Hessian's likely relative error, and the error in eta that the gradient's would cause.
     dispersion, shape : (R, 1) arrays
     status : (R,) array of `Status`
     """
@@ -56,9 +57,17 @@ class Points(PerFit):
     hessian: Array
     curvature: Array
     drift: Array
+    miss: Array
     dispersion: Array
     shape: Array
     status: Array
+
+    @classmethod
+    def of(cls, fits: Fits, gradient: Array, hessian: Array, curvature: Array) -> "Points":
+        """Return the points of some fits, with models that are not yet to be trusted."""
+        errors = np.ones(len(fits)), np.ones(len(fits))
+        given = fits.dispersion, fits.shape, fits.status
+        return cls(fits.theta, gradient, hessian, curvature, *errors, *given)
 
     def fits(self, index: Any, df: Array) -> Fits:
         """Return some of the points as fits, with these degrees of freedom."""
@@ -78,15 +87,12 @@ class Newton:
         """Return each training set's null model."""
         refits, null = self.refits, self.refits.null
         hessian = self.expected(null.theta, null.shape, np.arange(len(null)))
-        drift = np.ones(len(null))
-        given = refits.gradient, hessian, refits.information, drift, null.dispersion, null.shape
-        return Points(null.theta, *given, null.status)
+        return Points.of(null, refits.gradient, hessian, refits.information)
 
     def resting(self, fits: Fits, split: Array) -> Points:
         """Return the points of unpenalised fits, where the gradient is zero."""
-        hessian, drift = self.expected(fits.theta, fits.shape, split), np.ones(len(split))
-        given = hessian, self.refits.information[split], drift, fits.dispersion, fits.shape
-        return Points(fits.theta, np.zeros(fits.theta.shape), *given, fits.status)
+        hessian = self.expected(fits.theta, fits.shape, split)
+        return Points.of(fits, np.zeros(fits.theta.shape), hessian, self.refits.information[split])
 
     def expected(self, theta: Array, shape: Array, split: Array) -> Array:
         """Return the expected information of the mean log-likelihood."""
@@ -98,7 +104,7 @@ class Newton:
         """Return the mean deviance, up to a constant."""
         sum_rows, shares = self.refits.problem.sum_rows, self.refits.shares
         chunks = self._batches(np.arange(len(split)))
-        sums = (sum_rows(theta[i], shares[split[i]], shape[i], NO_FITS, None, True) for i in chunks)
+        sums = (sum_rows(theta[i], shares(split[i]), shape[i], NO_FITS, None, True) for i in chunks)
         return np.concatenate([each[0] for each in sums])
 
     def solve(self, points: Points, split: Array, penalty: AnyPenalty) -> None:
@@ -117,6 +123,7 @@ class Newton:
 
         def solve_mean(some: Array, change: Array) -> None:
             points.drift[some] += np.abs(change)
+            points.miss[some] = 1
             self._solve_mean(points, some, split[some], penalty.of(some))
 
         fits = points.fits(ALL, df=np.zeros(len(split)))  # a view of the points
@@ -162,10 +169,24 @@ class Newton:
         step: Array = np.zeros(at.theta.shape)
         if not stay:
             step = penalty.minimise(form, at.hessian, at.theta, at.gradient) - at.theta
-        bend = dot(step, form.times(at.hessian, step))
-        length: Array = np.ones(count)
-        guessed: Array = np.ones(count, dtype=bool)
+        change = form.times(at.hessian, step)
+        bend, length = dot(step, change), np.ones(count)
+        size, guessed = self._size(bend, at, split), np.ones(count, dtype=bool)
+        # Where the penalties crowd together, a model from the neighbours may be exact enough.
+        at.miss += (at.drift + size) * size
+        done = (_RATE_MARGIN * at.miss < self.tolerance) & (stale_above > 0)
         for _ in range(_MOST_STEPS):
+            if (ended := done | np.isnan(bend) | (length < shortest)).any():
+                at.theta[done] += step[done]
+                at.gradient[done] -= change[done]
+                at.status[done] = Status.CONVERGED
+                points[going[ended]] = at[ended]
+                if ended.all():
+                    return
+                at, penalty = at[~ended], penalty.of(~ended)
+                going, split, step, bend, length, guessed = (
+                    each[~ended] for each in (going, split, step, bend, length, guessed)
+                )
             size = length * self._size(bend, at, split)
             trial = at.theta + length[:, None] * step
             fresh = np.flatnonzero(at.drift + size >= stale_above)
@@ -176,7 +197,7 @@ class Newton:
                 (dot(at.gradient - gradient, step) <= allowed)
                 | (size < np.where(guessed, _GUESSED, _ROUNDING))
             )
-            at.theta[taken], at.gradient[taken] = trial[taken], gradient[taken]
+            at.theta[taken], at.gradient[taken], at.miss[taken] = trial[taken], gradient[taken], 0
             at.drift += size * taken
             if len(renewed := fresh[taken[fresh]]):
                 at.hessian[renewed] = hessian[taken[fresh]]
@@ -188,23 +209,11 @@ class Newton:
             change = form.times(at.hessian, step)
             bend = dot(step, change)
             following = self._size(bend, at, split)
-            rate = np.where(guessed | (length < 1), 1, np.fmin(_RATE_MARGIN * following / size, 1))
+            ratio = np.where(guessed, np.maximum(at.drift, _SURE), following / size)
+            rate = np.where(length < 1, 1, np.fmin(_RATE_MARGIN * ratio, 1))
             done = taken & (following * rate < self.tolerance)
             at.drift[taken & ~guessed & (rate > _SLOW * stale_above)] = 1
             length, guessed = np.where(taken, 1, length / 2), guessed & ~taken
-
-            ended = done | np.isnan(bend) | (length < shortest)
-            if ended.any():
-                at.theta[done] += step[done]
-                at.gradient[done] -= change[done]
-                at.status[done] = Status.CONVERGED
-                points[going[ended]] = at[ended]
-                if ended.all():
-                    return
-                at, penalty = at[~ended], penalty.of(~ended)
-                going, split, step, bend, length, guessed = (
-                    each[~ended] for each in (going, split, step, bend, length, guessed)
-                )
         points[going] = at
 
     def _size(self, bend: Array, at: Points, split: Array) -> Array:
@@ -217,13 +226,14 @@ class Newton:
         self, theta: Array, shape: Array, split: Array, fresh: Array
     ) -> tuple[Array, Array, Array]:
         """Return every gradient, and the Hessians and their total weights for the fits `fresh`."""
-        problem, shares = self.refits.problem, self.refits.shares
+        problem, counts, size = self.refits.problem, self.refits.counts, self.refits.size[split]
         gradient, hessians, sums = np.empty(theta.shape), [], np.empty(len(theta))
         stale = np.delete(np.arange(len(theta)), fresh)
         for i in self._batches(stale):
-            gradient[i] = problem.sum_rows(theta[i], shares[split[i]], shape[i], NO_FITS)[1]
+            gradient[i] = problem.sum_rows(theta[i], counts[split[i]], shape[i], NO_FITS)[1]
         for i in self._batches(fresh):
-            _, gradient[i], weights = problem.sum_rows(theta[i], shares[split[i]], shape[i])
+            _, gradient[i], weights = problem.sum_rows(theta[i], counts[split[i]], shape[i])
+            weights /= size[i]
             # The observed information converges faster, but must not bend the wrong way.
             least = weights.min(axis=1)
             if len(j := np.flatnonzero(~(least >= 0))):
@@ -232,11 +242,11 @@ class Newton:
                 weights[j] = np.where(rounding, np.abs(weights[j]), expected)
             hessians.append(self.form.build(weights))
             sums[i] = weights.sum(axis=1)
-        return gradient, np.concatenate(hessians or [sums[:0]]), sums[fresh]
+        return gradient / size, np.concatenate(hessians or [sums[:0]]), sums[fresh]
 
     def _information(self, theta: Array, shape: Array, split: Array) -> Array:
         """Return the rows' weights in the expected information."""
-        problem, shares = self.refits.problem, self.refits.shares[split]
+        problem, shares = self.refits.problem, self.refits.shares(split)
         if problem.family.is_least_squares:
             return weigh(shares, problem.weights)
         information = problem.family.information(problem.eta(theta), shape, problem.weights)

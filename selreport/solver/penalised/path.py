@@ -271,12 +271,13 @@ def _between(above: Points, below: Points, share: Array, unit: Array) -> Points:
     share = share * (smooth & (below.status == Status.CONVERGED))
     squared = np.abs(dot(below.theta - above.theta, below.gradient - above.gradient))
     error = share * (1 - share) * squared / (above.curvature * unit**2)
-    for name in ("theta", "gradient", "hessian", "curvature", "drift", "dispersion", "shape"):
+    for name in vars(above).keys() - {"status"}:
         values, change = getattr(above, name), getattr(below, name)
         change -= values
         change.T[...] *= share
         values += change
     above.drift += error
+    above.miss += error + (above.status != Status.CONVERGED)
     return above
 
 

@@ -63,8 +63,8 @@ class Refits:
     ----------
     problem : PathProblem
     counts : (B, n) array
-    shares : (B, n) array
-        The counts over the sum of counts times variance weights.
+    size : (B, 1) array
+        The sum of counts times variance weights.
     spread : (B, p) array
         Each column's weighted standard deviation, which is 0 if it is constant or free.
     live : (B, p) array
@@ -83,7 +83,7 @@ class Refits:
 
     problem: PathProblem
     counts: Array
-    shares: Array
+    size: Array
     spread: Array
     live: Array
     null: Fits
@@ -111,7 +111,11 @@ class Refits:
         axes = None
         if problem.groups:
             axes = GroupAxes.of(problem.groups, problem.matrix.gram(shares, weights), live)
-        return cls(problem, counts, shares, spread, live, null, gradient, information, unit, axes)
+        return cls(problem, counts, size, spread, live, null, gradient, information, unit, axes)
+
+    def shares(self, split: Array | int) -> Array:
+        """Return some training sets' counts over their sizes."""
+        return self.counts[split] / self.size[split]
 
     @property
     def stuck(self) -> Array:

@@ -29,7 +29,7 @@ def principal_axes(refits: Refits, split: int) -> Axes:
     problem, spread = refits.problem, refits.spread[split]
     assert isinstance(problem.matrix, DenseMatrix)
     rows = refits.counts[split].nonzero()[0]
-    weights = weigh(refits.shares[split], problem.weights)
+    weights = weigh(refits.shares(split), problem.weights)
     scale = 1 / np.where(spread > 0, spread, np.inf)
     z = problem.matrix.columns.take(rows, 1)
     z *= np.sqrt(weights[rows])
