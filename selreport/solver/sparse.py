@@ -54,8 +54,10 @@ class SparseMatrix:
     def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return Z theta."""
         result = self.dense.predictor(theta[:, : self.split], rows)
+        if len(cell := self.cell[rows]) < self.cells.shape[0] / 2:  # as for a piece of one fold
+            return result + (self.cells[cell] @ theta[:, self.split :].T).T
         effects = (self.cells @ theta[:, self.split :].T).T
-        result += effects.take(self.cell[rows], axis=1, mode="wrap")  # which skips a check
+        result += effects.take(cell, axis=1, mode="wrap")  # which skips a check
         return result
 
     def project(self, values: Array, rows: Rows = ALL) -> Array:

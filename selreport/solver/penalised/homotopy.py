@@ -13,8 +13,8 @@ from scipy.linalg.blas import dger
 
 from selreport.arrays import Array
 from selreport.families.distribution import weigh
+from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.refits import Refits
-from selreport.solver.penalised.storage import dense_part
 
 _TIED = 1e-7  # the relative gap within which two columns enter at the same knot
 _BREACH = 1e-9  # of the optimality conditions, relative to the penalty, that rounding may leave
@@ -65,7 +65,8 @@ def lasso_by_knots(refits: Refits, splits: Array, alphas: Array) -> tuple[Array,
         False where columns tie, so that the lasso has many solutions, or rounding has built up.
     """
     problem, null, spread = refits.problem, refits.null.theta[splits], refits.spread[splits]
-    x, fit, end = dense_part(problem.matrix), np.arange(len(splits)), 1 / alphas[-1]
+    assert isinstance(problem.matrix, DenseMatrix)
+    x, fit, end = problem.matrix.columns, np.arange(len(splits)), 1 / alphas[-1]
     root = np.sqrt(weigh(refits.shares(splits), problem.weights))
     active = _LeastSquares(root * (problem.y - problem.eta(null)))
     column = np.full(active.beta.shape, -1)  # in each slot

@@ -19,7 +19,6 @@ from selreport.solver.peaks import stands_alone
 from selreport.solver.penalised.groups import GroupPenalty
 from selreport.solver.penalised.hessians import (
     BATCHED_UP_TO,
-    Borders,
     Form,
     RowWeights,
     Squares,
@@ -127,7 +126,7 @@ def _paths(
             df = null.df + np.count_nonzero(theta[:, form.free :], axis=1)
             yield splits[solved], replace(null, theta=theta, df=df)
         splits = splits[~solved]
-    if l1_ratio == 0 and refits.problem.is_quadratic and not isinstance(form, Borders):
+    if l1_ratio == 0 and refits.problem.is_quadratic and isinstance(form.matrix, DenseMatrix):
         for split in splits.tolist():
             theta, df = least_squares_ridge(refits, split, alphas)
             null = refits.null[np.full(len(alphas), split)]

@@ -5,12 +5,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from selreport.arrays import Array, dot, pieces, total
+from selreport.arrays import Array, dot, total
 from selreport.solver.basis import dense_basis
 from selreport.solver.glm import Fits, solve_all
+from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.groups import Group, GroupAxes, GroupPenalty
 from selreport.solver.penalised.quadratic import Penalty
-from selreport.solver.penalised.storage import columns_of, dense_part
+from selreport.solver.penalised.storage import columns_of
 from selreport.solver.problem import Problem, Status
 from selreport.solver.smoothing.bordered import Bordered
 
@@ -185,16 +186,18 @@ def free_model(problem: PathProblem, counts: Array) -> tuple[Fits, Array, Array]
 
 def training_moments(problem: Problem, counts: Array) -> tuple[Array, Array, Array]:
     """Return the (B, 1) total weights, and the columns' weighted means and standard deviations."""
-    matrix, basis, dense = problem.matrix, problem.basis, dense_part(problem.matrix)
+    matrix, basis = problem.matrix, problem.basis
     weights = counts * (1.0 if problem.weights is None else problem.weights)
     size = weights.sum(axis=1, keepdims=True)
     weights /= size
     mean = matrix.project(weights)
-    if isinstance(matrix, Bordered):
+    if isinstance(matrix, DenseMatrix):
+        tiles = matrix.tiles(len(weights))
+        square = sum(weights[:, rows] @ np.square(matrix.columns[:, rows]).T for rows in tiles)
+    elif isinstance(matrix, Bordered):
         square = matrix.gram(weights).diagonal
     else:
-        tiles = pieces(matrix.n, 2**17 / matrix.width)
-        square = sum(weights[:, rows] @ np.square(dense[:, rows]).T for rows in tiles)
+        square = np.einsum("bii->bi", matrix.gram(weights))
     variance = square - mean**2
     cancelled = variance < 1e-4 * square
     cancelled[:, 0] &= not basis.intercept

@@ -11,21 +11,31 @@ from selreport.solver.basis import Basis
 from selreport.solver.matrix import DenseMatrix, Matrix
 from selreport.solver.smoothing.bordered import Bordered
 from selreport.solver.sparse import SparseMatrix
+from selreport.solver.storage import distinct_rows
 
 _MANY_LEVELS = 40  # columns of one block, from which sparse storage is the quicker
+_MANY_DUMMIES = 16  # the same for the columns of smaller factors together, on many rows
+_ROWS_PER_CELL = 16  # so that a pass over the cells is cheap beside one over the rows
+_WIDEST = 1000  # columns, up to which such a design's Hessians are held as squares
 
 
 def sparse_columns(design: Design, allowed: Array) -> tuple[Array, Array]:
-    """Mark the allowed columns of large blocks with one entry a row: the rest, and the largest."""
-    blocks = design.encoding.blocks
+    """Mark the allowed columns to store by their cells, and those of a large block to eliminate."""
+    blocks, (n, p) = design.encoding.blocks, design.shape
     block_of = np.repeat(np.arange(len(blocks)), [len(block.names) for block in blocks])
     sizes = np.bincount(block_of, allowed)
-    for b in np.flatnonzero(sizes >= _MANY_LEVELS).tolist():
-        sizes[b] *= all(isinstance(x.coding, Indicators) or x.width == 1 for x in blocks[b].parts)
-    large = allowed & (sizes >= _MANY_LEVELS)[block_of]
-    rest = len(allowed) - sizes.max()
-    large &= 0 < rest < design.n  # the other columns are solved as a square
-    return large & (block_of != sizes.argmax()), large & (block_of == sizes.argmax())
+    large, small, cells = np.zeros(len(blocks), dtype=bool), np.zeros(len(blocks), dtype=bool), 1
+    for b in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 1)].tolist():
+        others = [x for x in blocks[b].parts if not isinstance(x.coding, Indicators)]
+        if sizes[b] >= _MANY_LEVELS:  # with one entry a row
+            large[b] = all(x.width == 1 for x in others)
+        elif not others and cells * sizes[b] * _ROWS_PER_CELL <= n:
+            small[b], cells = True, cells * (sizes[b] + 1)
+    largest = np.argmax(sizes * large)
+    large &= 0 < p - sizes[largest] < n  # the other columns are solved as a square
+    small &= sizes[small].sum() >= _MANY_DUMMIES and p <= min(n, _WIDEST)
+    tail = allowed & large[largest] & (block_of == largest)
+    return allowed & (large | small)[block_of] & ~tail, tail
 
 
 def stored(
@@ -38,18 +48,16 @@ def stored(
     centre, scale = _rescale(columns, intercept)
     matrix: Any = DenseMatrix(columns)
     if thin:
-        matrix = SparseMatrix(columns, design.sparse(others), np.arange(design.n))
+        blocks = [block for block in design.encoding.blocks for _ in block.names]
+        used = {part.factor for j in others for part in blocks[j].parts}
+        found = distinct_rows((design.data[name] for name in sorted(used)), np.inf)
+        assert found is not None
+        matrix = SparseMatrix(columns, design.take(found[0]).sparse(others), found[1])
     if tail:
         matrix = Bordered(matrix, design.sparse(last))
     p, rest = len(order), np.zeros(thin + tail)
     given = np.r_[centre, rest], np.r_[scale, rest + 1], np.empty((0, p)), np.arange(p), np.zeros(p)
     return Basis(*given, intercept), matrix
-
-
-def dense_part(matrix: Any) -> Array:
-    """Return the (q, n) columns that come first, and are dense."""
-    matrix = matrix.head if isinstance(matrix, Bordered) else matrix
-    return (matrix.dense if isinstance(matrix, SparseMatrix) else matrix).columns
 
 
 def columns_of(matrix: Matrix, positions: Array) -> Array:

@@ -7,7 +7,9 @@ from procedures.paths.optimality import path_of, resamples, simulate, violation
 
 import selreport as sr
 from selreport.assessment.workers import numerics
+from selreport.solver.matrix import DenseMatrix
 from selreport.solver.smoothing.bordered import Bordered
+from selreport.solver.sparse import SparseMatrix
 
 ALPHAS = np.geomspace(1, 0.01, 6)
 
@@ -59,3 +61,24 @@ def test_covariance_df_and_the_report():
     comparison = sr.compare(sr.ridge("y ~ g + x0", [1, 0.5]), book("gaussian"), cv=3, bootstrap=0)
     assert comparison.best.covariance_df(20) == pytest.approx(comparison.best.df)
     assert "Coefficient paths" in comparison.to_html()
+
+
+@pytest.mark.parametrize("path", [sr.ridge, sr.lasso])
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "inverse_gaussian"])
+def test_small_factors_on_many_rows_agree_with_dense_storage(family, path, monkeypatch):
+    rng = np.random.RandomState(0)
+    data = simulate("gamma" if family[0] == "i" else family, 1600, 3)
+    data = data.assign(
+        g=rng.choice(list("abcdefghij"), 1600), h=rng.choice(list("klmnopqrs"), 1600)
+    )
+
+    def numbers(storage):
+        comparison = sr.compare(path("y ~ .", ALPHAS[::2]), data, family=family, cv=3, bootstrap=2)
+        fit = comparison[comparison.table.index[-1]]
+        assert isinstance(fit._estimate.procedure.problem.matrix, storage)
+        table = comparison.table[["df", "aic", "cp", "cv", "boot_632plus"]]
+        return np.r_[table.to_numpy().ravel(), fit.params, fit.term_df]
+
+    sparse = numbers(SparseMatrix)
+    monkeypatch.setattr("selreport.solver.penalised.storage._MANY_DUMMIES", 1000)
+    assert_allclose(sparse, numbers(DenseMatrix), rtol=1e-5, atol=1e-6)
