@@ -4,7 +4,7 @@ Everything here is in units of chi-square, the scale of AIC, where a useless par
 the training rows and loses 1 on others. docs/evidence.md shows what the constants achieve.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -76,7 +76,11 @@ class Caps:
         if size[0] * size[1] <= _KEPT:
             self.kept = np.empty(size)
         unit, (means, pearson) = Unit.of(loss, fitted.model), np.zeros((2, len(fitted)))
-        for some in fitted.batches():
+        batches: Iterable[slice] = fitted.batches()
+        if self.kept is None and unit.kind == "deviance" and fitted.mean_square is not None:
+            n, means, batches = fitted.train.sum(axis=1)[fitted.split], fitted.mean_square, ()
+            pearson = n * means / np.where(n > fitted.df, n - fitted.df, np.nan)
+        for some in batches:
             batch = fitted[some]
             losses = loss(batch.apparent(in_sample := batch.in_sample()))
             means[some] = total(losses, batch.counts) / batch.counts.sum(axis=1)

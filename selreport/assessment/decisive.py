@@ -81,7 +81,7 @@ def wild_predictions(
 
 def _outliers(assessment: Assessment, tested: Array, n: float) -> list[int]:
     """Return the rows whose loss is five times the greatest that squared normal errors give."""
-    losses = assessment.row_losses / tested
+    losses = assessment.row_losses if (tested == 1).all() else assessment.row_losses / tested
     least, greatest = np.fmin.reduce(losses, axis=1), np.fmax.reduce(losses, axis=1)
     excess = greatest - least
     others = (n * (assessment.columns["cv"] - least) - excess) / (n - 1)

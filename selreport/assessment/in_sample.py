@@ -52,9 +52,13 @@ def in_sample(
     positions = np.flatnonzero(fitted.has_likelihood)
     sound = fitted if len(positions) == len(fitted) else fitted[positions]
     sums: dict[str, Array] = defaultdict(lambda: np.full(len(fitted), np.nan))
-    for some in sound.batches():
-        for name, values in _sums(sound[some], wanted, loss, variance, groups).items():
-            sums[name][positions[some]] = values
+    if sound.mean_square is not None and loss.function is None and "no_info_err" not in wanted:
+        for name, values in _least_squares(sound, wanted, loss, variance).items():
+            sums[name][positions] = values
+    else:
+        for some in sound.batches():
+            for name, values in _sums(sound[some], wanted, loss, variance, groups).items():
+                sums[name][positions[some]] = values
 
     loglik, n = sums["loglik"], fitted.train.sum(axis=1, dtype=float)[fitted.split]
     k = fitted.charged_df + model.family.distribution.extra_parameters
@@ -72,6 +76,25 @@ def in_sample(
         "no_info_err": sums["no_info_err"],
         "pearson": sums["pearson"],
     }
+
+
+def _least_squares(
+    fitted: FittedRegression, wanted: Collection[str], loss: Loss, variance: Array | None
+) -> dict[str, Array]:
+    """Return `_sums` from the mean squares, with no pass over the rows."""
+    squares, df = fitted.mean_square, fitted.df
+    assert squares is not None
+    n = fitted.train.sum(axis=1, dtype=float)[fitted.split]
+    sums = {"loglik": -n * (np.log(2 * np.pi * squares) + 1) / 2}
+    if "train_err" in wanted:
+        sums["loss"] = -sums["loglik"] if loss.by_density else n * squares
+    if "pearson" in wanted:
+        sums["pearson"] = n * squares / np.where(n > df, n - df, np.nan)
+    if "cp" in wanted:
+        assert variance is not None
+        sums["squared_error"] = n * squares
+        sums["covariance"] = df / n * total(variance, fitted.train)[fitted.split]
+    return sums
 
 
 def _sums(

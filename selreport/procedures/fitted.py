@@ -268,6 +268,11 @@ class FittedRegression(Fitted):
 
     # What the fits lean on
 
+    @property
+    def mean_square(self) -> Array | None:
+        """The mean squared residuals, where they are known and decide every in-sample sum."""
+        return None
+
     def pearson(self, in_sample: Distributions) -> Array:
         """Return Pearson's statistic over the residual degrees of freedom, if there are any."""
         spare = self.counts.sum(axis=1) - self.df

@@ -29,6 +29,8 @@ from selreport.solver.penalised.storage import sparse_columns, stored
 from selreport.solver.smoothing.bordered import Bordered, Inverse
 
 _DAMPING = 1e-12  # added to the diagonal, relatively, as a lasso's active columns may be dependent
+_SHARING = 34  # fits, which repay forming the products of the pairs of columns
+_INEXACT, _TINY = 1e-16, 1e-100  # relative and absolute: a smaller dispersion may be its floor
 _INTERCEPT, _KEPT, _DENSE, _THIN, _TAIL = range(5)  # the order of the columns in theta
 
 
@@ -58,8 +60,11 @@ class FittedPath(FittedRegression):
 
     def batches(self) -> Iterator[slice]:
         """Cut the fits into batches that are small enough to examine row by row."""
-        cells = form_of(self.problem, self.problem.free).cells
-        return pieces(len(self), costs.fits_to_examine(self.train.shape[1], isqrt(cells)))
+        n, cells = self.train.shape[1], form_of(self.problem, self.problem.free).cells
+        size = costs.fits_to_examine(n, isqrt(cells))
+        if not self.model.family.is_least_squares:  # Cp needs their leverages
+            size = max(size, min(_SHARING, costs.in_memory(max(n, cells))))
+        return pieces(len(self), size)
 
     @property
     def has_aliases(self) -> Array:
@@ -84,6 +89,16 @@ class FittedPath(FittedRegression):
             shares -= ridge * np.einsum("bii->bi", inverse)
         return self._in_design_order(shares)
 
+    @property
+    def mean_square(self) -> Array | None:
+        """The mean squared residuals, which plain least squares has in its dispersions."""
+        model, rows = self.model, self.model.rows
+        plain = model.scale is None and rows.weights is None and not model.likelihood.is_rounded
+        if not (plain and self.has_dispersion and model.family.is_least_squares):
+            return None
+        squares = self.dispersion[:, 0]
+        return squares if (squares > _INEXACT * np.mean(rows.y**2) + _TINY).all() else None
+
     def inverse_information(self, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each active set, W being the counts times (R, n) values."""
         if isinstance(self.problem.matrix, Bordered):
@@ -100,9 +115,8 @@ class FittedPath(FittedRegression):
         matrix = self.problem.matrix
         if isinstance(matrix, Bordered):
             return information * matrix.quadratic(self._bordered(information))
-        if matrix.width <= BATCHED_UP_TO:
+        if matrix.width <= BATCHED_UP_TO or not isinstance(matrix, DenseMatrix):
             return super().leverage(information)
-        assert isinstance(matrix, DenseMatrix)
         form, result = RowWeights(matrix, self.problem.free), np.zeros(information.shape)
         weights, ridge = self._weights(information), self._ridge()
         for i in np.flatnonzero(self._active.any(axis=1)):

@@ -1,6 +1,7 @@
 """The df, the leverage and Cp of penalised fits, against the hat matrix written out."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from procedures.paths.optimality import simulate
 
@@ -39,3 +40,15 @@ def test_duplicate_columns_share_a_coefficient_and_one_df(family, n, p):
     whole, shared = (each[each.table.index[-1]].params for each in (single, double))
     assert whole["x0"] != 0
     np.testing.assert_allclose([shared["x0"], -3 * shared["copy"]], whole["x0"] / 2, rtol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["deviance", "nll"])
+def test_least_squares_sums_equal_those_made_row_by_row(loss, monkeypatch):
+    monkeypatch.setattr("selreport.assessment.cv_score._KEPT", 0)
+    data = simulate("gaussian", 50, 4)
+    data.loc[0, "y"] = 15  # a loss to cap
+    options = {"cv": 5, "bootstrap": 0, "loss": loss, "freq_weights": np.arange(50) % 2 + 1}
+    quick = sr.compare(sr.elastic_net("y ~ ."), data, **options).table
+    monkeypatch.setattr("selreport.procedures.path_procedure.FittedPath.mean_square", None)
+    slow = sr.compare(sr.elastic_net("y ~ ."), data, **options).table
+    pd.testing.assert_frame_equal(quick, slow, rtol=1e-9)
