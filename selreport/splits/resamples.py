@@ -124,12 +124,22 @@ class Resamples(Splits):
         times_out = self.times_out if unit is None else self.times_out[unit]
         return np.where(times_out > 0, self.units.copies / np.maximum(times_out, 1.0), 0.0)
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the units are all the rows, with one copy each, so that draws are weights."""
+        population = self.population
+        single = population.frequency is None and self.units.unit is None
+        return single and bool((population.counts == 1).all())
+
     def _chunks(self, start: int, stop: int) -> Iterator[Array]:
         return _in_chunks(self.draws.chunks(start, stop), self.units)
 
     def _block(self, start: int, stop: int) -> Block:
         units, size = self.units, self.population.counts.size
         singly = self.population.frequency is not None
+        if start < stop and self._is_plain:
+            train = np.concatenate(list(self.draws.chunks(start, stop)), dtype=self.dtype)
+            return Block(train, (train == 0).view(np.uint8), self._part_weight)
         firsts = _first_parts(units) if singly else None
         rows = units.row if firsts is None else units.row[firsts]
         where = slice(None) if rows.size == size else rows
