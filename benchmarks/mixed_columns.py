@@ -1,4 +1,4 @@
-"""Poisson counts with numbers beside factors: ten folds, against glum on a prebuilt matrix."""
+"""Counts with numbers beside factors, on ten folds. glum gets a prebuilt matrix."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -25,6 +25,13 @@ def _ours(formula, design):
 
 
 def run() -> Iterator[Row]:
+    data = factors(20_000, (5,), False, 5)
+    rng = np.random.RandomState(1)
+    data["y"] = rng.poisson(np.exp(0.4 * data["x0"]) * rng.gamma(2, 0.5, len(data)))
+    call = partial(sr.compare, "y ~ .", data, cv=10, bootstrap=200, n_jobs=1, progress=False)
+    ours, poisson = (timed(partial(call, family=each))[0] for each in ("negbin", "poisson"))
+    yield "negbin, 20,000 rows, 200 resamples", ours, "thrice our Poisson", 3 * poisson, None
+
     if not installed("glum"):
         return
     import tabmat

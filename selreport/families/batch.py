@@ -24,9 +24,10 @@ def tiles(fits: int, rows: int) -> list[slice]:
 
 def tally(values: Array, counts: Array) -> tuple[Array, Array]:
     """Return the distinct `values`, (U,), and how often each fit counts them, (B, U)."""
-    order = np.argsort(values)
-    distinct, first = np.unique(values[order], return_index=True)
-    return distinct, np.add.reduceat(counts.take(order, axis=1), first, axis=1)
+    order = np.argsort(values, kind="stable" if values.itemsize <= 2 else None)  # a radix sort
+    values = values[order]
+    first = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+    return values[first], np.add.reduceat(counts.take(order, axis=1), first, 1, float)
 
 
 def condense(x: Array, counts: Array, width: float) -> tuple[Array, Array]:

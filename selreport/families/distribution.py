@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -15,6 +15,7 @@ from selreport.families.links import Link
 from selreport.families.support import fractional
 
 Kind: TypeAlias = Literal["discrete", "continuous", "mixed", "quasi"]
+ShapeStep: TypeAlias = Callable[[Array, Array], Array]
 Weights: TypeAlias = Array | None
 Parameter: TypeAlias = Any  # a number, or an array that broadcasts against the means
 
@@ -78,6 +79,8 @@ class Distribution(ABC):
         Where the search for a free shape starts.
     takes_weights, takes_offset : bool
         Whether `var_weights`, and an offset, have a meaning.
+    steps_shape : bool
+        Whether `shape_steps` moves the shape.
     link_gives_mean : bool
         False where the link gives only the mean of a part, such as a hurdle's amounts.
     """
@@ -93,6 +96,7 @@ class Distribution(ABC):
     default_shape: ClassVar[float] = 0.0
     takes_weights: ClassVar[bool] = True
     takes_offset: ClassVar[bool] = True
+    steps_shape: ClassVar[bool] = False
     link_gives_mean: ClassVar[bool] = True
     resolution: ClassVar[float] = 4e-15  # relative residuals below this are rounding error
 
@@ -217,6 +221,10 @@ class Distribution(ABC):
             found = self._maximise(y, mu, weights, counts, start)
         dispersion, shape = _per_fit(found.dispersion, size), _per_fit(found.shape, size)
         return Nuisance(dispersion[:, None], shape[:, None])
+
+    def shape_steps(self, y: Array, weights: Weights, counts: Array) -> ShapeStep:
+        """Return a cheap step toward `estimate`, from (B, n) means and (B, 1) shapes."""
+        return lambda _, shape: shape
 
     def at_boundary(self, nuisance: Nuisance) -> Array:
         """Return, for each fit, whether an estimated shape is at the edge of its range."""

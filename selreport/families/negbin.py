@@ -14,13 +14,14 @@ from selreport.families.distribution import (
     Distribution,
     Nuisance,
     Parameter,
+    ShapeStep,
     Weights,
     count_below,
     weigh,
 )
 from selreport.families.kernel import Kernel
 from selreport.families.links import Link
-from selreport.families.negbin_alpha import estimate_alpha
+from selreport.families.negbin_alpha import alpha_steps, estimate_alpha
 from selreport.families.poisson import Poisson, check_counts
 from selreport.families.special import finite_exp, log_probability, stirling_error
 from selreport.families.support import refuse
@@ -43,6 +44,7 @@ class NegativeBinomial(Distribution):
 
     name, kind, statsmodels_name = "negbin", "discrete", "NegativeBinomial"
     shape_name, statsmodels_shape, default_shape = "alpha", "alpha", 0.1
+    steps_shape = True
 
     def __post_init__(self) -> None:
         if self.alpha is not None and not 0 < self.alpha < np.inf:
@@ -105,6 +107,10 @@ class NegativeBinomial(Distribution):
 
     def kernel(self, link: Link) -> Kernel:
         return (_LogNegativeBinomial if link.name == "log" else Kernel)(self, link)
+
+    def shape_steps(self, y: Array, weights: Weights, counts: Array) -> ShapeStep:
+        nearer = alpha_steps(np.rint(weigh(y, weights)), counts)
+        return lambda mu, shape: nearer(weigh(mu, weights), shape[:, 0])[:, None]
 
     def _at_edge(self, shape: Array) -> Array:
         return shape == 0

@@ -5,7 +5,9 @@ zero, however overdispersed the others are. So a coarse grid finds the peaks, Ne
 climbs each, and the highest wins.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,20 +16,23 @@ from selreport.families.batch import maximise, tally, tiles
 from selreport.families.special import stirling_error, stirling_slopes, x_minus_log1p
 
 _GRID_RATIO = 4.0
+_FLOAT32_FROM = 2**14  # means, with fewer of which single precision saves nothing
+_TRUSTED_STEP = 2.0  # in log alpha
+_ABOVE_POLE = -1 + 1e-15  # of log(1 + x), which a zero count with a vast mean would reach
+_TINY = 1e-3  # alpha times a count, below which x - log(1 + x) cancels
 _SMALLEST, _LARGEST = 1e-24, 1e8
 
 
 def estimate_alpha(k: Array, m: Array, counts: Array, start: Array | None) -> Array:
     """Return alpha, (B,), for counts `k`, (n,), with means `m` and multiplicities, (B, n)."""
-    if not (m.min() >= 0 and m.max() < 1e100):
+    if not (m.min() >= 0 and m.max() < 1e100):  # a held-out row may hold anything
         m = np.where(counts > 0, m, 0)
-    likelihood = _Likelihood(k, m, counts, *tally(k, counts))
-    everyone = np.arange(len(m))
+    likelihood = _Likelihood(k, m, counts, *_tally(k, counts))
 
     # Below the grid, alpha k is so small that the likelihood is nearly quadratic.
     lowest = np.floor(np.log(0.25 / max(k.max(), 1)) / np.log(_GRID_RATIO))
     grid = np.r_[_SMALLEST, _GRID_RATIO ** np.arange(lowest, 3)]
-    heights = likelihood.values(grid[None, :], everyone)
+    heights = likelihood.ranked(grid[None, :])
     rises = np.pad(np.diff(heights, axis=1) > 0, ((0, 0), (1, 1)), constant_values=(True, False))
     fits, peak = np.nonzero(rises[:, :-1] & ~rises[:, 1:])
     edges = np.log(np.r_[_SMALLEST, grid, _LARGEST])
@@ -51,6 +56,25 @@ def estimate_alpha(k: Array, m: Array, counts: Array, start: Array | None) -> Ar
     return np.where(np.isnan(heights[:, 0]), np.nan, found[highest])
 
 
+def alpha_steps(k: Array, counts: Array) -> Callable[[Array, Array], Array]:
+    """Return a function of the means and alpha, which takes one Newton step in log alpha."""
+    tallied = _tally(k, counts)
+
+    def nearer(m: Array, alpha: Array) -> Array:
+        if not alpha.any():
+            return alpha
+        first, second = _Likelihood(k, m, counts, *tallied).slopes(alpha, np.arange(len(m)))
+        step = -first / second
+        return alpha * np.exp(np.where((second < 0) & (np.abs(step) < _TRUSTED_STEP), step, 0))
+
+    return nearer
+
+
+def _tally(k: Array, counts: Array) -> tuple[Array, Array]:
+    distinct, tallies = tally(k.astype(np.min_scalar_type(int(k.max()))), counts)
+    return distinct.astype(float), tallies
+
+
 @dataclass(frozen=True)
 class _Likelihood:
     """Each fit's log-likelihood in alpha, with gamma functions only of the distinct counts."""
@@ -61,21 +85,42 @@ class _Likelihood:
     distinct: Array
     tallies: Array
 
+    def ranked(self, grid: Array) -> Array:
+        """Return `values` for all fits, exact enough to tell the higher of any two neighbours."""
+        doubtful = everyone = np.arange(len(self.m))
+        values = self._by_count(grid, everyone)
+        sums = np.empty(values.shape)
+        sums[:, 0] = dot(self.m, self.counts)  # the limit, as the grid starts at zero
+        if self.m.size >= _FLOAT32_FROM:
+            sums[:, 1:] = self._by_mean(grid[:, 1:], everyone, np.float32)
+            rounding = np.finfo(np.float32).eps * (10 + np.sqrt(len(self.k))) * sums
+            clear = np.abs(np.diff(values - sums)) > rounding[:, 1:] + rounding[:, :-1]
+            doubtful = everyone[~clear.all(axis=1)]
+        sums[doubtful, 1:] = self._by_mean(grid[:, 1:], doubtful)
+        return values - sums
+
     def values(self, alpha: Array, fits: Array) -> Array:
         """Return it, up to a constant, at each column of `alpha`, (1, G) or (len(fits), G)."""
+        return self._by_count(alpha, fits) - self._by_mean(alpha, fits)
+
+    def _by_count(self, alpha: Array, fits: Array) -> Array:
+        """Sum log(1 + j alpha) over j < k, and over the rows."""
         a, k = alpha[:, :, None], self.distinct
         r = 1 / a
-        # The sum of log(1 + j alpha) over j < k.
         rising = (k + r - 0.5) * np.log1p(a * k) - k + stirling_error(k + r) - stirling_error(r)
-        values = (rising @ self.tallies[fits, :, None])[:, :, 0]
-        alpha = np.broadcast_to(alpha, values.shape)
-        for tile in tiles(len(fits), len(self.k)):
-            m, counts = self.m[fits[tile]], self.counts[fits[tile]]
-            events, work = counts * self.k, np.empty_like(m)
+        return (rising @ self.tallies[fits, :, None])[:, :, 0]
+
+    def _by_mean(self, alpha: Array, fits: Array, dtype: Any = float) -> Array:
+        """Sum (k + 1 / alpha) log(1 + alpha m) over the rows."""
+        sums, k = np.empty((len(fits), alpha.shape[1])), self.k.astype(dtype)
+        alpha = np.broadcast_to(alpha.astype(dtype), sums.shape)
+        for tile in tiles(len(fits), len(k)):
+            m, counts = (x[fits[tile]].astype(dtype, copy=False) for x in (self.m, self.counts))
+            events, work = counts * k, np.empty_like(m)
             for column, at in enumerate(alpha[tile].T):
                 np.log1p(np.multiply(m, at[:, None], out=work), out=work)
-                values[tile, column] -= dot(work, events) + dot(work, counts) / at
-        return values
+                sums[tile, column] = dot(work, events) + dot(work, counts) / at
+        return sums
 
     def slopes(self, alpha: Array, fits: Array) -> tuple[Array, Array]:
         """Return its first two derivatives in log alpha."""
@@ -86,13 +131,17 @@ class _Likelihood:
         first = -dot(self.tallies[fits], share / 2 + r * slope)
         second = dot(self.tallies[fits], r * (slope + r * bend) - share * (1 - share) / 2)
         for tile in tiles(len(fits), len(self.k)):
-            m, counts, r_tile = self.m[fits[tile]], self.counts[fits[tile]], r[tile]
+            m = self.m[fits[tile]]
+            counts, r_tile = (
+                x.astype(m.dtype, copy=False) for x in (self.counts[fits[tile]], r[tile])
+            )
             v = self.k - m
             m += r_tile
             v /= m
-            np.maximum(v, -1 + 1e-15, out=v)
+            if v.min() < _ABOVE_POLE:
+                np.maximum(v, _ABOVE_POLE, out=v)
             excess = v - np.log1p(v)
-            tiny = alpha[tile] * k[-1] < 1e-3
+            tiny = alpha[tile] * k[-1] < _TINY
             if tiny.any():
                 excess[tiny] = x_minus_log1p(v[tiny])
             misfit = dot(excess, counts) * r_tile[:, 0]
@@ -100,4 +149,7 @@ class _Likelihood:
             v /= np.add(self.k, r_tile, out=m)
             first[tile] += misfit
             second[tile] += dot(v, counts) * r_tile[:, 0] ** 2 - misfit
-        return first, second
+        # Near zero it is a parabola in alpha itself, so give the curvature that steps to its top.
+        step = np.log1p(first / (first - second))
+        near_zero = (alpha * k[-1] < 1) & (second < first) & np.isfinite(step) & (step != 0)
+        return first, np.where(near_zero, -first / step, second)

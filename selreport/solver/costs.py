@@ -13,7 +13,9 @@ _MOST_FITS = 128  # to predict at once, so that a tile still has some hundreds o
 _CALL = 100_000  # nanoseconds, to predict and score one more piece
 _PER_ROW = {False: 4, True: 100}  # nanoseconds to score a row, by whether scoring is costly
 _PER_COLUMN = 0.04  # nanoseconds that a dense column adds to predicting a row
+_SCORING_TILES = 3  # of the solver's in one, as a loss has more to set up for each
 _LEAST_BATCH, _MOST_BATCH = 12, 512  # fits: enough to share a pass over the design; no more gain
+_SHAPE_TILES = 12  # the search for a shape makes many calls, so larger pieces pay
 _CLIMB_TILES = 8  # so that the last few climbs of a batch don't take most of the calls
 
 # Searches:
@@ -35,6 +37,11 @@ def batch_size(n: int, width: int) -> int:
 def in_cache(n: int) -> float:
     """Return how many vectors of n numbers stay in the cache together."""
     return max(TILE / n, 1)
+
+
+def shapes_at_once(n: int) -> float:
+    """Return for how many fits to estimate a shape or a dispersion at once."""
+    return min(_SHAPE_TILES * in_cache(n), batch_size(n, 1))
 
 
 def in_memory(numbers: int) -> float:
@@ -121,7 +128,10 @@ def schedule(
     saving = len(split) / count * (n - tested) * (_PER_ROW[costly] + products)
     if saving < _CALL + 2 * tested * min(matrix.width, 50):
         for piece in pieces(len(split), min(batch_size(n, 1), _MOST_FITS)):
-            yield np.arange(piece.start, piece.stop), list(matrix.tiles(piece.stop - piece.start))
+            yield (
+                np.arange(piece.start, piece.stop),
+                list(matrix.tiles(max((piece.stop - piece.start) // _SCORING_TILES, 1))),
+            )
         return
     for each in range(count):
         rows, own = np.flatnonzero(test[each]), np.flatnonzero(split == each)

@@ -11,7 +11,7 @@ from selreport.families import Nuisance
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import PerFit, training_mean
 from selreport.solver.cold import solve_cold
-from selreport.solver.costs import batch_size, in_cache
+from selreport.solver.costs import batch_size, shapes_at_once
 from selreport.solver.edge import is_well_inside
 from selreport.solver.inverse import invert
 from selreport.solver.joint import solve_joint
@@ -21,7 +21,7 @@ from selreport.solver.problem import Problem, Status
 from selreport.solver.set_aside import refine_apart
 from selreport.solver.small import is_small, solve_small
 from selreport.solver.starts import cautious_start
-from selreport.solver.warm import refine
+from selreport.solver.warm import approach, refine
 
 TIGHT = 1e-10  # the error allowed in eta, where predictions are shown
 AVERAGED = 1e-7  # and where only a mean over hundreds of refits is
@@ -29,7 +29,6 @@ _MOST_ROUNDS = 200
 _SHAPE_SLACK = 30  # the relative error allowed in a shape, in tolerances of eta
 _SHAPE_ROUNDING = 1e-9  # and the absolute error, as a shape may be zero
 _REACH = 0.004  # of a secant step, relative to the shape: it keeps a Tweedie power from 1 and 2
-_SHAPE_TILES = 4  # the search for a shape makes many calls, so larger pieces pay
 
 
 @dataclass(frozen=True)
@@ -114,6 +113,8 @@ def solve(
         start = None
     shape = np.full((1, 1), distribution.initial_shape, float) if start is None else start.shape
     is_refit, near = start is not None, None if start is None else start.theta
+    if near is not None and len(near) == 1 < len(counts) and span is None and _steps_shape(problem):
+        near, shape = approach(problem, counts, near, shape)
     fits = _solve_mean(problem, counts, near, shape, span, tolerance, is_refit)
     if "shape" not in distribution.free:
         return fits
@@ -210,7 +211,7 @@ def with_nuisance(problem: Problem, fits: Fits, counts: Array) -> Fits:
         return fits
     dispersion, shape = fits.dispersion.copy(), fits.shape.copy()
     usable = np.flatnonzero(fits.status < Status.FAILED)
-    for piece in pieces(len(usable), _SHAPE_TILES * in_cache(len(problem.y))):
+    for piece in pieces(len(usable), shapes_at_once(len(problem.y))):
         some = usable[piece]
         mu = family.link.inverse(problem.eta(fits.theta[some]))
         known = (
@@ -221,6 +222,13 @@ def with_nuisance(problem: Problem, fits: Fits, counts: Array) -> Fits:
         found = family.distribution.estimate(problem.y, mu, problem.weights, counts[some], known)
         dispersion[some], shape[some] = found.dispersion, found.shape
     return replace(fits, dispersion=dispersion, shape=shape)
+
+
+def _steps_shape(problem: Problem) -> bool:
+    """Say whether there is a free shape to which cheap steps can bring the refits nearer."""
+    distribution = problem.family.distribution
+    free = distribution.steps_shape and "shape" in distribution.free
+    return free and problem.unitless and problem.rare_levels is None  # which share no Hessian
 
 
 def _is_a_guide(problem: Problem, start: Fits) -> bool:

@@ -6,7 +6,8 @@ Everything else is handed back for a cold start.
 
 import numpy as np
 
-from selreport.arrays import ALL, Array, part
+from selreport.arrays import ALL, Array, part, pieces
+from selreport.solver.costs import shapes_at_once
 from selreport.solver.inverse import invert
 from selreport.solver.problem import NO_FITS, Problem, times
 
@@ -29,6 +30,8 @@ _NOISE_SHARE = 0.7  # of the tolerance: with less rounding, single precision may
 _FLOAT32_TURNS = 3  # after which rounding is presumably what keeps it from finishing
 
 _TYPICAL_OF = 32  # fits, whose mean counts are near enough to those of all
+_ROUGH_TURNS = 2  # each of which gains about two digits on many rows
+_SHARED_REACH = 1  # in eta: beyond it, the Hessian at the start is no guide
 _SHARED_RIDGE = 1e-6  # above single precision's rounding, as those rows may be of low rank
 
 
@@ -130,7 +133,33 @@ def _rate(size: Array, shrinkage: Array, fresh: Array) -> Array:
 
 def shared_step(problem: Problem, counts: Array, start: Array, shape: Array) -> Array:
     """Step from the one start of all fits, whose residuals and Hessian they can share."""
+    inverse = _shared_inverse(problem, counts, start, shape)
+    return problem.derivatives(start, counts, shape, NO_FITS).gradient @ inverse
+
+
+def approach(problem: Problem, counts: Array, start: Array, shape: Array) -> tuple[Array, Array]:
+    """Move many fits' means and free shapes from one start, by rough steps in turn.
+
+    Exact turns cost several times as much, and after these one is mostly enough.
+    """
+    problem, count = problem.float32, len(counts)
+    family, inverse = problem.family, _shared_inverse(problem, counts, start, shape)
+    batches = list(pieces(count, shapes_at_once(problem.matrix.n)))
+    steps = [
+        family.distribution.shape_steps(problem.y, problem.weights, counts[i]) for i in batches
+    ]
+    theta, shapes = start, shape
+    for _ in range(_ROUGH_TURNS):
+        theta = theta + problem.derivatives(theta, counts, shapes, NO_FITS).gradient @ inverse
+        shapes = np.broadcast_to(shapes, (count, 1)).copy()
+        for some, nearer in zip(batches, steps, strict=True):
+            mu = family.link.inverse(problem.eta(theta[some].astype(problem.matrix.dtype)))
+            shapes[some] = nearer(mu, shapes[some])
+    astray = ~(problem.norm(theta - start) < _SHARED_REACH)[:, None]
+    return np.where(astray, start, theta), np.where(astray, shape, shapes)
+
+
+def _shared_inverse(problem: Problem, counts: Array, start: Array, shape: Array) -> Array:
     # Rows that these fits all leave out may be tested ones, whose curvature must not steer.
     typical = counts[:_TYPICAL_OF].mean(axis=0, dtype=problem.matrix.dtype, keepdims=True)
-    inverse = invert(problem.derivatives(start, typical, shape).hessian, ridge=_SHARED_RIDGE)[0]
-    return problem.derivatives(start, counts, shape, NO_FITS).gradient @ inverse[0]
+    return invert(problem.derivatives(start, typical, shape).hessian, ridge=_SHARED_RIDGE)[0][0]

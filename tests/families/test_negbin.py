@@ -57,6 +57,16 @@ def test_one_closely_fitted_large_count_does_not_hide_overdispersion(start):
     assert_allclose(estimate(y, mu, start).shape.item(), best.x, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("mean", "alpha"), [(1, 0), (1, 0.5), (300, 0.001), (1e9, 1e-9), (1e9, 2)])
+def test_single_precision_picks_the_peak_that_double_does(mean, alpha):
+    rng = np.random.RandomState(0)
+    mu = mean * rng.lognormal(0, 0.5, 3000)
+    y = 1.0 * rng.poisson(mu * rng.gamma(1 / alpha, alpha, 3000) if alpha else mu)
+    counts, estimate = rng.poisson(1, (12, 3000)), NEGBIN.distribution.estimate
+    alone = [estimate(y, mu, None, each[None]).shape[0] for each in counts]  # too few for single
+    assert_allclose(estimate(y, mu, None, counts).shape, alone, rtol=1e-7)
+
+
 def test_huge_counts_give_the_gamma_dispersion():
     y = np.rint(np.random.RandomState(0).gamma(4, 1e12, 50))
     mu = np.full(50, 4e12)

@@ -15,6 +15,7 @@ from support import FAMILIES, assert_same_numbers, codes, dataset, simulated
 import selreport as sr
 from selreport.families import parse_family
 from selreport.solver import storage
+from selreport.solver.glm import solve
 
 FORMULA = "y ~ x + z + g"
 
@@ -225,3 +226,15 @@ def test_sparse_storage_gives_the_dense_coefficients(terms, monkeypatch):
     assert_same_numbers(sparse, dense)
     for each in "params", "bse":
         np.testing.assert_allclose(getattr(sparse.best, each), getattr(dense.best, each), 1e-6)
+
+
+@pytest.mark.parametrize("alpha", [1e-9, 0.02, 0.7])
+def test_negbin_refits_that_share_their_first_steps_equal_fits_from_scratch(alpha):
+    data, rng = simulated("poisson", 4000), np.random.RandomState(0)
+    data["y"] = rng.poisson(np.exp(1 + data["x"]) * rng.gamma(1 / alpha, alpha, 4000))
+    comparison = sr.compare("y ~ x + z + g", data, family="negbin", cv=2, bootstrap=0)
+    procedure, counts = comparison.results.plan.procedures[0], rng.poisson(1, (8, 4000))
+    with np.errstate(all="ignore"):
+        warm, cold = procedure.fit(counts, averaged=True).fits, solve(procedure.problem, counts)
+    np.testing.assert_allclose(warm.theta, cold.theta, atol=2e-7)
+    np.testing.assert_allclose(warm.shape, cold.shape, rtol=1e-6, atol=1e-9)
