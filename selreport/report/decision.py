@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.assessment.rules import CV_RULES, RULES
+from selreport.assessment.rules import CV_RULES, RULES, score_column
 from selreport.findings import Finding, counted
 from selreport.report.document import (
     Block,
@@ -132,15 +132,21 @@ def _headline(
             chance = "chance that fresh data lead to the same model"
             yield Fact("Stability", percent(validation.stability), chance)
     if len(results.table) > 1:
-        agree = sum(name == results.choice for name in results.picks.values())
-        yield Fact("Agreement", f"{agree} of {len(results.picks)}", "rules pick this model")
+        # A rule that has no score for this model, as TIC for a smooth, is no vote against it.
+        chosen = results.position(results.choice)
+        votes = [
+            name == results.choice
+            for rule, name in results.picks.items()
+            if not np.isnan(column(results, score_column(rule))[chosen])
+        ]
+        yield Fact("Agreement", f"{sum(votes)} of {len(votes)}", "rules pick this model")
     levels = [group.level for group in grouped_findings(results, findings)]
     rest = " and ".join(counted(levels.count(x), x) for x in ("warning", "note") if x in levels)
     serious = sum(group.level == "serious" for group in pressing_findings(results, findings))
     if serious:
         yield Fact("Findings", f"{serious} serious", rest and f"besides {rest}")
     else:
-        yield Fact("Findings", "None serious" if rest else "None", rest and f"among {rest}")
+        yield Fact("Findings", "None serious" if rest else "None", rest and f"only {rest}")
 
 
 def _rule(results: Results) -> Text:

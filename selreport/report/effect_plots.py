@@ -221,7 +221,7 @@ def _draw_curves(
         drawn += ax.plot(x, mean, color=colour, ls=dashes, marker=marker if few else "", ms=3)
     edges, heights = _histogram(x if log_shift is None else np.log(x + log_shift), bars, rows)
     if log_shift is not None:
-        _set_log_scale(ax, log_shift, x[-1])
+        _set_log_scale(ax, log_shift, x[0], x[-1])
         edges = np.exp(edges) - log_shift
     heights = _BARS * heights / (heights.max() or 1)
     ax.stairs(heights, edges, fill=True, color=RULE, transform=ax.get_xaxis_transform(), zorder=0)
@@ -229,16 +229,20 @@ def _draw_curves(
     return drawn
 
 
-def _set_log_scale(ax: Any, shift: float, high: float) -> None:
+def _set_log_scale(ax: Any, shift: float, low: float, high: float) -> None:
     """Make the horizontal axis even in log(x + shift), which has a place for 0 if shift > 0."""
     if shift:
-        ax.set_xscale(
-            "function", functions=(lambda x: np.log(x + shift), lambda y: np.exp(y) - shift)
-        )
-        powers = 10 ** np.arange(np.ceil(np.log10(shift)), np.log10(high))
-        ax.set_xticks([0, *powers[:: 1 + len(powers) // _MOST_TICKS]])
+        functions = (lambda x: np.log(x + shift), lambda y: np.exp(y) - shift)
+        ax.set_xscale("function", functions=functions)
     else:
         ax.set_xscale("log")
+    least = max(low, shift)
+    powers = 10 ** np.arange(np.floor(np.log10(least)), np.ceil(np.log10(high)) + 1)
+    for steps in [1, 2, 5], [1, 3], [1]:
+        ticks = [x for x in np.outer(powers, steps).flat if least <= x <= high]
+        if len(ticks) <= _MOST_TICKS:
+            break
+    ax.set_xticks([0] * bool(shift) + ticks[:: -(-len(ticks) // _MOST_TICKS)])
     ax.minorticks_off()
 
 

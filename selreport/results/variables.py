@@ -15,7 +15,7 @@ from selreport.procedures.model import Model
 
 POINTS = 51  # along a curve, where the variable has more values than that
 _FEW = 12  # distinct numbers, up to which those alone are shown
-_SKEWED = 20.0  # the greatest value over the median, from which a grid is even in the logarithm
+_SKEWED = 8.0  # the greatest value over the median, from which a grid is even in the logarithm
 _RELABEL = ("factor", "C", "I", "relevel", "interaction", "paste", "paste0")
 
 

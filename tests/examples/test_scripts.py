@@ -21,9 +21,9 @@ def run(script, folder):
 
 
 def test_the_demo_writes_both_reports(tmp_path):
-    assert "negbin" in run("demo.py", tmp_path)
+    assert "Chosen             assay and curves" in run("demo.py", tmp_path)
     for name in ["report.html", "report.md"]:
-        assert "Days absent from school" in (tmp_path / "output" / name).read_text(encoding="utf-8")
+        assert "Death within five years" in (tmp_path / "output" / name).read_text(encoding="utf-8")
 
 
 def test_the_audit_reproduces_and_notices_an_added_claim(tmp_path):

@@ -206,3 +206,10 @@ def test_a_comparison_that_cannot_be_validated_still_has_a_report_and_a_record()
     assert "None can be quoted" in text
     assert "300,000,000 observations, by" in text
     assert "AUC" in text
+
+
+def test_a_rule_that_cannot_score_the_chosen_model_is_no_vote_against_it():
+    comparison = sr.compare(["y ~ z", "y ~ s(x)"], made_up(), cv=5, bootstrap=0)
+    assert comparison.picks["tic"] == "y ~ z"
+    agree, votes = quoted("# of # rules pick this model", report(comparison).text)
+    assert int(agree) == int(votes) == len(comparison.picks) - 1
