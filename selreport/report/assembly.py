@@ -31,11 +31,7 @@ from selreport.report.estimate_tables import optimism_table
 from selreport.report.findings import grouped_findings
 from selreport.report.methods import methods
 from selreport.report.model_section import what_the_model_says
-from selreport.report.performance import (
-    findings_on_test,
-    performance,
-    verdicts_on_predictions,
-)
+from selreport.report.performance import findings_on_test, performance, verdicts_on_predictions
 from selreport.report.picks import disagreement, picks_table
 from selreport.report.plots import charts
 from selreport.report.provenance import record_account

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
+
+from selreport.arrays import Array
 from selreport.errors import ArgumentError
 from selreport.report.document import Figure, Text
 from selreport.report.labels import legend_columns, text_width
@@ -34,6 +37,12 @@ class Chart:
     draw: Callable[[Any], None]
     height: float = HEIGHT
     telling: bool = True
+
+
+def separate_bars(centres: Array, half_width: float, heights: Array) -> tuple[Array, Array]:
+    """Return the edges and heights for `stairs`, which draws bars far faster than `bar` does."""
+    edges = np.column_stack([centres - half_width, centres + half_width]).ravel()
+    return edges, np.column_stack([heights, 0 * heights]).ravel()[:-1]
 
 
 def notebook_figure(chart: Chart) -> Any:
@@ -116,14 +125,14 @@ def _drawn(chart: Chart) -> Any:
     left = ax.yaxis.get_tick_params()["pad"] + 2
     if ax.get_ylabel():
         left += max(text_width(label.get_text()) for label in ax.get_yticklabels()) + 2.4 * FONT
-    top = 6.0
+    top, bottom, right = 6.0, 31.0, 14.0  # points
     if (box := ax.get_legend()) is not None:
         labels = [text.get_text() for text in box.get_texts()]
         top += 1.35 * FONT * math.ceil(len(labels) / legend_columns(labels))
     width, height = 72 * WIDTH, 72 * chart.height
-    figure.subplots_adjust(left / width, 31 / height, 1 - 14 / width, 1 - top / height)
-    ax.xaxis.set_label_coords(0.5, -20 / (height - 31 - top))
-    ax.yaxis.set_label_coords(-(left - 1.3 * FONT) / (width - 14 - left), 0.5)
+    figure.subplots_adjust(left / width, bottom / height, 1 - right / width, 1 - top / height)
+    ax.xaxis.set_label_coords(0.5, -20 / (height - bottom - top))
+    ax.yaxis.set_label_coords(-(left - 1.3 * FONT) / (width - right - left), 0.5)
     ax.set_title("", y=1)  # a given place spares the search for one
     return figure
 

@@ -27,6 +27,7 @@ from selreport.results.setting import setting_of
 
 _ROWS = 9
 _POINTS = 300
+_HOPELESS = 12  # times the contenders' excess error
 _NEEDS_CV = "It needs cross-validation: compare again without cv=None."
 
 
@@ -39,6 +40,7 @@ def error(results: Results) -> Chart:
     if not len(usable):
         raise NotApplicableError("It needs a finite error from cross-validation or the bootstrap.")
     usable = usable[np.argsort(score[usable], kind="stable")]
+    # The front is the best candidate of each size.
     front = usable[np.unique(df[usable].round(6), return_index=True)[1]]
     front = front[_evenly(len(front), _POINTS)]
     rest = usable[~np.isin(usable, front)]
@@ -101,7 +103,7 @@ def differences(results: Results) -> Chart:
     # A hopeless candidate must not squeeze the contenders' bars into dots.
     contenders = [*rows[:2], results.position(results.choice)]
     reach = np.nan_to_num((excess + errors)[contenders], posinf=0).max()
-    far = (excess - errors)[rows] > (12 * reach or np.inf)
+    far = (excess - errors)[rows] > (_HOPELESS * reach or np.inf)
 
     def draw(ax: Any) -> None:
         places, near = np.flatnonzero(~far), rows[~far]

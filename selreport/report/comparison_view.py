@@ -6,16 +6,7 @@ import numpy as np
 
 from selreport.findings import counted
 from selreport.report.benchmarks import benchmarks_table
-from selreport.report.document import (
-    Fact,
-    Facts,
-    Findings,
-    Paragraph,
-    Table,
-    View,
-    code,
-    fill,
-)
+from selreport.report.document import Fact, Facts, Findings, Paragraph, Table, View, code, fill
 from selreport.report.document.numbers import fixed
 from selreport.report.findings import grouped_findings, pressing_findings
 from selreport.report.picks import picks_table

@@ -28,6 +28,7 @@ from selreport.results.results import Results
 from selreport.results.variables import quantile_ends
 
 MOST_VARIABLES = 60
+_MOST_LEVELS = 8  # that a summary names
 _ARGUMENTS = {
     "exposure": "Exposure",
     "offset": "Offset",
@@ -128,7 +129,7 @@ def _summary(column: columns.Column, results: Results) -> Text:
     sizes = np.bincount(column.values, counts, len(column.levels))
     named = (sizes >= LEAST_NAMED) & ~is_personal(column.values, sample)
     common = np.argsort(-sizes, kind="stable")
-    common = common[named[common]][:8]
+    common = common[named[common]][:_MOST_LEVELS]
     levels = counted(len(sizes), "level")
     if not len(common):
         in_group = " or in one group" * bool(sizes.max() >= LEAST_NAMED)

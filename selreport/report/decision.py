@@ -113,9 +113,8 @@ def _lead(results: Results) -> Text:
 
 def _kept(results: Results) -> Text:
     """Name the terms that a penalty left in the chosen model."""
-    fitted = estimate_of(results, results.choice).fitted
-    terms = fitted.model.formula.terms
-    kept = [code(x.label) for x, used in zip(terms, fitted.terms_used()[0], strict=True) if used]
+    fit = estimate_of(results, results.choice)
+    terms, kept = fit.model.formula.terms, [code(term.label) for term in fit.kept_terms]
     if not kept:
         return ", which keeps no term"
     share = "every term" if len(kept) == len(terms) else f"{len(kept)} of {len(terms):,} terms"
@@ -127,10 +126,10 @@ def _headline(
 ) -> Iterator[Fact]:
     if isinstance(validation, Validation):
         error, interval, null = error_figures(validation)
-        yield Fact("Expected error", error, f"95% interval {interval}; {null} with no predictors")
+        yield Fact("Expected error", error, f"(95% interval {interval}); {null} with no predictors")
         if len(results.table) > 1 or validation.stability < 1:
             chance = "chance that fresh data lead to the same model"
-            yield Fact("Stability", percent(validation.stability), chance)
+            yield Fact("Stability", _chance(validation.stability), chance)
     if len(results.table) > 1:
         # A rule that has no score for this model, as TIC for a smooth, is no vote against it.
         chosen = results.position(results.choice)
@@ -146,7 +145,12 @@ def _headline(
     if serious:
         yield Fact("Findings", f"{serious} serious", rest and f"besides {rest}")
     else:
-        yield Fact("Findings", "None serious" if rest else "None", rest and f"only {rest}")
+        yield Fact("Findings", "None serious" if rest else "None", rest and f"among {rest}")
+
+
+def _chance(share: float) -> str:
+    """Show an estimated chance, which a simulation can't prove to be zero."""
+    return percent(max(share, 1e-9))
 
 
 def _rule(results: Results) -> Text:
@@ -166,6 +170,7 @@ def _rule(results: Results) -> Text:
 
 
 def _threshold(results: Results) -> str:
+    """Finish the sentence on the rule with the numbers that decided its pick."""
     chosen, rule = results.position(results.picks[results.rule]), results.rule
     if rule not in CV_RULES:
         return f", which is {_score(rule, column(results, rule)[chosen], 4)}."
@@ -299,7 +304,7 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
     same = "a model with the same terms" if results.locate(results.choice)[0].adaptive else "it"
     lead = "lead the rule" if results.overridden else "lead"
     yield f" The chance that fresh data of this size would {lead} to {same}"
-    yield f" is about {percent(share)}".replace("about <", "under ").replace("about >", "over ")
+    yield f" is about {_chance(share)}".replace("about <", "under ").replace("about >", "over ")
     among_several = share < 0.5 and not results.overridden
     yield ", so take it as one good model among several." if among_several else "."
 

@@ -10,12 +10,12 @@ from selreport.arrays import Array
 from selreport.errors import ArgumentError
 from selreport.findings import counted
 from selreport.record.privacy import LEAST_NAMED, is_personal, lone_rows, withheld
-from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.canvas import Chart, NotApplicableError, separate_bars
 from selreport.report.document import Text, code, fill
 from selreport.report.document.numbers import data_value
 from selreport.report.labels import clipped, label_axis, label_rows, legend
 from selreport.report.standard_errors import kind_called_for
-from selreport.report.style import RULE, SERIES
+from selreport.report.style import DASHES, RULE, SERIES
 from selreport.results.diagnostics import diagnostics_of
 from selreport.results.effects import Effects, effects_of
 from selreport.results.results import Results
@@ -29,7 +29,6 @@ _MOST_BARS = 26
 _MOST_TICKS = 6
 _SAMPLE = 2000  # rows, from which the size of each term is judged
 _WILD = 3.0  # spans of the curves, beyond which a band runs off the plot
-_DASHES = ("-", "--", ":", "-.", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))  # for print in grey
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,7 @@ def subjects(results: Results, name: str) -> list[Subject]:
     groups.sort(key=lambda x: -max(sizes[x], size_of[x]))
 
     def breadth(variable: str) -> tuple[bool, int]:
+        """Rank a pair's variables for the axis: a number first, then the one with more values."""
         each = effects.variables[variable]
         return not each.has_levels and len(each.grid[0]) > 2, len(each.grid[0])
 
@@ -214,7 +214,7 @@ def _draw_curves(
 ) -> list[Any]:
     drawn, few = [], len(x) <= len(SERIES)
     for (mean, low, high), (colour, marker), dashes in zip(
-        found.transpose(1, 0, 2), SERIES, _DASHES, strict=False
+        found.transpose(1, 0, 2), SERIES, DASHES, strict=False
     ):
         if np.isfinite(low).any():
             ax.fill_between(x, low, high, color=colour, alpha=0.16, lw=0)
@@ -250,8 +250,7 @@ def _histogram(x: Array, bars: Array, rows: Array) -> tuple[Array, Array]:
     """Return the edges and heights of a few bars, none of which singles out a few rows."""
     half = np.diff(x).min() / 2 if len(x) > 1 else 0.5
     if len(x) <= _MOST_BARS and rows[rows > 0].min() >= LEAST_NAMED:
-        edges = np.column_stack([x - 0.9 * half, x + 0.9 * half]).ravel()
-        return edges, np.column_stack([bars, 0 * bars]).ravel()[:-1]
+        return separate_bars(x, 0.9 * half, bars)
     starts, step = [0], -(-len(x) // _MOST_BARS)
     for at in range(step, len(x), step):
         if min(rows[starts[-1] : at].sum(), rows[at:].sum()) >= LEAST_NAMED:
@@ -267,8 +266,7 @@ def _draw_levels(ax: Any, names: list[str], found: Array, bars: Array) -> list[A
         ax.hlines(y, found[1, j], found[2, j], colour, lw=1.4)
         drawn += ax.plot(found[0, j], y, marker, color=colour)
     widths, beside = _BARS * bars / (bars.max() or 1), ax.get_yaxis_transform()
-    heights = np.column_stack([widths, 0 * widths]).ravel()[:-1]
-    edges = np.column_stack([places - 0.3, places + 0.3]).ravel()
+    edges, heights = separate_bars(places, 0.3, widths)
     ax.stairs(heights, edges, orientation="horizontal", fill=True, color=RULE, transform=beside)
     label_rows(ax, names)
     return drawn

@@ -8,12 +8,7 @@ import pandas as pd
 from selreport.arrays import Array
 from selreport.families.joint import Joint
 from selreport.report.digits import needed_decimals
-from selreport.report.document import (
-    Cell,
-    Column,
-    Table,
-    code,
-)
+from selreport.report.document import Cell, Column, Table, code
 from selreport.report.document.numbers import (
     fixed,
     number_column,

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from selreport.assessment.workers import numerics
-from selreport.report.canvas import Chart, NotApplicableError
+from selreport.report.canvas import Chart, NotApplicableError, separate_bars
 from selreport.report.labels import label_axis, legend
 from selreport.report.ranking import family_leaders
 from selreport.report.style import FAINT, MUTED, RULE, SERIES, TINT
@@ -42,6 +42,7 @@ def residuals(results: Results, name: str | None) -> Chart:
         below = (np.arange(len(series)) + 0.5) / len(series)
         curves[label] = np.interp(ndtr(normal), below, np.sort(series).clip(-40, 40))
     p = ndtr(normal)
+    # The standard error of a sample quantile is sqrt(p (1 - p) / n) over the density there.
     spread = 1.96 * np.sqrt(p * (1 - p) / n * 2 * np.pi) * np.exp(normal**2 / 2)
     limit = 2 * reach
 
@@ -80,8 +81,7 @@ def rootogram(results: Results, name: str | None) -> Chart:
     width = np.diff(starts).min() if len(starts) > 1 else 1
 
     def draw(ax: Any) -> None:
-        edges = np.c_[starts - 0.42 * width, starts + 0.42 * width].ravel()
-        heights = np.c_[np.sqrt(first["observed"]), np.zeros(len(starts))].ravel()[:-1]
+        edges, heights = separate_bars(starts, 0.42 * width, np.sqrt(first["observed"].to_numpy()))
         entries = {"Observed": ax.stairs(heights, edges, fill=True, fc=RULE, ec=FAINT, lw=0.5)}
         for j, (label, (colour, marker)) in enumerate(zip(found, SERIES, strict=False)):
             style = {"color": colour, "marker": marker, "ms": 2.5, "lw": 0.9, "zorder": 9 - j}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from selreport.families.multinomial import Multinomial
 from selreport.formulas.design import Factor
 from selreport.record.privacy import is_personal, lone_rows, withheld
 from selreport.report.document import Cell, Column, Table, code
@@ -19,7 +20,11 @@ MOST_LEVELS = 100
 def levels_table(results: Results, effects: Effects, kind: str | None) -> Iterator[Table]:
     """Tabulate the levels of a fit's factors, with intervals from one kind of covariance."""
     fit, model, factors = effects.fit, effects.fit.model, _factors(effects.fit)
-    if model.likelihood.levels or not factors or not effects.has_typical_row:
+    if (
+        isinstance(model.family.distribution, Multinomial)
+        or not factors
+        or not effects.has_typical_row
+    ):
         return
     parts, room = [], MOST_LEVELS
     for factor in factors:
@@ -41,14 +46,16 @@ def levels_table(results: Results, effects: Effects, kind: str | None) -> Iterat
         columns.append(number_column("Exposure", table["exposure"], lambda x: fixed(x, decimals)))
     show = _ratio if ratio else to_within((found[2] - found[1]) / 4)
     titles = [(ratio or "difference").capitalize(), *(() if fit.penalised else ("Lower", "Upper"))]
-    columns += [number_column(*each, show) for each in zip(titles, found, strict=False)]
+    shows = [show, *[_bound if ratio else show] * 2]
+    columns += [number_column(*each) for each in zip(titles, found, shows, strict=False)]
 
     on_mean = ratio or (model.family.link.name == "identity" and model.scale is None)
     where = "" if on_mean else ", on the scale of the linear predictor"
     notes = [f"Each level is set against its factor's base{where}."]
     if not fit.penalised:
         notes.append("The interval is at 95%.")
-    if model.family.is_joint or any(len(term.factors) > 1 for term in model.formula.terms):
+    has_parts = model.family.is_joint and not model.likelihood.levels
+    if has_parts or any(len(term.factors) > 1 for term in model.formula.terms):
         notes.append("The other variables are at their median or commonest level.")
     if np.isnan(found[0]).any():
         notes.append("A level without a value is undetermined, diverges, or rests on a single row.")
@@ -93,6 +100,10 @@ def _ratio_name(fit: Estimate) -> str | None:
     if not fit.model.family.is_joint:
         return fit.ratio_name
     return {"log": "mean ratio", "logit": "odds ratio"}.get(fit.model.family.link.name)
+
+
+def _bound(value: float) -> str:
+    return fixed(value, 3) if 0.01 <= value < 10 else significant(value, 3)
 
 
 def _ratio(value: float) -> str:

@@ -21,12 +21,7 @@ from selreport.report.document import (
     code,
     series,
 )
-from selreport.report.document.numbers import (
-    number_column,
-    probability,
-    significant,
-    trimmed,
-)
+from selreport.report.document.numbers import number_column, probability, significant, trimmed
 from selreport.report.effect_plots import Subject, effect, is_private, subjects, value_text
 from selreport.report.estimate_tables import (
     coefficient_table,

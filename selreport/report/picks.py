@@ -5,9 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from selreport.report.document import Cell, Column, Paragraph, Table
-from selreport.report.document.numbers import (
-    trimmed,
-)
+from selreport.report.document.numbers import trimmed
 from selreport.report.ranking import SHORT, column, paired_difference
 from selreport.report.rows import Rows
 from selreport.results.results import Results

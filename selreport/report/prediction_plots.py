@@ -12,7 +12,18 @@ from selreport.report.canvas import Chart, NotApplicableError
 from selreport.report.document import code, fill
 from selreport.report.document.numbers import fixed, percent
 from selreport.report.labels import clipped, label_axis, label_rows, legend, rows_height, text_width
-from selreport.report.style import BLUE, FAINT, HEIGHT, INK, MUTED, RULE, SERIES, TINT, WIDTH
+from selreport.report.style import (
+    BLUE,
+    DASHES,
+    FAINT,
+    HEIGHT,
+    INK,
+    MUTED,
+    RULE,
+    SERIES,
+    TINT,
+    WIDTH,
+)
 from selreport.report.unseen import Unseen, label_of, merged_bins, safe_bins
 from selreport.results.diagnostics import ranking
 from selreport.results.performance.predicted import Predicted
@@ -20,8 +31,8 @@ from selreport.results.performance.subgroups import Subgroups
 
 _STEPS = 40  # of a curve
 _SPAN = 0.75  # of the rows, that each point of a smooth curve draws on, as in R's loess
-_FEWEST_STEPS = 15  # to smooth
-_DASHES = ("-", "--", "-.", ":")  # so that lines differ in print too
+_FEWEST_STEPS = 15  # distinct predictions, under which no smooth curve is drawn
+_MOST_BENCHMARKS = 3  # in one plot
 _BARS = "Error bars reach two standard errors each way, taken from the residuals."
 
 
@@ -101,6 +112,7 @@ def decision(source: Unseen, name: str | None) -> Chart:
     models = _of_events(source, name)
     rows = next(iter(models.values()))
     share = np.average(rows.observed, weights=rows.rates.weight)
+    # The thresholds run to the highest step's risk, and well past the share of events.
     reach = np.clip(max(_from_the_top(rows)[2][0], 1.5 * share), None, 0.9)
     grid = np.linspace(0, reach, _STEPS + 1)
     steps = np.searchsorted(grid, rows.mean, side="right") - 1
@@ -261,9 +273,11 @@ def _with_means(source: Unseen, name: str | None) -> Predicted:
 
 def _models(source: Unseen, name: str | None) -> dict[str, Predicted]:
     """Return one model's predictions, or the chosen one's and some benchmarks', by label."""
-    names = source.benchmarks[: len(_DASHES) - 1] if name is None else []
+    names = source.benchmarks[:_MOST_BENCHMARKS] if name is None else []
     first = {"Chosen model" if name is None else name: _with_means(source, name)}
-    return first | {f"{each} ": source.of(each) for each in names}  # the space keeps keys apart
+    return first | {
+        f"{each} ": source.of(each) for each in names
+    }  # the space: one may have that name
 
 
 def _of_events(source: Unseen, name: str | None) -> dict[str, Predicted]:
@@ -312,8 +326,8 @@ def _smooth(rows: Predicted) -> tuple[Array, Array, Array] | None:
 
 
 def _lines(ax: Any, curves: dict[str, tuple[Any, Any]]) -> dict[str, Any]:
-    styles = zip(curves.items(), SERIES, _DASHES, strict=False)
-    return {label: ax.plot(*xy, ls, color=colour)[0] for (label, xy), (colour, _), ls in styles}
+    styles = zip(curves.items(), SERIES, DASHES, strict=False)
+    return {label: ax.plot(*xy, ls=ls, color=colour)[0] for (label, xy), (colour, _), ls in styles}
 
 
 def _unit_square(ax: Any, curves: dict[str, tuple[Array, Array]], x: str, y: str) -> None:

@@ -9,13 +9,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.cv_score import PER_PARAMETER
 from selreport.report.document import Cell, Column, code
-from selreport.report.document.numbers import (
-    Format,
-    fixed,
-    number_column,
-    percent,
-    to_within,
-)
+from selreport.report.document.numbers import Format, fixed, number_column, percent, to_within
 from selreport.report.ranking import SHORT, column, leaders, short_name
 from selreport.results.results import Results
 
@@ -104,7 +98,7 @@ class Rows:
         """The format of a loss."""
         if self.results.plan.folds is None:
             return to_within(self.values("train_err"), digits=4)
-        # One more digit is allowed where it shows a difference that is known that closely.
+        # The digits suit the standard error, with one more where paired differences need it.
         chosen = self.results.position(self.results.choice)
         errors = column(self.results, "cv_se")
         least = self.results.picks.get("cv_min", self.results.choice)

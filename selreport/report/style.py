@@ -17,6 +17,7 @@ COLOURS = {
 }
 PAPER, INK, MUTED, FAINT, RULE, TINT, BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS.values()
 SERIES = tuple(zip((BLUE, RED, GREEN, ORANGE, PURPLE, SKY), "os^Dv<", strict=True))
+DASHES = ("-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))  # for print in grey
 WIDTH, HEIGHT, FONT = 4.2, 3.0, 8.0  # inches, inches and points
 SETTINGS = {
     "font.size": FONT,

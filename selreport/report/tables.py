@@ -9,11 +9,7 @@ import pandas as pd
 
 from selreport.errors import SelreportError
 from selreport.report.document import Cell, Column, Paragraph, Table, code, fill, series
-from selreport.report.document.numbers import (
-    fixed,
-    number_column,
-    percent,
-)
+from selreport.report.document.numbers import fixed, number_column, percent
 from selreport.report.estimate_tables import name_column
 from selreport.report.ranking import SHORT, nested, weighted_criteria
 from selreport.report.result_views import spells
@@ -24,6 +20,7 @@ from selreport.results.results import Results
 from selreport.results.setting import setting_of
 
 MOST_TERMS = 30
+_FEW_UNUSED = 3  # terms that were never kept, up to which they are listed all the same
 
 
 def paths_note(results: Results) -> Iterator[Paragraph]:
@@ -98,7 +95,7 @@ def criteria_table(rows: Rows) -> Iterator[Table]:
         *rows.numbers("Log-lik.", "loglik", partial(fixed, decimals=1)),
     ]
     columns += rows.criteria(CRITERIA)
-    if len(columns) == 3:
+    if len(columns) == 3:  # only the number, the name and k
         return
     caption = "Lower criteria are better; Cp is on the scale of squared error."
     if len(rows.results.table) > 1:
@@ -128,11 +125,9 @@ def terms_table(results: Results) -> Iterator[Table]:
     frame = pd.DataFrame(shares).fillna(0)
     if not len(frame):
         return
-    final = estimate_of(results, results.choice).fitted
-    used = zip(final.model.formula.terms, final.terms_used()[0], strict=True)
-    kept = {term.label for term, is_used in used if is_used}
+    kept = {term.label for term in estimate_of(results, results.choice).kept_terms}
     never = ~frame.any(axis=1) & ~frame.index.isin(kept)
-    if 3 < never.sum() < len(frame):
+    if _FEW_UNUSED < never.sum() < len(frame):
         notes.append(f"Another {never.sum():,} terms were never kept.")
         frame = frame[~never]
     if len(frame) > MOST_TERMS:

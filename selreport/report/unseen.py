@@ -184,6 +184,7 @@ def _sizes(codes: Array, rows: Predicted, size: int) -> tuple[Array, Array]:
 
 
 def _group_range(codes: Array, rows: Predicted, size: int) -> tuple[Array, Array]:
+    """Return the least and greatest group of each code's rows; without groups they differ."""
     if rows.groups is None:
         return np.zeros(size), np.ones(size)
     ends = pd.Series(rows.groups).groupby(codes).agg(["min", "max"]).reindex(range(size))
@@ -191,6 +192,7 @@ def _group_range(codes: Array, rows: Predicted, size: int) -> tuple[Array, Array
 
 
 def _is_safe(rows: Predicted, mask: Array) -> bool:
+    """Say whether some rows are enough to show, and come from more than one group."""
     several = rows.groups is None or np.ptp(rows.groups[mask]) > 0
     return bool(rows.counts[mask].sum() >= LEAST_NAMED and several)
 

@@ -29,7 +29,15 @@ _CELLS = 2**22  # of the design, at one time
 
 
 class Curve(NamedTuple):
-    """The (3, outcomes, m) means and their intervals, and which of the m rows use some columns."""
+    """Predictions at m settings.
+
+    Attributes
+    ----------
+    values : (3, outcomes, m) array
+        The estimates, and the lower and upper ends of their intervals.
+    uses : (m,) array
+        Whether each depends on a `marked` coefficient, such as one that a report withholds.
+    """
 
     values: Array
     uses: Array
@@ -149,13 +157,13 @@ class Effects:
         levels = np.r_[self.base_of(factor), codes]
         rows = self._rows(replace(design, data={**design.data, factor: levels}))
         predictive, matrix = self._predictive(rows), rows.design.dense()
-        slopes, linked, moved = (
-            self._slopes(rows, predictive),
-            predictive.eta[0],
-            matrix - matrix[0],
-        )
-        if fit.model.family.is_joint:  # its mean is no difference of coefficients
-            linked, moved = fit.model.family.link.link(predictive.own_mean[0]), matrix
+        linked, moved = predictive.eta[0], matrix - matrix[0]
+        if fit.model.likelihood.levels:  # an ordinal response, whose thresholds cancel
+            slopes = matrix * self._fixed
+        else:
+            slopes = self._slopes(rows, predictive)
+            if fit.model.family.is_joint:  # its mean is no difference of coefficients
+                linked, moved = fit.model.family.link.link(predictive.own_mean[0]), matrix
         gap, half = linked - linked[0], self._half_width(slopes - slopes[0], 0.05, kind)
         lost = fit.aliases.undetermined(rows)
         lost = lost | lost[0] | moved[:, np.flatnonzero(fit.diverging)].any(axis=1)
@@ -189,7 +197,7 @@ class Effects:
 
     @cached_property
     def _typical(self) -> Design:
-        """The typical row. A random effect gets a level that was seen, which `_fixed` zeroes."""
+        """The typical row. A random effect gets its first level, whose coefficient is ignored."""
         frame = pd.DataFrame({name: [x.typical] for name, x in self.variables.items()}, [0])
         design = self.fit.model.design.encoding.apply(frame, checked=False)[0]
         groups = {x.variable: np.zeros(1, np.intp) for x in design.penalties if x.random}
@@ -229,6 +237,7 @@ class Effects:
 
     @cached_property
     def _fixed(self) -> Array:
+        """The mask of the design's columns that are not those of a random effect."""
         design = self.fit.model.design
         return np.arange(len(design.names)) < design.fixed
 
@@ -237,17 +246,19 @@ class Effects:
         return equation.predict(rows, (self.fit.beta * self._fixed)[None])
 
     def _slopes(self, rows: NewRows, predictive: Distributions) -> Array:
+        """Return the gradient of each linked mean in the coefficients, for the delta method."""
         slopes = self.fit.fitted.equation.slopes(rows, predictive)
         return np.asarray((slopes.toarray() if issparse(slopes) else slopes) * self._fixed)
 
     def _half_width(self, slopes: Array, alpha: float, kind: str | None) -> Array:
-        if self.fit.penalised:
+        if self.fit.penalised:  # there is no interval, but a bad alpha is still refused
             return critical_value(alpha, np.full(len(slopes), np.inf)) * np.nan
         covariance = self.fit.covariance(kind)
         quantile = critical_value(alpha, covariance.df_of_eta(slopes))
         return quantile * np.sqrt(covariance.of_eta(slopes))
 
     def _predicted(self, rows: NewRows, alpha: float, kind: str | None) -> Array:
+        """Return the means, and the two ends of their intervals."""
         predictive, model = self._predictive(rows), self.fit.model
         if model.likelihood.levels:
             return self._chances(rows, predictive, alpha, kind)

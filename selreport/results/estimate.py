@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from selreport.assessment.workers import numerics
 from selreport.data.sample import Sample
 from selreport.errors import ArgumentError, FitError
 from selreport.families.likelihood import Distributions
+from selreport.formulas import Term
 from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.aliases import Aliases, aliased_columns, aliases
 from selreport.procedures.common_scale import CommonScale
@@ -170,6 +172,11 @@ class Estimate:
         if isinstance(design.encoding, JointEncoding):
             return pd.Index(design.encoding.labels, name="term")
         return pd.Index(term_labels(self.model.formula, design.term_of), name="term")
+
+    @property
+    def kept_terms(self) -> list[Term]:
+        """The formula's terms, without any that a penalty has dropped."""
+        return list(compress(self.model.formula.terms, self.fitted.terms_used()[0]))
 
     def term_df(self) -> pd.Series:
         """Return the effective degrees of freedom of the intercept and of each term."""

@@ -242,3 +242,15 @@ def test_a_long_tail_with_zeros_is_drawn_where_its_rows_are():
     assert (values.iloc[0], values.iloc[-1]) == (0, data["size"].max())
     assert (values < data["size"].quantile(0.75)).sum() > 15
     assert comparison.plot("effects").axes[0].get_xticks()[0] == 0
+
+
+def test_an_ordinal_model_has_every_level_of_its_factors():
+    data = dataset("MASS", "housing")
+    data = data.assign(Sat=pd.Categorical(data["Sat"], ["Low", "Medium", "High"], ordered=True))
+    comparison = compared("Sat ~ Infl + Cont", data, family="ordinal", freq_weights="Freq")
+    levels, fit = report(comparison).table_with("Level").set_index("Level"), comparison.best
+    expected = np.exp([fit.params["Infl[T.Low]"], *fit.conf_int().loc["Infl[T.Low]"]])
+    assert all(
+        map(is_rounding, levels.loc["Infl: Low", ["Odds ratio", "Lower", "Upper"]], expected)
+    )
+    assert len(levels) == 5

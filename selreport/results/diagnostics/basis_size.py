@@ -23,10 +23,8 @@ def small_bases(fit: Estimate) -> Iterator[Finding]:
     if fit.model.family.is_joint:  # whose rows have no single score
         return
     for penalty in (each for each in design.penalties if not each.random):
-        term, k = (
-            fit.model.formula.terms[design.term_of[penalty.columns[0]]],
-            len(penalty.columns) + 2,
-        )
+        term = fit.model.formula.terms[design.term_of[penalty.columns[0]]]
+        k = len(penalty.columns) + 2  # with the constant and the line, which are not penalised
         if term not in found and _leaves_pattern(fit, penalty, k):
             found.add(term)
             message = (
@@ -51,13 +49,10 @@ def _leaves_pattern(fit: Estimate, penalty: Penalty, k: int) -> bool:
     if len(sizes) <= k or bins.max() < k:
         return False
 
-    score, information = (
-        fit.predictive.score()[0, rows] * by,
-        fit.predictive.information()[0, rows] * by**2,
-    )
-    score -= (
-        information * (counts @ score) / (counts @ information)
-    )  # a wrong level isn't its fault
+    score = fit.predictive.score()[0, rows] * by
+    information = fit.predictive.information()[0, rows] * by**2
+    # A shift common to all these rows calls for a main effect, and not for a larger basis.
+    score -= information * (counts @ score) / (counts @ information)
     observed = np.bincount(bins, counts * score**2)
     if groups is not None:
         cells, cell = np.unique(

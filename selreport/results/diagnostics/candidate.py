@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
+from selreport.assessment.losses import brier
 from selreport.assessment.metrics import auc
 from selreport.families.distribution import weigh
 from selreport.procedures.collinearity import term_inflation
@@ -101,17 +102,12 @@ class Diagnostics(Viewable):
 
         It needs an unpenalised fit with an intercept and a term.
         """
-        formula = self._fit.model.formula
-        if self._fit.procedure.shrinks or not (formula.intercept and formula.terms):
+        fit, model = self._fit, self._fit.model
+        if fit.procedure.shrinks or not (model.formula.intercept and model.formula.terms):
             return None
-        model = self._fit.model
-        weights = (
-            np.ones(model.design.n)
-            if model.family.is_joint
-            else self._fit.predictive.information()[0]
-        )
-        inflation = term_inflation(model, weights)
-        return pd.Series(inflation, dtype=float, name="vif")
+        joint = model.family.is_joint  # whose rows have no single weight
+        weights = np.ones(model.design.n) if joint else fit.predictive.information()[0]
+        return pd.Series(term_inflation(model, weights), dtype=float, name="vif")
 
     @property
     @_once
@@ -152,8 +148,7 @@ class Diagnostics(Viewable):
         """The mean over trials of (outcome - probability)^2; for a binomial."""
         if not self.is_binomial or (rows := self.held_out()) is None:
             return None
-        y, p = rows.observed, rows.predicted
-        return float(np.average(y * (1 - p) ** 2 + (1 - y) * p**2, weights=rows.weight))
+        return float(np.average(brier(rows.observed, rows.predicted), weights=rows.weight))
 
     @property
     @_once
@@ -198,9 +193,8 @@ class Diagnostics(Viewable):
     @_once
     def held_out(self) -> ranking.Rates | None:
         """Return the held-out rates and ranks behind `calibration` and the like."""
-        if (
-            folds := ranking.ranking_folds(self.results)
-        ) is None or not self._fit.model.likelihood.has_mean:
+        folds = ranking.ranking_folds(self.results)
+        if folds is None or not self._fit.model.likelihood.has_mean:
             return None
         return ranking.rates(self._fit, folds, per_exposure=not self.is_binomial)
 
@@ -215,9 +209,8 @@ def events(model: Model) -> float | None:
     """Count the rarer outcome of a binomial, the total of counts, or a Tweedie's amounts."""
     distribution, rows, counts = model.family.distribution, model.rows, model.counts.astype(float)
     if model.likelihood.levels:  # the rows outside the commonest level
-        return float(
-            counts.sum() - np.bincount(np.unique(rows.y, return_inverse=True)[1], counts).max()
-        )
+        sizes = np.bincount(np.unique(rows.y, return_inverse=True)[1], counts)
+        return float(sizes.sum() - sizes.max())
     if distribution.kind == "continuous":
         return None
     if distribution.kind == "mixed":

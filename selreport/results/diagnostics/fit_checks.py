@@ -24,13 +24,14 @@ from selreport.results.diagnostics.spread import changing_spread
 from selreport.results.diagnostics.table_checks import advice, is_exact, sample_size
 from selreport.results.estimate import Estimate
 
-ZEROS_SE = 2.25
-ZEROS_RATIO = 1.1
-ZEROS_SHARE = 0.01  # of the rows, and at least three
-INFLATION = 10.0
+ZEROS_SE = 2.25  # standard deviations by which the zeros must exceed their expected number
+ZEROS_RATIO = 1.1  # of observed to expected zeros
+ZEROS_SHARE = 0.01  # of the rows, that the excess must reach
+ZEROS_LEAST = 3  # rows, likewise
+INFLATION = 10.0  # the customary limit for a variance inflation factor
 WEIGHT_SHIFT = 0.01  # of the mean, from the least weight to the greatest
-COOK_OUTLIER = 0.5  # for a row that is also an outlier
-COOK = 3.0
+COOK_OUTLIER = 0.5  # Cook's distance, for a row that is also an outlier
+COOK = 3.0  # for any other row
 OUTLIER_LEVEL = 0.02  # for all rows together
 DISTANCE = 0.05  # Kolmogorov's, in a large sample
 DISTANCE_NOISE = 1.15  # over the root of the sample size
@@ -47,6 +48,7 @@ _FOR_ZEROS = {
     "binomial": ["beta_binomial"],
     "beta_binomial": [],
 }
+_BIN_SIZE, _FEWEST_BINS = 10, 3  # of the calibration test; the size is in rows, events or groups
 _ABSORBED = 0.2  # df a row, beyond which shrunken effects reshape the residuals of a true model
 _WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would show
 _MOST_ROWS = 50_000  # enough to measure Kolmogorov's distance to 0.005
@@ -99,6 +101,7 @@ def _collinearity(fit: Estimate) -> str | None:
 
 
 def _unmodelled_groups(fit: Estimate) -> str | None:
+    """Find a penalised fit to grouped rows, none of whose random effects holds the groups whole."""
     design, groups = fit.model.design, fit.common_scale.sample.groups
     if groups is None or not design.penalties or groups.max() + 1 == fit.nobs:
         return None
@@ -115,13 +118,9 @@ def _unmodelled_groups(fit: Estimate) -> str | None:
 
 
 def _weighted_mean(fit: Estimate) -> str | None:
+    """Find a back-transformed mean, such as exp(mu + sigma² / 2w), that moves with the weight w."""
     model, weights = fit.model, fit.model.rows.weights
-    if (
-        model.scale is None
-        or not model.likelihood.has_mean
-        or weights is None
-        or np.ptp(weights) == 0
-    ):
+    if model.scale is None or not model.likelihood.has_mean or weights is None:
         return None
     light, heavy = (
         replace(fit.predictive, rows=replace(model.rows, weights=weight + 0 * weights)).mean[0]
@@ -175,7 +174,9 @@ def _total_off(fit: Estimate) -> str | None:
 def _excess_zeros(fit: Estimate, zeros: residuals.Zeros | None, tried: set[str]) -> str | None:
     if zeros is None:
         return None
-    least = max(ZEROS_SE * zeros.se, (ZEROS_RATIO - 1) * zeros.expected, ZEROS_SHARE * fit.nobs, 3)
+    least = max(
+        ZEROS_SE * zeros.se, (ZEROS_RATIO - 1) * zeros.expected, ZEROS_SHARE * fit.nobs, ZEROS_LEAST
+    )
     if not zeros.observed - zeros.expected > least:
         return None
     names = _FOR_ZEROS.get(fit.model.family.distribution.name, ["hurdle_negbin"])
@@ -221,9 +222,8 @@ def _influential_rows(fit: Estimate, diagnostics: Diagnostics, tried: set[str]) 
     distance, hat = diagnostics.cooks_distance.to_numpy(), diagnostics.leverage.to_numpy()
     deviance = fit.predictive.deviance()[0]
     dispersion = model.counts @ deviance / fit.df_resid
-    if (
-        not model.family.distribution.pearson_scale
-    ):  # overdispersion alone would make every row look influential
+    if not model.family.distribution.pearson_scale:
+        # Overdispersion alone would make every row look influential.
         dispersion = max(dispersion, 1.0)
         distance = distance / dispersion
     outlying = deviance / (dispersion * (1 - hat)) > ndtri(OUTLIER_LEVEL / (2 * fit.nobs)) ** 2
@@ -249,11 +249,11 @@ def _poor_calibration(fit: Estimate, pearson: float) -> str | None:
     """
     model, predictive, groups = fit.model, fit.predictive, fit.common_scale.sample.groups
     size = sample_size(model, None)
-    if size < 30 or fit.df < 2:
+    if size < _FEWEST_BINS * _BIN_SIZE or fit.df < 2:
         return None
     information = model.counts * predictive.information()[0]
     score = model.counts * predictive.score()[0]
-    bins = equal_bins(predictive.linear[0], information, int(min(BINS, size // 10)))
+    bins = equal_bins(predictive.linear[0], information, int(min(BINS, size // _BIN_SIZE)))
     dispersion = pearson
     if not model.family.distribution.pearson_scale:
         dispersion = max(pearson, 1.0) if residuals.is_count(model) else 1.0

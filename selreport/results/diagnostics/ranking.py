@@ -75,12 +75,13 @@ def exposure_of(
 def ranking_folds(results: Results) -> Splits | None:
     """Return the comparison's folds, or ten fresh ones for leave-one-out and the like.
 
-    Leaving out one row turns a slope near zero against that very row.
+    Leaving out one row tilts a slope near zero away from that row's own response, so a useless
+    predictor would rank the rows far worse than chance.
     """
     folds, counts = results.plan.folds, results.common_scale.sample.counts
     many = folds is not None and (folds.kind == "loo" or len(folds) > REUSABLE_FOLDS[-1])
     if folds and many and (folds.is_partition or folds.kind == "kfold"):
-        with suppress(LimitError):  # copies too many to deal are too many for one to turn a slope
+        with suppress(LimitError):  # with too many copies to deal into folds, one tilts nothing
             return results.derive("ranking_folds", partial(folds.within, counts, results.seed))
     return folds
 
@@ -151,12 +152,7 @@ def mid_shares(values: Array, weight: Array) -> Array:
 def equal_bins(values: Array, weight: Array, bins: int) -> Array:
     """Return each row's bin, of rising value and about equal weight. Ties share a bin."""
     place = np.minimum((mid_shares(values, weight) * bins).astype(np.intp), bins - 1)
-    return without_gaps(place)
-
-
-def without_gaps(codes: Array) -> Array:
-    """Renumber some whole numbers from 0 in their order, which takes no sort."""
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+    return (np.cumsum(np.bincount(place) > 0) - 1)[place]  # numbered without the empty ones
 
 
 def calibration(rows: Rates, bins: Array | None = None) -> pd.DataFrame:
@@ -174,7 +170,7 @@ def calibration(rows: Rates, bins: Array | None = None) -> pd.DataFrame:
         clustered = (residuals.groupby([bins, rows.group]).sum() ** 2).groupby(level=0).sum()
         variance = np.maximum(variance, clustered.to_numpy())  # a bin may have few groups
     if rows.observed.min() >= 0 and observed.any():
-        # A bin with no event has no spread to measure, so it takes the others' for its total.
+        # A bin with no event has no spread to measure, so it takes the overall variance per event.
         variance = np.where(observed > 0, variance, expected * variance.sum() / observed.sum())
     columns = {
         "predicted": expected / weight,

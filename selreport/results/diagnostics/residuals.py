@@ -18,6 +18,8 @@ from selreport.results.estimate import Estimate
 ROOTOGRAM_ROWS = 40
 _MOST_DISTRIBUTIONS = 20_000  # summed in a rootogram
 _MOST_COPIES = 1_000_000  # that get a quantile residual, unless the rows themselves are more
+_FULL_LEVERAGE = 1 - 1e-8
+_BODY = 0.98  # of the rows; the counts of the rest may share the last class of a rootogram
 _STREAM = 0xD1A6  # keeps these draws apart from the folds' and the resamples'
 
 
@@ -77,9 +79,10 @@ def cooks_distance(fit: Estimate) -> Array:
     if isinstance(fitted, FittedJoint):  # by one Newton step, with no allowance for the leverage
         scores = fitted.scores(np.arange(len(hat)), np.ones(len(hat)))
         moves = scores.multiply(scores @ fitted.inverse_information()[0]).sum(axis=1)
-        return np.where(hat < 1 - 1e-8, np.ravel(moves) / fitted.fits.df[0], np.nan)
-    distance = fit.predictive.squared_pearson()[0] * hat / ((1 - hat) ** 2 * fit.scale * fit.df)
-    return np.where(hat < 1 - 1e-8, distance, np.nan)
+        distance = np.ravel(moves) / fitted.fits.df[0]
+    else:
+        distance = fit.predictive.squared_pearson()[0] * hat / ((1 - hat) ** 2 * fit.scale * fit.df)
+    return np.where(hat < _FULL_LEVERAGE, distance, np.nan)
 
 
 def uniform_distance(where: Tails, counts: Array) -> float:
@@ -142,7 +145,7 @@ def _classes(observed: Array, counts: Array) -> Array:
     """Return the first count of each class; a long upper tail goes into the last."""
     low, high = observed.min(), observed.max()
     if high >= ROOTOGRAM_ROWS:
-        top = observed[_rows_at_ranks(observed, counts, 0.98 * counts.sum())]
+        top = observed[_rows_at_ranks(observed, counts, _BODY * counts.sum())]
         high = min(high, max(top, low + ROOTOGRAM_ROWS - 1))
     if low > 0 and high < ROOTOGRAM_ROWS:
         low = 0

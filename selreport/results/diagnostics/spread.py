@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from selreport.arrays import Array
 from selreport.findings import Finding
 from selreport.formulas.syntax import quote_name
 from selreport.results.diagnostics.ranking import equal_bins, mid_shares
@@ -34,19 +33,21 @@ def changing_spread(fit: Estimate) -> Iterator[Finding]:
     size = np.abs(ndtri(np.exp(predictive.tails().below).mean(axis=0).clip(1e-4, 1 - 1e-4)))
     ranks, found = mid_shares(size, counts), []
     names = [x for x in model.formula.variables if x not in model.formula.response.variables]
-    for name in [*names[:_MOST_VARIABLES], None]:
+    for name in [*names[:_MOST_VARIABLES], None]:  # None stands for the fitted mean
         column = None if name is None else sample.columns[name]
         values = _linear(fit, rows) if column is None else column.values[rows]
-        classes = _classes(values, counts, column is not None and column.kind == "text")
+        is_text = column is not None and column.kind == "text"
+        classes = values.astype(np.intp) if is_text else equal_bins(values, counts, _CLASSES)
         if (enough := (weight := np.bincount(classes, counts)) >= _CLASS_ROWS).sum() > 1:
             means, places = (
                 np.bincount(classes, counts * x)[enough] / weight[enough] for x in (size, ranks)
             )
-            statistic = 12 * weight[enough] @ (places - 0.5) ** 2
+            statistic = 12 * weight[enough] @ (places - 0.5) ** 2  # Kruskal and Wallis's
             if sample.groups is not None:  # at worst, the rows of a group are copies of each other
                 statistic *= min((sample.groups.max() + 1) / counts.sum(), 1)
             chance = chdtrc(len(means) - 1, statistic) * (len(names[:_MOST_VARIABLES]) + 1)
             if chance < SPREAD_LEVEL and means.max() > SPREAD_RATIO * means.min():
+                # A variable is named before the fitted mean, as it makes for a better remedy.
                 found.append((statistic * (1 if column else 0.5), means.max() / means.min(), name))
     if not found:
         return
@@ -72,7 +73,3 @@ def _linear(fit: Estimate, rows: Array) -> Array:
         return fit.predictive.linear[0, rows]
     kept = (np.arange(design.shape[1]) < design.fixed) | (design.nonzeros >= _LEVEL_ROWS)
     return design.take(rows).sparse(np.flatnonzero(kept)) @ fit.beta[kept]
-
-
-def _classes(values: Array, counts: Array, labels: bool) -> Array:
-    return values.astype(np.intp) if labels else equal_bins(values, counts, _CLASSES)

@@ -23,6 +23,8 @@ GROSSLY_OVERDISPERSED = 1.5
 DF_RATIO = 1.4  # of df_tic to k, in a large sample
 DF_RATIO_NOISE = 3.0  # over the root of the sample size, added to the log of that ratio
 PER_PARAMETER = 5  # rows or events
+_TIC_SETTLED = 20  # rows a parameter, under which df_tic falls short of k even in a true model
+_ROUNDING = 1e-13  # of the largest response
 
 _WIDER = {
     "poisson": ["negbin", "quasipoisson"],
@@ -40,7 +42,7 @@ def advice(families: list[str], tried: set[str], otherwise: str) -> str:
 def sample_size(model: Model, groups: Array | None) -> float:
     """Return what limits the precision of a check: the rows, the events or the groups."""
     sizes = [model.counts.sum(dtype=float), None if groups is None else groups.max() + 1]
-    if model.family.distribution.kind != "quasi":  # whose totals have units
+    if model.family.distribution.kind != "quasi":  # whose response need not be a count of events
         sizes.append(events(model))
     return max(1.0, min(float(size) for size in sizes if size is not None))
 
@@ -49,10 +51,11 @@ def is_exact(model: Model, pearson: Array | float) -> Array:
     """Say, given their Pearson dispersions, which fits leave only rounding error to judge."""
     y, weights = model.rows.y, model.rows.weights
     distribution = model.family.distribution
-    if model.family.is_joint:  # such a fit fails
+    if model.family.is_joint:  # whose exact fits fail, and so are never judged
         return np.zeros(np.shape(pearson), dtype=bool)
     variance = pearson * distribution.variance(y.mean(), distribution.initial_shape)
-    return variance / (1 if weights is None else weights.mean()) <= (1e-13 * np.abs(y).max()) ** 2
+    variance = variance / (1 if weights is None else weights.mean())
+    return variance <= (_ROUNDING * np.abs(y).max()) ** 2
 
 
 def table_findings(
@@ -62,7 +65,7 @@ def table_findings(
     groups: Array | None,
     tried: set[str],
 ) -> Iterator[Finding]:
-    """Check a procedure's members. The severities are those for a chosen candidate."""
+    """Check a procedure's members, with the severities that a chosen candidate would get."""
     yield from _overdispersion(procedure, names, columns["pearson"], tried)
     df_tic = np.where(is_exact(procedure.model, columns["pearson"]), np.nan, columns["df_tic"])
     yield from _misspecified(procedure.model, names, df_tic, columns["k"], groups, tried)
@@ -132,8 +135,7 @@ def _misspecified(
 ) -> Iterator[Finding]:
     size, gap = sample_size(model, groups), np.log(df_tic / k)
     limit = np.log(DF_RATIO) + DF_RATIO_NOISE / np.sqrt(size)
-    # With few rows for each parameter, df_tic falls short of k even in a true model.
-    for m in np.flatnonzero((gap > limit) | ((gap < -limit) & (size >= 20 * k))).tolist():
+    for m in np.flatnonzero((gap > limit) | ((gap < -limit) & (size >= _TIC_SETTLED * k))).tolist():
         cause = "the variance or the tails are not those of " + model.family.label
         errors = f"take standard errors from cov_params('HC{1 if model.family.is_joint else 3}'), "
         if groups is not None:  # the standard errors are then robust already

@@ -20,12 +20,11 @@ def with_usable_rows(results: Results, finding: Finding) -> Finding:
     if finding.code != "rows_dropped" or not sample.missing_by_column:
         return finding
     fit = estimate_of(results, results.choice)
-    formula, kept = fit.model.formula, fit.fitted.terms_used()[0]
+    formula = fit.model.formula
     sides = filter(None, (getattr(formula, key, None) for key in PART_ARGUMENTS))
-    terms = [*(x for x, used in zip(formula.terms, kept, strict=True) if used)]
-    terms += [term for side in sides for term in side.terms]
+    terms = fit.kept_terms + [term for side in sides for term in side.terms]
     own = (formula.response, *formula.offsets, *(x for term in terms for x in term.expressions))
-    needed = [
+    needed = [  # each column, with the per-row argument that it serves as, if any
         *(("", inputs.columns[name]) for name in variables_of(own)),
         *(
             (key, inputs.arguments.get(key) if source is None else inputs.columns[source])

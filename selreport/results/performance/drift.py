@@ -49,6 +49,7 @@ def drifts(results: Results, test: Sample) -> Iterator[Drift]:
             old.kind == "number" and bool(uses) and all(_takes_as_labels(x, old) for x in uses)
         )
         bins = subgroups(old, train.counts, binned=not as_labels)
+        # Both samples get codes into one list of labels, in which the training labels come first.
         parts = bins, subgroups(new, test.counts, bins)
         keys = [list(map(_key, each.labels)) for each in parts]
         place = {key: at for at, key in enumerate(dict.fromkeys(keys[0] + keys[1]))}

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, logit, stdtrit
 
 from selreport.arrays import Array
+from selreport.assessment.losses import brier
 from selreport.assessment.metrics import auc_interval, ratio_interval, variance_of_sum
 from selreport.procedures.calibration import calibration_line
 from selreport.procedures.safeguards import BOUND
@@ -21,6 +22,7 @@ COLUMNS = {
     "categories": ("brier", "accuracy"),
     "no mean": (),
 }
+_SAME_LOG_ODDS, _TIED = 1e-7, 1e-9  # differences that are only the solver's rounding
 _NONE_SEEN = -np.log(0.025)  # the Poisson mean under which no event has a chance of 2.5%
 
 
@@ -43,7 +45,7 @@ def totals(rows: Predicted, whole: Predicted) -> dict[str, float]:
     rows = rows.independent
     observed, expected = rows.weights * rows.observed, rows.weights * rows.mean
     ratio, low, high = ratio_interval(observed, expected, rows.counts, rows.groups)
-    if not observed.any():  # no spread can be measured, so events are given their usual size
+    if not observed.any():  # Poisson's exact bound, for events of the usual size in the whole
         whole = whole.independent
         sizes = whole.weights * whole.observed
         size = whole.counts @ sizes**2 / (whole.counts @ sizes) if sizes.any() else 1.0
@@ -56,12 +58,12 @@ def _of_events(rows: Predicted) -> dict[str, float]:
     y, p, counts = rows.observed, rows.mean, rows.counts
     area = auc_interval(y, rows.rank, counts, rows.groups)
     found = dict(zip(COLUMNS["events"][:3], area, strict=True))
-    found["brier"] = np.average((y - p) ** 2 + y * (1 - y), weights=counts)
+    found["brier"] = float(np.average(brier(y, p), weights=counts))
     if 0 < counts @ y < counts.sum():
         log_odds = logit(np.where((p > 0) & (p < 1), p, p.clip(BOUND, 1 - BOUND)))
         found["calibration_intercept"] = calibration_line(y, None, counts, log_odds)[0]
-        # What sets the predictions of a constant apart is only the fold that each is in.
-        if np.ptp(rows.rank) and np.ptp(log_odds) > 1e-7:
+        # A constant model has no slope: its predictions differ only from one fold to another.
+        if np.ptp(rows.rank) and np.ptp(log_odds) > _SAME_LOG_ODDS:
             found |= zip(_SLOPE, _slope(rows, log_odds), strict=True)
     return found
 
@@ -96,10 +98,10 @@ def _of_amounts(rows: Predicted) -> dict[str, float]:
 def _of_categories(rows: Predicted) -> dict[str, float]:
     """Return the Brier score and the share that is right, as the losses define them."""
     y, p = rows.observed, rows.mean
-    brier = ((y - p) ** 2).sum(axis=1) / (2 if p.shape[1] == 2 else 1)
-    likeliest = (p > p.max(axis=1, keepdims=True) - 1e-9).argmax(axis=1)
-    right = np.where(np.isnan(brier), np.nan, y[np.arange(len(y)), likeliest])
+    squares = ((y - p) ** 2).sum(axis=1) / (2 if p.shape[1] == 2 else 1)
+    likeliest = (p > p.max(axis=1, keepdims=True) - _TIED).argmax(axis=1)
+    right = np.where(np.isnan(squares), np.nan, y[np.arange(len(y)), likeliest])
     return {
-        "brier": np.average(brier, weights=rows.counts),
+        "brier": np.average(squares, weights=rows.counts),
         "accuracy": np.average(right, weights=rows.counts),
     }

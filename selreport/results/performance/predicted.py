@@ -11,11 +11,12 @@ from selreport.arrays import Array, part
 from selreport.assessment.benchmarks import Benchmark, row_sums
 from selreport.assessment.held_out import held_out_means
 from selreport.assessment.losses import Loss, brier
+from selreport.data.sample import Sample
 from selreport.errors import ArgumentError
 from selreport.families.categorical import Categorical
 from selreport.families.distribution import weigh
 from selreport.families.means import Means
-from selreport.families.predictive import Predictive
+from selreport.families.predictive import Observations, Predictive
 from selreport.procedures.additive import null_regression
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.outside import Refitted
@@ -39,7 +40,7 @@ class Predicted:
     kind : str
         What the response is, which decides the measures that suit it.
     binomial : bool
-        Whether the trials of a row are independent.
+        Whether the family is the binomial, so that the trials of a row are independent.
     row : ndarray
         The positions in the sample.
     observed, mean : ndarray
@@ -157,16 +158,11 @@ def _held_out(results: Results, name: str, benchmark: Benchmark | None) -> Predi
     )
     tested = folds.times_tested
     every = Predicted(
-        kind=kind,
-        binomial=fit.model.family.distribution.name == "binomial",
-        row=np.arange(sample.size),
-        observed=_observed(fit, rows.observed),
+        kind,
+        **_facts(fit, sample, rows),
         mean=mean,
         rank=_ranks(mean, exposure) if rank is None else rank,
-        counts=sample.counts.astype(float),
-        weights=weigh(np.ones(sample.size), rows.weights),
         exposure=exposure,
-        groups=sample.groups,
         loss=sums,
         null_loss=null,
         size=weigh(tested, None if loss.function is None else rows.importance),
@@ -228,16 +224,11 @@ def on_new_rows(
         return np.where(np.isnan(values), np.inf, values) * sample.counts
 
     return Predicted(
-        kind=kind,
-        binomial=fit.model.family.distribution.name == "binomial",
-        row=np.arange(sample.size),
-        observed=_observed(fit, rows.observed),
+        kind,
+        **_facts(fit, sample, rows),
         mean=mean,
         rank=_ranks(mean, exposure),
-        counts=sample.counts.astype(float),
-        weights=weigh(np.ones(sample.size), rows.weights),
         exposure=exposure,
-        groups=sample.groups,
         loss=losses(scored),
         null_loss=losses(plain),
         size=weigh(sample.counts.astype(float), None if loss.function is None else rows.importance),
@@ -248,11 +239,21 @@ def _settled(fitted: FittedRegression, beta: Array) -> Settled:
     return Settled(np.zeros(1, np.intp), fitted, beta[None])
 
 
-def _observed(fit: Estimate, values: Array) -> Array:
-    distribution = fit.model.family.distribution
-    if not isinstance(distribution, Categorical):
-        return values
-    return 1.0 * (distribution.codes(values)[:, None] == np.arange(len(distribution.levels)))
+def _facts(fit: Estimate, sample: Sample, rows: Observations) -> dict[str, Any]:
+    """Return the fields of `Predicted` that don't depend on the predictions."""
+    distribution, observed = fit.model.family.distribution, rows.observed
+    if isinstance(distribution, Categorical):
+        observed = 1.0 * (
+            distribution.codes(observed)[:, None] == np.arange(len(distribution.levels))
+        )
+    return {
+        "binomial": distribution.name == "binomial",
+        "row": np.arange(sample.size),
+        "observed": observed,
+        "counts": sample.counts.astype(float),
+        "weights": weigh(np.ones(sample.size), rows.weights),
+        "groups": sample.groups,
+    }
 
 
 def _ranks(mean: Array, exposure: Array) -> Array:

@@ -18,6 +18,7 @@ from selreport.results.results import Results
 
 MOST_VALUES = 12  # distinct numbers or dates that are left as they are, as months would be
 MOST_LEVELS = 2000  # each takes milliseconds, and more would be an identifier
+_MOST_NAMES = 8  # texts in a list, beyond which it is taken for per-row values
 _BINS = 10
 _PER_BIN = 30  # rows, below which there are fewer bins
 
@@ -40,7 +41,11 @@ class Subgroups:
 
 def column_of(results: Results, by: Any, test: NewSample | None) -> Column:
     """Read a column's name, or per-row values, on the rows used of the comparison or of a test."""
-    if isinstance(by, list | tuple) and all(isinstance(each, str) for each in by) and len(by) < 9:
+    if (
+        isinstance(by, list | tuple)
+        and all(isinstance(each, str) for each in by)
+        and len(by) <= _MOST_NAMES
+    ):
         raise ArgumentError(f"by={by!r:.80} can't be used here. Give one column's name at a time.")
     sample = results.common_scale.sample if test is None else test.sample
     if isinstance(by, str) and by in sample.columns:
