@@ -20,7 +20,7 @@ _COLUMNS = ("df", "statistic", "pvalue", "aic", "test", "df_denom")
 
 
 def drop1(fit: Estimate, kind: str | None = None, refit: bool = True) -> pd.DataFrame:
-    """Return `Fit.drop1`. Without `refit` it has only Wald's tests of plain terms, and no AIC."""
+    """Return `Fit.drop1`. Without `refit` it has only Wald's and Wood's tests, and no AIC."""
     if fit.penalised:
         raise ArgumentError(
             f"{fit.name!r} is on a penalty path, so its terms have no tests. Compare the formula "
@@ -34,7 +34,7 @@ def drop1(fit: Estimate, kind: str | None = None, refit: bool = True) -> pd.Data
         smaller = fit_without(fit.model, columns) if refit else None
         if term.penalised:
             row = {"df": fit.fitted.column_df()[0, columns].sum()}
-            row |= {} if smaller is None else _of_penalised(columns, smaller, fit)
+            row |= _of_penalised(columns, smaller, fit)
         elif smaller is not None and by_likelihood:
             row = _by_likelihood(smaller, fit)
         else:
@@ -51,12 +51,14 @@ def _by_likelihood(smaller: FittedRegression, fit: Estimate) -> dict[str, Any]:
     return row | {"df_denom": fit.df_resid if row["test"] == "F" else np.nan}
 
 
-def _of_penalised(columns: Array, smaller: FittedRegression, fit: Estimate) -> dict[str, Any]:
+def _of_penalised(
+    columns: Array, smaller: FittedRegression | None, fit: Estimate
+) -> dict[str, Any]:
     """Test a smooth by Wald's statistic, and a term that is wholly shrunk by its variances."""
     fitted, free = fit.fitted, columns[: len(fit.names)]
-    assert isinstance(fitted, FittedAdditive) and isinstance(smaller, FittedAdditive)
+    assert isinstance(fitted, FittedAdditive)
     if not free.any():
-        if not smaller.usable[0]:
+        if not (isinstance(smaller, FittedAdditive) and smaller.usable[0]):
             return {}
         count = sum(columns[each.columns[0]] for each in fit.model.design.penalties)
         statistic, pvalue = variance_test(fitted, smaller, count)
