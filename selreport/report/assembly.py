@@ -29,6 +29,7 @@ from selreport.report.document import (
 from selreport.report.document.numbers import fixed, significant
 from selreport.report.estimate_tables import optimism_table
 from selreport.report.findings import grouped_findings
+from selreport.report.fit_plots import residuals_tell
 from selreport.report.methods import methods
 from selreport.report.model_section import what_the_model_says
 from selreport.report.performance import findings_on_test, performance, verdicts_on_predictions
@@ -75,8 +76,7 @@ def build_document(
         return exhibit(lambda: charts(results, kinds))
 
     findings = report_findings(results, findings_on_test(test))
-    # The residuals of a binary response are mostly the random draw that spreads them.
-    residuals = ["residuals"] if results.common_scale.event is None else []
+    residuals = ["residuals"] if residuals_tell(results) else []
     verdicts = [*verdicts_on_predictions(validated), *benchmarks_verdict(results)]
     sections: dict[str, tuple[str, list[Block]]] = {
         "decision": ("Decision", list(decision(results, findings, verdicts))),

@@ -145,7 +145,7 @@ def _headline(
     if serious:
         yield Fact("Findings", f"{serious} serious", rest and f"besides {rest}")
     else:
-        yield Fact("Findings", "None serious" if rest else "None", rest and f"among {rest}")
+        yield Fact("Findings", "None serious" if rest else "None", rest and f"({rest})")
 
 
 def _chance(share: float) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -42,6 +43,13 @@ MOST_COEFFICIENTS = 100
 MOST_EFFECTS = 12
 _MOST_TERMS = 30
 _QUICK_REFITS = 2e6  # in a procedure's units of cost, for all terms together; under a second
+_TESTS = {  # by the first word of a test's name in `drop1`
+    "LR": "the likelihood ratio",
+    "F": "the change in deviance",
+    "Wald": "Wald's test, with the same standard errors as the coefficients",
+    "Wood": "Wood's test for a smooth",
+    "REML": "the ratio of restricted likelihoods for a random effect",
+}
 
 
 def what_the_model_says(
@@ -115,23 +123,23 @@ def _terms_table(fit: Estimate, kind: str | None) -> Iterator[Table]:
     terms = len(fit.model.formula.terms)
     if fit.penalised or not fit.fitted.usable[0] or not 0 < terms <= _MOST_TERMS:
         return
-    free = design.term_of[: len(fit.names)]
-    if np.bincount(free[free >= 0], minlength=1).max() < 2:
+    if np.bincount(design.term_of[design.term_of >= 0], minlength=1).max() < 2:
         return
-    quick = terms * fit.fitted.procedure.cost < _QUICK_REFITS and not design.penalties
-    tests = drop1(fit, kind, refit=quick and kind is None and fit.cov_type == "nonrobust")
+    # Only likelihood ratios need refits: those of plain models, and those of random effects.
+    by_ratio = (kind is None and fit.cov_type == "nonrobust") or design.fixed < len(design.names)
+    tests = drop1(fit, kind, refit=by_ratio and terms * fit.fitted.procedure.cost < _QUICK_REFITS)
     if not len(tests := tests.dropna(subset="test")):
         return
-    test = str(tests["test"].iloc[0])
+    names = [str(test).split()[0] for test in tests["test"]]
+    by_f = tests["df_denom"].notna()
+    statistic = "F" if by_f.all() else "Statistic" if by_f.any() else "Chi-square"
     columns = [
         name_column("Term", tests.index),
-        number_column("df", tests["df"], trimmed),
-        number_column("F" if "F" in test else "Chi-square", tests["statistic"], significant),
+        number_column("df", tests["df"], partial(trimmed, digits=3)),
+        number_column(statistic, tests["statistic"], significant),
         number_column("p", tests["pvalue"], probability),
     ]
-    method = {"LR": "the likelihood ratio", "F": "the change in deviance"}.get(
-        test, "Wald's test, with the same standard errors as the coefficients"
-    )
+    method = ", or by ".join(words for name, words in _TESTS.items() if name in names)
     caption = (
         f"Each term is tested against the model without it, by {method}. A term that is part of "
         "an interaction is not tested. The tests don't allow for the choice of this model."

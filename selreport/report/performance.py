@@ -102,6 +102,7 @@ def performance(validated: Validated, exhibit: Exhibit) -> Iterator[Block]:
 def verdicts_on_predictions(validated: Validated) -> Iterator[Paragraph]:
     """Say in the decision how the chosen model did, held out and on any test set."""
     if (held := validated.held) is not None and (text := _in_brief(held)):
+        text += " These rows helped to choose it." * (len(validated.results.table) > 1)
         yield Paragraph((strong("On held-out rows."), text))
     if (test := validated.test) is not None:
         found = test.measured()

@@ -254,3 +254,12 @@ def test_an_ordinal_model_has_every_level_of_its_factors():
         map(is_rounding, levels.loc["Infl: Low", ["Odds ratio", "Lower", "Upper"]], expected)
     )
     assert len(levels) == 5
+
+
+def test_smooths_and_random_effects_are_tested_as_whole_terms():
+    comparison = compared("k ~ year + s(age) + (1 | g)", family="poisson", exposure="e")
+    page, tests = report(comparison), comparison.best.drop1()
+    table = page.table_with("Chi-square")
+    assert list(table["Term"]) == list(tests.index) and len(tests) == 3
+    assert all(map(is_rounding, table["Chi-square"], tests["statistic"]))
+    assert "Wood's test" in page.text and "restricted likelihoods" in page.text

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
+from selreport.arrays import Array
 from selreport.findings import Finding
 from selreport.formulas.syntax import quote_name
 from selreport.results.diagnostics.ranking import equal_bins, mid_shares
