@@ -30,6 +30,7 @@ from selreport.solver.warm import refine
 _CELLS = 2**17  # fits times rows to work on at once, as some tens of such arrays are alive
 _ROUNDING_SHOWS = 1e-5  # the share of the deviance that is left without a row
 _SAME_PEAK = 0.3  # standard errors that a fit may move, of the 1.5 in which its peak stands alone
+_SEARCHED = 20  # plain refits that take the time of one on an edge, or among several peaks
 _SPIKY_POWER = 1.2  # below which a Tweedie likelihood can have many peaks
 _VANISHED = 1e-6  # the deviance of a separated row, at most, when the solver stops
 _EXACT_FIT = 1e4  # times the deviance of rounding error
@@ -93,7 +94,9 @@ class LeaveOneOut:
 
     def refits(self) -> Array:
         """Return about how many refits each fit needs, or takes the time of."""
-        refits = (~self._wanted).sum(axis=1)
+        family, refits = self.problem.family, (~self._wanted).sum(axis=1)
+        if family.reaches_edge or not family.is_concave or family.distribution.name == "tweedie":
+            refits *= np.where(self._wanted.any(axis=1), 1, _SEARCHED)
         return refits + self._expansion.refits(self._wanted) if self._wanted.any() else refits
 
     @property

@@ -212,7 +212,7 @@ def test_an_exact_fit_or_an_edge_is_forecast(family):
     data = simulated("poisson", 60)
     data["y"] = np.exp(data["x"]) if family == "gamma" else np.rint(np.maximum(5 * data["x"], 0))
     comparison = sr.compare("y ~ x", data, family=family, cv=3, loss="mse", **SETTINGS)
-    assert refits(comparison) == (60, 60)
+    assert refits(comparison) == (60, 60 if family == "gamma" else 1200)  # on an edge each is slow
 
 
 def test_a_path_forecasts_a_refit_for_every_row():
