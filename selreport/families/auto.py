@@ -17,6 +17,7 @@ _TRUNCATED = ("truncated_poisson", "truncated_negbin")
 _POSITIVE = ("gamma", "inverse_gaussian", "lognormal")
 _TWO_PART = ("hurdle_gamma", "hurdle_lognormal")
 _ROUNDED_AMOUNT = 20  # a median from which whole numbers may be amounts, such as costs in dollars
+_LEAST_PROPORTION = 1e-6  # smaller values are amounts: there the beta is the gamma to six digits
 _LARGEST_COUNT = 1e12  # larger values are amounts: a unit is all but lost in their rounding
 
 
@@ -79,11 +80,11 @@ def auto_families(
         reason = "is large whole numbers with zeros"
     elif unweighted:
         names, reason = (*_COUNTS, *_EXTRA_ZEROS, gaussian), "is a count with zeros"
-    elif y.min() > 0 and y.max() < 1 and not has_exposure:
+    elif y.min() > 0 and _LEAST_PROPORTION < y.max() < 1 and not has_exposure:
         names, reason = ("beta", *real, *_POSITIVE), "lies between 0 and 1"
     elif y.min() > 0 and y.max() == 1 and not has_exposure:
         names, reason = ("hurdle_beta", *real, *_POSITIVE), "is a proportion with exact ones"
-    elif y.min() == 0 and y.max() <= 1 and not has_exposure:
+    elif y.min() == 0 and _LEAST_PROPORTION < y.max() <= 1 and not has_exposure:
         names = "hurdle_beta", "tweedie", *_TWO_PART, gaussian
         reason = "is a proportion with exact zeros"
     elif y.min() > 0:

@@ -8,6 +8,8 @@ from selreport.findings import counted
 
 # A rate stored in single precision, times its exposure, misses the count by less than both.
 _RELATIVE, _ABSOLUTE = 1e-6, 0.01
+# The solver squares terms as large as weight * response^3, which must stay within 1e308.
+LARGEST_RESPONSE, LARGEST_WEIGHT = 1e40, 1e30
 
 
 def refuse(bad: Array, values: Array, problem: str, remedy: str) -> None:
@@ -15,6 +17,17 @@ def refuse(bad: Array, values: Array, problem: str, remedy: str) -> None:
     if bad.any():
         where = counted(int(bad.sum()), "row")
         raise DataError(f"{problem}, such as {values[bad][0]:.10g} ({where}). {remedy}")
+
+
+def check_scale(values: Array | None, what: str, limit: float) -> None:
+    """Raise a DataError unless the largest of `values` is zero, or from 1 / `limit` to `limit`."""
+    largest = 0 if values is None else np.abs(values).max()
+    if largest and not 1 / limit <= largest <= limit:
+        raise DataError(
+            f"The largest size of {what} is {largest:.3g}, but it must be from {1 / limit:g} to "
+            f"{limit:g}, or the likelihood's arithmetic would overflow. Change its units: divide "
+            f"it by {10 ** np.floor(np.log10(largest)):g}."
+        )
 
 
 def fractional(values: Array) -> Array:

@@ -192,16 +192,24 @@ def _best_of(likelihood: Likelihood, fits: Array, powers: tuple[float, ...]) -> 
 def _profile(
     likelihood: Likelihood, fits: Array, dispersion: Array, power: Array, least: float
 ) -> tuple[Array, Array]:
-    """Maximise the profile likelihood over b = log a, carrying the best t along."""
-    t, last = np.log(dispersion), np.log(gamma_shape(power))
+    """Maximise the profile likelihood over b = log a, carrying the best dispersion along.
+
+    That is held as t = log(dispersion / y^(2 - power)) at a typical y, which is free of y's units.
+    """
+    counts = likelihood.counts[fits]
+    typical = counts @ likelihood.log_y / counts.sum(axis=1)
+    t, last = np.log(dispersion) - (2 - power) * typical, np.log(gamma_shape(power))
     drift = np.zeros(len(fits))  # d t / d b along the profile
 
     def slopes(b: Array, i: Array) -> tuple[Array, Array]:
         below, at, above = (likelihood.at_power(_power(b + h), fits[i]) for h in (-_STEP, 0, _STEP))
-        t[i] = at.climb(t[i] + drift[i] * (b - last[i]))
-        everyone = np.arange(len(i))
-        value, slope, bend = at.derivatives(t[i], everyone, 2)
-        down, up = (side.derivatives(t[i], everyone, 1) for side in (below, above))
+        unit, everyone = (2 - at.power) * typical[i], np.arange(len(i))
+        t[i] = at.climb(unit + t[i] + drift[i] * (b - last[i])) - unit
+        value, slope, bend = at.derivatives(unit + t[i], everyone, 2)
+        down, up = (
+            side.derivatives((2 - side.power) * typical[i] + t[i], everyone, 1)
+            for side in (below, above)
+        )
         in_b, cross = (up - down) / (2 * _STEP)
         drift[i], last[i] = -cross / bend, b
         in_b_twice = (up[0] - 2 * value + down[0]) / _STEP**2
@@ -210,7 +218,8 @@ def _profile(
     ends = least, POWER_RANGE[1]
     high, low = (np.full(len(fits), np.log(gamma_shape(np.asarray(p)))) for p in ends)
     b = maximise(slopes, np.where(np.isnan(t), t, last), low, high, longest_step=0.7)
-    return np.exp(t + drift * (b - last)), np.clip(_power(b), *POWER_RANGE)
+    power = np.clip(_power(b), *POWER_RANGE)
+    return np.exp((2 - power) * typical + t + drift * (b - last)), power
 
 
 def _power(log_a: Array) -> Array:

@@ -21,7 +21,7 @@ from selreport.families.likelihood import Likelihood
 from selreport.families.ordinal import Ordinal
 from selreport.families.predictive import Observations
 from selreport.families.scale import Scale, log_scale
-from selreport.families.support import fractional
+from selreport.families.support import LARGEST_RESPONSE, LARGEST_WEIGHT, check_scale, fractional
 from selreport.findings import counted, listed
 from selreport.formulas import Coder, Formula, Response
 from selreport.formulas.values import alphabetical
@@ -300,6 +300,9 @@ def _model(
     family = _with_levels(family, response, label, scale is not None)
     if isinstance(family.distribution, HurdleBeta):
         family = replace(family, distribution=family.distribution.of(y, label))
+    check_scale(y, f"the response {label!r}", LARGEST_RESPONSE)
+    check_scale(weights, "the weights", LARGEST_WEIGHT)
+    check_scale(values.get("exposure"), "the exposure", LARGEST_WEIGHT)
     family.distribution.check(y, weights, label)
     if ("offset" in values or formula.offsets) and not family.distribution.takes_offset:
         raise ArgumentError(

@@ -108,9 +108,13 @@ def _nuisance_derivatives(
     cross = np.zeros((len(eta), len(free), problem.matrix.width))
 
     def moved(step: float, *names: str) -> Nuisance:
-        return replace(
-            fits.nuisance, **{name: getattr(fits, name) * np.exp(step) for name in names}
-        )
+        to = replace(fits.nuisance, **{name: getattr(fits, name) * np.exp(step) for name in names})
+        if len(free) < 2:
+            return to
+        # The shape moves at a fixed variance of the mean response, or y's units would set its step.
+        mean = (counts @ y / counts.sum(axis=1))[:, None]
+        before, after = (family.distribution.variance(mean, x) for x in (fits.shape, to.shape))
+        return replace(to, dispersion=to.dispersion * before / after)
 
     def differences(*names: str) -> tuple[Array, Array]:
         up, down = (family.log_density(y, eta, moved(h, *names), weights) for h in (_STEP, -_STEP))
@@ -121,11 +125,10 @@ def _nuisance_derivatives(
         scores[:, j], information[:, j, j] = differences(name)
         if name == "shape":  # the dispersion's cross term is the gradient, which is zero
             up, down = (
-                family.score(y, eta, moved(h, name).shape, weights) for h in (_STEP, -_STEP)
+                family.score(y, eta, to.shape, weights) / to.dispersion
+                for to in (moved(_STEP, name), moved(-_STEP, name))
             )
-            cross[:, j] = problem.matrix.project(
-                (down - up) * counts / (2 * _STEP * fits.dispersion)
-            )
+            cross[:, j] = problem.matrix.project((down - up) * counts / (2 * _STEP))
     for i, j in combinations(range(len(free)), 2):
         both = differences(free[i], free[j])[1]
         information[:, i, j] = (both - information[:, i, i] - information[:, j, j]) / 2
