@@ -11,7 +11,7 @@ import numpy as np
 
 from selreport.arrays import Array, dot, pieces, total
 from selreport.solver import costs, newton
-from selreport.solver.batch import Batch, PerFit, on_training
+from selreport.solver.batch import Batch, on_training
 from selreport.solver.inverse import SINGULAR, invert, is_definite
 from selreport.solver.problem import Problem, Status
 
@@ -28,19 +28,14 @@ _RIDGE = 1e-15  # relative to the largest curvature, which is that of a binding 
 _EXACT_FIT = 1e-10  # the least dispersion, relative to the response's size
 _RUNNING = 0.5  # Newton's method lowers a log mean that tends to -infinity by 1 in each step
 _VANISHED = 1e-4  # the deviance below which a row may be on its way to eta = -infinity
-# A Tweedie zero's likelihood can rise so steeply into the edge that this much of it lies within
-# the margin. No valid mean then comes near the supremum, and the fit has not converged.
-_CUSP = 1e-6
+# A Tweedie zero's likelihood rises into the edge with an infinite slope, as -mu^(2 - power).
+_STIFFEST = 1e13  # so its margin widens, until its curvature is at most this many times the rest
+_OUT_OF_REACH = 0.1  # and with this much scaled deviance left in the margins, the fit falls short
 
 
 @dataclass
-class _Path(PerFit):
-    """The state of the fits that are still on their way."""
-
-    fit: Array  # the position in the batch
-    theta: Array
+class _Path(newton.Ascent):
     eta: Array
-    misfit: Array
     barrier: Array
     margin: Array
     guarded: Array  # (B, n) counts of the rows that have a constraint
@@ -82,6 +77,14 @@ def _margin(problem: Problem, counts: Array, eta: Array) -> Array:
     return _MARGIN * total(np.abs(eta), counts) / counts.sum(axis=1)
 
 
+def _widening(problem: Problem, shape: Array) -> Array:
+    """Return the factor on the margin at which a zero's negative curvature is `_STIFFEST`."""
+    eta = np.full(shape.shape, problem.family.edges[0][0] + problem.family.edges[1][0] * _MARGIN)
+    curvature = -problem.family.derivatives(np.zeros(1), eta, shape, None)[1][:, 0]
+    # The curvature is a power of the slack.
+    return _MARGIN ** (np.log(_STIFFEST) / np.log(np.fmax(curvature, _STIFFEST)) - 1)
+
+
 def _runs_off(problem: Problem) -> Array:
     """Return the rows that gain without end by leaving the edge, which a barrier would push on."""
     return ~np.isfinite(problem.family.link.link(problem.y)) & problem.unitless
@@ -89,39 +92,19 @@ def _runs_off(problem: Problem) -> Array:
 
 def _follow_path(problem: Problem, batch: Batch, start: Array) -> tuple[Array, Array, Array]:
     eta = problem.eta(start)
-    theta, misfit = start.copy(), batch.misfit(problem, eta)
-    status = np.where(np.isfinite(misfit), Status.NOT_CONVERGED, Status.FAILED).astype(np.int8)
+    misfit, guarded = batch.misfit(problem, eta), batch.counts * ~_runs_off(problem) * 1.0
     barrier = _FIRST_BARRIER * newton.dispersion_of(problem, batch, misfit, _EXACT_FIT)
     barrier = barrier * np.ones(len(start))
-    guarded = batch.counts * ~_runs_off(problem) * 1.0
-    margin = _margin(problem, batch.counts, eta)
+    margin = _margin(problem, batch.counts, eta) * _widening(problem, batch.shape)
     multiplier = barrier[:, None, None] / _guarded_slacks(problem, eta, guarded)
-    path = _Path(
-        np.arange(len(start)),
-        start.copy(),
-        eta,
-        misfit.copy(),
-        barrier,
-        margin,
-        guarded,
-        multiplier,
-    )
-    ended = status == Status.FAILED
-    theta[ended] = np.nan
-    for _ in range(newton.MOST_STEPS):
-        if ended.all():
-            break
-        if ended.any():
-            batch, path = batch[~ended], path[~ended]
-        converged, stuck = _advance(problem, batch, path)
-        theta[path.fit], misfit[path.fit] = path.theta, path.misfit
-        status[path.fit[converged]] = Status.CONVERGED
-        ended = converged | stuck
-    return theta, status, misfit
+    path = _Path(start.copy(), misfit, eta, barrier, margin, guarded, multiplier)
+    return newton.iterate(lambda some, p, _: _advance(problem, some, p), batch, path)
 
 
 def _advance(problem: Problem, batch: Batch, p: _Path) -> tuple[Array, Array]:
-    """Take one step in theta and the multipliers; return which fits converged, and which stuck."""
+    """Take one step in theta and the multipliers; return which fits have ended, and how."""
+    if (failed := np.isinf(p.misfit)).any():
+        return failed, np.full(len(failed), Status.FAILED)
     slack = _guarded_slacks(problem, p.eta, p.guarded)
     # A binding row keeps enough of a barrier to hold it at the margin.
     weight = np.maximum(p.barrier[:, None, None], p.multiplier * p.margin[:, None, None])
@@ -146,8 +129,12 @@ def _advance(problem: Problem, batch: Batch, p: _Path) -> tuple[Array, Array]:
     centred = decrement <= _CENTRED * p.barrier * batch.rows * ~running + enough
     fall = np.where(centred, np.maximum((1 - length) ** 2, _FASTEST_FALL), 1)
     p.barrier = np.maximum(p.barrier * fall, last)
-    cusp = -curvature.min(axis=1) * p.margin**2 > _CUSP * dispersion
-    return converged & ~cusp, (length == 0) | cusp
+    ended = converged | (length == 0)
+    if converged.any() and not problem.family.is_concave:
+        binding = (weight.max(axis=1) > 2 * p.barrier[:, None]) & (problem.y == 0)
+        deviance = problem.family.deviance(problem.y, p.eta, batch.shape, problem.weights)
+        converged &= total(deviance, batch.counts * binding) < _OUT_OF_REACH * dispersion
+    return ended, np.where(converged, Status.CONVERGED, Status.NOT_CONVERGED)
 
 
 def _newton_step(

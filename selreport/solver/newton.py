@@ -1,7 +1,8 @@
 """Newton's method with step halving, for a batch of fits that each go at their own pace."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -42,13 +43,19 @@ _FIRST_RIDGE, _LAST_RIDGE, _RIDGE_GROWTH = 1e-14, 1e-6, 100
 
 
 @dataclass
-class _Climb(PerFit):
+class Ascent(PerFit):
     """The state of the fits that are still climbing."""
 
-    fit: Array  # the position in the batch
     theta: Array  # the last point accepted
-    step: Array  # the next step to try
     misfit: Array
+
+
+State = TypeVar("State", bound=Ascent)
+
+
+@dataclass
+class _Climb(Ascent):
+    step: Array  # the next step to try
     decrement: Array
     move: Array  # the step's sum of squares in eta
     diverging: Array
@@ -72,10 +79,7 @@ def climb(
     status, misfit : (B,) arrays
     """
     count = len(start)
-    theta, misfit = start.copy(), np.full(count, np.inf)
-    status = np.full(count, Status.NOT_CONVERGED, dtype=np.int8)
     state = _Climb(
-        fit=np.arange(count),
         theta=start.copy(),
         step=np.zeros(start.shape),
         misfit=np.full(count, np.inf),
@@ -87,14 +91,26 @@ def climb(
         ridge=np.full(count, _FIRST_RIDGE),
         stride=np.ones(count),
     )
-    for iteration in range(MOST_STEPS):
-        ended, outcome = _advance(problem, batch, state, iteration >= _SCORING_STEPS, far)
-        if ended.any() or iteration == MOST_STEPS - 1:
-            theta[state.fit], misfit[state.fit] = state.theta, state.misfit
-            status[state.fit[ended]] = outcome[ended]
+    return iterate(lambda some, s, turn: _advance(problem, some, s, turn, far), batch, state)
+
+
+def iterate(
+    advance: Callable[[Batch, State, int], tuple[Array, Array]], batch: Batch, state: State
+) -> tuple[Array, Array, Array]:
+    """Advance the fits until each has ended, and return theta, the status and the misfit.
+
+    `advance` takes one step in place, and returns which fits have ended, and with what status.
+    """
+    theta, misfit, going = state.theta.copy(), state.misfit.copy(), np.arange(len(state.theta))
+    status = np.full(len(going), Status.NOT_CONVERGED, dtype=np.int8)
+    for turn in range(MOST_STEPS):
+        ended, outcome = advance(batch, state, turn)
+        if ended.any() or turn == MOST_STEPS - 1:
+            theta[going], misfit[going] = state.theta, state.misfit
+            status[going[ended]] = outcome[ended]
             if ended.all():
                 break
-            batch, state = batch[~ended], state[~ended]
+            batch, state, going = batch[~ended], state[~ended], going[~ended]
     theta[status == Status.FAILED] = np.nan
     return theta, status, misfit
 
@@ -113,13 +129,13 @@ def is_no_worse(batch: Batch, trial: Array, misfit: Array) -> Array:
 
 
 def _advance(
-    problem: Problem, batch: Batch, s: _Climb, late: bool, far: bool
+    problem: Problem, batch: Batch, s: _Climb, turn: int, far: bool
 ) -> tuple[Array, Array]:
     """Try each fit's step, and choose its next; return which fits have ended, and how."""
     accepted, gradient, hessian = (_try_far if far else _try)(problem, batch, s)
     uphill = _aim(problem, batch, s, accepted, gradient, hessian)
     converged, stuck = _stopping_rule(problem, batch, s, uphill, hessian)
-    near = late | (s.decrement < _NEAR * np.abs(s.misfit))
+    near = (turn >= _SCORING_STEPS) | (s.decrement < _NEAR * np.abs(s.misfit))
     s.scoring = ~near | (accepted & ~uphill)
     if far:  # no step goes much farther than theta is long, as the means would only overflow
         longest = (1 + problem.norm(s.theta)) / problem.norm(s.step)

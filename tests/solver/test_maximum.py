@@ -302,3 +302,30 @@ def test_several_peaks_are_reported_with_the_lead_of_the_highest():
     (found,) = (each for each in comparison.findings if each.code == "several_peaks")
     assert (found.candidate, found.severity) == ("y ~ x", "warning")
     assert f"greater by {40 * (second / best - 1):.3g}." in found.message
+
+
+def amounts_from_zero():
+    rng, x = np.random.RandomState(0), np.linspace(0, 1, 60)
+    claims = rng.poisson(np.maximum(4 * x - 0.5, 0))
+    return x, claims * rng.gamma(2, size=60)
+
+
+@pytest.mark.parametrize("power", [1.2, 1.5, 1.7])
+def test_a_tweedie_zero_binds_the_identity_link(power):
+    x, y = amounts_from_zero()
+    family = f"tweedie(identity, power={power})"
+    comparison = sr.compare("y ~ x", {"x": x, "y": y}, family=family, **QUICK)
+    # The likelihood equation for a line through the origin, where the first response is 0
+    slope = y[1:] @ x[1:] ** (1 - power) / np.sum(x ** (2 - power))
+    np.testing.assert_allclose(comparison.best.params, [0, slope], rtol=1e-5, atol=1e-6)
+    assert "not_converged" not in codes(comparison)
+    assert "boundary" in codes(comparison)
+
+
+def test_a_supremum_that_no_valid_mean_comes_near_is_said_to_be_one():
+    x, y = amounts_from_zero()
+    comparison = sr.compare(
+        "y ~ x", {"x": x, "y": y}, family="tweedie(identity, power=1.95)", **QUICK
+    )
+    (found,) = (each for each in comparison.findings if each.code == "not_converged")
+    assert "no maximum with valid means" in found.message
