@@ -8,7 +8,7 @@ from math import isqrt
 
 import numpy as np
 
-from selreport.arrays import Array, pieces, total
+from selreport.arrays import Array, part, pieces, total
 from selreport.procedures.cache import recent
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
@@ -168,7 +168,7 @@ class Path(Regression):
 
     penalised = shrinks = True
     fitted_type = FittedPath
-    may_be_sparse = True
+    stores_reference = False
 
     def __init__(self, model: Model, l1_ratio: float, alphas: Array | None, kept: Array) -> None:
         self.model, self.l1_ratio, self.kept = model, l1_ratio, kept
@@ -216,14 +216,19 @@ class Path(Regression):
         stages = np.where(np.r_[self.kept, False][self.model.design.term_of], _KEPT, _DENSE)
         if intercept is not None:
             stages[intercept.column] = _INTERCEPT
-        if self.may_be_sparse:
-            thin, tail = sparse_columns(self.model.design, stages == _DENSE)
-            stages[thin], stages[tail] = _THIN, _TAIL
+        thin, tail = self._sparse(stages == _DENSE)
+        stages[thin], stages[tail] = _THIN, _TAIL
         return stages
+
+    def _sparse(self, penalised: Array) -> tuple[Array, Array]:
+        return sparse_columns(self.model.design, penalised)
 
     def _problem(self, intercept: Intercept | None) -> PathProblem:
         sizes = np.bincount(self._stages(intercept), minlength=_TAIL + 1).tolist()
-        storage = stored(self.model.design, self.order(intercept), bool(intercept), *sizes[_THIN:])
+        order, (thin, tail) = self.order(intercept), sizes[_THIN:]
+        storage = stored(
+            self.model.design, order, bool(intercept), thin, tail, self.stores_reference
+        )
         return PathProblem(**vars(self.model.problem_on(*storage)), free=sum(sizes[:_DENSE]))
 
     @property
@@ -242,7 +247,8 @@ class Path(Regression):
         complete = np.ones(len(counts), dtype=bool)
         for factor in self.model.design.factors:
             complete &= [np.bincount(factor.codes, row).all() for row in counts]
-        return replace(fits, complete=np.tile(complete, self.size))
+        masks = part(fits.masks, np.s_[:, : self.model.design.shape[1]])  # without any reference
+        return replace(fits, complete=np.tile(complete, self.size), masks=masks)
 
     def _solve(self, counts: Array, tolerance: float, with_df: bool) -> Fits:
         """Solve each training set with its own intercept, which all rows together may lack."""

@@ -46,9 +46,9 @@ class Form(ABC):
     def block(self, hessian: Array, columns: Array) -> Array:
         """Return a new matrix of one Hessian's rows and columns at these positions."""
 
-    def blocks(self, hessians: Array, columns: Array) -> Array:
-        """Return every Hessian's `block`."""
-        return np.array([self.block(hessian, columns) for hessian in hessians])
+    def blocks(self, hessians: Array, columns: Array) -> Gram:
+        """Return every Hessian's `block`, bordered by any factor that is stored apart."""
+        return unbordered(np.array([self.block(hessian, columns) for hessian in hessians]))
 
     def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
         """Return (H + ridge)^-1 targets on the active columns; NaN where that is singular."""
@@ -110,9 +110,9 @@ class Squares(Form):
         """Return one Hessian's rows and columns at these positions."""
         return hessian.take(columns, 0).take(columns, 1)
 
-    def blocks(self, hessians: Array, columns: Array) -> Array:
+    def blocks(self, hessians: Array, columns: Array) -> Gram:
         """Return every Hessian's `block`."""
-        return hessians.take(columns, 1).take(columns, 2)
+        return unbordered(hessians.take(columns, 1).take(columns, 2))
 
     def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
         """Return (H + ridge)^-1 targets on the active columns."""
@@ -142,11 +142,7 @@ class Borders(Form):
 
     def times(self, hessians: Array, vectors: Array) -> Array:
         """Multiply each Hessian by its vector."""
-        gram, (first, last) = self._gram(hessians), np.hsplit(vectors, [self.matrix.head.width])
-        across = times(gram.cross.transpose(0, 2, 1), first)
-        return np.hstack(
-            [times(gram.head, first) + times(gram.cross, last), across + gram.tail * last]
-        )
+        return product(self._gram(hessians), vectors[..., None])[..., 0]
 
     def block(self, hessian: Array, columns: Array) -> Array:
         """Return one Hessian's rows and columns at these positions, which rise."""
@@ -154,6 +150,11 @@ class Borders(Form):
         first, last = columns[columns < q], columns[columns >= q] - q
         head, cross = gram.head[np.ix_(first, first)], gram.cross[np.ix_(first, last)]
         return np.block([[head, cross], [cross.T, np.diag(gram.tail[last])]])
+
+    def blocks(self, hessians: Array, columns: Array) -> Gram:
+        """Return the Hessians on some columns of the head, and all of the tail."""
+        gram = self._gram(hessians)
+        return Gram(gram.head[:, columns[:, None], columns], gram.cross[:, columns], gram.tail)
 
     def diagonal(self, hessians: Array) -> Array:
         """Return the (R, p) diagonals."""
@@ -258,6 +259,20 @@ def form_of(problem: Problem, free: int) -> Form:
         return Borders(matrix, free)
     narrow = matrix.width <= max(min(matrix.n + 1, 2000), BATCHED_UP_TO)
     return (Squares if narrow else RowWeights)(matrix, free)
+
+
+def product(gram: Gram, vectors: Array) -> Array:
+    """Multiply by (R, r, J) vectors."""
+    if not gram.tail.size:
+        return gram.head @ vectors
+    first, last = vectors[:, : gram.head.shape[1]], vectors[:, gram.head.shape[1] :]
+    across = gram.cross.transpose(0, 2, 1) @ first + gram.tail[..., None] * last
+    return np.concatenate([gram.head @ first + gram.cross @ last, across], axis=1)
+
+
+def unbordered(squares: Array) -> Gram:
+    """Return (R, p, p) squares as matrices with no tail."""
+    return Gram(squares, squares[..., :0], np.empty((len(squares), 0)))
 
 
 def padded(squares: Array, active: Array, ridge: Array) -> Array:

@@ -19,6 +19,7 @@ from selreport.solver.peaks import stands_alone
 from selreport.solver.penalised.groups import GroupPenalty
 from selreport.solver.penalised.hessians import (
     BATCHED_UP_TO,
+    Borders,
     Form,
     RowWeights,
     Squares,
@@ -101,7 +102,8 @@ def solve_path(
 
 def _cells(form: Form, problem: PathProblem) -> int:
     """Return the numbers that one point of a path takes."""
-    return form.cells + (8 + bool(problem.groups) * form.matrix.width) * form.matrix.width
+    head = form.matrix.head if isinstance(form, Borders) else form.matrix
+    return form.cells + (8 + bool(problem.groups) * head.width) * form.matrix.width
 
 
 def _by_knots(problem: PathProblem, form: Form, l1_ratio: float) -> bool:
@@ -300,7 +302,7 @@ def _df(
     if (l1_ratio < 1 or refits.problem.groups) and not refits.problem.family.is_least_squares:
         hessian = newton.expected(points.theta, points.shape, split)
     if isinstance(penalty, GroupPenalty):
-        return penalty.influence(newton.form, hessian, points.theta)[0].sum(axis=1)
+        return penalty.influence(newton.form, hessian, points.theta).shares.sum(axis=1)
     active = (points.theta != 0) | (penalty.live & (penalty.lasso == 0))
     if l1_ratio < 1:
         return newton.form.trace(hessian, active, penalty.ridge * (refits.spread[split] > 0))

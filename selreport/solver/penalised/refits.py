@@ -1,15 +1,17 @@
 """What each refit's training rows make of a penalty: weights, scales and the null model."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from selreport.arrays import Array, dot, total
+from selreport.families.distribution import weigh
 from selreport.solver.basis import dense_basis
 from selreport.solver.glm import Fits, solve_all
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.groups import Group, GroupAxes, GroupPenalty
+from selreport.solver.penalised.hessians import unbordered
 from selreport.solver.penalised.quadratic import Penalty
 from selreport.solver.penalised.storage import columns_of
 from selreport.solver.problem import Problem, Status
@@ -111,7 +113,9 @@ class Refits:
         gradient = problem.matrix.project(score * shares)
         axes = None
         if problem.groups:
-            axes = GroupAxes.of(problem.groups, problem.matrix.gram(shares, weights), live)
+            moments: Any = problem.matrix.gram(weigh(shares, weights))
+            moments = moments if isinstance(problem.matrix, Bordered) else unbordered(moments)
+            axes = GroupAxes.of(problem.groups, moments, live)
         return cls(problem, counts, size, spread, live, null, gradient, information, unit, axes)
 
     def shares(self, split: Array | int) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from selreport.arrays import Array, dot
 from selreport.formulas import Design
@@ -39,9 +40,12 @@ def sparse_columns(design: Design, allowed: Array) -> tuple[Array, Array]:
 
 
 def stored(
-    design: Design, order: Array, intercept: bool, thin: int, tail: int
+    design: Design, order: Array, intercept: bool, thin: int, tail: int, reference: bool = False
 ) -> tuple[Basis, Any]:
-    """Store a design's columns in some order, of which the last `thin` + `tail` stay sparse."""
+    """Store a design's columns in some order, of which the last `thin` + `tail` stay sparse.
+
+    With `reference`, a further column marks the rows that have no entry in the tail.
+    """
     dense, others, last = np.split(order, [len(order) - thin - tail, len(order) - tail])
     columns = design.dense(dense).T
     columns[:intercept] = 1
@@ -54,8 +58,11 @@ def stored(
         assert found is not None
         matrix = SparseMatrix(columns, design.take(found[0]).sparse(others), found[1])
     if tail:
-        matrix = Bordered(matrix, design.sparse(last))
-    p, rest = len(order), np.zeros(thin + tail)
+        levels = design.sparse(last)
+        if reference:
+            levels = sparse.hstack([levels, sparse.csr_array(1 - levels @ np.ones((tail, 1)))])
+        matrix = Bordered(matrix, levels)
+    p, rest = matrix.width, np.zeros(matrix.width - len(dense))
     given = np.r_[centre, rest], np.r_[scale, rest + 1], np.empty((0, p)), np.arange(p), np.zeros(p)
     return Basis(*given, intercept), matrix
 

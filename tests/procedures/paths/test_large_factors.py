@@ -82,3 +82,29 @@ def test_small_factors_on_many_rows_agree_with_dense_storage(family, path, monke
     sparse = numbers(SparseMatrix)
     monkeypatch.setattr("selreport.solver.penalised.storage._MANY_DUMMIES", 1000)
     assert_allclose(sparse, numbers(DenseMatrix), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("keep", [(), "x0"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "negbin"])
+def test_a_group_lasso_agrees_with_dense_storage(family, keep, monkeypatch):
+    data = book(family).assign(k=np.arange(200) % 3 == 0)
+    options = {"family": family, "var_weights": "w" if family == "gaussian" else None}
+    candidate = sr.group_lasso("y ~ g + x0 + x1 * k", ALPHAS / 4, keep=keep)
+
+    def numbers(storage):
+        comparison = sr.compare(candidate, data, cv=3, bootstrap=2, **options)
+        fit = comparison[comparison.table.index[4]]
+        fitted, matrix = fit._estimate.fitted, fit._estimate.procedure.problem.matrix
+        assert isinstance(matrix, storage)
+        assert 0 < (comparison.table["df"] > 6).sum() < len(ALPHAS)  # the factor enters on the way
+        information, z = fitted.in_sample().information(), matrix.predictor(np.eye(matrix.width))
+        with numerics():
+            inverse, leverage = fitted.inverse_information(information)[0], fit._estimate.leverage
+        hat = information[0] * (inverse @ z * z).sum(axis=0)
+        assert_allclose(leverage, hat, rtol=1e-6)
+        table = comparison.table[["df", "aic", "cp", "cv", "boot_632plus"]]
+        return np.r_[table.to_numpy().ravel(), fit.params, fit.term_df, hat]
+
+    sparse = numbers(Bordered)
+    monkeypatch.setattr("selreport.solver.penalised.storage._MANY_LEVELS", 1000)
+    assert_allclose(sparse, numbers(DenseMatrix), rtol=1e-5, atol=1e-6)
