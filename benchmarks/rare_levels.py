@@ -42,7 +42,9 @@ def run() -> Iterator[Row]:
     warnings.simplefilter("ignore")
     for family, n, levels, base in ("binomial", 2000, 150, -1.5), ("poisson", 60_000, 24, -3):
         data, options = book(family, n, levels, base), {"cv": 10, "bootstrap": 200}
-        call = partial(sr.compare, "y ~ .", data, family=family, progress=False, **options)
+        call = partial(
+            sr.compare, "y ~ .", data, family=family, n_jobs=1, progress=False, **options
+        )
         ours, comparison = timed(call, 3)
         y, x = data["y"].to_numpy(), tabmat.from_pandas(data.drop(columns="y"), drop_first=True)
         # Without a trace of a penalty, glum stops at the first level that a resample lacks.

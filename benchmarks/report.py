@@ -41,7 +41,7 @@ def jobs() -> Iterator[tuple]:
 def run() -> Iterator[Row]:
     sr.compare("Days ~ Eth", dataset("MASS", "quine")).to_html()  # imports what a report needs
     for job, candidates, data, family in jobs():
-        compare = partial(sr.compare, candidates, data, family=family, progress=False)
+        compare = partial(sr.compare, candidates, data, family=family, n_jobs=1, progress=False)
         theirs, comparison = timed(compare)
         ours, _ = timed(comparison.to_html, most=1)  # a second would reuse the first's work
         yield f"HTML report, {job}", ours, "its comparison", theirs, None

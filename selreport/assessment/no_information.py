@@ -9,6 +9,8 @@ from selreport.families.pairings import split_at_mean
 
 ALL_PAIRS_UP_TO = 1000  # rows; above it, and with no shortcut, pairings are sampled
 _SAMPLED_PAIRS = 2**19
+_FEWEST_STEPS, _MOST_STEPS = 16, 64  # sampled round the circle, each pairing every row once
+_FEW_RESPONSES = 64  # distinct ones, which cost no more than those steps
 _PAIRS_AT_ONCE = 2**15
 _MOST_ROWS = 2**20
 
@@ -65,7 +67,7 @@ def _by_distinct_responses(predictive: Distributions, loss: Loss, share: Array) 
     if rows.offset is not None or rows.weights is not None:
         return None
     _, first, which = np.unique(rows.observed[used], return_index=True, return_inverse=True)
-    if len(first) > max(64, ALL_PAIRS_UP_TO**2 / len(used)):
+    if len(first) > max(_FEW_RESPONSES, ALL_PAIRS_UP_TO**2 / len(used)):
         return None
     distinct, mass, gamma = predictive[used[first]], np.bincount(which, share[used]), 0.0
     for piece in pieces(len(used), _PAIRS_AT_ONCE / len(first)):
@@ -82,7 +84,7 @@ def _by_pairing(predictive: Distributions, loss: Loss, counts: Array) -> float:
     circle = np.tile(copies[rng.permutation(size)], 2)
     steps = np.arange(size)
     if size > ALL_PAIRS_UP_TO:
-        steps = rng.randint(size, size=min(max(_SAMPLED_PAIRS // size, 16), 64))
+        steps = rng.randint(size, size=np.clip(_SAMPLED_PAIRS // size, _FEWEST_STEPS, _MOST_STEPS))
     shifted = np.lib.stride_tricks.sliding_window_view(circle, size)
     responses, result = predictive[copies], 0.0
     for piece in pieces(len(steps), _PAIRS_AT_ONCE / size):

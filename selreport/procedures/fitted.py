@@ -16,7 +16,7 @@ from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows
 from selreport.procedures.procedure import Fitted, Tally
 from selreport.procedures.safeguards import UnseenLevels, bounded, largest_response, unseen_levels
-from selreport.procedures.takeuchi import takeuchi_df
+from selreport.procedures.takeuchi import RIDGE, takeuchi_df
 from selreport.solver import costs
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.costs import batch_size
@@ -281,7 +281,7 @@ class FittedRegression(Fitted):
     def inverse_information(self, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each fit's columns, W being the counts times (R, n) values."""
         gram = self.problem.matrix.gram(self.counts * information)
-        return invert(gram, axes_of(self.span), 1e-14)[0]
+        return invert(gram, axes_of(self.span), RIDGE)[0]
 
     def leverage(self, information: Array) -> Array:
         """Return the (R, n) diagonal of the hat matrix, for one copy of each row."""

@@ -15,6 +15,8 @@ from selreport.solver.problem import Problem
 
 _STEP = 5e-4  # in the log of a dispersion or shape
 WHOLE = 1 - 1e-8  # the leverage at which a parameter is determined
+RIDGE = 1e-14  # relative; it keeps the information of a separated fit invertible
+_WHOLE_SHARE = 1e-7  # how near to 1 a group's share of the information in a direction may be
 
 
 def takeuchi_df(
@@ -41,7 +43,7 @@ def takeuchi_df(
     score, curvature = family.derivatives(problem.y, eta, fits.shape, problem.weights)
     score, curvature = score / fits.dispersion, curvature / fits.dispersion
     mean_information = matrix.gram(curvature * counts)
-    mean_inverse = invert(mean_information, axes, 1e-14)[0]
+    mean_inverse = invert(mean_information, axes, RIDGE)[0]
     scores, information, cross = _nuisance_derivatives(problem, fits, eta, counts)
 
     # A shape at its boundary is left out, and charged 1.
@@ -166,6 +168,6 @@ def group_determines(
         shares = np.linalg.eigvals(
             inverse @ problem.matrix.gram((groups == group)[None], curvature)[0]
         )
-        if (np.abs(shares - 1) < 1e-7).any():
+        if (np.abs(shares - 1) < _WHOLE_SHARE).any():
             return True
     return False

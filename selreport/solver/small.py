@@ -48,7 +48,8 @@ def solve_small(
         score, curvature = family.derivatives(y, eta, shape, problem.weights)
         if start is None and not turn:  # regress the working response, as no theta gives this eta
             score += curvature * (eta - problem.eta(theta))
-        hessian = ((curvature * copies)[:, None] * z) @ z.T
+        weighted = (curvature * copies)[:, None] * z
+        hessian = (weighted.reshape(-1, len(y)) @ z.T).reshape(len(counts), len(z), len(z))
         step = or_nan(np.linalg.solve, hessian, ((score * copies) @ z.T)[..., None])[..., 0]
         theta = theta + step
         before, squared = squared, np.square(step).sum(axis=1)

@@ -22,7 +22,9 @@ from selreport.splits.units import Population, Stream, Units, compact, random_bi
 
 MAX_RESAMPLES = 100_000
 CHUNK_DRAWS = 12_000  # the work arrays stay in cache, and below the size that malloc maps afresh
-KEPT_BYTES = 32_000_000
+KEPT_BYTES = 32_000_000  # up to which all draws are kept, and not made again for each candidate
+_CHUNK_COUNTS = 8 * CHUNK_DRAWS  # a count takes one byte, and a draw eight
+_HASHED_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +164,7 @@ class Resamples(Splits):
         return Block(train, test, row_weight)
 
     def _content(self) -> Iterator[Array]:
-        step = max(1, 2**20 // self.population.counts.size)
+        step = max(1, _HASHED_AT_ONCE // self.population.counts.size)
         for resample in range(0, len(self), step):
             yield self.block(resample, resample + step).train
 
@@ -264,7 +266,7 @@ def _first_pass(description: str, population: Population, units: Units, draws: D
 
 def _in_chunks(arrays: Iterable[Array], units: Units) -> Iterator[Array]:
     """Cut counts of units into pieces that stay small once they are spread over the rows."""
-    step = max(1, 8 * CHUNK_DRAWS // units.row.size)
+    step = max(1, _CHUNK_COUNTS // units.row.size)
     for drawn in arrays:
         for first in range(0, len(drawn), step):
             yield drawn[first : first + step]
