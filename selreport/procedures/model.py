@@ -95,7 +95,8 @@ class Model:
                 stored[own] = factorise(replace(self.design, encoding=own), formula)
         parts = [source and stored[source[1]] for source in encoding.sources]
         basis, matrix = side_by_side(joint.parts, parts, rows.y)
-        return JointProblem(basis, matrix, self.family, rows.y, rows.offset, rows.weights)
+        given = basis, matrix, self.family, rows.y, rows.offset, rows.weights
+        return JointProblem(*given, is_start=self.formula.penalised)
 
     def predictors(self) -> "dict[str, Model]":
         """Return each linear predictor, by its name, as a least-squares model of its own."""

@@ -7,10 +7,12 @@ import numpy as np
 from selreport.arrays import Array, dot, part, pieces, total
 from selreport.families.joint import Training
 from selreport.families.ordinal import Ordinal
+from selreport.families.zero_inflated import ZeroInflated
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import Batch, on_training
 from selreport.solver.inverse import invert, is_definite, within
 from selreport.solver.joint_problem import JointProblem
+from selreport.solver.joint_walls import best_wall
 from selreport.solver.newton import climb
 from selreport.solver.problem import Status, times
 from selreport.solver.undetermined import least_norm, pin_undetermined
@@ -20,6 +22,7 @@ _LONGEST = 2.0  # step in eta, while much is left to gain; a longer one may leap
 _MUCH = 1.0  # the Newton decrement of such a step
 _DETERMINED = 1e10  # the condition number of the design, below which no coefficient is in doubt
 PLENTY = 30  # rows for each coefficient, from which a finite peak is taken to be the only one
+_WITHIN_REACH = 6.0  # the misfit that a second search for a wall may make up
 _HIGHER = 1e-6  # the gain in the misfit by which another peak wins
 _CELLS, _FEWEST = 2**17, 12  # fits times rows, and fits, to start at once: a start has many passes
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
@@ -144,18 +147,42 @@ def _solve_cold(
         return theta, status, np.where(status < Status.NOT_CONVERGED, misfit, np.inf)
 
     theta, status, misfit = climbed(np.arange(len(counts)), start)
-    unsure = (status != Status.CONVERGED) | (rows < PLENTY * matrix.width)
-    if not one_start and len(i := np.flatnonzero(unsure)):
+
+    def try_again(i: Array, start: Array) -> Array:
+        """Keep the higher peaks, and return how far each new one is behind the best."""
+        again = climbed(i, start)
+        won = again[2] < misfit[i] - _HIGHER
+        theta[i[won]], status[i[won]], misfit[i[won]] = (each[won] for each in again)
+        return again[2] - misfit[i]
+
+    few = rows < PLENTY * matrix.width
+    if not one_start and len(i := np.flatnonzero(few | (status != Status.CONVERGED))):
         for other in joint.restarts(guess):
-            again = climbed(i, fitted(other, i))
-            won = again[2] < misfit[i] - _HIGHER
-            theta[i[won]], status[i[won]], misfit[i[won]] = (each[won] for each in again)
+            try_again(i, fitted(other, i))
+    if isinstance(joint, ZeroInflated) and matrix.parts[-1].stored and not problem.is_start:
+        i = np.flatnonzero(few & (not one_start))
+        for near in start, theta:  # which zeros are best cut off depends on the counts' fit
+            if len(i):
+                behind = try_again(i, _at_wall(problem, joint, near[i], inverse[i], weights[i]))
+                i = i[behind < _WITHIN_REACH]
     if len(doubtful):
         given = null, counts[doubtful], gram[doubtful], part(span, doubtful)
         theta[doubtful] = least_norm(problem, theta[doubtful], *given)
     status[tied & (status == Status.CONVERGED)] = Status.SEPARATED
     theta[status == Status.FAILED] = np.nan
     return theta, status, pinned.sum(axis=1)
+
+
+def _at_wall(
+    problem: JointProblem, joint: ZeroInflated, start: Array, inverse: Array, weights: Array
+) -> Array:
+    """Return the starts with each fit's best wall for its zero part."""
+    own, at = problem.matrix.parts[-1], problem.matrix.slices[-1]
+    inverse, columns = inverse[:, at, at], own.predictor(np.eye(own.width))
+    worth = -next(joint.base.expand(np.zeros(1), problem.predictors(start)[:-1], None))
+    wall = best_wall(columns, inverse, weights, problem.y == 0, worth)
+    start[:, at] = times(inverse, own.project(on_training(wall, weights)))
+    return start
 
 
 def _tie_thresholds(

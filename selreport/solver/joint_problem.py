@@ -1,7 +1,7 @@
 """A likelihood with several linear predictors, as Newton's method sees it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,9 @@ class JointProblem(Problem):
     """Each predictor is its part of Z theta, and the offset is added to the first."""
 
     matrix: Any  # a JointMatrix
+    is_start: bool = field(
+        default=False, kw_only=True
+    )  # of a fit with smooths, which no wall suits
 
     @property
     def joint(self) -> Joint:

@@ -170,3 +170,15 @@ def test_leave_one_out_equals_refits_and_needs_few(family, bar):
     assert quick.table["cv"].item() == pytest.approx(exact.table["cv"].item(), abs=3e-6)
     np.testing.assert_allclose(quick.cv_predictions(), exact.cv_predictions(), 1e-4, 1e-4)
     assert quick.results.plan.procedures[0].leave_one_out_refits() < 130
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_zeros_that_a_line_cuts_off_are_made_certain_where_that_is_higher(seed):
+    rng = np.random.RandomState(seed)
+    data = pd.DataFrame(rng.normal(size=(40, 2)), columns=["x", "z"])
+    data["y"] = rng.poisson(rng.gamma(2, np.exp(0.4 * data["x"]))) * (rng.rand(40) > 0.15)
+    angle = np.linspace(0, 2 * np.pi, 2000)
+    along = data[["x", "z"]].to_numpy() @ [np.cos(angle), np.sin(angle)]
+    cuts = np.unique((along > along[data["y"] > 0].max(axis=0)).T, axis=0)
+    highest = max(fit("y ~ x + z", data[~cut], "negbin").best.llf for cut in cuts)
+    assert fit("y ~ x + z", data, "zi_negbin").best.llf > highest - 1e-6
