@@ -16,6 +16,7 @@ _EXTRA_ZEROS = ("zi_poisson", "zi_negbin", "hurdle_poisson", "hurdle_negbin")
 _TRUNCATED = ("truncated_poisson", "truncated_negbin")
 _POSITIVE = ("gamma", "inverse_gaussian", "lognormal")
 _TWO_PART = ("hurdle_gamma", "hurdle_lognormal")
+_LAST_RESORT = "quasibinomial"  # kept only if no family with a likelihood can stay within 0 to 1
 _ROUNDED_AMOUNT = 20  # a median from which whole numbers may be amounts, such as costs in dollars
 _LEAST_PROPORTION = 1e-6  # smaller values are amounts: there the beta is the gamma to six digits
 _LARGEST_COUNT = 1e12  # larger values are amounts: a unit is all but lost in their rounding
@@ -81,12 +82,11 @@ def auto_families(
     elif unweighted:
         names, reason = (*_COUNTS, *_EXTRA_ZEROS, gaussian), "is a count with zeros"
     elif y.min() > 0 and _LEAST_PROPORTION < y.max() < 1 and not has_exposure:
-        names, reason = ("beta", *real, *_POSITIVE), "lies between 0 and 1"
-    elif y.min() > 0 and y.max() == 1 and not has_exposure:
-        names, reason = ("hurdle_beta", *real, *_POSITIVE), "is a proportion with exact ones"
-    elif y.min() == 0 and _LEAST_PROPORTION < y.max() <= 1 and not has_exposure:
-        names = "hurdle_beta", "tweedie", *_TWO_PART, gaussian
-        reason = "is a proportion with exact zeros"
+        names, reason = ("beta", *real, *_POSITIVE, _LAST_RESORT), "lies between 0 and 1"
+    elif y.min() >= 0 and _LEAST_PROPORTION < y.max() <= 1 and not has_exposure:
+        others = (*real, *_POSITIVE) if y.min() > 0 else ("tweedie", *_TWO_PART, gaussian)
+        names = "hurdle_beta", *others, _LAST_RESORT
+        reason = "is a proportion that reaches 0 or 1"
     elif y.min() > 0:
         names, reason = (*real, *_POSITIVE), "is a positive amount"
     elif y.min() == 0:

@@ -142,8 +142,13 @@ def on_common_scale(
     built = [_models(common, coder, request, i) for i, request in enumerate(requests)]
     models = [group for group, _ in built]
     notes = []
-    for reason in sorted({reason for _, reason in built if reason}):  # left sides may differ
-        own = [i for i, (_, each) in enumerate(built) if each == reason]
+    # Left sides may differ, and a path is offered fewer families than a formula.
+    offers = [
+        (reason, request.one_predictor)
+        for (_, reason), request in zip(built, requests, strict=True)
+    ]
+    for reason, plain in sorted({offer for offer in offers if offer[0]}):
+        own = [i for i, offer in enumerate(offers) if offer == (reason, plain)]
         # The richest formula has the least noise to spill over the ends of the response's range.
         dropped = implausible(max((models[i] for i in own), key=_richness))
         for i in own:
@@ -189,7 +194,9 @@ def _richness(models: Sequence[Model]) -> tuple[int, int, str]:
 def _auto_note(reason: str, tried: Sequence[str], dropped: Mapping[str, str]) -> str:
     *others, last = tried
     names = f"{', '.join(others)} and {last} were" if others else f"{last} was"
-    left_out = "".join(f" {family} was left out, as it {why}." for family, why in dropped.items())
+    left_out = "".join(
+        f" {family} was left out, as it {why}." for family, why in dropped.items() if why
+    )
     return f"The response {reason}, so {names} tried.{left_out}"
 
 

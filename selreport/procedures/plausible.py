@@ -28,7 +28,10 @@ _WIDEST = 200  # columns, beyond which a fit is too dear to make twice
 
 
 def implausible(models: Sequence[Model]) -> dict[str, str]:
-    """Map the families to drop to the reason, given one formula's model under each."""
+    """Map the families to drop to the reason, given one formula's model under each.
+
+    A quasi family stays only if no other does, and otherwise goes without a reason.
+    """
     fit, n = cache(_fit), models[0].counts.sum(dtype=float)
     dropped = {
         model.family.label: "has too many parameters for so few rows"
@@ -36,10 +39,21 @@ def implausible(models: Sequence[Model]) -> dict[str, str]:
         if model.family.is_joint and not _is_beta(model)
         if n < _PER_PARAMETER * model.design.fixed
     }
-    models, offered = [x for x in models if x.family.label not in dropped], len(models)
-    if models:
-        dropped |= _needless(models, fit) | _spilling(models, fit)
-    return dropped if len(dropped) < offered else {}
+    quasi = [model.family.label for model in models if model.likelihood.is_quasi]
+    judged = [x for x in models if x.family.label not in (*dropped, *quasi)]
+    if judged:
+        dropped |= _needless(judged, fit) | _spilling(judged, fit)
+    left = [model for model in judged if model.family.label not in dropped]
+    if (
+        len(left) == 1
+        and _is_beta(left[0])
+        and left[0].design.fixed <= _WIDEST
+        and fit(left[0]) is None
+    ):
+        dropped[left.pop().family.label] = "could not be fitted"
+    if left:
+        return dropped | dict.fromkeys(quasi, "")
+    return dropped if quasi else {}
 
 
 def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
@@ -81,10 +95,6 @@ def _spilling(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
     if y.min() < 0 or len(models) < 2:
         return {}
     proportion = y.max() <= 1 and not counts and models[0].exposure is None
-    if proportion and any(
-        _is_beta(x) and x.design.fixed <= _WIDEST and fit(x) is None for x in models
-    ):
-        proportion = False  # with the beta failing, no family could keep to that range
     low, high = -0.5 if counts else 0.0, 1.0 if proportion else np.inf
     for model in models:
         family, distribution = model.family, model.family.distribution

@@ -67,9 +67,11 @@ def test_a_weight_multiplies_the_precision():
     assert fit.llf == pytest.approx(-peer.fun)
 
 
-def test_auto_has_a_pick_where_one_value_between_the_ends_leaves_the_beta_no_spread():
-    data = proportions([0, 1]).assign(y=lambda d: np.round(2 * d["y"]) / 2)
-    assert np.isfinite(compare("y ~ x", data, "auto").best.aic)
+def test_auto_falls_back_on_the_quasibinomial_where_no_beta_can_be_fitted():
+    data = proportions([0, 1])
+    halves = data.assign(y=np.round(2 * data["y"]) / 2)  # which leave the beta no spread
+    for candidate, rows in ("y ~ x", halves), (sr.lasso("y ~ x + z", 0.01), data):
+        assert list(compare(candidate, rows, "auto").table["family"]) == ["quasibinomial(logit)"]
 
 
 def test_what_a_hurdle_beta_cannot_take_is_refused():
