@@ -219,7 +219,8 @@ def refit_findings(
     for m in members("failed"):
         message = (
             f"The refit failed or did not converge in {where('failed', m)}. Those estimates of its "
-            "error are infinite, so that it gains nothing by failing. Try the default link."
+            "error are infinite, so that it gains nothing by failing. Try fewer terms, or the "
+            "family's default link if this is another."
         )
         yield Finding(
             "not_converged", severity("failed", m, "serious", "warning"), names[m], message
