@@ -24,6 +24,7 @@ from selreport.results.results import Results
 
 _MOST_PIECES = 100  # rows of the table
 _FEWEST_BREAKS = 50  # to choose from
+_NEAR_ZERO = 100  # times closer to zero than any value, that break points may lie
 _DEGREE = 3
 _CHECKS = 4  # steps between neighbouring break points, at which a piece must hold too
 _MOST_NAMED = 5
@@ -107,13 +108,14 @@ def _rows(results: Results, effects: Effects, term: str, columns: Array) -> list
 
 
 def _round_numbers(values: Array) -> Array:
-    """Return a few hundred round numbers that cover some values, closer where they are dense."""
+    """Return a few hundred round numbers that cover some values, and are closer near zero."""
     low, high = values.min(), values.max()
     step = 10 ** np.floor(np.log10((high - low) / _FEWEST_BREAKS))
     points = step * np.arange(np.floor(low / step), np.ceil(high / step) + 1)
-    if low >= 0 and (least := values[values > 0].min()) < 10 * step:  # for a curve in its logarithm
-        finer = np.array([float(f"{x:.2g}") for x in np.geomspace(least / 1.1, 10 * step, 100)])
-        points = np.r_[points, finer]
+    if low >= 0 or high <= 0:  # a curve in the logarithm or the root bends most near zero
+        least = min(np.abs(values[values != 0]).min(), step) / _NEAR_ZERO
+        finer = np.array([float(f"{x:.2g}") for x in np.geomspace(least, 10 * step, 200)])
+        points = np.r_[points, finer, -finer]
     points = np.unique([float(f"{x:.12g}") for x in points])
     first, last = np.searchsorted(points, low, "right") - 1, np.searchsorted(points, high)
     return points[max(first, 0) : last + 1]

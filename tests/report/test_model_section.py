@@ -179,7 +179,7 @@ def curved(n=400):
     rng = np.random.RandomState(2)
     x, size = rng.uniform(-3, 7, n), rng.lognormal(3, 1.5, n)
     data = pd.DataFrame({"x": x, "size": size, "g": rng.choice(["a", "b"], n), "z": rng.rand(n)})
-    data["year"] = rng.randint(1990, 2021, n)
+    data["year"], data["visits"] = rng.randint(1990, 2021, n), (size // 10).astype(int)
     eta = np.sin(x) * (1 + (data["g"] == "b")) + 0.3 * np.log(size) + 0.02 * (data["year"] - 2000)
     return data.assign(k=rng.poisson(np.exp(eta)))
 
@@ -191,6 +191,7 @@ def curved(n=400):
         ("bs(x, 6)", "x"),
         ("poly(year, 4)", "year"),
         ("rcs(log(size), 4)", "size"),
+        ("ns(log(visits + 1), 3)", "visits"),
         ("s(x)", "x"),
         ("s(x, by=g)", "x"),
         ("ns(x, 4) + ns(x, 4):g", "x"),
