@@ -9,6 +9,7 @@ from selreport.arrays import Array
 
 _TOLERANCE = 1e-5  # Newton's method converges quadratically: this step leaves about 1e-10
 _MAX_STEPS = 200
+_ROWS_PER_COUNT = 16  # from which it pays to evaluate every count up to the largest
 _TILE = 32_000  # elements of an array that stays in the cache
 
 # Interpolation on a cell from -1/2 to 1/2. The nodes include its ends, so that neighbours join.
@@ -47,11 +48,20 @@ def condense(x: Array, counts: Array, width: float) -> tuple[Array, Array]:
     return (cells[:, None] + CELL_NODES).ravel() * width, np.hstack(shared)
 
 
+def small_counts(values: Array) -> tuple[Array, Array] | None:
+    """Return 0, 1, ... and the place of each value among them, if they are few and hold all."""
+    if values.size and values.min() >= 0 and (most := values.max()) < values.size / _ROWS_PER_COUNT:
+        position = values.astype(np.intp)
+        if (position == values).all():
+            return np.arange(most + 1.0), position
+    return None
+
+
 def by_distinct(f: Callable[[Array, Array], Array], values: Array, parameter: Array) -> Array:
     """Return f(values, parameter), evaluating each distinct value once for each fit."""
     if np.ndim(values) != 1 or np.shape(parameter)[-1:] not in ((), (1,)):
         return f(values, parameter)
-    distinct, position = np.unique(values, return_inverse=True)
+    distinct, position = small_counts(values) or np.unique(values, return_inverse=True)
     return f(distinct, parameter).take(position, axis=-1)
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.families.batch import small_counts
 from selreport.families.distribution import (
     Distribution,
     Kind,
@@ -48,7 +49,8 @@ class Poisson(Distribution):
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
         # log(k^k exp(-k) / k!), in Stirling's form, which doesn't cancel for a large k
         k = weigh(y, weights)
-        return np.where(k > 0, -(LOG_2PI + np.log(k)) / 2 - stirling_error(k), 0)
+        k, position = small_counts(k) or (k, ...)
+        return np.where(k > 0, -(LOG_2PI + np.log(k)) / 2 - stirling_error(k), 0)[position]
 
     def log_tail(
         self, q: Array, mu: Array, nuisance: Nuisance, weights: Weights, upper: bool

@@ -9,6 +9,7 @@ import numpy as np
 from selreport.arrays import ALL, Array, Rows, pieces
 
 TILE = 2**15  # elements in a piece of a (B, n) array that stays in the cache
+_NARROW, _LONG = 8, 2000  # columns and rows, for which BLAS is quicker a column at a time
 _PAIRS_UP_TO = 96  # columns
 _PAIRS_FROM = 8  # with fewer fits, forming the column pairs costs more than it saves
 
@@ -109,7 +110,12 @@ class DenseMatrix:
             z, w = self.columns[:, rows], weights[:, rows].astype(self.dtype, copy=False)
             if factor is not None:
                 w = w * factor[rows]
-            part = w @ pairs_of(z).T if by_pairs else np.array([(z * v) @ z.T for v in w])
+            if by_pairs:
+                part = w @ pairs_of(z).T
+            elif self.width <= _NARROW and z.shape[1] >= _LONG:
+                part = np.array([(z @ (z * v)[..., None])[..., 0] for v in w])
+            else:
+                part = np.array([(z * v) @ z.T for v in w])
             total = total + part.astype(np.float64, copy=False)
         return total[:, triangle(self.width)[2]] if by_pairs else total
 

@@ -167,7 +167,7 @@ class Problem:
     @property
     def float32(self) -> Self:
         """The same problem in single precision, unless the response's units could overflow it."""
-        return self._float32 if self.unitless and self.matrix.float32 is not self.matrix else self
+        return self._float32 if self.unitless else self
 
     @cached_property
     def _float32(self) -> Self:

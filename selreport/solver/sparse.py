@@ -1,6 +1,7 @@
 """A design that is mostly factors, stored by its cells: the distinct rows of its sparse part."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf
 
-from selreport.arrays import ALL, Array, Rows, pieces
+from selreport.arrays import ALL, Array, Rows, part, pieces
 from selreport.solver.basis import ALIASED, Basis, dense_basis
 from selreport.solver.matrix import TILE, DenseMatrix, Matrix
 
@@ -17,6 +18,7 @@ _AT_ONCE = 2**20  # sums within the cells, for a Gram matrix
 _TILES = 4  # dense ones in a sparse tile, as each call of SciPy's costs more
 _ROWS_PER_ENTRY = 4  # of the cells
 _OFF_CENTRE = 0.2  # the relative spread of a column's entries, below which centring them pays
+_NEARLY_CONSTANT = 1e3 * ALIASED  # and below which dense storage must judge what is aliased
 _ROUNDING = 1e-8  # relative, in a relation among columns
 _ALIASED = 1e-4  # the least share of a column left unexplained that a Gram matrix can work with
 
@@ -33,44 +35,50 @@ class SparseMatrix:
     """
 
     condition_limit = 1e10
-    dtype = np.dtype(np.float64)
+    dtype: Any = np.dtype(np.float64)
 
     def __init__(self, dense: Array, cells: Any, cell: Array) -> None:
         self.dense, self.cells, self.cell = DenseMatrix(dense), cells.tocsr(), cell
         self._transposed, self.split = self.cells.T, len(dense)
         self.n, self.width = len(cell), self.split + cells.shape[1]
+        self._quick = self.dense, self.cells, self._transposed
 
-    @property
+    @cached_property
     def float32(self) -> "SparseMatrix":
-        """The matrix itself: single precision would gain little."""
-        return self
+        """The same with `predictor` and `project` in single precision.
+
+        The columns are not orthogonal, so a Gram matrix needs double precision to show its rank.
+        """
+        other, cells = copy(self), self.cells.astype(np.float32)
+        other.dtype, other._quick = cells.dtype, (self.dense.float32, cells, cells.T)
+        return other
 
     def tiles(self, batch: int) -> Iterator[slice]:
         """Return row ranges long enough that each can afford a pass over all cells."""
-        return pieces(
-            self.n, max(min(_TILES * TILE / batch, TILE), _ROWS_PER_ENTRY * self.cells.nnz, 256)
-        )
+        cached = np.clip(_TILES * TILE * 8 / self.dtype.itemsize / batch, 256, TILE)
+        return pieces(self.n, max(cached, _ROWS_PER_ENTRY * self.cells.nnz))
 
     def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return Z theta."""
-        result = self.dense.predictor(theta[:, : self.split], rows)
-        if len(cell := self.cell[rows]) < self.cells.shape[0] / 2:  # as for a piece of one fold
-            return result + (self.cells[cell] @ theta[:, self.split :].T).T
-        effects = (self.cells @ theta[:, self.split :].T).T
+        dense, cells, _ = self._quick
+        result = dense.predictor(theta[:, : self.split], rows)
+        if len(cell := self.cell[rows]) < cells.shape[0] / 2:  # as for a piece of one fold
+            return result + (cells[cell] @ theta[:, self.split :].T).T
+        effects = (cells @ theta[:, self.split :].T).T
         result += effects.take(cell, axis=1, mode="wrap")  # which skips a check
         return result
 
     def project(self, values: Array, rows: Rows = ALL) -> Array:
         """Return Z' values."""
-        sums = self._transposed @ (self._adder(rows) @ values.T)
-        return np.hstack([self.dense.project(values, rows), sums.T])
+        dense, _, transposed = self._quick
+        sums = transposed @ (self._adder(rows, self.dtype) @ values.T)
+        return np.hstack([dense.project(values, rows), sums.T])
 
     def gram(self, weights: Array, factor: Array | None = None) -> Array:
         """Return Z' diag(weights * factor) Z."""
-        q, (pairs, first, second) = self.split, self._pairs
+        q, ones, (pairs, first, second) = self.split, self._intercept, self._pairs
         result = np.zeros((len(weights), self.width, self.width))
-        result[:, :q, :q] = self.dense.gram(weights, factor)
-        count, columns = self.cells.shape[0], self.dense.columns[self._intercept :]
+        count, columns = self.cells.shape[0], self.dense.columns[ones:]
         for some in pieces(len(weights), _AT_ONCE / count / (1 + len(columns))):
             squares = result[some]
             sums = np.zeros((1 + len(columns), count, len(squares)))
@@ -81,9 +89,14 @@ class SparseMatrix:
                 for total, column in zip(sums, [adder.data, *columns[:, rows]], strict=True):
                     adder.data = column
                     total += adder @ w
+                if len(columns):
+                    own = weights[some, rows], part(factor, rows)
+                    squares[:, ones:q, ones:q] += DenseMatrix(columns[:, rows]).gram(*own)
             squares[:, first, second] = squares[:, second, first] = (pairs.T @ sums[0]).T
-            for j, total in enumerate(sums[1 - self._intercept :]):
+            for j, total in enumerate(sums[1 - ones :]):
                 squares[:, j, q:] = squares[:, q:, j] = (self._transposed @ total).T
+            if ones:
+                squares[:, 0, :q] = squares[:, :q, 0] = sums.sum(axis=1).T
         return result
 
     def quadratic(self, inner: Array) -> Array:
@@ -113,10 +126,10 @@ class SparseMatrix:
         """Z'Z / n."""
         return self.gram(np.ones((1, self.n)))[0] / self.n
 
-    def _adder(self, rows: Rows) -> Any:
+    def _adder(self, rows: Rows, dtype: Any = float) -> Any:
         """Return the matrix that adds up some rows within the cells."""
         cell = self.cell[rows]
-        entries = np.ones(len(cell)), cell, np.arange(len(cell) + 1)
+        entries = np.ones(len(cell), dtype), cell, np.arange(len(cell) + 1)
         return sparse.csc_array(entries, (self.cells.shape[0], len(cell)))
 
     @cached_property
@@ -227,7 +240,7 @@ def _centred(dense: Array, cells: Any, cell: Array) -> tuple[Any, Array]:
     column = np.arange(count).repeat(lengths)
     mean = np.bincount(column, sizes, count) / lengths.clip(1)
     spread = np.sqrt(np.bincount(column, (sizes - mean[column]) ** 2, count) / lengths.clip(1))
-    off_centre = (ALIASED * mean < spread) & (spread < _OFF_CENTRE * mean)
+    off_centre = (_NEARLY_CONSTANT * mean < spread) & (spread < _OFF_CENTRE * mean)
     if not len(some := np.flatnonzero(off_centre)):
         return unchanged
     first = len(dense) + some[0]

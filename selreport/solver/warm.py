@@ -80,8 +80,10 @@ def refine(
     # Each fit gets a Hessian of its own at least once, which shows whether its answer is unique.
     active = stale = np.arange(count)
     inverse, solved = np.empty((count, width, width)), np.zeros(count, dtype=bool)
-    exact = float32 is problem
     rounding, noise = _ROUNDING * (1 + problem.norm(start[:1])[0]), np.empty(count)
+    # A shared step leaves about its square, which on many rows is too little for single precision.
+    nearly_there = tolerance < rounding and size.mean() ** 2 < _QUADRATIC * _FLOAT32_ABOVE
+    exact = float32 is problem or bool(nearly_there)
     for turn in range(_MOST_STEPS):
         own_shape = shape if len(shape) == 1 else shape[active]
         here = problem if exact else float32
@@ -112,7 +114,7 @@ def refine(
                 break
             active, inverse, counts = active[going], inverse[going], counts[going]
             size, rate, error = size[going], rate[going], error[going]
-        steerable = error > _FLOAT32_ABOVE
+        steerable = error > np.maximum(_FLOAT32_ABOVE, noise[active])
         if turn < _FLOAT32_TURNS:
             steerable |= noise[active] < _NOISE_SHARE * tolerance
         exact = float32 is problem or 2 * int(np.count_nonzero(steerable)) <= len(active)
