@@ -263,7 +263,7 @@ def form_of(problem: Problem, free: int) -> Form:
 
 def product(gram: Gram, vectors: Array) -> Array:
     """Multiply by (R, r, J) vectors."""
-    if not gram.tail.size:
+    if not gram.tail.shape[1]:
         return gram.head @ vectors
     first, last = vectors[:, : gram.head.shape[1]], vectors[:, gram.head.shape[1] :]
     across = gram.cross.transpose(0, 2, 1) @ first + gram.tail[..., None] * last
