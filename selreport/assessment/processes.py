@@ -1,21 +1,20 @@
 """Work through tasks here, and let other processes join in once the job looks long.
 
 The caller never waits for a process to start, and redoes whatever one fails at. So the results
-and the errors are those of one core. The processes are fresh interpreters, and not those of
-`multiprocessing`, which would need the user's script to be importable, or a fork to be safe.
+and the errors are those of one core. `joblib.Parallel` would leave the caller idle, so this uses
+its executor, loky, whose processes need neither a fork nor a guard in the user's script.
 """
 
 import io
 import os
 import pickle
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
 from types import FunctionType
 from typing import Any, Protocol
 
@@ -28,6 +27,8 @@ _WORTH_SENDING = 0.2  # and for a process that has started
 _PACE_KNOWN = 0.1  # seconds, after which the clock says more than the costs do
 _SHARES = 8  # a process takes this fraction of its part of what is left, so that all end together
 _AHEAD = 32  # tasks for each process, whose results may wait for an earlier one
+
+_IDLE = 60  # seconds, after which a process ends by itself, as when the caller was killed
 
 _MEMORY = 3e9  # bytes, for all the other processes together
 _BYTES_AT_LEAST, _BYTES_PER_CELL = 2.5e8, 16  # for one: its imports and batches, and the design
@@ -42,6 +43,7 @@ _PORTABLE = tuple(
     )
 )
 _MACHINE = threading.Lock()  # held by the one call, of any in several threads, that has the cores
+_JOB: list[Any] = []  # in another process, the tasks and their shared data
 
 
 class Task(Protocol):
@@ -80,8 +82,6 @@ class Crew:
         """End the processes, whatever they are doing."""
         if self.has_machine:
             _MACHINE.release()
-        for each in self.processes:
-            each.process.kill()
         for each in self.processes:
             each.stop()
 
@@ -164,10 +164,10 @@ class _Board:
                 self.changed.wait()
         return []
 
-    def hand_in(self, i: int, result: Any) -> None:
-        """Keep a task's result."""
+    def hand_in(self, results: dict[int, Any]) -> None:
+        """Keep some tasks' results."""
         with self.changed:
-            self.waiting[i] = result
+            self.waiting.update(results)
             self.changed.notify_all()
 
     def give_back(self, tasks: list[int]) -> None:
@@ -197,81 +197,42 @@ class _Process:
     """Another interpreter, and the thread that passes it tasks from each job's board."""
 
     def __init__(self, who: int) -> None:
-        path = os.pathsep.join(map(os.path.abspath, sys.path))
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", "import selreport.assessment.workers as w; w.serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": path},
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-        self.who, self.boards = who, list[_Board]()
-        self.jobs: SimpleQueue[tuple[_Board, bytes] | None] = SimpleQueue()
-        self.thread = threading.Thread(target=self._attend, daemon=True)
-        self.thread.start()
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        self.who, self.boards, self.thread = who, list[_Board](), ThreadPoolExecutor(1)
+        self.pool = ProcessPoolExecutor(1, timeout=_IDLE, env=dict.fromkeys(_THREAD_LIMITS, "1"))
+        self.pool.submit(_receive, pickle.dumps(((), None)))  # so that it starts importing now
 
     def assign(self, board: _Board, parcel: bytes) -> None:
         """Have it join a job as soon as it can."""
         self.boards.append(board)
-        self.jobs.put((board, parcel))
+        self.thread.submit(self._attend, board, parcel)
 
     def stop(self) -> None:
-        """End the thread, once the process has been killed."""
+        """End it, whatever it is doing."""
         for board in self.boards:
             board.close()
-        self.jobs.put(None)
-        self.thread.join()
+        self.pool.shutdown(kill_workers=True)
+        self.thread.shutdown(cancel_futures=True)
 
-    def _attend(self) -> None:
-        # Whatever goes wrong, the caller does the tasks, and meets any error that they hold.
-        with suppress(Exception), self.process as process:
-            assert process.stdout
-            if process.stdout.readline() != _greeting():
+    def _attend(self, board: _Board, parcel: bytes) -> None:
+        self.pool.submit(_receive, parcel).result()
+        while taken := board.share(self.who):
+            try:
+                board.hand_in(dict(zip(taken, self.pool.submit(_run, taken).result(), strict=True)))
+            except Exception:  # the caller then does the tasks, and meets any error that they hold
+                board.give_back(taken)
                 return
-            while job := self.jobs.get():
-                board = job[0]
-                self._ask(job[1])
-                del job  # the parcel may be large
-                pickle.load(process.stdout)
-                while taken := board.share(self.who):
-                    try:
-                        self._ask(pickle.dumps(taken))
-                        while taken:
-                            board.hand_in(taken[0], pickle.load(process.stdout))
-                            del taken[0]
-                    finally:
-                        board.give_back(taken)
-
-    def _ask(self, message: bytes) -> None:
-        assert self.process.stdin
-        self.process.stdin.write(message)
-        self.process.stdin.flush()
 
 
-def answer() -> None:
-    """Be one of the other processes: read a job, run the tasks asked for, and so on to the end."""
-    source, sink = sys.stdin.buffer, sys.stdout.buffer
-    sys.stdout = sys.stderr
-
-    def send(message: bytes) -> None:
-        sink.write(message)
-        sink.flush()
-
-    send(_greeting())
-    while True:
-        if isinstance(message := pickle.load(source), tuple):
-            tasks, shared = message
-            send(pickle.dumps("ready"))
-        else:
-            for i in message:
-                send(pickle.dumps(tasks[i].run(shared), pickle.HIGHEST_PROTOCOL))
+def _receive(parcel: bytes) -> None:
+    _JOB[:] = pickle.loads(parcel)
 
 
-def _greeting() -> bytes:
-    """Return a line of versions, which differ if packages were upgraded under a running caller."""
-    names = "selreport", "numpy", "scipy", "pandas"
-    return f"{[sys.modules[name].__version__ for name in names]}\n".encode()
+@np.errstate(all="ignore")
+def _run(taken: list[int]) -> list[Any]:
+    tasks, shared = _JOB
+    return [tasks[i].run(shared) for i in taken]
 
 
 class _Packer(pickle.Pickler):

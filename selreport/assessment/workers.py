@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from selreport.assessment.processes import SECOND, Crew, Task, answer
+from selreport.assessment.processes import SECOND, Crew, Task
 from selreport.errors import ArgumentError
 
 _SHARES_PER_WORKER = 4
@@ -125,12 +125,6 @@ def numerics() -> Iterator[None]:
             stack.callback(_CREW.reset, _CREW.set(crew := Crew()))
             stack.callback(crew.dismiss)
         yield
-
-
-def serve() -> None:
-    """Work for the process that started this one."""
-    with numerics():
-        answer()
 
 
 @dataclass(eq=False)

@@ -35,16 +35,16 @@ def seen(monkeypatch):
 
     def starting(self, who):
         start(self, who)
-        seen.started.append(self.process)
+        seen.started.extend(self.pool._processes.values())
 
     def sharing(self, who):
         if tasks := share(self, who):
             taken.set()
         return tasks
 
-    def handing_in(self, i, result):
-        seen.results += 1
-        hand_in(self, i, result)
+    def handing_in(self, results):
+        seen.results += len(results)
+        hand_in(self, results)
 
     def waiting(self, run):
         assert taken.wait(PATIENCE)
@@ -59,7 +59,7 @@ def seen(monkeypatch):
     for name, patched in ("share", sharing), ("hand_in", handing_in), ("results", waiting):
         monkeypatch.setattr(board, name, patched)
     yield seen
-    assert all(process.returncode is not None for process in seen.started)
+    assert not any(process.is_alive() for process in seen.started)
     assert not processes._MACHINE.locked()
 
 
@@ -108,7 +108,7 @@ def test_the_caller_does_the_tasks_of_a_process_that_dies(seen, monkeypatch):
     share = processes._Board.share
 
     def fatal(self, who):
-        seen.started[0].kill()
+        seen.started[0].terminate()
         return share(self, who)
 
     monkeypatch.setattr(processes._Board, "share", fatal)
@@ -123,7 +123,7 @@ def test_an_interruption_ends_the_processes(seen, monkeypatch):
     monkeypatch.setattr("selreport.assessment.run.refit_findings", interrupt)
     with pytest.raises(KeyboardInterrupt):
         compare()
-    assert seen.started[0].returncode is not None
+    assert not seen.started[0].is_alive()
 
 
 def own_loss(y, mu):
