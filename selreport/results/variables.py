@@ -92,9 +92,10 @@ class Variable:
             values, place = self._distinct()
             if len(values) <= _FEW and np.bincount(place, self.counts).min() > 1:
                 return values, place
-        points = np.linspace(low, high, POINTS)
-        if (shift := self.log_shift) is not None:
-            points[1:-1] = np.geomspace(low + shift, high + shift, POINTS)[1:-1] - shift
+        points, step = np.linspace(low, high, POINTS, retstep=True)
+        if (shift := self.log_shift) is None:  # arithmetic is quicker than a search
+            return points.tolist(), np.ceil((column.values - low) / step - 0.5).astype(np.intp)
+        points[1:-1] = np.geomspace(low + shift, high + shift, POINTS)[1:-1] - shift
         return points.tolist(), _nearest(points, column.values)
 
     def _distinct(self) -> tuple[list[Any], Array]:

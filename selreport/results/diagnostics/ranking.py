@@ -5,6 +5,7 @@ training mean, so that even a constant would look worse than chance. Each is ran
 refit's predictions for a common set of rows instead, which takes none of the held-out responses.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -93,11 +94,10 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     weight, cells = weigh(counts * exposure, model.rows.weights), []
     common = np.zeros(len(counts), dtype=bool)
     common[some_rows(counts, _MOST_COMMON)] = True
-    for test, means in _refit_means(fit, folds, common):
-        if (known := np.flatnonzero(np.isfinite(means))).size:
-            share = mid_shares(means[known] / exposure[known], weight[known] * common[known])
-            row = known[tested := test[known] > 0]
-            cells.append((row, test[row], means[row], share[tested]))
+    for known, test, means in _refit_means(fit, folds, common):
+        share = mid_shares(means / exposure[known], weight[known] * common[known])
+        tested = np.flatnonzero(test)
+        cells.append((known[tested], test[tested], means[tested], share[tested]))
     if not any(len(row) for row, *_ in cells):
         return None
     row, copies, mu, share = map(np.concatenate, zip(*cells, strict=True))
@@ -118,19 +118,23 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     )
 
 
-def _refit_means(fit: Estimate, folds: Splits, common: Array) -> Iterator[tuple[Array, Array]]:
-    """Yield each fold's test copies, and its refit's means for those rows and the `common` ones.
+def _refit_means(fit: Estimate, folds: Splits, common: Array) -> Iterator[tuple[Array, ...]]:
+    """Yield, for each fold, its test rows and the `common` ones, their test copies and means.
 
-    The other means are NaN, as are all those of a refit that failed.
+    Rows without a finite mean are left out, as are all those of a refit that failed.
     """
     every = np.arange(len(common))
     for piece in pieces(len(folds), fit.procedure.batch):
-        block = folds.block(piece.start, piece.stop)
-        means, wanted = np.full(block.train.shape, np.nan), (block.test > 0) | common
-        for part in predictions(fit.procedure.fit(block.train), wanted):
-            values = part.values(attrgetter("mean"))
-            means[part.split, every[part.rows]] = np.where(part.copies, values, np.nan)
-        yield from zip(block.test, means, strict=True)
+        block, found = folds.block(piece.start, piece.stop), defaultdict(list)
+        for part in predictions(fit.procedure.fit(block.train), (block.test > 0) | common):
+            means, rows = part.values(attrgetter("mean")), every[part.rows]
+            known = np.isfinite(means) & part.copies
+            for split, own, wanted in zip(part.split[:, 0].tolist(), means, known, strict=True):
+                found[split].append((rows[wanted], own[wanted]))
+        for split in sorted(found):
+            rows, means = map(np.concatenate, zip(*found[split], strict=True))
+            if len(rows):
+                yield rows, block.test[split, rows], means
 
 
 def ranks(values: Array) -> Array:

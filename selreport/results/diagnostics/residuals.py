@@ -1,5 +1,6 @@
 """The responses set against their fitted distributions: quantile residuals, zeros, rootogram."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,12 @@ def some_rows(counts: Array, most: int) -> Array:
     """Return all the rows, or a seeded sample of `most` of them where each is one observation."""
     if len(counts) <= most or counts.max() > 1:
         return np.arange(len(counts))
-    return np.sort(np.random.RandomState(0).choice(len(counts), most, replace=False))
+    return _sample(len(counts), most).copy()
+
+
+@lru_cache(maxsize=4)
+def _sample(size: int, most: int) -> Array:
+    return np.sort(np.random.RandomState(0).choice(size, most, replace=False))
 
 
 def quantile_residuals(fit: Estimate, seed: int, some: Rows = ALL) -> pd.Series | None:
@@ -137,7 +143,7 @@ def rootogram(fit: Estimate) -> pd.DataFrame | None:
 
 def _rows_at_ranks(values: Array, counts: Array, ranks: Array) -> Array:
     """Return the rows that stand at some ranks, when each is repeated as often as it counts."""
-    order = np.argsort(values, kind="stable")
+    order = np.argsort(values)
     return order[np.searchsorted(counts[order].cumsum(), ranks)]
 
 

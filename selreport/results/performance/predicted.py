@@ -183,9 +183,11 @@ def _means_and_ranks(
     rate, rank = (
         np.bincount(rates.row, rates.weight * x, n) / weight for x in (rates.predicted, rates.rank)
     )
+    once_each = len(rates.row) == n and weight.all()  # then the ranks need no second sort
+    rank = np.rint(rank).astype(np.intp) if once_each else ranks(rank)
     if ranking_folds(results) is folds:
-        return rate * exposure, ranks(rank)
-    return held_out_means(fit.procedure, folds, n)[0], ranks(rank)
+        return rate * exposure, rank
+    return held_out_means(fit.procedure, folds, n)[0], rank
 
 
 def on_new_rows(
