@@ -50,6 +50,8 @@ class Contest:
         Whether the candidates' likelihoods can be compared.
     one_family : bool
         Whether they share a distribution. Cp sees only the mean, so it can't rank families.
+    shrinks : bool
+        Whether any is penalised. Those have no TIC, so its least would not be the best's.
     """
 
     paths: Array
@@ -57,6 +59,7 @@ class Contest:
     rounding: Mapping[str, float]
     comparable: bool
     one_family: bool = True
+    shrinks: bool = False
 
     @classmethod
     def of(cls, plan: Plan, comparable: bool) -> "Contest":
@@ -75,6 +78,7 @@ class Contest:
             rounding,
             comparable,
             one_family([x.model for x in procedures]),
+            any(x.shrinks for x in procedures),
         )
 
     def pick(self, rule: str, columns: Mapping[str, Array]) -> int | None:
@@ -90,7 +94,7 @@ class Contest:
         column = score_column(rule)
         if column not in columns or (rule in LIKELIHOOD_RULES and not self.comparable):
             return None
-        if rule == "cp" and not self.one_family:
+        if (rule == "cp" and not self.one_family) or (rule == "tic" and self.shrinks):
             return None
         if not (finite := np.isfinite(columns[column]) & columns["fitted"]).any():
             return None

@@ -298,6 +298,8 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield change(_fresh_outer_folds, "validation.cv validation.cv_se", reason)
     reason = "Cp makes no pick among families"
     yield change(lambda rerun: not rerun.results.contest.one_family, "picks.cp", reason)
+    reason = "TIC makes no pick where a candidate is penalised"
+    yield change(lambda rerun: rerun.results.contest.shrinks, "picks.tic", reason)
     reason = "fits reach a maximum that lies on the edge of the mean's range"
     yield change(_information_on_edge, "table.df_tic table.tic chosen.errors", reason)
     no_information = "table.no_info_err table.overfit_rate table.boot_632plus"

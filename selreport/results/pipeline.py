@@ -65,6 +65,11 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
     )
     folds, resamples, notes = _splits(options, common, frame, procedures)
     _check_rule(rule, common, every_model, bool(folds), bool(resamples))
+    if rule == "tic" and any(x.shrinks for x in procedures):
+        raise ArgumentError(
+            "Penalised fits, smooths and random effects have no TIC, so rule='tic' can't choose "
+            "among these candidates. Use the default rule or 'aic', or leave those out."
+        )
     sample, names = common.sample, candidate_names(named)
     plan = Plan(procedures, names, loss, folds, resamples, sample.groups, options.sigma2)
     benchmarks = read_benchmarks(options, frame, common, plan)

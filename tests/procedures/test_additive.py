@@ -220,6 +220,12 @@ def test_effects_predictions_and_the_training_error_share_their_coefficients():
     )
 
 
+@pytest.mark.parametrize("rival", ["y ~ x + (1 | g)", sr.ridge("y ~ x + z")])
+def test_tic_makes_no_pick_where_a_candidate_has_none(rival):
+    assert "tic" in sr.compare(["y ~ x", "y ~ z"], simulated(), **ONE_FIT).picks
+    assert "tic" not in sr.compare(["y ~ x", rival], simulated(), **ONE_FIT).picks
+
+
 def test_a_level_for_each_row_is_no_change_of_spread():
     data = pd.DataFrame({"y": np.random.default_rng(0).gamma(3, size=600), "id": range(600)})
     assert "changing_spread" not in codes(
@@ -442,6 +448,7 @@ def test_separation_by_a_factor_recommends_a_random_effect_which_cures_it():
         (lambda c, d: c.best.cov_params("HC3"), "only the 'bayesian'"),
         (lambda c, d: c.average("aic").params, "has smooths or random"),
         (lambda c, d: sr.compare("y ~ x | (1 | g)", d), "other than the mean's"),
+        (lambda c, d: sr.compare(["y ~ x", "y ~ s(x)"], d, rule="tic"), "have no TIC"),
         (lambda c, d: c.anova(), "is penalised"),
         (lambda c, d: sr.compare(sr.lasso("y ~ z + s(x)"), d), "can't take s"),
         (lambda c, d: sr.compare(sr.best_subset("y ~ z + s(x)"), d), "best_subset can't take"),
