@@ -22,7 +22,7 @@ from selreport.solver.glm import solve_all
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.problem import Problem, Status
 from selreport.solver.smoothing.bordered import Gram, Inverse, bordered
-from selreport.solver.smoothing.fit import PenalisedFits, excluded_by, solve_penalised
+from selreport.solver.smoothing.fit import PenalisedFits, solve_penalised
 from selreport.solver.smoothing.joint import PenalisedJoint, Predictors, stack
 from selreport.solver.smoothing.moments import Moments, moments
 from selreport.solver.smoothing.penalised import PenalisedProblem
@@ -134,7 +134,7 @@ class FittedAdditive(FittedRegression):
 
     def posterior(self, information: Array | None = None) -> Inverse:
         """Return (Z'WZ + S)^-1, for the same W."""
-        excluded = excluded_by(self.penalised, self.fits.masks)
+        excluded = self.penalised.excluded(self.fits.masks)
         return self.gram(information).inverse(self.fits.strength, excluded)
 
     def inverse_information(self, information: Array | None = None) -> Array:

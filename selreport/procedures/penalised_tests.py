@@ -7,7 +7,6 @@ from scipy.special import chdtrc, comb, fdtrc, roots_jacobi
 
 from selreport.arrays import Array, total
 from selreport.procedures.additive import FittedAdditive
-from selreport.solver.smoothing.fit import excluded_by
 from selreport.solver.smoothing.penalised import CERTAIN
 
 _NODES = 32  # in each of two dimensions
@@ -113,7 +112,7 @@ def _reml(fit: FittedAdditive, scale: Array | None) -> float:
     else:
         misfit = -2 * replace(given, dispersion=lambda: scale).own_log_density()
     gram = penalised.gram(penalised.sum_rows(fits.theta, fit.counts, fits.shape)[2])
-    log_det = gram.inverse(strength, excluded_by(penalised, fits.masks)).log_det
+    log_det = gram.inverse(strength, penalised.excluded(fits.masks)).log_det
     log_det -= np.log(strength[0, shrunk]).sum() + fit.unpenalised.fits.df * np.log(scale[0])
     penalty = strength[0, shrunk] @ fits.theta[0, shrunk] ** 2 / scale[0]
     return float((total(misfit, fit.counts) + penalty + log_det)[0])

@@ -24,6 +24,7 @@ from selreport.solver.sparse import SparseMatrix
 _WELL_APART = 1e-2  # the least eigenvalue of the columns' correlations
 _THIN = 0.05  # the share of rows in which a thin column is not zero
 _MANY_THIN = 60  # columns, from which sparse storage is the quicker
+_WIDE, _SPARSE = 200, 0.02  # the least size and the most fill for a sparse product to pay
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Gram(PerFit):
         q = self.head.shape[1]
         tail = 1 / (self.tail + strength[:, q:])
         slope = self.cross * tail[:, None]
-        schur = self.head - slope @ self.cross.transpose(0, 2, 1) if tail.size else self.head
+        schur = (
+            self.head - product(slope, self.cross.transpose(0, 2, 1)) if tail.size else self.head
+        )
         square = schur.copy()
         diagonal = np.einsum("bii->bi", square)
         diagonal += strength[:, :q]
@@ -76,6 +79,11 @@ class Inverse(PerFit):
     schur: Array
     log_det: Array
 
+    @property
+    def across(self) -> Array:
+        """The (B, q, L) product of `head` and `slope`, which is minus that block of V."""
+        return product(self.head, self.slope)
+
     def times(self, vectors: Array) -> Array:
         """Multiply by (B, r, J) vectors."""
         first, last = np.split(vectors, [self.head.shape[1]], axis=1)
@@ -85,8 +93,22 @@ class Inverse(PerFit):
 
     def diagonal(self) -> Array:
         """Return the (B, r) diagonals."""
-        last = self.tail + np.einsum("bil,bil->bl", self.head @ self.slope, self.slope)
+        last = self.tail + np.einsum("bil,bil->bl", self.across, self.slope)
         return np.hstack([np.einsum("bii->bi", self.head), last])
+
+
+def product(left: Array, right: Array) -> Array:
+    """Multiply batches of matrices, sparsely if the second is as a border of two factors is."""
+    if (
+        min(left.shape[1], *right.shape[1:]) < _WIDE
+        or np.count_nonzero(right) > _SPARSE * right.size
+    ):
+        return left @ right
+    result = np.empty((len(left), left.shape[1], right.shape[2]))
+    for out, first, second in zip(result, left, right, strict=True):
+        where = np.divmod(np.flatnonzero(second != 0), second.shape[1])
+        out[:] = first @ sparse.csc_array((second[where], where), second.shape)
+    return result
 
 
 def _inverse(squares: Array) -> tuple[Array, Array]:
@@ -161,7 +183,7 @@ class Bordered:
         result = self.head.quadratic(inner.head)
         if self.levels:
             last = inner.diagonal()[:, None, self.head.width :]
-            border = np.concatenate([-2 * inner.head @ inner.slope, last], axis=1)
+            border = np.concatenate([-2 * inner.across, last], axis=1)
             result += (self._products @ border.reshape(len(border), -1).T).T
         return result
 

@@ -11,7 +11,7 @@ import numpy as np
 from selreport.arrays import Array, total
 from selreport.solver.newton import MOST_HALVINGS
 from selreport.solver.smoothing.bordered import Gram, Inverse
-from selreport.solver.smoothing.fit import PenalisedFits, excluded_by
+from selreport.solver.smoothing.fit import PenalisedFits
 from selreport.solver.smoothing.penalised import CERTAIN, PenalisedProblem
 
 
@@ -40,7 +40,7 @@ def moments(
     by_row = penalised.matrix.quadratic(given) * fits.scale * variance.any(axis=1, keepdims=True)
     pull = penalised.skew(*at, weights, by_row)
     strength = np.where(penalised.nuisance, CERTAIN, fits.strength)
-    inverse = gram.inverse(strength, excluded_by(penalised, fits.masks))
+    inverse = gram.inverse(strength, penalised.excluded(fits.masks))
     shift = np.nan_to_num(inverse.times(pull[..., None])[..., 0] / -2, posinf=0, neginf=0)
     return Moments(_inside(penalised, fits.theta, shift, counts), variance)
 
@@ -56,7 +56,7 @@ def _by_level(gram: Gram, inverse: Inverse, blocks: Array) -> Array:
     rank = (1 + np.argsort(np.argsort(blocks.sum(axis=1) + blocks[:, -1] / 2))) @ blocks
     coarser = rank[:q, None] < rank[:q]
     first = np.einsum("bij,bij,ij->bj", gram.head, inverse.head, coarser)
-    last = -np.einsum("bil,bil->bl", gram.cross, inverse.head @ inverse.slope)
+    last = -np.einsum("bil,bil->bl", gram.cross, inverse.across)
     information = gram.diagonal
     return diagonal + 2 * np.hstack([first, last]) / np.where(information > 0, information, np.inf)
 

@@ -43,6 +43,18 @@ class PenalisedProblem:
         """Mark the coordinates that stand for a dispersion or a shape."""
         return np.zeros(self.matrix.width, dtype=bool)
 
+    def excluded(self, masks: Array | None) -> Array | None:
+        """Return (B, q, q) projections on what the unpenalised columns outside some masks add."""
+        if masks is None:
+            return None
+        layout, q = self.layout, self.matrix.head.width
+        axes = layout.basis.span(masks[:, : len(layout.basis.scale)]).axes
+        excluded = np.zeros((len(masks), q, q))
+        excluded[:, layout.free, layout.free] = np.eye(axes.shape[1]) - axes @ axes.transpose(
+            0, 2, 1
+        )
+        return excluded
+
     def sum_rows(self, theta: Array, counts: Array, shape: Array) -> tuple[Array, Array, Array]:
         """Return the misfit, the gradient, and the rows' weights in the information.
 

@@ -17,7 +17,7 @@ import numpy as np
 from selreport.arrays import Array, dot
 from selreport.solver.batch import PerFit
 from selreport.solver.problem import times
-from selreport.solver.smoothing.bordered import Gram, Inverse
+from selreport.solver.smoothing.bordered import Gram, Inverse, product
 
 _ZERO = 1e-11  # the share of its unit that stands for a variance of zero, which keeps S finite
 _LONGEST_STEP = 3.0
@@ -134,7 +134,7 @@ class Slopes(NamedTuple):
 
 def influence(gram: Gram, inverse: Inverse, strength: Array) -> Array:
     """Return the (B, r) diagonal of F = VH: each coordinate's effective degrees of freedom."""
-    low = np.einsum("bil,bil->bl", inverse.head @ inverse.slope, inverse.slope)
+    low = np.einsum("bil,bil->bl", inverse.across, inverse.slope)
     last = gram.tail * inverse.tail - low * strength[:, inverse.head.shape[1] :]
     return np.hstack([np.einsum("bij,bij->bi", inverse.head, inverse.schur), last])
 
@@ -144,15 +144,15 @@ def slopes(model: Working, blocks: Array, at: Solution) -> Slopes:
     inverse, strength, q = at.inverse, at.strength, at.inverse.head.shape[1]
     first, last, own = strength[:, :q], strength[:, q:], np.eye(len(blocks))
     # R = SVH, which unlike S - SVS loses no digits. Its last block is a diagonal less a low rank.
-    head = first[..., None] * (inverse.head @ inverse.schur)
+    head = first[..., None] * product(inverse.head, inverse.schur)
     squares, diagonal = blocks[:, :q] @ head**2 @ blocks[:, :q].T, np.einsum("bii->bi", head)
     if last.size:
         member, pulled = blocks[:, q], inverse.slope * last[:, None]
-        across = inverse.head @ pulled
+        across = product(inverse.head, pulled)
         low, alone = np.einsum("bil,bil->bl", across, pulled), model.gram.tail * inverse.tail
         diagonal = np.hstack([diagonal, last * alone - low])
         mixed = ((first**2 * np.einsum("bil,bil->bi", across, across)) @ blocks[:, :q].T)[..., None]
-        small = across @ pulled.transpose(0, 2, 1)
+        small = product(across, pulled.transpose(0, 2, 1))
         inner = dot(last * alone, last * alone - 2 * low) + np.einsum("bij,bji->b", small, small)
         squares += mixed * member + (mixed * member).transpose(0, 2, 1)
         squares += inner[:, None, None] * np.outer(member, member)

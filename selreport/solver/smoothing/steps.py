@@ -1,0 +1,107 @@
+"""The moves within a pass, with the safeguards that keep them going downhill."""
+
+import numpy as np
+
+from selreport.arrays import Array, dot
+from selreport.solver.newton import MOST_HALVINGS, SUM_ROUNDING
+from selreport.solver.smoothing import reml
+from selreport.solver.smoothing.penalised import PenalisedProblem
+from selreport.solver.smoothing.state import Move, State
+
+_PATIENT_PASSES = 40  # after which a fit makes ever less of each move
+_MOST_GAIN = 4.0  # the most that a move is stretched
+_OVERSHOT = 0.5  # the slope at the end of a step, against the one at its start
+_ROOMS = (4.0, 1.5, 0.5)  # in t: how far ahead the working model is tried for a maximum
+_LONGEST = 1.0  # step in a log dispersion, over which its tilt holds
+_FADE = 0.7  # a pass
+_WIDEN = 1.5  # the growth of the reach in a pass without a swing
+_SLIGHT = 0.05  # a change to a move that is not worth another factorisation
+
+
+def laplace_terms(
+    penalised: PenalisedProblem, s: State, at: reml.Solution, turn: int
+) -> tuple[reml.Solution, Array]:
+    """Give the model the slope of log|H + S| in theta; return `at` anew, and each row's z'Vz."""
+    model, nuisance = s.model, penalised.nuisance
+    variance = penalised.variance(model.gram, at.strength, at.inverse)
+    drift = penalised.drift(s.origin + model.theta, s.counts, s.shape, s.weights, variance)
+    # A dispersion among the coefficients minimises Laplace's criterion, as variances do.
+    s.tilt = s.tilt + _patience(turn) * (drift * nuisance / 2 - s.tilt)
+    drift *= ~nuisance
+    at.criterion += dot(drift - model.drift, at.theta - model.theta)
+    model.drift, model.gradient = drift, model.gradient - s.tilt
+    return reml.solution(model, penalised.blocks, at.t) if nuisance.any() else at, variance
+
+
+def relax(s: State, blocks: Array, at: reml.Solution, turn: int) -> Array:
+    """Stretch or shorten REML's move to `at`, and return the factor on its decrement.
+
+    The working weights follow the variances a pass behind, so plain passes may creep or swing.
+    The secant through the last two moves corrects that, and each swing halves the reach.
+    """
+    asked, last = at.t - s.t, s.last
+    change, size = asked - last.asked, np.linalg.norm(asked, axis=1)
+    gain = -dot(last.made, change) / dot(change, change)
+    gain = np.where((gain > 0) & (turn > 1), np.minimum(gain, _MOST_GAIN), 1)
+    swung = dot(asked, last.made) < 0
+    before = np.linalg.norm(last.made, axis=1)
+    reach = np.where(swung & (size > before / 2) & (turn > 3), before / 2, _WIDEN * last.reach)
+    gain = np.minimum(gain, reach / (size + 1e-300)) * _patience(turn)
+    gain[np.abs(gain - 1) < _SLIGHT] = 1
+    if len(i := np.flatnonzero(gain != 1)):
+        t = reml.within(s.model, s.t + gain[:, None] * asked)
+        at[i] = reml.solution(s.model[i], blocks, t[i])
+    s.last = Move(asked, at.t - s.t, reach)
+    return np.minimum(gain, 1) ** 2
+
+
+def _patience(turn: int) -> float:
+    """Return the share of its moves that a fit makes, which fades so that hovering ends."""
+    return _FADE ** max(turn - _PATIENT_PASSES, 0)
+
+
+def keep_definite(s: State, blocks: Array) -> None:
+    """Keep REML well short of the variances at which an indefinite working model has no maximum.
+
+    log|H + S| falls without bound there. Where that leaves no room, the offending directions'
+    curvature is made positive.
+    """
+    model, room, i = s.model, np.empty(len(s.t)), np.arange(len(s.t))
+    for each in _ROOMS:
+        room[i] = each
+        beyond = reml.solution(model[i], blocks, s.t[i] + each * (s.highest[i] > 0))
+        if not (lost := np.isnan(beyond.inverse.log_det)).any():
+            break
+        i = i[lost]
+    else:
+        q = model.gram.head.shape[1]
+        squares = beyond.inverse.schur[lost] + beyond.strength[lost, :q, None] * np.eye(q)
+        scale = np.sqrt(np.abs(np.einsum("bii->bi", squares)))[..., None]
+        values, axes = np.linalg.eigh(np.nan_to_num(squares / scale / scale.transpose(0, 2, 1)))
+        axes *= scale
+        model.gram.head[i] -= 2 * axes * np.minimum(values, 0)[:, None] @ axes.transpose(0, 2, 1)
+    model.highest = np.minimum(s.highest, s.t + room[:, None] / 2)
+
+
+def advance(penalised: PenalisedProblem, s: State, at: reml.Solution) -> Array:
+    """Step toward `at`, halving until the penalised misfit is no worse; return who is stuck."""
+    model, step = s.model, at.theta - s.model.theta
+    step /= np.abs(step[:, penalised.nuisance] / _LONGEST).max(axis=1, initial=1, keepdims=True)
+    limit = s.misfit + s.penalty(at)
+    slope = dot(model.gradient - at.strength * model.theta, step)
+    limit += SUM_ROUNDING * (np.abs(limit) + at.scale * s.counts.sum(axis=1))
+    theta = model.theta + step
+    misfit, gradient, weights = penalised.sum_rows(s.origin + theta, s.counts, s.shape)
+    for halvings in range(MOST_HALVINGS + 1):
+        worse = ~(misfit + dot(at.strength * theta, theta) + 2 * dot(s.tilt, step) <= limit)
+        # Rounding hides an overshoot from the misfit, but not from the slope.
+        back = np.nan_to_num(-dot(gradient - s.tilt - at.strength * theta, step) / slope)
+        overshot = ~worse & (back > _OVERSHOT) & (halvings == 0)
+        if not len(i := np.flatnonzero(worse | overshot)):
+            break
+        step[i] *= np.where(worse, 0.5 * (halvings < MOST_HALVINGS), 1 / (1 + back))[i, None]
+        theta[i] = model.theta[i] + step[i]
+        trial = penalised.sum_rows(s.origin[i] + theta[i], s.counts[i], s.shape[i])
+        misfit[i], gradient[i], weights[i] = trial
+    model.theta, model.gradient, s.misfit, s.weights = theta, gradient, misfit, weights
+    return worse
