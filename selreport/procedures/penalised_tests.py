@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import chdtrc, comb, fdtrc, roots_jacobi
 
 from selreport.arrays import Array, total
-from selreport.procedures.additive import FittedAdditive
+from selreport.procedures.additive import Additive, FittedAdditive
 from selreport.solver.smoothing.penalised import CERTAIN
 
 _NODES = 32  # in each of two dimensions
 _WHOLE = 1e-6  # how near a rank must be to a whole number to count as one
-_NO_GAIN = 1e-4  # in -2 log likelihood: what two fits of one model may differ by
+_MULTIPLES, _BELOW = 12, 4.0  # a grid of variances, and how far under the likely best it starts
 _ROUNDING = 1e-12  # of the largest eigenvalue
 
 
@@ -86,25 +86,46 @@ def _tail(statistic: float, whole: int, fraction: float, df_resid: float) -> flo
     return float(np.average(tails.mean(axis=1), weights=weights))
 
 
-def variance_test(fit: FittedAdditive, smaller: FittedAdditive, count: int) -> tuple[float, float]:
-    """Return the restricted likelihood ratio for `count` variances being zero, and its p-value.
+def variance_test(
+    fit: FittedAdditive, smaller: FittedAdditive, columns: Array
+) -> tuple[float, float]:
+    """Return the restricted likelihood ratio for a term's variances being zero, and its p-value.
 
     Zero is the end of their range, so under it the ratio is a binomial mixture of chi-squares
     (Self and Liang 1987): for one variance, half the usual p-value.
     """
-    # A quasi-likelihood can't weigh two dispersions. Their geometric mean gives nearly the ratio.
-    shared = np.sqrt(fit.fits.scale * smaller.fits.scale) if fit.model.likelihood.is_quasi else None
-    if (ratio := _reml(smaller, shared) - _reml(fit, shared)) < _NO_GAIN:
+    tested = np.array([columns[each.columns[0]] for each in fit.model.design.penalties])
+    if not fit.variances[0, tested].any():
         return 0.0, 1.0
-    df = np.arange(1, count + 1)
+    null = smaller.fits.scale
+    best = (
+        _least_reml(fit, tested, null)
+        if fit.model.likelihood.is_quasi
+        else _reml(fit, fit.fits.scale)
+    )
+    if (ratio := _reml(smaller, null) - best) <= 0:
+        return 0.0, 1.0
+    df = np.arange(1, (count := tested.sum()) + 1)
     return ratio, float(comb(count, df) @ chdtrc(df, ratio) / 2**count)
 
 
-def _reml(fit: FittedAdditive, scale: Array | None) -> float:
+def _least_reml(fit: FittedAdditive, tested: Array, scale: Array) -> float:
+    """Return the least `_reml` at a dispersion, over multiples of the tested variances.
+
+    A quasi-likelihood can't weigh two dispersions, so both models get the smaller one's.
+    """
+    multiples = np.geomspace(fit.fits.scale.item() / scale.item() / _BELOW, 1, _MULTIPLES)
+    with np.errstate(divide="ignore"):
+        held = np.where(tested, fit.fits.scale / fit.variances / multiples[:, None], np.nan)
+    fits = Additive(fit.model, held).fit(np.tile(fit.train, (_MULTIPLES, 1)))
+    assert isinstance(fits, FittedAdditive)
+    return min((_reml(fits[[i]], scale) for i in np.flatnonzero(fits.usable)), default=np.nan)
+
+
+def _reml(fit: FittedAdditive, scale: Array) -> float:
     """Return -2 times the log of Laplace's restricted likelihood, up to a constant."""
     fits, penalised, given = fit.fits, fit.penalised, fit.in_sample()
     shrunk, strength = penalised.blocks.any(axis=0), fits.strength
-    scale = fits.scale if scale is None else scale
     if fit.model.family.is_joint:  # the determinant would reward a part for vanishing
         misfit, strength = -2 * given.own_log_density(), np.where(shrunk, strength, CERTAIN)
     elif fit.model.likelihood.is_quasi:

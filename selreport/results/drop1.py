@@ -60,8 +60,7 @@ def _of_penalised(
     if not free.any():
         if not (isinstance(smaller, FittedAdditive) and smaller.usable[0]):
             return {}
-        count = sum(columns[each.columns[0]] for each in fit.model.design.penalties)
-        statistic, pvalue = variance_test(fitted, smaller, count)
+        statistic, pvalue = variance_test(fitted, smaller, columns)
         return {"statistic": statistic, "pvalue": pvalue, "test": "REML LR"}
     if fit.diverging[free].any():
         return {}
