@@ -55,7 +55,7 @@ def _of_penalised(
     columns: Array, smaller: FittedRegression | None, fit: Estimate
 ) -> dict[str, Any]:
     """Test a smooth by Wald's statistic, and a term that is wholly shrunk by its variances."""
-    fitted, free = fit.fitted, columns[: len(fit.names)]
+    fitted, free = fit.fitted, columns[: len(fit.names)] & ~fit.aliased
     assert isinstance(fitted, FittedAdditive)
     if not free.any():
         if not (isinstance(smaller, FittedAdditive) and smaller.usable[0]):

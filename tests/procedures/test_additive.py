@@ -226,6 +226,31 @@ def test_tic_makes_no_pick_where_a_candidate_has_none(rival):
     assert "tic" not in sr.compare(["y ~ x", rival], simulated(), **ONE_FIT).picks
 
 
+@pytest.mark.parametrize(
+    ("formula", "term"), [("y ~ 0 + (1 | g)", "(1 | g)"), ("y ~ x + s(x)", "s(x)")]
+)
+def test_a_term_with_no_unpenalised_part_of_its_own_is_tested_by_its_variance(formula, term):
+    row = fit_of(formula, simulated("gamma"), family="gamma").drop1().loc[term]
+    assert row["test"] == "REML LR" and row["pvalue"] < 0.01
+
+
+def test_a_quasi_family_tests_a_variance_much_as_its_parent_does_on_the_parent_s_data():
+    rng, g = np.random.RandomState(0), np.arange(1200) // 40
+    data = pd.DataFrame({"g": g, "y": rng.poisson(np.exp(1 + 0.1 * rng.randn(30)[g]))})
+    parent = fit_of("y ~ (1 | g)", data, family="poisson").drop1()["statistic"].iloc[0]
+    quasi = fit_of("y ~ (1 | g)", data.assign(y=7 * data["y"]), family="quasipoisson", rule="qaic")
+    assert parent > 5 and quasi.drop1()["statistic"].iloc[0] == pytest.approx(parent, rel=0.2)
+
+
+def test_sparse_products_of_the_border_give_the_fit_of_dense_ones(monkeypatch):
+    data = simulated("gamma")
+    dense = fit_of(FORMULA, data, family="gamma").predict_interval(data)
+    monkeypatch.setattr("selreport.solver.smoothing.bordered._WIDE", 1)
+    monkeypatch.setattr("selreport.solver.smoothing.bordered._SPARSE", 1)
+    sparse = fit_of(FORMULA, data, family="gamma").predict_interval(data)
+    assert sparse.to_numpy() == pytest.approx(dense.to_numpy())
+
+
 def test_a_level_for_each_row_is_no_change_of_spread():
     data = pd.DataFrame({"y": np.random.default_rng(0).gamma(3, size=600), "id": range(600)})
     assert "changing_spread" not in codes(

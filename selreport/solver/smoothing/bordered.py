@@ -53,7 +53,7 @@ class Gram(PerFit):
         diagonal += strength[:, :q]
         if excluded is not None:  # those directions get a usual curvature, and no coupling
             usual = np.abs(np.einsum("bii->bi", self.head) * np.einsum("bii->bi", excluded))
-            usual = np.where(usual.any(axis=1), usual.max(axis=1), 1)[:, None, None]
+            usual = np.where(usual.any(axis=1), usual.max(axis=1, initial=0), 1)[:, None, None]
             square -= excluded @ square
             square += usual * excluded - square @ excluded
         scale = 1 / np.sqrt(diagonal)  # as penalties differ by many orders
