@@ -1,9 +1,10 @@
 """Time 10 folds and 200 resamples of smooths and random effects against mgcv and lme4.
 
-Usage: python benchmarks/smooths.py [--large] [--no-r]
+Usage: python benchmarks/smooths.py [--large] [--crossed] [--no-r]
 
 Times are CPU seconds on one thread. R's are those of a few training sets, scaled up to the 211
-fits, and leave out prediction. --large runs ten folds on 500,000 rows with 5,000 levels instead.
+fits, and leave out prediction. --large runs ten folds on 500,000 rows with 5,000 levels instead,
+and --crossed ten folds with 2,000 levels crossed with 300.
 """
 
 import io
@@ -20,6 +21,7 @@ import selreport as sr
 
 FITS = 211
 SMOOTHS, MIXED = "y ~ s(x) + s(z) + w", "y ~ x + w + (1 | g)"
+CROSSED = f"{MIXED} + (1 | h)"
 R = """
 suppressMessages(library({package}))
 d <- read.csv(file("stdin"), stringsAsFactors = TRUE)
@@ -69,7 +71,7 @@ def theirs(package, call, data):
 
 
 def peers(formula, family, data):
-    if formula == MIXED:
+    if formula != SMOOTHS:
         return {"glmer": theirs("lme4", f"glmer({formula}, d, {family})", data)}
     return {
         "gam": theirs("mgcv", f"gam({formula}, {family}, d, method = 'REML')", data),
@@ -83,6 +85,14 @@ def main():
         seconds = ours("y ~ s(x) + w + (1 | g)", simulate(500_000, "poisson", 5_000), "poisson", 0)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         print(f"500,000 rows, 5,000 levels, ten folds: {seconds:.1f} s, {peak:.2f} GB")
+        return
+    if "--crossed" in sys.argv:
+        rng, data = np.random.RandomState(1), simulate(20_000, "poisson", 2_000)
+        data["h"] = rng.randint(300, size=len(data))
+        data["y"] = rng.poisson(data["y"] * rng.lognormal(0, 0.3, 300)[data["h"]])
+        seconds = ours(CROSSED, data, "poisson", 0)
+        ratio = peers(CROSSED, "poisson", data)["glmer"] * 11 / FITS / seconds
+        print(f"2,000 by 300 levels, ten folds: {seconds:.1f} s, {ratio:.0f} times glmer")
         return
     cases = [(SMOOTHS, family) for family in ("gaussian", "poisson", "binomial")]
     print("| Model | Family | Rows | selreport | R | Times as fast |\n|---|---|--:|--:|---|--:|")

@@ -16,3 +16,12 @@ def test_the_trace_is_the_covariance_df_at_held_penalties():
 
 def test_credibility_makes_most_of_the_possible_gain():
     assert smooths.book(runs=2)["gained"].mean() > 2 / 3
+
+
+def test_a_small_book_gains_nearly_what_the_bayes_predictor_does():
+    results = smooths.book(4, "small book", smooths.FEW_POLICIES)
+    assert 0 < (results["most"] - results["gained"]).mean() < 0.1
+
+
+def test_useless_terms_are_rarely_significant():
+    assert (smooths.levels(runs=25)[["smooth", "effect"]].mean() < 0.15).all()
