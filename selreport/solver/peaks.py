@@ -25,13 +25,17 @@ Method: TypeAlias = Callable[[Problem, Batch, Array], tuple[Array, Array, Array]
 _REACH = 1.5  # standard errors around a lone peak, within which the likelihood must be concave
 _PULL = 0.3  # the share of the abandoned rows' pull that it must withstand as well
 
-_ROWS = 4  # influential rows that the first round moves
+_ROWS, _MORE_ROWS = 4, 10  # influential rows that are moved at first, and around a rival peak
 # Each round's climbs, and the points drawn for each. Against an optimiser with 1,500 starts on
 # 3,000 very skewed samples, the ninth round was the last to find a higher peak.
 _ROUNDS = (12, 4), (12, 16), *[(16, 16)] * 4, *[(32, 16)] * 6
-# The first rounds also go on while most of their starts are new and could win.
-_FIRST_ROUNDS, _MOST = 2, 0.7
+# While most of a round's starts are new and could win, each peak seen earns further rounds.
+_ROUNDS_PER_PEAK, _MOST = 2, 0.7
 _KEPT = 24  # peaks of each fit, from which to draw starts
+
+# In scaled deviance:
+_HOPELESS = 80  # the loss on abandoned rows from which a start is not climbed,
+_CLOSE = 10  # unless the highest peak so far leads another by less than this
 
 _DISTINCT = 1e-6  # the change in deviance, over the dispersion, that tells two peaks apart
 _ROUNDINGS = 10  # and a margin on the rounding in that change
@@ -92,7 +96,8 @@ def highest_peak(
         The misfit by which the next peak that was found falls short; infinite if there was none.
     """
     best = _Peaks(*climb(problem, batch, start))
-    explore: Method = partial(newton.climb, far=True) if problem.family.unbounded else climb
+    walled = problem.family.unbounded and problem.family.cheap_side
+    explore: Method = partial(newton.climb, far=True) if walled else climb
     batch = replace(batch, counts=batch.counts.astype(float))
     alone = (best.status == Status.CONVERGED) & stands_alone(
         problem, batch.counts, best.theta, batch.shape, batch.mean, batch.axes, batch.pinned
@@ -103,6 +108,7 @@ def highest_peak(
     todo = np.flatnonzero(~alone & ~perfect & (best.status != Status.FAILED))
     seen, n, done = _Seen(best), problem.matrix.n, 0
     tried = np.empty((len(start), sum(count for count, _ in _ROUNDS)))
+    unsettled = np.ones(len(start), dtype=bool)
     for turn, (count, draws) in enumerate(_ROUNDS):
         if not len(todo):
             break
@@ -111,22 +117,27 @@ def highest_peak(
             around = Restarts(problem, batch[some], best.theta[some])
             drawn = around.drawn(count * draws, turn, seen.theta[some], seen.count[some].clip(1))
             points, tried[some, done : done + count] = _best_new(*drawn, tried[some, :done], count)
-            if not turn:
-                points = np.hstack([around.by_rows(_ROWS), points])
-            offered = points.shape[1]
+            if unsettled[some].any():
+                moves = around.by_rows(_MORE_ROWS if turn else _ROWS)
+                points = np.hstack([np.where(unsettled[some, None, None], moves, np.nan), points])
+            offered = count if turn else points.shape[1]
             dispersion = _dispersion(problem, around.deviance, around.batch.counts)
-            owners, points = around.worth_climbing(points, start[some], dispersion)
+            hopeless = _HOPELESS * dispersion
+            hopeless[seen.lead[some] < _CLOSE * dispersion] = np.inf
+            owners, points = around.worth_climbing(points, start[some], hopeless)
             made.append((some[owners], points))
         owners, points = map(np.concatenate, zip(*made, strict=True))
+        before = best.misfit.copy()
         for piece in pieces(len(owners), costs.climbs(n, problem.matrix.width)):
             fits = owners[piece]
             found = _Peaks(*explore(problem, batch[fits], points[piece]))
             _keep_higher(best, found, fits, distinct[fits])
             seen.add(found, fits, distinct)
         done += count
-        todo = todo[done < _enough(seen.count[todo])]
-        if turn < _FIRST_ROUNDS:
-            todo = np.union1d(todo, np.flatnonzero(np.bincount(owners) > _MOST * offered))
+        unsettled = best.misfit < before if turn else seen.count > 1
+        peaks, climbed = seen.count[todo], np.bincount(owners, minlength=len(start))[todo]
+        unexplored = (climbed > _MOST * offered) & (turn < _ROUNDS_PER_PEAK * peaks.clip(1))
+        todo = todo[(done < _enough(peaks)) | unexplored]
     lead = seen.misfit - best.misfit[:, None]
     return best.theta, best.status, lead.min(1, where=lead > distinct[:, None], initial=np.inf)
 
@@ -165,6 +176,10 @@ class _Seen:
     @property
     def count(self) -> Array:
         return np.isfinite(self.misfit).sum(axis=1)
+
+    @property
+    def lead(self) -> Array:
+        return self.misfit[:, 1] - self.misfit[:, 0]
 
     def add(self, found: _Peaks, owners: Array, distinct: Array) -> None:
         old, new = np.isfinite(self.misfit).nonzero(), found.status == Status.CONVERGED

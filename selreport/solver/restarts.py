@@ -34,7 +34,6 @@ _CLEARANCE = 0.3  # of the walls before the moves to a corner, in root mean squa
 
 _LEAST_WALL = 0.01  # relative to the mean response, for responses of zero or less
 _SWING = 6  # how far an outlying row is moved, in root mean square residuals of eta
-_HOPELESS = 40  # the loss in log-likelihood on abandoned rows, from which a start is not climbed
 _RETREATS = 12  # halvings of the way from an invalid start to a valid one
 _INWARD = 0.01  # and a last share of that way, as an interior-point method can't start at an edge
 
@@ -86,8 +85,8 @@ class Restarts:
         misfit = np.where(self.batch.counts[:, None] > 0, misfit, 0) @ self.batch.counts[..., None]
         return points, np.where(np.isnan(misfit), np.inf, misfit)[..., 0], corner
 
-    def worth_climbing(self, points: Array, safe: Array, dispersion: Array) -> tuple[Array, Array]:
-        """Return the fit behind each start that could win, and those starts, made valid."""
+    def worth_climbing(self, points: Array, safe: Array, hopeless: Array) -> tuple[Array, Array]:
+        """Return the fit behind each start that loses less than `hopeless`, and it, made valid."""
         problem, family = self.problem, self.problem.family
         given = np.isfinite(points.sum(axis=2))
         owners = given.nonzero()[0]
@@ -106,7 +105,7 @@ class Restarts:
         loss = family.deviance(*arguments) - self.deviance[owners]
         pulling = family.derivatives(*arguments)[1] > 0
         loss = total(np.where(pulling, np.minimum(loss, 0), loss), batch.counts)
-        hopeful = loss < 2 * _HOPELESS * dispersion[owners]
+        hopeful = loss < hopeless[owners]
         return owners[hopeful], points[hopeful]
 
     def _to_corners(self, points: Array, turn: int, clearance: Array) -> tuple[Array, ...]:
