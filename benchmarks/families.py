@@ -1,9 +1,12 @@
-"""Leave-one-out, the negative binomial and the Tweedie, against R."""
+"""Leave-one-out, the negative binomial and the Tweedie against R, and hard links."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import statsmodels.api as sm
 from default_call import FITS
 from timing import Row, dataset, in_r, timed
 
@@ -22,6 +25,29 @@ def against_refits(job, formula, data, family, peer, call, package) -> Iterator[
     if found := in_r(_R_REFIT.format(call=call), data, package):
         gap = np.abs(found["mu"] / comparison.best.fittedvalues - 1).max()
         yield job, ours, peer, found["seconds"] * FITS, gap
+
+
+def hard_links() -> Iterator[Row]:
+    """Time maxima on the edge of the mean's range, and a Tweedie whose power is near 1."""
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(rng.randn(1390, 5), columns=list("abcde"))
+    eta, formula = 0.7 * data["a"] - 0.3 * data["b"], "y ~ a + b + c + d + e"
+    mean, claims = np.maximum(1 + eta, 0.01), rng.poisson(np.exp(eta / 2))
+    responses = {
+        "binomial(log)": rng.binomial(1, np.exp(np.minimum(eta - 1, -0.01)))[:1000],
+        "poisson(identity)": rng.poisson(mean)[:1000],
+        "poisson(sqrt)": rng.poisson(mean**2)[:1000],
+        "tweedie(log)": rng.gamma(15 * claims, 1 / 15),
+    }
+    for family, y in responses.items():
+        rows, job = data[: len(y)].assign(y=y), f"{family}, {len(y):,} x 6"
+        ours, comparison = timed(partial(compare, formula, rows, family=family))
+        model, draws = comparison.best.to_statsmodels().model, rng.randint(len(y), size=(5, len(y)))
+        with warnings.catch_warnings(action="ignore"):  # statsmodels steps outside the domain
+            refits = (sm.GLM(y[i], model.exog[i], model.family) for i in draws)
+            loop = timed(lambda refits=refits: [each.fit() for each in refits], most=1)[0]
+        peer = "statsmodels" + ", given the power" * family.startswith("tweedie")
+        yield job, ours, peer, loop * FITS / len(draws), None
 
 
 def run() -> Iterator[Row]:
@@ -48,6 +74,7 @@ def run() -> Iterator[Row]:
     call = f"gam({formula}, tw(), d, method = 'ML')"
     job = "Tweedie, free power, 5,000 x 5"
     yield from against_refits(job, formula, data, "tweedie", "R gam(tw())", call, "mgcv")
+    yield from hard_links()
     gamma = timed(lambda: compare(f"I(hours + 100) ~ {right}", data, family="gamma"))[0]
     for loss in ("deviance", "nll"):
         fixed = timed(

@@ -208,6 +208,12 @@ class _LogBinomial(Kernel):
         fall = (1 - y) * odds
         return y - fall, fall * (1 + odds)
 
+    def misfit(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
+        misfit = np.log(-np.expm1(eta))
+        misfit *= 2 * (y - 1)
+        misfit -= 2 * y * eta
+        return misfit + 2 * _negative_entropy(y)
+
 
 @dataclass(frozen=True)
 class _FromTails(Kernel):

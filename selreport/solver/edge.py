@@ -17,10 +17,10 @@ from selreport.solver.problem import Problem, Status
 
 # The barrier's weight, relative to the dispersion:
 _FIRST_BARRIER, _LAST_BARRIER = 1e-2, 1e-13
-_FASTEST_FALL = 0.02  # the factor by which it falls after a full step
+_FASTEST_FALL = 1e-3  # the factor by which it falls after a full step
 _CENTRED = 10  # it falls only once the decrement is within this many duality gaps
 
-_TO_EDGE = 0.995  # the share of the way to the nearest edge that one step may go
+_TO_EDGE = 0.9995  # the share of the way to the nearest edge that one step may go
 _MARGIN = 1e-10  # the least slack, relative to eta: far above rounding, so the mean stays valid
 _SETTLED = 0.1  # at the end no slack changes by more, so no multiplier would turn negative
 _LEAST_MULTIPLIER = 0.1  # relative to its value on the central path
