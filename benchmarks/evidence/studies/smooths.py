@@ -126,7 +126,7 @@ def claims(results):
         tests = results["levels"].groupby("family").get_group(family)
         for term, key in ("a useless smooth", "smooth"), ("a useless `(1 \\| g)`", "effect"):
             text = f"{name}: `drop1` rejects {term} at 5%"
-            found.append(Claim(text, Estimate.of(tests[key]), "below", 0.12))
+            found.append(Claim(text, Estimate.of(tests[key]), "below", 0.1))
     text = "Share of the truth's gain over no territory that `(1 \\| territory)` makes"
     small = results["small"]
     few = f"With {FEW_POLICIES:,} policies: the share that the Bayes predictor makes"
