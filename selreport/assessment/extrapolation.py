@@ -82,8 +82,12 @@ def _variables_used(procedure: Regression, names: list[str]) -> Array:
     elsewhere = other_factors(formula)
     others = [x for x in formula.predictors if x.text in elsewhere]
     groups = [*(term.expressions for term in formula.terms), others]
-    has = np.array([np.isin(names, variables_of(group)) for group in groups])
-    return np.asarray(procedure.full.terms_used() @ has[:-1] | has[-1])
+    used = np.c_[procedure.full.terms_used(), np.ones(procedure.size, dtype=bool)]
+    place, has = {x: j for j, x in enumerate(names)}, np.zeros((len(used), len(names)), dtype=bool)
+    for j in np.flatnonzero(used.any(axis=0)).tolist():  # a path may have thousands of terms
+        for name in variables_of(groups[j]):
+            has[:, place[name]] |= used[:, j]
+    return has
 
 
 def _greatest_leverage(model: Model, groups: Array | None) -> float:
