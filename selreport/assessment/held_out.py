@@ -118,7 +118,7 @@ def _completed(
     """Yield the leave-one-out predictions that hold, and refit each member for its other rows."""
     member, holds = left_out.member, left_out.holds
     if tally is not None:
-        tally.separated[member] += left_out.separated * holds.sum(axis=1)
+        tally.separated[member] += (left_out.separated & holds).sum(axis=1)
     if holds.any():
         yield HeldOut(member, np.arange(len(splits))[None], ALL, 1 * holds, left_out.predictive)
     todo = np.flatnonzero(~holds.all(axis=0))

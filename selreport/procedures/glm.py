@@ -47,7 +47,7 @@ class MaximumLikelihood(Regression):
             member = np.array([each])
             eta, holds = self._only_left_out() if self.size == 1 else self._one_left_out(each)
             predictive = JointDistributions.of(self.likelihood, model.rows, eta)
-            yield LeftOut(member, predictive, holds, np.zeros(1, dtype=bool), self._refit)
+            yield LeftOut(member, predictive, holds, np.zeros((1, 1), dtype=bool), self._refit)
 
     def _one_left_out(self, member: int) -> tuple[list[Array], Array]:
         assert isinstance(self.problem, JointProblem)
@@ -64,13 +64,12 @@ class MaximumLikelihood(Regression):
             member = np.arange(some.start, some.stop)
             solver = self._without_each_row(member)
             eta, nuisance, holds = solver.solve()
-            if (separated := self.full.separated[some]).any():
-                largest = largest_response(model, model.counts[None])
-                inside = bounded(model, eta[separated], largest, ALL)
-                past = np.abs(eta[separated] - inside)
-                holds[separated] &= (past > _WELL_PAST) | ~solver.set_aside[separated]
-                holds[separated, np.abs(model.rows.y).argmax()] = False  # it sets the bounds
-                eta[separated] = inside
+            always = self.full.separated[some]
+            if (separated := always[:, None] | np.isinf(eta)).any():
+                inside = bounded(model, eta, largest_response(model, model.counts[None]), ALL)
+                holds &= (np.abs(eta - inside) > _WELL_PAST) | ~solver.set_aside
+                holds[always, np.abs(model.rows.y).argmax()] = False  # it sets the bounds
+                eta = np.where(separated, inside, eta)
             predictive = self.likelihood.predict(model.rows, eta, nuisance)
             yield LeftOut(member, predictive, holds, separated, self._refit)
 

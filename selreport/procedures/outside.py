@@ -65,7 +65,7 @@ class FixedPrediction(Procedure):
             member=np.zeros(1, np.intp),
             predictive=Means(self.scorer, self.rows, self.values[None]),
             holds=np.ones((1, len(self.values)), bool),
-            separated=np.zeros(1, bool),
+            separated=np.zeros((1, 1), bool),
             refit=lambda counts, _, split: self.fit(counts)[split],
         )
 

@@ -103,8 +103,8 @@ class LeftOut:
     predictive : Predictive
     holds : (r, n) array of bool
         Where the prediction is that of a refit. The other cells need one.
-    separated : (r,) array of bool
-        Whether the refits that it stands for have no finite maximum.
+    separated : (r, n) or (r, 1) array of bool
+        Where the refits that it stands for have no finite maximum.
     refit : callable
         Given (B, n) counts, fits each of some members to the row of them that goes with it.
     """

@@ -132,6 +132,11 @@ class _Levels:
         return _dots(self.u, self.u)
 
     @cached_property
+    def unit(self) -> float:
+        """The usual length of u."""
+        return float(np.sqrt(self.k.mean())) or 1.0
+
+    @cached_property
     def reach(self) -> Array:
         """Each level's a at the last node. Polynomials are in a over this."""
         problem, fit = self.problem, self.fit
@@ -146,14 +151,15 @@ class _Levels:
         gains = np.pad(0.5 * (sums.pulls**2).sum(axis=2) @ _TO_POWERS.T, ((0, 0), (0, 1)))
         gains += self.reach[:, None] * sums.scores @ (_INTEGRAL @ _TO_POWERS).T
         pulls, squares = _TO_POWERS @ sums.pulls, _TO_POWERS @ sums.squares[:, :-1]
-        squares = np.concatenate([squares, sums.squares[:, -1:]], axis=1)
+        squares = np.concatenate([squares, sums.squares[:, -1:]], axis=1).astype(np.float32)
+        cubic = sums.cubic.astype(np.float32)
         force, place, move, gain, spare, bent, twist = found = np.empty((7, len(self.rows)))
         for tile, runs in self._tiles():
-            own, pairs = u[:, tile], pairs_of(u[:, tile])
+            own, pairs = u[:, tile], pairs_of(self._rough(u[:, tile], -1))
             r, q = (np.empty((each.shape[1], own.shape[1])) for each in (pulls, squares))
             for level, run in runs:
                 r[:, run], q[:, run] = pulls[level] @ own[:, run], squares[level] @ pairs[:, run]
-            pushes = sums.cubic @ pairs
+            q, pushes = q * self.unit**2, (cubic @ pairs).astype(float) * self.unit**2
             p, third = gains.T.take(self.level[tile], 1), _dots(pushes, own)
             found[:5, tile] = self._balance(tile, p, r, q[:-1], third)
             bent[tile], twist[tile] = np.abs(q[-1]), np.sqrt(_dots(pushes, pushes))
@@ -191,16 +197,17 @@ class _Levels:
         squares, cubic = np.zeros((count, nodes + 1, len(left))), np.zeros((len(u), len(left)))
         shares = np.empty(len(self.rows))
         for tile, runs in self._tiles():
-            own, pairs, counts = u[:, tile], pairs_of(u[:, tile]), fit.counts[tile]
+            own, counts = u[:, tile], fit.counts[tile]
+            pairs = pairs_of(self._rough(own, -1))
             s, w = self._derivatives(tile, _NODES[:, None] * self.reach[self.level[tile]])
             s, w = (s - fit.score[tile]) * counts, (w - fit.curvature[tile]) * counts
             w = np.vstack([w, np.abs(w).max(axis=0)])
+            shares[tile], w = w[-1] * self.k[tile], self._rough(w, 2)
             for level, run in runs:
                 scores[level] += s[:, run].sum(axis=1)
                 pulls[level] += s[:, run] @ own[:, run].T
                 squares[level] += w[:, run] @ pairs[:, run].T
-            cubic += (own * (fit.second[tile] * counts)) @ pairs.T
-            shares[tile] = w[-1] * self.k[tile]
+            cubic += self._rough(own * (fit.second[tile] * counts), 2) @ pairs.T
         twice, stiffening = 2 - (left == right), np.add.reduceat(shares, self.starts)
         widest = np.add.reduceat(shares * self.k, self.starts) / (stiffening + np.finfo(float).tiny)
         return _Sums(scores, pulls, squares * twice, cubic * twice, stiffening, widest)
@@ -239,6 +246,10 @@ class _Levels:
         spare *= np.minimum(1 / (give * information), 1)
         spare[unsettled | ~(give > 0) | ~(spare > 0)] = np.nan
         return np.array([force, place, move, gain, spare])
+
+    def _rough(self, values: Array, power: int) -> Array:
+        """Return values for the small terms in single precision, times a power of u's length."""
+        return (values * self.unit**power).astype(np.float32)
 
     def _derivatives(self, tile: slice, move: Array) -> tuple[Array, Array]:
         problem, rows = self.problem, self.rows[tile]

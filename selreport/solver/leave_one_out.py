@@ -73,6 +73,7 @@ class LeaveOneOut:
         """Return each row's held-out eta, its nuisance parameters, and the mask of where they hold.
 
         All are (R, n) arrays, or broadcast to that. The full fit's values fill the other cells.
+        An eta is infinite where the row's level has no finite maximum without it.
         """
         fits, free = self.fits, self.problem.family.distribution.free
         fitted, shape, dispersion = self.problem.eta(fits.theta), fits.shape, fits.dispersion
@@ -81,10 +82,12 @@ class LeaveOneOut:
         if "shape" in free:
             eta, shape, dispersion = self._with_free_shape()
         else:
-            eta, deviance = self._expansion.solve(self._wanted)
+            eta, deviance = self._expansion.solve(self._wanted & (self._sole == 0))
             if free:
                 dispersion = self._profile(np.arange(len(fits)), shape, deviance)[1]
         holds = self._wanted & np.isfinite(eta + shape + dispersion)
+        if (sole := self._sole != 0).any():
+            eta[sole], holds[sole] = np.inf * self._sole[sole], True
         if free:
             dispersion = np.where(holds, dispersion, fits.dispersion)
         if "shape" in free:
@@ -97,7 +100,9 @@ class LeaveOneOut:
         family, refits = self.problem.family, (~self._wanted).sum(axis=1)
         if family.reaches_edge or not family.is_concave or family.distribution.name == "tweedie":
             refits *= np.where(self._wanted.any(axis=1), 1, _SEARCHED)
-        return refits + self._expansion.refits(self._wanted) if self._wanted.any() else refits
+        if not self._wanted.any():
+            return refits
+        return refits + self._expansion.refits(self._wanted & (self._sole == 0))
 
     @property
     def set_aside(self) -> Array:
@@ -166,6 +171,26 @@ class LeaveOneOut:
             sound &= stands_alone(problem, counts, at.theta, at.shape, mean, at.axes)
             wanted &= at.force**2 * at.variance < _SAME_PEAK**2 * fits.dispersion
         return wanted & sound[:, None]
+
+    @cached_property
+    def _sole(self) -> Array:
+        """-1 for a level's only event, 1 for its only non-event, and 0 in the other cells.
+
+        Without that row the level goes to infinity, whatever the other coefficients do. Those
+        matter only to a dispersion or a shape, which still needs a refit.
+        """
+        problem, sign = self.problem, np.zeros(self._wanted.shape, np.int8)
+        if problem.family.distribution.free or (levels := problem.rare_levels) is None:
+            return sign
+        alone = [rows @ self.counts[0, levels.involved] == 1 for rows in levels.off_end]
+        if np.any(alone):
+            masks = self.fits.masks
+            free = levels.free_in(None if masks is None else problem.basis.span(masks).axes)
+            down, up = (
+                1.0 * (free & x) @ rows > 0 for x, rows in zip(alone, levels.off_end, strict=True)
+            )
+            sign[:, levels.involved] = 1 * up - down
+        return sign * (self._wanted & ~self.set_aside)
 
     @cached_property
     def _deviance(self) -> Array:

@@ -137,6 +137,16 @@ def test_a_level_with_no_events_costs_few_refits(family):
     assert 2 <= refits(comparison)[0] <= 8
 
 
+@pytest.mark.parametrize("family", ["binomial", "binomial(cloglog)", "poisson", "quasipoisson"])
+@pytest.mark.parametrize("terms", ["x + site", "x + site + g", "x:site"])
+def test_a_levels_only_event_needs_no_refit(family, terms):
+    data = simulated(family, 160).assign(site=pd.Categorical(np.arange(160) // 8))
+    data.loc[:47, "y"] = np.resize([1, 0, 0, 0, 0, 0, 0, 0], 48)
+    data.loc[48:55, "y"] = [0, 1, 1, 1, 1, 1, 1, 1]
+    comparison = assert_equals_refits(f"y ~ {terms}", data, family=family)
+    assert terms == "x:site" or refits(comparison)[0] < 4
+
+
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "negbin"])
 def test_each_subset_is_refitted_for_its_own_rows(family, monkeypatch):
     monkeypatch.setattr(leave_one_out, "_CELLS", 300)  # three members at a time
