@@ -87,12 +87,12 @@ class Expansion:
             deviance -= np.where(self.counts > 0, self.deviance(eta), 0)
         eta[short] = np.nan
         guided = np.isfinite(move) if order == _BY_LEVEL else self._ratio < _SERIES_RADIUS
-        start = np.where(guided, move / self.variance, self.force)
+        start = np.where(guided, move, self.force * self.variance)
         fit, row = np.nonzero(short & wanted & np.isfinite(start))
         matrix = problem.matrix
         for piece in pieces(len(fit), min(2**21 / max(matrix.width, 1) ** 2, 2**21 / matrix.n + 8)):
             cells = fit[piece], row[piece]
-            eta[cells], deviance[cells] = self._steps(*cells, start[cells])
+            eta[cells], deviance[cells] = self._steps(*cells, start[cells], order == _BY_LEVEL)
         eta[~problem.family.valid(eta)] = np.nan
         return eta, deviance
 
@@ -285,18 +285,27 @@ class Expansion:
                     third[fits, rows] += np.einsum("bij,bij->bj", quartic @ pairs, pairs) / 6
         return second * unit**3, third * unit**4
 
-    def _steps(self, fit: Array, row: Array, force: Array) -> tuple[Array, Array]:
-        """Solve some cells by steps with the full fit's Hessian, corrected along H^-1 z.
+    def _steps(self, fit: Array, row: Array, move: Array, by_level: bool) -> tuple[Array, Array]:
+        """Solve some cells by steps with the full fit's Hessian, from a guess at their moves.
 
-        Returns the held-out eta, or NaN where the steps don't converge, and the training deviance.
+        The Hessian is corrected along the direction in which it changes most: H^-1 z, or
+        `by_level` that of a small level. Returns the held-out eta, or NaN where the steps don't
+        converge, and the training deviance.
         """
         problem, matrix, family = self.problem, self.problem.matrix, self.problem.family
         z, inverse = matrix.predictor(np.eye(matrix.width), row).T, self._inverse[fit]
-        lever, variance, fitted = times(inverse, z), self.variance[fit, row], self.eta[fit, row]
+        variance, fitted = self.variance[fit, row], self.eta[fit, row]
         allowed = _STEPS_ERROR * np.broadcast_to(self._scale, self.eta.shape)[fit, row]
         y, weights, shape = problem.y[row], part(problem.weights, row), self.shape[fit, 0]
-        delta, size = force[:, None] * lever, np.abs(force) * variance
-        spare, solved = np.empty(len(fit)), np.zeros(len(fit), dtype=bool)
+        lever = times(inverse, z)
+        delta = (move / variance)[:, None] * lever
+        if by_level:
+            delta = -family.score(y, fitted + move, shape, weights)[:, None] * lever
+            level = times(inverse, self._level_means(fit, row))
+            delta += ((move - dot(z, delta)) / dot(z, level))[:, None] * level
+            lever = np.where((dot(z, level) > variance / 2)[:, None], level, lever)
+        reach = dot(z, lever)  # which is also lever' H lever
+        size, spare, solved = np.abs(move), np.empty(len(fit)), np.zeros(len(fit), dtype=bool)
         i = np.arange(len(fit))
         for turn in range(_MOST_STEPS):
             along = lever[i] if turn % 3 == 0 else None
@@ -305,14 +314,16 @@ class Expansion:
             score, curvature = family.derivatives(y[i], eta, shape[i], part(weights, i))
             gradient -= score[:, None] * z[i]
             if along is not None:
-                spare[i] = stiffness / variance[i] - curvature * variance[i]
+                spare[i] = stiffness / reach[i] - curvature * reach[i]
             step = times(inverse, gradient)
-            step += lever[i] * (dot(lever[i], gradient) * (1 / spare[i] - 1) / variance[i])[:, None]
+            step += lever[i] * (dot(lever[i], gradient) * (1 / spare[i] - 1) / reach[i])[:, None]
             delta[i] += step
             length = np.sqrt(np.abs(dot(step, gradient) * variance[i] / spare[i]))
             rate, size[i] = length / size[i], length
             sound = spare[i] > _ROUNDING_SHOWS
-            solved[i] = sound & (length * np.minimum(2 * rate, 1) < allowed[i])
+            # A guess by level is so near that the first step tells nothing of the rate.
+            left = 1 if by_level and not turn else np.minimum(2 * rate, 1)
+            solved[i] = sound & (length * left < allowed[i])
             going = sound & ~solved[i] & (rate < (_SLOW if turn > 2 else 2))
             if not going.any():
                 break
@@ -326,6 +337,13 @@ class Expansion:
                 deviance += total(family.deviance(*given), self._counts(fit, rows))
             deviance -= family.deviance(y, eta, shape, weights)
         return eta, deviance
+
+    def _level_means(self, fit: Array, row: Array) -> Array:
+        """Return the mean z in some cells' levels, weighted by the curvatures."""
+        codes = self._largest_factor
+        levels, own = np.unique(np.c_[fit, codes[row]], axis=0, return_inverse=True)
+        weights = (self._derivatives[1] * self.counts)[levels[:, 0]] * (codes == levels[:, 1:])
+        return (self.problem.matrix.project(weights) / weights.sum(axis=1)[:, None])[own.ravel()]
 
     def _gradient(self, fit: Array, delta: Array, along: Array | None) -> tuple[Array, Array]:
         """Return all rows' gradient at some moved fits, and any curvature along a direction."""
