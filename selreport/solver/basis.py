@@ -12,9 +12,10 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from selreport.arrays import Array, pieces
-from selreport.solver.matrix import TILE, DenseMatrix, Matrix
+from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix
 
 ALIASED = 1e-10  # the share of a column that the earlier ones must leave unexplained
+_WELL_APART = 1e-2  # the same share, to trust a Gram matrix, which squares the conditioning
 _ROUNDING = 100 * np.finfo(float).eps
 
 
@@ -129,9 +130,7 @@ def dense_basis(columns: Array, intercept: bool) -> tuple[Basis, Matrix]:
     tolerance = np.maximum(ALIASED, _ROUNDING * np.abs(centre) / scale)
     triangle, failed = dpotrf(columns @ columns.T / n, clean=True)
     kept = np.arange(p)
-    if (
-        failed or triangle.diagonal().min(initial=1) < 1e-2
-    ):  # the Gram matrix squares the conditioning
+    if failed or triangle.diagonal().min(initial=1) < _WELL_APART:
         triangle = np.empty((0, p))
         for rows in pieces(n, max(4 * p, 4 * TILE / p)):
             triangle = np.linalg.qr(np.vstack([triangle, columns[:, rows].T]), mode="r")
@@ -141,7 +140,7 @@ def dense_basis(columns: Array, intercept: bool) -> tuple[Basis, Matrix]:
     basis = Basis(centre, scale, triangle, kept, tolerance, intercept)
     if len(kept):
         whiten = dtrtri(np.triu(triangle[:, kept]))[0].T
-        for rows in pieces(n, max(256, 2 * TILE / p)):
+        for rows in pieces(n, max(LEAST_ROWS, 2 * TILE / p)):
             columns[: len(kept), rows] = whiten @ columns[kept, rows]
     return basis, DenseMatrix(columns[: len(kept)])
 

@@ -25,7 +25,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from selreport.arrays import Array, part, pieces
-from selreport.solver.matrix import TILE, pairs_of, triangle
+from selreport.solver.matrix import LEAST_ROWS, TILE, pairs_of, triangle
 from selreport.solver.problem import Problem
 
 _NODES = chebyshev.chebpts2(12)  # enough for a logistic level that moves by `_FARTHEST`
@@ -185,7 +185,7 @@ class _Levels:
 
     def _tiles(self) -> Iterator[tuple[slice, list[tuple[int, slice]]]]:
         """Yield ranges of rows, with each level that is there and its place in the range."""
-        for tile in pieces(len(self.rows), max(4 * TILE / (len(self.u) ** 2 / 8 + 32), 256)):
+        for tile in pieces(len(self.rows), max(4 * TILE / (len(self.u) ** 2 / 8 + 32), LEAST_ROWS)):
             first, last = self.level[tile.start], self.level[tile.stop - 1]
             cuts = [0, *(self.starts[first + 1 : last + 1] - tile.start).tolist(), None]
             yield tile, list(enumerate((slice(*ends) for ends in pairwise(cuts)), first))

@@ -14,8 +14,9 @@ import numpy as np
 
 from selreport.arrays import Array, dot, part, pieces, total
 from selreport.solver.by_level import Fit, solve_by_level
+from selreport.solver.costs import batch_size
 from selreport.solver.inverse import invert
-from selreport.solver.matrix import TILE, pairs_of
+from selreport.solver.matrix import LEAST_ROWS, TILE, pairs_of
 from selreport.solver.problem import Problem, times
 
 _SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
@@ -90,7 +91,7 @@ class Expansion:
         start = np.where(guided, move, self.force * self.variance)
         fit, row = np.nonzero(short & wanted & np.isfinite(start))
         matrix = problem.matrix
-        for piece in pieces(len(fit), min(2**21 / max(matrix.width, 1) ** 2, 2**21 / matrix.n + 8)):
+        for piece in pieces(len(fit), batch_size(matrix.n, matrix.width)):
             cells = fit[piece], row[piece]
             eta[cells], deviance[cells] = self._steps(*cells, start[cells], order == _BY_LEVEL)
         eta[~problem.family.valid(eta)] = np.nan
@@ -256,7 +257,7 @@ class Expansion:
         ]
         left, right = np.triu_indices(rank)
         twice = np.where(left == right, 1, 2).astype(np.float32)
-        tiles = list(pieces(n, max(8 * TILE / len(left), 256)))
+        tiles = list(pieces(n, max(8 * TILE / len(left), LEAST_ROWS)))
 
         def products(fits: slice, rows: slice) -> tuple[Array, Array]:
             u = matrix.predictor(roots[fits].reshape(-1, matrix.width), rows).astype(np.float32)
@@ -349,7 +350,7 @@ class Expansion:
         """Return all rows' gradient at some moved fits, and any curvature along a direction."""
         problem, matrix, family = self.problem, self.problem.matrix, self.problem.family
         theta, gradient, stiffness = self.theta[fit] + delta, 0 * delta, np.zeros(len(fit))
-        for some in pieces(len(fit), 128):
+        for some in pieces(len(fit), TILE / LEAST_ROWS):
             for rows in matrix.tiles(some.stop - some.start):
                 eta, counts = problem.eta(theta[some], rows), self._counts(fit[some], rows)
                 given = problem.y[rows], eta, self.shape[fit[some]], part(problem.weights, rows)

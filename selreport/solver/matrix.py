@@ -9,6 +9,8 @@ import numpy as np
 from selreport.arrays import ALL, Array, Rows, pieces
 
 TILE = 2**15  # elements in a piece of a (B, n) array that stays in the cache
+LEAST_ROWS = 256  # in a tile, below which the time goes to NumPy's calls
+_PAIR_ROWS = 1024  # at most, in a tile of column pairs
 _NARROW, _LONG = 8, 2000  # columns and rows, for which BLAS is quicker a column at a time
 _PAIRS_UP_TO = 96  # columns
 _PAIRS_FROM = 8  # with fewer fits, forming the column pairs costs more than it saves
@@ -88,7 +90,7 @@ class DenseMatrix:
     def tiles(self, batch: int) -> Iterator[slice]:
         """Return the row ranges in which to work through a batch."""
         elements = TILE * 8 // self.dtype.itemsize
-        return pieces(self.n, max(256, elements / max(batch, self.width / 4)))
+        return pieces(self.n, max(LEAST_ROWS, elements / max(batch, self.width / 4)))
 
     def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return Z theta."""
@@ -150,4 +152,7 @@ class DenseMatrix:
 
     def _gram_tiles(self, by_pairs: bool) -> Iterator[slice]:
         height = self.width**2 / 2 if by_pairs else self.width
-        return pieces(self.n, min(max(256, 2 * TILE / max(height, 1)), 1024 if by_pairs else TILE))
+        return pieces(
+            self.n,
+            min(max(LEAST_ROWS, 2 * TILE / max(height, 1)), _PAIR_ROWS if by_pairs else TILE),
+        )

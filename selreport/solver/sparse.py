@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dpotrf
 
 from selreport.arrays import ALL, Array, Rows, part, pieces
 from selreport.solver.basis import ALIASED, Basis, dense_basis
-from selreport.solver.matrix import TILE, DenseMatrix, Matrix
+from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix
 
 _AT_ONCE = 2**20  # sums within the cells, for a Gram matrix
 _TILES = 4  # dense ones in a sparse tile, as each call of SciPy's costs more
@@ -55,7 +55,7 @@ class SparseMatrix:
 
     def tiles(self, batch: int) -> Iterator[slice]:
         """Return row ranges long enough that each can afford a pass over all cells."""
-        cached = np.clip(_TILES * TILE * 8 / self.dtype.itemsize / batch, 256, TILE)
+        cached = np.clip(_TILES * TILE * 8 / self.dtype.itemsize / batch, LEAST_ROWS, TILE)
         return pieces(self.n, max(cached, _ROWS_PER_ENTRY * self.cells.nnz))
 
     def predictor(self, theta: Array, rows: Rows = ALL) -> Array:

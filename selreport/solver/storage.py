@@ -17,6 +17,7 @@ from selreport.solver.sparse import sparse_basis
 MAX_FITTED_COLUMNS = 10_000
 _SPARSE_FROM = 2**22  # products in one dense Gram matrix
 _THIN = 0.1  # the share of rows in which a term's columns are not zero, on average, if it is thin
+_MOST_CODES = 2**24  # before they are renumbered, so that their next product can't overflow
 _SAFE_GAIN = 1.3  # from which the sparse storage repays its slower set-up
 
 
@@ -35,40 +36,48 @@ def factorise(design: Design, formula: Formula) -> tuple[Basis, Matrix]:
 
 def _factorise_sparse(design: Design, formula: Formula) -> tuple[Basis, Matrix] | None:
     """Factorise by cells, or return None where dense storage is quicker or more accurate."""
-    n, p = design.shape
-    categorical = {factor.name for factor in design.factors}
-    only_factors = np.array([*(term.factors <= categorical for term in formula.terms), False])
-    only_factors = only_factors[design.term_of]
-    if _dense_cost(p) < _SAFE_GAIN * _sparse_costs(0, 0)[0]:
-        return None
-    term, entries = design.term_of + 1, design.nonzeros / n
-    thin = (np.bincount(term, entries) < _THIN * np.bincount(term))[term]
-
-    # Thin terms that hold numbers, such as a slope for each level, may give each row its own cell.
-    blocks = design.encoding.blocks
-    block_of = np.repeat(np.arange(len(blocks)), [len(block.names) for block in blocks])
-    least, best = _dense_cost(p) / _SAFE_GAIN, None
-    for sparse in [only_factors, only_factors | thin][: 1 + (thin & ~only_factors).any()]:
-        per_row, per_cell = _sparse_costs(p - sparse.sum(), entries[sparse].sum())
-        if per_row < least and sparse.any():
-            used = {part.factor for j in set(block_of[sparse]) for part in blocks[j].parts}
-            data = (values for name, values in design.data.items() if name in used)
-            if found := distinct_rows(data, n * (least - per_row) / per_cell):
-                least, best = per_row + per_cell * len(found[0]) / n, (sparse, *found)
-    if best is None:
-        return None
-    sparse, examples, cell = best
-    order = np.argsort(sparse, kind="stable")
-    dense = design.dense(order[: p - sparse.sum()]).T
-    cells = design.take(examples).sparse(order[len(dense) :])
-    result = sparse_basis(dense, cells, cell, order, formula.intercept)
-    if result is None and n * p > MAX_CELLS:
+    (n, p), layouts = design.shape, _quicker_layouts(design, formula)
+    for sparse, (examples, cell) in layouts[::-1]:
+        order = np.argsort(sparse, kind="stable")
+        dense = design.dense(order[: p - sparse.sum()]).T
+        cells = design.take(examples).sparse(order[len(dense) :])
+        if result := sparse_basis(dense, cells, cell, order, formula.intercept):
+            return result
+    if layouts and n * p > MAX_CELLS:
         raise LimitError(
             f"Some columns of {formula.text!r:.80} are nearly aliased, which needs dense storage "
             f"of over {MAX_CELLS:,} cells. Centre the numbers that interact with a large factor, "
             "as in center(year) * site."
         )
-    return result
+    return None
+
+
+def _quicker_layouts(design: Design, formula: Formula) -> list[tuple[Array, tuple[Array, Array]]]:
+    """Return ever quicker masks of columns to store as sparse, each with its cells."""
+    (n, p), layouts = design.shape, []
+    least = _dense_cost(p) / _SAFE_GAIN
+    if least < _sparse_costs(0, 0)[0]:
+        return []
+    categorical = {factor.name for factor in design.factors}
+    only_factors = np.array([False, *(term.factors <= categorical for term in formula.terms)])
+    term, entries = design.term_of + 1, design.nonzeros / n
+    factors = only_factors[term]
+    # A thin term with numbers, such as a slope for each level, may give each row its own cell.
+    slopes = (np.bincount(term, entries) < _THIN * np.bincount(term))[term] & ~factors
+    for sparse in [factors, factors | slopes] if slopes.any() else [factors]:
+        per_row, per_cell = _sparse_costs(p - sparse.sum(), entries[sparse].sum())
+        most = n * (least - per_row) / per_cell
+        if most >= 1 and sparse.any() and (found := cells_of(design, np.flatnonzero(sparse), most)):
+            least = per_row + per_cell * len(found[0]) / n
+            layouts.append((sparse, found))
+    return layouts
+
+
+def cells_of(design: Design, columns: Array, most: float = np.inf) -> tuple[Array, Array] | None:
+    """Return the `distinct_rows` of the variables behind some columns."""
+    blocks = [block for block in design.encoding.blocks for _ in block.names]
+    used = {part.factor for j in columns for part in blocks[j].parts}
+    return distinct_rows((values for name, values in design.data.items() if name in used), most)
 
 
 def _dense_cost(p: int) -> float:
@@ -96,7 +105,7 @@ def distinct_rows(arrays: Iterable[Array], most: float) -> tuple[Array, Array] |
         if (levels := int(codes.max()) + 1) > most:
             return None
         distinct, kinds = distinct * levels + codes.astype(np.int64), kinds * levels
-        if kinds > 2**24:
+        if kinds > _MOST_CODES:
             distinct = pd.factorize(distinct)[0]
             if (kinds := int(distinct.max()) + 1) > most:
                 return None

@@ -12,7 +12,7 @@ from selreport.solver.basis import Basis
 from selreport.solver.matrix import DenseMatrix, Matrix
 from selreport.solver.smoothing.bordered import Bordered
 from selreport.solver.sparse import SparseMatrix
-from selreport.solver.storage import distinct_rows
+from selreport.solver.storage import cells_of
 
 _MANY_LEVELS = 40  # columns of one block, from which sparse storage is the quicker
 _MANY_DUMMIES = 16  # the same for the columns of smaller factors together, on many rows
@@ -52,9 +52,7 @@ def stored(
     centre, scale = _rescale(columns, intercept)
     matrix: Any = DenseMatrix(columns)
     if thin:
-        blocks = [block for block in design.encoding.blocks for _ in block.names]
-        used = {part.factor for j in others for part in blocks[j].parts}
-        found = distinct_rows((design.data[name] for name in sorted(used)), np.inf)
+        found = cells_of(design, others)
         assert found is not None
         matrix = SparseMatrix(columns, design.take(found[0]).sparse(others), found[1])
     if tail:
