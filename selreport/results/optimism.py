@@ -15,6 +15,7 @@ from selreport.families.likelihood import Distributions
 from selreport.procedures.calibration import calibration_slopes
 from selreport.procedures.safeguards import BOUND
 from selreport.results.choice import Winners
+from selreport.results.diagnostics.candidate import diagnostics_of
 from selreport.results.estimate import estimate_of
 from selreport.results.results import Results
 from selreport.splits.scheme import Splits
@@ -46,7 +47,8 @@ class _Optimisms(ProcedureTask):
 
 def optimism_table(results: Results, resamples: Splits, winners: Sequence[Winners]) -> pd.DataFrame:
     """Return the apparent, optimism and corrected columns, given the winner of each resample."""
-    plan, binary, n = results.plan, _is_binary(results), results.common_scale.sample.size
+    plan, n = results.plan, results.common_scale.sample.size
+    binary = diagnostics_of(results, results.choice).is_binomial
     tasks = [_Optimisms(x.position, _PER_ROW[binary] * n * len(x.splits), x) for x in winners]
     done = results.workers.map(tasks, (plan, resamples, binary), "Measuring", plan.cells)
     differences = np.vstack(list(done))
@@ -65,13 +67,6 @@ def optimism_table(results: Results, resamples: Splits, winners: Sequence[Winner
 
 def _names(binary: bool) -> tuple[str, ...]:
     return ("auc", "brier", "calibration_slope") if binary else ("rmse", "r2")
-
-
-def _is_binary(results: Results) -> bool:
-    return results.common_scale.event is not None or all(
-        procedure.model.family.distribution.likelihood.name == "binomial"
-        for procedure in results.plan.procedures
-    )
 
 
 def _measures(

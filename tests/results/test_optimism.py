@@ -95,3 +95,18 @@ def test_a_penalised_fit_that_separates_its_rows_has_no_calibration_slope():
     metrics = comparison.validate(3).metrics
     assert metrics.apparent["auc"] == 1
     assert metrics.loc["calibration_slope"].isna().all()
+
+
+@pytest.mark.parametrize("given", [{"exposure": "years"}, {"offset": "log_years"}, {}])
+def test_a_binary_response_is_a_rate_where_it_has_an_exposure(given):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.randn(200), "years": rng.uniform(0.1, 1, 200)})
+    data = data.assign(y=rng.binomial(1, 0.4 * data.years), log_years=np.log(data.years))
+    comparison = sr.compare("y ~ x", data, family="poisson", cv=None, bootstrap=0, **given)
+    apparent = comparison.validate(3).metrics.apparent
+    mu = comparison.best.fittedvalues
+    assert ("auc" in apparent) == (not given) == comparison.diagnostics().is_binomial
+    if given:
+        assert apparent["rmse"] == pytest.approx(np.sqrt(np.mean((data.y - mu) ** 2)))
+    else:
+        assert apparent["auc"] == pytest.approx(roc_auc_score(data.y, mu))
