@@ -58,10 +58,11 @@ def changing_spread(fit: Estimate) -> Iterator[Finding]:
         column, terms = sample.columns[name], quote_name(name)
         if column.kind == "number" and len(np.unique(column.values[rows])) > _CLASS_ROWS:
             terms = f"ns({terms}, 4)"
+    spoilt = "likelihoods" if fit.cov_type == "CR2" else "standard errors and likelihoods"
     message = (
         f"The spread changes with {name or 'the fitted mean'}: the residuals are "
         f"{min(ratio, 999):,.1f} times as large in one part of its range as in another, so "
-        "standard errors and likelihoods are off. If no term is missing from the mean, model the "
+        f"{spoilt} are off. If no term is missing from the mean, model the "
         f"spread, as in sr.Candidate(formula, dispersion={f'~ {terms:.120}'!r})."
     )
     yield Finding("changing_spread", "warning", fit.name, message)

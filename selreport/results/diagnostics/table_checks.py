@@ -66,7 +66,7 @@ def table_findings(
     tried: set[str],
 ) -> Iterator[Finding]:
     """Check a procedure's members, with the severities that a chosen candidate would get."""
-    yield from _overdispersion(procedure, names, columns["pearson"], tried)
+    yield from _overdispersion(procedure, names, columns["pearson"], groups, tried)
     df_tic = np.where(is_exact(procedure.model, columns["pearson"]), np.nan, columns["df_tic"])
     yield from _misspecified(procedure.model, names, df_tic, columns["k"], groups, tried)
     if not procedure.penalised:  # shrinking is the remedy, so only what isn't shrunk counts
@@ -75,7 +75,11 @@ def table_findings(
 
 
 def _overdispersion(
-    procedure: Regression, names: Sequence[str], pearson: Array, tried: set[str]
+    procedure: Regression,
+    names: Sequence[str],
+    pearson: Array,
+    groups: Array | None,
+    tried: set[str],
 ) -> Iterator[Finding]:
     model = procedure.model
     wider = _WIDER.get(model.family.distribution.name)
@@ -83,16 +87,17 @@ def _overdispersion(
     if wider is None or not is_count(model) or not suspects.size:
         return
     remedy = advice(wider, tried, "look for a missing term")
+    clustered = groups is not None and not model.formula.penalised  # smooths have no sandwich
     fits = procedure.full[suspects]
     for piece in fits.batches():
         some, pearson = suspects[piece], pearson.copy()
         beyond_chance = _dispersion_p(fits[piece], pearson[some]) < OVERDISPERSION_LEVEL
         pearson[some] = np.fmin(pearson[some], _pooled_dispersion(fits[piece]))
         for m in some[beyond_chance & (pearson[some] > OVERDISPERSED)]:
+            errors = f"its standard errors should be {pearson[m] ** 0.5:,.1f} times as large, and "
             message = (
                 f"The counts vary {pearson[m]:,.1f} times as much as {model.family.label} allows, "
-                f"so its standard errors should be {np.sqrt(pearson[m]):,.1f} times as large, "
-                f"and AIC favours too many terms. {remedy}."
+                f"so {'' if clustered else errors}AIC favours too many terms. {remedy}."
             )
             gross = pearson[m] > GROSSLY_OVERDISPERSED
             yield Finding("overdispersion", "serious" if gross else "warning", names[m], message)

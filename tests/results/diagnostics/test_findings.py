@@ -90,6 +90,24 @@ def test_overdispersed_trials():
     assert "quasibinomial" in message(comparison, "overdispersion")
 
 
+@pytest.mark.parametrize(
+    ("code", "family", "term"),
+    [
+        ("overdispersion", "poisson", "x"),
+        ("overdispersion", "poisson", "s(x)"),
+        ("changing_spread", "gaussian", "x"),
+    ],
+)
+@pytest.mark.parametrize("groups", [None, "site"])
+def test_no_finding_doubts_clustered_standard_errors(code, family, term, groups):
+    data = normal().assign(site=np.arange(300) // 2)
+    noise = data.z * np.exp(data.x)
+    data["y"] = np.round(np.abs(5 * noise)) if family == "poisson" else noise
+    comparison = compare(f"y ~ {term}", data, family=family, groups=groups)
+    assert code in codes(comparison)
+    assert ("standard errors" in message(comparison, code)) == (comparison.best.cov_type != "CR2")
+
+
 def test_one_unlikely_event_is_not_overdispersion():
     data = normal(500)
     y = np.random.RandomState(1).poisson(np.exp(2 * data.x - 3))
