@@ -109,11 +109,22 @@ class Column:
                 ambiguity.dates_as_text(name, labels, quote)
                 or (None if coded else ambiguity.numbers_as_text(name, labels, counts, quote))
                 or (None if few else ambiguity.identifier(name, counts, quote))
-                or ambiguity.printed_missing(name, labels, quote)
-                or ambiguity.near_duplicates(name, labels, quote)
             )
+        self._refuse_as_categories(problem)
+        self.check_spelling()
+
+    def check_spelling(self) -> None:
+        """Raise a DataError where a label is another one misspelt, or a missing value as text."""
+        if self.kind == "text":
+            labels = [str(level) for level in self.levels]
+            self._refuse_as_categories(
+                ambiguity.printed_missing(self.name, labels, self._quote)
+                or ambiguity.near_duplicates(self.name, labels, self._quote)
+            )
+
+    def _refuse_as_categories(self, problem: str | None) -> None:
         if problem:
-            spelt = ambiguity.in_formula(name)
+            spelt = ambiguity.in_formula(self.name)
             raise DataError(f"{problem}, or write factor({spelt}) to use it as categories.")
 
     def as_numbers(self) -> Array:

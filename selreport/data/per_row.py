@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -82,13 +83,14 @@ class PerRow:
         if any(isinstance(label, str) for label in labels):
             seen: dict[str, int] = {}
             for code, label in enumerate(labels):
-                first = seen.setdefault(str(label).strip(), code)
+                # Case is kept, as identifiers often differ in nothing else.
+                first = seen.setdefault(normalize("NFKC", str(label)).strip(), code)
                 if first != code:
                     raise DataError(
-                        f"{self.title} has labels that differ only in type or surrounding spaces: "
-                        f"{labels[first]!r} and {label!r} "
+                        f"{self.title} has labels that differ only in type or surrounding spaces, "
+                        f"or in Unicode form: {labels[first]!r} and {label!r} "
                         f"({row_name(self.index, int(np.argmax(codes == code)))}). Merge them "
-                        "with .astype('string').str.strip(), or rename one."
+                        "with .astype('string').str.normalize('NFKC').str.strip(), or rename one."
                     )
         return codes
 

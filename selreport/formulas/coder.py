@@ -116,6 +116,9 @@ class Coder:
     def _grouping(self, x: Expression) -> Evaluated:
         if x.text not in self._factors:
             recipe, value = learn(x, self._columns)
+            for part in x.arguments:  # identifiers, numbers and dates are all fair labels here
+                if part.kind == "column":
+                    self._columns[part.value].check_spelling()
             self._factors[x.text] = replace(recipe, grouping=True), value
         return self._factors[x.text]
 

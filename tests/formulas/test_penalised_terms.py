@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import selreport as sr
 from selreport.data.columns import read_columns
 from selreport.errors import FormulaError
 from selreport.formulas import Coder, parse
@@ -76,3 +77,30 @@ def test_a_thin_plate_basis_on_many_values_spans_what_a_few_of_them_give():
 def test_refusals_give_the_remedy(text, message):
     with pytest.raises(FormulaError, match=message):
         design_of(f"y ~ {text}")
+
+
+def sites(stray):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"y": rng.randn(60), "x": rng.randn(60), "plot": np.arange(60) % 2})
+    return data.assign(site=[stray, *np.resize(["West End", "Z\xfcrich", "Lake"], 59)])
+
+
+@pytest.mark.parametrize("stray", ["West\xa0End", "lake", "Lake ", "Zu\u0308rich", "nan"])
+@pytest.mark.parametrize(
+    "term",
+    ["(1 | site)", "(1 | site/plot)", "(0 + x | site)", "s(site, bs = 're')", "s(x, by = site)"],
+)
+def test_a_misspelt_label_does_not_become_a_level(term, stray):
+    with pytest.raises(sr.DataError, match=r"Column 'site'.*\(row 0\).*factor\(site\)"):
+        sr.compare(f"y ~ {term}", sites(stray), cv=None, bootstrap=0)
+
+
+def test_factor_keeps_a_random_effects_labels_as_they_are():
+    fit = sr.compare("y ~ (1 | factor(site))", sites("lake"), cv=None, bootstrap=0).best
+    assert len(fit.random_effects) == 4
+
+
+@pytest.mark.parametrize("stray", ["West\xa0End", "Zu\u0308rich"])
+def test_a_group_is_not_split_by_its_unicode_form(stray):
+    with pytest.raises(sr.DataError, match="Unicode form"):
+        sr.compare("y ~ x", sites(stray), groups="site")
