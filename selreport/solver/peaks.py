@@ -30,7 +30,7 @@ _ROWS, _MORE_ROWS = 4, 10  # influential rows that are moved at first, and aroun
 # 3,000 very skewed samples, the ninth round was the last to find a higher peak.
 _ROUNDS = (12, 4), (12, 16), *[(16, 16)] * 4, *[(32, 16)] * 6
 # While most of a round's starts are new and could win, each peak seen earns further rounds.
-_ROUNDS_PER_PEAK, _MOST = 2, 0.7
+_ROUNDS_PER_PEAK = 2
 _KEPT = 24  # peaks of each fit, from which to draw starts
 
 # In scaled deviance:
@@ -136,7 +136,7 @@ def highest_peak(
         done += count
         unsettled = best.misfit < before if turn else seen.count > 1
         peaks, climbed = seen.count[todo], np.bincount(owners, minlength=len(start))[todo]
-        unexplored = (climbed > _MOST * offered) & (turn < _ROUNDS_PER_PEAK * peaks.clip(1))
+        unexplored = (2 * climbed > offered) & (turn < _ROUNDS_PER_PEAK * peaks.clip(1))
         todo = todo[(done < _enough(peaks)) | unexplored]
     lead = seen.misfit - best.misfit[:, None]
     return best.theta, best.status, lead.min(1, where=lead > distinct[:, None], initial=np.inf)
