@@ -259,6 +259,12 @@ def _own_intercept(procedure: Regression) -> bool:
     return bool(((usual != 0) & ((columns == usual).mean(axis=0) >= 0.75)).any())
 
 
+def _power_in_far_units(procedure: Regression) -> bool:
+    """Say whether differences in a free power took steps too long for `df_tic`'s tolerance."""
+    distribution, mean = procedure.model.family.distribution, procedure.model.rows.y.mean()
+    return distribution.name == "tweedie" and "shape" in distribution.free and not 1e-4 < mean < 1e4
+
+
 def _each(describe: Callable[[Regression], bool]) -> Condition:
     return lambda rerun: rerun.each(describe)
 
@@ -298,6 +304,8 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield change(_fresh_outer_folds, "validation.cv validation.cv_se", reason)
     reason = "Cp makes no pick among families"
     yield change(lambda rerun: not rerun.results.contest.one_family, "picks.cp", reason)
+    reason = "a Tweedie's TIC does not depend on the response's units"
+    yield change(_each(_power_in_far_units), "table.df_tic table.tic", reason)
     reason = "TIC makes no pick where a candidate is penalised"
     yield change(lambda rerun: rerun.results.contest.shrinks, "picks.tic", reason)
     reason = "fits reach a maximum that lies on the edge of the mean's range"
