@@ -66,10 +66,27 @@ def large_factor() -> Iterator[Row]:
     yield job, seconds, "glum", peer, float(np.abs(table["cv"].to_numpy() - errors).max())
 
 
+def against_our_own() -> Iterator[Row]:
+    """Time the jobs whose peers would take minutes against a neighbouring job of ours."""
+    options = {"family": "poisson", "cv": 10, "bootstrap": 0, "n_jobs": 1, "progress": False}
+
+    def seconds(path, data: pd.DataFrame) -> float:
+        return timed(partial(sr.compare, path("y ~ ."), data, **options))[0]
+
+    data = motor_book()
+    job = "10-fold group lasso path, poisson, 20,000 rows, a factor of 400 levels"
+    yield job, seconds(sr.group_lasso, data), "our ridge", seconds(sr.ridge, data), None
+    data = motor_book(60_000, 30).assign(h=pd.Categorical(np.arange(60_000) % 12))
+    job = "10-fold ridge path, poisson, 60,000 rows, factors of 30 and 12 levels"
+    numbers = seconds(sr.ridge, data.drop(columns=["g", "h"]))
+    yield job, seconds(sr.ridge, data), "our ridge without the factors", numbers, None
+
+
 def run() -> Iterator[Row]:
     """Yield the job, our seconds, the peer, its seconds, and the largest difference in answers."""
     if installed("glum"):
         yield from large_factor()
+    yield from against_our_own()
     for family, n, p in JOBS:
         data, fold = simulate(family, n, p), np.arange(n) % 10 + 1
         options = {"family": family, "cv": fold, "bootstrap": 0, "n_jobs": 1, "progress": False}

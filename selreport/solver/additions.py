@@ -1,4 +1,8 @@
-"""Many GLMs on the same rows, each with the same few columns and one of its own."""
+"""Many GLMs on the same rows, each with the same few columns and one of its own.
+
+A search makes thousands of these small calls. So this is a bare loop in eta, with none of the
+safeguards of `newton.climb`, and a fit that it can't finish is left to the ordinary solver.
+"""
 
 import numpy as np
 
@@ -7,7 +11,10 @@ from selreport.families import Family, Nuisance
 
 _MOST_STEPS = 60
 _DECREMENT = 1e-9  # twice the gain in log-likelihood that may be left
-_ALIASED = 1e-9
+_ALIASED = 1e-9  # the share of a column's length that the others must leave
+_SUM_ROUNDING = 1e-12  # relative, in a deviance
+_SHAPE_SETTLED, _SMALL_SHAPE = 1e-6, 1e-3  # a relative change, and the least size that it is of
+_RIDGE = 1e-13  # of the information, so that an aliased column takes no step
 
 
 def add_each(
@@ -55,13 +62,13 @@ def add_each(
     active, eta = np.arange(count), start[None]  # every fit shares the first step's arithmetic
     now, stride, shape_change = shapes[:1], np.ones(count), np.full(count, np.inf)
     deviance = family.deviance(y, eta, now, weights) @ counts
-    rounding = 1e-12 * deviance[0] + 1e-300
+    rounding = _SUM_ROUNDING * deviance[0] + 1e-300
     for _ in range(_MOST_STEPS):
         score = family.score(y, eta, now, weights) * counts
         information = family.information(eta, now, weights) * counts
         move, decrement = _step(axes, pairs, own, score, information)
         unit = deviance / counts.sum() if distribution.pearson_scale else 1
-        shape_settled = (shape_change <= 1e-6) | ("shape" not in distribution.free)
+        shape_settled = (shape_change <= _SHAPE_SETTLED) | ("shape" not in distribution.free)
         done = (decrement <= _DECREMENT * unit + rounding) & shape_settled
         eta, deviance = np.broadcast_to(eta, move.shape), np.broadcast_to(deviance, len(move))
         result[active[done]] = eta[done]
@@ -83,7 +90,7 @@ def add_each(
         if "shape" in distribution.free:
             known = Nuisance(1.0, now) if len(distribution.free) == 1 else None
             found = distribution.estimate(y, family.link.inverse(eta), weights, counts, known).shape
-            shape_change = (np.abs(found - now) / (found + 1e-3))[:, 0]
+            shape_change = (np.abs(found - now) / (found + _SMALL_SHAPE))[:, 0]
             now = shapes[active] = found
             deviance = family.deviance(y, eta, now, weights) @ counts
     return result, shapes, len(axes) + live
@@ -100,7 +107,7 @@ def _step(
     hessian[:, q, :q] = hessian[:, :q, q] = weighted @ axes.T
     hessian[:, q, q] = dot(weighted, own)
     diagonal = np.einsum("bii->bi", hessian)
-    diagonal += 1e-13 * diagonal.sum(axis=1, keepdims=True) + 1e-300
+    diagonal += _RIDGE * diagonal.sum(axis=1, keepdims=True) + 1e-300
     step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
     move = own * step[:, q:]
     move += step[:, :q] @ axes

@@ -13,6 +13,7 @@ from selreport.solver.problem import Problem, times
 
 _ALIASED = 1e-9  # the length that a column must keep, where it has length 1 on all rows
 _EMPTY = 1e-12  # the share of a direction's sum of squares that training rows must hold
+_CANCELLED = 1e-5  # the share of a sum of squares from which a subtraction has lost too much
 
 
 def weigh_rows(problem: Problem, counts: Array, columns: Array) -> Array:
@@ -104,7 +105,8 @@ class Neighbours:
         left, before = self.left[columns], residual @ residual
         after, live = before - (self.x @ residual)[columns] ** 2 / left, np.ones(len(left), bool)
         # Where either subtraction cancels, work from the vectors themselves.
-        close = ~((left > 1e-5 * self.lengths[columns] + _ALIASED**2) & (after > 1e-5 * before))
+        least = _CANCELLED * self.lengths[columns] + _ALIASED**2
+        close = ~((left > least) & (after > _CANCELLED * before))
         new = self._beyond(self.x[columns[close]])
         size = dot(new, new)
         live[close] = size > _ALIASED**2

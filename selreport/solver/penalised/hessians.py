@@ -16,6 +16,10 @@ BATCHED_UP_TO = 32  # columns; wider systems are quicker to solve one by one
 _SHUT = 1e100  # a ridge that holds a column at zero
 _DEPENDENT = 1e-11  # the share of a column's sum of squares that the others leave unexplained
 
+_CLEARLY_APART = 1e-3  # the root of that share, from which no pivoting is needed to be sure
+_DUAL_FROM = 1.5  # active columns for each row, from which a system in the rows is the quicker
+_ROUNDING = 1e-13  # relative, on a diagonal
+
 
 @dataclass(frozen=True)
 class Form(ABC):
@@ -76,7 +80,7 @@ class Form(ABC):
         length = np.sqrt(square.diagonal())
         square /= length * length[:, None]
         triangle, failed = dpotrf(square.T, lower=True, clean=False)
-        if not failed and triangle.diagonal().min() > 1e-3:
+        if not failed and triangle.diagonal().min() > _CLEARLY_APART:
             return len(columns)
         return int(dpstrf(square.T, tol=_DEPENDENT, overwrite_a=True)[2])
 
@@ -216,7 +220,7 @@ class RowWeights(Form):
 
     def _is_dual(self, weights: Array, columns: Array) -> bool:
         """Say whether a system in the rows is much smaller than one in the columns."""
-        return len(columns) > 1.5 * int(np.count_nonzero(weights)) + 1
+        return len(columns) > _DUAL_FROM * int(np.count_nonzero(weights)) + 1
 
     def _residuals(self, weights: Array, columns: Array) -> tuple[Array, Array, Array]:
         """Regress the penalised columns on the free ones.
@@ -293,6 +297,6 @@ def _solve_positive(square: Array, ridge: Array | float, target: Array) -> Array
     square.flat[:: len(square) + 1] += ridge
     _, solution, failed = dposv(square.T, target, lower=True)
     if failed:  # rounding in a vast diagonal has swamped the ridge
-        square.flat[:: len(square) + 1] *= 1 + 1e-13
+        square.flat[:: len(square) + 1] *= 1 + _ROUNDING
         _, solution, failed = dposv(square.T, target, lower=True)
     return np.nan * target if failed else solution

@@ -52,7 +52,7 @@ class _LeastSquares:
 
     def _update(self, fit: int, slopes: Array, axis: Array, length: float, amount: float) -> None:
         self.beta[fit, : self.top] -= amount * slopes
-        dger(-1 / length, axis, slopes, a=self.inverse[fit, : self.top].T, overwrite_a=True)
+        dger(-1 / length, axis, slopes, 1, 1, self.inverse[fit, : self.top].T, 1, 1, 1)  # in place
 
 
 def lasso_by_knots(refits: Refits, splits: Array, alphas: Array) -> tuple[Array, Array]:

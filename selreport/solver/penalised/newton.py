@@ -19,10 +19,8 @@ _MOST_STEPS = 500
 _MOST_FITS = 64  # at once, so that a tile still has some hundreds of rows
 _SHORTEST = 1e-15  # the share of a step that is lost in rounding
 _FLATTER = 1.5  # how many times its model's curvature a step may meet, and still gain
-_GUESSED, _ROUNDING = (
-    0.05,
-    1e-13,
-)  # steps in eta too short for a guessed or a true gradient to judge
+_GUESSED = 0.05  # a step in eta too short for a guessed gradient to judge
+_ROUNDING = 1e-13  # and one too short for the true gradient
 _RATE_MARGIN = 3  # on the ratio of successive steps, which foretells the error that is left
 _SURE = 0.01  # the least such ratio that is taken on trust, from a Hessian's drift alone
 _SLOW = 10  # such a ratio of this many times `stale_above` shows that a Hessian is stale

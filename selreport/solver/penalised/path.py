@@ -31,7 +31,15 @@ from selreport.solver.penalised.refits import AnyPenalty, PathProblem, Refits, f
 from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
 from selreport.solver.problem import Status
 
+# The default grid, as glmnet has it:
 GRID_SIZE = 100
+_TALL_RANGE, _WIDE_RANGE = 1e-4, 1e-2  # the last penalty over the first
+_LEAST_L1 = 1e-3  # the l1_ratio whose first penalty a ridge path takes
+_MARGIN = 1e-9  # on the first penalty, so that rounding lets no column in
+_FLAT = 1e-12  # a relative slope that is only rounding
+
+_JUMP = 0.25  # a relative change in a free shape, across which a path may be broken
+_NARROW_STRIDE, _WIDE_STRIDE = 16, 4  # between the penalties that are solved in turn
 _DISTINCT = 1e-9  # the relative gain in the objective that shows another peak
 _PROBES = 12  # penalties at which another peak is looked for
 _KNOT_CELLS = 8  # times the rows squared: the numbers that a path's knots take
@@ -42,13 +50,13 @@ def default_alphas(problem: PathProblem, counts: Array, l1_ratio: float) -> Arra
     """Return penalties that fall evenly in the log, from one that leaves next to nothing."""
     refits = Refits.of(problem, counts[None])
     steepest, information, unit = refits.steepest[0], refits.information[0], refits.unit[0]
-    if refits.stuck[0] or not steepest > 1e-12 * information * unit:
-        return np.geomspace(1, 1e-4, GRID_SIZE)  # every penalty gives the null model
+    if refits.stuck[0] or not steepest > _FLAT * information * unit:
+        return np.geomspace(1, _TALL_RANGE, GRID_SIZE)  # every penalty gives the null model
     # A ridge penalty, unlike a lasso's, doesn't carry the units of eta.
-    first = steepest * (1 + 1e-9) / (l1_ratio if l1_ratio >= 1e-3 else 1e-3 * unit)
-    ratio = 1e-2 if counts.sum() < problem.matrix.width - problem.free else 1e-4
+    first = steepest * (1 + _MARGIN) / (l1_ratio if l1_ratio >= _LEAST_L1 else _LEAST_L1 * unit)
+    ratio = _WIDE_RANGE if counts.sum() < problem.matrix.width - problem.free else _TALL_RANGE
     last = first * ratio
-    if l1_ratio < 1:
+    if l1_ratio < 1:  # go on until the ridge part shrinks by only ten times that ratio
         last = min(last, 10 * ratio * information / (1 - l1_ratio))
     return np.geomspace(first, last, GRID_SIZE)
 
@@ -250,7 +258,7 @@ def _stretch(newton: Newton, last: Points, splits: Array, alphas: Array, l1_rati
         newton.solve(start, split, penalty)
         points[cells(members)] = start
 
-    stride = 16 if newton.form.matrix.width <= BATCHED_UP_TO else 4
+    stride = _NARROW_STRIDE if newton.form.matrix.width <= BATCHED_UP_TO else _WIDE_STRIDE
     known = np.union1d(np.arange(0, len(alphas), stride), len(alphas) - 1)
     for before, member in zip(np.r_[0, known], known, strict=False):
         solve(np.array([member]), points[cells(np.array([before]))])
@@ -268,7 +276,7 @@ def _stretch(newton: Newton, last: Points, splits: Array, alphas: Array, l1_rati
 def _between(above: Points, below: Points, share: Array, unit: Array) -> Points:
     """Move the points `above` a share of the way to those `below`."""
     # A free shape can jump along a path; then the branch that comes from above is followed.
-    smooth = np.abs(below.shape - above.shape)[:, 0] <= 0.25 * above.shape[:, 0]
+    smooth = np.abs(below.shape - above.shape)[:, 0] <= _JUMP * above.shape[:, 0]
     share = share * (smooth & (below.status == Status.CONVERGED))
     squared = np.abs(dot(below.theta - above.theta, below.gradient - above.gradient))
     error = share * (1 - share) * squared / (above.curvature * unit**2)

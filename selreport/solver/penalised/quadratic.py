@@ -9,6 +9,9 @@ from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form, RowWeights
 
 NEAR = 0.9  # the share of its penalty that a column's slope needs to be in the working set
+_ROUNDING = 1e-13  # relative, in a slope that meets its penalty
+_MOST_TURNS = 20  # for each column; a few in all is usual
+_NEW_COLUMNS, _GROWTH = 10, 0.25  # may enter at once: this many, and this share of those in use
 
 
 class Penalty(NamedTuple):
@@ -73,12 +76,12 @@ def _active_set(
     result, going = np.full(theta.shape, np.nan), np.arange(len(theta))
     lasso, ridge, live = penalty
     unsigned = live & (lasso == 0)
-    bound = np.where(live & ~unsigned, lasso * (1 + 1e-13), np.inf)
+    bound = np.where(live & ~unsigned, lasso * (1 + _ROUNDING), np.inf)
     slope = gradient - ridge * theta
     signs = np.sign(theta) * ~unsigned
     signs += _entering(slope, bound, signs)
     settled = np.full(theta.shape, np.nan)
-    for _ in range(100 + 20 * theta.shape[1]):
+    for _ in range(_MOST_TURNS * (theta.shape[1] + 5)):
         pull = slope - lasso * signs
         step = form.solve(hessian, unsigned | (signs != 0), ridge, pull)
         crossing = (theta + step) * signs < 0
@@ -112,7 +115,7 @@ def _entering(slope: Array, bound: Array, signs: Array) -> Array:
     excess = np.abs(slope) / bound
     entering = (excess > 1) & (signs == 0)
     if slope.shape[1] > BATCHED_UP_TO:  # of many, few would stay, so take the steepest
-        most = 10 + np.count_nonzero(signs, axis=1) // 4
+        most = _NEW_COLUMNS + (_GROWTH * np.count_nonzero(signs, axis=1)).astype(int)
         for i in np.flatnonzero(entering.sum(axis=1) > most):
             entering[i] &= excess[i] >= np.sort(excess[i, entering[i]])[-most[i]]
     return np.sign(slope, where=entering, out=np.zeros(slope.shape))

@@ -23,6 +23,9 @@ _ROUNDING = 100 * np.finfo(float).eps
 _CERTAIN = 1e-8  # the information that is left where a separated fit stops
 _FLOOR = 1e-6  # of the information: rows may have no curvature, as events under a log link
 _ANCHOR = 1e-10  # of the information: a ridge that holds kept columns which would diverge
+_TRACE = 1e-6  # of the lasso's penalty: a ridge that only breaks ties
+_TRACE_RANGE = 1e-13, 1e-10  # of the information: above rounding, and within the tolerance
+_CANCELLED = 1e-4  # of a mean square, below which a variance is worked out afresh
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,7 @@ class Refits:
             return self.group_penalty(split, alphas)
         spread, information = self.spread[split], self.information[split]
         # Where the lasso has many solutions, a trace of ridge picks the one of least norm.
-        least = np.clip(1e-6 * alphas / self.unit[split], 1e-13 * information, 1e-10 * information)
+        least = np.clip(_TRACE * alphas / self.unit[split], *np.outer(_TRACE_RANGE, information))
         ridge = np.maximum(alphas * (1 - l1_ratio), least)[:, None] * spread**2
         lasso = l1_ratio * alphas[:, None] * spread
         return Penalty(lasso, ridge + self._anchor(split), self.live[split])
@@ -203,7 +206,7 @@ def training_moments(problem: Problem, counts: Array) -> tuple[Array, Array, Arr
     else:
         square = np.einsum("bii->bi", matrix.gram(weights))
     variance = square - mean**2
-    cancelled = variance < 1e-4 * square
+    cancelled = variance < _CANCELLED * square
     cancelled[:, 0] &= not basis.intercept
     for b in np.flatnonzero(cancelled.any(axis=1)):
         shifted = columns_of(matrix, np.flatnonzero(cancelled[b]))

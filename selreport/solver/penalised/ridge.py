@@ -9,6 +9,8 @@ from selreport.families.distribution import weigh
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.refits import Refits
 
+_ROUNDING = 1e-14  # of the largest variance
+
 
 class Axes(NamedTuple):
     """The principal axes of one training set's standardised columns.
@@ -43,7 +45,7 @@ def principal_axes(refits: Refits, split: int) -> Axes:
         z *= scale[:, None]
         variances, vectors = np.linalg.eigh(z.T @ z)
         vectors = z @ vectors / np.sqrt(np.abs(variances))
-    real = variances > 1e-14 * variances[-1]
+    real = variances > _ROUNDING * variances[-1]
     directions = vectors.T[real] * scale
     directions[:, free] = -np.linalg.solve(triangle, (directions @ along).T).T
     return Axes(variances[real], directions)

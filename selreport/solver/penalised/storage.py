@@ -17,6 +17,7 @@ from selreport.solver.storage import cells_of
 _MANY_LEVELS = 40  # columns of one block, from which sparse storage is the quicker
 _MANY_DUMMIES = 16  # the same for the columns of smaller factors together, on many rows
 _ROWS_PER_CELL = 16  # so that a pass over the cells is cheap beside one over the rows
+_SAMPLED = 256  # rows, whose median is near enough
 _WIDEST = 1000  # columns, up to which such a design's Hessians are held as squares
 
 
@@ -80,7 +81,7 @@ def _rescale(columns: Array, intercept: bool) -> tuple[Array, Array]:
     p, n = columns.shape
     centre = np.zeros(p)
     if intercept:
-        centre[1:] = np.median(columns[1:, :: 1 + n // 256], axis=1)
+        centre[1:] = np.median(columns[1:, :: 1 + n // _SAMPLED], axis=1)
         columns -= centre[:, None]
     scale = np.sqrt(dot(columns, columns) / n)
     scale[scale == 0] = 1
