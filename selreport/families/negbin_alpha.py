@@ -17,6 +17,7 @@ from selreport.families.special import stirling_error, stirling_slopes, x_minus_
 
 _GRID_RATIO = 4.0
 _FLOAT32_FROM = 2**14  # means, with fewer of which single precision saves nothing
+_TILE_BYTES = 16  # for each element of a usual tile: few arrays are alive, so they can be longer
 _TRUSTED_STEP = 2.0  # in log alpha
 _ABOVE_POLE = -1 + 1e-15  # of log(1 + x), which a zero count with a vast mean would reach
 _TINY = 1e-3  # alpha times a count, below which x - log(1 + x) cancels
@@ -114,7 +115,7 @@ class _Likelihood:
         """Sum (k + 1 / alpha) log(1 + alpha m) over the rows."""
         sums, k = np.empty((len(fits), alpha.shape[1])), self.k.astype(dtype)
         alpha = np.broadcast_to(alpha.astype(dtype), sums.shape)
-        for tile in tiles(len(fits), len(k)):
+        for tile in tiles(len(fits), k.nbytes // _TILE_BYTES):
             m, counts = (x[fits[tile]].astype(dtype, copy=False) for x in (self.m, self.counts))
             events, work = counts * k, np.empty_like(m)
             for column, at in enumerate(alpha[tile].T):
@@ -130,7 +131,7 @@ class _Likelihood:
         slope, bend = (d[:, 1:] - d[:, :1] for d in stirling_slopes(np.r_[0, k] + r))
         first = -dot(self.tallies[fits], share / 2 + r * slope)
         second = dot(self.tallies[fits], r * (slope + r * bend) - share * (1 - share) / 2)
-        for tile in tiles(len(fits), len(self.k)):
+        for tile in tiles(len(fits), self.m[0].nbytes // _TILE_BYTES):
             m = self.m[fits[tile]]
             counts, r_tile = (
                 x.astype(m.dtype, copy=False) for x in (self.counts[fits[tile]], r[tile])

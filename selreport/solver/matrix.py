@@ -13,7 +13,7 @@ LEAST_ROWS = 256  # in a tile, below which the time goes to NumPy's calls
 _PAIR_ROWS = 1024  # at most, in a tile of column pairs
 _NARROW, _LONG = 8, 2000  # columns and rows, for which BLAS is quicker a column at a time
 _PAIRS_UP_TO = 96  # columns
-_PAIRS_FROM = 8  # with fewer fits, forming the column pairs costs more than it saves
+FEW_FITS = 8  # below which a product for each fit beats one for all, or for all column pairs
 
 
 class Matrix(Protocol):
@@ -102,7 +102,10 @@ class DenseMatrix:
 
     def project(self, values: Array, rows: Rows = ALL) -> Array:
         """Return Z' values."""
-        return values @ self.columns[:, rows].T
+        columns = self.columns[:, rows]
+        if len(values) < FEW_FITS and self.width <= _NARROW and columns.shape[1] >= _LONG:
+            return (columns @ values[..., None])[..., 0]
+        return values @ columns.T
 
     def gram(self, weights: Array, factor: Array | None = None) -> Array:
         """Return Z' diag(weights * factor) Z."""
@@ -148,7 +151,7 @@ class DenseMatrix:
 
     def _by_pairs(self, batch: int) -> bool:
         """Say whether one product with all pairs of columns beats a product for each fit."""
-        return batch >= min(max(self.width - 1, 3), _PAIRS_FROM) and self.width <= _PAIRS_UP_TO
+        return batch >= min(max(self.width - 1, 3), FEW_FITS) and self.width <= _PAIRS_UP_TO
 
     def _gram_tiles(self, by_pairs: bool) -> Iterator[slice]:
         height = self.width**2 / 2 if by_pairs else self.width

@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dpotrf
 
 from selreport.arrays import ALL, Array, Rows, part, pieces
 from selreport.solver.basis import ALIASED, Basis, dense_basis
-from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix
+from selreport.solver.matrix import FEW_FITS, LEAST_ROWS, TILE, DenseMatrix, Matrix
 
 _AT_ONCE = 2**20  # sums within the cells, for a Gram matrix
 _TILES = 4  # dense ones in a sparse tile, as each call of SciPy's costs more
@@ -70,9 +70,10 @@ class SparseMatrix:
 
     def project(self, values: Array, rows: Rows = ALL) -> Array:
         """Return Z' values."""
-        dense, _, transposed = self._quick
-        sums = transposed @ (self._adder(rows, self.dtype) @ values.T)
-        return np.hstack([dense.project(values, rows), sums.T])
+        (dense, _, transposed), adder = self._quick, self._adder(rows, self.dtype)
+        few = 1 < len(values) < FEW_FITS
+        sums = np.column_stack([adder @ each for each in values]) if few else adder @ values.T
+        return np.hstack([dense.project(values, rows), (transposed @ sums).T])
 
     def gram(self, weights: Array, factor: Array | None = None) -> Array:
         """Return Z' diag(weights * factor) Z."""
