@@ -62,10 +62,8 @@ class Coefficients:
 
     @property
     def use_t(self) -> bool:
-        """Whether tests and intervals use Student's t: with groups or an estimated dispersion."""
-        return (
-            self.cov_type != "nonrobust" or self._estimate.model.family.distribution.pearson_scale
-        )
+        """Whether tests and intervals use Student's t: under CR2 or an estimated dispersion."""
+        return self.cov_type == "CR2" or self._estimate.model.family.distribution.pearson_scale
 
     @property
     def pvalues(self) -> pd.Series:

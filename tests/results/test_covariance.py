@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from results.r_cases import CASES, data_of, largest, r_order
 from scipy import stats
+from support import simulated
 
 import selreport as sr
 
@@ -69,3 +70,9 @@ def test_refusals():
         fit.cov_params("HC9")
     with pytest.raises(sr.SelreportError, match="log or logit"):
         fit.exp_params()
+
+
+@pytest.mark.parametrize(("family", "use_t"), [("poisson", False), ("gamma", True)])
+def test_a_smooth_uses_t_only_where_the_dispersion_is_estimated(family, use_t):
+    fit = sr.compare("y ~ s(x)", simulated(family, 100), family=family, cv=None, bootstrap=0).best
+    assert fit.use_t == use_t == np.isfinite(fit.wald_df()).all()
