@@ -76,26 +76,28 @@ def compare(
     candidates : str, Candidate, statsmodels result, list or dict
         Formulas, sets such as `subsets`, paths such as `lasso`, searches such as `stepwise`, and
         statsmodels results fitted from a formula. A dict's keys name them.
-    data : DataFrame
-        From pandas or Polars. It is never modified.
+    data : DataFrame, Arrow table or dict of columns
+        A DataFrame may be from pandas or Polars. It is never modified.
     family : str, statsmodels Family or list
-        Such as "poisson", "binomial(probit)" or "tweedie(power=1.5)". A list is crossed with each
-        candidate that names no family; "auto" tries every family that suits the response.
+        Such as "poisson", "binomial(probit)" or "tweedie(power=1.5)". A candidate that names no
+        family is fitted under each one in a list; "auto" tries all that suit the response.
     loss : {"nll", "deviance", "mse", "mae", "brier", "zero_one"} or callable, optional
         A callable `f(y, mu)` gives a loss per row. The default is the deviance where all candidates
-        share a variance function and a scale, and otherwise "nll".
-    cv : "auto", int, "loo", per-row labels, splitter or None
+        share a fixed variance function and a scale, and otherwise "nll".
+    cv : "auto", int, "loo", per-row labels, splitter, list of (train, test) pairs or None
         "auto" leaves out one row or group at a time where that is affordable, and otherwise
         repeats ten folds. A splitter has scikit-learn's `split` method.
     repeats : int, optional
-        How often a number of folds is shuffled anew; by default once.
+        How many times to repeat the folds, shuffled anew each time; by default once.
     groups : per-row labels, optional
-        Rows that stay together in folds and resamples.
+        Rows with one label stay together in folds and resamples, and standard errors are
+        clustered by it.
     bootstrap : int, "auto" or array of shape (resamples, rows used)
         "auto" is 200, falling to 50 on large data, or none where your own folds, without
         `groups`, suggest dependent rows.
     rule : str, optional
-        A key of `Comparison.picks`: by default "cv_score", or "aicc" where `cv` is None.
+        What chooses `best`, such as "cv_min", "cv_1se", "aicc" or "bic"; see docs/choosing.md. By
+        default "cv_score", or where `cv` is None, "aicc" ("qaicc" for quasi families).
     offset, exposure, var_weights, freq_weights : per-row numbers, optional
         As in statsmodels. For a binomial, `var_weights` are the trials.
     benchmarks : dict, optional
@@ -106,6 +108,7 @@ def compare(
     namespace : mapping, optional
         Your own functions and constants for formulas.
     seed : int
+        For the folds, the resamples and any other random draws.
     n_jobs : int, optional
         By default a job of over a second spreads to the cores that the process may use, unless
         it holds functions or estimators of your own. 1 keeps to one core, and any other number

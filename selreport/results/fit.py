@@ -43,7 +43,7 @@ class Fit(Coefficients, Viewable):
     scale : float
         The dispersion behind model-based standard errors: Pearson's estimate, or 1.
     dispersion : float
-        The maximum-likelihood dispersion, or 1. It is NaN where it has terms.
+        The maximum-likelihood dispersion, or 1. It is NaN where the dispersion has a formula.
     shape : float or None
         The negative binomial's alpha, the Tweedie power, or the degrees of freedom of Student's t.
     """
@@ -149,6 +149,11 @@ class Fit(Coefficients, Viewable):
             With the columns `mean`, `lower` and `upper`. The ends are NaN for a row that uses a
             diverging coefficient, whose mean rests on a single one of the `groups`, or that is
             predicted at an average.
+
+        Raises
+        ------
+        ArgumentError
+            On a penalty path, or where the mean is transformed back, as a log-normal's is.
         """
         estimate, given = self._estimate, {"offset": offset, "exposure": exposure}
         covariance = partial(estimate.covariance, kind)

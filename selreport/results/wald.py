@@ -40,17 +40,18 @@ class Coefficients:
 
     @property
     def cov_type(self) -> str:
-        """The kind of covariance behind all tests and intervals: "CR2" with groups.
+        """The kind of covariance behind all tests and intervals.
 
-        It is "bayesian" with smooths or random effects, whether or not there are groups.
+        It is "bayesian" with smooths or random effects. Otherwise it is "CR2", a cluster sandwich,
+        where `compare` was given `groups`, and else the model-based "nonrobust".
         """
         return self._estimate.cov_type
 
     @property
     def bse(self) -> pd.Series:
-        """The standard errors, clustered where there are groups.
+        """The standard errors, from the covariance that `cov_type` names.
 
-        They are NaN for a coefficient that is aliased, diverging or penalised, or that rests on
+        They are NaN on a penalty path, and for a coefficient that is aliased, diverges, or rests on
         a single group.
         """
         return self._series(self._standard_errors(None))
@@ -131,9 +132,9 @@ class Coefficients:
         Parameters
         ----------
         kind : {"nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2"}, optional
-            From the expected information, or a sandwich as R's `vcovHC` and `vcovCL` give it.
-            "cluster" and its small-sample correction "CR2" use the `groups` given to `compare`.
-            By default, `cov_type`.
+            "nonrobust" is model-based, and the next four are sandwiches as in R's `vcovHC` and
+            `vcovCL`. "cluster" and its small-sample correction "CR2" use the `groups` given to
+            `compare`. By default, `cov_type`. A fit with smooths or random effects has no sandwich.
 
         Returns
         -------
