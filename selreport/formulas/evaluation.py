@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.data.ambiguity import folded
 from selreport.data.columns import Column
 from selreport.errors import DataError, SelreportError
-from selreport.formulas.categories import Levels, used_levels
+from selreport.formulas.categories import Levels, interaction, used_levels
 from selreport.formulas.custom import call_custom, is_rowwise
 from selreport.formulas.elementwise import read_numbers
 from selreport.formulas.expressions import Expression
@@ -63,16 +64,28 @@ class Recipe:
     def replay(self, columns: Mapping[str, Column], checked: bool = True) -> Numbers | Categories:
         """Return the value on new, complete rows; if `checked`, each row must have one."""
         value, data = self._on(columns)
-        if checked and not self.grouping:
+        if checked and isinstance(value, Categories) and self.grouping:
+            _check_defined(self.expression, value, data, self._misspelt(value, data))
+        elif checked:
             _check_defined(self.expression, value, data)
         return value
 
     def unseen(self, columns: Mapping[str, Column]) -> Array:
-        """Mark the new, complete rows whose level of a fixed factor was never seen."""
-        value = self._on(columns)[0]
+        """Mark the new, complete rows whose level was never seen, and can't be a random one."""
+        value, data = self._on(columns)
         if not isinstance(value, Categories):
             return np.array(False)
-        return (value.codes < 0) & (not self.grouping)
+        return self._misspelt(value, data) if self.grouping else value.codes < 0
+
+    def _misspelt(self, value: Categories, data: Mapping[str, Value]) -> Array:
+        """Mark the rows whose new level is a known one but for case, spaces or Unicode form."""
+        new, x = value.codes < 0, self.expression
+        parts = x.split(x.arguments)[0] if x.calls("factor", "interaction") else [x]
+        if not new.any() or any(part.kind != "column" for part in parts):  # as in factor(g)
+            return np.zeros_like(new)
+        given = interaction(*(data[part.value] for part in parts), sep=":")
+        known = {folded(str(level)) for level in value.levels}
+        return new & np.array([folded(str(level)) in known for level in given.levels])[given.codes]
 
     def _on(self, columns: Mapping[str, Column]) -> tuple[Numbers | Categories, dict[str, Any]]:
         data = {
@@ -188,10 +201,12 @@ def _check_units(x: Expression, state: Mapping[str, Any]) -> None:
         )
 
 
-def _check_defined(x: Expression, value: Numbers | Categories, data: Mapping[str, Value]) -> None:
-    bad: Any
+def _check_defined(
+    x: Expression, value: Numbers | Categories, data: Mapping[str, Value], bad: Any = None
+) -> None:
+    """Refuse the rows with no finite value or no level, or those of categories that are `bad`."""
     if isinstance(value, Categories):
-        bad = value.codes < 0
+        bad = value.codes < 0 if bad is None else bad
     elif (finite := np.isfinite(value.values)).all():
         return
     else:

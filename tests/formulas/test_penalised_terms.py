@@ -95,12 +95,29 @@ def test_a_misspelt_label_does_not_become_a_level(term, stray):
         sr.compare(f"y ~ {term}", sites(stray), cv=None, bootstrap=0)
 
 
-def test_factor_keeps_a_random_effects_labels_as_they_are():
+def test_factor_keeps_a_random_effects_labels_as_they_are(tmp_path):
     fit = sr.compare("y ~ (1 | factor(site))", sites("lake"), cv=None, bootstrap=0).best
     assert len(fit.random_effects) == 4
+    fit.save(tmp_path / "model.json")
+    for model in fit, sr.load(tmp_path / "model.json"):
+        assert model.predict(sites("LAKE")).notna().all()
 
 
 @pytest.mark.parametrize("stray", ["West\xa0End", "Zu\u0308rich"])
 def test_a_group_is_not_split_by_its_unicode_form(stray):
     with pytest.raises(sr.DataError, match="Unicode form"):
         sr.compare("y ~ x", sites(stray), groups="site")
+
+
+@pytest.mark.parametrize("term", ["(1 | site)", "(1 | site:plot)"])
+def test_a_misspelt_label_in_new_rows_is_no_new_level(term, tmp_path):
+    data = sites("Lake")
+    comparison = sr.compare(f"y ~ {term}", data, cv=None, bootstrap=0)
+    comparison.best.save(tmp_path / "model.json")
+    new = data[:3].assign(site=["Hill", "lake ", "Lake"])
+    for model in comparison.best, sr.load(tmp_path / "model.json"):
+        with pytest.raises(sr.DataError, match="in 1 row, as where site = 'lake '"):
+            model.predict(new)
+        assert model.predict(new.drop(1)).notna().all()
+        assert model.predict(new, unknown="average").notna().all()
+    assert comparison.evaluate(new)[["n", "undetermined"]].to_numpy().tolist() == [[2, 1]]
