@@ -5,7 +5,7 @@ zero, however overdispersed the others are. So a coarse grid finds the peaks, Ne
 climbs each, and the highest wins.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,13 +115,19 @@ class _Likelihood:
         """Sum (k + 1 / alpha) log(1 + alpha m) over the rows."""
         sums, k = np.empty((len(fits), alpha.shape[1])), self.k.astype(dtype)
         alpha = np.broadcast_to(alpha.astype(dtype), sums.shape)
-        for tile in tiles(len(fits), k.nbytes // _TILE_BYTES):
-            m, counts = (x[fits[tile]].astype(dtype, copy=False) for x in (self.m, self.counts))
+        for tile, m, counts in self._tiles(fits, dtype):
             events, work = counts * k, np.empty_like(m)
             for column, at in enumerate(alpha[tile].T):
                 np.log1p(np.multiply(m, at[:, None], out=work), out=work)
                 sums[tile, column] = dot(work, events) + dot(work, counts) / at
         return sums
+
+    def _tiles(self, fits: Array, dtype: Any) -> Iterator[tuple[slice, Array, Array]]:
+        """Yield runs of `fits` that stay in the cache, with their means and multiplicities."""
+        everyone = np.array_equal(fits, np.arange(len(self.m)))  # then nothing need be copied
+        for tile in tiles(len(fits), len(self.k) * np.dtype(dtype).itemsize // _TILE_BYTES):
+            own = tile if everyone else fits[tile]
+            yield tile, np.asarray(self.m[own], dtype), np.asarray(self.counts[own], dtype)
 
     def slopes(self, alpha: Array, fits: Array) -> tuple[Array, Array]:
         """Return its first two derivatives in log alpha."""
@@ -131,17 +137,14 @@ class _Likelihood:
         slope, bend = (d[:, 1:] - d[:, :1] for d in stirling_slopes(np.r_[0, k] + r))
         first = -dot(self.tallies[fits], share / 2 + r * slope)
         second = dot(self.tallies[fits], r * (slope + r * bend) - share * (1 - share) / 2)
-        for tile in tiles(len(fits), self.m[0].nbytes // _TILE_BYTES):
-            m = self.m[fits[tile]]
-            counts, r_tile = (
-                x.astype(m.dtype, copy=False) for x in (self.counts[fits[tile]], r[tile])
-            )
-            v = self.k - m
-            m += r_tile
+        for tile, m, counts in self._tiles(fits, self.m.dtype):
+            r_tile = r[tile].astype(m.dtype)
+            v, m = self.k - m, m + r_tile
             v /= m
             if v.min() < _ABOVE_POLE:
                 np.maximum(v, _ABOVE_POLE, out=v)
-            excess = v - np.log1p(v)
+            excess = np.log1p(v)
+            np.subtract(v, excess, out=excess)
             tiny = alpha[tile] * k[-1] < _TINY
             if tiny.any():
                 excess[tiny] = x_minus_log1p(v[tiny])
