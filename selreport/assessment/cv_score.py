@@ -143,8 +143,11 @@ class CvScore:
         charge += np.minimum(wildness, _MOST_FOR_WILDNESS)
         score = capped + units * charge / n
         score = np.where(np.isinf(capped), np.inf, score)
-        score = np.where(self.bounded, np.fmin(score, self._bound(columns, n)), score)
-        return self.forms.charged(score, hidden, units)
+        bounded = np.where(self.bounded, np.fmin(score, self._bound(columns, n)), score)
+        # The ceiling hides wild rows too, where they are too many for the cap.
+        hidden = np.nan_to_num(hidden, posinf=np.inf) + (score - bounded)
+        units = np.fmin(units, self.units(np.fmin(capped, bounded), columns, n))
+        return self.forms.charged(bounded, hidden, units)
 
     def units(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
         """Return each candidate's unit, which dependence among the rows inflates."""

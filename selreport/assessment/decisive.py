@@ -58,16 +58,17 @@ def decisive_rows(
 def wild_predictions(
     plan: Plan, assessment: Assessment, rule: str, chosen: int, sample: Sample
 ) -> Iterator[Finding]:
-    """Say so where the cap hid losses of the chosen model that outweigh all its others."""
+    """Say so where the score hid losses of the chosen model that outweigh all its others."""
     if rule != "cv_score":
         return
+    columns, size = assessment.columns, plan.fold_sizes[0] @ plan.fold_sizes[1]
     plain, capped = assessment.row_losses[chosen], assessment.capped_losses[chosen]
-    hidden = np.where(np.isfinite(plain), plain - capped, 0)
-    size = plan.fold_sizes[0] @ plan.fold_sizes[1]
-    unit = plan.cv_score.unit(assessment.columns["cv_capped"], assessment.columns["pearson"])
-    if not hidden.sum() > _WILD * size * unit[chosen] > 0:
+    counted = np.fmin(columns["cv_capped"], columns["cv_score"])  # the lesser, under the ceiling
+    plain = np.where(np.isfinite(plain), plain, np.nan_to_num(capped, posinf=0))
+    hidden, unit = plain.sum() / size - counted, plan.cv_score.unit(counted, columns["pearson"])
+    if not hidden[chosen] > _WILD * unit[chosen] > 0:
         return
-    row = sample.rows[hidden.argmax()]
+    row = sample.rows[plain.argmax()]
     message, by_position = (
         f"Fitted without {row_name(index, row) if plan.pools.of_row is None else 'some row'}, it "
         "predicts that row so wildly that such rows outweigh all others in its "

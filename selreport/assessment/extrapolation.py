@@ -17,9 +17,12 @@ from selreport.procedures.model import Model
 from selreport.procedures.parts import other_factors
 from selreport.procedures.regression import Regression
 
-_WILD = 0.1  # units a row that the cap hid; less is left to the score's small charge
-_INTERPOLATED = 0.9  # the leverage at which a fit passes through a row, whatever its response
+_WILD = 0.1  # units a row that the score hid; less is left to the score's small charge
+_INTERPOLATED = 0.1  # 1 less the leverage at which a fit passes through a row, whatever its y
+_TAMER = 4  # times less variance at the far row; one far in a line that both have gives about 1
+_ROUNDING = 1e-13  # of a leverage
 _MOST_EXAMINED = 100  # the best-scoring of the wild candidates; each costs a factorisation
+_MOST_FORMS = 5  # for each of those, the ones that do best with nothing hidden
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,23 +40,28 @@ class Forms:
     procedures: tuple[Regression, ...]
     locate: Callable[[int], tuple[Regression, int]]
     groups: Array | None
-    _leverages: dict[int, float] = field(default_factory=dict)
+    _slacks: dict[int, float] = field(default_factory=dict)
 
     def charged(self, score: Array, hidden: Array, units: Array) -> Array:
-        """Give back what the cap hid to each extrapolating candidate that has a tamer form.
+        """Give back what the score hid to each extrapolating candidate that has a tamer form.
 
-        A tamer form has the same family and all the same variables. It does better with nothing
-        capped, and it beats any model without predictors.
+        A tamer form has the same family and variables, and its farthest row lies much nearer. It
+        does better with nothing hidden, and it beats any model without predictors.
         """
         wild = np.flatnonzero((hidden > _WILD * units) & np.isfinite(score))
         if not len(wild):
             return score
         (uses, family), uncapped, result = self._described, score + hidden, score.copy()
         useful = score < np.fmin.reduce(score[~uses.any(axis=1)], initial=np.inf)
+        out = wild[:0]
         for i in wild[score[wild].argsort(kind="stable")][:_MOST_EXAMINED].tolist():
-            forms = useful & (family == family[i]) & uses[:, uses[i]].all(axis=1)
-            if (uncapped[forms] < uncapped[i]).any() and self._extrapolates(i):
-                result[i] = uncapped[i]
+            # Variables that gain nothing on one that is ruled out must not shield a polynomial.
+            inside = out[(family[out] == family[i]) & ~uses[out][:, ~uses[i]].any(axis=1)]
+            needed = uses[inside[0] if len(inside) else i]
+            better = useful & (family == family[i]) & (uncapped < uncapped[i])
+            forms = np.flatnonzero(better & uses[:, needed].all(axis=1))
+            if self._has_tamer(i, forms[uncapped[forms].argsort(kind="stable")][:_MOST_FORMS]):
+                result[i], out = uncapped[i], np.append(out, i)
         return result
 
     @cached_property
@@ -66,14 +74,23 @@ class Forms:
         uses = np.vstack([_variables_used(each, names) for each in self.procedures])
         return uses, np.repeat(labels, [each.size for each in self.procedures])
 
-    def _extrapolates(self, candidate: int) -> bool:
-        if candidate not in self._leverages:
+    def _has_tamer(self, candidate: int, forms: Array) -> bool:
+        procedure, member = self.locate(candidate)
+        # The refits of a separated fit are wild for another reason.
+        if not len(forms) or procedure.full.separated[member]:
+            return False
+        slack = self._slack(candidate)
+        return slack < _INTERPOLATED and any(self._slack(x) > _TAMER * slack for x in forms)
+
+    def _slack(self, candidate: int) -> float:
+        """Return 1 less the greatest leverage; a held-out row's variance is inversely as this."""
+        if candidate not in self._slacks:
             procedure, member = self.locate(candidate)
+            used = procedure.full[[member]].columns_used() if procedure.penalised else None
             parts = procedure.final(member).unpenalised.model.predictors().values()
-            leverage = max(_greatest_leverage(part, self.groups) for part in parts)
-            # The refits of a separated fit are wild for another reason.
-            self._leverages[candidate] = 0 if procedure.full.separated[member] else leverage
-        return self._leverages[candidate] > _INTERPOLATED
+            leverage = max(_greatest_leverage(part, used, self.groups) for part in parts)
+            self._slacks[candidate] = max(1 - leverage, _ROUNDING)
+        return self._slacks[candidate]
 
 
 def _variables_used(procedure: Regression, names: list[str]) -> Array:
@@ -90,11 +107,12 @@ def _variables_used(procedure: Regression, names: list[str]) -> Array:
     return has
 
 
-def _greatest_leverage(model: Model, groups: Array | None) -> float:
-    """Return the most leverage that a row or group has on the terms without a factor."""
+def _greatest_leverage(model: Model, used: Array | None, groups: Array | None) -> float:
+    """Return the most leverage that a row or group has on the used columns without a factor."""
     encoding = model.design.encoding
     numeric = [all(part.coding is None for part in block.parts) for block in encoding.blocks]
-    x = model.design.dense(np.flatnonzero(encoding.by_column(numeric)))
+    columns = encoding.by_column(numeric) & (True if used is None else used[0])
+    x = model.design.dense(np.flatnonzero(columns))
     x *= np.sqrt(model.counts)[:, None]
     leverage = (orth(x / np.linalg.norm(x, axis=0).clip(1e-300)) ** 2).sum(axis=1)
     return (leverage / model.counts if groups is None else np.bincount(groups, leverage)).max()

@@ -142,6 +142,37 @@ def test_a_far_row_never_throws_its_variable_out():
     assert comparison.best.name == "y ~ x + z"
 
 
+@pytest.mark.parametrize(
+    "candidates",
+    [["y ~ 1", "y ~ x + z", "y ~ poly(x, 2) + z"], [sr.ridge("y ~ x + I(x^2) + z")]],
+    ids=["plain", "ridge"],
+)
+def test_a_row_that_is_far_in_a_shared_line_decides_no_other_term(candidates):
+    for seed in (3, 9, 11):
+        rng = np.random.RandomState(seed)
+        data = pd.DataFrame(rng.normal(size=(100, 3)), columns=["x", "z", "unused"])
+        data["y"] = data["x"] + data["x"] ** 2 + 0.2 * data["z"] + rng.normal(size=100)
+        data.loc[0, "z"] = 200
+        comparison = sr.compare(candidates, data, bootstrap=0)
+        bic = comparison.table["bic"]
+        assert bic[comparison.best.name] < bic.min() + 2 < bic.max() - 50
+
+
+def test_a_useless_variable_does_not_shield_a_wild_polynomial():
+    mammals = dataset("MASS", "mammals").assign(z=np.random.RandomState(0).normal(size=62))
+    candidates = sr.nested("brain ~ body + I(body^2) + I(body^3) + z")
+    assert sr.compare(candidates, mammals, bootstrap=0).best.name == "brain ~ body"
+
+
+def test_the_ceiling_does_not_hide_a_wild_polynomial():
+    # Three dinosaurs among 28 animals are too many rows for the cap.
+    candidates = ["brain ~ 1", "brain ~ poly(body, 3)", "brain ~ poly(body, 4)"]
+    comparison = sr.compare(candidates, dataset("MASS", "Animals"), bootstrap=0)
+    assert comparison.table["cv"].iloc[2] > 1000 * comparison.table["cv"].iloc[1]
+    assert comparison.best.name == candidates[1]
+    assert "wild_prediction" in {x.code for x in comparison.findings}
+
+
 def test_a_polynomial_with_no_tamer_form_is_a_serious_finding_and_hides_no_digits():
     mammals = dataset("MASS", "mammals")
     degrees = sr.compare(sr.grid("brain ~ poly(body, {d})", d=range(1, 6)), mammals, bootstrap=0)
