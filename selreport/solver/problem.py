@@ -185,7 +185,7 @@ class Problem:
         family = self.family
         if family.reaches_edge or not (self.factors and family.is_concave):
             return None
-        separable = family.distribution.likelihood.kind == "discrete"
+        separable = family.distribution.likelihood.kind in ("discrete", "mixed")
         ends = family.distribution.mean_range if separable else (-np.inf, np.inf)
         return RareLevels.among(self.matrix, self.factors, self.y, ends)
 

@@ -96,8 +96,10 @@ def refine_apart(
     covered = (levels.rows @ (own * (aside == 1)).T).T == 0
     solved &= (np.abs(pull) == aside).all(axis=1) & ~(covered & (sign != 0)).any(axis=1)
     if sign.any():
-        link = problem.family.link.link
-        low, high = link(_VANISHED * training_mean(problem, counts)), link(np.array(1 - _VANISHED))
+        link, mean = problem.family.link.link, training_mean(problem, counts)
+        low, high = link(_VANISHED * mean), link(np.array(1 - _VANISHED))
+        if problem.family.distribution.kind == "mixed":  # a Tweedie zero costs mu^(2 - power)
+            low = link(mean) + (low - link(mean)) / (2 - shape)
         eta = problem.eta(theta, levels.involved)
         to_go = levels.largest(np.where(pull > 0, high - eta, eta - low))
         theta += (sign * to_go.clip(min=0)) @ levels.directions

@@ -24,7 +24,8 @@ def book(family, n=400, levels=30, seed=0):
         "negbin": rng.poisson(np.exp(eta) * rng.gamma(1, 1, n)),
         "gamma": rng.gamma(2, np.exp(eta)),
         "gaussian": eta + rng.normal(size=n),
-    }[family]
+        "tweedie": rng.gamma(2 * rng.poisson(np.exp(eta))),
+    }[family.partition("(")[0]]
     return data
 
 
@@ -38,10 +39,21 @@ def test_they_equal_cold_fits_to_all_the_training_rows(family, candidate, monkey
     assert_same_numbers(warm, sr.compare(candidate, data, **options))
 
 
-def test_none_of_them_needs_a_cold_start(monkeypatch):
+@pytest.mark.parametrize("family", ["tweedie", *(f"tweedie(power={p})" for p in (1.1, 1.5, 1.95))])
+def test_a_tweedie_level_without_claims_ends_as_from_a_cold_start(family, monkeypatch):
+    data = book(family, 200, 12)
+    data.loc[data["g"] == "level 9", "y"] = 0
+    options = {"family": family, "cv": 4, "bootstrap": 12, "progress": False}
+    warm = sr.compare("y ~ x + g", data, **options)
+    monkeypatch.setattr(glm, "refine_apart", lambda *_: None)
+    assert_same_numbers(warm, sr.compare("y ~ x + g", data, **options))
+
+
+@pytest.mark.parametrize("family", ["binomial", "tweedie(power=1.5)"])
+def test_none_of_them_needs_a_cold_start(family, monkeypatch):
     cold, starts = glm.solve_cold, []
     monkeypatch.setattr(glm, "solve_cold", lambda *x: starts.append(len(x[1])) or cold(*x))
-    comparison = sr.compare("y ~ x + g", book("binomial"), family="binomial", cv=10, bootstrap=50)
+    comparison = sr.compare("y ~ x + g", book(family), family=family, cv=10, bootstrap=50)
     assert {"separation", "unseen_level"} <= {finding.code for finding in comparison.findings}
     assert starts == [1]  # the fit to all rows
 
