@@ -64,9 +64,11 @@ class Scorer:
             squares, rank = residual_squares(self.vectors, self.scope.masks(chosen), split)
             return self._from_squares(squares, split), rank
         misfit, rank = np.full(len(chosen), np.inf), np.zeros(len(chosen))
+        searched = self.scope.family.distribution.kind == "mixed"  # for the dispersion
+        at_once = costs.shapes_at_once if searched else costs.in_cache
         for some, problem, fits in self._solve(chosen, split, _SCORED):
             rank[some], good = fits.df, np.flatnonzero(fits.usable)
-            for piece in pieces(len(good), costs.in_cache(problem.matrix.n)):
+            for piece in pieces(len(good), at_once(problem.matrix.n)):
                 i = good[piece]
                 theta, counts = fits.theta[i], self.counts[split[some[i]]]
                 if isinstance(problem, JointProblem):
@@ -103,6 +105,15 @@ class Scorer:
             moved[np.arange(len(bases)), terms] ^= True
             misfit[bases, terms], rank[bases, terms] = self.score(moved, split[bases])
         return misfit, rank
+
+    @property
+    def has_floors(self) -> bool:
+        """Whether misfits are sure minima, so that they bound those of subsets, and are dear."""
+        family, scope = self.scope.family, self.scope
+        if self.by_squares or family.is_joint or scope.formula.penalised:
+            return False
+        spiky = family.distribution.kind == "mixed" and "shape" in family.distribution.free
+        return family.is_concave and not (spiky or scope.likelihood.is_rounded)
 
     def saturated(self, rank: Array, split: Array) -> Array:
         """Return which fits leave no residual to estimate a free dispersion from."""

@@ -27,6 +27,7 @@ CRITERIA: dict[str, Callable[[Array, Array, Array], Array]] = {
     "aicc": aicc,
     "bic": bic,
 }
+_FLOOR_ERROR = 1e-2  # in a criterion: far above what the solver's tolerance leaves in a misfit
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,11 +120,21 @@ class StepwiseSearch(Search):
         active = np.arange(len(counts) if terms else 0)
         misfit, rank = scorer.score(chosen[active], active)
         current = criterion(misfit, rank, active)
+        # A subset fits no better than a larger one, so an earlier step's misfit without a term is a
+        # floor for later ones. It holds until a term is added.
+        floor = np.full(chosen.shape, -np.inf)
         # A term dropped for being unfittable may come back, so the steps could go round.
         for _ in range(10 * terms):
             drops, adds = self._allowed(chosen[active])
-            misfit, ranks = scorer.moves(chosen[active], active, drops | adds)
-            values = criterion(misfit, ranks, active[:, None])
+            fewest = rank[:, None] - self.model.widths
+            hope = criterion(floor[active], fewest, active[:, None])
+            hope[~(drops & np.isfinite(hope) & np.isfinite(current)[:, None])] = -np.inf
+            misfit, ranks, values = _score_hopeful(
+                scorer, criterion, chosen[active], active, drops | adds, hope, current
+            )
+            if scorer.has_floors:
+                sound = drops & np.isfinite(values) & (ranks < rank[:, None])
+                floor[active] = np.where(sound, misfit, floor[active])
             by_kind = np.hstack([np.where(kind, values, np.inf) for kind in (drops, adds)])
             term, each = first_least(by_kind) % terms, np.arange(len(active))
             better = values[each, term] < current - TIE
@@ -134,6 +145,7 @@ class StepwiseSearch(Search):
             moving = better | forced
             active, each, term = active[moving], each[moving], term[moving]
             chosen[active, term] ^= True
+            floor[active[chosen[active, term]]] = -np.inf
             current, rank = values[each, term], ranks[each, term]
             if not len(active):
                 break
@@ -158,6 +170,31 @@ class StepwiseSearch(Search):
                 dispersion[some] = fitted.pearson(fitted.in_sample())
                 todo[some] = ~(np.isfinite(dispersion[some]) & (dispersion[some] > 1e-8))
         return np.where(todo, 1, dispersion)
+
+
+def _score_hopeful(
+    scorer: Scorer,
+    criterion: Callable[[Array, Array, Array], Array],
+    chosen: Array,
+    split: Array,
+    allowed: Array,
+    hope: Array,
+    current: Array,
+) -> tuple[Array, Array, Array]:
+    """Return the moves' misfits, ranks and criteria; infinite where `hope` shows that one loses.
+
+    `hope` is a lower bound on the criterion. The likeliest drop goes first, to set the mark.
+    """
+    misfit, values = np.full((2, *allowed.shape), np.inf)
+    ranks, left, best = np.zeros(allowed.shape), allowed.copy(), current[:, None]
+    likeliest = hope.min(axis=1, keepdims=True, where=np.isfinite(hope), initial=np.inf)
+    for most in likeliest, np.inf:
+        if (now := left & (hope <= np.minimum(most, best + _FLOOR_ERROR))).any():
+            found = scorer.moves(chosen, split, now)
+            misfit[now], ranks[now] = found[0][now], found[1][now]
+            values[now] = criterion(*found, split[:, None])[now]
+            left, best = left & ~now, np.minimum(best, values.min(axis=1, keepdims=True))
+    return misfit, ranks, values
 
 
 class AdditiveStepwise(StepwiseSearch):
