@@ -3,7 +3,9 @@
 import numpy as np
 
 from selreport.arrays import Array, dot
+from selreport.solver.edge import slacks
 from selreport.solver.newton import MOST_HALVINGS, SUM_ROUNDING
+from selreport.solver.problem import Problem
 from selreport.solver.smoothing import reml
 from selreport.solver.smoothing.penalised import PenalisedProblem
 from selreport.solver.smoothing.state import Move, State
@@ -90,18 +92,31 @@ def advance(penalised: PenalisedProblem, s: State, at: reml.Solution) -> Array:
     limit = s.misfit + s.penalty(at)
     slope = dot(model.gradient - at.strength * model.theta, step)
     limit += SUM_ROUNDING * (np.abs(limit) + at.scale * s.counts.sum(axis=1))
-    theta = model.theta + step
+    halvings = _halvings_to_domain(penalised.problem, s, step)
+    step *= 0.5 ** halvings[:, None]
+    theta, stuck = model.theta + step, np.zeros(len(step), dtype=bool)
     misfit, gradient, weights = penalised.sum_rows(s.origin + theta, s.counts, s.shape)
-    for halvings in range(MOST_HALVINGS + 1):
+    while True:
         worse = ~(misfit + dot(at.strength * theta, theta) + 2 * dot(s.tilt, step) <= limit)
         # Rounding hides an overshoot from the misfit, but not from the slope.
         back = np.nan_to_num(-dot(gradient - s.tilt - at.strength * theta, step) / slope)
         overshot = ~worse & (back > _OVERSHOT) & (halvings == 0)
-        if not len(i := np.flatnonzero(worse | overshot)):
+        if not len(i := np.flatnonzero((worse | overshot) & ~stuck)):
             break
-        step[i] *= np.where(worse, 0.5 * (halvings < MOST_HALVINGS), 1 / (1 + back))[i, None]
+        stuck, halvings = stuck | (worse & (halvings >= MOST_HALVINGS)), halvings + 1
+        step[i] *= np.where(worse, 0.5 * ~stuck, 1 / (1 + back))[i, None]
         theta[i] = model.theta[i] + step[i]
         trial = penalised.sum_rows(s.origin[i] + theta[i], s.counts[i], s.shape[i])
         misfit[i], gradient[i], weights[i] = trial
     model.theta, model.gradient, s.misfit, s.weights = theta, gradient, misfit, weights
-    return worse
+    return stuck
+
+
+def _halvings_to_domain(problem: Problem, s: State, step: Array) -> Array:
+    """Return how often to halve each step for it to stop short of the domain's edges."""
+    if problem.family.is_joint or not problem.family.reaches_edge:
+        return np.zeros(len(step))
+    room = slacks(problem, problem.eta(s.origin + s.model.theta))
+    closing = problem.matrix.predictor(step)[:, None] * -problem.family.edges[1][:, None] / room
+    most = closing.max(axis=(1, 2), where=s.counts[:, None] > 0, initial=0.5)
+    return np.fmin(np.floor(np.log2(most)) + 1, MOST_HALVINGS)
