@@ -6,7 +6,7 @@ the Gram matrix of one tall design: all the Z_j, and then the sums of their pair
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,7 @@ from selreport.solver.matrix import DenseMatrix, Matrix
 from selreport.solver.smoothing.bordered import Bordered, Gram, Inverse, Layout, thin_columns
 from selreport.solver.smoothing.penalised import CERTAIN, NUDGE, PenalisedProblem
 from selreport.solver.sparse import SparseMatrix
+from selreport.solver.storage import distinct_rows
 
 
 class Predictors:
@@ -134,6 +135,34 @@ class PenalisedJoint(PenalisedProblem):
         return weights
 
 
+class _Reordered:
+    """A matrix whose column `order[j]` is stored as column j, so that sparse ones may lead."""
+
+    def __init__(self, stored: Matrix, order: Array) -> None:
+        self.stored, self.order, self.back = stored, order, np.argsort(order)
+        self.n, self.width, self.tiles = stored.n, stored.width, stored.tiles
+
+    def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
+        """Return Z theta."""
+        return self.stored.predictor(theta[:, self.order], rows)
+
+    def project(self, values: Array, rows: Rows = ALL) -> Array:
+        """Return Z' values."""
+        return self.stored.project(values, rows)[:, self.back]
+
+    def gram(self, weights: Array) -> Array:
+        """Return Z' diag(weights) Z."""
+        return self.stored.gram(weights).take(self.back, axis=1).take(self.back, axis=2)
+
+    def quadratic(self, inner: Array) -> Array:
+        """Return the diagonal of Z inner Z'."""
+        return self.stored.quadratic(inner.take(self.order, axis=1).take(self.order, axis=2))
+
+    def grouped(self, membership: Any) -> Any:
+        """Return membership @ Z."""
+        return self.stored.grouped(membership)[:, self.back]
+
+
 def stack(design: Design, free: JointProblem, tail: Array) -> tuple[Layout, Bordered, Any]:
     """Store a design of several predictors; also return the pairs that have a curvature."""
     (n, p), first, matrix = design.shape, len(free.basis.scale), free.matrix
@@ -150,16 +179,36 @@ def stack(design: Design, free: JointProblem, tail: Array) -> tuple[Layout, Bord
         own = design.sparse(columns)
         return sparse.vstack([own.multiply(np.isin(owner[columns], each)) for each in sums], "csr")
 
-    width = matrix.width + np.count_nonzero(~thin)
-    check_cells(len(sums) * n * int(width), "The design of all the predictors")
-    dense, shrunk = np.zeros((width, len(sums), n)), design.dense(rest[~thin]).T
-    for at, each in enumerate(sums):
-        dense[matrix.width :, at] = shrunk * np.isin(owner[rest[~thin]], each)[:, None]
-        for j in each:
-            dense[matrix.slices[j], at] = matrix.parts[j].predictor(np.eye(matrix.parts[j].width))
-    dense = dense.reshape(width, -1)
-    head: Matrix = DenseMatrix(dense)
-    if thin.any():
-        head = SparseMatrix(dense, tall(rest[thin]), np.arange(dense.shape[1]))
-    place = matrix.width + np.argsort(np.r_[rest[~thin], rest[thin], tail])
+    # A part's factors stay in their cells, unless thin columns give each row a cell of its own.
+    by_cell = [j for j, own in enumerate(matrix.parts) if isinstance(own.stored, SparseMatrix)]
+    is_sparse = np.r_[np.zeros(matrix.width, dtype=bool), thin]
+    for j in by_cell:
+        is_sparse[matrix.slices[j]][matrix.parts[j].stored.split - matrix.parts[j].first :] = True
+    width = int(np.count_nonzero(~is_sparse))
+    check_cells(len(sums) * n * width, "The design of all the predictors")
+    dense, row = np.zeros((width, len(sums), n)), np.cumsum(~is_sparse) - 1
+    within = np.array([np.isin(np.arange(len(matrix.parts)), each) for each in sums]).T
+    for own, at, used in zip(matrix.parts, matrix.slices, within, strict=True):
+        columns = own.predictor(np.eye(own.width)[~is_sparse[at]])
+        dense[row[at][~is_sparse[at]]] = columns[:, None] * used[:, None]
+    shrunk = design.dense(rest[~thin]).T[:, None] * within[owner[rest[~thin]], :, None]
+    dense[width - len(shrunk) :] = shrunk
+    head: Any = DenseMatrix(dense.reshape(width, -1))
+    if is_sparse.any():
+        stored = {
+            j: matrix.parts[j].stored for j in sorted(by_cell, key=lambda j: matrix.slices[j].start)
+        }
+        codes = [np.arange(n)] if thin.any() else [each.cell for each in stored.values()]
+        examples, cell = cast(tuple[Array, Array], distinct_rows(codes, n))
+        cells = [
+            sparse.kron(within[j, :, None] * 1.0, x.cells[x.cell[examples]])
+            for j, x in stored.items()
+        ]
+        starts = np.arange(len(sums))[:, None]
+        cells.append(tall(rest[thin])[(starts * n + examples).ravel()])
+        head = SparseMatrix(
+            head.columns, sparse.hstack(cells), (starts * len(examples) + cell).ravel()
+        )
+        head = _Reordered(head, np.argsort(is_sparse, kind="stable"))
+    place = matrix.width + np.argsort(np.r_[rest, tail])
     return Layout(free.basis, slice(0, matrix.width), place), Bordered(head, tall(tail)), pairs
