@@ -1,4 +1,4 @@
-"""The least-squares lasso on more columns than rows, from knot to knot (Osborne et al. 2000).
+"""The least-squares lasso, from knot to knot (Osborne et al. 2000).
 
 Between the knots, where a column enters or leaves, everything is linear in t = 1 / alpha. The
 scaled coefficients t theta move at the rate of the active columns' least-squares fit. Each other
@@ -6,31 +6,75 @@ column's pull, which is its gradient over its penalty, moves at the rate of that
 a knot costs one update of rank one, and no solve.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.linalg.blas import dger
 
 from selreport.arrays import Array
-from selreport.families.distribution import weigh
-from selreport.solver.matrix import DenseMatrix
-from selreport.solver.penalised.refits import Refits
+from selreport.solver.penalised.hessians import RowWeights
+from selreport.solver.penalised.newton import Newton
 
 _TIED = 1e-7  # the relative gap within which two columns enter at the same knot
 _BREACH = 1e-9  # of the optimality conditions, relative to the penalty, that rounding may leave
-_MOST_KNOTS = 8  # times the rows; fewer than 2 is usual
+_MOST_KNOTS = 8  # times the columns that can be active; fewer than 2 is usual
+_DELAYED = 64  # sweeps, which are then applied as one matrix product
 
 
-class _LeastSquares:
-    """B regressions of (B, n) responses, whose columns come and go in numbered slots."""
+class _Swept:
+    """B regressions by the sweep operator (Goodnight 1979), with a slot for each column."""
 
-    def __init__(self, y: Array) -> None:
+    def __init__(self, gram: Array, gradient: Array) -> None:
+        count, p = gradient.shape
+        diagonal = np.einsum("bii->bi", gram)
+        self.scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+        self.table = gram * self.scale[:, None] * self.scale[..., None]
+        self.last = gradient * self.scale  # a coefficient where swept, and a gradient elsewhere
+        self.swept, self.beta = np.zeros((2, count, p))
+        self.rows, self.divided = np.zeros((2, count, min(_DELAYED, p), p))
+        self.delayed = 0
+
+    def gradient(self) -> Array:
+        """Return the (B, p) gradient at the fits, which is right only for columns not in use."""
+        return self.last / self.scale
+
+    def pivot(self, fits: Array, slots: Array, _: Array, enters: Array) -> None:
+        """In each of some fits, fill a slot with a column or empty it."""
+        k, sign, each = self.delayed, 2.0 * enters - 1, np.arange(len(fits))
+        weights = np.zeros((len(self.table), 1, k))
+        weights[fits, 0] = self.divided[fits, :k, slots]
+        row = self.table[fits, slots] - (weights @ self.rows[:, :k])[fits, 0]
+        pivot = row[each, slots, None]
+        row[each, slots] -= sign  # so that, but for its pivot, a sweep is an update of rank one
+        self.table[fits, slots, slots] -= 2 * sign
+        self.rows[fits, k], self.divided[:, k] = row, 0
+        self.divided[fits, k] = row = row / pivot
+        self.last[fits] -= self.last[fits, slots, None] * row
+        self.swept[fits, slots] = enters * self.scale[fits, slots]
+        self.beta, self.delayed = self.last * self.swept, (k + 1) % self.rows.shape[1]
+        if not self.delayed:
+            self.table -= self.rows.transpose(0, 2, 1) @ self.divided
+
+
+class _PseudoInverse:
+    """The same as `_Swept` for (p, n) columns that outnumber the rows, with n + 1 slots."""
+
+    def __init__(self, x: Array, weights: Array, y: Array) -> None:
         count, n = y.shape
-        self.residual, self.beta = y, np.zeros((count, n + 1))
-        self.columns, self.inverse = np.zeros((2, count, n + 1, n))  # the pseudo-inverse
+        self.x, self.root = x, np.sqrt(weights)
+        self.residual, self.beta = self.root * y, np.zeros((count, n + 1))
+        self.columns, self.inverse = np.zeros((2, count, n + 1, n))
         self.top = 1  # no later slot has been used
 
-    def add(self, fit: int, slot: int, column: Array) -> None:
+    def gradient(self) -> Array:
+        return (self.x @ (self.root * self.residual).T).T
+
+    def pivot(self, fits: Array, slots: Array, columns: Array, enters: Array) -> None:
+        for b, i, j, adds in np.array([fits, slots, columns, enters]).T.tolist():
+            if adds:
+                self._add(b, i, self.root[b] * self.x[j])
+            else:
+                self._drop(b, i)
+
+    def _add(self, fit: int, slot: int, column: Array) -> None:
         """Put a column in an empty slot, by Greville's (1960) update."""
         top = self.top = max(self.top, slot + 1)
         slopes = self.inverse[fit, :top] @ column
@@ -41,7 +85,7 @@ class _LeastSquares:
         self.residual[fit] -= amount * axis
         self._update(fit, slopes, axis, length, amount)
 
-    def drop(self, fit: int, slot: int) -> None:
+    def _drop(self, fit: int, slot: int) -> None:
         """Empty a slot."""
         axis = self.inverse[fit, slot].copy()
         slopes = self.inverse[fit, : self.top] @ axis
@@ -55,7 +99,7 @@ class _LeastSquares:
         dger(-1 / length, axis, slopes, 1, 1, self.inverse[fit, : self.top].T, 1, 1, 1)  # in place
 
 
-def lasso_by_knots(refits: Refits, splits: Array, alphas: Array) -> tuple[Array, Array]:
+def lasso_by_knots(newton: Newton, splits: Array, alphas: Array) -> tuple[Array, Array]:
     """Follow the paths of some training sets.
 
     Returns
@@ -64,64 +108,59 @@ def lasso_by_knots(refits: Refits, splits: Array, alphas: Array) -> tuple[Array,
     solved : (B,) array of bool
         False where columns tie, so that the lasso has many solutions, or rounding has built up.
     """
-    problem, null, spread = refits.problem, refits.null.theta[splits], refits.spread[splits]
-    assert isinstance(problem.matrix, DenseMatrix)
-    x, fit, end = problem.matrix.columns, np.arange(len(splits)), 1 / alphas[-1]
-    root = np.sqrt(weigh(refits.shares(splits), problem.weights))
-    active = _LeastSquares(root * (problem.y - problem.eta(null)))
-    column = np.full(active.beta.shape, -1)  # in each slot
-    column[:, : problem.free] = np.arange(problem.free)
-    for b, j in zip(*refits.live[splits, : problem.free].nonzero(), strict=True):
-        active.add(b, j, root[b] * x[j])
+    refits, form, problem = newton.refits, newton.form, newton.refits.problem
+    null, spread, first = refits.null[splits], refits.spread[splits], refits.gradient[splits]
+    hessian, fit = newton.expected(null.theta, null.shape, splits), np.arange(len(splits))
+    active = (
+        _PseudoInverse(form.matrix.columns, hessian, problem.y - problem.eta(null.theta))
+        if isinstance(form, RowWeights)
+        else _Swept(hessian, first)
+    )
+    column: Array = np.full(active.beta.shape, -1)  # in each slot
+    for free in range(problem.free):
+        b = refits.live[splits, free].nonzero()[0]
+        column[b, free] = free
+        active.pivot(b, column[b, free], column[b, free], np.ones(len(b), dtype=bool))
 
-    scale = 1 / np.where(spread > 0, spread, np.inf)
+    scale, times = 1 / np.where(spread > 0, spread, np.inf), 1 / alphas[:, None]
     waiting, pull = scale.copy(), np.zeros(scale.shape)  # both are zero for an active column
     t, scaled, signs = np.zeros(len(fit)), *np.zeros((2, *column.shape))
-    solved, going, knots = np.ones(len(fit), dtype=bool), np.ones(len(fit), dtype=bool), []
+    solved, going = np.ones(len(fit), dtype=bool), np.ones(len(fit), dtype=bool)
     slope, entries = np.empty((2, *scale.shape))
-    for _ in range(_MOST_KNOTS * problem.matrix.n):
-        knots.append((t, scaled, active.beta.copy(), column.copy()))
-        np.multiply((x @ (root * active.residual).T).T, waiting, out=slope)
+    theta = np.zeros((len(alphas), len(fit), scale.shape[1] + 1))  # empty slots write to the last
+    pending = np.ones(theta.shape[:2], dtype=bool)
+    for _ in range(_MOST_KNOTS * column.shape[1]):
+        np.multiply(active.gradient(), waiting, out=slope)
         # One over the time until a column's pull reaches 1 or -1, or its coefficient 0.
         np.subtract(np.copysign(1, slope, out=entries), pull, out=entries)
         entering = np.divide(slope, entries, out=entries).argmax(axis=1)
         exits = np.where(active.beta * signs < 0, np.abs(active.beta / scaled), 0)
         leaving = exits.argmax(axis=1)
-        entry = entries[fit, entering]
-        wait = np.minimum(1 / np.maximum(entry, exits[fit, leaving]), end - t)
-        going &= wait < end - t
+        entry, exit_, left = entries[fit, entering], exits[fit, leaving], times[-1] - t
+        wait = np.minimum(1 / np.maximum(entry, exit_), left)
         entries[fit, entering] = 0
         solved &= entries.max(axis=1) * wait < 1 - _TIED
-        going &= solved
+        going &= solved & (wait < left)
+        m, b = (pending & (times <= np.where(going, t + wait, np.inf))).nonzero()
+        if len(m):
+            values = (scaled[b] + (times[m] - t[b, None]) * active.beta[b]) / times[m]
+            theta[m[:, None], b[:, None], column[b]], pending[m, b] = values, False
         t, scaled = t + wait, scaled + wait[:, None] * active.beta
         slope *= wait[:, None]
         pull += slope
-        if not going.any():
+        if not len(b := going.nonzero()[0]):
             break
-        for b in going.nonzero()[0].tolist():
-            if entry[b] > exits[b, i := leaving[b]]:
-                i, j = column[b].argmin(), entering[b]
-                column[b, i], signs[b, i], pull[b, j], waiting[b, j] = j, pull[b, j], 0, 0
-                active.add(b, i, root[b] * x[j])
-            else:
-                j = column[b, i]
-                pull[b, j], waiting[b, j] = signs[b, i], scale[b, j]
-                column[b, i], signs[b, i], scaled[b, i] = -1, 0, 0
-                active.drop(b, i)
+        enters = (entry > exit_)[b]
+        vacant = entering if isinstance(active, _Swept) else column.argmin(axis=1)
+        i = np.where(enters, vacant[b], leaving[b])
+        j = np.where(enters, entering[b], column[b, i])
+        signs[b, i], pull[b, j] = pull[b, j], signs[b, i]
+        column[b, i], scaled[b, i] = np.where(enters, j, -1), 0
+        waiting[b, j] = scale[b, j] * ~enters
+        active.pivot(b, i, j, enters)
 
-    theta = _at_alphas(knots, alphas, null)
-    gradient = problem.matrix.project(root**2 * (problem.y - problem.eta(theta[-1])))
-    breach = np.where(theta[-1] != 0, np.sign(theta[-1]), pull) - end * gradient * scale
-    return theta, solved & ~going & (np.abs(breach * (spread > 0)).max(axis=1) < _BREACH)
-
-
-def _at_alphas(knots: Sequence[tuple[Array, ...]], alphas: Array, null: Array) -> Array:
-    """Return the (M, B, p) theta, each from the last knot before its penalty."""
-    theta, times = np.tile(null, (len(alphas), 1, 1)), np.array([knot[0] for knot in knots])
-    for b, t in enumerate(times.T):
-        last = np.searchsorted(t, 1 / alphas) - 1
-        scaled, beta, column = (np.array([knots[k][i][b] for k in last]) for i in (1, 2, 3))
-        values = alphas[:, None] * scaled + (1 - alphas * t[last])[:, None] * beta
-        used = column >= 0
-        theta[used.nonzero()[0], b, column[used]] += values[used]
-    return theta
+    end = theta[-1, :, :-1]
+    gradient = first - form.times(hessian, end)
+    breach = np.where(end != 0, np.sign(end), pull) - times[-1] * gradient * scale
+    solved &= ~going & (np.abs(breach * (spread > 0)).max(axis=1) < _BREACH)
+    return null.theta + theta[..., :-1], solved

@@ -42,7 +42,7 @@ _JUMP = 0.25  # a relative change in a free shape, across which a path may be br
 _NARROW_STRIDE, _WIDE_STRIDE = 16, 4  # between the penalties that are solved in turn
 _DISTINCT = 1e-9  # the relative gain in the objective that shows another peak
 _PROBES = 12  # penalties at which another peak is looked for
-_KNOT_CELLS = 8  # times the rows squared: the numbers that a path's knots take
+_KNOT_CELLS = 3  # the square matrices that a path holds as it goes from knot to knot
 _CELLS = 2**22  # the numbers that the points of the paths in hand may take
 
 
@@ -92,7 +92,7 @@ def solve_path(
     form, matrix = form_of(problem, problem.free), problem.matrix
     cells = len(alphas) * _cells(form, problem)
     if _by_knots(problem, form, l1_ratio):
-        cells = len(alphas) * matrix.width + _KNOT_CELLS * matrix.n**2
+        cells = len(alphas) * matrix.width + _KNOT_CELLS * min(matrix.n, matrix.width) ** 2
     size = min(batch_size(matrix.n, 1), _CELLS / cells)
     batches, places = [], []
     for some in pieces(len(counts), size):
@@ -115,9 +115,9 @@ def _cells(form: Form, problem: PathProblem) -> int:
 
 
 def _by_knots(problem: PathProblem, form: Form, l1_ratio: float) -> bool:
-    """Say whether it is a least-squares lasso on more columns than rows."""
-    wide = isinstance(form, RowWeights) and form.matrix.n < form.matrix.width
-    return wide and l1_ratio == 1 and problem.is_quadratic and not problem.groups
+    """Say whether it is a least-squares lasso, with no factor so large as to be stored apart."""
+    lasso = l1_ratio == 1 and not problem.groups
+    return lasso and problem.is_quadratic and not isinstance(form, Borders)
 
 
 def _paths(
@@ -129,7 +129,7 @@ def _paths(
         yield splits, refits.null[np.tile(splits, len(alphas))]
     splits = np.flatnonzero(~refits.stuck)
     if _by_knots(refits.problem, form, l1_ratio) and len(splits):
-        theta, solved = lasso_by_knots(refits, splits, alphas)
+        theta, solved = lasso_by_knots(newton, splits, alphas)
         if solved.any():
             null = refits.null[np.tile(splits[solved], len(alphas))]
             theta = (theta if solved.all() else theta[:, solved]).reshape(len(null), -1)
