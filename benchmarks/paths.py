@@ -15,7 +15,14 @@ from timing import Row, in_r, installed, timed
 
 import selreport as sr
 
-JOBS = [("gaussian", 50_000, 20), ("poisson", 5_000, 15), ("gaussian", 150, 1_500)]
+JOBS = [
+    ("gaussian", 50_000, 20),
+    ("gaussian", 1_000, 300),
+    ("gaussian", 150, 1_500),
+    ("poisson", 5_000, 15),
+    ("binomial", 500, 100),
+    ("binomial", 150, 1_500),
+]
 GLMNET = """
 x <- as.matrix(d[grep("^x", names(d))])
 run <- function(...) cv.glmnet(x, d$y, family = "{family}", foldid = d$fold, ...)
@@ -28,7 +35,11 @@ def simulate(family: str, n: int, p: int) -> pd.DataFrame:
     rng = np.random.RandomState(0)
     x = rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, 1))
     eta = x[:, :5] @ [1, -0.8, 0.6, -0.4, 0.2]
-    y = rng.poisson(np.exp(0.5 + 0.3 * eta)) if family == "poisson" else eta + rng.normal(size=n)
+    y = {
+        "gaussian": lambda: eta + rng.normal(size=n),
+        "poisson": lambda: rng.poisson(np.exp(0.5 + 0.3 * eta)),
+        "binomial": lambda: eta + rng.logistic(size=n) > 0,
+    }[family]()
     return pd.DataFrame(np.column_stack([x, y]), columns=[*(f"x{j}" for j in range(p)), "y"])
 
 
