@@ -20,7 +20,7 @@ from selreport.solver.peaks import stands_alone
 from selreport.solver.problem import Problem, Status
 from selreport.solver.set_aside import refine_apart
 from selreport.solver.small import is_small, solve_small
-from selreport.solver.starts import cautious_start
+from selreport.solver.starts import cautious_start, unshrunk
 from selreport.solver.warm import approach, refine
 
 TIGHT = 1e-10  # the error allowed in eta, where predictions are shown
@@ -284,7 +284,9 @@ def _fast_path(
         if family.is_least_squares:
             start = np.zeros((1, matrix.width))
         elif mean is not None:
-            start = cautious_start(problem, counts, mean, invert(matrix.gram(counts), axes)[0])
+            inverse = invert(matrix.gram(counts), axes)[0]
+            start = cautious_start(problem, counts, mean, inverse)
+            start = unshrunk(problem.float32, counts, start, inverse)
         else:
             return np.empty((len(counts), matrix.width)), np.zeros(len(counts), dtype=bool)
     theta, solved = refine(problem, counts, start, shape, axes, tolerance)

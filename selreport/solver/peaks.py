@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from selreport.arrays import Array, pieces, total
+from selreport.arrays import Array, part, pieces, total
 from selreport.solver import costs, newton
 from selreport.solver.batch import Batch, PerFit, has_own_eta, on_training
 from selreport.solver.inverse import invert, is_definite
@@ -65,22 +65,30 @@ def stands_alone(
     curvature of a parabola from a row's present deviance down to zero at its own eta.
     """
     family, matrix, y, weights = problem.family, problem.matrix, problem.y, problem.weights
-    eta = problem.eta(theta.astype(matrix.dtype))
-    counts = counts.astype(matrix.dtype)
-    curvature = family.derivatives(y, eta, shape, weights)[1]
-    deviance = family.deviance(y, eta, shape, weights)
-    inverse = invert(matrix.gram(on_training(curvature, counts)), axes, pinned=pinned)[0]
+    eta, deviance, weighted = np.empty((3, *counts.shape), matrix.dtype)
+    theta, counts = theta.astype(matrix.dtype), counts.astype(matrix.dtype)
+    tiles, curvatures = list(matrix.tiles(len(theta))), []
+    for rows in tiles:
+        eta[:, rows] = at = problem.eta(theta, rows)
+        given = y[rows], at, shape, part(weights, rows)
+        curvatures.append(family.derivatives(*given)[1])
+        deviance[:, rows] = family.deviance(*given)
+        weighted[:, rows] = on_training(curvatures[-1], counts[:, rows])
+    inverse = invert(matrix.gram(weighted), axes, pinned=pinned)[0]
     inverse *= _dispersion(problem, deviance, counts)[:, None, None]
-    reach = _REACH * np.sqrt(np.abs(matrix.quadratic(inverse)), dtype=matrix.dtype)
-    least = curvature
-    for moved in (eta - reach, eta + reach):
-        there = family.derivatives(y, moved, shape, weights)[1]
-        if not family.unbounded:
-            there[~family.valid(moved)] = np.inf if family.reaches_edge else -np.inf
-        least = np.minimum(least, there)
-    abandoned = (curvature < 0) & (has_own_eta(problem) | family.unbounded)
-    least -= np.where(abandoned, _PULL * deviance / (own_eta(problem, mean) - eta) ** 2, 0)
-    return is_definite(matrix.gram(on_training(least, counts)), axes, pinned)
+    variance, own = matrix.quadratic(inverse), own_eta(problem, mean)
+    may_abandon = has_own_eta(problem) | family.unbounded
+    for rows, least in zip(tiles, curvatures, strict=True):
+        at, reach = eta[:, rows], _REACH * np.sqrt(np.abs(variance[:, rows]), dtype=matrix.dtype)
+        abandoned = (least < 0) & may_abandon[rows]
+        for moved in (at - reach, at + reach):
+            there = family.derivatives(y[rows], moved, shape, part(weights, rows))[1]
+            if not family.unbounded:
+                there[~family.valid(moved)] = np.inf if family.reaches_edge else -np.inf
+            least = np.minimum(least, there)
+        least -= np.where(abandoned, _PULL * deviance[:, rows] / (own[:, rows] - at) ** 2, 0)
+        weighted[:, rows] = on_training(least, counts[:, rows])
+    return is_definite(matrix.gram(weighted), axes, pinned)
 
 
 def highest_peak(

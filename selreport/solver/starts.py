@@ -7,6 +7,9 @@ from selreport.solver.batch import Batch, has_own_eta, on_training
 from selreport.solver.edge import slacks
 from selreport.solver.problem import Problem, times
 
+_GAMMA_STEPS = 3  # which leave less error than the two estimates differ by
+_MOST_RATIO = 8  # of a response to its mean, so that no outlier makes a step overshoot
+
 
 def cautious_start(problem: Problem, counts: Array, mean: Array, inverse_gram: Array) -> Array:
     """Regress the link of y, shrunk toward its training mean, until all means are valid."""
@@ -25,6 +28,21 @@ def cautious_start(problem: Problem, counts: Array, mean: Array, inverse_gram: A
         todo = todo[invalid]
         if not len(todo):
             break
+    return theta
+
+
+def unshrunk(problem: Problem, counts: Array, theta: Array, inverse_gram: Array) -> Array:
+    """Undo a cautious start's shrinkage, where means that are too large have no curvature.
+
+    These are the steps of a gamma regression, whose information is Z'Z throughout.
+    """
+    family, matrix = problem.family, problem.matrix
+    for _ in range(_GAMMA_STEPS if family.link.name == "log" and family.cheap_side > 0 else 0):
+        at, score = theta.astype(matrix.dtype), np.zeros(theta.shape)
+        for rows in matrix.tiles(len(theta)):
+            ratio = np.minimum(problem.y[rows] * np.exp(-problem.eta(at, rows)), _MOST_RATIO)
+            score += matrix.project(on_training(ratio - 1, counts[:, rows].astype(at.dtype)), rows)
+        theta = theta + times(inverse_gram, score)
     return theta
 
 
