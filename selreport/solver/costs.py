@@ -54,11 +54,6 @@ def climbs(n: int, width: int) -> float:
     return _CLIMB_TILES * TILE / max(n, width**2)
 
 
-def restarts(n: int, draws: int) -> float:
-    """Return for how many fits to draw so many starts at once."""
-    return 2 * in_cache(n * draws)
-
-
 def additions(n: int) -> float:
     """Return how many columns to try adding at once to a model of n rows."""
     return max(in_cache(n), _LEAST_ADDITIONS)

@@ -121,7 +121,9 @@ def highest_peak(
         if not len(todo):
             break
         made = []
-        for some in (todo[i] for i in pieces(len(todo), costs.restarts(n, count * draws))):
+        for some in (
+            todo[i] for i in pieces(len(todo), costs.climbs(n * count, problem.matrix.width))
+        ):
             around = Restarts(problem, batch[some], best.theta[some])
             drawn = around.drawn(count * draws, turn, seen.theta[some], seen.count[some].clip(1))
             points, tried[some, done : done + count] = _best_new(*drawn, tried[some, :done], count)

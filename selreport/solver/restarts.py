@@ -13,7 +13,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from selreport.arrays import Array, dot, total
+from selreport.arrays import Array, dot, pieces, total
+from selreport.solver import costs
 from selreport.solver.batch import Batch, on_training
 from selreport.solver.inverse import invert
 from selreport.solver.problem import Problem, times
@@ -79,11 +80,18 @@ class Restarts:
         points = parents + length / np.sqrt(live) * (self._normal(turn, 0, size) @ frame)
         if not self.problem.family.cheap_side:  # with no walls, a steep point's misfit says little
             return points, np.zeros(points.shape[:2]), np.tile(stretch.T, (len(points), 1))
-        points, eta, corner = self._to_corners(points, turn, rng.random_sample((size, 1)))
-        problem, shape = self.problem, self.batch.shape[..., None]
-        misfit = problem.family.misfit(problem.y, eta, shape, problem.weights)
-        misfit = np.where(self.batch.counts[:, None] > 0, misfit, 0) @ self.batch.counts[..., None]
-        return points, np.where(np.isnan(misfit), np.inf, misfit)[..., 0], corner
+        problem, clearance, (walls, side) = (
+            self.problem,
+            rng.random_sample((size, 1)),
+            self._walls(),
+        )
+        misfit, corner = np.empty((2, *points.shape[:2]))
+        for i in pieces(len(points), costs.in_cache(problem.matrix.n * size)):
+            eta, corner[i] = self._to_corners(i, points[i], walls[i], side[i], turn, clearance)
+            counts, shape = self.batch.counts[i], self.batch.shape[i, None]
+            each = problem.family.misfit(problem.y, eta, shape, problem.weights)
+            misfit[i] = (np.where(counts[:, None] > 0, each, 0) @ counts[..., None])[..., 0]
+        return points, np.where(np.isnan(misfit), np.inf, misfit), corner
 
     def worth_climbing(self, points: Array, safe: Array, hopeless: Array) -> tuple[Array, Array]:
         """Return the fit behind each start that loses less than `hopeless`, and it, made valid."""
@@ -108,37 +116,46 @@ class Restarts:
         hopeful = loss < hopeless[owners]
         return owners[hopeful], points[hopeful]
 
-    def _to_corners(self, points: Array, turn: int, clearance: Array) -> tuple[Array, ...]:
-        """Lift the points clear of all walls, and return the corners, their eta and numbers."""
-        (frame, rows), (count, size, width) = self._axes, points.shape
+    def _to_corners(
+        self, i: slice, points: Array, walls: Array, side: Array, turn: int, clearance: Array
+    ) -> tuple[Array, Array]:
+        """Move some fits' points to corners, in place; return the corners' eta and numbers."""
+        (frame, rows), (count, size, width) = (each[i] for each in self._axes), points.shape
         eta = self.problem.eta(points.reshape(-1, width)).reshape(count, size, -1)
-        (walls, side), give = self._walls(), np.arange(size) % len(_GIVE)
-        slack = np.where(self.batch.counts[:, None] > 0, side * (eta - walls[:, give]), np.inf)
-        lift = _CLEARANCE * clearance * self.spread[..., None] - slack.min(axis=2, keepdims=True)
+        give, scrambled = np.arange(size) % len(_GIVE), np.rint(self._scrambled[i] / _DEPENDENT)
+        slack = np.where(self.batch.counts[i, None] > 0, side * (eta - walls[:, give]), np.inf)
+        lift = _CLEARANCE * clearance * self.spread[i, None] - slack.min(axis=2, keepdims=True)
         slack += lift * rows[:, :1]
         slack[~(slack > 0)] = np.inf  # without an intercept, a lift may not clear them all
-        moved, met = lift * (np.arange(frame.shape[1]) == 0), list[Array]()
+        # Moves are (q, B, size), as NumPy is slow along a short last axis.
+        moved, met = lift[..., 0] * (np.arange(frame.shape[1]) == 0)[:, None, None], list[Array]()
         fits, corner = np.arange(count)[:, None], np.tile(give / len(_GIVE), (count, 1))
-        live = np.abs(frame).sum(axis=2)[:, None] > 0
+        live = np.abs(frame).sum(axis=2).T.copy()[..., None] > 0
+        rate: Array = np.empty_like(slack)
+        first = np.arange(0, rate.size, rate.shape[2]).reshape(count, size)
+        by_axis, steps = rows.transpose(1, 0, 2).reshape(len(live), -1), min(_WALLS, len(live))
         # Each move is along the walls already met, forward or back, whichever goes the farther.
-        for step in range(min(_WALLS, frame.shape[1])):
-            way = _unit_remainder(self._normal(turn, 1 + step, size) * live, met)
-            change = way @ rows
-            rate = change / slack
-            ahead, behind = rate.argmin(axis=2)[..., None], rate.argmax(axis=2)[..., None]
-            closing, opening = (np.take_along_axis(rate, i, 2) for i in (ahead, behind))
+        for step in range(steps):
+            way = _unit_remainder(self._normal(turn, 1 + step, size).T.copy()[:, None] * live, met)
+            np.matmul(way.transpose(1, 2, 0), rows, out=rate)
+            rate /= slack
+            ahead, behind = rate.argmin(axis=2), rate.argmax(axis=2)
+            closing, opening = rate.take(first + ahead), rate.take(first + behind)
             least = _DEPENDENT * (opening - closing)
             back = (opening > least) & ((opening < -closing) | (-closing < least))
-            wall, rate = np.where(back, behind, ahead), np.where(back, opening, closing)
-            distance = np.where(rate != 0, -1 / rate, 0)
+            wall, speed = np.where(back, behind, ahead), np.where(back, opening, closing)
+            distance = np.where(speed != 0, -1 / speed, 0)
             moved += distance * way
-            left = slack + distance * change
-            slack = np.where(left > _DEPENDENT * slack, left, np.inf)
-            corner += np.rint(self._scrambled[fits, wall[..., 0]] / _DEPENDENT) * (
-                rate[..., 0] != 0
-            )
-            met.append(_unit_remainder(rows[fits, :, wall[..., 0]], met))
-        return points + side * moved @ frame, eta + side * moved @ rows, corner
+            corner += scrambled[fits, wall] * (speed != 0)
+            if step < steps - 1:
+                rate *= distance[..., None]
+                rate += 1  # the share of each slack that is left
+                slack *= rate
+                slack[~(rate > _DEPENDENT)] = np.inf
+                met.append(_unit_remainder(by_axis.take(fits * rate.shape[2] + wall, 1), met))
+        moved = side * moved.transpose(1, 2, 0)
+        points += moved @ frame
+        return eta + moved @ rows, corner
 
     def _walls(self) -> tuple[Array, Array]:
         """Return the eta at which each row has lost each `_GIVE`, and the way clear of it."""
@@ -227,9 +244,9 @@ def _normal_draws(turn: int, step: int, size: int) -> Array:
 
 
 def _unit_remainder(vectors: Array, others: list[Array]) -> Array:
-    """Return unit vectors along what orthonormal `others` leave of each; zero if nothing."""
-    least = _DEPENDENT**2 * np.einsum("bki,bki->bk", vectors, vectors)
+    """Return (q, B, k) unit vectors along what orthonormal `others` leave, or else zeros."""
+    least = _DEPENDENT**2 * np.einsum("ibk,ibk->bk", vectors, vectors)
     for other in others:
-        vectors = vectors - np.einsum("bki,bki->bk", vectors, other)[..., None] * other
-    squared = np.einsum("bki,bki->bk", vectors, vectors)
-    return vectors * np.where(squared > least, squared**-0.5, 0)[..., None]
+        vectors = vectors - np.einsum("ibk,ibk->bk", vectors, other) * other
+    squared = np.einsum("ibk,ibk->bk", vectors, vectors)
+    return vectors * np.where(squared > least, squared**-0.5, 0)
