@@ -21,7 +21,6 @@ SUITES = (
     "validation",
     "report",
     "sweep",
-    "features",
 )
 
 
@@ -41,17 +40,9 @@ def print_ratios(rows) -> None:
         line([job, f"{ours:.3g}", ratios, f"{max(gaps):.0e}" if gaps else ""])
 
 
-def print_seconds(table) -> None:
-    line(["Seconds", *table.columns])
-    line(["---", *["---:"] * table.shape[1]])
-    for job, row in table.iterrows():
-        line([job, *row.map("{:.2g}".format).replace("nan", "")])
-
-
 if __name__ == "__main__":
     for pool in ("OMP", "OPENBLAS", "MKL", "RAYON", "POLARS"):
         os.environ[f"{pool}_NUM_THREADS"] = "1"  # before NumPy is imported, and for R
     for name in sys.argv[1:] or SUITES:
         print(f"\n### {name}\n")
-        suite = import_module(name)
-        print_seconds(suite.table()) if name == "features" else print_ratios(suite.run())
+        print_ratios(import_module(name).run())

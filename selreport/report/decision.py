@@ -131,7 +131,7 @@ def _headline(
             chance = "chance that fresh data lead to the same model"
             yield Fact("Stability", _chance(validation.stability), chance)
     if len(results.table) > 1:
-        # A rule that has no score for this model, as TIC for a smooth, is no vote against it.
+        # A rule that has no score for this model, as AIC for a quasi family, is no vote against it.
         chosen = results.position(results.choice)
         votes = [
             name == results.choice

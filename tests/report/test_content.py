@@ -209,7 +209,10 @@ def test_a_comparison_that_cannot_be_validated_still_has_a_report_and_a_record()
 
 
 def test_a_rule_that_cannot_score_the_chosen_model_is_no_vote_against_it():
-    comparison = sr.compare(["y ~ z", "y ~ s(x)"], made_up(), cv=5, bootstrap=0)
-    assert comparison.picks["tic"] == "y ~ z"
+    data = made_up().assign(y=lambda d: np.exp(d["x"]).round())
+    candidates = [sr.Candidate("y ~ z", "poisson"), sr.Candidate("y ~ x", "quasipoisson")]
+    comparison = sr.compare(candidates, data, loss="mse", cv=5, bootstrap=0)
+    against = [rule for rule, name in comparison.picks.items() if name != comparison.best.name]
+    assert "aic" in against and comparison.table.loc[comparison.best.name, against].isna().all()
     agree, votes = quoted("# of # rules pick this model", report(comparison).text)
-    assert int(agree) == int(votes) == len(comparison.picks) - 1
+    assert int(agree) == int(votes) == len(comparison.picks) - len(against)
