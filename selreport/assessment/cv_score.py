@@ -133,8 +133,9 @@ class CvScore:
     clustered: bool
     forms: Forms
 
-    def __call__(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
-        """Return the scores, given the mean capped losses, `cv` and the in-sample columns."""
+    def __call__(self, capped: Array, columns: Mapping[str, Array], train: Array) -> Array:
+        """Return the scores, from the mean capped losses, the other columns and the row counts."""
+        n = train.sum(dtype=float)
         slopes = np.clip(columns["df"] - self.intercept, 0, 1)
         charge = PER_PARAMETER * columns["k"] + FOR_ANY_PREDICTOR * slopes
         units = self.units(capped, columns, n)
@@ -147,7 +148,7 @@ class CvScore:
         # The ceiling hides wild rows too, where they are too many for the cap.
         hidden = np.nan_to_num(hidden, posinf=np.inf) + (score - bounded)
         units = np.fmin(units, self.units(np.fmin(capped, bounded), columns, n))
-        return self.forms.charged(bounded, hidden, units)
+        return self.forms.charged(bounded, hidden, units, train)
 
     def units(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
         """Return each candidate's unit, which dependence among the rows inflates."""

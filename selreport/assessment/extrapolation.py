@@ -11,8 +11,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import orth
 
-from selreport.arrays import Array
+from selreport.arrays import Array, total
+from selreport.assessment.losses import Loss
 from selreport.formulas.expressions import variables_of
+from selreport.procedures.additive import null_regression
 from selreport.procedures.model import Model
 from selreport.procedures.parts import other_factors
 from selreport.procedures.regression import Regression
@@ -35,26 +37,30 @@ class Forms:
     locate : callable
         Gives a candidate's procedure, and which member it is.
     groups : ndarray or None
+    loss : Loss
     """
 
     procedures: tuple[Regression, ...]
     locate: Callable[[int], tuple[Regression, int]]
     groups: Array | None
+    loss: Loss
     _slacks: dict[int, float] = field(default_factory=dict)
 
-    def charged(self, score: Array, hidden: Array, units: Array) -> Array:
+    def charged(self, score: Array, hidden: Array, units: Array, train: Array) -> Array:
         """Give back what the score hid to each extrapolating candidate that has a tamer form.
 
         A tamer form has the same family and variables, and its farthest row lies much nearer. It
-        does better with nothing hidden, and it beats any model without predictors.
+        does better with nothing hidden, and it beats the model without predictors on the
+        rows that `train` counts.
         """
         wild = np.flatnonzero((hidden > _WILD * units) & np.isfinite(score))
         if not len(wild):
             return score
         (uses, family), uncapped, result = self._described, score + hidden, score.copy()
-        useful = score < np.fmin.reduce(score[~uses.any(axis=1)], initial=np.inf)
-        out = wild[:0]
-        for i in wild[score[wild].argsort(kind="stable")][:_MOST_EXAMINED].tolist():
+        wild, out = wild[score[wild].argsort(kind="stable")][:_MOST_EXAMINED], wild[:0]
+        empty = np.fmin.reduce(score[~uses.any(axis=1)], initial=np.inf)
+        useful = score < (empty if empty < np.inf else self._null_error(wild[0], train))
+        for i in wild.tolist():
             # Variables that gain nothing on one that is ruled out must not shield a polynomial.
             inside = out[(family[out] == family[i]) & ~uses[out][:, ~uses[i]].any(axis=1)]
             needed = uses[inside[0] if len(inside) else i]
@@ -73,6 +79,12 @@ class Forms:
         labels = [families.index(family) for family in families]
         uses = np.vstack([_variables_used(each, names) for each in self.procedures])
         return uses, np.repeat(labels, [each.size for each in self.procedures])
+
+    def _null_error(self, candidate: int, train: Array) -> float:
+        """Return the training error of a candidate's family with no predictors."""
+        null = null_regression(self.locate(candidate)[0].model).fit(train[None])
+        losses = self.loss(null.apparent(null.in_sample()))
+        return float(total(losses, null.counts)[0] / null.counts.sum())
 
     def _has_tamer(self, candidate: int, forms: Array) -> bool:
         procedure, member = self.locate(candidate)

@@ -116,7 +116,7 @@ class Plan:
             free_dispersion=self.each(lambda each: each.model.family.distribution.pearson_scale),
             # Forward folds train on few rows, which is no sign of dependence.
             clustered=dependent and folds is not None and (folds.is_partition or not folds.own),
-            forms=Forms(self.procedures, self.locate, self.groups),
+            forms=Forms(self.procedures, self.locate, self.groups, self.loss),
         )
 
     @cached_property

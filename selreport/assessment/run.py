@@ -116,7 +116,7 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
     for sums in fold_sums, by_row, capped, boot_sums:
         sums[~columns["fitted"]] = np.nan
     if folds:
-        tested, n = folds.times_tested.sum(), plan.procedures[0].model.counts.sum(dtype=float)
+        tested, train = folds.times_tested.sum(), plan.procedures[0].model.counts
         if folds.leaves_one_out:
             copies = plan.fold_sizes[1]
             fold_sums = by_row if (copies == 1).all() else by_row / copies
@@ -124,7 +124,7 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
         capped[overfitted] = by_row[overfitted]
         columns |= cv_columns(fold_sums, *plan.fold_sizes)
         columns["cv_capped"] = capped.sum(axis=1) / tested
-        columns["cv_score"] = plan.cv_score(columns["cv_capped"], columns, n)
+        columns["cv_score"] = plan.cv_score(columns["cv_capped"], columns, train)
     if plan.resamples:
         errors = columns["train_err"], columns["no_info_err"]
         columns |= bootstrap_columns(boot_sums, plan.resamples, *errors)

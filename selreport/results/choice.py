@@ -288,9 +288,7 @@ def _winners(
             columns = {name: values[:, i] for name, values in table.items()}
             if nest.rule == "cv_score":
                 capped = np.where(fitted[:, i], columns["cv_capped"], np.nan)
-                columns["cv_score"] = nest.plan.cv_score(
-                    capped, columns, this.train[i].sum(dtype=float)
-                )
+                columns["cv_score"] = nest.plan.cv_score(capped, columns, this.train[i])
             else:
                 sums = np.where(fitted[:, i, None], np.vstack([s.sums[i] for s in scores]), np.nan)
                 columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)

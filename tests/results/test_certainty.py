@@ -158,6 +158,16 @@ def test_a_row_that_is_far_in_a_shared_line_decides_no_other_term(candidates):
         assert bic[comparison.best.name] < bic.min() + 2 < bic.max() - 50
 
 
+@pytest.mark.parametrize("empty", [[], ["y ~ 1"]])
+def test_a_line_that_explains_nothing_is_no_tamer_form(empty):
+    rng = np.random.RandomState(0)
+    x = rng.uniform(0, 3, 100)
+    data = pd.DataFrame({"x": x, "y": np.sin(2 * x) + x / 2 + rng.normal(0, 0.2, 100)})
+    data.loc[0] = 8, 1
+    degrees = sr.grid("y ~ poly(x, {d})", d=range(1, 6))
+    assert sr.compare([*empty, degrees], data, bootstrap=0).best.name == "y ~ poly(x, 4)"
+
+
 def test_a_useless_variable_does_not_shield_a_wild_polynomial():
     mammals = dataset("MASS", "mammals").assign(z=np.random.RandomState(0).normal(size=62))
     candidates = sr.nested("brain ~ body + I(body^2) + I(body^3) + z")
