@@ -13,6 +13,7 @@ LEAST_ROWS = 256  # in a tile, below which the time goes to NumPy's calls
 _PAIR_ROWS = 1024  # at most, in a tile of column pairs
 _NARROW, _LONG = 8, 2000  # columns and rows, for which BLAS is quicker a column at a time
 _PAIRS_UP_TO = 96  # columns
+_SYMMETRIC_FROM = 48  # columns, from which it pays to work out only half of a Gram matrix
 FEW_FITS = 8  # below which a product for each fit beats one for all, or for all column pairs
 
 
@@ -119,6 +120,8 @@ class DenseMatrix:
                 part = w @ pairs_of(z).T
             elif self.width <= _NARROW and z.shape[1] >= _LONG:
                 part = np.array([(z @ (z * v)[..., None])[..., 0] for v in w])
+            elif self.width >= _SYMMETRIC_FROM and (w >= 0).all():
+                part = np.array([(u := z * v) @ u.T for v in np.sqrt(w)])
             else:
                 part = np.array([(z * v) @ z.T for v in w])
             total = total + part.astype(np.float64, copy=False)
