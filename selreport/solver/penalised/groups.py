@@ -19,7 +19,7 @@ from selreport.arrays import Array, dot
 from selreport.solver.inverse import or_nan
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import Form, Squares, product
-from selreport.solver.penalised.quadratic import NEAR, Penalty
+from selreport.solver.penalised.quadratic import NEAR, Minima, Penalty
 from selreport.solver.problem import times
 from selreport.solver.smoothing.bordered import Gram, Inverse
 
@@ -149,11 +149,11 @@ class GroupPenalty:
         lengths = _lengths(self.axes.gamma(self.split, theta), self.axes.member)
         return dot(self.lambdas, lengths) + dot(self.ridge, theta**2) / 2
 
-    def minimise(self, form: Form, hessian: Array, theta: Array, gradient: Array) -> Array:
+    def minimise(self, form: Form, hessian: Array, theta: Array, gradient: Array) -> Minima:
         """Return what `Penalty.minimise` does, working only on the groups near entering."""
         axes, split, lambdas = self.axes, self.split, self.lambdas
         if not len(theta):
-            return theta
+            return theta, gradient
         start, gradient = axes.gamma(split, theta), gradient - self.ridge * theta
         tau = _lengths(start, axes.member) / lambdas
         working: Any = ((tau > 0) | (axes.slopes(split, gradient) >= NEAR * lambdas)).any(axis=0)
@@ -176,11 +176,10 @@ class GroupPenalty:
             tau[:, working], gamma = ridges.minimise(tau[:, working])
             found, (first, last) = np.zeros(theta.shape), np.hsplit(gamma, [maps.shape[2]])
             found[:, rows], found[:, q:] = times(maps, first), last * steps
-            if working.all():
-                return found
-            slopes = axes.slopes(split, gradient - form.times(hessian, found - theta))
-            if not (missed := (slopes > lambdas).any(axis=0) & ~working).any():
-                return found
+            left = gradient - form.times(hessian, found - theta)
+            missed = (axes.slopes(split, left) > lambdas).any(axis=0) & ~working
+            if not np.any(missed):
+                return found, left + self.ridge * theta
             working |= missed
 
     def influence(self, form: Form, hessian: Array, theta: Array) -> Influence:
@@ -314,7 +313,7 @@ class _Ridges(NamedTuple):
         wall = _WALL * np.maximum(lengths, lambdas).max(axis=1, keepdims=True) ** 2 + 0 * tau
         form = Squares(DenseMatrix(np.empty((tau.shape[1], 0))), 0)
         uphill = wall + (lengths**2 - lambdas**2) / 2
-        return Penalty(wall, 0 * tau, wall > 0).minimise(form, curvature, tau, uphill).clip(min=0)
+        return Penalty(wall, 0 * tau, wall > 0).minimise(form, curvature, tau, uphill)[0].clip(0)
 
 
 def _solve(squares: Array, targets: Array) -> Array:

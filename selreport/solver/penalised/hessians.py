@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf, dpstrf, dtrtri
+from scipy.linalg.blas import dsymv
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtri
 
 from selreport.arrays import Array
 from selreport.solver.inverse import or_nan
 from selreport.solver.problem import Problem, times
 from selreport.solver.smoothing.bordered import Bordered, Gram, Inverse
+from selreport.solver.smoothing.bordered import product as sparse_product
 
 BATCHED_UP_TO = 32  # columns; wider systems are quicker to solve one by one
+_COPIED_UP_TO = 64  # columns; wider Hessians are quicker to share and multiply one by one
+_WIDEST_SQUARE = 2000  # columns; beyond that a path's Hessians would not fit in memory
 _SHUT = 1e100  # a ridge that holds a column at zero
 _DEPENDENT = 1e-11  # the share of a column's sum of squares that the others leave unexplained
 
@@ -32,11 +36,14 @@ class Form(ABC):
     matrix: Any
     free: int
     stale_above: ClassVar[float]  # the move in eta after which a new Hessian saves time
+    stride: ClassVar[int]  # between the penalties that are solved in turn
 
     @property
-    @abstractmethod
     def cells(self) -> int:
         """The numbers that one Hessian takes."""
+        if isinstance(self, Borders):
+            return self.matrix.head.width * self.matrix.width + self.matrix.levels
+        return self.matrix.n if isinstance(self, RowWeights) else self.matrix.width**2
 
     @abstractmethod
     def build(self, weights: Array) -> Array:
@@ -85,7 +92,7 @@ class Form(ABC):
         return int(dpstrf(square.T, tol=_DEPENDENT, overwrite_a=True)[2])
 
     def _solve(self, hessian: Array, columns: Array, ridge: Array, target: Array) -> Array:
-        return _solve_positive(self.block(hessian, columns), ridge, target)
+        return dpotrs(_factor(self.block(hessian, columns), ridge), target, lower=True)[0]
 
     def _trace(self, hessian: Array, columns: Array, ridge: Array) -> float:
         root = inverse_root(self.block(hessian, columns), ridge)
@@ -95,12 +102,7 @@ class Form(ABC):
 class Squares(Form):
     """Hessians as an (R, p, p) array, for more rows than columns."""
 
-    stale_above = 0.02
-
-    @property
-    def cells(self) -> int:
-        """The numbers that one Hessian takes."""
-        return self.matrix.width**2
+    stale_above, stride = 0.02, 16
 
     def build(self, weights: Array) -> Array:
         """Return the Hessians for (R, n) weights."""
@@ -112,7 +114,7 @@ class Squares(Form):
 
     def block(self, hessian: Array, columns: Array) -> Array:
         """Return one Hessian's rows and columns at these positions."""
-        return hessian.take(columns, 0).take(columns, 1)
+        return np.asarray(hessian).take(columns, 0).take(columns, 1)
 
     def blocks(self, hessians: Array, columns: Array) -> Gram:
         """Return every Hessian's `block`."""
@@ -129,15 +131,37 @@ class Squares(Form):
         return steps
 
 
+class _Square(np.ndarray):
+    """A Hessian that is never changed, and so can keep the Cholesky factor of its last system."""
+
+    system, factor = b"", np.empty((0, 0))
+
+
+class LargeSquares(Squares):
+    """Hessians as an (R,) array of `_Square`s, which points share in place of copying them."""
+
+    stale_above, stride = 0.05, 4
+    blocks = Form.blocks
+
+    def build(self, weights: Array) -> Array:
+        """Return the Hessians for (R, n) weights."""
+        return np.fromiter(self.matrix.gram(weights).view(_Square), object)
+
+    def times(self, hessians: Array, vectors: Array) -> Array:
+        """Multiply each Hessian by its vector."""
+        products = [dsymv(1, each.T, x) for each, x in zip(hessians, vectors, strict=True)]
+        return np.reshape(products, vectors.shape)
+
+    def _solve(self, hessian: Any, columns: Array, ridge: Array, target: Array) -> Array:
+        if hessian.system != (system := columns.tobytes() + ridge.tobytes()):
+            hessian.system, hessian.factor = system, _factor(self.block(hessian, columns), ridge)
+        return dpotrs(hessian.factor, target, lower=True)[0]
+
+
 class Borders(Form):
     """Hessians on `Bordered` storage, each with its three blocks end to end."""
 
-    stale_above = Squares.stale_above
-
-    @property
-    def cells(self) -> int:
-        """The numbers that one Hessian takes."""
-        return self.matrix.head.width * self.matrix.width + self.matrix.levels
+    stale_above, stride = 0.02, 8
 
     def build(self, weights: Array) -> Array:
         """Return the Hessians for (R, n) weights."""
@@ -170,7 +194,13 @@ class Borders(Form):
 
     def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
         """Return (H + ridge)^-1 targets on the active columns."""
-        return self.inverse(hessians, active, ridge).times(targets[..., None])[..., 0] * active
+        gram, q = self._gram(hessians), self.matrix.head.width
+        tail = 1 / np.where(active[:, q:], gram.tail + ridge[:, q:], np.inf)
+        slope, last = gram.cross * tail[:, None], targets[:, q:]
+        schur = gram.head - sparse_product(slope, gram.cross.transpose(0, 2, 1))
+        first = targets[:, :q] - times(slope, last)
+        first = Squares(self.matrix.head, 0).solve(schur, active[:, :q], ridge[:, :q], first)
+        return np.hstack([first, tail * last - (first[:, None] @ slope)[:, 0]])
 
     def trace(self, hessians: Array, active: Array, ridge: Array) -> Array:
         """Return the trace of (H + ridge)^-1 H on the active columns."""
@@ -185,12 +215,7 @@ class Borders(Form):
 class RowWeights(Form):
     """Hessians as their (R, n) weights, so that only the active columns are ever multiplied."""
 
-    stale_above = 0.0
-
-    @property
-    def cells(self) -> int:
-        """The numbers that one Hessian takes."""
-        return self.matrix.n
+    stale_above, stride = 0.0, 4
 
     def build(self, weights: Array) -> Array:
         """Return the weights themselves."""
@@ -246,7 +271,7 @@ class RowWeights(Form):
         z, slopes, root, scale = self._dual(hessian, columns, ridge)
         first, rest = np.split(target, [len(root)])
         rest = (rest - slopes @ first) * scale
-        rest = scale * (rest - z @ _solve_positive(z.T @ z, 1.0, rest @ z))  # Woodbury
+        rest = scale * (rest - z @ dpotrs(_factor(z.T @ z, 1.0), rest @ z, lower=True)[0])
         return np.concatenate([root.T @ (root @ first) - rest @ slopes, rest])
 
     def _trace(self, hessian: Array, columns: Array, ridge: Array) -> float:
@@ -261,8 +286,9 @@ def form_of(problem: Problem, free: int) -> Form:
     matrix = problem.matrix
     if isinstance(matrix, Bordered):
         return Borders(matrix, free)
-    narrow = matrix.width <= max(min(matrix.n + 1, 2000), BATCHED_UP_TO)
-    return (Squares if narrow else RowWeights)(matrix, free)
+    if matrix.width > max(min(matrix.n + 1, _WIDEST_SQUARE), BATCHED_UP_TO):
+        return RowWeights(matrix, free)
+    return (LargeSquares if matrix.width > _COPIED_UP_TO else Squares)(matrix, free)
 
 
 def product(gram: Gram, vectors: Array) -> Array:
@@ -288,15 +314,14 @@ def padded(squares: Array, active: Array, ridge: Array) -> Array:
 
 def inverse_root(square: Array, ridge: Array | float) -> Array:
     """Return L with L'L = (square + ridge)^-1, overwriting the square."""
-    square.flat[:: len(square) + 1] += ridge
-    triangle, failed = dpotrf(square.T, lower=True, overwrite_a=True)
-    return np.nan * square if failed else dtrtri(triangle, lower=True, overwrite_c=True)[0]
+    return dtrtri(_factor(square, ridge), lower=True, overwrite_c=True)[0]
 
 
-def _solve_positive(square: Array, ridge: Array | float, target: Array) -> Array:
+def _factor(square: Array, ridge: Array | float) -> Array:
+    """Add the ridge in place, and return the lower Cholesky factor, or NaN if there is none."""
     square.flat[:: len(square) + 1] += ridge
-    _, solution, failed = dposv(square.T, target, lower=True)
+    triangle, failed = dpotrf(square.T, lower=True)
     if failed:  # rounding in a vast diagonal has swamped the ridge
         square.flat[:: len(square) + 1] *= 1 + _ROUNDING
-        _, solution, failed = dposv(square.T, target, lower=True)
-    return np.nan * target if failed else solution
+        triangle, failed = dpotrf(square.T, lower=True)
+    return np.nan * square if failed else triangle

@@ -114,7 +114,7 @@ def lasso_by_knots(newton: Newton, splits: Array, alphas: Array) -> tuple[Array,
     active = (
         _PseudoInverse(form.matrix.columns, hessian, problem.y - problem.eta(null.theta))
         if isinstance(form, RowWeights)
-        else _Swept(hessian, first)
+        else _Swept(np.array(list(hessian)), first)
     )
     column: Array = np.full(active.beta.shape, -1)  # in each slot
     for free in range(problem.free):

@@ -109,10 +109,9 @@ class Newton:
         """Move the points to their minima, with any free shape at its maximum likelihood."""
         family = self.refits.problem.family
         if family.is_least_squares:
-            theta = penalty.minimise(self.form, points.hessian, points.theta, points.gradient)
-            step, found = np.nan_to_num(theta - points.theta), np.isfinite(theta).all(axis=1)
-            points.gradient -= self.form.times(points.hessian, step)
-            points.theta += step
+            theta, left = penalty.minimise(self.form, points.hessian, points.theta, points.gradient)
+            found = np.isfinite(theta).all(axis=1)
+            points.theta[found], points.gradient[found] = theta[found], left[found]
             points.status[:] = np.where(found, Status.CONVERGED, Status.NOT_CONVERGED)
             return
         self._solve_mean(points, np.arange(len(split)), split, penalty)
@@ -164,11 +163,10 @@ class Newton:
         """
         form, at, count = self.form, points[going], len(going)
         at.status[:] = Status.NOT_CONVERGED
-        step: Array = np.zeros(at.theta.shape)
-        if not stay:
-            step = penalty.minimise(form, at.hessian, at.theta, at.gradient) - at.theta
-        change = form.times(at.hessian, step)
-        bend, length = dot(step, change), np.ones(count)
+        model = at.hessian, at.theta, at.gradient
+        goal, left = (at.theta, at.gradient.copy()) if stay else penalty.minimise(form, *model)
+        step, length = goal - at.theta, np.ones(count)
+        bend = dot(step, at.gradient - left)
         size, guessed = self._size(bend, at, split), np.ones(count, dtype=bool)
         # Where the penalties crowd together, a model from the neighbours may be exact enough.
         at.miss += (at.drift + size) * size
@@ -176,14 +174,13 @@ class Newton:
         for _ in range(_MOST_STEPS):
             if (ended := done | np.isnan(bend) | (length < shortest)).any():
                 at.theta[done] += step[done]
-                at.gradient[done] -= change[done]
-                at.status[done] = Status.CONVERGED
+                at.gradient[done], at.status[done] = left[done], Status.CONVERGED
                 points[going[ended]] = at[ended]
                 if ended.all():
                     return
                 at, penalty = at[~ended], penalty.of(~ended)
-                going, split, step, bend, length, guessed = (
-                    each[~ended] for each in (going, split, step, bend, length, guessed)
+                going, split, step, left, bend, length, guessed = (
+                    each[~ended] for each in (going, split, step, left, bend, length, guessed)
                 )
             size = length * self._size(bend, at, split)
             trial = at.theta + length[:, None] * step
@@ -202,10 +199,9 @@ class Newton:
                 at.curvature[renewed], at.drift[renewed] = curvature[taken[fresh]], 0
 
             i = slice(None) if taken.all() else np.flatnonzero(taken)
-            model = at.hessian[i], at.theta[i], at.gradient[i]
-            step[i] = penalty.of(i).minimise(form, *model) - at.theta[i]
-            change = form.times(at.hessian, step)
-            bend = dot(step, change)
+            goal, left[i] = penalty.of(i).minimise(form, at.hessian[i], at.theta[i], at.gradient[i])
+            step[i] = goal - at.theta[i]
+            bend = dot(step, at.gradient - left)
             following = self._size(bend, at, split)
             ratio = np.where(guessed, np.maximum(at.drift, _SURE), following / size)
             rate = np.where(length < 1, 1, np.fmin(_RATE_MARGIN * ratio, 1))

@@ -10,24 +10,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from selreport.arrays import Array, dot, part, pieces
+from selreport.arrays import ALL, Array, dot, part, pieces
 from selreport.solver.batch import training_mean
 from selreport.solver.costs import batch_size
 from selreport.solver.glm import Fits
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.peaks import stands_alone
 from selreport.solver.penalised.groups import GroupPenalty
-from selreport.solver.penalised.hessians import (
-    BATCHED_UP_TO,
-    Borders,
-    Form,
-    RowWeights,
-    Squares,
-    form_of,
-)
+from selreport.solver.penalised.hessians import Borders, Form, RowWeights, Squares, form_of
 from selreport.solver.penalised.homotopy import lasso_by_knots
 from selreport.solver.penalised.newton import Newton, Points
-from selreport.solver.penalised.refits import AnyPenalty, PathProblem, Refits, free_model
+from selreport.solver.penalised.refits import PathProblem, Refits, free_model
 from selreport.solver.penalised.ridge import least_squares_ridge, principal_axes
 from selreport.solver.problem import Status
 
@@ -39,7 +32,7 @@ _MARGIN = 1e-9  # on the first penalty, so that rounding lets no column in
 _FLAT = 1e-12  # a relative slope that is only rounding
 
 _JUMP = 0.25  # a relative change in a free shape, across which a path may be broken
-_NARROW_STRIDE, _WIDE_STRIDE = 16, 4  # between the penalties that are solved in turn
+_STRIDES = 2  # of each path, for which a batch of training sets must leave room
 _DISTINCT = 1e-9  # the relative gain in the objective that shows another peak
 _PROBES = 12  # penalties at which another peak is looked for
 _KNOT_CELLS = 3  # the square matrices that a path holds as it goes from knot to knot
@@ -90,14 +83,14 @@ def solve_path(
         The fits for penalty m are rows m B to m B + B. Their masks are the active sets.
     """
     form, matrix = form_of(problem, problem.free), problem.matrix
-    cells = len(alphas) * _cells(form, problem)
+    cells = min(len(alphas), _STRIDES * form.stride) * _cells(form, problem)
     if _by_knots(problem, form, l1_ratio):
         cells = len(alphas) * matrix.width + _KNOT_CELLS * min(matrix.n, matrix.width) ** 2
     size = min(batch_size(matrix.n, 1), _CELLS / cells)
     batches, places = [], []
     for some in pieces(len(counts), size):
-        refits = Refits.of(problem, counts[some])
-        for splits, fits in _paths(Newton(refits, form, tolerance), alphas, l1_ratio, with_df):
+        refits = Refits.of(problem, counts[some], l1_ratio)
+        for splits, fits in _paths(Newton(refits, form, tolerance), alphas, with_df):
             batches.append(fits)
             places.append(np.arange(len(alphas))[:, None] * len(counts) + some.start + splits)
     fits = Fits.join(batches)
@@ -115,16 +108,15 @@ def _cells(form: Form, problem: PathProblem) -> int:
 
 
 def _by_knots(problem: PathProblem, form: Form, l1_ratio: float) -> bool:
-    """Say whether it is a least-squares lasso, with no factor so large as to be stored apart."""
-    lasso = l1_ratio == 1 and not problem.groups
-    return lasso and problem.is_quadratic and not isinstance(form, Borders)
+    """Say whether it is a least-squares lasso with room for a square in its columns or its rows."""
+    wide = isinstance(form, RowWeights) and form.matrix.n < form.matrix.width
+    lasso = l1_ratio == 1 and problem.is_quadratic and not problem.groups
+    return lasso and (wide or isinstance(form, Squares))
 
 
-def _paths(
-    newton: Newton, alphas: Array, l1_ratio: float, with_df: bool
-) -> Iterator[tuple[Array, Fits]]:
+def _paths(newton: Newton, alphas: Array, with_df: bool) -> Iterator[tuple[Array, Fits]]:
     """Yield some of the training sets, and their paths."""
-    refits, form = newton.refits, newton.form
+    refits, form, l1_ratio = newton.refits, newton.form, newton.refits.l1_ratio
     if len(splits := np.flatnonzero(refits.stuck)):
         yield splits, refits.null[np.tile(splits, len(alphas))]
     splits = np.flatnonzero(~refits.stuck)
@@ -145,15 +137,13 @@ def _paths(
         for split in splits.tolist():
             yield np.array([split]), _wide_ridge(refits, split, alphas, newton.tolerance)
     elif len(splits):
-        fits = _follow(newton, newton.start()[splits], splits, alphas, l1_ratio, with_df)
+        fits = _follow(newton, newton.start()[splits], splits, alphas, with_df)
         if not refits.problem.family.is_concave and isinstance(form, Squares):
-            _climb_back(newton, fits, splits, alphas, l1_ratio, with_df)
+            _climb_back(newton, fits, splits, alphas, with_df)
         yield splits, fits
 
 
-def _climb_back(
-    newton: Newton, fits: Fits, splits: Array, alphas: Array, l1_ratio: float, with_df: bool
-) -> None:
+def _climb_back(newton: Newton, fits: Fits, splits: Array, alphas: Array, with_df: bool) -> None:
     """Follow paths back from the highest unpenalised peak too, and keep the better fits in place.
 
     Where the likelihood is not concave, the path from the null model can stay on a lower peak.
@@ -162,9 +152,8 @@ def _climb_back(
     counts, ends = refits.counts[splits], fits[-len(splits) :]
     mean = training_mean(problem, counts)
     alone = stands_alone(problem, counts, ends.theta, ends.shape, mean, None, ~refits.live[splits])
-    if not len(
-        some := np.flatnonzero(~alone & (counts.astype(bool).sum(1) > problem.matrix.width))
-    ):
+    some = np.flatnonzero(~alone & (np.count_nonzero(counts, axis=1) > problem.matrix.width))
+    if not len(some):
         return
     peaks = free_model(replace(problem, free=problem.matrix.width), counts[some])[0]
     some, peaks = some[peaks.usable], peaks[peaks.usable]
@@ -172,16 +161,10 @@ def _climb_back(
     for members in every[:: 1 + len(alphas) // _PROBES], every:  # most paths fail the first test
         if not len(some):
             return
-        start = newton.resting(peaks, splits[some])
-        new = _follow(newton, start, splits[some], alphas[members], l1_ratio, with_df)
-        places, split = (
-            (members[:, None] * len(splits) + some).ravel(),
-            np.tile(splits[some], len(members)),
-        )
-        old, penalty = (
-            fits[places],
-            refits.penalty(split, alphas[members].repeat(len(some)), l1_ratio),
-        )
+        start, split = newton.resting(peaks, splits[some]), np.tile(splits[some], len(members))
+        new = _follow(newton, start, splits[some], alphas[members], with_df)
+        old = fits[places := (members[:, None] * len(splits) + some).ravel()]
+        penalty = refits.penalty(split, alphas[members].repeat(len(some)))
         before, after = (
             newton.misfit(x.theta, old.shape, split) / 2 + penalty.value(x.theta)
             for x in (old, new)
@@ -197,7 +180,7 @@ def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> 
     problem, counts = refits.problem, refits.counts[split]
     matrix, basis, rows = problem.matrix, problem.basis, counts.nonzero()[0]
     free = np.eye(problem.free, matrix.width)[refits.live[split, : problem.free]]
-    directions = np.vstack([free, principal_axes(refits, split).directions])
+    directions = np.vstack([free, principal_axes(refits, split)[1]])
     width = len(directions)
     rotated = PathProblem(
         replace(basis, centre=np.zeros(width), scale=np.ones(width)),
@@ -209,42 +192,31 @@ def _wide_ridge(refits: Refits, split: int, alphas: Array, tolerance: float) -> 
         len(free),
     )
     spread = 1.0 * (np.arange(width)[None] >= len(free))
-    alone = replace(Refits.of(rotated, counts[None, rows]), spread=spread)
+    alone = replace(Refits.of(rotated, counts[None, rows], 0), spread=spread)
     newton = Newton(alone, form_of(rotated, len(free)), tolerance)
-    fits = _follow(newton, newton.start(), np.zeros(1, np.intp), alphas, 0)
+    fits = _follow(newton, newton.start(), np.zeros(1, np.intp), alphas, with_df=True)
     return replace(fits, theta=fits.theta @ directions)
 
 
-def _follow(
-    newton: Newton,
-    last: Points,
-    splits: Array,
-    alphas: Array,
-    l1_ratio: float,
-    with_df: bool = True,
-) -> Fits:
+def _follow(newton: Newton, last: Points, splits: Array, alphas: Array, with_df: bool) -> Fits:
     """Solve the paths of some training sets from given points, in stretches that fit in memory."""
-    parts = []
-    by_rank = l1_ratio == 1 and not newton.refits.problem.groups
+    parts, refits = [], newton.refits
+    by_rank = refits.l1_ratio == 1 and not refits.problem.groups
     pairs = zip(splits, last.hessian, strict=True)
     independent = np.array([by_rank and _independent(newton, *each) for each in pairs])
-    for stretch in pieces(
-        len(alphas), max(_CELLS / (len(splits) * _cells(newton.form, newton.refits.problem)), 3)
-    ):
-        points = _stretch(newton, last, splits, alphas[stretch], l1_ratio)
-        last = points[np.arange(-len(splits), 0)]
-        length = stretch.stop - stretch.start
-        split = np.tile(splits, length)
+    longest = _CELLS / (len(splits) * _cells(newton.form, refits.problem))
+    for stretch in pieces(len(alphas), max(longest, 3)):
+        points = _stretch(newton, last, splits, some := alphas[stretch])
+        last, split = points[np.arange(-len(splits), 0)], np.tile(splits, len(some))
         df = np.full(len(split), np.nan)
         if with_df or by_rank:
-            penalty = newton.refits.penalty(split, alphas[stretch].repeat(len(splits)), l1_ratio)
-            df = _df(newton, points, split, penalty, np.tile(independent, length), l1_ratio)
-        np.maximum(points.status, newton.refits.null.status[split], out=points.status)
-        parts.append(points.fits(slice(None), df))
+            df = _df(newton, points, split, some.repeat(len(splits)), independent)
+        np.maximum(points.status, refits.null.status[split], out=points.status)
+        parts.append(points.fits(ALL, df))
     return Fits.join(parts)
 
 
-def _stretch(newton: Newton, last: Points, splits: Array, alphas: Array, l1_ratio: float) -> Points:
+def _stretch(newton: Newton, last: Points, splits: Array, alphas: Array) -> Points:
     """Solve some penalties, given the points at a larger one."""
     count = len(splits)
     points = last[np.tile(np.arange(count), len(alphas))]
@@ -254,12 +226,10 @@ def _stretch(newton: Newton, last: Points, splits: Array, alphas: Array, l1_rati
 
     def solve(members: Array, start: Points) -> None:
         split = np.tile(splits, len(members))
-        penalty = newton.refits.penalty(split, alphas[members].repeat(count), l1_ratio)
-        newton.solve(start, split, penalty)
+        newton.solve(start, split, newton.refits.penalty(split, alphas[members].repeat(count)))
         points[cells(members)] = start
 
-    stride = _NARROW_STRIDE if newton.form.matrix.width <= BATCHED_UP_TO else _WIDE_STRIDE
-    known = np.union1d(np.arange(0, len(alphas), stride), len(alphas) - 1)
+    known = np.union1d(np.arange(0, len(alphas), newton.form.stride), len(alphas) - 1)
     for before, member in zip(np.r_[0, known], known, strict=False):
         solve(np.array([member]), points[cells(np.array([before]))])
     while len(gaps := np.flatnonzero(np.diff(known) > 1)):
@@ -297,24 +267,17 @@ def _independent(newton: Newton, split: int, hessian: Array) -> bool:
     return few and newton.form.rank(hessian, columns) == len(columns)
 
 
-def _df(
-    newton: Newton,
-    points: Points,
-    split: Array,
-    penalty: AnyPenalty,
-    independent: Array,
-    l1_ratio: float,
-) -> Array:
+def _df(newton: Newton, points: Points, split: Array, alphas: Array, independent: Array) -> Array:
     """Return the trace of the hat matrix, which for a lasso is the rank of the active set."""
-    hessian, refits = points.hessian, newton.refits
-    if (l1_ratio < 1 or refits.problem.groups) and not refits.problem.family.is_least_squares:
+    hessian, refits, penalty = points.hessian, newton.refits, newton.refits.penalty(split, alphas)
+    if (refits.l1_ratio < 1 or refits.problem.groups) and not refits.problem.is_quadratic:
         hessian = newton.expected(points.theta, points.shape, split)
     if isinstance(penalty, GroupPenalty):
         return penalty.influence(newton.form, hessian, points.theta).shares.sum(axis=1)
     active = (points.theta != 0) | (penalty.live & (penalty.lasso == 0))
-    if l1_ratio < 1:
+    if refits.l1_ratio < 1:
         return newton.form.trace(hessian, active, penalty.ridge * (refits.spread[split] > 0))
     df = active.sum(axis=1, dtype=float)
-    for i in np.flatnonzero(~independent):
+    for i in np.flatnonzero(~np.resize(independent, len(df))):
         df[i] = newton.form.rank(hessian[i], active[i].nonzero()[0])
     return df

@@ -1,6 +1,6 @@
 """The exact minimum of a penalised quadratic, by an active-set method on a batch."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ NEAR = 0.9  # the share of its penalty that a column's slope needs to be in the 
 _ROUNDING = 1e-13  # relative, in a slope that meets its penalty
 _MOST_TURNS = 20  # for each column; a few in all is usual
 _NEW_COLUMNS, _GROWTH = 10, 0.25  # may enter at once: this many, and this share of those in use
+
+# The (R, p) theta + d, NaN where none was found, and the gradient - Hd that is left there.
+Minima: TypeAlias = tuple[Array, Array]
 
 
 class Penalty(NamedTuple):
@@ -29,44 +32,36 @@ class Penalty(NamedTuple):
         """Return the penalty at each theta."""
         return dot(self.lasso, np.abs(theta)) + dot(self.ridge, theta**2) / 2
 
-    def minimise(self, form: Form, hessian: Array, theta: Array, gradient: Array) -> Array:
-        """Return theta + d, where d minimises d'Hd / 2 - gradient'd + penalty(theta + d).
-
-        Returns
-        -------
-        (R, p) array
-            NaN where no minimum was found.
-        """
+    def minimise(self, form: Form, hessian: Array, theta: Array, gradient: Array) -> Minima:
+        """Minimise d'Hd / 2 - gradient'd + penalty(theta + d) over steps d from theta."""
         search = _working_set if isinstance(form, RowWeights) and len(theta) else _active_set
-        return search(form, hessian, theta, gradient, self)
+        return search(self, form, hessian, theta, gradient)
 
 
 def _working_set(
-    form: Form, hessian: Array, theta: Array, gradient: Array, penalty: Penalty
-) -> Array:
+    penalty: Penalty, form: Form, hessian: Array, theta: Array, slope: Array
+) -> Minima:
     """Of very many columns, work only on those near entering, until no other would enter."""
     assert isinstance(form, RowWeights)
     lasso, live = penalty.lasso, penalty.live
-    working = ((theta != 0) | (live & (np.abs(gradient) >= NEAR * lasso))).any(axis=0)
+    working = ((theta != 0) | (live & (np.abs(slope) >= NEAR * lasso))).any(axis=0)
     working[: form.free] = True
-    result, gradient, going = theta.copy(), gradient.copy(), np.arange(len(theta))
+    result, gradient, going = theta.copy(), slope.copy(), np.arange(len(theta))
     while len(going):
         columns = np.flatnonzero(working)
         cells = np.ix_(going, columns)
         few = RowWeights(DenseMatrix(form.matrix.columns[columns]), form.free)
         own = Penalty(*(values[cells] for values in penalty))
         start = result[cells]
-        result[cells] = found = _active_set(few, hessian, start, gradient[cells], own)
+        result[cells] = found = _active_set(own, few, hessian, start, gradient[cells])[0]
         gradient[going] -= form.matrix.project(hessian * few.matrix.predictor(found - start))
         missed = (np.abs(gradient[going]) > lasso[going]) & live[going] & ~working
         working |= missed.any(axis=0)
         going, hessian = going[missed.any(axis=1)], hessian[missed.any(axis=1)]
-    return result
+    return result, gradient
 
 
-def _active_set(
-    form: Form, hessian: Array, theta: Array, gradient: Array, penalty: Penalty
-) -> Array:
+def _active_set(penalty: Penalty, form: Form, hessian: Array, theta: Array, slope: Array) -> Minima:
     """Do the work of `minimise` on all of a form's columns.
 
     Given the coefficients' signs, the minimum solves a linear system. Coefficients that it would
@@ -77,7 +72,7 @@ def _active_set(
     lasso, ridge, live = penalty
     unsigned = live & (lasso == 0)
     bound = np.where(live & ~unsigned, lasso * (1 + _ROUNDING), np.inf)
-    slope = gradient - ridge * theta
+    gradient, slope = slope.copy(), slope - ridge * theta
     signs = np.sign(theta) * ~unsigned
     signs += _entering(slope, bound, signs)
     settled = np.full(theta.shape, np.nan)
@@ -86,18 +81,17 @@ def _active_set(
         step = form.solve(hessian, unsigned | (signs != 0), ridge, pull)
         crossing = (theta + step) * signs < 0
         blocked = crossing.any(axis=1)
-        if blocked.any():
-            i = np.flatnonzero(blocked)
-            step[i], crossing[i] = _within_signs(
-                form, hessian[i], ridge[i], theta[i], step[i], pull[i], crossing[i]
-            )
+        if len(i := blocked.nonzero()[0]):
+            held = np.where(crossing[i], -theta[i], step[i])
+            gain = dot(held, pull[i] - (form.times(hessian[i], held) + ridge[i] * held) / 2)
+            step[i], crossing[i] = _within_signs(theta[i], step[i], pull[i], crossing[i], gain)
             signs[crossing] = 0
         theta = theta + step
         slope -= form.times(hessian, step) + ridge * step
         entering = _entering(slope, bound, signs) * ~blocked[:, None]
         # Only rounding can lead back to the same signs.
         done = ~blocked & (~entering.any(axis=1) | (signs == settled).all(axis=1))
-        result[going[done]] = theta[done]
+        result[going[done]], gradient[going[done]] = theta[done], (slope + ridge * theta)[done]
         if done.all():
             break
         np.copyto(settled, signs, where=~blocked[:, None])
@@ -107,14 +101,15 @@ def _active_set(
             going, hessian, theta, slope, signs, settled, lasso, ridge, unsigned, bound = (
                 values[~done] for values in state
             )
-    return result
+    return result, gradient
 
 
 def _entering(slope: Array, bound: Array, signs: Array) -> Array:
     """Return the signs of the unused columns whose slope is steeper than their penalty."""
     excess = np.abs(slope) / bound
     entering = (excess > 1) & (signs == 0)
-    if slope.shape[1] > BATCHED_UP_TO:  # of many, few would stay, so take the steepest
+    # Of many, few would stay, so take the steepest.
+    if slope.shape[1] > BATCHED_UP_TO and np.count_nonzero(entering) > _NEW_COLUMNS:
         most = _NEW_COLUMNS + (_GROWTH * np.count_nonzero(signs, axis=1)).astype(int)
         for i in np.flatnonzero(entering.sum(axis=1) > most):
             entering[i] &= excess[i] >= np.sort(excess[i, entering[i]])[-most[i]]
@@ -122,22 +117,14 @@ def _entering(slope: Array, bound: Array, signs: Array) -> Array:
 
 
 def _within_signs(
-    form: Form,
-    hessian: Array,
-    ridge: Array,
-    theta: Array,
-    step: Array,
-    pull: Array,
-    crossing: Array,
+    theta: Array, step: Array, pull: Array, crossing: Array, gain: Array
 ) -> tuple[Array, Array]:
-    """Stop at the first zero, or hold all that cross at zero, whichever gains more.
+    """Stop at the first zero, unless the `gain` from holding all that cross at zero is more.
 
     Returns the step, and the coefficients that it takes to zero.
     """
     reach = np.where(crossing, -theta / step, np.inf)
     length = reach.min(axis=1)
-    held = np.where(crossing, -theta, step)
-    gain_held = dot(held, pull - (form.times(hessian, held) + ridge * held) / 2)
-    hold = gain_held > (length - length**2 / 2) * dot(step, pull)
+    hold = gain > (length - length**2 / 2) * dot(step, pull)
     dropped = np.where(hold[:, None], crossing, reach <= length[:, None])
     return np.where(dropped, -theta, step * np.where(hold, 1, length)[:, None]), dropped

@@ -85,6 +85,7 @@ class Refits:
         A typical size for a change in eta.
     axes : GroupAxes or None
         For a problem with groups.
+    l1_ratio : float
     """
 
     problem: PathProblem
@@ -97,9 +98,10 @@ class Refits:
     information: Array
     unit: Array
     axes: GroupAxes | None
+    l1_ratio: float
 
     @classmethod
-    def of(cls, problem: PathProblem, counts: Array) -> "Refits":
+    def of(cls, problem: PathProblem, counts: Array, l1_ratio: float = 1) -> "Refits":
         """Describe the training sets that (B, n) counts give."""
         family, weights = problem.family, problem.weights
         size, _, spread = training_moments(problem, counts)
@@ -119,7 +121,8 @@ class Refits:
             moments: Any = problem.matrix.gram(weigh(shares, weights))
             moments = moments if isinstance(problem.matrix, Bordered) else unbordered(moments)
             axes = GroupAxes.of(problem.groups, moments, live)
-        return cls(problem, counts, size, spread, live, null, gradient, information, unit, axes)
+        at_null = null, gradient, information, unit
+        return cls(problem, counts, size, spread, live, *at_null, axes, l1_ratio)
 
     def shares(self, split: Array | int) -> Array:
         """Return some training sets' counts over their sizes."""
@@ -142,15 +145,15 @@ class Refits:
             return (slopes / self.axes.weights).max(axis=1)
         return (np.abs(self.gradient) / np.where(self.spread > 0, self.spread, np.inf)).max(axis=1)
 
-    def penalty(self, split: Array, alphas: Array, l1_ratio: float) -> AnyPenalty:
+    def penalty(self, split: Array, alphas: Array) -> AnyPenalty:
         """Return the penalties of R fits, given the training set and the alpha of each."""
         if self.axes is not None:
             return self.group_penalty(split, alphas)
         spread, information = self.spread[split], self.information[split]
         # Where the lasso has many solutions, a trace of ridge picks the one of least norm.
         least = np.clip(_TRACE * alphas / self.unit[split], *np.outer(_TRACE_RANGE, information))
-        ridge = np.maximum(alphas * (1 - l1_ratio), least)[:, None] * spread**2
-        lasso = l1_ratio * alphas[:, None] * spread
+        ridge = np.maximum(alphas * (1 - self.l1_ratio), least)[:, None] * spread**2
+        lasso = self.l1_ratio * alphas[:, None] * spread
         return Penalty(lasso, ridge + self._anchor(split), self.live[split])
 
     def group_penalty(self, split: Array, alphas: Array) -> GroupPenalty:

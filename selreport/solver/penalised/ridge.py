@@ -1,7 +1,5 @@
 """Ridge regression on each training set's principal axes, of which there are at most n."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from selreport.arrays import Array
@@ -12,22 +10,11 @@ from selreport.solver.penalised.refits import Refits
 _ROUNDING = 1e-14  # of the largest variance
 
 
-class Axes(NamedTuple):
-    """The principal axes of one training set's standardised columns.
+def principal_axes(refits: Refits, split: int) -> tuple[Array, Array]:
+    """Return the (r,) variances and (r, p) directions of one training set's standardised columns.
 
-    Attributes
-    ----------
-    variances : (r,) array
-    directions : (r, p) array
-        The theta of a unit step along each axis, which is orthogonal to the free columns.
+    A direction is the theta of a unit step along an axis, which is orthogonal to the free columns.
     """
-
-    variances: Array
-    directions: Array
-
-
-def principal_axes(refits: Refits, split: int) -> Axes:
-    """Decompose the smaller of the two Gram matrices."""
     problem, spread = refits.problem, refits.spread[split]
     assert isinstance(problem.matrix, DenseMatrix)
     rows = refits.counts[split].nonzero()[0]
@@ -48,7 +35,7 @@ def principal_axes(refits: Refits, split: int) -> Axes:
     real = variances > _ROUNDING * variances[-1]
     directions = vectors.T[real] * scale
     directions[:, free] = -np.linalg.solve(triangle, (directions @ along).T).T
-    return Axes(variances[real], directions)
+    return variances[real], directions
 
 
 def least_squares_ridge(refits: Refits, split: int, alphas: Array) -> tuple[Array, Array]:

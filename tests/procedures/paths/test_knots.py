@@ -46,6 +46,13 @@ def test_only_the_training_set_with_a_tie_is_handed_back(p):
     assert 0 != beta["twin"] == pytest.approx(beta["x0"], rel=1e-4)
 
 
+def test_a_tall_design_never_holds_a_square_in_its_rows(monkeypatch):
+    monkeypatch.setattr("selreport.solver.penalised.hessians._WIDEST_SQUARE", 35)
+    monkeypatch.delattr("selreport.solver.penalised.homotopy._PseudoInverse")
+    path = path_of(sr.lasso("y ~ .", [0.3, 0.1]), simulate("gaussian", 100, 40))
+    assert violation(path, resamples(100)) < 1e-6
+
+
 def test_the_first_default_penalty_leaves_no_column():
     table = sr.compare(sr.lasso("y ~ ."), simulate("gaussian", 20, 60), cv=None, bootstrap=0).table
     assert table["df"].iloc[0] == 1 < table["df"].iloc[1]

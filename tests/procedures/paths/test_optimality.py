@@ -33,13 +33,27 @@ def test_kkt_conditions(family, n, p, l1_ratio):
 
 @pytest.mark.parametrize("formula", ["y ~ .", "y ~ 0 + ."])
 @pytest.mark.parametrize("l1_ratio", [1, 0.02, 0])
-@pytest.mark.parametrize(("n", "p"), [(90, 40), (20, 90)])
+@pytest.mark.parametrize(("n", "p"), [(90, 40), (200, 70), (20, 90)])
 @pytest.mark.parametrize("family", ["gaussian", "gamma"])
 def test_with_weights_and_an_offset(family, n, p, l1_ratio, formula):
     rng = np.random.RandomState(0)
     options = {"var_weights": rng.uniform(0.2, 5, n), "offset": rng.normal(0, 0.3, n)}
     candidate = sr.elastic_net(formula, ALPHAS, l1_ratio, family=family)
     assert violation(path_of(candidate, simulate(family, n, p), **options), resamples(n)) < 1e-6
+
+
+@pytest.mark.parametrize("family", ["binomial", "negbin", "inverse_gaussian"])
+@pytest.mark.parametrize("make", [sr.lasso, sr.ridge, sr.group_lasso])
+def test_shared_hessians_give_the_same_path(monkeypatch, make, family):
+    data = simulate(FAMILIES[family], 80, 6)
+    path = path_of(make("y ~ .", ALPHAS), data.assign(twin=data["x0"]), family=family)
+    with numerics():
+        copied = path.fit(resamples(80)).fits.theta
+        monkeypatch.setattr("selreport.solver.penalised.hessians._COPIED_UP_TO", 0)
+        monkeypatch.setattr("selreport.solver.penalised.hessians.BATCHED_UP_TO", 0)
+        shared = path.fit(resamples(80)).fits.theta
+    eta = path.problem.eta
+    np.testing.assert_allclose(eta(shared), eta(copied), atol=1e-6)
 
 
 def test_a_path_solved_in_pieces_is_the_same(monkeypatch):
