@@ -100,9 +100,15 @@ class FittedJoint(FittedRegression):
         values, vectors = np.linalg.eigh(np.nan_to_num(squares[0], posinf=0, neginf=0))
         return values, unit[..., None] * (vectors if axes is None else axes @ vectors)
 
+    @property
+    def _curved(self) -> Array:
+        """Which eigenvalues are not a diverging direction's; at a unique maximum, none is."""
+        unique = self.usable & self.fits.complete & ~self.separated
+        return self._spectrum[0] > np.where(unique, 0, FLAT)[:, None]
+
     def inverse_information(self, information: Array | None = None) -> Array:
         values, vectors = self._spectrum
-        inverse = np.where(values > FLAT, 1 / values, 0)
+        inverse = np.where(self._curved, 1 / values, 0)
         return np.asarray(vectors * inverse[:, None] @ vectors.transpose(0, 2, 1))
 
     def hat_values(self, in_sample: Distributions) -> Array:
@@ -132,7 +138,7 @@ class FittedJoint(FittedRegression):
             for (score, hat), at in zip(each, matrix.slices, strict=True)
         ]
         rows, (values, vectors) = matrix.grouped(np.arange(matrix.n), roots), self._spectrum
-        whiten = vectors[0][:, values[0] > FLAT] / np.sqrt(values[0][values[0] > FLAT])
+        whiten = vectors[0][:, self._curved[0]] / np.sqrt(values[self._curved])
         inverse = np.linalg.pinv(whiten.T @ ((rows.T @ rows) @ whiten), _NO_SCORE, hermitian=True)
         breads = whiten @ inverse @ whiten.T, whiten @ whiten.T
         return decomposed(rows, self.scores(groups, counts), groups, *breads, 1.0)
@@ -175,8 +181,7 @@ class FittedJoint(FittedRegression):
 
     def flat_directions(self) -> Array:
         """Return the (1, r, d) directions in which one fit's likelihood is all but flat."""
-        values, vectors = self._spectrum
-        return vectors[:, :, ~(values[0] > FLAT)]
+        return self._spectrum[1][:, :, ~self._curved[0]]
 
     @property
     def _has_alpha(self) -> bool:

@@ -1,6 +1,6 @@
 """Maximum likelihood for a batch of fits that have several linear predictors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from selreport.solver.undetermined import least_norm, pin_undetermined
 from selreport.solver.warm import refine
 
 _LONGEST = 2.0  # step in eta, while much is left to gain; a longer one may leap onto a plateau
+_FARTHEST = 1e4  # step of a second climb, as a few far rows' eta can make up nearly all its length
 _MUCH = 1.0  # the Newton decrement of such a step
 _DETERMINED = 1e10  # the condition number of the design, below which no coefficient is in doubt
 PLENTY = 30  # rows for each coefficient, from which a finite peak is taken to be the only one
@@ -31,6 +32,7 @@ _FADING, _STRIDE = (
     4,
 )  # a step that is long but gains less heads for infinity, and is stretched
 FLAT = 1e-5  # the information along a direction that diverges; a climb leaves about 1e-8
+_DIVERGED = 50.0  # theta beyond this is stretched by far rows, and its information shrunk to match
 _COLLAPSED = 1e11  # the growth in information that shows a dispersion to be falling to zero
 
 
@@ -64,9 +66,13 @@ def has_one_peak(problem: JointProblem) -> bool:
 
 @dataclass(frozen=True)
 class _Batch(Batch):
-    """Fits whose observed information may be indefinite; `unit` is the (B, r) scale of theta."""
+    """Fits whose observed information may be indefinite.
+
+    `unit` is the (B, r) scale of theta, and `longest` the (B, 1) limit on a safe step.
+    """
 
     unit: Array
+    longest: Array
 
     def solve(self, squares: Array, vectors: Array, ridge: Array | float = 1e-16) -> Array:
         """Return Newton's step, or where that is wild or leads downhill, a safer one."""
@@ -78,7 +84,7 @@ class _Batch(Batch):
         length, gain = dot(step, step), np.abs(dot(step, vectors))
         wild = ~((length < _LONGEST**2) | (gain < _MUCH)) | ((length > 0.8) & (gain < _FADING))
         if len(i := np.flatnonzero(wild | ~is_definite(squares, self.axes, self.pinned))):
-            step[i] = _safe_step(squares[i], vectors[i], part(self.axes, i), self.pinned[i])
+            step[i] = _safe_step(squares[i], vectors[i], self[i])
         return step * self.unit * ~self.collapsed(squares)[:, None]
 
     def collapsed(self, squares: Array) -> Array:
@@ -86,8 +92,9 @@ class _Batch(Batch):
         return np.asarray(np.einsum("bii->b", squares) > _COLLAPSED * self.size)
 
 
-def _safe_step(hessian: Array, gradient: Array, axes: Array | None, pinned: Array) -> Array:
+def _safe_step(hessian: Array, gradient: Array, batch: _Batch) -> Array:
     """Go uphill along each eigenvector as if the curvature were positive, and never far."""
+    axes, pinned, longest = batch.axes, batch.pinned, batch.longest
     squares, largest = within(hessian, axes)
     squares *= ~(pinned[:, None] | pinned[..., None])
     values, vectors = np.linalg.eigh(squares)
@@ -99,7 +106,7 @@ def _safe_step(hessian: Array, gradient: Array, axes: Array | None, pinned: Arra
     steps *= np.where(
         tame & (slopes * steps < _FADING) & (np.abs(np.abs(steps) - 1.2) < 0.3), _STRIDE, 1
     )
-    return times(vectors, np.where(tame, steps, steps.clip(-_LONGEST, _LONGEST)))
+    return times(vectors, np.where(tame, steps, steps.clip(-longest, longest)))
 
 
 def _solve_cold(
@@ -134,14 +141,21 @@ def _solve_cold(
     size = weights @ np.abs(problem.y * np.log1p(np.abs(problem.y))) * (joint.kind == "discrete")
     shape, every = np.zeros((len(counts), 1)), np.ones(len(counts), dtype=bool)
     metric = gram / unit[:, None] / unit[..., None]
-    batch = _Batch(counts, shape, axes, pinned, metric, shape, rows, size + rows, every, unit)
+    batch = _Batch(
+        counts, shape, axes, pinned, metric, shape, rows, size + rows, every, unit, shape + _LONGEST
+    )
 
     def climbed(some: Array, start: Array) -> tuple[Array, Array, Array]:
         theta, status, misfit = climb(problem, batch[some], start)
+        if len(i := np.flatnonzero(status == Status.NOT_CONVERGED)):
+            bolder = replace(batch[some[i]], longest=np.full((len(i), 1), _FARTHEST))
+            theta[i], status[i], misfit[i] = climb(problem, bolder, theta[i])
         if len(i := np.flatnonzero(status == Status.CONVERGED)):
             at = batch[some[i]]
             hessian = problem.derivatives(theta[i], at.counts, at.shape).hessian
-            curved = hessian * at.unit[:, None] * at.unit[..., None] - FLAT * np.eye(matrix.width)
+            flat = FLAT / np.maximum(np.abs(theta[i]) / at.unit / _DIVERGED, 1) ** 2
+            curved = hessian * at.unit[:, None] * at.unit[..., None]
+            np.einsum("bii->bi", curved)[...] -= flat
             status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
             status[i[at.collapsed(curved)]] = Status.FAILED
         return theta, status, np.where(status < Status.NOT_CONVERGED, misfit, np.inf)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from joint_data import JOINT, LEVELS, joint_data, left_side
 from scipy import stats
+from support import dataset
 
 import selreport as sr
 
@@ -182,3 +183,11 @@ def test_zeros_that_a_line_cuts_off_are_made_certain_where_that_is_higher(seed):
     cuts = np.unique((along > along[data["y"] > 0].max(axis=0)).T, axis=0)
     highest = max(fit("y ~ x + z", data[~cut], "negbin").best.llf for cut in cuts)
     assert fit("y ~ x + z", data, "zi_negbin").best.llf > highest - 1e-6
+
+
+def test_a_maximum_is_reached_where_far_rows_stretch_the_predictor():
+    mammals = dataset("MASS", "mammals")
+    mammals = mammals.assign(size=pd.cut(np.log(mammals["brain"]), 3, labels=False))
+    comparison = sr.compare("size ~ body", mammals, family="multinomial", cv=2, bootstrap=0)
+    assert comparison.best.llf == pytest.approx(-29.79715, abs=1e-5)  # nnet::multinom
+    np.testing.assert_allclose(comparison.best.bse, [0.5967, 0.6143, 0.8953, 0.6145], rtol=1e-3)
