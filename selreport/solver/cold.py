@@ -4,6 +4,8 @@ The starts, the steps and the stopping rule are all unchanged by a change of bas
 in a held-out row. So the result is too, even where no finite or no unique maximum exists.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from selreport.arrays import Array, part
@@ -11,11 +13,14 @@ from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import Batch
 from selreport.solver.edge import climb_inside
 from selreport.solver.inverse import SINGULAR, invert
+from selreport.solver.matrix import DenseMatrix
 from selreport.solver.newton import climb
 from selreport.solver.peaks import highest_peak
 from selreport.solver.problem import Problem
 from selreport.solver.starts import cautious_start, made_feasible
 from selreport.solver.undetermined import least_norm, pin_undetermined
+
+_FAINT = 1e-11  # the share of a direction's length below which training rows hold only rounding
 
 
 def solve_cold(
@@ -52,9 +57,35 @@ def solve_cold(
         (theta, status, _), lead = method(problem, batch, start), np.full(len(counts), np.inf)
     else:
         theta, status, lead = highest_peak(problem, batch, start, method)
+    width = problem.matrix.width if span is None else span.live.sum(axis=1)
+    rank = width - pinned.sum(axis=1)
     if len(doubtful):
         theta[doubtful] = least_norm(
             problem, theta[doubtful], null, counts[doubtful], gram[doubtful], part(span, doubtful)
         )
-    width = problem.matrix.width if span is None else span.live.sum(axis=1)
-    return theta, status, width - pinned.sum(axis=1), lead
+        along = problem.matrix.predictor(null.sum(axis=2)) * (counts[doubtful] > 0)
+        for i in doubtful[np.abs(along).max(axis=1) > _FAINT, None]:
+            theta[i], status[i], rank[i], lead[i] = _in_own_basis(
+                problem, counts[i], shape[i], part(span, i), gram[i]
+            )
+    return theta, status, rank, lead
+
+
+def _in_own_basis(
+    problem: Problem, counts: Array, shape: Array, span: Span | None, gram: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Solve one fit on columns that are orthogonal over its own training rows.
+
+    A held-out row far beyond the others can hold so much of a direction that `gram` loses the rest.
+    """
+    axes = np.eye(problem.matrix.width) if span is None else span.axes[0][:, span.live[0]]
+    columns = problem.matrix.predictor(np.ascontiguousarray(axes.T))
+    turn, sizes, _ = np.linalg.svd(columns * np.sqrt(counts / counts.sum()), full_matrices=False)
+    known = sizes > _FAINT * sizes[0]
+    whiten = (turn[:, known] / sizes[known]).T
+    own = replace(problem, matrix=DenseMatrix(whiten @ columns))
+    theta, status, rank, lead = solve_cold(own, counts, shape, None)
+    theta = theta @ whiten @ axes.T
+    if not known.all():
+        theta = least_norm(problem, theta, (axes @ turn[:, ~known])[None], counts, gram, span)
+    return theta, status, rank, lead
