@@ -100,7 +100,7 @@ class Forms:
             procedure, member = self.locate(candidate)
             used = procedure.full[[member]].columns_used() if procedure.penalised else None
             parts = procedure.final(member).unpenalised.model.predictors().values()
-            leverage = max(_greatest_leverage(part, used, self.groups) for part in parts)
+            leverage = max(greatest_leverage(part, used, self.groups) for part in parts)
             self._slacks[candidate] = max(1 - leverage, _ROUNDING)
         return self._slacks[candidate]
 
@@ -119,7 +119,9 @@ def _variables_used(procedure: Regression, names: list[str]) -> Array:
     return has
 
 
-def _greatest_leverage(model: Model, used: Array | None, groups: Array | None) -> float:
+def greatest_leverage(
+    model: Model, used: Array | None = None, groups: Array | None = None
+) -> float:
     """Return the most leverage that a row or group has on the used columns without a factor."""
     encoding = model.design.encoding
     numeric = [all(part.coding is None for part in block.parts) for block in encoding.blocks]

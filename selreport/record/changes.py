@@ -14,6 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from selreport.arrays import Array, same
+from selreport.assessment.extrapolation import greatest_leverage
 from selreport.assessment.reference_model import peer_groups
 from selreport.assessment.rules import RULES, score_column
 from selreport.procedures.regression import Regression
@@ -250,6 +251,12 @@ def _aliased_beside_factors(rerun: Rerun) -> Array:
     return rerun.each(is_large) & rerun.found("aliased")
 
 
+def _wilder_refits(rerun: Rerun) -> Array:
+    """Mark the candidates with a row of leverage near 1, and a greater held-out loss."""
+    grown = [new > old for old, new in map(rerun.numbers, ("cv", "boot_loo"))]
+    return np.any(grown, axis=0) & rerun.each(lambda x: greatest_leverage(x.model) > 0.99)
+
+
 def _own_intercept(procedure: Regression) -> bool:
     """Say whether a path without an intercept has a column that is constant, or nearly so."""
     if not procedure.penalised or procedure.model.formula.intercept:
@@ -320,6 +327,8 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield from new_fits(_separated, reason)
     reason = "a level without events goes to the bound in a refit, and is in no average of levels"
     yield change(_separated_levels, f"{_CV} {_BOOTSTRAP} validation.frequencies", reason)
+    reason = "a refit without a far row keeps the directions that the others hold faintly"
+    yield change(_wilder_refits, f"{_CV} {_BOOTSTRAP} validation.*", reason)
     reason = "a large design drops the last of some aliased columns, as a small one does"
     yield change(_aliased_beside_factors, "chosen.estimates chosen.errors", reason)
     reason = "fits and refits seek the highest of several peaks, each from its own rows"

@@ -18,9 +18,7 @@ from selreport.solver.newton import climb
 from selreport.solver.peaks import highest_peak
 from selreport.solver.problem import Problem
 from selreport.solver.starts import cautious_start, made_feasible
-from selreport.solver.undetermined import least_norm, pin_undetermined
-
-_FAINT = 1e-11  # the share of a direction's length below which training rows hold only rounding
+from selreport.solver.undetermined import FAINT, hold_faintly, least_norm, pin_undetermined
 
 
 def solve_cold(
@@ -63,8 +61,8 @@ def solve_cold(
         theta[doubtful] = least_norm(
             problem, theta[doubtful], null, counts[doubtful], gram[doubtful], part(span, doubtful)
         )
-        along = problem.matrix.predictor(null.sum(axis=2)) * (counts[doubtful] > 0)
-        for i in doubtful[np.abs(along).max(axis=1) > _FAINT, None]:
+        along = problem.matrix.predictor(null.sum(axis=2))
+        for i in doubtful[hold_faintly(along, counts[doubtful]), None]:
             theta[i], status[i], rank[i], lead[i] = _in_own_basis(
                 problem, counts[i], shape[i], part(span, i), gram[i]
             )
@@ -74,14 +72,11 @@ def solve_cold(
 def _in_own_basis(
     problem: Problem, counts: Array, shape: Array, span: Span | None, gram: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """Solve one fit on columns that are orthogonal over its own training rows.
-
-    A held-out row far beyond the others can hold so much of a direction that `gram` loses the rest.
-    """
+    """Solve one fit on columns that are orthogonal over its own training rows."""
     axes = np.eye(problem.matrix.width) if span is None else span.axes[0][:, span.live[0]]
     columns = problem.matrix.predictor(np.ascontiguousarray(axes.T))
     turn, sizes, _ = np.linalg.svd(columns * np.sqrt(counts / counts.sum()), full_matrices=False)
-    known = sizes > _FAINT * sizes[0]
+    known = sizes > FAINT * sizes[0]
     whiten = (turn[:, known] / sizes[known]).T
     own = replace(problem, matrix=DenseMatrix(whiten @ columns))
     theta, status, rank, lead = solve_cold(own, counts, shape, None)

@@ -15,7 +15,7 @@ from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_walls import best_wall
 from selreport.solver.newton import climb
 from selreport.solver.problem import Status, times
-from selreport.solver.undetermined import least_norm, pin_undetermined
+from selreport.solver.undetermined import hold_faintly, least_norm, pin_undetermined
 from selreport.solver.warm import refine
 
 _LONGEST = 2.0  # step in eta, while much is left to gain; a longer one may leap onto a plateau
@@ -182,6 +182,10 @@ def _solve_cold(
     if len(doubtful):
         given = null, counts[doubtful], gram[doubtful], part(span, doubtful)
         theta[doubtful] = least_norm(problem, theta[doubtful], *given)
+        # These refits can't be solved in this basis. An infinite loss is the nearest to their own.
+        for j, along in enumerate(matrix.predictors(null.sum(axis=2))):
+            faint = hold_faintly(along, weights[doubtful] * matrix.metric[j, j])
+            status[doubtful[faint]] = Status.FAILED
     status[tied & (status == Status.CONVERGED)] = Status.SEPARATED
     theta[status == Status.FAILED] = np.nan
     return theta, status, pinned.sum(axis=1)

@@ -9,6 +9,7 @@ from selreport.solver.inverse import invert, within
 from selreport.solver.problem import Problem, times
 
 _EMPTY = 1e-12  # the share of a direction's sum of squares that training rows must hold
+FAINT = 1e-11  # and of its length, below which they hold only rounding; that is under 1e-13
 
 
 def pin_undetermined(gram: Array, axes: Array | None) -> tuple[Array, Array, Array]:
@@ -43,6 +44,19 @@ def pin_undetermined(gram: Array, axes: Array | None) -> tuple[Array, Array, Arr
         inverse,
         null / np.where(np.take_along_axis(pinned[:, None], first, 2), length, np.inf),
     )
+
+
+def hold_faintly(along: Array, counts: Array) -> Array:
+    """Mark the fits whose training rows do vary, in (B, n) `along`, on a direction that was pinned.
+
+    A held-out row far beyond the others can hold so much of a direction that the Gram matrix loses
+    the rest. The least norm would then hide how wildly the true refit predicts that row.
+    """
+    along, trained = np.broadcast_to(along, counts.shape), counts > 0
+    spread = along.max(1, where=trained, initial=-np.inf) - along.min(
+        1, where=trained, initial=np.inf
+    )
+    return np.asarray(spread > FAINT)
 
 
 def least_norm(
