@@ -17,6 +17,7 @@ from selreport.solver.additions import add_each
 from selreport.solver.basis import Span
 from selreport.solver.glm import AVERAGED, Fits, solve, solve_all
 from selreport.solver.inverse import invert
+from selreport.solver.joint import has_one_peak
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.problem import Problem, Status, times
 from selreport.solver.squares import Neighbours, compress, residual_squares, weigh_rows
@@ -110,8 +111,14 @@ class Scorer:
     def has_floors(self) -> bool:
         """Whether misfits are sure minima, so that they bound those of subsets, and are dear."""
         family, scope = self.scope.family, self.scope
-        if self.by_squares or family.is_joint or scope.formula.penalised:
+        if self.by_squares or scope.formula.penalised:
             return False
+        if family.is_joint:
+            return (
+                isinstance(scope.problem, JointProblem)
+                and has_one_peak(scope.problem)
+                and not scope.likelihood.is_rounded
+            )
         spiky = family.distribution.kind == "mixed" and "shape" in family.distribution.free
         return family.is_concave and not (spiky or scope.likelihood.is_rounded)
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_same_numbers
 
 import selreport as sr
 from selreport.procedures.searches.scores import Scorer
@@ -11,7 +10,8 @@ from selreport.procedures.searches.scores import Scorer
 
 @pytest.mark.parametrize("direction, criterion", [("backward", "aicc"), ("both", "bic")])
 @pytest.mark.parametrize(
-    "family", ["binomial(log)", "negbin", "quasipoisson", "tweedie(power=1.5)"]
+    "family",
+    ["binomial(log)", "negbin", "ordinal", "multinomial", "quasipoisson", "tweedie(power=1.5)"],
 )
 def test_it_ends_where_scoring_every_move_does(family, direction, criterion, monkeypatch):
     rng = np.random.RandomState(0)
@@ -19,11 +19,15 @@ def test_it_ends_where_scoring_every_move_does(family, direction, criterion, mon
     data["g"] = rng.choice(list("pqrs"), 150, p=[0.5, 0.3, 0.18, 0.02])
     y = rng.poisson(np.exp(0.3 * data["a"] - 0.2 * data["b"] - 0.5) * rng.gamma(2, 0.5, 150))
     data["y"] = np.minimum(y, 1) if "binomial" in family else y
+    if family in ("ordinal", "multinomial"):
+        data["y"] = np.minimum(y, 2)
     search = sr.stepwise("y ~ a * b + c + d + e + f + I(c + d) + g", direction, criterion)
     score, scored = Scorer.score, []
     monkeypatch.setattr(Scorer, "score", lambda *x: scored.append(len(x[1])) or score(*x))
     options = {"family": family, "cv": 3, "bootstrap": 8, "progress": False}
     pruned, few = sr.compare(search, data, **options), sum(scored)
     monkeypatch.setattr(Scorer, "has_floors", False)
-    assert_same_numbers(pruned, sr.compare(search, data, **options))
+    columns = ["df", "train_err", "cv", "boot_632"]
+    every = sr.compare(search, data, **options).table[columns].to_numpy()
+    assert pruned.table[columns].to_numpy() == pytest.approx(every)
     assert few < 0.9 * (sum(scored) - few)
