@@ -181,12 +181,14 @@ class Problem:
 
     @cached_property
     def rare_levels(self) -> RareLevels | None:
-        """The levels that a refit may set aside, where the maximum is one peak and on no edge."""
+        """The levels that a refit may set aside, where the likelihood has one peak."""
         family = self.family
-        if family.reaches_edge or not (self.factors and family.is_concave):
+        if (family.reaches_edge and not self.unitless) or not (self.factors and family.is_concave):
             return None
         separable = family.distribution.likelihood.kind in ("discrete", "mixed")
         ends = family.distribution.mean_range if separable else (-np.inf, np.inf)
+        if family.reaches_edge:  # the log link gets to a probability of 1 at a finite eta
+            ends = ends[0], np.inf
         return RareLevels.among(self.matrix, self.factors, self.y, ends)
 
     @property

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import ALL, Array, Rows, part
+from selreport.arrays import ALL, Array, Rows, part, pieces
+from selreport.solver import costs
 from selreport.solver.batch import on_training, training_mean
+from selreport.solver.edge import is_well_inside
 from selreport.solver.levels import RareLevels
 from selreport.solver.problem import Problem
 from selreport.solver.warm import refine, shared_step
@@ -90,11 +92,16 @@ def refine_apart(
     starts = np.broadcast_to(start, (len(counts), start.shape[1]))
     if len(start) == len(shape) == 1 and axes is None and problem.unitless:
         starts = start + shared_step(problem.float32, rest, start, shape)
-        starts += _own_moves(problem, levels, rest, starts, shape, free & ~held) @ levels.directions
+        starts += (
+            _own_moves(problem.float32, levels, rest, starts, shape, free & ~held)
+            @ levels.directions
+        )
     theta, solved = refine(_Pinned(**given, levels=levels), rest, starts, shapes, axes, within)
     # The limit is not unique where a row is pulled both ways, or others cover all of a level.
     covered = (levels.rows @ (own * (aside == 1)).T).T == 0
     solved &= (np.abs(pull) == aside).all(axis=1) & ~(covered & (sign != 0)).any(axis=1)
+    if problem.family.reaches_edge:
+        solved &= is_well_inside(problem, rest, theta)
     if sign.any():
         link, mean = problem.family.link.link, training_mean(problem, counts)
         low, high = link(_VANISHED * mean), link(np.array(1 - _VANISHED))
@@ -110,13 +117,16 @@ def _own_moves(
     problem: Problem, levels: RareLevels, counts: Array, theta: Array, shape: Array, moves: Array
 ) -> Array:
     """Return the (B, L) moves that fit each level's own rows, which spare passes over all rows."""
-    rows, total = levels.involved, np.zeros(moves.shape)
-    eta, counts = problem.eta(theta, rows), counts[:, rows]
-    for _ in range(_OWN_STEPS):
-        given = problem.y[rows], eta + total @ levels.rows, shape, part(problem.weights, rows)
-        score, curvature = (
-            (levels.rows @ on_training(each, counts).T).T
-            for each in problem.family.derivatives(*given)
-        )
-        total += np.where(moves, score / (curvature + np.abs(score) / _LONGEST), 0)
+    rows, total, dtype = levels.involved, np.zeros(moves.shape), problem.matrix.dtype
+    y, weights, member = problem.y[rows], part(problem.weights, rows), levels.rows.astype(dtype)
+    for i in pieces(len(theta), costs.shapes_at_once(len(rows))):
+        eta, own = problem.eta(theta[i].astype(dtype), rows), counts[i][:, rows].astype(dtype)
+        for _ in range(_OWN_STEPS):
+            score, curvature = (
+                (member @ on_training(each, own).T).T
+                for each in problem.family.derivatives(y, eta, shape, weights)
+            )
+            step = np.where(moves[i], score / (curvature + np.abs(score) / _LONGEST), 0)
+            total[i] += step
+            eta += step @ member
     return total

@@ -49,6 +49,21 @@ def test_a_tweedie_level_without_claims_ends_as_from_a_cold_start(family, monkey
     assert_same_numbers(warm, sr.compare("y ~ x + g", data, **options))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_under_the_log_link_only_the_levels_without_events_are_set_aside(seed, monkeypatch):
+    data = book("binomial", 600, 12, seed)
+    data["y"] *= np.arange(600) % 3 == 0
+    if seed == 2:  # which puts the maximum on the edge
+        data.loc[data["g"] == "level 11", "y"] = 1
+    options = {"family": "binomial(log)", "cv": 4, "bootstrap": 12, "progress": False}
+    cold, starts = glm.solve_cold, []
+    monkeypatch.setattr(glm, "solve_cold", lambda *x: starts.append(len(x[1])) or cold(*x))
+    warm, few = sr.compare("y ~ x + g", data, **options), sum(starts)
+    monkeypatch.setattr(glm, "refine_apart", lambda *_: None)
+    assert_same_numbers(warm, sr.compare("y ~ x + g", data, **options))
+    assert seed == 2 or few < sum(starts) - few
+
+
 @pytest.mark.parametrize("family", ["binomial", "tweedie(power=1.5)"])
 def test_none_of_them_needs_a_cold_start(family, monkeypatch):
     cold, starts = glm.solve_cold, []

@@ -118,5 +118,5 @@ def _halvings_to_domain(problem: Problem, s: State, step: Array) -> Array:
         return np.zeros(len(step))
     room = slacks(problem, problem.eta(s.origin + s.model.theta))
     closing = problem.matrix.predictor(step)[:, None] * -problem.family.edges[1][:, None] / room
-    most = closing.max(axis=(1, 2), where=s.counts[:, None] > 0, initial=0.5)
+    most = np.where(s.counts[:, None] > 0, closing, 0).max(axis=(1, 2), initial=0.5)
     return np.fmin(np.floor(np.log2(most)) + 1, MOST_HALVINGS)
