@@ -40,7 +40,11 @@ def run() -> Iterator[Row]:
     from glum import GeneralizedLinearRegressor
 
     warnings.simplefilter("ignore")
-    for family, n, levels, base in ("binomial", 2000, 150, -1.5), ("poisson", 60_000, 24, -3):
+    for family, n, levels, base in (
+        ("binomial", 2000, 150, -1.5),
+        ("poisson", 60_000, 24, -3),
+        ("tweedie(power=1.5)", 15_000, 150, -2),
+    ):
         data, options = book(family, n, levels, base), {"cv": 10, "bootstrap": 200}
         call = partial(
             sr.compare, "y ~ .", data, family=family, n_jobs=1, progress=False, **options
@@ -48,7 +52,7 @@ def run() -> Iterator[Row]:
         ours, comparison = timed(call, 3)
         y, x = data["y"].to_numpy(), tabmat.from_pandas(data.drop(columns="y"), drop_first=True)
         # Without a trace of a penalty, glum stops at the first level that a resample lacks.
-        glum = GeneralizedLinearRegressor(family=family, alpha=1e-10)
+        glum = GeneralizedLinearRegressor(family=family.replace("(power=", " ("), alpha=1e-10)
         draws = np.random.RandomState(0).multinomial(n, np.full(n, 1 / n), _DRAWS)
 
         def loop(glum=glum, x=x, y=y, draws=draws):

@@ -50,8 +50,10 @@ def climb_inside(problem: Problem, batch: Batch, start: Array) -> tuple[Array, A
     theta : (B, r) array
     status, misfit : (B,) arrays
     """
-    # A few fits at a time keep the many arrays of rows in the cache.
-    some = pieces(len(start), costs.in_cache(problem.matrix.n))
+    # A few fits at a time keep the many arrays of rows in the cache, but a wide design's
+    # products of columns are best shared among more.
+    n, width = problem.matrix.n, problem.matrix.width
+    some = pieces(len(start), max(costs.in_cache(n), min(width, costs.climbs(n, width))))
     parts = zip(*(_follow_path(problem, batch[i], start[i]) for i in some), strict=True)
     theta, status, misfit = (np.concatenate(values) for values in parts)
     status[(status == Status.CONVERGED) & _separated(problem, batch, theta)] = Status.SEPARATED
