@@ -119,23 +119,24 @@ class CvScore:
     bounded : ndarray
         Whether BIC's reasoning holds for it: a plain fit to independent rows, scored by its
         likelihood.
+    shrinks : ndarray
+        Whether it has smooths or random effects.
     free_dispersion : ndarray
         Whether its likelihood estimates a dispersion, and so can't be overdispersed.
     clustered : bool
         Whether the folds keep dependent rows together.
-    forms : Forms
     """
 
     unit: Unit
     intercept: Array
     bounded: Array
+    shrinks: Array
     free_dispersion: Array
     clustered: bool
-    forms: Forms
 
-    def __call__(self, capped: Array, columns: Mapping[str, Array], train: Array) -> Array:
-        """Return the scores, from the mean capped losses, the other columns and the row counts."""
-        n = train.sum(dtype=float)
+    def __call__(self, capped: Array, columns: Mapping[str, Array], forms: Forms) -> Array:
+        """Return the scores, from the mean capped losses, the other columns and the fits."""
+        n = forms.train.sum(dtype=float)
         slopes = np.clip(columns["df"] - self.intercept, 0, 1)
         charge = PER_PARAMETER * columns["k"] + FOR_ANY_PREDICTOR * slopes
         units = self.units(capped, columns, n)
@@ -144,11 +145,15 @@ class CvScore:
         charge += np.minimum(wildness, _MOST_FOR_WILDNESS)
         score = capped + units * charge / n
         score = np.where(np.isinf(capped), np.inf, score)
-        bounded = np.where(self.bounded, np.fmin(score, self._bound(columns, n)), score)
+        has_ceiling = self.bounded
+        if (has_ceiling & self.shrinks).any():
+            # A smooth that separates the rows has no likelihood left to pay for, and few df.
+            has_ceiling = has_ceiling & ~(self.shrinks & forms.separated())
+        bounded = np.where(has_ceiling, np.fmin(score, self._bound(columns, n)), score)
         # The ceiling hides wild rows too, where they are too many for the cap.
         hidden = np.nan_to_num(hidden, posinf=np.inf) + (score - bounded)
         units = np.fmin(units, self.units(np.fmin(capped, bounded), columns, n))
-        return self.forms.charged(bounded, hidden, units, train)
+        return forms.charged(bounded, hidden, units)
 
     def units(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
         """Return each candidate's unit, which dependence among the rows inflates."""

@@ -4,7 +4,7 @@ The cap keeps one row from deciding whether a variable is used. But a polynomial
 beyond its data would then cost nothing, although new rows will lie there too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,9 +15,8 @@ from selreport.arrays import Array, total
 from selreport.assessment.losses import Loss
 from selreport.formulas.expressions import variables_of
 from selreport.procedures.additive import null_regression
-from selreport.procedures.model import Model
+from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.parts import other_factors
-from selreport.procedures.regression import Regression
 
 _WILD = 0.1  # units a row that the score hid; less is left to the score's small charge
 _INTERPOLATED = 0.1  # 1 less the leverage at which a fit passes through a row, whatever its y
@@ -29,29 +28,33 @@ _MOST_FORMS = 5  # for each of those, the ones that do best with nothing hidden
 
 @dataclass(frozen=True, eq=False)
 class Forms:
-    """The candidates, as forms of their variables.
+    """The candidates, as forms of their variables on one training set.
 
     Attributes
     ----------
-    procedures : tuple of Regression
-    locate : callable
-        Gives a candidate's procedure, and which member it is.
+    fits : callable
+        Gives each procedure's fits to it. Only a wild candidate makes them needed.
+    train : (n,) array
+        Its counts.
     groups : ndarray or None
     loss : Loss
     """
 
-    procedures: tuple[Regression, ...]
-    locate: Callable[[int], tuple[Regression, int]]
+    fits: Callable[[], Sequence[FittedRegression]]
+    train: Array
     groups: Array | None
     loss: Loss
     _slacks: dict[int, float] = field(default_factory=dict)
 
-    def charged(self, score: Array, hidden: Array, units: Array, train: Array) -> Array:
+    def separated(self) -> Array:
+        """Mark the candidates that have no finite maximum."""
+        return np.concatenate([each.separated for each in self._fits])
+
+    def charged(self, score: Array, hidden: Array, units: Array) -> Array:
         """Give back what the score hid to each extrapolating candidate that has a tamer form.
 
         A tamer form has the same family and variables, and its farthest row lies much nearer. It
-        does better with nothing hidden, and it beats the model without predictors on the
-        rows that `train` counts.
+        does better with nothing hidden, and it beats the model without predictors.
         """
         wild = np.flatnonzero((hidden > _WILD * units) & np.isfinite(score))
         if not len(wild):
@@ -59,7 +62,7 @@ class Forms:
         (uses, family), uncapped, result = self._described, score + hidden, score.copy()
         wild, out = wild[score[wild].argsort(kind="stable")][:_MOST_EXAMINED], wild[:0]
         empty = np.fmin.reduce(score[~uses.any(axis=1)], initial=np.inf)
-        useful = score < (empty if empty < np.inf else self._null_error(wild[0], train))
+        useful = score < (empty if empty < np.inf else self._null_error(wild[0]))
         for i in wild.tolist():
             # Variables that gain nothing on one that is ruled out must not shield a polynomial.
             inside = out[(family[out] == family[i]) & ~uses[out][:, ~uses[i]].any(axis=1)]
@@ -71,25 +74,32 @@ class Forms:
         return result
 
     @cached_property
+    def _fits(self) -> Sequence[FittedRegression]:
+        return self.fits()
+
+    @cached_property
     def _described(self) -> tuple[Array, Array]:
         """Return which variables each candidate uses, and a label for its family."""
-        formulas = [each.model.formula for each in self.procedures]
-        names = sorted({name for formula in formulas for name in formula.variables})
-        families = [each.model.family for each in self.procedures]
+        names = sorted({name for each in self._fits for name in each.model.formula.variables})
+        families = [each.model.family for each in self._fits]
         labels = [families.index(family) for family in families]
-        uses = np.vstack([_variables_used(each, names) for each in self.procedures])
-        return uses, np.repeat(labels, [each.size for each in self.procedures])
+        uses = np.vstack([_variables_used(each, names) for each in self._fits])
+        return uses, np.repeat(labels, [*map(len, self._fits)])
 
-    def _null_error(self, candidate: int, train: Array) -> float:
+    def _fit(self, candidate: int) -> FittedRegression:
+        ends = np.cumsum([*map(len, self._fits)])
+        position = int(np.searchsorted(ends, candidate, side="right"))
+        return self._fits[position][[candidate - ends[position]]]
+
+    def _null_error(self, candidate: int) -> float:
         """Return the training error of a candidate's family with no predictors."""
-        null = null_regression(self.locate(candidate)[0].model).fit(train[None])
+        null = null_regression(self._fit(candidate).model).fit(self.train[None])
         losses = self.loss(null.apparent(null.in_sample()))
         return float(total(losses, null.counts)[0] / null.counts.sum())
 
     def _has_tamer(self, candidate: int, forms: Array) -> bool:
-        procedure, member = self.locate(candidate)
         # The refits of a separated fit are wild for another reason.
-        if not len(forms) or procedure.full.separated[member]:
+        if not len(forms) or self._fit(candidate).separated[0]:
             return False
         slack = self._slack(candidate)
         return slack < _INTERPOLATED and any(self._slack(x) > _TAMER * slack for x in forms)
@@ -97,21 +107,18 @@ class Forms:
     def _slack(self, candidate: int) -> float:
         """Return 1 less the greatest leverage; a held-out row's variance is inversely as this."""
         if candidate not in self._slacks:
-            procedure, member = self.locate(candidate)
-            used = procedure.full[[member]].columns_used() if procedure.penalised else None
-            parts = procedure.final(member).unpenalised.model.predictors().values()
-            leverage = max(greatest_leverage(part, used, self.groups) for part in parts)
+            leverage = greatest_leverage(self._fit(candidate), self.groups)
             self._slacks[candidate] = max(1 - leverage, _ROUNDING)
         return self._slacks[candidate]
 
 
-def _variables_used(procedure: Regression, names: list[str]) -> Array:
-    """Mark the variables in each member's terms, those of a zero or dispersion part included."""
-    formula = procedure.model.formula
+def _variables_used(fits: FittedRegression, names: list[str]) -> Array:
+    """Mark the variables in each fit's terms, those of a zero or dispersion part included."""
+    formula = fits.model.formula
     elsewhere = other_factors(formula)
     others = [x for x in formula.predictors if x.text in elsewhere]
     groups = [*(term.expressions for term in formula.terms), others]
-    used = np.c_[procedure.full.terms_used(), np.ones(procedure.size, dtype=bool)]
+    used = np.c_[fits.terms_used(), np.ones(len(fits), dtype=bool)]
     place, has = {x: j for j, x in enumerate(names)}, np.zeros((len(used), len(names)), dtype=bool)
     for j in np.flatnonzero(used.any(axis=0)).tolist():  # a path may have thousands of terms
         for name in variables_of(groups[j]):
@@ -119,14 +126,18 @@ def _variables_used(procedure: Regression, names: list[str]) -> Array:
     return has
 
 
-def greatest_leverage(
-    model: Model, used: Array | None = None, groups: Array | None = None
-) -> float:
-    """Return the most leverage that a row or group has on the used columns without a factor."""
-    encoding = model.design.encoding
-    numeric = [all(part.coding is None for part in block.parts) for block in encoding.blocks]
-    columns = encoding.by_column(numeric) & (True if used is None else used[0])
-    x = model.design.dense(np.flatnonzero(columns))
-    x *= np.sqrt(model.counts)[:, None]
+def greatest_leverage(fit: FittedRegression, groups: Array | None = None) -> float:
+    """Return the most leverage that a row or group has on a fit's columns without a factor."""
+    design, counts = fit.model.design.unpenalised(), fit.counts[0].astype(float)
+    numeric = [all(part.coding is None for part in block.parts) for block in design.encoding.blocks]
+    columns = design.encoding.by_column(numeric)
+    if (used := fit.columns_used()) is not None:
+        columns = columns & used[0, : len(columns)]
+    x = design.dense(np.flatnonzero(columns)) * np.sqrt(counts)[:, None]
+    if not x.any():
+        return 0.0
     leverage = (orth(x / np.linalg.norm(x, axis=0).clip(1e-300)) ** 2).sum(axis=1)
-    return (leverage / model.counts if groups is None else np.bincount(groups, leverage)).max()
+    if groups is not None:
+        return float(np.bincount(groups, leverage).max())
+    # A resample's repeats are held out together.
+    return float((leverage / np.minimum(counts, fit.model.counts).clip(1)).max())

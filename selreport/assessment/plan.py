@@ -10,7 +10,6 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.cv_score import CvScore, Unit
 from selreport.assessment.estimates import quasi_columns
-from selreport.assessment.extrapolation import Forms
 from selreport.assessment.in_sample import in_sample
 from selreport.assessment.losses import Loss
 from selreport.assessment.reference_model import ReferenceModel, peer_groups, reference_model
@@ -104,19 +103,14 @@ class Plan:
         folds = self.folds
         dependent = self.groups is not None or (folds is not None and folds.dependent)
         by_likelihood = self.loss.function is None and not dependent
-
-        def is_bounded(each: Regression) -> bool:
-            # A smooth that separates the rows has no likelihood left to pay for, and few df.
-            return not (each.adaptive or (each.shrinks and each.full.separated.any()))
-
         return CvScore(
             Unit.of(self.loss, self.procedures[0].model),
             intercept=self.each(lambda each: each.model.formula.intercept),
-            bounded=self.each(lambda each: by_likelihood and is_bounded(each)),
+            bounded=self.each(lambda each: by_likelihood and not each.adaptive),
+            shrinks=self.each(lambda each: each.shrinks),
             free_dispersion=self.each(lambda each: each.model.family.distribution.pearson_scale),
             # Forward folds train on few rows, which is no sign of dependence.
             clustered=dependent and folds is not None and (folds.is_partition or not folds.own),
-            forms=Forms(self.procedures, self.locate, self.groups, self.loss),
         )
 
     @cached_property

@@ -254,7 +254,7 @@ def _aliased_beside_factors(rerun: Rerun) -> Array:
 def _wilder_refits(rerun: Rerun) -> Array:
     """Mark the candidates with a row of leverage near 1, and a greater held-out loss."""
     grown = [new > old for old, new in map(rerun.numbers, ("cv", "boot_loo"))]
-    return np.any(grown, axis=0) & rerun.each(lambda x: greatest_leverage(x.model) > 0.99)
+    return np.any(grown, axis=0) & rerun.each(lambda x: greatest_leverage(x.full[[-1]]) > 0.99)
 
 
 def _own_intercept(procedure: Regression) -> bool:

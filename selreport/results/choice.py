@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby, islice, repeat
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from selreport.arrays import Array, pieces, total
 from selreport.assessment.cv_score import Caps, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
+from selreport.assessment.extrapolation import Forms
 from selreport.assessment.held_out import FEWEST_REFITS, TASK, copies_of, predictions
 from selreport.assessment.losses import Loss
 from selreport.assessment.plan import Noise, Plan
@@ -276,8 +278,13 @@ def _winners(
     results: Results, nest: _Nest, some: slice, scores: Sequence[_Scores]
 ) -> Iterator[Winners]:
     """Apply the rule in each training set of a round."""
-    this = nest.round(some)
+    plan, this = nest.plan, nest.round(some)
     count = len(this.train)
+
+    def fits_to(i: int) -> list[FittedRegression]:
+        pairs = zip(plan.procedures, scores, strict=True)
+        return [each.fitted(own.fits, this.train)[i::count] for each, own in pairs]
+
     chosen, fell_back = np.zeros(count, dtype=np.intp), np.zeros(count, dtype=bool)
     if nest.rule is None:
         chosen[:] = results.position(results.choice)
@@ -288,7 +295,8 @@ def _winners(
             columns = {name: values[:, i] for name, values in table.items()}
             if nest.rule == "cv_score":
                 capped = np.where(fitted[:, i], columns["cv_capped"], np.nan)
-                columns["cv_score"] = nest.plan.cv_score(capped, columns, this.train[i])
+                forms = Forms(partial(fits_to, i), this.train[i], plan.groups, plan.loss)
+                columns["cv_score"] = plan.cv_score(capped, columns, forms)
             else:
                 sums = np.where(fitted[:, i, None], np.vstack([s.sums[i] for s in scores]), np.nan)
                 columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)

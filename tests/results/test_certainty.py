@@ -8,6 +8,8 @@ from sklearn.model_selection import TimeSeriesSplit
 from support import codes, dataset, simulated
 
 import selreport as sr
+from selreport.assessment.workers import numerics
+from selreport.results.choice import choose
 
 RUNS = 60
 
@@ -206,3 +208,18 @@ def test_sparse_amounts_do_not_make_noise_look_useful():
         )
         empty.append(every.best.name == "y ~ 1")
     assert np.mean(empty) >= 0.75
+
+
+def test_the_choice_among_forms_in_a_fold_ignores_that_fold_s_responses():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.lognormal(0, 1.2, 90), "z": rng.normal(size=90)})
+    data["y"] = np.log(data["x"]) + rng.normal(0, 0.3, 90)
+    folds, winners = np.arange(90) % 5, []
+    for effect in 0, 30:  # which makes the search on all rows keep z
+        changed = data.assign(y=data["y"] + effect * data["z"] * (folds == 0))
+        candidates = [sr.stepwise("y ~ poly(x, 6) + z"), "y ~ x", "y ~ 1"]
+        results = sr.compare(candidates, changed, cv=folds, bootstrap=0).results
+        with numerics():
+            rounds = list(choose(results, results.plan.folds, results.plan.folds, ""))
+        winners += [int(each.candidates[0]) for each in rounds if each.splits[0] == 0]
+    assert winners == [1, 1]
