@@ -28,8 +28,6 @@ from selreport.solver.smoothing.moments import Moments, moments
 from selreport.solver.smoothing.penalised import PenalisedProblem
 
 _BARRIER = 1e-3  # of a count or a proportion
-_PASSES = 6  # a refit with REML takes about as long as this many without
-_PRODUCTS = 0.25  # the work per entry of a product with the information, over all passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,9 +250,8 @@ class Additive(Regression):
     def cost(self) -> float:
         """The work in one refit, where a row of a small GLM counts 1."""
         design = self.model.design
-        columns = design.shape[1]
-        dense = columns - max((len(x.columns) for x in design.penalties if x.random), default=0)
-        return _PASSES * costs.refit(design.n, design.fixed) + _PRODUCTS * dense**2 * columns
+        largest = max((len(x.columns) for x in design.penalties if x.random), default=0)
+        return costs.reml_refit(*design.shape, design.fixed, largest)
 
     def solve(self, counts: Array, tolerance: float, masks: Array | None = None) -> PenalisedFits:
         """Choose the penalties and fit, for each row of counts and of any (B, p) column masks."""

@@ -19,8 +19,6 @@ from selreport.solver.merging import Merged, merge
 from selreport.solver.problem import Problem
 from selreport.splits.scheme import Block
 
-_JOINT = 4  # a refit with several linear predictors takes about as long as this many with one
-
 
 class Regression(Procedure):
     """A procedure on the columns of one model.
@@ -91,8 +89,7 @@ class Regression(Procedure):
     @property
     def cost(self) -> float:
         """The work in one refit of all members, where a row of a small GLM counts 1."""
-        passes = _JOINT if self.model.family.is_joint else 1
-        return passes * self.size * costs.refit(*self.model.design.shape)
+        return self.size * costs.refit(*self.model.design.shape, self.model.family.is_joint)
 
     @property
     def batch(self) -> int:

@@ -9,6 +9,9 @@ from selreport.solver.matrix import TILE, DenseMatrix, Matrix
 
 _MEMORY = 2**22  # the numbers that the arrays of one batch may hold
 _OVERHEAD = 500  # of a refit, in rows
+_JOINT = 4  # a refit with several linear predictors takes about as long as this many with one
+_REML_PASSES = 6  # a refit with REML takes about as long as this many without
+_REML_PRODUCTS = 0.25  # the work per entry of a product with the information, over all passes
 _MOST_FITS = 128  # to predict at once, so that a tile still has some hundreds of rows
 _CALL = 100_000  # nanoseconds, to predict and score one more piece
 _PER_ROW = {False: 4, True: 100}  # nanoseconds to score a row, by whether scoring is costly
@@ -90,9 +93,14 @@ def subset_groups(subsets: Array, fits: Array, widths: Array) -> Iterator[tuple[
         yield group, union
 
 
-def refit(n: int, p: int) -> float:
+def refit(n: int, p: int, joint: bool = False) -> float:
     """Return the work in one refit of a GLM, where a row of a small one counts 1."""
-    return (n + _OVERHEAD) * (1 + min(p, 100) / 10)
+    return (_JOINT if joint else 1) * (n + _OVERHEAD) * (1 + min(p, 100) / 10)
+
+
+def reml_refit(n: int, p: int, unpenalised: int, eliminated: int) -> float:
+    """Return the same with smooths or random effects, of which the largest is eliminated."""
+    return _REML_PASSES * refit(n, unpenalised) + _REML_PRODUCTS * (p - eliminated) ** 2 * p
 
 
 def penalty(n: int, p: int, least_squares: bool) -> float:
