@@ -36,9 +36,14 @@ def pieces(count: int, size: float) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
+def in_memory(numbers: float) -> float:
+    """Return how many things of so many numbers one temporary array may hold."""
+    return _TEMPORARY / max(numbers, 1)
+
+
 def row_pieces(count: int, width: int) -> Iterator[slice]:
     """Cut `count` rows into slices whose temporary arrays, `width` numbers a row, stay small."""
-    return pieces(count, _TEMPORARY / max(width, 1))
+    return pieces(count, in_memory(width))
 
 
 def part(values: Any, index: Any) -> Any:

@@ -11,8 +11,8 @@ ALL_PAIRS_UP_TO = 1000  # rows; above it, and with no shortcut, pairings are sam
 _SAMPLED_PAIRS = 2**19
 _FEWEST_STEPS, _MOST_STEPS = 16, 64  # sampled round the circle, each pairing every row once
 _FEW_RESPONSES = 64  # distinct ones, which cost no more than those steps
-_PAIRS_AT_ONCE = 2**15
-_MOST_ROWS = 2**20
+_PAIRS_AT_ONCE = 2**15  # whose losses stay in the cache
+_MOST_ROWS = 2**20  # on the circle; of more copies, evenly spaced ones are taken
 
 
 def no_information_error(predictive: Distributions, loss: Loss, counts: Array) -> float:

@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import fdtrc
 
-from selreport.arrays import Array, dot, pieces
+from selreport.arrays import Array, dot, row_pieces
 from selreport.solver.matrix import Matrix
 
 _WHOLE = 1 - 1e-6  # the leverage at which one group determines a direction, up to rounding
@@ -28,7 +28,6 @@ _ZERO = 1e-14  # a leverage that is rounding error
 _NONE = 1e-10  # a share of a variance that is rounding error
 LIGHT = 0.01  # a group's greatest leverage at which it leaves any contrast about 100 df or more
 _PAIRED = 64  # groups, whose pairs cost the square of this
-_CELLS = 2**21  # of a temporary array
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +167,7 @@ class Clusters:
             where = np.unique(self.group[chosen], return_inverse=True)[1], np.arange(count)
             plain = sparse.csr_array((np.ones(count), where))
             inflated = sparse.csr_array((1 / (1 - bound * self.leverage[chosen]), where))
-            for some in pieces(len(moves), _CELLS / count):
+            for some in row_pieces(len(moves), 2 * count):
                 shares = np.square(roots @ moves[some].T)
                 spread[some] = np.einsum("gi,gi->i", plain @ shares, inflated @ shares)
         return spread
@@ -180,7 +179,7 @@ class Clusters:
         roots, rest = self.roots[np.flatnonzero(chosen)], np.sqrt(1 - self.leverage[chosen])
         ends = np.r_[0, np.flatnonzero(np.diff(self.group[chosen])) + 1, len(rest)]
         groups, times_bread = list(map(slice, ends, ends[1:])), roots @ self.bread
-        for some in pieces(len(moves), _CELLS / (len(groups) * len(self.bread))):
+        for some in row_pieces(len(moves), 2 * len(groups) * len(self.bread)):
             along = (roots @ moves[some].T).T / rest
             left, right = (
                 np.stack([along[:, group] @ each[group] for group in groups], axis=1)
@@ -254,7 +253,7 @@ def _by_size(labels: Array, width: int) -> Iterator[tuple[Array, Array]]:
     starts, ranked = sizes.cumsum() - sizes, np.argsort(sizes, kind="stable")
     for alike in np.split(ranked, np.flatnonzero(np.diff(sizes[ranked])) + 1):
         if size := sizes[alike[0]]:
-            for some in pieces(len(alike), _CELLS / (size * width)):
+            for some in row_pieces(len(alike), 2 * size * width):
                 yield alike[some], order[starts[alike[some], None] + np.arange(size)]
 
 

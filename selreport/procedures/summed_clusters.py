@@ -12,11 +12,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import sparse
 
-from selreport.arrays import Array, dot, pieces
+from selreport.arrays import Array, dot, row_pieces
 from selreport.procedures.clusters import LIGHT, Clusters
 
 MAX_WIDTH = 40  # coefficients, at which the polynomial has 123,410 terms
-_CELLS = 2**21  # of a temporary array
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +50,7 @@ class SummedClusters(Clusters):
         for contrasts in batches:
             moves = self.moves(contrasts)
             spread = dot(moves @ self.quadratic, moves)
-            for some in pieces(len(moves), _CELLS / max(len(i), 1)):
+            for some in row_pieces(len(moves), 2 * len(i)):
                 products = moves[some, i] * moves[some, j]
                 spread[some] += dot(products @ form, products)
             yield 1 / np.clip(spread, 1e-300, 1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, row_pieces
 from selreport.procedures.model import Model
 from selreport.record.privacy import lone_rows, withheld
 from selreport.report.canvas import Chart, NotApplicableError
@@ -129,7 +129,7 @@ def _spreads(model: Model, columns: Array) -> tuple[Array, Array]:
     """Return the standard deviations of some design columns, and which hold only 0 and 1."""
     sds, flags = [], []
     share = model.counts / model.counts.sum(dtype=float)
-    for piece in pieces(len(columns), max(2**22 // len(share), 1)):
+    for piece in row_pieces(len(columns), len(share)):
         x = model.design.dense(columns[piece])
         sds.append(np.sqrt(share @ (x - share @ x) ** 2))
         flags.append(((x == 0) | (x == 1)).all(axis=0))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Array, pieces, total
+from selreport.arrays import Array, in_memory, pieces, total
 from selreport.assessment.cv_score import Caps, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
 from selreport.assessment.extrapolation import Forms
@@ -30,9 +30,8 @@ from selreport.results.results import Results
 from selreport.splits.folds import REUSABLE_FOLDS
 from selreport.splits.scheme import Splits
 
-# The limits of a round: its training sets, the numbers that all candidates keep of them, and the
-# counts of their inner splits, or of the copies that a fit makes.
-_MOST_SETS, _MOST_SCORES, _MOST_COUNTS, _COPIES = 64, 2**22, 2**25, 8
+_MOST_SETS = 64  # training sets in a round
+_COUNTS_PER_NUMBER = 8  # in memory, as a count mostly takes one byte
 
 _EXTRAS = {
     "cv_score": ["train_err", "pearson"],
@@ -119,9 +118,9 @@ def choose(results: Results, outer: Splits, inner: Splits | None, label: str) ->
     refits = 1 + (0 if inner is None else len(outer) / 2 if nest.paired else min(len(inner), 200))
     n = results.common_scale.sample.size
     held = sum(p.size * max(p.model.design.shape[1], refits) for p in plan.procedures)
-    in_memory = min(_MOST_SCORES / held, _MOST_COUNTS / (n * max(refits, _COPIES)))
+    numbers = max(held, n, n * refits / _COUNTS_PER_NUMBER)  # for each training set
     in_time = max(TASK / (refits * max(p.cost for p in plan.procedures)), FEWEST_REFITS)
-    size = len(outer) if nest.paired else min(_MOST_SETS, in_memory, in_time)
+    size = len(outer) if nest.paired else min(_MOST_SETS, in_memory(numbers), in_time)
     tasks = [
         _Score(position, procedure.cost * refits * (some.stop - some.start), some)
         for some in pieces(len(outer), size)

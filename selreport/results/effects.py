@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from scipy.special import expit, logit
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, row_pieces
 from selreport.errors import ArgumentError, SelreportError, suggest
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
@@ -25,7 +25,6 @@ from selreport.results.variables import Variable, quantile_ends, variables_of_mo
 
 _LINES = [0.1, 0.5, 0.9]  # the quantiles of a number given as `by`
 _STEP = 1e-5  # of a central difference in a predictor
-_CELLS = 2**22  # of the design, at one time
 
 
 class Curve(NamedTuple):
@@ -122,7 +121,7 @@ class Effects:
             fit.require_mean()
         found = Curve(np.full((3, outcomes or 1, design.n), np.nan), np.zeros(design.n, dtype=bool))
         known = np.flatnonzero(_defined(design))
-        for some in pieces(len(known), _CELLS / max(len(encoding.names), 1)):
+        for some in row_pieces(len(known), len(encoding.names)):
             rows = self._rows(design.take(known[some]))
             values = self._predicted(rows, alpha, kind)
             found.values[..., known[some]] = np.where(

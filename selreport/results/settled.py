@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, in_memory, pieces
 from selreport.families.likelihood import Distributions
 from selreport.families.predictive import Observations
 from selreport.procedures.aliases import aliases
@@ -15,7 +15,7 @@ from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows
 from selreport.results.results import Results
 
-_PREDICTIONS = 2**20  # at a time, as scoring them makes several arrays of that size
+_ARRAYS = 4  # that scoring makes, each the size of the predictions
 _FEWEST = 4  # candidates at a time, as each piece builds the new rows' design again
 
 
@@ -64,7 +64,7 @@ class Settled:
         self, new: NewRows, rows: Observations | None = None
     ) -> Iterator[tuple[Array, Distributions]]:
         """Yield positions in the table with their predictions, a few at a time."""
-        for some in pieces(len(self.beta), max(_PREDICTIONS / max(new.design.n, 1), _FEWEST)):
+        for some in pieces(len(self.beta), max(in_memory(_ARRAYS * new.design.n), _FEWEST)):
             yield self.candidates[some], self.fitted[some].predict_new(new, self.beta[some], rows)
 
 

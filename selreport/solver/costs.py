@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from selreport.arrays import Array, Rows, pieces
+from selreport.arrays import Array, Rows, in_memory, pieces
 from selreport.solver.matrix import TILE, DenseMatrix, Matrix
 
-_MEMORY = 2**22  # the numbers that the arrays of one batch may hold
 _OVERHEAD = 500  # of a refit, in rows
 _JOINT = 4  # a refit with several linear predictors takes about as long as this many with one
 _REML_PASSES = 6  # a refit with REML takes about as long as this many without
@@ -34,7 +33,7 @@ _SPARE = 1.25  # the width of a shared design, relative to a subset's own
 
 def batch_size(n: int, width: int) -> int:
     """Return how many fits to solve at once, so that memory is flat in their number."""
-    return max(1, min(max(_MEMORY // n, _LEAST_BATCH), _MEMORY // max(width, 1) ** 2, _MOST_BATCH))
+    return int(max(1, min(max(in_memory(n), _LEAST_BATCH), in_memory(width**2), _MOST_BATCH)))
 
 
 def in_cache(n: int) -> float:
@@ -45,11 +44,6 @@ def in_cache(n: int) -> float:
 def shapes_at_once(n: int) -> float:
     """Return for how many fits to estimate a shape or a dispersion at once."""
     return min(_SHAPE_TILES * in_cache(n), batch_size(n, 1))
-
-
-def in_memory(numbers: int) -> float:
-    """Return how many things of so many numbers one batch may hold."""
-    return _MEMORY / max(numbers, 1)
 
 
 def climbs(n: int, width: int) -> float:
@@ -111,7 +105,7 @@ def penalty(n: int, p: int, least_squares: bool) -> float:
 
 def training_sets_at_once(n: int, p: int, members: int) -> int:
     """Return how many training sets to refit at once, so that memory is flat in their number."""
-    return max(1, min(batch_size(n, 1), _MEMORY // (members * max(p, 1))))
+    return int(max(1, min(batch_size(n, 1), in_memory(members * max(p, 1)))))
 
 
 def fits_to_examine(n: int, width: int) -> float:
