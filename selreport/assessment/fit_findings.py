@@ -109,8 +109,8 @@ def _failure(fits: FittedRegression, member: int) -> str:
 def _several_peaks(
     fits: FittedRegression, names: Sequence[str], fitted: Array
 ) -> Iterator[Finding]:
-    for m in np.flatnonzero(fitted & fits.converged & np.isfinite(fits.fits.lead)).tolist():
-        lead = fits.fits.lead[m] / fits.dispersion[m, 0]
+    for m in np.flatnonzero(fitted & fits.converged & np.isfinite(leads := fits.lead)).tolist():
+        lead = leads[m]
         message = (
             "The likelihood has several peaks, and this fit is the highest that was found. The "
             f"next has other coefficients, and a scaled deviance that is greater by {lead:.3g}. "

@@ -74,6 +74,13 @@ class Plan:
         position = int(np.searchsorted(self._starts, candidate, side="right")) - 1
         return self.procedures[position], candidate - int(self._starts[position])
 
+    def by_procedure(self, candidates: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Sort candidates by procedure: yield its position, their places, and their members."""
+        positions = np.searchsorted(self._starts, candidates, side="right") - 1
+        for position in np.unique(positions).tolist():
+            own = np.flatnonzero(positions == position)
+            yield position, own, candidates[own] - self._starts[position]
+
     def each(self, describe: Callable[[Regression], Any]) -> Array:
         """Return, for each candidate, something that is said of its procedure."""
         return np.repeat([*map(describe, self.procedures)], np.diff(self._starts))

@@ -63,7 +63,7 @@ class _FullFit(ProcedureTask):
         wanted = [name for name in EXTRAS if plan.resamples or name != "no_info_err"]
         columns = plan.columns(self.position, procedure.full, wanted, noise)
         findings = list(fit_findings(procedure.full, names, columns))
-        return procedure.full.fits, columns, procedure.formulas(), findings
+        return procedure.full.detached, columns, procedure.formulas(), findings
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +29,13 @@ if TYPE_CHECKING:
 
 _NEAR_EDGE = 1e-5  # of the mean size of eta
 _RUNAWAY = 1e3  # times the largest response: a mean that no data could support
+
+
+class Detached(NamedTuple):
+    """Fits without their procedure and rows, small enough to keep or to send between processes."""
+
+    fits: Fits
+    member: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +65,11 @@ class FittedRegression(Fitted):
             return self
         return replace(self, fits=self.fits[some], member=self.member[some], split=self.split[some])
 
+    @property
+    def detached(self) -> Detached:
+        """What `Regression.attach` makes these fits from again."""
+        return Detached(self.fits, self.member)
+
     def batches(self) -> Iterator[slice]:
         """Cut the fits into batches that are small enough to examine row by row."""
         return pieces(
@@ -85,6 +97,11 @@ class FittedRegression(Fitted):
     def df(self) -> Array:
         """The effective degrees of freedom of the mean; NaN for a fit that failed."""
         return np.where(self.fits.status < Status.FAILED, self.fits.df, np.nan)
+
+    @property
+    def rank(self) -> Array:
+        """The effective number of coefficients in all predictors, however each fit ended."""
+        return self.fits.df
 
     @property
     def charged_df(self) -> Array:
@@ -119,6 +136,11 @@ class FittedRegression(Fitted):
     def usable(self) -> Array:
         """Which fits may be used to predict."""
         return self.fits.usable
+
+    @property
+    def lead(self) -> Array:
+        """The scaled deviance by which the next peak falls short; infinite if none was found."""
+        return self.fits.lead / self.dispersion[:, 0]
 
     @property
     def saturated(self) -> Array:
@@ -290,6 +312,10 @@ class FittedRegression(Fitted):
     def hat_values(self, in_sample: Distributions) -> Array:
         """Return the leverages at the fitted distributions."""
         return self.leverage(in_sample.information())
+
+    def cooks_distance(self, in_sample: Distributions, hat: Array, scale: float) -> Array:
+        """Return one fit's Cook's distances, as R defines them for a GLM."""
+        return in_sample.squared_pearson()[0] * hat / ((1 - hat) ** 2 * scale * self.df[0])
 
     def takeuchi_df(self, in_sample: Distributions, leverage: Array, groups: Array | None) -> Array:
         """Return tr(J^-1 K), or NaN for a fit that has none."""

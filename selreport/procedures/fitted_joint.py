@@ -114,6 +114,14 @@ class FittedJoint(FittedRegression):
     def hat_values(self, in_sample: Distributions) -> Array:
         return np.max(self.problem.matrix.leverages(self.counts), axis=0)
 
+    def cooks_distance(self, in_sample: Distributions, hat: Array, scale: float) -> Array:
+        if self.procedure.shrinks:
+            return np.full(len(hat), np.nan)
+        # By one Newton step, with no allowance for the leverage.
+        scores = self.scores(np.arange(len(hat)), np.ones(len(hat)))
+        moves = scores.multiply(scores @ self.inverse_information()[0]).sum(axis=1)
+        return np.ravel(moves) / self.rank[0]
+
     def scores(self, groups: Array, weights: Array) -> Any:
         """Return one fit's sparse (G, r) weighted sums of the rows' scores for theta."""
         expansion = self.problem.slopes(self.fits.theta)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from copy import copy
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.families.likelihood import Likelihood
 from selreport.procedures.cache import recent
-from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.fitted import Detached, FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
 from selreport.procedures.procedure import Procedure
@@ -112,10 +113,14 @@ class Regression(Procedure):
             self._full = self.fitted(self.solve_full(), self.model.counts[None]).with_dispersion()
         return self._full
 
-    def adopt(self, fits: Fits) -> None:
-        """Take the `full.fits` that a copy of this procedure found, as in another process."""
+    def attach(self, detached: Detached, counts: Array) -> FittedRegression:
+        """Return detached fits whole: each member's to all rows of counts, or one to each row."""
+        return replace(self.fitted(detached.fits, counts), member=detached.member)
+
+    def adopt(self, full: Detached) -> None:
+        """Take the fits to all rows that a copy of this procedure found, as in another process."""
         if self._full is None:
-            self._full = self.fitted(fits, self.model.counts[None]).with_dispersion(known=True)
+            self._full = self.attach(full, self.model.counts[None]).with_dispersion(known=True)
 
     def leave_one_out_refits(self) -> int:
         """Return about how many refits of all members leave-one-out takes the time of."""

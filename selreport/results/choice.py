@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, islice, repeat
 from typing import Any, NamedTuple
@@ -16,15 +16,11 @@ from selreport.assessment.extrapolation import Forms
 from selreport.assessment.held_out import FEWEST_REFITS, TASK, copies_of, predictions
 from selreport.assessment.losses import Loss
 from selreport.assessment.plan import Noise, Plan
-from selreport.assessment.rules import (
-    CV_RULES,
-    FALLBACKS,
-    RULES,
-)
+from selreport.assessment.rules import CV_RULES, FALLBACKS, RULES
 from selreport.assessment.run import ProcedureTask
 from selreport.assessment.scores import held_out_sums, tested_losses
 from selreport.errors import ArgumentError, DataError, FitError
-from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.fitted import Detached, FittedRegression
 from selreport.procedures.regression import Regression
 from selreport.results.results import Results
 from selreport.splits.folds import REUSABLE_FOLDS
@@ -51,7 +47,7 @@ class Winners:
         The procedure's, in the plan.
     splits, candidates : (W,) arrays
         Positions among the outer splits, and in the table.
-    fits : Fits
+    fits : Detached
         Each winner's fit to its training set, without the rows, which `fitted` finds again.
     terms : (W, terms) array of bool
         Which of the procedure's terms each has.
@@ -62,14 +58,13 @@ class Winners:
     position: int
     splits: Array
     candidates: Array
-    fits: Any
+    fits: Detached
     terms: Array
     fell_back: Array
 
     def fitted(self, plan: Plan, train: Array) -> FittedRegression:
         """Return the fits, given their (W, n) training sets."""
-        fitted = plan.procedures[self.position].fitted(self.fits, train)
-        return replace(fitted, member=self.candidates - plan.members(self.position).start)
+        return plan.procedures[self.position].attach(self.fits, train)
 
 
 def has_contest(results: Results) -> bool:
@@ -179,7 +174,7 @@ class _Nest:
 class _Scores:
     """One procedure's fits in a round, its (members, B) columns, and B (members, inner) sums."""
 
-    fits: Any  # without their procedure, which a worker would otherwise send back whole
+    fits: Detached
     columns: dict[str, Array]
     sums: list[Array]
 
@@ -192,7 +187,7 @@ class _Score(ProcedureTask):
         plan, nest = shared
         procedure, this = plan.procedures[self.position], nest.round(self.some)
         if nest.rule is None:
-            return _Scores(procedure.fit(this.train).fits, {}, [])
+            return _Scores(procedure.fit(this.train).detached, {}, [])
         fitted = procedure.fit(this.train).with_dispersion()
         wanted = _EXTRAS.get(nest.rule, [])
         columns = plan.columns(self.position, fitted, wanted, this.noise)
@@ -202,7 +197,7 @@ class _Score(ProcedureTask):
         if nest.rule == "cv_score":
             repeats = max((splits.repeats for splits in filter(None, this.inner)), default=1)
             found["cv"], found["cv_capped"] = _capped_means(fitted, plan.loss, batches, repeats)
-            return _Scores(fitted.fits, found, [])
+            return _Scores(fitted.detached, found, [])
         sums: list[dict[int, Array]] = [{} for _ in this.train]
         for batch in batches:
             averaged = nest.rule not in CV_RULES
@@ -210,7 +205,8 @@ class _Score(ProcedureTask):
             for t, b in np.ndindex(batch.outer.shape):
                 sums[batch.outer[t, b]][int(batch.inner[t, b])] = each[t, :, b]
         ordered = ([own[split] for split in sorted(own)] for own in sums)
-        return _Scores(fitted.fits, found, [np.reshape(x, (-1, procedure.size)).T for x in ordered])
+        by_set = [np.reshape(x, (-1, procedure.size)).T for x in ordered]
+        return _Scores(fitted.detached, found, by_set)
 
 
 class _Batch(NamedTuple):
@@ -282,7 +278,7 @@ def _winners(
 
     def fits_to(i: int) -> list[FittedRegression]:
         pairs = zip(plan.procedures, scores, strict=True)
-        return [each.fitted(own.fits, this.train)[i::count] for each, own in pairs]
+        return [each.attach(own.fits, this.train)[i::count] for each, own in pairs]
 
     chosen, fell_back = np.zeros(count, dtype=np.intp), np.zeros(count, dtype=bool)
     if nest.rule is None:
@@ -301,12 +297,11 @@ def _winners(
                 columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)
             chosen[i], fell_back[i] = _pick(results, columns)
 
-    for position, (procedure, own) in enumerate(results.plan):
-        if len(won := np.flatnonzero((own.start <= chosen) & (chosen < own.stop))):
-            fitted = procedure.fitted(scores[position].fits, this.train)
-            fitted = fitted[(chosen[won] - own.start) * count + won]
-            splits, terms = some.start + won, fitted.terms_used()
-            yield Winners(position, splits, chosen[won], fitted.fits, terms, fell_back[won])
+    for position, won, members in plan.by_procedure(chosen):
+        fitted = plan.procedures[position].attach(scores[position].fits, this.train)
+        fitted = fitted[members * count + won]
+        splits, terms = some.start + won, fitted.terms_used()
+        yield Winners(position, splits, chosen[won], fitted.detached, terms, fell_back[won])
 
 
 def _resampled_columns(

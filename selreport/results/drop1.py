@@ -46,7 +46,7 @@ def drop1(fit: Estimate, kind: str | None = None, refit: bool = True) -> pd.Data
 
 def _by_likelihood(smaller: FittedRegression, fit: Estimate) -> dict[str, Any]:
     if not smaller.usable[0]:
-        return {"df": fit.df - smaller.fits.df[0]}
+        return {"df": fit.fitted.rank[0] - smaller.rank[0]}
     row = nested_test(replace(fit, fitted=smaller), fit, fit)
     return row | {"df_denom": fit.df_resid if row["test"] == "F" else np.nan}
 

@@ -74,11 +74,10 @@ def settled(results: Results) -> list[Settled]:
 
 
 def _settle(results: Results) -> Iterator[Settled]:
-    for procedure, own in results.plan:
-        members = np.flatnonzero(results.fitted[own])
-        if procedure.searches:
-            parts = [(np.array([m]), procedure.final(m).full) for m in members.tolist()]
-        else:
-            parts = [(members, procedure.full[members])] if len(members) else []
-        for some, fitted in parts:
-            yield Settled(own.start + some, fitted, fitted.coefficients())
+    candidates = np.flatnonzero(results.fitted)
+    for position, own, members in results.plan.by_procedure(candidates):
+        procedure = results.plan.procedures[position]
+        for some in pieces(len(own), 1 if procedure.searches else len(own)):
+            m = members[some]
+            fitted = procedure.final(m.item()).full if procedure.searches else procedure.full[m]
+            yield Settled(candidates[own[some]], fitted, fitted.coefficients())

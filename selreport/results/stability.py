@@ -83,19 +83,17 @@ def _kind(procedure: Regression) -> Hashable:
 def on_halves(results: Results) -> Repeats:
     """Make the choice again on random halves of the independent units."""
     plan, spread = results.plan, spreads(results)[-1]
-    changes_terms = [each.adaptive for each in plan.procedures]
-    dealt, inside = spread.units.halves(
-        _REFITTED_PAIRS if any(changes_terms) else _PAIRS, results.seed
-    )
+    pairs = _REFITTED_PAIRS if any(each.adaptive for each in plan.procedures) else _PAIRS
+    dealt, inside = spread.units.halves(pairs, results.seed)
     winners = _winners(results, dealt, inside)
     labels, places = all_terms(results)
     terms = np.zeros((len(winners), len(labels)), dtype=bool)
-    for (procedure, own), changes in zip(plan, changes_terms, strict=True):
-        won = np.flatnonzero((own.start <= winners) & (winners < own.stop))
-        for piece in pieces(len(won), procedure.batch if changes else len(won)):
-            some, member = won[piece], winners[won[piece]] - own.start
+    for position, won, members in plan.by_procedure(winners):
+        procedure = plan.procedures[position]
+        for piece in pieces(len(won), procedure.batch if procedure.adaptive else len(won)):
+            some, member = won[piece], members[piece]
             used = procedure.full[member].terms_used()
-            if changes:
+            if procedure.adaptive:
                 fitted = procedure.fit(_counts(results, inside[some] @ dealt.T), averaged=True)
                 on_half = fitted.terms_used().reshape(procedure.size, len(some), -1)
                 if procedure.searches:

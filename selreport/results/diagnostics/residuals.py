@@ -12,7 +12,6 @@ from selreport.families.distribution import weigh
 from selreport.families.likelihood import Tails
 from selreport.families.multinomial import Multinomial
 from selreport.families.truncated import Truncated
-from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
 from selreport.results.estimate import Estimate
 
@@ -79,16 +78,8 @@ def quantile_residuals(fit: Estimate, seed: int, some: Rows = ALL) -> pd.Series 
 
 def cooks_distance(fit: Estimate) -> Array:
     """Return Cook's distance as R defines it for a GLM; NaN for a row that fixes a parameter."""
-    hat, fitted = fit.leverage, fit.fitted
-    if isinstance(fitted, FittedJoint) and fitted.procedure.shrinks:
-        return np.full(len(hat), np.nan)
-    if isinstance(fitted, FittedJoint):  # by one Newton step, with no allowance for the leverage
-        scores = fitted.scores(np.arange(len(hat)), np.ones(len(hat)))
-        moves = scores.multiply(scores @ fitted.inverse_information()[0]).sum(axis=1)
-        distance = np.ravel(moves) / fitted.fits.df[0]
-    else:
-        distance = fit.predictive.squared_pearson()[0] * hat / ((1 - hat) ** 2 * fit.scale * fit.df)
-    return np.where(hat < _FULL_LEVERAGE, distance, np.nan)
+    distance = fit.fitted.cooks_distance(fit.predictive, fit.leverage, fit.scale)
+    return np.where(fit.leverage < _FULL_LEVERAGE, distance, np.nan)
 
 
 def uniform_distance(where: Tails, counts: Array) -> float:
