@@ -224,7 +224,7 @@ class Comparison(Viewable):
         """
         return Comparison(with_judgement(self.results, name, reason))
 
-    def cv_predictions(self, name: str | None = None) -> Any:
+    def cv_predictions(self, name: str | None = None) -> pd.Series | pd.DataFrame:
         """Return each row's mean as predicted by the refit that did not see it.
 
         Parameters

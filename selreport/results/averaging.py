@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,7 +108,7 @@ class Average(Viewable):
         var_weights: PerRowValues | None = None,
         part: str | None = None,
         unknown: str = "error",
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Return the weighted average of the candidates' means, or of each category's chance.
 
         Parameters

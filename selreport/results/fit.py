@@ -72,7 +72,7 @@ class Fit(Coefficients, Viewable):
         return self._estimate.random_effects()
 
     @property
-    def fittedvalues(self) -> Any:
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
         """What `predict` gives for the rows used: a Series, or for categories a DataFrame."""
         return self.predict()
 
@@ -85,7 +85,7 @@ class Fit(Coefficients, Viewable):
         var_weights: PerRowValues | None = None,
         part: str | None = None,
         unknown: str = "error",
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Return the mean response, on the comparison's scale, or the chance of each category.
 
         Parameters

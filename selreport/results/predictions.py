@@ -1,6 +1,6 @@
 """Predictions as users get them. Held-out ones are made again on demand, to save memory."""
 
-from typing import Any
+import pandas as pd
 
 from selreport.assessment.held_out import held_out_means
 from selreport.errors import ArgumentError
@@ -9,7 +9,7 @@ from selreport.results.predictor import labelled
 from selreport.results.results import Results
 
 
-def cv_predictions(results: Results, name: str) -> Any:
+def cv_predictions(results: Results, name: str) -> pd.Series | pd.DataFrame:
     """Return a candidate's held-out mean, or chances, for each row used."""
     estimate, folds = estimate_of(results, name), results.plan.folds
     if folds is None:

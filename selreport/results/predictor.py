@@ -65,7 +65,7 @@ class Predictor:
         given: Mapping[str, Any],
         part: str | None,
         unknown: str,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Do the work of `Fit.predict`."""
         levels, index = self.equation.likelihood.levels, _index(data)
         if part is None and not levels:
@@ -162,7 +162,9 @@ def predicted(predictive: Distributions, part: str | None = None) -> Array:
     return parts[part][None]
 
 
-def labelled(values: Array, index: pd.Index, levels: tuple[Any, ...], name: str) -> Any:
+def labelled(
+    values: Array, index: pd.Index, levels: tuple[Any, ...], name: str
+) -> pd.Series | pd.DataFrame:
     """Return (1, m) predictions as a Series, or (levels, m) probabilities as a DataFrame."""
     if levels:
         return pd.DataFrame(values.T, index, pd.Index(levels, name=name))

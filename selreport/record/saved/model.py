@@ -110,7 +110,7 @@ class SavedModel:
         var_weights: PerRowValues | None = None,
         part: str | None = None,
         unknown: str = "error",
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Return the mean response, or the chance of each category.
 
         Parameters
