@@ -1,6 +1,6 @@
 """The one loop that refits a procedure and predicts the rows that it left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,7 +62,7 @@ def predictions(
         if tally is not None:
             batch.count(tally, test)
         for rows in tiles:
-            predictive, copies = batch.predict(rows), copies_of(test, batch.split, rows)
+            predictive, copies = batch.predict(rows), _copies(test, batch.split, rows)
             if tally is not None and (outside := predictive.outside()) is not None:
                 np.add.at(tally.outside, batch.member, (outside & (copies > 0)).sum(axis=1))
             yield HeldOut(batch.member, batch.split[:, None], rows, copies, predictive)
@@ -71,10 +71,25 @@ def predictions(
         if tally is not None:
             tally.failed[member] += 1
         rows = np.flatnonzero(test[split[0]])
-        yield HeldOut(member, split[:, None], rows, copies_of(test, split, rows), None)
+        yield HeldOut(member, split[:, None], rows, _copies(test, split, rows), None)
 
 
-def copies_of(test: Array, split: Array, rows: Rows) -> Array:
+def refit_and_test(
+    procedure: Procedure,
+    train: Array,
+    tests: Sequence[Array],
+    tally: Tally | None = None,
+    costly: bool = False,
+    averaged: bool = False,
+) -> Iterator[tuple[HeldOut, list[Array]]]:
+    """Refit on (B, n) counts; yield predictions, with their copies in each of some test sets."""
+    tested = tests[0] if len(tests) == 1 else np.any(tests, axis=0)
+    for piece in predictions(procedure.fit(train, averaged), tested, tally, costly):
+        at = piece.split[:, 0], piece.rows
+        yield piece, [piece.copies if test is tested else _copies(test, *at) for test in tests]
+
+
+def _copies(test: Array, split: Array, rows: Rows) -> Array:
     """Return the test weights of some fits' rows; rows given by position share one split."""
     return test[split, rows] if isinstance(rows, slice) else test[split[:1], rows][None]
 

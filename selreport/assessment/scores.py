@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from selreport.arrays import ALL, Array, Rows, part, total
 from selreport.assessment.cv_score import Caps
-from selreport.assessment.held_out import HeldOut, copies_of, cross_validate, predictions
+from selreport.assessment.held_out import HeldOut, cross_validate, refit_and_test
 from selreport.assessment.losses import Loss
 from selreport.procedures.procedure import Procedure, Tally
 from selreport.splits.scheme import Block, Splits
@@ -164,11 +164,9 @@ def held_out_sums(
     sums = np.zeros((len(tests), procedure.size, len(train)))
     if not loss.applies(procedure.likelihood):
         return sums * np.nan
-    tested = tests[0] if len(tests) == 1 else np.any(tests, axis=0)
-    fitted = procedure.fit(train, averaged)
-    for piece in predictions(fitted, tested, tally, loss.is_costly(procedure)):
-        losses, split = piece.values(loss, failed=np.inf), piece.split[:, 0]
-        for result, test in zip(sums, tests, strict=True):
-            copies = piece.copies if test is tested else copies_of(test, split, piece.rows)
-            result[piece.member, split] += total(losses, copies, part(row_weight, piece.rows))
+    costly = loss.is_costly(procedure)
+    for piece, copies in refit_and_test(procedure, train, tests, tally, costly, averaged):
+        losses, cells = piece.values(loss, failed=np.inf), (piece.member, piece.split[:, 0])
+        for result, own in zip(sums, copies, strict=True):
+            result[cells] += total(losses, own, part(row_weight, piece.rows))
     return np.where(np.isnan(sums), np.inf, sums)

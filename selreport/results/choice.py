@@ -13,7 +13,7 @@ from selreport.arrays import Array, in_memory, pieces, total
 from selreport.assessment.cv_score import Caps, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
 from selreport.assessment.extrapolation import Forms
-from selreport.assessment.held_out import FEWEST_REFITS, TASK, copies_of, predictions
+from selreport.assessment.held_out import FEWEST_REFITS, TASK, refit_and_test
 from selreport.assessment.losses import Loss
 from selreport.assessment.plan import Noise, Plan
 from selreport.assessment.rules import CV_RULES, FALLBACKS, RULES
@@ -252,16 +252,13 @@ def _capped_means(
     procedure, count = fitted.procedure, len(fitted.train)
     if not loss.applies(procedure.likelihood):
         return np.full((2, procedure.size, count), np.nan)
-    caps, sums = Caps(fitted, loss), np.zeros((4, len(fitted)))
+    caps, sums, costly = Caps(fitted, loss), np.zeros((4, len(fitted))), loss.is_costly(procedure)
     for batch in batches:
-        tested = batch.tests[0] if len(batch.tests) == 1 else np.any(batch.tests, axis=0)
-        refits = procedure.fit(batch.train)
-        for piece in predictions(refits, tested, costly=loss.is_costly(procedure)):
-            losses, split = tested_losses(piece, loss, piece.copies), piece.split[:, 0]
-            for test, outer in zip(batch.tests, batch.outer, strict=True):
-                fit = piece.member * count + outer[split]
-                copies = piece.copies if test is tested else copies_of(test, split, piece.rows)
-                copies, limits = copies.astype(float), caps(fit, piece.rows)
+        for piece, each in refit_and_test(procedure, batch.train, batch.tests, costly=costly):
+            losses = tested_losses(piece, loss, piece.copies)
+            for own, outer in zip(each, batch.outer, strict=True):
+                fit = piece.member * count + outer[piece.split[:, 0]]
+                copies, limits = own.astype(float), caps(fit, piece.rows)
                 summed = [total(x, copies) for x in (losses, np.fmin(losses, limits))]
                 summed += [total(losses > limits, copies), np.resize(copies.sum(axis=1), len(fit))]
                 np.add.at(sums.T, fit, np.transpose(summed))
