@@ -45,7 +45,7 @@ def in_sample(
     model, wanted = fitted.model, set(wanted)
     if not loss.applies(model.likelihood):
         wanted -= {"train_err", "no_info_err"}
-    if variance is None or model.scale is not None or model.family.is_joint:
+    if variance is None or not model.has_cp:
         wanted -= {"cp"}
     if fitted.procedure.shrinks or model.likelihood.is_quasi:
         wanted -= {"tic"}

@@ -33,8 +33,7 @@ def general_findings(common: CommonScale, plan: Plan) -> Iterator[Finding]:
     stand_ins = {
         model.family.label: reference
         for model, reference in zip(models, plan.references, strict=True)
-        if plan.sigma2 is None and model.scale is None and not (reference and reference.is_union)
-        if not model.family.is_joint
+        if plan.sigma2 is None and model.has_cp and not (reference and reference.is_union)
     }
     for family, reference in stand_ins.items():
         outcome = (

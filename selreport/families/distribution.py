@@ -106,6 +106,11 @@ class Distribution(ABC):
         return ()
 
     @property
+    def reading(self) -> str:
+        """Sentences that say which way the coefficients run, where that is not plain."""
+        return ""
+
+    @property
     def atoms(self) -> tuple[float, ...]:
         """The responses that have a probability, where all others have a density."""
         return (0.0,) if self.kind == "mixed" else ()

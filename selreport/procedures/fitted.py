@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -59,6 +59,7 @@ class FittedRegression(Fitted):
     member: Array
     split: Array
     has_dispersion: bool = False
+    sandwich: ClassVar[str] = "HC3"  # the robust covariance to advise for independent rows
 
     def __getitem__(self, some: Any) -> Self:
         if isinstance(some, slice) and some.indices(len(self)) == (0, len(self), 1):

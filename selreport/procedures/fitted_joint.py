@@ -29,6 +29,8 @@ _NO_SCORE = 1e-12  # the relative variance of a score that is only rounding erro
 class FittedJoint(FittedRegression):
     """Its coefficients are those of all the predictors, in the order of the design's columns."""
 
+    sandwich = "HC1"  # as HC3 needs the hat matrix of one predictor
+
     @property
     def problem(self) -> JointProblem:
         problem = self.procedure.problem

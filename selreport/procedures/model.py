@@ -1,6 +1,6 @@
 """One formula and family on the shared rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,7 +14,7 @@ from selreport.families.parse import parse_family
 from selreport.families.predictive import Observations
 from selreport.formulas import Coder, Design, Formula, Term
 from selreport.procedures.cache import recent
-from selreport.procedures.parts import JointEncoding, joint_design, mean_formula
+from selreport.procedures.parts import JointEncoding, joint_design, mean_formula, term_labels
 from selreport.solver.basis import Basis
 from selreport.solver.joint_matrix import side_by_side
 from selreport.solver.joint_problem import JointProblem
@@ -68,6 +68,18 @@ class Model:
     def scale(self) -> Scale | None:
         """How `rows.y` is made from `rows.observed`, where they differ."""
         return self.likelihood.scale
+
+    @property
+    def has_cp(self) -> bool:
+        """Whether the variance follows from the mean, on the comparison's scale, as Cp needs."""
+        return self.scale is None and not self.family.is_joint
+
+    @property
+    def column_terms(self) -> Sequence[str]:
+        """The term of each of the design's columns, with its part where there are several."""
+        if isinstance(encoding := self.design.encoding, JointEncoding):
+            return encoding.labels
+        return term_labels(self.formula, self.design.term_of)
 
     @property
     def cells(self) -> int:

@@ -14,7 +14,7 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.glm import Glm
 from selreport.procedures.marginality import margins
 from selreport.procedures.model import Model
-from selreport.procedures.parts import PART_ARGUMENTS, JointEncoding
+from selreport.procedures.parts import PART_ARGUMENTS
 from selreport.solver.glm import TIGHT, solve_all
 
 _ROUNDING = 1e-9  # of the largest entry of a relation, or the largest variance of a contrast
@@ -29,10 +29,9 @@ def droppable_terms(model: Model) -> dict[str, tuple[Term, Array]]:
     found = {terms[j].label: (terms[j], design.term_of == j) for j in _outermost(terms)}
     for part in PART_ARGUMENTS:
         if (side := getattr(model.formula, part, None)) is not None:
-            assert isinstance(design.encoding, JointEncoding)
             for term in (side.terms[j] for j in _outermost(side.terms)):
                 label = f"{part}: {term.label}"
-                found[label] = term, np.array(design.encoding.labels) == label
+                found[label] = term, np.array(model.column_terms) == label
     return found
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array
-from selreport.families.joint import Joint
 from selreport.report.digits import needed_decimals
 from selreport.report.document import Cell, Column, Table, code
 from selreport.report.document.numbers import (
@@ -111,8 +110,8 @@ def coefficient_table(
     if ratios.notna().any():
         title = str(estimate.ratio_name).capitalize()
         columns += estimate_columns({title: ratios} | beside_ratios, ratios * errors)
-    if isinstance(joint := estimate.model.family.distribution, Joint):
-        notes.append(joint.reading)
+    if reading := estimate.model.family.distribution.reading:
+        notes.append(reading)
     terms = [set(term.factors) for term in estimate.model.formula.terms]
     crossed = [term for term in terms if len(term) > 1]
     if any(term < other for other in crossed for term in terms):

@@ -20,7 +20,7 @@ def kind_called_for(results: Results, name: str) -> str | None:
     fit = estimate_of(results, name)
     if fit.penalised or fit.cov_type != "nonrobust" or not variance_is_wrong(results, name):
         return None
-    return "HC1" if fit.model.family.is_joint else "HC3"
+    return fit.fitted.sandwich
 
 
 def covariance_note(fit: Estimate, kind: str | None = None) -> str:

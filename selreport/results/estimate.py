@@ -22,7 +22,6 @@ from selreport.procedures.covariance import Covariance, covariance
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows, rows_to_predict
-from selreport.procedures.parts import JointEncoding, term_labels
 from selreport.procedures.posterior import KIND, Posterior, posterior
 from selreport.procedures.regression import Regression
 from selreport.procedures.separation import diverging_columns
@@ -168,10 +167,7 @@ class Estimate:
     @property
     def column_terms(self) -> pd.Index:
         """The term of each of the design's columns, with its part where there are several."""
-        design = self.model.design
-        if isinstance(design.encoding, JointEncoding):
-            return pd.Index(design.encoding.labels, name="term")
-        return pd.Index(term_labels(self.model.formula, design.term_of), name="term")
+        return pd.Index(self.model.column_terms, name="term")
 
     @property
     def kept_terms(self) -> list[Term]:

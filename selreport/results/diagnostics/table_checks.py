@@ -68,7 +68,7 @@ def table_findings(
     """Check a procedure's members, with the severities that a chosen candidate would get."""
     yield from _overdispersion(procedure, names, columns["pearson"], groups, tried)
     df_tic = np.where(is_exact(procedure.model, columns["pearson"]), np.nan, columns["df_tic"])
-    yield from _misspecified(procedure.model, names, df_tic, columns["k"], groups, tried)
+    yield from _misspecified(procedure.full, names, df_tic, columns["k"], groups, tried)
     if not procedure.penalised:  # shrinking is the remedy, so only what isn't shrunk counts
         df = procedure.full.unpenalised.df if procedure.shrinks else columns["df"]
         yield from _scarcity(procedure.model, names, np.where(columns["fitted"], df, np.nan))
@@ -131,18 +131,19 @@ def _dispersion_p(fits: FittedRegression, pearson: Array) -> Array:
 
 
 def _misspecified(
-    model: Model,
+    fits: FittedRegression,
     names: Sequence[str],
     df_tic: Array,
     k: Array,
     groups: Array | None,
     tried: set[str],
 ) -> Iterator[Finding]:
+    model = fits.model
     size, gap = sample_size(model, groups), np.log(df_tic / k)
     limit = np.log(DF_RATIO) + DF_RATIO_NOISE / np.sqrt(size)
     for m in np.flatnonzero((gap > limit) | ((gap < -limit) & (size >= _TIC_SETTLED * k))).tolist():
         cause = "the variance or the tails are not those of " + model.family.label
-        errors = f"take standard errors from cov_params('HC{1 if model.family.is_joint else 3}'), "
+        errors = f"take standard errors from cov_params('{fits.sandwich}'), "
         if groups is not None:  # the standard errors are then robust already
             cause, errors = "rows within a group depend on each other, or " + cause, ""
         remedy = "look for a missing term" if "auto" in tried else "try another family"
