@@ -314,7 +314,7 @@ class _Nodes:
 
     def interpolate(self, values: Array, place: Array) -> Array:
         """Interpolate (G, R, n) values at (R, n) places."""
-        return values[0] + _horner(self._coefficients(values), place)
+        return values[0] + polynomial.polyval(place, self._coefficients(values), tensor=False)
 
     def peak(self, heights: Array, closed: tuple[float, float] = (-np.inf, np.inf)) -> Array:
         """Return the places of the maxima, or NaN where one is in doubt or beyond the nodes.
@@ -326,8 +326,8 @@ class _Nodes:
         second = first[1:] * np.arange(1, len(self) - 1)[:, None, None]
         place = self.places[heights.argmax(axis=0)]
         for _ in range(_NEWTON_STEPS):
-            slope, bend = _horner(first, place), np.maximum(-_horner(second, place), 1e-300)
-            step = slope / bend
+            slope, bend = (polynomial.polyval(place, x, tensor=False) for x in (first, second))
+            step = slope / (bend := np.maximum(-bend, 1e-300))
             place = np.clip(place + step, -1, 1)
         half = (self.high - self.low) / 2
         # The first Chebyshev term left out is smaller than the last by about a quarter of `half`.
@@ -341,11 +341,3 @@ class _Nodes:
     def _coefficients(self, values: Array) -> Array:
         inverse = np.linalg.inv(polynomial.polyvander(self.places, len(self) - 1))
         return np.tensordot(inverse, values - values[0], 1)
-
-
-def _horner(coefficients: Array, x: Array) -> Array:
-    result = coefficients[-1].copy()
-    for coefficient in coefficients[-2::-1]:
-        result *= x
-        result += coefficient
-    return result

@@ -14,7 +14,7 @@ _PAIR_ROWS = 1024  # at most, in a tile of column pairs
 _NARROW, _LONG = 8, 2000  # columns and rows, for which BLAS is quicker a column at a time
 _PAIRS_UP_TO = 96  # columns
 _SYMMETRIC_FROM = 48  # columns, from which it pays to work out only half of a Gram matrix
-FEW_FITS = 8  # below which a product for each fit beats one for all, or for all column pairs
+_FEW_FITS = 8  # below which a product for each fit beats one for all, or for all column pairs
 
 
 class Matrix(Protocol):
@@ -95,16 +95,13 @@ class DenseMatrix:
 
     def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return Z theta."""
-        return (
-            np.dot(theta, self.columns[:, rows])
-            if self.width == 1
-            else theta @ self.columns[:, rows]
-        )
+        columns = self.columns[:, rows]
+        return np.dot(theta, columns) if self.width == 1 else theta @ columns  # @ would skip BLAS
 
     def project(self, values: Array, rows: Rows = ALL) -> Array:
         """Return Z' values."""
         columns = self.columns[:, rows]
-        if len(values) < FEW_FITS and self.width <= _NARROW and columns.shape[1] >= _LONG:
+        if len(values) < _FEW_FITS and self.width <= _NARROW and columns.shape[1] >= _LONG:
             return (columns @ values[..., None])[..., 0]
         return values @ columns.T
 
@@ -154,7 +151,7 @@ class DenseMatrix:
 
     def _by_pairs(self, batch: int) -> bool:
         """Say whether one product with all pairs of columns beats a product for each fit."""
-        return batch >= min(max(self.width - 1, 3), FEW_FITS) and self.width <= _PAIRS_UP_TO
+        return batch >= min(max(self.width - 1, 3), _FEW_FITS) and self.width <= _PAIRS_UP_TO
 
     def _gram_tiles(self, by_pairs: bool) -> Iterator[slice]:
         height = self.width**2 / 2 if by_pairs else self.width

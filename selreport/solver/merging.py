@@ -14,7 +14,6 @@ from selreport.splits.scheme import Block
 
 _FEWEST_ROWS = 1500
 _LEAST_GAIN = 3  # rows per distinct row, below which adding up the weights costs more than it saves
-_EXACT_IN_FLOAT32 = 2**16 * 100  # rows, whose counts in a resample then add up to under 2^24
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +27,7 @@ class Merged:
         """Add up the weights of some splits over identical rows."""
         n = len(self.distinct)
         test_weight = np.ones(n) if block.row_weight is None else block.row_weight
-        small = block.train.dtype == np.uint8 and n < _EXACT_IN_FLOAT32
-        train = self._add(block.train, np.ones(n, np.float32 if small else float))
-        return Block(train, self._add(block.test, test_weight))
+        return Block(self._add(block.train, np.ones(n)), self._add(block.test, test_weight))
 
     def _add(self, weights: Array, factor: Array) -> Array:
         size = len(self.examples)

@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dpotrf
 
 from selreport.arrays import ALL, Array, Rows, part, pieces
 from selreport.solver.basis import ALIASED, Basis, dense_basis
-from selreport.solver.matrix import FEW_FITS, LEAST_ROWS, TILE, DenseMatrix, Matrix
+from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix
 
 _AT_ONCE = 2**20  # sums within the cells, for a Gram matrix
 _TILES = 4  # dense ones in a sparse tile, as each call of SciPy's costs more
@@ -62,18 +62,14 @@ class SparseMatrix:
         """Return Z theta."""
         dense, cells, _ = self._quick
         result = dense.predictor(theta[:, : self.split], rows)
-        if len(cell := self.cell[rows]) < cells.shape[0] / 2:  # as for a piece of one fold
-            return result + (cells[cell] @ theta[:, self.split :].T).T
         effects = (cells @ theta[:, self.split :].T).T
-        result += effects.take(cell, axis=1, mode="wrap")  # which skips a check
+        result += effects.take(self.cell[rows], axis=1, mode="wrap")  # which skips a check
         return result
 
     def project(self, values: Array, rows: Rows = ALL) -> Array:
         """Return Z' values."""
         (dense, _, transposed), adder = self._quick, self._adder(rows, self.dtype)
-        few = 1 < len(values) < FEW_FITS
-        sums = np.column_stack([adder @ each for each in values]) if few else adder @ values.T
-        return np.hstack([dense.project(values, rows), (transposed @ sums).T])
+        return np.hstack([dense.project(values, rows), (transposed @ (adder @ values.T)).T])
 
     def gram(self, weights: Array, factor: Array | None = None) -> Array:
         """Return Z' diag(weights * factor) Z."""

@@ -20,8 +20,6 @@ _SHORT = 1e-3  # below which a step may grow by rounding alone
 _LINEAR = 2  # times the last such ratio, under an old Hessian
 _QUADRATIC, _MOST_QUADRATIC = 3, 30  # times the last step, under a new one
 _STALE = 0.4  # from which a new Hessian costs less than the steps that it saves
-_NARROW, _STALE_IF_NARROW = 8, 0.1  # up to so many columns, one costs no more than a step
-_NEARLY_DONE = 30  # tolerances, within which one more step under the old Hessian should finish
 
 _FLOAT32_ABOVE = 3e-6  # steps longer than this lose nothing by single precision
 _ROUNDING = 2e-8  # of a row's eta and score in single precision, relative to 1 + |eta|
@@ -118,8 +116,7 @@ def refine(
         if turn < _FLOAT32_TURNS:
             steerable |= noise[active] < _NOISE_SHARE * tolerance
         exact = float32 is problem or 2 * int(np.count_nonzero(steerable)) <= len(active)
-        slow = rate > (_STALE if width > _NARROW else _STALE_IF_NARROW)
-        stale = np.flatnonzero(slow & (error > _NEARLY_DONE * tolerance))
+        stale = np.flatnonzero(rate > _STALE)
     if axes is not None:  # rounding to single precision moved theta a little out of its subspace
         theta = times(axes, times(axes.transpose(0, 2, 1), theta))
     return theta, solved
