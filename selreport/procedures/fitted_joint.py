@@ -136,12 +136,9 @@ class FittedJoint(FittedRegression):
         A group's observed information may be indefinite, so the outer products of its rows' scores
         stand in for it. A row that fixes a coefficient has no score, and is given one.
         """
-        matrix, counts, expansion = (
-            self.problem.matrix,
-            self.counts[0],
-            self.problem.slopes(self.fits.theta),
-        )
-        each = zip(next(expansion), matrix.leverages(self.counts) * counts, strict=True)
+        matrix, counts = self.problem.matrix, self.counts[0]
+        scores = next(self.problem.slopes(self.fits.theta))
+        each = zip(scores, matrix.leverages(self.counts) * counts, strict=True)
         units = self.problem.unit(self.fits.theta, self.counts)[0]
         roots = [
             np.where(hat > WHOLE, 1 / units[at.start], score)[0] * np.sqrt(counts)

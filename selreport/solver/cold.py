@@ -12,13 +12,12 @@ from selreport.arrays import Array, part
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import Batch
 from selreport.solver.edge import climb_inside
-from selreport.solver.inverse import SINGULAR, invert
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.newton import climb
 from selreport.solver.peaks import highest_peak
 from selreport.solver.problem import Problem
 from selreport.solver.starts import cautious_start, made_feasible
-from selreport.solver.undetermined import FAINT, hold_faintly, least_norm, pin_undetermined
+from selreport.solver.undetermined import FAINT, hold_faintly, least_norm, pin_where_needed
 
 
 def solve_cold(
@@ -40,13 +39,7 @@ def solve_cold(
         As in `Fits`.
     """
     axes, gram = axes_of(span), problem.matrix.gram(counts)
-    inverse, condition = invert(gram, axes)
-    pinned = np.zeros((len(counts), gram.shape[1] if axes is None else axes.shape[2]), dtype=bool)
-    doubtful = np.flatnonzero(~(condition < SINGULAR))
-    if len(doubtful):
-        pinned[doubtful], inverse[doubtful], null = pin_undetermined(
-            gram[doubtful], part(axes, doubtful)
-        )
+    pinned, inverse, null, doubtful = pin_where_needed(gram, axes)
     batch = Batch.of(problem, counts, shape, axes, pinned, gram)
 
     start = made_feasible(problem, batch, cautious_start(problem, counts, batch.mean, inverse))
@@ -58,9 +51,8 @@ def solve_cold(
     width = problem.matrix.width if span is None else span.live.sum(axis=1)
     rank = width - pinned.sum(axis=1)
     if len(doubtful):
-        theta[doubtful] = least_norm(
-            problem, theta[doubtful], null, counts[doubtful], gram[doubtful], part(span, doubtful)
-        )
+        given = null, counts[doubtful], gram[doubtful], part(span, doubtful)
+        theta[doubtful] = least_norm(problem, theta[doubtful], *given)
         along = problem.matrix.predictor(null.sum(axis=2))
         for i in doubtful[hold_faintly(along, counts[doubtful]), None]:
             theta[i], status[i], rank[i], lead[i] = _in_own_basis(

@@ -272,10 +272,8 @@ class Expansion:
                 cubic = cubic + (u * bends[0][fits, :, rows]) @ pairs.transpose(0, 2, 1)
                 if order > 2:
                     quartic = quartic + (pairs * bends[1][fits, :, rows]) @ pairs.transpose(0, 2, 1)
-            cubic, quartic = (
-                cubic * twice,
-                quartic * twice * twice[:, None] if order > 2 else quartic,
-            )
+            cubic *= twice
+            quartic = quartic * twice * twice[:, None] if order > 2 else quartic
             for rows in tiles:
                 if len(tiles) > 1:
                     u, pairs = products(fits, rows)

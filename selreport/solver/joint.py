@@ -10,27 +10,24 @@ from selreport.families.ordinal import Ordinal
 from selreport.families.zero_inflated import ZeroInflated
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import Batch, on_training
-from selreport.solver.inverse import invert, is_definite, within
+from selreport.solver.inverse import is_definite, within
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_walls import best_wall
 from selreport.solver.newton import climb
 from selreport.solver.problem import Status, times
-from selreport.solver.undetermined import hold_faintly, least_norm, pin_undetermined
+from selreport.solver.undetermined import hold_faintly, least_norm, pin_where_needed
 from selreport.solver.warm import refine
 
 _LONGEST = 2.0  # step in eta, while much is left to gain; a longer one may leap onto a plateau
 _FARTHEST = 1e4  # step of a second climb, as a few far rows' eta can make up nearly all its length
 _MUCH = 1.0  # the Newton decrement of such a step
-_DETERMINED = 1e10  # the condition number of the design, below which no coefficient is in doubt
 PLENTY = 30  # rows for each coefficient, from which a finite peak is taken to be the only one
 _WITHIN_REACH = 6.0  # the misfit that a second search for a wall may make up
 _HIGHER = 1e-6  # the gain in the misfit by which another peak wins
 _CELLS, _FEWEST = 2**17, 12  # fits times rows, and fits, to start at once: a start has many passes
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
-_FADING, _STRIDE = (
-    0.02,
-    4,
-)  # a step that is long but gains less heads for infinity, and is stretched
+_FADING, _STRIDE = 0.02, 4  # a long step that gains less heads for infinity, and is stretched
+_RECEDING, _RECEDING_WITHIN = 1.2, 0.3  # such a step's length: about 1 down an exponential tail
 FLAT = 1e-5  # the information along a direction that diverges; a climb leaves about 1e-8
 _DIVERGED = 50.0  # theta beyond this is stretched by far rows, and its information shrunk to match
 _COLLAPSED = 1e11  # the growth in information that shows a dispersion to be falling to zero
@@ -76,9 +73,8 @@ class _Batch(Batch):
 
     def solve(self, squares: Array, vectors: Array, ridge: Array | float = 1e-16) -> Array:
         """Return Newton's step, or where that is wild or leads downhill, a safer one."""
-        squares = np.nan_to_num(
-            squares * self.unit[:, None] * self.unit[..., None], posinf=0, neginf=0
-        )
+        scaled = squares * self.unit[:, None] * self.unit[..., None]
+        squares = np.nan_to_num(scaled, posinf=0, neginf=0)
         vectors = np.nan_to_num(vectors * self.unit)
         step = super().solve(squares, vectors, ridge)
         length, gain = dot(step, step), np.abs(dot(step, vectors))
@@ -103,9 +99,8 @@ def _safe_step(hessian: Array, gradient: Array, batch: _Batch) -> Array:
     slopes = times(vectors.transpose(0, 2, 1), gradient)
     steps = slopes / (np.abs(values) + 1e-14 * largest)
     tame = (slopes * steps < _MUCH) & (values > 0)
-    steps *= np.where(
-        tame & (slopes * steps < _FADING) & (np.abs(np.abs(steps) - 1.2) < 0.3), _STRIDE, 1
-    )
+    receding = np.abs(np.abs(steps) - _RECEDING) < _RECEDING_WITHIN
+    steps *= np.where(tame & (slopes * steps < _FADING) & receding, _STRIDE, 1)
     return times(vectors, np.where(tame, steps, steps.clip(-longest, longest)))
 
 
@@ -115,11 +110,7 @@ def _solve_cold(
     """Climb from starts made of the training rows alone; also count what those leave unknown."""
     matrix, joint, weights = problem.matrix, problem.joint, counts.astype(float)
     (axes, tied), gram = _tie_thresholds(problem, weights, axes_of(span)), matrix.gram(weights)
-    inverse, condition = invert(gram, axes)
-    pinned = np.zeros((len(counts), matrix.width if axes is None else axes.shape[2]), dtype=bool)
-    if len(doubtful := np.flatnonzero(~(condition < _DETERMINED))):
-        found = pin_undetermined(gram[doubtful], part(axes, doubtful))
-        pinned[doubtful], inverse[doubtful], null = found
+    pinned, inverse, null, doubtful = pin_where_needed(gram, axes)
     rows, offset = weights.sum(axis=1), 0 if problem.offset is None else problem.offset
     own = weights * matrix.metric[0, 0]
 

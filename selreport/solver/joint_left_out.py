@@ -35,9 +35,8 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
 
     axes = axes_of(None if fit.masks is None else problem.basis.span(fit.masks))
     unit = problem.unit(theta, counts)
-    axes = unit[..., None] * (
-        np.eye(matrix.width) if axes is None else axes[..., axes[0].any(axis=0)]
-    )
+    live = np.eye(matrix.width) if axes is None else axes[..., axes[0].any(axis=0)]
+    axes = unit[..., None] * live
     values, vectors = np.linalg.eigh(within(information(theta), axes)[0][0])
     if not values.min() > 0:
         return eta, holds
@@ -59,9 +58,8 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
             before, u = u, -second - sum(score.T * own for score, own in scores)
         # The terms left out are cubic in u, and the loss is off by those times the score, about u.
         length = dot(u, u)
-        error = ((u * u) @ bend * length / 3 + 2 * dot(second, second)) + np.sqrt(
-            length * dot(u - before, u - before)
-        )
+        error = (u * u) @ bend * length / 3 + 2 * dot(second, second)
+        error += np.sqrt(length * dot(u - before, u - before))
         holds[0, rows] = sound = error < _TOLERANCE
         for own, x in zip(z, fitted, strict=True):
             x += np.where(sound, np.einsum("ij,ij->i", own, u), 0)

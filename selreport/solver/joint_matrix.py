@@ -14,7 +14,7 @@ from selreport.arrays import ALL, Array, Rows, pieces
 from selreport.families.joint import Part
 from selreport.solver.basis import ALIASED, Basis
 from selreport.solver.batch import on_training
-from selreport.solver.matrix import TILE, Matrix
+from selreport.solver.matrix import LEAST_ROWS, TILE, Matrix
 
 # Thresholds must come first, for the coordinates to be triangular.
 ORDER = ("threshold", "mean", "zero", "dispersion", "shape")
@@ -90,7 +90,7 @@ class JointMatrix:
 
     def tiles(self, batch: int) -> Iterator[slice]:
         """Return row ranges that keep a likelihood's many temporary arrays in the cache."""
-        return pieces(self.n, max(256, TILE / batch))
+        return pieces(self.n, max(LEAST_ROWS, TILE / batch))
 
     def predictors(self, theta: Array, rows: Rows = ALL) -> list[Array]:
         """Return each part's Z theta."""
@@ -104,7 +104,7 @@ class JointMatrix:
         return result
 
     def shares_columns(self, j: int, k: int) -> bool:
-        """Say whether two predictors have one stored matrix, so that `add_grams` serves them."""
+        """Say whether two predictors have one stored matrix, so that `add_gram` serves them."""
         return self.parts[j].stored is not None and self.parts[j] is self.parts[k]
 
     def add(self, squares: Array, j: int, k: int, block: Array) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, dot, part, pieces, total
 from selreport.families.joint import Expansion, Joint
+from selreport.solver.batch import on_training
 from selreport.solver.problem import Derivatives, Problem
 
 _FITS_AT_ONCE = 64  # which leaves a tile some hundreds of rows
@@ -23,9 +24,7 @@ class JointProblem(Problem):
     """Each predictor is its part of Z theta, and the offset is added to the first."""
 
     matrix: Any  # a JointMatrix
-    is_start: bool = field(
-        default=False, kw_only=True
-    )  # of a fit with smooths, which no wall suits
+    is_start: bool = field(default=False, kw_only=True)  # for smooths, which no wall suits
 
     @property
     def joint(self) -> Joint:
@@ -70,19 +69,12 @@ class JointProblem(Problem):
         for group, wanted in (fits[curved], True), (np.delete(fits, curved), False):
             for piece in pieces(len(group), size):
                 some, squares = group[piece], hessian[piece] if wanted else None
-                given = (
-                    theta if len(theta) == 1 else theta[some],
-                    counts[some],
-                    squares,
-                    dtype,
-                    with_misfit,
-                )
+                at = theta if len(theta) == 1 else theta[some]
+                given = at, counts[some], squares, dtype, with_misfit
                 misfit[some], gradient[some] = self._sums(*given, np.multiply)
-                # A held-out row may hold anything.
-                if not np.isfinite(
-                    misfit[some].sum() + gradient[some].sum() + hessian[piece].sum()
-                ):
-                    misfit[some], gradient[some] = self._sums(*given, _if_counted)
+                whole = misfit[some].sum() + gradient[some].sum() + hessian[piece].sum()
+                if not np.isfinite(whole):  # a held-out row may hold anything
+                    misfit[some], gradient[some] = self._sums(*given, on_training)
         lost = ~np.isfinite(misfit + gradient.sum(axis=1))
         misfit[lost], gradient[lost] = np.inf, np.nan
         return Derivatives(misfit, gradient, hessian)
@@ -148,7 +140,3 @@ class JointProblem(Problem):
     def unitless(self) -> bool:
         """True, as each fit's `Batch.gram` takes out the response's units."""
         return True
-
-
-def _if_counted(values: Array, counts: Array) -> Array:
-    return np.where(counts > 0, values * counts, 0)

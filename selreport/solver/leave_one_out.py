@@ -333,9 +333,8 @@ class _Nodes:
         # The first Chebyshev term left out is smaller than the last by about a quarter of `half`.
         doubt = np.abs(powers[-1]) * 2.0 ** (2 - len(self)) * half / 4 * len(self)
         inside = (np.abs(step) + doubt / bend) * half < 100 * _INTERPOLATION_ERROR
-        at_end = ((place == -1) & (self.low == closed[0])) | (
-            (place == 1) & (self.high == closed[1])
-        )
+        at_end = (place == -1) & (self.low == closed[0])
+        at_end |= (place == 1) & (self.high == closed[1])
         return np.where(inside | (at_end & (slope * place > doubt)), place, np.nan)
 
     def _coefficients(self, values: Array) -> Array:

@@ -155,7 +155,5 @@ class DenseMatrix:
 
     def _gram_tiles(self, by_pairs: bool) -> Iterator[slice]:
         height = self.width**2 / 2 if by_pairs else self.width
-        return pieces(
-            self.n,
-            min(max(LEAST_ROWS, 2 * TILE / max(height, 1)), _PAIR_ROWS if by_pairs else TILE),
-        )
+        cached = max(LEAST_ROWS, 2 * TILE / max(height, 1))
+        return pieces(self.n, min(cached, _PAIR_ROWS if by_pairs else TILE))

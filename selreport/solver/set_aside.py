@@ -53,9 +53,8 @@ class _Pinned(Problem):
         own = curvatures[:, levels.involved]
         if self.unitless:  # a resample can move a small level a long way
             sums = (levels.rows @ own.T).T
-            steps = np.abs(gradient[curved] @ levels.directions.T) / np.where(
-                sums > 0, sums, np.inf
-            )
+            slopes = np.abs(gradient[curved] @ levels.directions.T)
+            steps = slopes / np.where(sums > 0, sums, np.inf)
             own *= 1 + (moves * steps / _LONGEST) @ levels.rows
         # One row for each held level, so that no other direction gains any curvature.
         np.add.at(own.T, levels.examples, held.T * usual)

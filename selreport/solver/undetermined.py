@@ -3,13 +3,23 @@
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from selreport.arrays import Array
+from selreport.arrays import Array, part
 from selreport.solver.basis import Span
-from selreport.solver.inverse import invert, within
+from selreport.solver.inverse import SINGULAR, invert, within
 from selreport.solver.problem import Problem, times
 
 _EMPTY = 1e-12  # the share of a direction's sum of squares that training rows must hold
 FAINT = 1e-11  # and of its length, below which they hold only rounding; that is under 1e-13
+
+
+def pin_where_needed(gram: Array, axes: Array | None) -> tuple[Array, Array, Array, Array]:
+    """Do as `pin_undetermined`, but give `null` for the singular fits alone, and their places."""
+    inverse, condition = invert(gram, axes)
+    pinned = np.zeros((len(gram), (gram if axes is None else axes).shape[2]), dtype=bool)
+    null = np.empty(0)
+    if len(some := np.flatnonzero(~(condition < SINGULAR))):
+        pinned[some], inverse[some], null = pin_undetermined(gram[some], part(axes, some))
+    return pinned, inverse, null, some
 
 
 def pin_undetermined(gram: Array, axes: Array | None) -> tuple[Array, Array, Array]:
@@ -39,11 +49,8 @@ def pin_undetermined(gram: Array, axes: Array | None) -> tuple[Array, Array, Arr
     first = np.argsort(~pinned, axis=1, kind="stable")[:, None, : max(pinned.sum(axis=1).max(), 1)]
     null = np.take_along_axis(inverse if axes is None else inverse @ axes, first, axis=2)
     length = np.linalg.norm(null, axis=1, keepdims=True)
-    return (
-        pinned,
-        inverse,
-        null / np.where(np.take_along_axis(pinned[:, None], first, 2), length, np.inf),
-    )
+    padding = ~np.take_along_axis(pinned[:, None], first, axis=2)
+    return pinned, inverse, null / np.where(padding, np.inf, length)
 
 
 def hold_faintly(along: Array, counts: Array) -> Array:

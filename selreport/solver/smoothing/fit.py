@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from selreport.arrays import Array, dot, part, pieces
+from selreport.arrays import Array, dot, in_memory, part, pieces
 from selreport.solver.batch import PerFit
 from selreport.solver.costs import batch_size
 from selreport.solver.glm import TIGHT, Fits
@@ -33,7 +33,6 @@ _FLAT = 1e-4  # the anchor's share of the information, in a direction that diver
 _EMPTIED = 1e-4  # the share of a block's first information that is left once it separates its rows
 _MANY_ROWS = 2_000  # from which single precision pays
 _MOSTLY = 1e-4  # of a deviance, below which what is left of it is worked out afresh
-_CELLS = 2**22  # of a batch's borders
 
 
 @dataclass(frozen=True)
@@ -100,12 +99,11 @@ def solve_penalised(
     """
     matrix, batches = penalised.matrix, []
     q = matrix.head.width
-    size = min(batch_size(matrix.n, q), _CELLS / ((q + len(penalised.blocks)) * matrix.width + 1))
+    size = min(batch_size(matrix.n, q), in_memory((q + len(penalised.blocks)) * matrix.width + 1))
     enough = _SETTLED if tolerance <= TIGHT else _SETTLED_AVERAGED
     if tolerance > TIGHT and matrix.n >= _MANY_ROWS and penalised.problem.unitless:
-        penalised = replace(
-            penalised, float32=bool(start.complete.all() and not start.status.any())
-        )
+        regular = start.complete.all() and not start.status.any()
+        penalised = replace(penalised, float32=bool(regular))
     for i in pieces(len(counts), size):
         own = counts[i].astype(float)
         seen = own if distinct is None else distinct[i].astype(float)

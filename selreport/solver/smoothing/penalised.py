@@ -50,9 +50,8 @@ class PenalisedProblem:
         layout, q = self.layout, self.matrix.head.width
         axes = layout.basis.span(masks[:, : len(layout.basis.scale)]).axes
         excluded = np.zeros((len(masks), q, q))
-        excluded[:, layout.free, layout.free] = np.eye(axes.shape[1]) - axes @ axes.transpose(
-            0, 2, 1
-        )
+        within = axes @ axes.transpose(0, 2, 1)
+        excluded[:, layout.free, layout.free] = np.eye(axes.shape[1]) - within
         return excluded
 
     def sum_rows(self, theta: Array, counts: Array, shape: Array) -> tuple[Array, Array, Array]:
