@@ -8,7 +8,7 @@ from math import isqrt
 
 import numpy as np
 
-from selreport.arrays import Array, part, pieces, total
+from selreport.arrays import Array, in_memory, part, pieces, total
 from selreport.procedures.cache import recent
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
@@ -63,7 +63,7 @@ class FittedPath(FittedRegression):
         n, cells = self.train.shape[1], form_of(self.problem, self.problem.free).cells
         size = costs.fits_to_examine(n, isqrt(cells))
         if not self.model.family.is_least_squares:  # Cp needs their leverages
-            size = max(size, min(_SHARING, costs.in_memory(max(n, cells))))
+            size = max(size, min(_SHARING, in_memory(max(n, cells))))
         return pieces(len(self), size)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, in_memory, pieces
 from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.formulas import Formula
 from selreport.formulas.limits import MAX_TERMS
@@ -139,7 +139,7 @@ class BestSubsetSearch(Search):
             return self._by_leaps(scorer)
         assert self._subsets is not None
         each = np.arange(len(scorer.counts))
-        parts = pieces(len(each), costs.in_memory(len(self._subsets)))
+        parts = pieces(len(each), in_memory(len(self._subsets)))
         return np.hstack([self._by_levels(scorer, self._subsets, each[part]) for part in parts])
 
     @property

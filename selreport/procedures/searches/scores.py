@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from selreport.arrays import Array, pieces, total
+from selreport.arrays import Array, in_memory, pieces, total
 from selreport.families import Nuisance
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.predictive import Observations
@@ -100,7 +100,7 @@ class Scorer:
             for i, terms, *found in quick(chosen[busy], split[busy], single[busy]):
                 misfit[busy[i], terms], rank[busy[i], terms] = found
         base, term = np.isnan(misfit).nonzero()
-        for piece in pieces(len(base), costs.in_memory(self.scope.design.shape[1])):
+        for piece in pieces(len(base), in_memory(self.scope.design.shape[1])):
             bases, terms = base[piece], term[piece]
             moved = chosen[bases]
             moved[np.arange(len(bases)), terms] ^= True
