@@ -96,8 +96,10 @@ class Crew:
                 and task is not tasks[-1]
             ):
                 self.hire(seconds, cells)
-                yield from self._together(tasks[i:], shared, cells)
-                return
+                # A lone procedure first makes its fit to all rows, from which the rest start.
+                if i or task.position != tasks[-1].position:
+                    yield from self._together(tasks[i:], shared, cells)
+                    return
             yield task.run(shared)
             done, left = done + task.cost, left - task.cost
 
