@@ -47,7 +47,7 @@ else:
         return [*globals(), *_LATER]
 
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ArgumentError",

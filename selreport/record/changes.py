@@ -272,6 +272,12 @@ def _power_in_far_units(procedure: Regression) -> bool:
     return distribution.name == "tweedie" and "shape" in distribution.free and not 1e-4 < mean < 1e4
 
 
+def _spiky_tweedie(procedure: Regression) -> bool:
+    """Say whether a Tweedie's power, or a refit's, may be low enough to give several peaks."""
+    is_tweedie = procedure.model.family.distribution.name == "tweedie"
+    return is_tweedie and bool(procedure.full.shape.min() < 1.3)
+
+
 def _each(describe: Callable[[Regression], bool]) -> Condition:
     return lambda rerun: rerun.each(describe)
 
@@ -333,6 +339,8 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield change(_aliased_beside_factors, "chosen.estimates chosen.errors", reason)
     reason = "fits and refits seek the highest of several peaks, each from its own rows"
     yield from new_fits(_each(lambda x: not x.model.family.is_concave), reason)
+    reason = "a Tweedie near power 1 searches a finer grid for its highest peak"
+    yield from new_fits(_each(_spiky_tweedie), reason)
     reason = "a path leaves a constant column unpenalised"
     yield change(_each(_own_intercept), "table", reason)
     yield from new_fits(_each(_own_intercept), reason)
