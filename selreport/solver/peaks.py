@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from selreport.arrays import Array, part, pieces, total
 from selreport.solver import costs, newton
@@ -24,6 +25,12 @@ Method: TypeAlias = Callable[[Problem, Batch, Array], tuple[Array, Array, Array]
 
 _REACH = 1.5  # standard errors around a lone peak, within which the likelihood must be concave
 _PULL = 0.3  # the share of the abandoned rows' pull that it must withstand as well
+
+# Small levels of a factor:
+_MANY_ROWS = 1000  # below which the search is cheap, and a few levels can sway the rest
+_BEYOND_LEVEL = 0.5  # the variance of a row's eta from other terms, relative to its level's
+_LEVEL_ROUNDING = 0.01  # and it is less than the level's only where the level has no coefficient
+_MOST_EXCUSED = 0.2  # of the rows
 
 _ROWS, _MORE_ROWS = 4, 10  # influential rows that are moved at first, and around a rival peak
 # Each round's climbs, and the points drawn for each. Against an optimiser with 1,500 starts on
@@ -75,8 +82,8 @@ def stands_alone(
         deviance[:, rows] = family.deviance(*given)
         weighted[:, rows] = on_training(curvatures[-1], counts[:, rows])
     inverse = invert(matrix.gram(weighted), axes, pinned=pinned)[0]
-    inverse *= _dispersion(problem, deviance, counts)[:, None, None]
-    variance, own = matrix.quadratic(inverse), own_eta(problem, mean)
+    unscaled, own, at_peak = matrix.quadratic(inverse), own_eta(problem, mean), weighted.copy()
+    variance = unscaled * _dispersion(problem, deviance, counts)[:, None]
     may_abandon = has_own_eta(problem) | family.unbounded
     for rows, least in zip(tiles, curvatures, strict=True):
         at, reach = eta[:, rows], _REACH * np.sqrt(np.abs(variance[:, rows]), dtype=matrix.dtype)
@@ -88,7 +95,27 @@ def stands_alone(
             least = np.minimum(least, there)
         least -= np.where(abandoned, _PULL * deviance[:, rows] / (own[:, rows] - at) ** 2, 0)
         weighted[:, rows] = on_training(least, counts[:, rows])
+    if family.link.name == "log" and matrix.n >= _MANY_ROWS:
+        for codes in problem.factors:
+            excused = _in_loose_levels(codes, counts, at_peak, weighted, unscaled)
+            np.copyto(weighted, at_peak, where=excused)
     return is_definite(matrix.gram(weighted), axes, pinned)
+
+
+def _in_loose_levels(
+    codes: Array, counts: Array, at_peak: Array, least: Array, variance: Array
+) -> Array:
+    """Mark the rows whose eta is uncertain only because their level is small.
+
+    Under the log link a level's own effect has one peak given the rest, concave or not. So such
+    rows are no reason to search, while they are too few to move the other coefficients far.
+    """
+    member = csr_array((np.ones(len(codes), at_peak.dtype), codes, np.arange(len(codes) + 1)))
+    information = at_peak @ member
+    loose = (least @ member < information / 2)[:, codes]
+    beyond_level = variance * information[:, codes] - 1
+    excused = loose & (beyond_level > -_LEVEL_ROUNDING) & (beyond_level < _BEYOND_LEVEL)
+    return excused & (total(1.0 * excused, counts) < _MOST_EXCUSED * counts.sum(axis=1))[:, None]
 
 
 def highest_peak(

@@ -15,7 +15,7 @@ import selreport as sr
 from selreport.assessment.workers import numerics
 from selreport.procedures.searches.scope import Scope
 from selreport.procedures.searches.scores import Scorer
-from selreport.solver import newton
+from selreport.solver import newton, peaks
 from selreport.solver.problem import Status
 
 QUICK = {"cv": None, "bootstrap": 0}
@@ -329,3 +329,19 @@ def test_a_supremum_that_no_valid_mean_comes_near_is_said_to_be_one():
     )
     (found,) = (each for each in comparison.findings if each.code == "not_converged")
     assert "no maximum with valid means" in found.message
+
+
+def test_small_levels_alone_set_off_no_search_for_other_peaks(monkeypatch):
+    rng = np.random.RandomState(0)
+    level = np.r_[rng.randint(3, size=2800), 3 + np.arange(200) // 4]
+    data = pd.DataFrame({"x": rng.normal(size=3000), "f": pd.Categorical(level)})
+    data["y"] = rng.gamma(4, np.exp(0.3 * data["x"]) / 4)
+    searches, restarts = [], peaks.Restarts
+    monkeypatch.setattr(peaks, "Restarts", lambda *x: searches.append(1) or restarts(*x))
+    options = {"family": "inverse_gaussian", "cv": 3, "bootstrap": 0}
+    quick = sr.compare("y ~ x + f", data, **options).table[["loglik", "cv"]]
+    assert not searches
+    monkeypatch.setattr(peaks, "_MANY_ROWS", np.inf)
+    searched = sr.compare("y ~ x + f", data, **options).table[["loglik", "cv"]]
+    assert searches
+    np.testing.assert_allclose(quick, searched, rtol=1e-8)
