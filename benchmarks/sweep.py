@@ -4,6 +4,7 @@ Each is one candidate with 10 folds and 200 resamples, on one core. Where a Pyth
 same model, the fastest is timed on one resample of a prebuilt matrix, for the same 211 fits.
 """
 
+import gc
 import sys
 import time
 import warnings
@@ -106,6 +107,7 @@ def seconds(job: Callable) -> float:
 
 def measure(seed: int) -> dict:
     job, candidate, data, options = draw(seed)
+    gc.collect()  # or this job pays to free the last one's fits
     compare = partial(sr.compare, candidate, data, n_jobs=1, progress=False, **options)
     found = {"job": job, "compare": seconds(partial(compare, cv=10, bootstrap=200))}
     start = time.process_time()
