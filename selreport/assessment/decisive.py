@@ -38,12 +38,15 @@ def decisive_rows(
         )
         left = sizes > 0
         columns = cv_columns(rest[:, left], sizes[left], folds.multiplicity[left], folds.repeats)
-        # The score moves as the mean of its own, capped, losses does.
-        own = assessment.capped_losses[:, row] / tested[row]
-        shift = (assessment.columns["cv_capped"] - own) / (tested.sum() / folds.repeats - 1)
-        columns["cv_score"] = assessment.columns["cv_score"] + np.nan_to_num(
-            shift, posinf=0, neginf=0
+        # The score moves as the mean of its own, capped, losses does, and hides less.
+        capped, own = (
+            assessment.columns["cv_capped"],
+            assessment.capped_losses[:, row] / tested[row],
         )
+        shift = (capped - own) / (tested.sum() / folds.repeats - 1)
+        shift = np.nan_to_num(shift, posinf=0, neginf=0)
+        tamer = assessment.columns | {"cv": columns["cv"] - shift}
+        columns["cv_score"] = plan.cv_score(capped, tamer, plan.forms) + shift
         other = contest.pick(rule, assessment.columns | columns)
         if other is not None and other != chosen:
             message, by_position = (

@@ -10,6 +10,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.cv_score import CvScore, Unit
 from selreport.assessment.estimates import quasi_columns
+from selreport.assessment.extrapolation import Forms
 from selreport.assessment.in_sample import in_sample
 from selreport.assessment.losses import Loss
 from selreport.assessment.reference_model import ReferenceModel, peer_groups, reference_model
@@ -118,6 +119,14 @@ class Plan:
             free_dispersion=self.each(lambda each: each.model.family.distribution.pearson_scale),
             # Forward folds train on few rows, which is no sign of dependence.
             clustered=dependent and folds is not None and (folds.is_partition or not folds.own),
+        )
+
+    @property
+    def forms(self) -> Forms:
+        """The candidates' forms on all rows."""
+        counts = self.procedures[0].model.counts
+        return Forms(
+            lambda: [each.full for each in self.procedures], counts, self.groups, self.loss
         )
 
     @cached_property

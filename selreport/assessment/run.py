@@ -10,7 +10,6 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.cv_score import Caps, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
-from selreport.assessment.extrapolation import Forms
 from selreport.assessment.fit_findings import fit_findings, refit_findings
 from selreport.assessment.held_out import TASK, ranges
 from selreport.assessment.in_sample import EXTRAS
@@ -117,7 +116,7 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
     for sums in fold_sums, by_row, capped, boot_sums:
         sums[~columns["fitted"]] = np.nan
     if folds:
-        tested, train = folds.times_tested.sum(), plan.procedures[0].model.counts
+        tested = folds.times_tested.sum()
         if folds.leaves_one_out:
             copies = plan.fold_sizes[1]
             fold_sums = by_row if (copies == 1).all() else by_row / copies
@@ -125,8 +124,7 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
         capped[overfitted] = by_row[overfitted]
         columns |= cv_columns(fold_sums, *plan.fold_sizes)
         columns["cv_capped"] = capped.sum(axis=1) / tested
-        forms = Forms(lambda: [x.full for x in plan.procedures], train, plan.groups, plan.loss)
-        columns["cv_score"] = plan.cv_score(columns["cv_capped"], columns, forms)
+        columns["cv_score"] = plan.cv_score(columns["cv_capped"], columns, plan.forms)
     if plan.resamples:
         errors = columns["train_err"], columns["no_info_err"]
         columns |= bootstrap_columns(boot_sums, plan.resamples, *errors)

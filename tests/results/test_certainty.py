@@ -223,3 +223,16 @@ def test_the_choice_among_forms_in_a_fold_ignores_that_fold_s_responses():
             rounds = list(choose(results, results.plan.folds, results.plan.folds, ""))
         winners += [int(each.candidates[0]) for each in rounds if each.splits[0] == 0]
     assert winners == [1, 1]
+
+
+def test_a_row_that_alone_rules_out_a_curve_is_named():
+    rng = np.random.RandomState(0)
+    x = rng.normal(size=150)
+    data = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(0.3 * x + 0.2 * x**2 + 0.5))})
+    candidates = ["y ~ 1", "y ~ x", "y ~ x + I(x^2)"]
+    assert sr.compare(candidates, data, family="poisson", bootstrap=0).best.name == candidates[2]
+    data.loc[0, "x"] = 10
+    comparison = sr.compare(candidates, data, family="poisson", bootstrap=0)
+    assert (comparison.best.name, comparison.picks["bic"]) == (candidates[1], candidates[2])
+    (found,) = (x for x in comparison.findings if x.code == "decisive_row")
+    assert "row 0 " in found.message and candidates[2] in found.message
