@@ -78,8 +78,8 @@ class Caps:
         unit, (means, pearson) = Unit.of(loss, fitted.model), np.zeros((2, len(fitted)))
         batches: Iterable[slice] = fitted.batches()
         if self.kept is None and unit.kind == "deviance" and fitted.mean_square is not None:
-            n, means, batches = fitted.train.sum(axis=1)[fitted.split], fitted.mean_square, ()
-            pearson = n * means / np.where(n > fitted.df, n - fitted.df, np.nan)
+            means, batches = fitted.mean_square, ()
+            pearson = fitted.per_residual_df(fitted.nobs * means)
         for some in batches:
             batch = fitted[some]
             losses = loss(batch.apparent(in_sample := batch.in_sample()))

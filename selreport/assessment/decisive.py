@@ -28,7 +28,7 @@ def decisive_rows(
     folds, sums = plan.folds, assessment.fold_sums
     if rule not in CV_RULES or folds is None or len(sums) < 2 or plan.pools.of_row is not None:
         return
-    tested = folds.times_tested
+    tested, forms = folds.times_tested, plan.forms
     for row in _outliers(assessment, tested, tested.sum() / folds.repeats):
         # One copy goes from each split that tests the row, at the row's mean loss.
         loss, copies = assessment.row_losses[:, [row]] / tested[row], _testing(folds, row)
@@ -38,15 +38,14 @@ def decisive_rows(
         )
         left = sizes > 0
         columns = cv_columns(rest[:, left], sizes[left], folds.multiplicity[left], folds.repeats)
-        # The score moves as the mean of its own, capped, losses does, and hides less.
-        capped, own = (
-            assessment.columns["cv_capped"],
-            assessment.capped_losses[:, row] / tested[row],
-        )
-        shift = (capped - own) / (tested.sum() / folds.repeats - 1)
-        shift = np.nan_to_num(shift, posinf=0, neginf=0)
-        tamer = assessment.columns | {"cv": columns["cv"] - shift}
-        columns["cv_score"] = plan.cv_score(capped, tamer, plan.forms) + shift
+        if rule == "cv_score":
+            # The score moves as the mean of its own, capped, losses does, and hides less.
+            capped = assessment.columns["cv_capped"]
+            own = assessment.capped_losses[:, row] / tested[row]
+            shift = (capped - own) / (tested.sum() / folds.repeats - 1)
+            shift = np.nan_to_num(shift, posinf=0, neginf=0)
+            tamer = assessment.columns | {"cv": columns["cv"] - shift}
+            columns["cv_score"] = plan.cv_score(capped, tamer, forms) + shift
         other = contest.pick(rule, assessment.columns | columns)
         if other is not None and other != chosen:
             message, by_position = (

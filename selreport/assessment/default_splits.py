@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.assessment.processes import SECOND
 from selreport.data.sample import Sample
 from selreport.procedures.regression import Regression
 
@@ -13,7 +14,7 @@ FOLDS = 10
 _MOST_REPEATS = 10
 _ROWS_TESTED = 40_000  # over all repeats; on more rows, a close call matters less than the time
 _SPARE_REFITS = 100  # what leave-one-out may cost beyond the folds: half the default bootstrap
-_INSTANT = 3e7  # in a procedure's units of cost; about half a second
+_INSTANT = SECOND / 5  # in a procedure's units of cost
 
 RESAMPLES = 200
 _FEWEST_RESAMPLES = 50

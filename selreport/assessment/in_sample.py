@@ -60,7 +60,7 @@ def in_sample(
             for name, values in _sums(sound[some], wanted, loss, variance, groups).items():
                 sums[name][positions[some]] = values
 
-    loglik, n = sums["loglik"], fitted.train.sum(axis=1, dtype=float)[fitted.split]
+    loglik, n = sums["loglik"], fitted.nobs
     k = fitted.charged_df + model.family.distribution.extra_parameters
     return {
         "df": fitted.df,
@@ -84,12 +84,12 @@ def _least_squares(
     """Return `_sums` from the mean squares, with no pass over the rows."""
     squares, df = fitted.mean_square, fitted.df
     assert squares is not None
-    n = fitted.train.sum(axis=1, dtype=float)[fitted.split]
+    n = fitted.nobs
     sums = {"loglik": -n * (np.log(2 * np.pi * squares) + 1) / 2}
     if "train_err" in wanted:
         sums["loss"] = -sums["loglik"] if loss.by_density else n * squares
     if "pearson" in wanted:
-        sums["pearson"] = n * squares / np.where(n > df, n - df, np.nan)
+        sums["pearson"] = fitted.per_residual_df(n * squares)
     if "cp" in wanted:
         assert variance is not None
         sums["squared_error"] = n * squares

@@ -37,19 +37,23 @@ def calibration_slopes(y: Array, log_odds: Array, weights: Array | None, counts:
 
 
 def _safe_slope(y: Array, log_odds: Array, weights: Array | None, counts: Array) -> float:
-    basis, matrix = dense_basis(np.array([np.ones(len(y)), log_odds]), True)
-    fits = solve(Problem(basis, matrix, _LOGISTIC, y, None, weights), counts[None])
-    if fits.status[0] == Status.CONVERGED:
-        return float(basis.coefficients(fits.theta)[0, 1])
-    return np.inf if fits.status[0] == Status.SEPARATED else np.nan
+    beta, status = _logistic(y, [log_odds], None, weights, counts)
+    return np.inf if status == Status.SEPARATED else float(beta[1])
 
 
 def calibration_line(
     y: Array, log_odds: Array | None, weights: Array, offset: Array | None = None
 ) -> Array:
     """Return a logistic regression's intercept, and its slope in any log odds; NaN if infinite."""
-    columns = np.array([np.ones(len(y))] + ([] if log_odds is None else [log_odds]))
-    basis, matrix = dense_basis(columns, True)
-    problem = Problem(basis, matrix, _LOGISTIC, y, offset, weights)
-    fits = solve(problem, np.ones((1, len(y)), np.uint8))
-    return np.where(fits.status[0] == Status.CONVERGED, basis.coefficients(fits.theta)[0], np.nan)
+    predictors = [] if log_odds is None else [log_odds]
+    return _logistic(y, predictors, offset, weights, np.ones(len(y), np.uint8))[0]
+
+
+def _logistic(
+    y: Array, predictors: list[Array], offset: Array | None, weights: Array | None, counts: Array
+) -> tuple[Array, int]:
+    """Return the coefficients, which are NaN unless the fit converged, and its status."""
+    basis, matrix = dense_basis(np.array([np.ones(len(y)), *predictors]), True)
+    fits = solve(Problem(basis, matrix, _LOGISTIC, y, offset, weights), counts[None])
+    status = int(fits.status[0])
+    return np.where(status == Status.CONVERGED, basis.coefficients(fits.theta)[0], np.nan), status

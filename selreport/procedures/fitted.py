@@ -296,8 +296,19 @@ class FittedRegression(Fitted):
 
     def pearson(self, in_sample: Distributions) -> Array:
         """Return Pearson's statistic over the residual degrees of freedom, if there are any."""
-        spare = self.counts.sum(axis=1) - self.df
-        return total(in_sample.squared_pearson(), self.counts) / np.where(spare > 0, spare, np.nan)
+        return self.per_residual_df(total(in_sample.squared_pearson(), self.counts))
+
+    @property
+    def nobs(self) -> Array:
+        """The copies in each fit's training set."""
+        if len(self.train) > len(self):  # a few fits, cut from those to many training sets
+            return self.counts.sum(axis=1, dtype=float)
+        return self.train.sum(axis=1, dtype=float)[self.split]
+
+    def per_residual_df(self, sums: Array) -> Array:
+        """Divide each fit's sum by its residual degrees of freedom; NaN if there are none."""
+        spare = self.nobs - self.df
+        return sums / np.where(spare > 0, spare, np.nan)
 
     def inverse_information(self, information: Array) -> Array:
         """Return (Z'WZ + P)^-1 on each fit's columns, W being the counts times (R, n) values."""
