@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dpstrf
 
 from selreport.arrays import ALL, Array, Rows, dot, part
 from selreport.solver import costs
-from selreport.solver.edge import LEAST_BINDING, is_well_inside, margin_of, slacks
+from selreport.solver.edge import FARTHEST_HELD, LEAST_BINDING, is_well_inside, margin_of, slacks
 from selreport.solver.inverse import invert, or_nan
 from selreport.solver.iteration import WarmSteps, iterate
 from selreport.solver.problem import Problem, Status, times
@@ -94,7 +94,8 @@ class _AlongEdge(WarmSteps):
 
     def finish(self, some: Rows, status: Array) -> tuple[Array, ...]:
         """Hand back a fit in which a row barely binds, as `edge.py` holds that row farther off."""
-        barely = [not fit.least_multiplier > LEAST_BINDING for fit in self.binding[some]]
+        least = LEAST_BINDING if self.tolerance < FARTHEST_HELD else 0
+        barely = [not fit.least_multiplier > least for fit in self.binding[some]]
         return super().finish(some, np.where(barely, Status.NOT_CONVERGED, status))
 
 

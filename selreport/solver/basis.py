@@ -149,9 +149,12 @@ def _orthonormalise(vectors: Array, tolerance: Array) -> tuple[Array, Array]:
     """Gram-Schmidt on (B, q, r) vectors, zeroing those that earlier ones explain."""
     axes = np.zeros(vectors.shape)
     live = np.zeros(vectors.shape[:2], dtype=bool)
+    # A sparse column, such as a level's, has a coordinate to itself.
+    used = np.logical_or.accumulate(vectors != 0, axis=1)
+    overlaps = np.r_[False, np.logical_and(used[:, :-1], vectors[:, 1:]).any(axis=(0, 2))]
     for j in range(vectors.shape[1]):
         rest, earlier = vectors[:, j, None], axes[:, :j]
-        for _ in range(2 if j else 0):  # twice keeps the axes orthogonal to rounding
+        for _ in range(2 if overlaps[j] else 0):  # twice keeps the axes orthogonal to rounding
             rest = rest - (rest @ earlier.transpose(0, 2, 1)) @ earlier
         length = np.sqrt(np.einsum("bij,bij->b", rest, rest))
         live[:, j] = length > tolerance[:, j]

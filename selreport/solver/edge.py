@@ -25,6 +25,7 @@ _TO_EDGE = 0.9995  # the share of the way to the nearest edge that one step may 
 _MARGIN = 1e-10  # the least slack, relative to eta: far above rounding, so the mean stays valid
 CLEAR = 2  # margins, within which a row is on the edge
 LEAST_BINDING = _LAST_BARRIER / _MARGIN  # the multiplier below which the barrier keeps a row off it
+FARTHEST_HELD = _LAST_BARRIER**0.5  # and about how far off, where the multiplier is nothing
 _SETTLED = 0.1  # at the end no slack changes by more, so no multiplier would turn negative
 _LEAST_MULTIPLIER = 0.1  # relative to its value on the central path
 _RIDGE = 1e-15  # relative to the largest curvature, which is that of a binding constraint

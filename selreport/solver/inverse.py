@@ -39,6 +39,11 @@ def invert(
         A lower bound on the condition number that is near it; infinite where the matrix is seen
         not to be positive definite.
     """
+    if axes is not None and axes.shape[2] >= _SCHUR_FROM and not np.any(pinned):
+        plain = np.abs(axes).sum(axis=1) == 1  # the axes that are coordinates
+        cut = np.flatnonzero((np.abs(axes @ plain[..., None]) != 1).any(axis=(0, 2)))
+        if len(cut) < axes.shape[2] / 2:
+            return _by_projection(squares, axes[:, cut], cut, ridge)
     squares, largest = within(squares, axes)
     np.einsum("bii->bi", squares)[...] += largest * (ridge if pinned is None else ridge + pinned)
     inverses = _inverses(squares)
@@ -91,6 +96,28 @@ def within(squares: Array, axes: Array | None) -> tuple[Array, Array]:
     if axes is not None:
         diagonal += largest * (np.einsum("bij,bij->bj", axes, axes) == 0)
     return squares, largest
+
+
+def _by_projection(
+    squares: Array, axes: Array, cut: Array, ridge: Array | float
+) -> tuple[Array, Array]:
+    """Do as `invert`, given the axes' rows in the few coordinates that they don't hold whole.
+
+    The others, such as a large factor's levels, need no rotation.
+    """
+    projector = axes @ axes.transpose(0, 2, 1)
+
+    def project(squares: Array) -> Array:
+        rows = projector @ squares[:, cut]
+        rows[..., cut] = rows[..., cut] @ projector
+        squares[:, cut], squares[..., cut] = rows, rows.transpose(0, 2, 1)
+        return squares
+
+    squares = project(squares.copy())
+    largest = squares.diagonal(0, 1, 2).max(axis=1)[:, None, None]
+    squares[:, cut[:, None], cut] += largest * (np.eye(len(cut)) - projector)
+    inverses, condition = invert(squares, None, ridge)
+    return project(inverses), condition
 
 
 def _inverses(squares: Array) -> Array:

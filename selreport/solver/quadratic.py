@@ -13,7 +13,7 @@ from selreport.arrays import Array, dot, pieces
 from selreport.solver import costs
 from selreport.solver.basis import Span
 from selreport.solver.batch import PerFit, training_mean
-from selreport.solver.edge import slacks
+from selreport.solver.edge import is_well_inside, slacks
 from selreport.solver.glm import Fits, steps_shape, with_nuisance
 from selreport.solver.inverse import invert, or_nan, solve
 from selreport.solver.iteration import Steps, iterate
@@ -82,9 +82,13 @@ class Quadratic:
         # only on a design of its own.
         self.guides = alone | (not isinstance(problem, JointProblem) or problem.by_level is None)
         # Where steps are free, and eta is in units that say how fast the curvature can change.
-        self.is_smooth = len(problem.basis.kept) == len(problem.basis.scale) and (
-            self.is_joint or (family.unbounded and problem.unitless)
-        )
+        full_rank = len(problem.basis.kept) == len(problem.basis.scale)
+        self.is_smooth = full_rank and (self.is_joint or (family.unbounded and problem.unitless))
+        # With one peak, any point inside the edges at which the steps stop is the maximum.
+        self.steers = self.is_smooth or (full_rank and concave and family.reaches_edge)
+        self.on_edge = np.zeros(len(counts), dtype=bool)
+        if not self.is_joint and family.reaches_edge:
+            self.on_edge = ~(is_well_inside(problem, counts, self._theta) & concave)
 
     def start(self, span: Span, split: Array) -> Fits:
         """Return a start for the ordinary solver in each subspace."""
@@ -105,13 +109,16 @@ class Quadratic:
 
         A fit's misfit and rank are exact, but its theta is too rough to predict from.
         """
-        if not self.is_smooth or (not self.is_joint and self._has_shape):
+        if not self.steers or (not self.is_joint and self._has_shape):
             return np.arange(0), self.fits[:0]
         near, subsets = self._subsets(masks, split)
         fits = self.fits[subsets.split]
         if len(near):
             fits.theta[:], status = iterate(_Chords(self, subsets), _MOST_STEPS)
-            near, fits = near[status == Status.CONVERGED], fits[status == Status.CONVERGED]
+            done = status == Status.CONVERGED
+            if not self.is_smooth:
+                done &= is_well_inside(self.problem, self.counts[subsets.split], fits.theta)
+            near, fits = near[done], fits[done]
         return near, replace(fits, df=fits.df - (~masks[near]).sum(axis=1))
 
     def rises(self, masks: Array, split: Array, terms: list[Array], wanted: Array) -> Array:
@@ -189,7 +196,7 @@ class Quadratic:
         held = ~masks[:, self.optional]
         # A dispersion that went to its limit may come back in a subset, though its slope is zero.
         firm = self.sound & ((self.fits.status == Status.CONVERGED) | (self._evidence > 1))
-        i = np.flatnonzero((firm if self.is_joint else self.sound)[split])
+        i = np.flatnonzero((firm if self.is_joint else self.sound & ~self.on_edge)[split])
         i = i[(determined[split[i]] | ~held[i]).all(axis=1)]
         split, both = split[i], held[i, :, None] & held[i, None]
         precision = or_nan(np.linalg.inv, np.where(both, covariance[split], np.eye(len(rows))))
@@ -243,9 +250,8 @@ class Quadratic:
     def _information(self) -> Array:
         problem = self.problem
         # On an edge, the observed information can be singular.
-        expected = np.full(len(self.counts), not self.is_joint and problem.family.reaches_edge)
         given = self._theta, self.counts, self.fits.shape
-        information = problem.derivatives(*given, expected=expected).hessian
+        information = problem.derivatives(*given, expected=self.on_edge).hessian
         information[~self.sound] = np.eye(problem.matrix.width)
         return information
 

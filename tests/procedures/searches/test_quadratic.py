@@ -14,6 +14,7 @@ from selreport.procedures.searches.scores import Scorer
 
 FORMULA = "y ~ a + skewed + rare + g"
 ONE_PEAK = ["binomial(probit)", "poisson", "negbin", "gamma", "beta", "ordinal", "hurdle_negbin"]
+WITH_EDGE = ["poisson(sqrt)", "binomial(log)"]
 
 
 def simulate(family, n, levels):
@@ -29,6 +30,7 @@ def simulate(family, n, levels):
     count = rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n))
     responses = {
         "binomial(probit)": 1 * (count > 1),
+        "binomial(log)": 1 * (count > 3),
         "gamma": rng.gamma(3, np.exp(eta)),
         "beta": rng.beta(8 * expit(eta), 8 * expit(-eta)),
         "ordinal": np.minimum(count, 3),
@@ -44,7 +46,8 @@ def simulate(family, n, levels):
     [
         *((family, 300, 22) for family in ONE_PEAK),
         ("hurdle_negbin", 60, 3),
-        ("poisson(sqrt)", 650, 3),
+        *((family, 650, levels) for family in WITH_EDGE for levels in (3, 12)),
+        ("poisson(sqrt)", 900, 150),
         ("inverse_gaussian", 400, 3),
         ("student_t", 900, 3),
         ("zi_poisson", 900, 3),
@@ -72,7 +75,7 @@ def test_scores_and_floors_against_a_fit_of_each_formula(family, n, levels, monk
     floors = scorer.least_rises(chosen, split, chosen).reshape(16, 3, 4)
     rises = np.stack([expected[np.arange(16) & ~bit] - expected for bit in (8, 4, 2, 1)], axis=2)
     assert not (floors > rises + 1e-6).any()
-    assert (floors > rises / 2).any() or family == "poisson(sqrt)" or n == 60
+    assert (floors > rises / 2).any() or family in WITH_EDGE or n == 60
 
 
 @pytest.mark.parametrize("family", ["poisson", "ordinal", "hurdle_poisson"])
