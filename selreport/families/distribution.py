@@ -39,6 +39,20 @@ class Nuisance:
     shape: Parameter = 0.0
 
 
+@dataclass(frozen=True)
+class Start(Nuisance):
+    """Values near the estimates.
+
+    Attributes
+    ----------
+    slack : (B,) array
+        A shape that moves by more than this will be estimated again, so the search for other
+        peaks can wait.
+    """
+
+    slack: Parameter = np.inf
+
+
 def weigh(values: Array, weights: Weights) -> Array:
     """Return values * weights, where None means 1."""
     return values if weights is None else values * weights
@@ -200,7 +214,13 @@ class Distribution(ABC):
         return Kernel(self, link)
 
     def estimate(
-        self, y: Array, mu: Array, weights: Weights, counts: Array, start: Nuisance | None = None
+        self,
+        y: Array,
+        mu: Array,
+        weights: Weights,
+        counts: Array,
+        start: Nuisance | None = None,
+        slack: Parameter = np.inf,
     ) -> Nuisance:
         """Estimate the free parameters of each fit by maximum likelihood, given its means.
 
@@ -213,6 +233,8 @@ class Distribution(ABC):
             How many times each row is in each fit's training set.
         start : Nuisance, optional
             Nearby values, which save time.
+        slack : float or ndarray of shape (B, 1)
+            As in `Start`.
 
         Returns
         -------
@@ -223,10 +245,11 @@ class Distribution(ABC):
         found = Nuisance(1.0, self.initial_shape)
         size = len(mu)
         if self.free and size:
+            near = None
             if start is not None:
-                start = Nuisance(_per_fit(start.dispersion, size), _per_fit(start.shape, size))
+                near = Start(*(_per_fit(x, size) for x in (start.dispersion, start.shape, slack)))
             y, mu, counts = (np.asarray(values, float) for values in (y, mu, counts))
-            found = self._maximise(y, mu, weights, counts, start)
+            found = self._maximise(y, mu, weights, counts, near)
         dispersion, shape = _per_fit(found.dispersion, size), _per_fit(found.shape, size)
         return Nuisance(dispersion[:, None], shape[:, None])
 
@@ -243,7 +266,7 @@ class Distribution(ABC):
         return np.zeros(len(shape), bool)
 
     def _maximise(
-        self, y: Array, mu: Array, weights: Weights, counts: Array, start: Nuisance | None
+        self, y: Array, mu: Array, weights: Weights, counts: Array, start: Start | None
     ) -> Nuisance:
         """Do the work of `estimate`, with parameters of shape (B,).
 

@@ -13,6 +13,7 @@ from selreport.families.distribution import (
     Distribution,
     Nuisance,
     Parameter,
+    Start,
     Weights,
     row_dispersion,
 )
@@ -122,7 +123,7 @@ class Tweedie(Distribution):
         return (shape < POWER_RANGE[0] + 1e-9) | (shape > POWER_RANGE[1] - 1e-9)
 
     def _maximise(
-        self, y: Array, mu: Array, weights: Weights, counts: Array, start: Nuisance | None
+        self, y: Array, mu: Array, weights: Weights, counts: Array, start: Start | None
     ) -> Nuisance:
         likelihood = Likelihood.of(y, mu, weights, counts, self.resolution)
         # Zeros alone have no maximum, so such fits keep these values.

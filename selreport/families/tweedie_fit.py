@@ -6,7 +6,7 @@ import numpy as np
 
 from selreport.arrays import Array, dot, total
 from selreport.families.batch import condense, maximise, tiles
-from selreport.families.distribution import Nuisance, Parameter, Weights
+from selreport.families.distribution import Parameter, Start, Weights
 from selreport.families.tweedie_series import cell_width, gamma_shape, log_series
 
 POWER_RANGE = (1.01, 1.99)
@@ -121,18 +121,25 @@ class _Slice:
         result[1::2] *= -1
         return result
 
-    def climb(self, t: Array) -> Array:
-        """Return the log dispersion at the peak that is uphill from `t`."""
-        return maximise(
-            lambda x, i: tuple(self.derivatives(x, i, 2)[1:]), t, self.guess - 30, self.guess + 10
-        )
+    def climb(self, t: Array) -> tuple[Array, Array]:
+        """Return the log dispersion at the peak that is uphill from `t`.
+
+        Also returns the last point tried, a short step away, stacked on its three `derivatives`.
+        """
+        last = np.full((4, len(t)), np.nan)
+
+        def slopes(x: Array, i: Array) -> tuple[Array, Array]:
+            last[:, i] = x, *self.derivatives(x, i, 2)
+            return last[2, i], last[3, i]
+
+        return maximise(slopes, t, self.guess - 30, self.guess + 10), last
 
     def best(self) -> tuple[Array, Array]:
         """Return about the best log dispersion and its height, where all fits have one power."""
         power, everyone = self.power[:1], np.arange(len(self.power))
         if power >= _SPIKY:
-            t = self.climb(self.guess)
-            return t, self.derivatives(t, everyone, 0)[0]
+            t, last = self.climb(self.guess)
+            return t, last[1]
         # On a grid that all fits share, the series is summed once for all of them.
         step = _SPACING / gamma_shape(power).item() ** 0.5
         window = np.arange(_WINDOW[0] // step, _WINDOW[1] // step)
@@ -154,31 +161,32 @@ class _Slice:
 def estimate_dispersion(likelihood: Likelihood, power: float, fits: Array) -> Array:
     """Return the dispersion of each of `fits` at a fixed power."""
     at = likelihood.at_power(np.full(len(fits), power), fits)
-    return np.exp(at.climb(at.best()[0] if power < _SPIKY else at.guess))
+    return np.exp(at.climb(at.best()[0] if power < _SPIKY else at.guess)[0])
 
 
-def estimate_both(
-    likelihood: Likelihood, fits: Array, start: Nuisance | None
-) -> tuple[Array, Array]:
+def estimate_both(likelihood: Likelihood, fits: Array, start: Start | None) -> tuple[Array, Array]:
     """Return the dispersion and the power of each of `fits`.
 
-    The climb begins at power 1.5, or at `start`. If it ends where the likelihood can have
-    several peaks, it is made again from the best point of a grid, whatever the start. A
-    peak at a higher power is kept, even if a few rows happen to lie near a lattice and so make
+    The climb begins at `start`, or at power 1.5. If it ends where the likelihood can have
+    several peaks, it is made again from 1.5 and then from the best point of a grid, so that the
+    start leaves no trace. That search waits while the power moves by more than the start's slack.
+    A peak at a higher power is kept, even if a few rows happen to lie near a lattice and so make
     a taller spike near power 1.
     """
-    dispersion, power = np.full((2, len(fits)), np.nan)
+    found, final = np.full((2, len(fits)), np.nan), np.ones(len(fits), dtype=bool)
     if start is not None:
-        warm = (start.shape[fits] > _SPIKY) & (start.shape[fits] < 2) & (start.dispersion[fits] > 0)
-        i = fits[warm]
-        near = start.dispersion[i], start.shape[i]
-        dispersion[warm], power[warm] = _profile(likelihood, i, *near, _PAST_SPIKY)
-    for powers, least in ((1.5,), _PAST_SPIKY), (_POWER_GRID, POWER_RANGE[0]):
-        again = ~(power > _SPIKY)
-        if again.any():
-            first = _best_of(likelihood, fits[again], powers)
-            dispersion[again], power[again] = _profile(likelihood, fits[again], *first, least)
-    return dispersion, power
+        near = np.array([start.dispersion[fits], start.shape[fits]])
+        if (warm := (near[0] > 0) & (near[1] > 1) & (near[1] < 2)).any():
+            dispersion, power = near[:, warm]
+            found[:, warm] = _profile(likelihood, fits[warm], dispersion, power, POWER_RANGE[0])
+        final = ~(np.abs(found[1] - near[1]) > start.slack[fits])
+    if len(i := np.flatnonzero(final & ~(found[1] > _SPIKY))):
+        middle = _best_of(likelihood, fits[i], (1.5,))
+        found[:, i] = _profile(likelihood, fits[i], *middle, _PAST_SPIKY)
+    if len(i := np.flatnonzero(final & ~(found[1] > _SPIKY))):
+        best = _best_of(likelihood, fits[i], _POWER_GRID)
+        found[:, i] = _profile(likelihood, fits[i], *best, POWER_RANGE[0])
+    return found[0], found[1]
 
 
 def _best_of(likelihood: Likelihood, fits: Array, powers: tuple[float, ...]) -> tuple[Array, Array]:
@@ -204,10 +212,10 @@ def _profile(
     def slopes(b: Array, i: Array) -> tuple[Array, Array]:
         below, at, above = (likelihood.at_power(_power(b + h), fits[i]) for h in (-_STEP, 0, _STEP))
         unit, everyone = (2 - at.power) * typical[i], np.arange(len(i))
-        t[i] = at.climb(unit + t[i] + drift[i] * (b - last[i])) - unit
-        value, slope, bend = at.derivatives(unit + t[i], everyone, 2)
+        peak, (near, value, slope, bend) = at.climb(unit + t[i] + drift[i] * (b - last[i]))
+        t[i] = peak - unit
         down, up = (
-            side.derivatives((2 - side.power) * typical[i] + t[i], everyone, 1)
+            side.derivatives(near + (at.power - side.power) * typical[i], everyone, 1)
             for side in (below, above)
         )
         in_b, cross = (up - down) / (2 * _STEP)

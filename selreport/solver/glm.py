@@ -148,12 +148,13 @@ def alternate(
     going = np.flatnonzero(fits.usable)
     last_shape, last_change = np.full((2, *fits.shape.shape), np.nan)
     for _ in range(_MOST_ROUNDS):
+        slack = _SHAPE_SLACK * tolerance * fits.shape + _SHAPE_ROUNDING
         shape = fits.shape[going]
         for i in (going[piece] for piece in pieces(len(going), batch_size(problem.matrix.n, 1))):
-            found = with_nuisance(problem, fits[i], counts[split[i]])
+            found = with_nuisance(problem, fits[i], counts[split[i]], slack[i])
             fits.dispersion[i], fits.shape[i] = found.dispersion, found.shape
         change = fits.shape[going] - shape
-        moved = np.abs(change) > _SHAPE_SLACK * tolerance * shape + _SHAPE_ROUNDING
+        moved = np.abs(change) > slack[going]
         # The two are nearly orthogonal, but not under a penalty, where turns alone are slow.
         slope = (change - last_change[going]) / (shape - last_shape[going])
         secant = np.where(moved & (slope < 0), -change / slope - change, 0)
@@ -204,8 +205,11 @@ def solve_all(
     return Fits.join(batches)
 
 
-def with_nuisance(problem: Problem, fits: Fits, counts: Array) -> Fits:
-    """Return the fits with the dispersion and shape that maximise the likelihood given the mean."""
+def with_nuisance(problem: Problem, fits: Fits, counts: Array, slack: Array | None = None) -> Fits:
+    """Return the fits with the dispersion and shape that maximise the likelihood given the mean.
+
+    A shape that moves by more than its (R, 1) `slack` may be at a lower peak.
+    """
     family = problem.family
     if not family.distribution.free:
         return fits
@@ -222,7 +226,8 @@ def with_nuisance(problem: Problem, fits: Fits, counts: Array) -> Fits:
             if (dispersion[some] == 1).all() and len(family.distribution.free) > 1
             else (Nuisance(dispersion[some], shape[some]))
         )
-        found = family.distribution.estimate(problem.y, mu, problem.weights, own, known)
+        allowed = np.inf if slack is None else slack[some]
+        found = family.distribution.estimate(problem.y, mu, problem.weights, own, known, allowed)
         dispersion[some], shape[some] = found.dispersion, found.shape
     return replace(fits, dispersion=dispersion, shape=shape)
 
