@@ -4,15 +4,16 @@ Leaving out a copy of row i pushes the fit along H^-1 z_i, with a force that is 
 score. The response to that force is a power series whose first term is Newton's step, and whose
 next two come from tensors that all rows share. A row for which the series falls short is solved by
 further steps with the full fit's Hessian. Whatever remains is handed back for a true refit.
-Beside a large factor, `by_level.py` takes the place of the series.
+Beside large factors, `by_level.py` takes the place of the series.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from selreport.arrays import ALL, Array, dot, part, pieces, total
+from selreport.arrays import ALL, Array, dot, nan_as_inf, part, pieces, total
 from selreport.solver.by_level import Fit, solve_by_level
 from selreport.solver.costs import batch_size, shapes_at_once
 from selreport.solver.inverse import invert
@@ -36,6 +37,15 @@ _PRODUCTS_PER_CELL = 60  # of a tensor, in the time that a step spends on one ro
 _PRODUCTS_PER_PAIR = 30  # and in the time that it takes to form a pair of columns
 _BY_LEVEL = 0  # in place of the order of a series
 _BY_LEVEL_PER_ROW, _BY_LEVEL_PER_FIT = 15_000, 5e7  # products, in the time that it takes
+
+
+class _ByLevel(NamedTuple):
+    """The (R, n) results of `solve_by_level`, and the position of the factor that gave each."""
+
+    move: Array
+    loss: Array
+    error: Array
+    factor: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,19 +93,20 @@ class Expansion:
         zero for a family with nothing to estimate from it.
         """
         problem, (order, short) = self.problem, self._plan
-        move, loss = self._by_level[:2] if order == _BY_LEVEL else self._series(order)
+        by_level = self._by_level if order == _BY_LEVEL else None
+        move, loss = by_level[:2] if by_level else self._series(order)
         eta, deviance = self.eta + move, np.zeros(move.shape)
         if problem.family.distribution.free:
             deviance = total(self.deviance(self.eta), self.counts)[:, None] + 2 * loss
             deviance -= np.where(self.counts > 0, self.deviance(eta), 0)
         eta[short] = np.nan
-        guided = np.isfinite(move) if order == _BY_LEVEL else self._ratio < _SERIES_RADIUS
+        guided = np.isfinite(move) if by_level else self._ratio < _SERIES_RADIUS
         start = np.where(guided, move, self.force * self.variance)
         fit, row = np.nonzero(short & wanted & np.isfinite(start))
         matrix = problem.matrix
         for piece in pieces(len(fit), batch_size(matrix.n, matrix.width)):
             cells = fit[piece], row[piece]
-            eta[cells], deviance[cells] = self._steps(*cells, start[cells], order == _BY_LEVEL)
+            eta[cells], deviance[cells] = self._steps(*cells, start[cells], by_level)
         eta[~problem.family.valid(eta)] = np.nan
         return eta, deviance
 
@@ -190,43 +201,70 @@ class Expansion:
     @cached_property
     def _plan(self) -> tuple[int, Array]:
         """The order of series that is quickest with steps for the cells it leaves, and those."""
-        problem, (count, n) = self.problem, self.eta.shape
-        if problem.family.is_least_squares:
+        if self.problem.family.is_least_squares:
             return 1, np.isnan(self.force)
-        solvable = np.isfinite(self.force)
-        per_cell = _STEPS_PER_ROW * (_PRODUCTS_PER_CELL + 2 * self.theta.shape[1]) / count
-        short = {order: self._falls_short(order) for order in (1, 2, 3)}
-        cost = {
-            order: _tensor_products(self._rank, order) + per_cell * (cells & solvable).sum()
-            for order, cells in short.items()
-        }
-        if problem.factors:
-            others = max(self._rank - int(self._largest_factor.max()) - 1, 0)
-            # In double precision, so twice.
-            own = _BY_LEVEL_PER_ROW + _BY_LEVEL_PER_FIT / n + 2 * _tensor_products(others, 2)
-            if own < min(cost.values()):
-                exact = self._by_level[2] < _BY_LEVEL_ERROR * self._scale
-                short[_BY_LEVEL] = self._nears_edge | ~exact & (self.counts > 0)
-                cost[_BY_LEVEL] = per_cell * (short[_BY_LEVEL] & solvable).sum()
-        order = min(cost, key=cost.__getitem__)
+        costs = {order: cost for order, (cost, _) in self._orders.items()}
+        short = {order: cells for order, (_, cells) in self._orders.items()}
+        if self._by_level is not None:  # whose own cost is spent
+            short[_BY_LEVEL] = self._left_by(self._by_level)
+            costs[_BY_LEVEL] = self._steps_cost(short[_BY_LEVEL])
+        order = min(costs, key=costs.__getitem__)
         return order, short[order]
 
     @cached_property
-    def _largest_factor(self) -> Array:
-        return max(self.problem.factors, key=np.max)
+    def _orders(self) -> dict[int, tuple[float, Array]]:
+        """For each order of series, its cost with steps for the cells it leaves, and those."""
+        short = {order: self._falls_short(order) for order in (1, 2, 3)}
+        return {
+            order: (_tensor_products(self._rank, order) + self._steps_cost(cells), cells)
+            for order, cells in short.items()
+        }
+
+    def _steps_cost(self, cells: Array) -> float:
+        """Return the products for each row and fit, in the time that steps take for some cells."""
+        per_cell = _STEPS_PER_ROW * (_PRODUCTS_PER_CELL + 2 * self.theta.shape[1])
+        return float(per_cell * (cells & np.isfinite(self.force)).sum() / len(cells))
 
     @cached_property
-    def _by_level(self) -> Array:
-        """The (3, R, n) moves, losses and bounds of `solve_by_level`."""
+    def _by_level(self) -> _ByLevel | None:
+        """Each cell's best answer by the levels of the factors that repay it, if any does."""
+        factors, best = self.problem.factors, None
+        for i in sorted(range(len(factors)), key=lambda i: -int(factors[i].max())):
+            if best is None:
+                saving = min(cost for cost, _ in self._orders.values())
+            else:
+                saving = self._steps_cost(self._left_by(best) & self._moved_by(factors[i]))
+            others = max(self._rank - int(factors[i].max()) - 1, 0)
+            tensors = 2 * _tensor_products(others, 2)  # in double precision, so twice
+            if _BY_LEVEL_PER_ROW + _BY_LEVEL_PER_FIT / len(factors[i]) + tensors >= saving:
+                break
+            found = self._solve_by_level(i)
+            if best is not None:
+                better = found.error < nan_as_inf(best.error)
+                found = _ByLevel(*(np.where(better, *x) for x in zip(found, best, strict=True)))
+            best = found
+        return best
+
+    def _solve_by_level(self, factor: int) -> _ByLevel:
+        problem, codes = self.problem, self.problem.factors[factor]
         given = self.counts, self.eta, *self._derivatives, self.variance, self.force, self._scale
         by_row = np.broadcast_arrays(*given, self._bends[0], self._bend)
         found = [
-            solve_by_level(
-                self.problem, Fit(*fit), self.shape[[i]], part(self.axes, i), self._largest_factor
-            )
+            solve_by_level(problem, Fit(*fit), self.shape[[i]], part(self.axes, i), codes)
             for i, fit in enumerate(zip(*by_row, strict=True))
         ]
-        return np.where(self.counts > 0, np.stack(found, axis=1), 0)
+        move, loss, error = np.where(self.counts > 0, np.stack(found, axis=1), 0)
+        return _ByLevel(move, loss, error, np.broadcast_to(factor, move.shape))
+
+    def _left_by(self, found: _ByLevel) -> Array:
+        """Return the cells for which an answer by level is not known to be enough."""
+        exact = found.error < _BY_LEVEL_ERROR * self._scale
+        return self._nears_edge | ~exact & (self.counts > 0)
+
+    def _moved_by(self, codes: Array) -> Array:
+        """Return the cells whose level of a factor accounts for most of their variance."""
+        weights = self._derivatives[1] * self.counts
+        return np.array([np.bincount(codes, each)[codes] for each in weights]) * self.variance < 2
 
     def _series(self, order: int) -> tuple[Array, Array]:
         """Return the move in each row's own eta, and the loss in all rows' log-likelihood."""
@@ -286,7 +324,9 @@ class Expansion:
                     third[fits, rows] += np.einsum("bij,bij->bj", quartic @ pairs, pairs) / 6
         return second * unit**3, third * unit**4
 
-    def _steps(self, fit: Array, row: Array, move: Array, by_level: bool) -> tuple[Array, Array]:
+    def _steps(
+        self, fit: Array, row: Array, move: Array, by_level: _ByLevel | None
+    ) -> tuple[Array, Array]:
         """Solve some cells by steps with the full fit's Hessian, from a guess at their moves.
 
         Returns the held-out eta, or NaN where the steps don't converge, and the training deviance.
@@ -299,7 +339,7 @@ class Expansion:
         if by_level:
             given = problem.y[row], fitted + move, shape[:, 0], part(problem.weights, row)
             delta = -family.score(*given)[:, None] * lever
-            level = times(inverse, self._level_means(fit, row))
+            level = times(inverse, self._level_means(fit, row, by_level.factor[fit, row]))
             delta += ((move - dot(z, delta)) / dot(z, level))[:, None] * level
             lever = np.where((dot(z, level) > variance / 2)[:, None], level, lever)
         compact = self.counts.astype(np.min_scalar_type(int(self.counts.max())))
@@ -307,7 +347,7 @@ class Expansion:
         cells = np.arange(len(fit)), row
         counts[cells] -= counts[cells] > 0
         scale = np.broadcast_to(self._scale, self.eta.shape)[fit, row]
-        known = inverse, lever, dot(z, lever), variance, scale, np.abs(move), by_level
+        known = inverse, lever, dot(z, lever), variance, scale, np.abs(move), bool(by_level)
         steps = _LeftOut(
             problem, counts, self.theta[fit] + delta, shape, None, _STEPS_ERROR, *known
         )
@@ -319,11 +359,12 @@ class Expansion:
             deviance += total(family.deviance(*given), counts[:, rows])
         return eta, deviance
 
-    def _level_means(self, fit: Array, row: Array) -> Array:
+    def _level_means(self, fit: Array, row: Array, factor: Array) -> Array:
         """Return the mean z in some cells' levels, weighted by the curvatures."""
-        codes = self._largest_factor
-        levels, own = np.unique(np.c_[fit, codes[row]], axis=0, return_inverse=True)
-        weights = (self._derivatives[1] * self.counts)[levels[:, 0]] * (codes == levels[:, 1:])
+        codes = np.array(self.problem.factors)
+        levels, own = np.unique(np.c_[fit, factor, codes[factor, row]], axis=0, return_inverse=True)
+        weights = (self._derivatives[1] * self.counts)[levels[:, 0]]
+        weights *= codes[levels[:, 1]] == levels[:, 2:]
         return (self.problem.matrix.project(weights) / weights.sum(axis=1)[:, None])[own.ravel()]
 
 

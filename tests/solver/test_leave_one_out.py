@@ -187,6 +187,24 @@ def test_a_large_factor_equals_refits_with_few_passes_over_the_rows(family):
     np.testing.assert_allclose(np.array(ours)[:, 0, rows], np.diagonal(exact, 0, 1, 2), 0, 1e-6)
 
 
+@pytest.mark.parametrize("family", ["binomial", "gamma"])
+def test_each_row_is_solved_by_the_factor_that_suits_it(family):
+    data = uneven_levels(family, 8000, 30)
+    shares = 1 / np.arange(1, 29) ** 1.5
+    codes = np.random.RandomState(1).choice(28, 8000, p=shares / shares.sum())
+    data["kind"] = pd.Categorical(codes)
+    comparison = sr.compare("y ~ x + site + kind", data, family=family, cv=2, **SETTINGS)
+    procedure = comparison.results.plan.procedures[0]
+    rows = np.r_[np.flatnonzero(codes == 27), np.argsort(codes + data["site"].cat.codes)[-20:]]
+    with np.errstate(all="ignore"):
+        (quick,) = procedure.leave_one_out()
+        exact = procedure.fit(1.0 - (np.arange(8000) == rows[:, None])).predict(rows).eta
+        factors = procedure._all_without_each_row()._expansion._by_level.factor
+    assert len(np.unique(factors)) == 2
+    assert quick.holds[0, rows].all()
+    np.testing.assert_allclose(quick.predictive.eta[0, rows], exact.diagonal(), 0, 1e-6)
+
+
 @pytest.mark.parametrize("family", ["binomial(probit)", "poisson", "gamma(identity)"])
 def test_levels_are_solved_apart_only_where_they_are_free(family, monkeypatch):
     for cost in "_BY_LEVEL_PER_ROW", "_BY_LEVEL_PER_FIT":
