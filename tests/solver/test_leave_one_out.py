@@ -187,7 +187,7 @@ def test_a_large_factor_equals_refits_with_few_passes_over_the_rows(family):
     np.testing.assert_allclose(np.array(ours)[:, 0, rows], np.diagonal(exact, 0, 1, 2), 0, 1e-6)
 
 
-@pytest.mark.parametrize("family", ["binomial", "gamma"])
+@pytest.mark.parametrize("family", ["binomial", "binomial(cloglog)"])
 def test_each_row_is_solved_by_the_factor_that_suits_it(family):
     data = uneven_levels(family, 8000, 30)
     shares = 1 / np.arange(1, 29) ** 1.5
