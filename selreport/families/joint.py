@@ -122,7 +122,7 @@ class Joint(Distribution):
     def start(self, y: Array, weights: Weights, training: Training) -> list[Array]:
         """Return rough values of the predictors, made from the training rows alone."""
 
-    def restarts(self, start: list[Array]) -> list[list[Array]]:
+    def restarts(self, start: list[Array], y: Array, training: Training) -> list[list[Array]]:
         """Return starts that may lead to other peaks than `start` does."""
         return []
 

@@ -94,7 +94,7 @@ class StudentT(Joint):
                 break
         return [centre, 2 * np.log(scale), np.log(4 + training.floor)]
 
-    def restarts(self, start: list[Array]) -> list[list[Array]]:
+    def restarts(self, start: list[Array], y: Array, training: Training) -> list[list[Array]]:
         # The far rows are taken for outliers, and then for part of a Gaussian.
         centre, spread, df = start
         return [[centre, spread - 2, df - 1.5], [centre, spread + 2, df + 3]]

@@ -50,10 +50,14 @@ class ZeroInflated(WithZeros):
         eta[0] -= np.log1p(-extra)
         return [eta[0], *(each - 0.7 for each in eta[1:]), logit(extra)]
 
-    def restarts(self, start: list[Array]) -> list[list[Array]]:
+    def restarts(self, start: list[Array], y: Array, training: Training) -> list[list[Array]]:
         # The zeros are put down to the count's own spread, and then to inflation alone.
-        mean, *spread, zero = start
-        return [[mean, *(s - shift / 2 for s in spread), zero + shift] for shift in (-2.5, 2.5)]
+        (mean, *spread, zero), share = start, training.average(y == 0).clip(0.01, 0.99)
+        logistic = logit(share) + ((y == 0) - share) / (share * (1 - share))  # one step, as in IRLS
+        return [
+            [mean, *(each + 1.25 for each in spread), zero - 2.5],
+            [mean, *(each - 1.25 for each in spread), logistic],
+        ]
 
     def bounded(self, eta: Eta, least: float) -> list[Array]:
         # The count can give a zero, so the chance of an extra one may be nil.

@@ -4,32 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from selreport.arrays import Array, part, pieces, total
+from selreport.arrays import Array, part, total
 from selreport.families.joint import Training
 from selreport.families.ordinal import Ordinal
 from selreport.families.zero_inflated import ZeroInflated
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import on_training
-from selreport.solver.inverse import is_definite
-from selreport.solver.joint_levels import climb_by_level, is_firm
+from selreport.solver.joint_climbs import Climbs, Ends, at_once
+from selreport.solver.joint_levels import is_firm
 from selreport.solver.joint_problem import JointProblem
-from selreport.solver.joint_steps import FLAT, LONGEST, JointBatch
-from selreport.solver.joint_walls import BRIEF, HEIGHT, THOROUGH, Effort, is_weakly_inflated, walls
-from selreport.solver.newton import MOST_STEPS, climb
+from selreport.solver.joint_ramps import is_weakly_inflated, ramps
+from selreport.solver.joint_steps import LONGEST, JointBatch
 from selreport.solver.problem import Status, times
 from selreport.solver.undetermined import hold_faintly, least_norm, pin_where_needed
 from selreport.solver.warm import refine
 
-_CAUTIOUS_STEPS = 25  # enough for most finite peaks, and to settle which wall any other fit is on
-# The longest steps of further climbs: a wall steepens for hundreds of units of eta, and a few far
-# rows' eta can make up nearly all of a step's length.
-_BOLDER = 16.0, 1e4
-PLENTY = 30  # rows for each coefficient, from which a finite peak is taken to be the only one
-_MODEST = 500  # rows in all, up to which that takes a clear inflation too
-_HIGHER = 1e-6  # the gain in the misfit by which another peak wins
-_CELLS, _FEWEST = 2**17, 12  # fits times rows, and fits, to start at once: a start has many passes
+PLENTY = 30  # rows for each coefficient, from which only weak inflation leaves a second peak
+_BRIEF, _THOROUGH = 1, 4  # the ramps that a search climbs from
+_MODEST = 500  # rows in all, beyond which a brief search misses no peak by much if they are plenty
+_NO_INFLATION = -50.0  # in log odds
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
-_DIVERGED = 50.0  # theta beyond this is stretched by far rows, and its information shrunk to match
 _FAR = 0.2  # leverage beyond twice the average, from which a row may hold a t's start to itself
 _OWN = 1 - 1e-12  # that of a row with a coefficient to itself, which pulls no other
 _FLOORS = 1, 3, 9, 27  # on a t's df, until one has a maximum: f does if under f / (1 + f) is exact
@@ -45,7 +39,7 @@ def solve_joint(
     # That can't show in a mean over hundreds of resamples of plenty of rows.
     resampled = tolerance > _FOLDS and (counts > 0).sum(axis=1).min() > PLENTY * matrix.width / 2
     quick = one_peak or resampled
-    effort = None if quick else BRIEF if tolerance > _FOLDS else THOROUGH
+    effort = 0 if quick else _BRIEF if tolerance > _FOLDS else _THOROUGH
     layout = problem.by_level if span is None else None
     if (
         start is not None
@@ -58,7 +52,7 @@ def solve_joint(
     rest = np.flatnonzero(~solved)
     for least in _FLOORS if problem.joint.has_floor else _FLOORS[:1]:
         floor[rest] = np.log(least)
-        for piece in pieces(len(rest), max(_CELLS / matrix.n, _FEWEST)):
+        for piece in at_once(problem, len(rest)):
             i = rest[piece]
             given = counts[i], floor[i], part(span, i), effort
             theta[i], status[i], lost[i] = _solve_cold(problem, *given)
@@ -74,7 +68,7 @@ def has_one_peak(problem: JointProblem) -> bool:
 
 
 def _solve_cold(
-    problem: JointProblem, counts: Array, shape: Array, span: Span | None, effort: Effort | None
+    problem: JointProblem, counts: Array, shape: Array, span: Span | None, effort: int
 ) -> tuple[Array, Array, Array]:
     """Climb from starts made of the training rows alone; also count what those leave unknown.
 
@@ -98,7 +92,8 @@ def _solve_cold(
     def average(values: Array) -> Array:
         return (total(np.atleast_2d(values * 1.0), weights) / rows)[:, None]
 
-    guess = joint.start(problem.y, problem.weights, Training(average, regress, np.exp(shape)))
+    training = Training(average, regress, np.exp(shape))
+    guess = joint.start(problem.y, problem.weights, training)
     start = fitted(guess)
     unit = problem.unit(start, weights)
     size = weights @ np.abs(problem.y * np.log1p(np.abs(problem.y))) * (joint.kind == "discrete")
@@ -109,38 +104,26 @@ def _solve_cold(
         counts, shape, axes, pinned, metric, shape, rows, size + rows, every, unit, longest, lone
     )
 
-    def climbed(some: Array, start: Array) -> tuple[Array, Array, Array]:
-        if layout:
-            theta, status, misfit = climb_by_level(problem, layout, batch[some], start)
-        else:
-            theta, status, misfit = _climb(problem, batch[some], start, _CAUTIOUS_STEPS)
-        for reach in _BOLDER:
-            if len(i := np.flatnonzero(status == Status.NOT_CONVERGED)):
-                bolder = replace(batch[some[i]], longest=np.full((len(i), 1), reach))
-                theta[i], status[i], misfit[i] = _climb(problem, bolder, theta[i], MOST_STEPS)
-        # On the floor, only the dispersion is left to diverge.
-        status[problem.on_floor(theta, shape[some]) & (status != Status.CONVERGED)] = Status.FAILED
-        return theta, status, np.where(status < Status.NOT_CONVERGED, misfit, np.inf)
+    climbs = Climbs(problem, layout, batch)
+    theta, status, misfit = climbs.begin(start)
 
-    theta, status, misfit = climbed(np.arange(len(counts)), start)
+    def try_again(i: Array, others: list[list[Array]]) -> Ends:
+        return climbs.again(np.tile(i, len(others)), np.vstack([fitted(x, i) for x in others]))
 
-    def try_again(i: Array, start: Array) -> tuple[Array, Array]:
-        """Keep the higher peaks; return the new ones, and how far each is behind the best."""
-        again = climbed(i, start)
-        won = again[2] < misfit[i] - _HIGHER
-        theta[i[won]], status[i[won]], misfit[i[won]] = (each[won] for each in again)
-        return again[0], again[2] - misfit[i]
-
-    def try_walls(i: Array, effort: Effort) -> None:
+    def try_ramps(i: Array, others: list[list[Array]], most: int) -> None:
         own, at = matrix.parts[-1], matrix.slices[-1]
-        plain, behind = try_again(i, fitted([*guess[:-1], np.full((1, 1), -2 * HEIGHT)], i))
-        if not (sound := np.isfinite(behind)).any():
+        ends = try_again(i, [*others, [*guess[:-1], np.full((1, 1), _NO_INFLATION)]])
+        plain, lead = ends.theta[-len(i) :], (ends.misfit[-len(i) :] - misfit[i]) / 2
+        if not (sound := np.isfinite(lead)).any():
             return
-        i, given = i[sound], (plain[sound], inverse[i[sound], at, at], behind[sound] / 2, effort)
-        for some, zero in walls(problem, layout, batch[i], *given):
-            near, j = start[i[some]], i[some]
+        i, fits, starts = i[sound], [], []
+        given = weights[i], plain[sound], inverse[i, at, at], lead[sound], most
+        for some, zero in ramps(problem, layout, *given):
+            fits.append(j := i[some])
+            starts.append(near := start[j])
             near[:, at] = times(inverse[j, at, at], own.project(on_training(zero, weights[j])))
-            try_again(j, near)
+        if fits:
+            climbs.again(np.concatenate(fits), np.vstack(starts), from_ramps=True)
 
     def try_without_far_rows() -> None:
         """Look for the peak at which a t takes a mistyped predictor's row for an outlier."""
@@ -149,26 +132,27 @@ def _solve_cold(
         average = leverage.sum(axis=1, keepdims=True) / (counts > 0).sum(axis=1, keepdims=True)
         far = (leverage > _FAR + 2 * average) & (leverage < _OWN)
         if len(i := np.flatnonzero(far.any(axis=1))):
-            near, ended, _ = _solve_cold(
-                problem, counts[i] * ~far[i], shape[i], part(span, i), None
-            )
+            near, ended, _ = _solve_cold(problem, counts[i] * ~far[i], shape[i], part(span, i), 0)
             near[:, matrix.slices[-1]] = shape[i] + np.log(2)  # light tails would pull it back
             if (sound := ended < Status.NOT_CONVERGED).any():
-                try_again(i[sound], near[sound])
+                climbs.again(i[sound], near[sound])
 
     if effort:
-        few, infinite = rows < PLENTY * matrix.width, status != Status.CONVERGED
-        has_walls = isinstance(joint, ZeroInflated) and matrix.parts[-1].stored
-        has_walls = has_walls and not problem.is_start
-        if has_walls and len(i := np.flatnonzero(~few & (rows < _MODEST))):
-            few[i] = infinite[i] | is_weakly_inflated(problem, batch[i], theta[i])
-        # The starts that come with the walls find nearly all that the family's own would.
-        unsure = np.isinf(misfit) if has_walls and effort is BRIEF else few | infinite
-        if len(i := np.flatnonzero(unsure)):
-            for other in joint.restarts(guess):
-                try_again(i, fitted(other, i))
-        if has_walls and few.any():
-            try_walls(np.flatnonzero(few), effort)
+        unsure = (rows < PLENTY * matrix.width) | (status != Status.CONVERGED)
+        has_ramps = isinstance(joint, ZeroInflated) and matrix.parts[-1].stored
+        has_ramps = has_ramps and not problem.is_start
+        if has_ramps and len(i := np.flatnonzero(~unsure)):
+            unsure[i] = is_weakly_inflated(problem, batch[i], theta[i])
+        others = joint.restarts(guess, problem.y, training)
+        brief = (rows > max(PLENTY * matrix.width, _MODEST)) | (effort == _BRIEF)
+        # A ramp finds nearly all that the family's own starts would.
+        first = np.isinf(misfit) & brief if has_ramps else unsure
+        if others and first.any():
+            try_again(np.flatnonzero(first), others)
+        if has_ramps and len(i := np.flatnonzero(unsure & brief)):
+            try_ramps(i, [], _BRIEF)
+        if has_ramps and len(i := np.flatnonzero(unsure & ~brief)):
+            try_ramps(i, others, _THOROUGH)
         if joint.has("shape") and matrix.parts[0].stored:
             try_without_far_rows()
     lost = pinned.sum(axis=1)
@@ -191,7 +175,7 @@ def _in_own_basis(
     shape: Array,
     span: Span | None,
     gram: Array,
-    effort: Effort | None,
+    effort: int,
 ) -> tuple[Array, Array, Array]:
     """Solve one fit on columns that are orthogonal over its own training rows."""
     axes = np.eye(problem.matrix.width) if span is None else span.axes[0][:, span.live[0]]
@@ -202,22 +186,6 @@ def _in_own_basis(
     if null.size:
         theta = least_norm(problem, theta, null[None], counts, gram, span)
     return theta, status, lost + null.shape[1]
-
-
-def _climb(
-    problem: JointProblem, batch: JointBatch, start: Array, steps: int
-) -> tuple[Array, Array, Array]:
-    """Climb, and tell from the information at the end whether that is a finite maximum."""
-    theta, status, misfit = climb(problem, batch, start, steps=steps)
-    if len(i := np.flatnonzero(status == Status.CONVERGED)):
-        at = batch[i]
-        hessian = problem.derivatives(theta[i], at.counts, at.shape).hessian
-        flat = FLAT / np.maximum(np.abs(theta[i]) / at.unit / _DIVERGED, 1) ** 2
-        curved = hessian * at.unit[:, None] * at.unit[..., None]
-        np.einsum("bii->bi", curved)[...] -= flat
-        status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
-        status[i[at.collapsed(np.einsum("bii->b", curved))]] = Status.FAILED
-    return theta, status, misfit
 
 
 def _tie_thresholds(

@@ -19,7 +19,7 @@ from selreport.solver.joint_layout import ByLevel
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_steps import FLAT, LONGEST, JointBatch, stretched
 from selreport.solver.matrix import TILE
-from selreport.solver.newton import DECREMENT, MOST_STEPS, SUM_ROUNDING
+from selreport.solver.newton import DECREMENT, SUM_ROUNDING
 from selreport.solver.problem import Status, times
 
 _VANISHED = 1e-12  # the gain that a diverging level leaves, for each of its rows
@@ -85,10 +85,10 @@ class _Levels:
 
 
 def climb_by_level(
-    problem: JointProblem, layout: ByLevel, batch: JointBatch, start: Array
+    problem: JointProblem, layout: ByLevel, batch: JointBatch, start: Array, steps: int
 ) -> tuple[Array, Array, Array]:
     """Do as `newton.climb`, for fits that use all the columns."""
-    theta, status, misfit = iterate(_Climb(problem, layout, batch, start), MOST_STEPS)
+    theta, status, misfit = iterate(_Climb(problem, layout, batch, start), steps)
     return theta @ layout.back, status, misfit
 
 

@@ -30,7 +30,9 @@ class JointProblem(Problem):
     """Each predictor is its part of Z theta, and the offset is added to the first."""
 
     matrix: Any  # a JointMatrix
-    is_start: bool = field(default=False, kw_only=True)  # for smooths, which no wall suits
+    is_start: bool = field(
+        default=False, kw_only=True
+    )  # for smooths, which need no search for peaks
 
     @property
     def joint(self) -> Joint:

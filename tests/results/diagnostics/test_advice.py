@@ -135,7 +135,7 @@ def test_the_part_that_diverges_is_named():
 
 
 def test_a_zero_part_that_cuts_off_a_few_zeros_by_chance_is_no_inflation():
-    found = [compare("y ~ x", counts(400, seed), family="zi_poisson") for seed in range(10)]
+    found = [compare("y ~ x", counts(400, seed), family="zi_poisson") for seed in range(20)]
     advice = list(filter(None, (message(each, "separation") for each in found)))
     assert len(advice) > 2
     for each in advice:

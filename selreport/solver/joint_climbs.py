@@ -1,0 +1,110 @@
+"""Climbs of a likelihood with several linear predictors, and the highest end of each fit's."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from selreport.arrays import Array, pieces
+from selreport.solver.inverse import is_definite
+from selreport.solver.joint_layout import ByLevel
+from selreport.solver.joint_levels import climb_by_level
+from selreport.solver.joint_problem import JointProblem
+from selreport.solver.joint_ramps import is_cut
+from selreport.solver.joint_steps import FLAT, JointBatch
+from selreport.solver.newton import MOST_STEPS, climb
+from selreport.solver.problem import Status
+
+_CAUTIOUS_STEPS = 25  # enough for most finite peaks, and to settle which cut any other fit runs to
+# The longest steps of further climbs: a cut steepens for hundreds of units of eta, and a few far
+# rows' eta can make up nearly all of a step's length.
+_BOLDER = 16.0, 1e4
+_HIGHER = 1e-6  # the gain in the misfit by which another peak wins
+_HOPELESS = 2.0  # the misfit by which a ramp may trail after the cautious steps, and go on
+_DIVERGED = 50.0  # theta beyond this is stretched by far rows, and its information shrunk to match
+_CELLS, _FEWEST = 2**17, 12  # fits times rows, and fits, to start at once: a start has many passes
+
+
+class Ends(NamedTuple):
+    """Where some climbs have got to."""
+
+    theta: Array
+    status: Array
+    misfit: Array
+
+    def put(self, at: Array, ends: "Ends | tuple[Array, ...]") -> None:
+        """Overwrite some of them."""
+        self.theta[at], self.status[at], self.misfit[at] = ends
+
+
+def at_once(problem: JointProblem, count: int) -> list[slice]:
+    """Divide some climbs into batches."""
+    return list(pieces(count, max(_CELLS / problem.matrix.n, _FEWEST)))
+
+
+@dataclass
+class Climbs:
+    """The best end so far for each fit of a batch. One that is no maximum has infinite misfit."""
+
+    problem: JointProblem
+    layout: ByLevel | None
+    batch: JointBatch
+
+    def begin(self, start: Array) -> Ends:
+        """Climb from each fit's first start. Later climbs update the arrays that this returns."""
+        self.best = self._whole(np.arange(len(start)), start)
+        return self.best
+
+    def again(self, fits: Array, starts: Array, from_ramps: bool = False) -> Ends:
+        """Climb from more starts, of which a fit may have several, and keep what ends higher."""
+        way = self._from_ramps if from_ramps else self._whole
+        found = [way(fits[some], starts[some]) for some in at_once(self.problem, len(fits))]
+        ends = Ends(*map(np.concatenate, zip(*found, strict=True)))
+        for j, fit in enumerate(fits.tolist()):
+            if ends.misfit[j] < self.best.misfit[fit] - _HIGHER:
+                self.best.put(fits[j], tuple(each[j] for each in ends))
+        return ends
+
+    def _from_ramps(self, fits: Array, start: Array) -> Ends:
+        """Climb on only while there is hope. A cut that had to be sought displaces only a cut."""
+        problem, counts = self.problem, self.batch.counts[fits]
+        has_peak = ~is_cut(problem, self.best.theta[fits], counts)
+        ends = self._cautious(fits, start, _CAUTIOUS_STEPS)
+        hope = ends.misfit < self.best.misfit[fits] + _HOPELESS
+        hope &= ~(has_peak & is_cut(problem, ends.theta, counts))
+        if len(i := np.flatnonzero(hope & (ends.status == Status.NOT_CONVERGED))):
+            ends.put(i, self._whole(fits[i], ends.theta[i]))
+        hope &= ~(has_peak & is_cut(problem, ends.theta, counts))
+        ends.misfit[~hope | (ends.status >= Status.NOT_CONVERGED)] = np.inf
+        return ends
+
+    def _whole(self, fits: Array, start: Array) -> Ends:
+        ends = self._cautious(fits, start, MOST_STEPS if self.layout else _CAUTIOUS_STEPS)
+        for reach in _BOLDER:
+            if len(i := np.flatnonzero(ends.status == Status.NOT_CONVERGED)):
+                bolder = replace(self.batch[fits[i]], longest=np.full((len(i), 1), reach))
+                ends.put(i, _climb(self.problem, bolder, ends.theta[i], MOST_STEPS))
+        # On the floor, only the dispersion is left to diverge.
+        floored = self.problem.on_floor(ends.theta, self.batch.shape[fits])
+        ends.status[floored & (ends.status != Status.CONVERGED)] = Status.FAILED
+        ends.misfit[ends.status >= Status.NOT_CONVERGED] = np.inf
+        return ends
+
+    def _cautious(self, fits: Array, start: Array, steps: int) -> Ends:
+        if self.layout:
+            return Ends(*climb_by_level(self.problem, self.layout, self.batch[fits], start, steps))
+        return _climb(self.problem, self.batch[fits], start, steps)
+
+
+def _climb(problem: JointProblem, batch: JointBatch, start: Array, steps: int) -> Ends:
+    """Climb, and tell from the information at the end whether that is a finite maximum."""
+    theta, status, misfit = climb(problem, batch, start, steps=steps)
+    if len(i := np.flatnonzero(status == Status.CONVERGED)):
+        at = batch[i]
+        hessian = problem.derivatives(theta[i], at.counts, at.shape).hessian
+        flat = FLAT / np.maximum(np.abs(theta[i]) / at.unit / _DIVERGED, 1) ** 2
+        curved = hessian * at.unit[:, None] * at.unit[..., None]
+        np.einsum("bii->bi", curved)[...] -= flat
+        status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
+        status[i[at.collapsed(np.einsum("bii->b", curved))]] = Status.FAILED
+    return Ends(theta, status, misfit)

@@ -1,0 +1,118 @@
+"""Starts for the other peaks of a zero-inflated likelihood, which weak inflation leaves it.
+
+Such a peak inflates only the rows far out in some direction, so each start is a ramp of log odds.
+A climb from one may instead steepen without end, into a cut that makes a few zeros certain and
+inflates no other row. That is no peak, but degenerate, like a mixture's component on one point.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from scipy.special import expit
+
+from selreport.arrays import Array, dot, pieces
+from selreport.families.zero_inflated import ZeroInflated
+from selreport.solver.batch import on_training
+from selreport.solver.inverse import invert
+from selreport.solver.joint_layout import ByLevel
+from selreport.solver.joint_problem import JointProblem
+from selreport.solver.joint_steps import JointBatch
+from selreport.solver.matrix import TILE
+from selreport.solver.problem import times
+
+_SLOPE = 4.0  # of a ramp, in log odds for each standard deviation
+_EDGES = 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0  # where it crosses even odds, in standard deviations
+_DIRECTIONS, _MOST = 48, 256  # to survey, for each dimension after the first, and in all
+_ALIKE = 0.5  # the cosine between two ramps, from which one will do
+_WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp seldom reaches
+_UNSEEN, _SLACK = 2.0, 3.0  # the factor and the log-likelihood by which a forecast may fall short
+_SURE = 5.0  # log odds that leave under 1% of doubt
+_CONSTANT = 1e-5  # the variance of a whitened direction that is only rounding
+
+
+def is_weakly_inflated(problem: JointProblem, batch: JointBatch, theta: Array) -> Array:
+    """Mark the peaks that another could beat, by Wald's test of the mean inflation."""
+    own, at = problem.matrix.parts[-1], problem.matrix.slices[-1]
+    hessian = problem.derivatives(theta, batch.counts, batch.shape, float32_hessian=True).hessian
+    extra = on_training(expit(own.predictor(theta[:, at])), batch.counts)
+    slope = own.project(extra) / extra.sum(axis=1, keepdims=True)
+    inverse = invert(hessian, batch.axes, pinned=batch.pinned)[0][:, at, at]
+    return np.asarray(~(dot(times(inverse, slope), slope) < 1 / (_WEAK * own.width)))
+
+
+def is_cut(problem: JointProblem, theta: Array, counts: Array) -> Array:
+    """Mark the fits that are sure of every training row, and that some are extra zeros."""
+    odds = np.where(counts > 0, problem.predictors(theta)[-1], -np.inf)
+    return np.asarray((np.abs(odds) > _SURE).all(axis=1) & (odds > 0).any(axis=1))
+
+
+def ramps(
+    problem: JointProblem,
+    layout: ByLevel | None,
+    counts: Array,
+    plain: Array,
+    inverse: Array,
+    lead: Array,
+    most: int,
+) -> Iterator[tuple[Array, Array]]:
+    """Yield some fits, with (B, n) log odds across a half-space that is rich in unexplained zeros.
+
+    Parameters
+    ----------
+    problem, layout, counts
+    plain : (B, r) array
+        The fits without inflation.
+    inverse : (B, q, q) array
+        Of the zero part's Gram matrix, within each fit's subspace.
+    lead : (B,) array
+        The log-likelihood by which the best peak so far beats `plain`.
+    most : int
+        The ramps for each fit. A single one is left out if it promises far less than `lead`.
+    """
+    joint, zero = problem.joint, problem.y == 0
+    assert isinstance(joint, ZeroInflated)
+    density = next(joint.base.expand(np.zeros(1), problem.predictors(plain)[:-1], None))
+    surprise = on_training(-density, (counts > 0) & zero)
+    gains = counts * (np.logaddexp(0, surprise) * zero - np.log(2))  # of an even chance of a zero
+    x = _axes(problem, layout, counts, inverse, counts * surprise)
+    if not x.shape[1]:
+        return
+    normals, fit = _directions(x.shape[1]), np.arange(len(x))
+    sums = np.empty((len(_EDGES), len(x), len(normals)))
+    for j in pieces(len(x), TILE / len(normals) / x.shape[2]):
+        along, own = (normals @ x[j]).astype(np.float32), gains[j].astype(np.float32)
+        sums[:, j] = [times(along > edge, own) for edge in _EDGES]
+    best, level = sums.max(axis=0), np.take(_EDGES, sums.argmax(axis=0))
+    for _ in range(most):
+        top = best.argmax(axis=1)
+        beyond = (normals[top, None] @ x)[:, 0] - level[fit, top, None]
+        if len(i := np.flatnonzero((most > 1) | (_UNSEEN * best[fit, top] + _SLACK > lead))):
+            yield i, _SLOPE * beyond[i]
+        best[normals[top] @ normals.T > _ALIKE] = -np.inf
+
+
+def _axes(
+    problem: JointProblem, layout: ByLevel | None, counts: Array, inverse: Array, surprise: Array
+) -> Array:
+    """Return the zero part's (B, d, n) standardised columns, on axes that no coding sets."""
+    own, rows = problem.matrix.parts[-1], counts.sum(axis=1, keepdims=True)
+    if layout is not None and len(problem.joint.parts) - 1 in layout.place:
+        border = layout.columns[-1][1:, np.argsort(layout.order)]
+        return np.broadcast_to(border, (len(counts), *border.shape))
+    values, vectors = np.linalg.eigh(inverse * rows[..., None])
+    whiten = (vectors * np.sqrt(values.clip(0))[:, None]).swapaxes(1, 2)
+    x = whiten @ own.predictor(np.eye(own.width))
+    x -= x @ (counts / rows)[..., None]
+    values, vectors = np.linalg.eigh(x * ((counts + surprise) / rows)[:, None] @ x.swapaxes(1, 2))
+    x = (vectors * (values > _CONSTANT)[:, None]).swapaxes(1, 2)[:, ::-1] @ x
+    x *= np.copysign(1, x @ surprise[..., None])
+    return np.asarray(x[:, : max(own.width - 1, 1)])  # the constant is gone
+
+
+@cache
+def _directions(d: int) -> Array:
+    """Return (M, d) unit vectors that point every way, and are always the same."""
+    normals = np.random.RandomState(0).randn(min(_DIRECTIONS * (d - 1), _MOST) // 2 + 1, d)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    return np.vstack([normals, -normals])

@@ -1,0 +1,66 @@
+"""A zero-inflated likelihood's highest peak, of the several that weak inflation leaves it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+from scipy.special import expit
+
+import selreport as sr
+
+
+def weakly_inflated(n, d, seed):
+    rng = np.random.RandomState(seed)
+    x = rng.randn(n, d)
+    y = rng.poisson(rng.gamma(2, np.exp(0.4 * x[:, 0]))) * (rng.rand(n) > 0.15)
+    return x, y, pd.DataFrame(x).add_prefix("x").assign(y=y)
+
+
+def fit(data, family="zi_negbin", cv=None):
+    return sr.compare("y ~ .", data, family=family, cv=cv, bootstrap=0, rule="aic")
+
+
+def peak_near(zero, x, y):
+    """Return the log-likelihood and coefficients at which SciPy's climb from a zero part ends."""
+    design = np.c_[np.ones(len(y)), x]
+
+    def misfit(beta):
+        mu, p, size = np.exp(design @ beta[:3]), expit(design @ beta[3:6]), np.exp(beta[6])
+        return -np.log(p * (y == 0) + (1 - p) * stats.nbinom.pmf(y, size, size / (size + mu))).sum()
+
+    peak = optimize.minimize(misfit, [0.5, 0.5, 0, *zero, 0])
+    return -peak.fun, peak.x
+
+
+@pytest.mark.parametrize(("seed", "zero"), [(60, [-30, 6, 15]), (139, [-40, 16, -4])])
+def test_a_steep_peak_is_found_where_it_beats_the_nearest(seed, zero):
+    x, y, data = weakly_inflated(150, 2, seed)
+    assert fit(data).best.llf == pytest.approx(peak_near(zero, x, y)[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 6])
+def test_a_higher_cut_does_not_displace_a_finite_peak(seed):
+    x, y, data = weakly_inflated(100, 2, seed)
+    height, beta = peak_near([-2, 0, 0], x, y)
+    angles = np.linspace(0, 2 * np.pi, 90)
+    along = x @ [np.cos(angles), np.sin(angles)]
+    cuts = np.unique(along > along[y > 0].max(axis=0), axis=1).T
+    assert max(fit(data[~cut], "negbin").best.llf for cut in cuts) > height + 0.5
+    best = fit(data).best
+    assert best.llf == pytest.approx(height, abs=1e-5)
+    np.testing.assert_allclose(best.params[:6], beta[:6], atol=2e-3)
+
+
+@pytest.mark.parametrize(("seed", "is_cut"), [(1, False), (5, True)])
+def test_a_folds_peak_is_that_of_its_training_rows_alone(seed, is_cut):
+    data, fold = weakly_inflated(60, 3, seed)[2], np.arange(60) % 3
+    alone = fit(data[fold > 0])
+    assert ("separation" in {finding.code for finding in alone.findings}) == is_cut
+    held_out = fit(data, cv=fold).cv_predictions()[fold == 0]
+    np.testing.assert_allclose(held_out, alone.best.predict(data[fold == 0]), 1e-3, 1e-3)
+
+
+def test_a_lone_positive_count_is_cut_off_from_the_zeros():
+    x, _, data = weakly_inflated(15, 3, 0)
+    data["y"] = 3 * (x[:, 0] == x[:, 0].max())
+    assert fit(data, "zi_poisson").best.llf == pytest.approx(stats.poisson.logpmf(3, 3), abs=1e-6)
