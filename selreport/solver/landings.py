@@ -35,7 +35,8 @@ def landings(
     eta, free = problem.eta(theta), batch.counts * ~held
     information = on_training(family.information(eta, batch.shape, problem.weights), free)
     worth = on_training(family.deviance(problem.y, eta, batch.shape, problem.weights), free)
-    worth, stiff = worth * (problem.y == 0), _STIFF * np.median(information, axis=1)[:, None]
+    typical = np.nanmedian(np.where(free > 0, information, np.nan), axis=1, keepdims=True)
+    worth, stiff = worth * (problem.y == 0), _STIFF * typical
     number = held.cumsum(axis=1) * held
     for released in range(min(number.max(), _MOST_RELEASED) + 1):
         staying = held & (number != released)
