@@ -22,6 +22,7 @@ from selreport.families.links import Link, TailLink
 from selreport.families.special import (
     LOG_2PI,
     finite_exp,
+    log1p,
     log_probability,
     log_tail_outside,
     stirling_error,
@@ -177,14 +178,14 @@ class _Logistic(Kernel):
     def deviance(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
         binary, deviance = _is_binary(y), eta * (1 - 2 * y)
         if binary and deviance.max(initial=0) < _NO_OVERFLOW:
-            np.log1p(np.exp(deviance, out=deviance), out=deviance)
+            deviance = log1p(np.exp(deviance, out=deviance))
             deviance *= 2
             return deviance
         # log(1 + exp(eta)) - y eta = log(1 + exp(-|eta|)) + |eta| / 2 + (1/2 - y) eta
         work = np.abs(eta)
         deviance += work
         np.negative(work, out=work)
-        np.log1p(np.exp(work, out=work), out=work)
+        work = log1p(np.exp(work, out=work))
         work *= 2
         deviance += work
         if not binary:

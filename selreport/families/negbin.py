@@ -23,7 +23,7 @@ from selreport.families.kernel import Kernel
 from selreport.families.links import Link
 from selreport.families.negbin_alpha import alpha_steps, estimate_alpha
 from selreport.families.poisson import Poisson, check_counts
-from selreport.families.special import finite_exp, log_probability, stirling_error
+from selreport.families.special import finite_exp, log1p, log_probability, stirling_error
 from selreport.families.support import refuse
 
 _LARGE_COUNT = 1e5  # beyond this, the short form of the deviance loses too many digits
@@ -173,7 +173,7 @@ class _LogNegativeBinomial(Kernel):
         deviance = np.exp(eta)
         deviance -= y
         deviance /= size
-        np.log1p(deviance, out=deviance)
+        deviance = log1p(deviance)
         deviance *= size
         work = np.log(y + (y == 0)) - eta
         work *= y

@@ -13,7 +13,7 @@ import numpy as np
 
 from selreport.arrays import Array, dot
 from selreport.families.batch import maximise, tally, tiles
-from selreport.families.special import stirling_error, stirling_slopes, x_minus_log1p
+from selreport.families.special import log1p, stirling_error, stirling_slopes, x_minus_log1p
 
 _GRID_RATIO = 4.0
 _FLOAT32_FROM = 2**14  # means, with fewer of which single precision saves nothing
@@ -116,9 +116,9 @@ class _Likelihood:
         sums, k = np.empty((len(fits), alpha.shape[1])), self.k.astype(dtype)
         alpha = np.broadcast_to(alpha.astype(dtype), sums.shape)
         for tile, m, counts in self._tiles(fits, dtype):
-            events, work = counts * k, np.empty_like(m)
+            events = counts * k
             for column, at in enumerate(alpha[tile].T):
-                np.log1p(np.multiply(m, at[:, None], out=work), out=work)
+                work = log1p(m * at[:, None])
                 sums[tile, column] = dot(work, events) + dot(work, counts) / at
         return sums
 
@@ -143,7 +143,7 @@ class _Likelihood:
             v /= m
             if v.min() < _ABOVE_POLE:
                 np.maximum(v, _ABOVE_POLE, out=v)
-            excess = np.log1p(v)
+            excess = log1p(v)
             np.subtract(v, excess, out=excess)
             tiny = alpha[tile] * k[-1] < _TINY
             if tiny.any():

@@ -16,6 +16,7 @@ STIRLING = np.array(
 _ODD = np.arange(1, 2 * len(STIRLING), 2)
 _SERIES_FROM = 10
 _RECURRENCE_FROM = 200  # values, from which the trigamma's recurrence is quicker than scipy
+_FAST_LOG_FROM = 2000  # values, from which `log1p` repays its calls
 _FRACTION_DEPTH = 60  # terms of a continued fraction, for the tails of `log_gamma_tail`
 
 
@@ -50,6 +51,22 @@ def _trigamma(x: Array) -> Array:
     far = x + _SERIES_FROM
     near = sum(1 / (x + j) ** 2 for j in range(_SERIES_FROM))
     return near + stirling_slopes(far)[1] + 1 / far + 0.5 / far**2
+
+
+def log1p(x: Array) -> Array:
+    """Return log(1 + x) as accurately as np.log1p, which without AVX-512 is 2 to 4 times slower.
+
+    The rounding of 1 + x is known exactly, so its effect on the log can be taken off.
+    """
+    if x.size < _FAST_LOG_FROM:
+        return np.log1p(x)
+    value = x + 1
+    rounding = value - 1
+    rounding -= x
+    rounding /= value
+    np.log(value, out=value)
+    value -= rounding
+    return np.log1p(x) if np.isnan(value.max()) else value  # x may be -1 or infinite
 
 
 def x_minus_log1p(x: Array) -> Array:
