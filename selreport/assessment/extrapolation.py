@@ -1,8 +1,8 @@
 """Where rows far beyond the others may decide the form in which variables enter.
 
 The cap keeps one row from deciding. But a polynomial that swings wildly beyond its data would then
-cost nothing, although new rows will lie there too. A mistyped row is far out alone, while a skewed
-predictor has another behind it, so the charge is for the miss at that second row.
+cost nothing, although new rows will lie there too. A mistyped row or two are far out alone, while a
+skewed predictor has a tail behind them, so the charge is for the misses in that tail.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,6 +23,8 @@ from selreport.procedures.regression import Regression
 _WILD = 0.1  # units a row that the score hid; less is left to the score's small charge
 _INTERPOLATED = 0.1  # 1 less the leverage at which a fit passes through a row, whatever its y
 _TAMER = 4  # times less variance at the far row; one far in a line that both have gives about 1
+_SUSPECTS, _TAIL = 2, 6  # the farthest rows, which may be mistyped, and those behind them
+_ROWS_EACH = 10, 6  # rows in all for each of those, so that enough are left to fit
 _ROUNDING = 1e-13  # of a leverage
 _MOST_EXAMINED = 100  # the best-scoring of the wild candidates; each costs two refits
 _MOST_FORMS = 5  # for each of those, the ones that do best with nothing hidden
@@ -68,7 +70,7 @@ class Forms:
         return result
 
     def charged(self, score: Array, hidden: Array, units: Array) -> Array:
-        """Charge each extrapolating candidate that has a tamer form for its second-farthest row.
+        """Charge each extrapolating candidate that has a tamer form for its misses in the tail.
 
         A tamer form has the same family and variables, and its farthest row lies much nearer. It
         does better with nothing hidden, and it beats the model without predictors.
@@ -88,7 +90,7 @@ class Forms:
             forms = np.flatnonzero(better & uses[:, needed].all(axis=1))
             forms = forms[uncapped[forms].argsort(kind="stable")][:_MOST_FORMS]
             if self._has_tamer(i, forms):
-                result[i] += np.clip(self._second_miss(i) / self.train.sum(), 0, hidden[i])
+                result[i] += np.clip(self._tail_miss(i) / self.train.sum(), 0, hidden[i])
                 if result[i] > score[forms].min():
                     out = np.append(out, i)
         return result
@@ -125,19 +127,23 @@ class Forms:
         slack = self._slack(candidate)
         return slack < _INTERPOLATED and any(self._slack(x) > _TAMER * slack for x in forms)
 
-    def _second_miss(self, candidate: int) -> float:
-        """Without the farthest row or group, return what leaving out the next adds to its loss."""
+    def _tail_miss(self, candidate: int) -> float:
+        """Without the farthest rows or groups, return what each of the next loses, held out."""
         fit, (procedure, member) = self._fit(candidate), self.locate(candidate)
         label = np.arange(len(self.train)) if self.groups is None else self.groups
-        rest = self.train * (label != _leverages(fit, self.train, self.groups).argmax())
-        second = np.flatnonzero(label == _leverages(fit, rest, self.groups).argmax())
+        rest, units = self.train, len(np.unique(label[self.train > 0]))
+        suspects, behind = np.clip(units // np.array(_ROWS_EACH), 1, (_SUSPECTS, _TAIL))
+        for _ in range(suspects):  # one at a time, as the farthest masks the next
+            rest = rest * (label != _leverages(fit, rest, self.groups).argmax())
+        farthest = np.argsort(-_leverages(fit, rest, self.groups), kind="stable")
+        tail = np.flatnonzero(np.isin(label, farthest[:behind]))
         counts = np.array([rest, rest])
-        counts[1, second] = 0
+        counts[1, tail] = 0
         refits = procedure.only(member).fit(counts)
         if not refits.usable.all():
             return 0.0
-        seen, unseen = total(self.loss(refits.predict(second)), rest[None, second].astype(float))
-        return float(unseen - seen)
+        seen, unseen = total(self.loss(refits.predict(tail)), rest[None, tail].astype(float))
+        return float((unseen - seen) / behind)  # as n new rows have about one beyond the data
 
     def _slack(self, candidate: int) -> float:
         """Return 1 less the greatest leverage; a held-out row's variance is inversely as this."""

@@ -198,16 +198,28 @@ def test_one_mistyped_row_does_not_hand_the_choice_to_a_rejected_model(family, c
     assert leads >= 3
 
 
-def test_a_wild_polynomial_is_charged_what_its_second_far_row_loses():
+def test_a_wild_polynomial_is_charged_what_the_tail_behind_its_two_far_rows_loses():
     random = np.random.RandomState(0)
-    x = np.r_[30, 9, random.uniform(0, 3, 98)]
-    y = np.log1p(5 * x) + random.normal(0, 0.1, 100)
+    x = np.r_[90, 30, np.geomspace(12, 5, 6), random.uniform(1, 3, 192)]
+    y = np.log1p(5 * x) + random.normal(0, 0.1, 200)
     alone, beside = (
         sr.compare([*others, "y ~ poly(x, 3)"], {"x": x, "y": y}, bootstrap=0).table["cv_score"]
         for others in ([], ["y ~ x"])
     )
-    seen, unseen = ((y[1] - np.polyval(np.polyfit(x[i:], y[i:], 3), 9)) ** 2 for i in (1, 2))
-    assert beside.iloc[-1] - alone.iloc[-1] == pytest.approx((unseen - seen) / 100)
+    seen, unseen = (
+        np.sum((y[2:8] - np.polyval(np.polyfit(x[i:], y[i:], 3), x[2:8])) ** 2) for i in (2, 8)
+    )
+    assert beside.iloc[-1] - alone.iloc[-1] == pytest.approx((unseen - seen) / 6 / 200)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_mistyped_rows_do_not_hand_the_choice_to_a_line(seed):
+    random = np.random.RandomState(seed)
+    x = random.uniform(1, 5, 200)
+    y = 0.6 * x + 0.4 * (x - 3) ** 2 + random.normal(0, 0.5, 200)
+    x[:2] = 9, 20
+    candidates = ["y ~ 1", "y ~ x", sr.grid("y ~ poly(x, {d})", d=[2, 3, 4])]
+    assert "poly" in sr.compare(candidates, {"x": x, "y": y}, bootstrap=0).best.name
 
 
 def test_a_mistyped_row_does_not_hand_the_choice_from_searches_to_the_empty_model():
