@@ -13,7 +13,7 @@ from selreport.solver.batch import on_training
 from selreport.solver.joint_climbs import Climbs, Ends, at_once
 from selreport.solver.joint_levels import is_firm
 from selreport.solver.joint_problem import JointProblem
-from selreport.solver.joint_ramps import is_weakly_inflated, ramps
+from selreport.solver.joint_ramps import WEAK, is_weakly_inflated, ramps
 from selreport.solver.joint_steps import LONGEST, JointBatch
 from selreport.solver.problem import Status, times
 from selreport.solver.undetermined import hold_faintly, least_norm, pin_where_needed
@@ -114,7 +114,9 @@ def _solve_cold(
         own, at = matrix.parts[-1], matrix.slices[-1]
         ends = try_again(i, [*others, [*guess[:-1], np.full((1, 1), _NO_INFLATION)]])
         plain, lead = ends.theta[-len(i) :], (ends.misfit[-len(i) :] - misfit[i]) / 2
-        if not (sound := np.isfinite(lead)).any():
+        # Wald's test can call weak what the likelihood ratio shows to be strong.
+        hopeful = (most > _BRIEF) | (2 * lead < WEAK * own.width)
+        if not (sound := np.isfinite(lead) & hopeful).any():
             return
         i, fits, starts = i[sound], [], []
         given = weights[i], plain[sound], inverse[i, at, at], lead[sound], most

@@ -25,7 +25,7 @@ _SLOPE = 4.0  # of a ramp, in log odds for each standard deviation
 _EDGES = 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0  # where it crosses even odds, in standard deviations
 _DIRECTIONS, _MOST = 48, 256  # to survey, for each dimension after the first, and in all
 _ALIKE = 0.5  # the cosine between two ramps, from which one will do
-_WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp seldom reaches
+WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp seldom reaches
 _UNSEEN, _SLACK = 2.0, 3.0  # the factor and the log-likelihood by which a forecast may fall short
 _SURE = 5.0  # log odds that leave under 1% of doubt
 _CONSTANT = 1e-5  # the variance of a whitened direction that is only rounding
@@ -38,7 +38,7 @@ def is_weakly_inflated(problem: JointProblem, batch: JointBatch, theta: Array) -
     extra = on_training(expit(own.predictor(theta[:, at])), batch.counts)
     slope = own.project(extra) / extra.sum(axis=1, keepdims=True)
     inverse = invert(hessian, batch.axes, pinned=batch.pinned)[0][:, at, at]
-    return np.asarray(~(dot(times(inverse, slope), slope) < 1 / (_WEAK * own.width)))
+    return np.asarray(~(dot(times(inverse, slope), slope) < 1 / (WEAK * own.width)))
 
 
 def is_cut(problem: JointProblem, theta: Array, counts: Array) -> Array:
