@@ -292,7 +292,8 @@ def _fast_path(
     tolerance: float,
 ) -> tuple[Array, Array]:
     """Return theta by Newton's method without safeguards, and where that is a peak."""
-    if axes is None and is_small(problem, len(counts)):
+    is_first = start is None and len(counts) == 1
+    if axes is None and is_small(problem, len(counts), is_first):
         return solve_small(problem, counts, start, shape, tolerance)
     if start is None:
         if not problem.family.is_least_squares:

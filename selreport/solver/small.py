@@ -1,5 +1,7 @@
 """Plain Newton steps, for batches so small that the time goes to NumPy's calls, not their work.
 
+A first fit takes them too, as they spare it the objective and the set-up of the safe steps.
+
 As in `warm.py`, an answer stands only where the maximum is finite and unique.
 """
 
@@ -20,13 +22,17 @@ _SHRINKAGE = 0.8  # of a squared step, after the free ones; toward infinity they
 _QUADRATIC = 30  # the error after a step is within this times its square
 
 
-def is_small(problem: Problem, count: int) -> bool:
-    """Say whether so many fits suit `solve_small`: few numbers, one peak, and no edge."""
+def is_small(problem: Problem, count: int, is_first: bool = False) -> bool:
+    """Say whether so many fits suit `solve_small`: few numbers, one peak, and no edge.
+
+    A first fit suits it at any size, unless a rare level makes it likely that the steps are wasted.
+    """
     matrix, family = problem.matrix, problem.family
+    work = count * matrix.n * (matrix.width + _ROW_WORK)
+    few = type(matrix) is DenseMatrix and work <= (_MOST_ALONE if count == 1 else _MOST_WORK)
     return (
-        count * matrix.n * (matrix.width + _ROW_WORK) <= (_MOST_ALONE if count == 1 else _MOST_WORK)
-        and type(problem) is Problem
-        and type(matrix) is DenseMatrix
+        type(problem) is Problem
+        and (few or (is_first and problem.rare_levels is None))
         and problem.unitless
         and family.unbounded
         and family.is_concave
