@@ -20,12 +20,13 @@ from selreport.solver.bordered import Gram, Inverse
 from selreport.solver.inverse import or_nan
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.penalised.hessians import Form, Squares, product
-from selreport.solver.penalised.quadratic import NEAR, Minima, Penalty
+from selreport.solver.penalised.quadratic import Minima, Penalty
 from selreport.solver.problem import times
 
 _DEPENDENT = 1e-11  # the share of its sum of squares that an axis of a group must have
 _NOISE = 1e-10  # what is left of a group at zero, relative to the terms that cancel in it
 _DAMPING = 1e-11  # added to a diagonal, relatively, as the active groups may be dependent
+_NEAR = 0.9  # the share of its penalty that a group's slope needs to be in the working set
 _MOST_STEPS = 200
 _LAST_STEP = 1e-7  # the breach of optimality that one more Newton step takes to rounding
 _SUM_ROUNDING = 1e-12
@@ -154,7 +155,7 @@ class GroupPenalty:
         axes, split, lambdas = self.axes, self.split, self.lambdas
         start, gradient = axes.gamma(split, theta), gradient - self.ridge * theta
         tau = _lengths(start, axes.member) / lambdas
-        working: Any = ((tau > 0) | (axes.slopes(split, gradient) >= NEAR * lambdas)).any(axis=0)
+        working: Any = ((tau > 0) | (axes.slopes(split, gradient) >= _NEAR * lambdas)).any(axis=0)
         q, steps = axes.to_theta.shape[1], axes.steps[split]
         working[-1] |= bool(steps.size)
         while True:

@@ -1,8 +1,9 @@
 """Ways to hold a batch of Hessians Z'WZ: as matrices, in blocks, or as the weights W alone."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from scipy.linalg.blas import dsymv, dtrmm
@@ -20,11 +21,16 @@ _WIDEST_SQUARE = 2000  # columns; beyond that a path's Hessians would not fit in
 _SHUT = 1e100  # a ridge that holds a column at zero
 _DEPENDENT = 1e-11  # the share of a column's sum of squares that the others leave unexplained
 
+# The move in eta that a Hessian outlasts, from timings on 5 to 120 columns:
+_STALE_PER_CELL, _LEAST_STALE, _MOST_STALE = 6e-6, 0.002, 0.05
+
 _ROUGH_FROM = 1000  # rows, from which single precision saves more than its check costs
 _WELL_APART = 1e-4  # the least eigenvalue of the columns' correlations that it may be used for
 _CLEARLY_APART = 1e-3  # the root of that share, from which no pivoting is needed to be sure
 _DUAL_FROM = 1.5  # active columns for each row, from which a system in the rows is the quicker
 _ROUNDING = 1e-13  # relative, on a diagonal
+
+Solver: TypeAlias = Callable[[Array], Array]  # takes a target to (H + ridge)^-1 target
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,12 @@ class Form(ABC):
 
     matrix: Any
     free: int
-    stale_above: ClassVar[float]  # the move in eta after which a new Hessian saves time
     stride: ClassVar[int]  # between the penalties that are solved in turn
+
+    @property
+    @abstractmethod
+    def stale_above(self) -> float:
+        """The move in eta after which a new Hessian saves time."""
 
     @property
     def cells(self) -> int:
@@ -69,12 +79,14 @@ class Form(ABC):
 
     def solve(self, hessians: Array, active: Array, ridge: Array, targets: Array) -> Array:
         """Return (H + ridge)^-1 targets on the active columns; NaN where that is singular."""
+        (count, p), cells = active.shape, np.flatnonzero(active)
+        columns, ridge, values = cells % p, ridge.take(cells), targets.take(cells)
+        ends = cells.searchsorted(p * np.arange(count + 1)).tolist()
+        for hessian, own in zip(hessians, map(slice, ends, ends[1:]), strict=True):
+            if own.start < own.stop:
+                values[own] = self._solver(hessian, columns[own], ridge[own])(values[own])
         result = np.zeros(targets.shape)
-        for i in np.flatnonzero(active.any(axis=1)):
-            columns = active[i].nonzero()[0]
-            result[i, columns] = self._solve(
-                hessians[i], columns, ridge[i, columns], targets[i, columns]
-            )
+        result.put(cells, values)
         return result
 
     def trace(self, hessians: Array, active: Array, ridge: Array) -> Array:
@@ -102,8 +114,8 @@ class Form(ABC):
             return len(columns)
         return int(dpstrf(square.T, tol=_DEPENDENT, overwrite_a=True)[2])
 
-    def _solve(self, hessian: Array, columns: Array, ridge: Array, target: Array) -> Array:
-        return dpotrs(_factor(self.block(hessian, columns), ridge), target, lower=True)[0]
+    def _solver(self, hessian: Array, columns: Array, ridge: Array) -> Solver:
+        return _cholesky_solver(self.block(hessian, columns), ridge)
 
     def _trace(self, hessian: Array, columns: Array, ridge: Array) -> float:
         root = inverse_root(self.block(hessian, columns), ridge)
@@ -113,7 +125,12 @@ class Form(ABC):
 class Squares(Form):
     """Hessians as an (R, p, p) array, for more rows than columns."""
 
-    stale_above, stride = 0.02, 16
+    stride = 16
+
+    @property
+    def stale_above(self) -> float:
+        """The move in eta, which is the less the fewer passes over the rows a Hessian costs."""
+        return min(max(_STALE_PER_CELL * self.cells, _LEAST_STALE), _MOST_STALE)
 
     def build(self, weights: Array) -> Array:
         """Return the Hessians for (R, n) weights."""
@@ -156,30 +173,35 @@ class Squares(Form):
         return steps
 
 
-class _Square(np.ndarray):
-    """A Hessian that is never changed, and so can keep the Cholesky factor of its last system."""
+class _Hessian(np.ndarray):
+    """A Hessian that is never changed, and so can keep what was worked out from it."""
 
-    system, factor = b"", np.empty((0, 0))
+    system, solver = b"", None  # the last system's columns and ridge, and its `Solver`
+    columns, square = np.empty(0, np.intp), np.empty((0, 0))  # the last block of row weights
 
 
-class LargeSquares(Squares):
-    """Hessians as an (R,) array of `_Square`s, which points share in place of copying them."""
+class _Keeping(Form):
+    """Hessians as an (R,) array of `_Hessian`s, each with the factor of its last system."""
 
-    stale_above, stride = 0.05, 8
+    def _held(self, hessians: Array) -> Array:
+        return np.fromiter(hessians.view(_Hessian), object)
+
+    def _solver(self, hessian: Any, columns: Array, ridge: Array) -> Solver:
+        if hessian.system != (system := columns.tobytes() + ridge.tobytes()):
+            hessian.system, hessian.solver = system, super()._solver(hessian, columns, ridge)
+        return hessian.solver
+
+
+class LargeSquares(_Keeping, Squares):
+    """Squares that points share, in place of copying them."""
+
+    stride = 8
     blocks = Form.blocks
-
-    def _held(self, squares: Array) -> Array:
-        return np.fromiter(squares.view(_Square), object)
 
     def times(self, hessians: Array, vectors: Array) -> Array:
         """Multiply each Hessian by its vector."""
         products = [dsymv(1, each.T, x) for each, x in zip(hessians, vectors, strict=True)]
         return np.reshape(products, vectors.shape)
-
-    def _solve(self, hessian: Any, columns: Array, ridge: Array, target: Array) -> Array:
-        if hessian.system != (system := columns.tobytes() + ridge.tobytes()):
-            hessian.system, hessian.factor = system, _factor(self.block(hessian, columns), ridge)
-        return dpotrs(hessian.factor, target, lower=True)[0]
 
 
 class Borders(Form):
@@ -251,8 +273,7 @@ class RowWeights(Form):
 
     def times(self, hessians: Array, vectors: Array) -> Array:
         """Multiply each Hessian by its vector."""
-        used = np.flatnonzero(vectors.any(axis=0))
-        return self.matrix.project(hessians * (vectors[:, used] @ self.matrix.columns[used]))
+        return self.matrix.project(hessians * self.matrix.predictor(vectors))
 
     def block(self, hessian: Array, columns: Array) -> Array:
         """Return one Hessian's rows and columns at these positions."""
@@ -294,20 +315,55 @@ class RowWeights(Form):
         scale, rows = 1 / np.sqrt(ridge[len(root) :]), weights.nonzero()[0]
         return z.take(rows, 1) * np.sqrt(weights[rows]) * scale[:, None], slopes, root, scale
 
-    def _solve(self, hessian: Array, columns: Array, ridge: Array, target: Array) -> Array:
-        if not self._is_dual(hessian, columns):
-            return super()._solve(hessian, columns, ridge, target)
-        z, slopes, root, scale = self._dual(hessian, columns, ridge)
-        first, rest = np.split(target, [len(root)])
-        rest = (rest - slopes @ first) * scale
-        rest = scale * (rest - z @ dpotrs(_factor(z.T @ z, 1.0), rest @ z, lower=True)[0])
-        return np.concatenate([root.T @ (root @ first) - rest @ slopes, rest])
+    def _solver(self, hessian: Array, columns: Array, ridge: Array) -> Solver:
+        if not self._is_dual(weights := np.asarray(hessian), columns):
+            return super()._solver(hessian, columns, ridge)
+        z, slopes, root, scale = self._dual(weights, columns, ridge)
+        in_rows = _cholesky_solver(z.T @ z, 1.0)
+
+        def solver(target: Array) -> Array:
+            first, rest = target[: len(root)], target[len(root) :]
+            rest = (rest - slopes @ first) * scale
+            rest = scale * (rest - z @ in_rows(rest @ z))
+            return np.concatenate([root.T @ (root @ first) - rest @ slopes, rest])
+
+        return solver
 
     def _trace(self, hessian: Array, columns: Array, ridge: Array) -> float:
         if not self._is_dual(hessian, columns):
             return super()._trace(hessian, columns, ridge)
         z, _, root, _ = self._dual(hessian, columns, ridge)
         return float(len(root) + z.shape[1] - np.square(inverse_root(z.T @ z, 1.0)).sum())
+
+
+class KeptWeights(_Keeping, RowWeights):
+    """Row weights that keep their last block, for the few steps of one descent."""
+
+    stale_above = _MOST_STALE
+
+    def build(self, weights: Array) -> Array:
+        """Return the weights, each fit's as an object."""
+        return self._held(weights)
+
+    def times(self, hessians: Array, vectors: Array) -> Array:
+        """Multiply each Hessian by its vector."""
+        return super().times(self.weights(hessians), vectors)
+
+    def weights(self, hessians: Array) -> Array:
+        """Return the (R, n) weights alone."""
+        return np.array(list(hessians))
+
+    def block(self, hessian: Any, columns: Array) -> Array:
+        """Return one Hessian's rows and columns at these positions, which rise."""
+        if not isinstance(hessian, _Hessian):
+            return super().block(hessian, columns)
+        if len(columns) <= len(known := hessian.columns):
+            places = known.searchsorted(columns)
+            if known.take(places, mode="clip").tobytes() == columns.tobytes():
+                return hessian.square.take(places, 0).take(places, 1)
+        hessian.columns = columns.copy()
+        hessian.square = super().block(np.asarray(hessian), columns)
+        return hessian.square.copy()
 
 
 def form_of(problem: Problem, free: int) -> Form:
@@ -344,6 +400,11 @@ def padded(squares: Array, active: Array, ridge: Array) -> Array:
 def inverse_root(square: Array, ridge: Array | float) -> Array:
     """Return L with L'L = (square + ridge)^-1, overwriting the square."""
     return dtrtri(_factor(square, ridge), lower=True, overwrite_c=True)[0]
+
+
+def _cholesky_solver(square: Array, ridge: Array | float) -> Solver:
+    triangle = _factor(square, ridge)
+    return lambda target: dpotrs(triangle, target, True)[0]
 
 
 def _factor(square: Array, ridge: Array | float) -> Array:

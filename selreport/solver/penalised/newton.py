@@ -1,12 +1,13 @@
 """Proximal Newton's method for a batch of penalised GLMs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from selreport.arrays import ALL, Array, Rows, dot, pieces
+from selreport.arrays import ALL, Array, Rows, dot, in_memory, pieces
 from selreport.families.distribution import weigh
 from selreport.solver.batch import PerFit, on_training
 from selreport.solver.costs import batch_size
@@ -14,8 +15,8 @@ from selreport.solver.glm import Fits, alternate
 from selreport.solver.iteration import GuardedSteps, iterate
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.newton import reflected
-from selreport.solver.penalised.hessians import Form, RowWeights
-from selreport.solver.penalised.quadratic import NEAR, Penalty
+from selreport.solver.penalised.hessians import Form, KeptWeights, RowWeights
+from selreport.solver.penalised.quadratic import Penalty
 from selreport.solver.penalised.refits import AnyPenalty, Refits
 from selreport.solver.problem import NO_FITS, Status
 
@@ -26,15 +27,22 @@ _FLATTER = 1.5  # how many times its model's curvature a step may meet, and stil
 _GUESSED = 0.05  # a step in eta too short for a guessed gradient to judge
 _ROUNDING = 1e-13  # and one too short for the true gradient
 _FAR = 0.5  # and one so long that, without concavity, only the objective can
+_SHORT = 0.3  # and one that, taken whole, ends near enough to start the next penalty from
 _RATE_MARGIN = 3  # on the ratio of successive steps, which foretells the error that is left
 _SURE = 0.01  # the least such ratio that is taken on trust, from a Hessian's drift alone
 _SLOW = 10  # such a ratio of this many times `stale_above` shows that a Hessian is stale
+
+# Of very many columns:
+_ALMOST = 0.97  # the share of its penalty that a column's slope needs to be in the working set
+_CAUTION = 100  # a further margin on the ratio of steps, in which closely fitted rows hardly count
 
 # Where a mean may reach the end of its range:
 _BLOCKED = 0.01  # the share of a step at which a fit is taken to have met the edge
 _RETREAT = 0.02  # the share of the way back to the null model, to start inside
 _BARRIERS = 1e-2, 1e-4, 1e-6, 1e-8
 _MOST_CURVATURE = 10  # times the null model's; beyond that it is the barrier's
+
+_Method: TypeAlias = Callable[..., "_Descent"]
 
 
 @dataclass
@@ -135,9 +143,10 @@ class Newton:
         low, high = problem.family.distribution.mean_range
         inward = 1.0 * (problem.y == low) - (problem.y == high)
         if problem.family.unbounded or not inward.any():
-            points[going] = self._descend(points[going], split, penalty, self.form.stale_above)
+            points[going] = self._descend(points[going], split, penalty, _Descent)
             return
-        points[going] = self._descend(points[going], split, penalty, 0, _BLOCKED)
+        blockable = partial(_Descent, reuses=False, least_share=_BLOCKED)
+        points[going] = self._descend(points[going], split, penalty, blockable)
         # The minimum may lie where a mean reaches the end of its range. A response just inside the
         # range acts as a log barrier, so these are the stages of an interior-point method.
         if len(i := np.flatnonzero(points.status[going] != Status.CONVERGED)):
@@ -145,51 +154,60 @@ class Newton:
             at, split, penalty = points[going], split[i], penalty.of(i)
             at.theta += _RETREAT * (self.refits.null.theta[split] - at.theta)
             at.miss[:] = 1  # a step that could not be found leaves NaN
+            afresh = partial(_Descent, reuses=False, trusted=False)
             for barrier in _BARRIERS:
-                inside = self._on(y=problem.y + barrier * inward)
-                at = inside._descend(at, split, penalty, 0, trusted=False)
+                at = self._on(y=problem.y + barrier * inward)._descend(at, split, penalty, afresh)
             points[going] = at
 
-    def _descend(
-        self,
-        at: Points,
-        split: Array,
-        penalty: AnyPenalty,
-        stale_above: float,
-        least_share: float = _SHORTEST,
-        trusted: bool = True,
-    ) -> Points:
-        """Return the minima that `_Descent` reaches, and spoil `at`.
+    def approach(self, points: Points, split: Array, penalty: AnyPenalty) -> None:
+        """Move the points near their minima, at their present shapes."""
+        points[ALL] = self._descend(points, split, penalty, _Approach)
+
+    def _descend(self, at: Points, split: Array, penalty: AnyPenalty, method: _Method) -> Points:
+        """Return the points that a method reaches, and spoil `at`.
 
         Of very many columns, it works only on those near entering, until no other would enter.
         """
-
-        def descend(newton: Newton, at: Points, split: Array, penalty: AnyPenalty) -> Points:
-            steps = _Descent(newton, at, split, penalty, stale_above, least_share, trusted)
-            return Points(*iterate(steps, _MOST_STEPS))
-
         if not (isinstance(self.form, RowWeights) and isinstance(penalty, Penalty)):
-            return descend(self, at, split, penalty)
+            return Points(*iterate(method(self, at, split, penalty), _MOST_STEPS))
         problem, bound = self.refits.problem, np.where(penalty.live, penalty.lasso, np.inf)
-        near = np.abs(at.gradient) >= NEAR * bound
-        working, going = ((at.theta != 0) | near).any(axis=0), np.arange(len(split))
-        working[: self.form.free] = True
-        while len(going):
-            columns, sets = np.flatnonzero(working), split[going]
-            few = self._on(matrix=DenseMatrix(self.form.matrix.columns[columns]))
-            own = Penalty(*(values[:, columns] for values in penalty)).of(going)
-            part = replace(at, theta=at.theta[:, columns], gradient=at.gradient[:, columns])
-            part[going] = new = descend(few, part[going], sets, own)  # and so the rest of `at`
-            eta = few.refits.problem.eta(new.theta)
-            score = problem.family.score(problem.y, eta, new.shape, problem.weights)
-            gradient = problem.matrix.project(on_training(score, self.refits.shares(sets)))
-            gradient[:, columns] = new.gradient
-            at.theta[:, columns], at.gradient[going] = part.theta, gradient
-            missed = np.abs(gradient) > bound[going]
-            missed[:, columns] = False
-            working |= missed.any(axis=0)
-            going = going[missed.any(axis=1)]
+        near = (at.theta != 0) | (np.abs(at.gradient) >= _ALMOST * bound)
+        near[:, : self.form.free] = True
+        # A pass for the true weights costs far less than the factor that will be made of them.
+        method = partial(method, trusted=problem.is_quadratic, caution=_CAUTION)
+        widest = np.count_nonzero(near, axis=1).max()
+        for some in pieces(len(split), in_memory(widest * min(widest, problem.matrix.n))):
+            working, going = near[some].any(axis=0), np.arange(some.start, some.stop)
+            while len(going):
+                self._descend_on(np.flatnonzero(working), going, at, split, penalty, method)
+                missed = (np.abs(at.gradient[going]) > bound[going]) & ~working
+                working |= missed.any(axis=0)
+                going = going[missed.any(axis=1)]
         return at
+
+    def _descend_on(
+        self,
+        columns: Array,
+        fits: Array,
+        at: Points,
+        split: Array,
+        penalty: Penalty,
+        method: _Method,
+    ) -> None:
+        """Move some of the points along some columns, and renew their gradients on the others."""
+        problem, sets = self.refits.problem, split[fits]
+        form = KeptWeights(DenseMatrix(self.form.matrix.columns[columns]), self.form.free)
+        few = replace(self._on(matrix=form.matrix), form=form)
+        own = Penalty(*(values.take(columns, 1) for values in penalty)).of(fits)
+        part = replace(at, theta=at.theta.take(columns, 1), gradient=at.gradient.take(columns, 1))
+        start = replace(part[fits], hessian=form.build(at.hessian[fits]))
+        new = Points(*iterate(method(few, start, sets, own), _MOST_STEPS))
+        part[fits] = replace(new, hessian=form.weights(new.hessian))  # and so the rest of `at`
+        eta = few.refits.problem.eta(new.theta)
+        score = problem.family.score(problem.y, eta, new.shape, problem.weights)
+        gradient = problem.matrix.project(on_training(score, self.refits.shares(sets)))
+        gradient[:, columns] = new.gradient
+        at.theta[:, columns], at.gradient[fits] = part.theta, gradient
 
     def _on(self, **changes: Any) -> "Newton":
         """Return the solver of a problem with other responses, or with fewer columns."""
@@ -248,8 +266,8 @@ class Newton:
 class _Descent(GuardedSteps):
     """Steps to each model's minimum, halved where the model proves too flat.
 
-    A Hessian is made anew once eta has moved by `stale_above`. Unless the models that the points
-    bring are `trusted`, the first step is of length zero, and makes them anew.
+    If it `reuses` a Hessian, it does so until eta has moved by the form's `stale_above`. Unless the
+    models that the points bring are `trusted`, the first step is of length zero, and renews them.
     """
 
     def __init__(
@@ -258,12 +276,16 @@ class _Descent(GuardedSteps):
         at: Points,
         split: Array,
         penalty: AnyPenalty,
-        stale_above: float,
-        least_share: float,
-        trusted: bool,
+        reuses: bool = True,
+        least_share: float = _SHORTEST,
+        trusted: bool = True,
+        caution: float = 1,
     ) -> None:
         self.newton, self.at, self.split, self.penalty = newton, at, split, penalty
-        self.stale_above, self.least_share, self.trusted = stale_above, least_share, trusted
+        self.stale_above = newton.form.stale_above * reuses
+        self.least_share, self.trusted, self.caution = least_share, trusted, caution
+        if not trusted:
+            at.drift[:] = at.miss[:] = 1
         self.step, self.left = np.zeros(at.theta.shape), at.gradient.copy()
         self.moved = np.zeros(len(split))  # the size of the last step tried
         self.guessed = np.ones(len(split), dtype=bool)  # whether the gradient is not the true one
@@ -276,15 +298,8 @@ class _Descent(GuardedSteps):
     def aim(self, turn: int) -> tuple[Array, float]:
         """Minimise the models, and return the error in eta that each step would leave."""
         newton, at, taken = self.newton, self.at, self.taken
-        if (turn or self.trusted) and taken.any():
-            i = slice(None) if taken.all() else np.flatnonzero(taken)
-            model = newton.form, at.hessian[i], at.theta[i], at.gradient[i]
-            goal, self.left[i] = self.penalty.of(i).minimise(*model)
-            self.step[i] = goal - at.theta[i]
-        self.bend = dot(self.step, at.gradient - self.left)
-        # A barrier's curvature is vast, and would make every step look short.
-        weight = np.minimum(at.curvature, _MOST_CURVATURE * newton.refits.information[self.split])
-        self.size = size = np.sqrt(np.abs(self.bend) / weight) / newton.refits.unit[self.split]
+        self._find_steps(taken & (turn > 0 or self.trusted))
+        size = self.size
         if newton.refits.problem.is_quadratic:
             return 0 * self.bend, newton.tolerance
         if not turn:  # where the penalties crowd together, the neighbours' model may be enough
@@ -294,7 +309,21 @@ class _Descent(GuardedSteps):
         rate = np.where(self.share < 1, 1, np.fmin(_RATE_MARGIN * ratio, 1))
         at.drift[taken & ~self.guessed & (rate > _SLOW * self.stale_above)] = 1
         self.guessed = self.guessed & ~taken
-        return np.where(taken, size * rate, np.inf), newton.tolerance
+        caution = np.where(rate < 1, self.caution, 1)  # or rounding could keep a fit from ending
+        return np.where(taken, size * rate * caution, np.inf), newton.tolerance
+
+    def _find_steps(self, wanted: Array) -> None:
+        """Minimise the models of some fits, and measure every fit's step."""
+        newton, at = self.newton, self.at
+        if wanted.any():
+            i = slice(None) if wanted.all() else np.flatnonzero(wanted)
+            model = newton.form, at.hessian[i], at.theta[i], at.gradient[i]
+            goal, self.left[i] = self.penalty.of(i).minimise(*model)
+            self.step[i] = goal - at.theta[i]
+        self.bend = dot(self.step, at.gradient - self.left)
+        # A barrier's curvature is vast, and would make every step look short.
+        weight = np.minimum(at.curvature, _MOST_CURVATURE * newton.refits.information[self.split])
+        self.size = np.sqrt(np.abs(self.bend) / weight) / newton.refits.unit[self.split]
 
     def attempt(self, some: Rows, share: Array) -> Array:
         """Take the steps along which the gradient changes little more than the model says."""
@@ -329,3 +358,20 @@ class _Descent(GuardedSteps):
         np.copyto(at.gradient, self.left[some], where=done[:, None])
         at.status = status
         return tuple(vars(at).values())
+
+
+class _Approach(_Descent):
+    """Ends where a short step was taken whole. No step goes unchecked, as none is yet tiny."""
+
+    def aim(self, turn: int) -> tuple[Array, float]:
+        """Minimise the models of the fits that go on, and return 0 for the others."""
+        first = 0 if self.trusted else 1  # the turn of the first step that moves
+        arrived = self.taken & (self.share == 1) & (self.moved < _SHORT) & (turn > first)
+        self._find_steps(self.taken & ~arrived & (turn >= first))
+        if turn:
+            self.guessed = self.guessed & ~self.taken
+        return np.where(arrived, 0, 1 + self.size), 0
+
+    def finish(self, some: Rows, status: Array) -> tuple[Array, ...]:
+        """Return the fields of the `Points`."""
+        return tuple(vars(self.at[some]).values())

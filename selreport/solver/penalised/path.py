@@ -2,10 +2,10 @@
 
 Each path grows from its own training set's null model, so no held-out response can reach it. A
 few penalties are solved in turn, and the gaps are then halved, all at once, from starts that
-interpolate their ends.
+interpolate their neighbours.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +30,8 @@ _LEAST_L1 = 1e-3  # the l1_ratio whose first penalty a ridge path takes
 _MARGIN = 1e-9  # on the first penalty, so that rounding lets no column in
 _FLAT = 1e-12  # a relative slope that is only rounding
 
+_NODES = 4  # solved penalties, through which a cubic gives the start between two of them
+_MOST_GAIN = 20  # by which that cubic may magnify errors in its nodes: its Lebesgue function
 _JUMP = 0.25  # a relative change in a free shape, across which a path may be broken
 _STRIDES = 2  # of each path, for which a batch of training sets must leave room
 _KNOT_CELLS = 3  # the square matrices that a path holds as it goes from knot to knot
@@ -170,8 +172,10 @@ def _follow(newton: Newton, splits: Array, alphas: Array, with_df: bool) -> Fits
 
     def finish(points: Points, split: Array, alpha: Array) -> Fits:
         df = np.full(len(split), np.nan)
-        if with_df or by_rank:
+        if with_df or independent[split].all():
             df = _df(newton, points, split, alpha, independent[split])
+        elif len(i := np.flatnonzero(independent[split])):  # theirs are only a count
+            df[i] = _df(newton, points[i], split[i], alpha[i], independent[split[i]])
         np.maximum(points.status, refits.null.status[split], out=points.status)
         return points.fits(df)
 
@@ -192,29 +196,72 @@ def _follow(newton: Newton, splits: Array, alphas: Array, with_df: bool) -> Fits
 
 def _stretch(newton: Newton, last: Points, splits: Array, alphas: Array) -> Points:
     """Solve some penalties, given the points at a larger one."""
-    count = len(splits)
+    count, smooth = len(splits), _is_smooth(newton.refits.problem)
     points = last[np.tile(np.arange(count), len(alphas))]
 
     def cells(members: Array) -> Array:
         return (members[:, None] * count + np.arange(count)).ravel()
 
-    def solve(members: Array, start: Points) -> None:
+    def solve(members: Array, start: Points, method: Callable[..., None] = newton.solve) -> None:
         split = np.tile(splits, len(members))
-        newton.solve(start, split, newton.refits.penalty(split, alphas[members].repeat(count)))
+        method(start, split, newton.refits.penalty(split, alphas[members].repeat(count)))
         points[cells(members)] = start
 
     known = np.union1d(np.arange(0, len(alphas), newton.form.stride), len(alphas) - 1)
+    lead = newton.approach if smooth else newton.solve
     for before, member in zip(np.r_[0, known], known, strict=False):
-        solve(np.array([member]), points[cells(np.array([before]))])
+        solve(np.array([member]), points[cells(np.array([before]))], lead)
+    if smooth:  # their last steps are cheaper in one batch
+        solve(known, points[cells(known)])
     while len(gaps := np.flatnonzero(np.diff(known) > 1)):
         above, below = known[gaps], known[gaps + 1]
         middle = (above + below) // 2
         share = (alphas[above] - alphas[middle]) / (alphas[above] - alphas[below])
         ends = points[cells(above)], points[cells(below)]
         unit = np.tile(newton.refits.unit[splits], len(gaps))
-        solve(middle, _between(*ends, share.repeat(count), unit))
+        start = _between(*ends, share.repeat(count), unit)
+        # On wide designs, too many columns enter between the nodes for a cubic to help.
+        if smooth and len(known) >= _NODES and not isinstance(newton.form, RowWeights):
+            near = known[np.abs(known - middle[:, None]).argsort(kind="stable")[:, :_NODES]]
+            nodes = cells(near.T.ravel()).reshape(_NODES, -1)
+            places = (alphas[near] / alphas[middle, None] - 1).repeat(count, axis=0)
+            _onto_cubic(newton, start, points, nodes, places, unit)
+        solve(middle, start)
         known = np.union1d(known, middle)
     return points
+
+
+def _is_smooth(problem: PathProblem) -> bool:
+    """Say whether the path is curved, and has no edge to meet and no other peak to jump to."""
+    family = problem.family
+    one_peak = family.is_concave and "shape" not in family.distribution.free
+    return one_peak and family.unbounded and not problem.is_quadratic
+
+
+def _onto_cubic(
+    newton: Newton, start: Points, points: Points, nodes: Array, places: Array, unit: Array
+) -> None:
+    """Move R starts onto the cubics through the (K, R) `nodes` of some points, nearest first.
+
+    The nodes' penalties are at (R, K) `places`, on a scale where each start's is at zero.
+    """
+    form, weights, thetas = newton.form, _lagrange(places), points.theta[nodes]
+    cubic = np.einsum("rk,krp->rp", weights, thetas)
+    last_term = cubic - np.einsum("rk,krp->rp", _lagrange(places[:, :-1]), thetas[:-1])
+    squared = np.abs(dot(last_term, form.times(start.hessian, last_term)))
+    miss = np.sqrt(squared / start.curvature) / unit
+    theta = np.where(cubic * start.theta > 0, cubic, 0)  # the ends know the signs best
+    gradient = np.einsum("rk,krp->rp", weights, points.gradient[nodes])
+    gradient += form.times(start.hessian, cubic - theta)
+    sound = (points.status[nodes] == Status.CONVERGED).all(axis=0)
+    i = sound & (np.abs(weights).sum(axis=1) < _MOST_GAIN)
+    start.theta[i], start.gradient[i], start.miss[i] = theta[i], gradient[i], miss[i]
+
+
+def _lagrange(places: Array) -> Array:
+    """Return the (R, K) weights that interpolate from (R, K) places to zero."""
+    same = np.eye(places.shape[1], dtype=bool)
+    return (places[:, None] / (places[:, None] - places[..., None] + same)).prod(2, where=~same)
 
 
 def _between(above: Points, below: Points, share: Array, unit: Array) -> Points:

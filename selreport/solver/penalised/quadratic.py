@@ -7,7 +7,6 @@ import numpy as np
 from selreport.arrays import Array, dot
 from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form
 
-NEAR = 0.9  # the share of its penalty that a column's slope needs to be in the working set
 _ROUNDING = 1e-13  # relative, in a slope that meets its penalty
 _MOST_TURNS = 20  # for each column; a few in all is usual
 _NEW_COLUMNS, _GROWTH = 10, 0.25  # may enter at once: this many, and this share of those in use
@@ -44,7 +43,7 @@ class Penalty(NamedTuple):
         bound = np.where(live & ~unsigned, lasso * (1 + _ROUNDING), np.inf)
         gradient, slope = slope.copy(), slope - ridge * theta
         signs = np.sign(theta) * ~unsigned
-        signs += _entering(slope, bound, signs)
+        _enter(slope, bound, signs)
         settled = np.full(theta.shape, np.nan)
         for _ in range(_MOST_TURNS * (theta.shape[1] + 5)):
             pull = slope - lasso * signs
@@ -58,14 +57,13 @@ class Penalty(NamedTuple):
                 signs[crossing] = 0
             theta = theta + step
             slope -= form.times(hessian, step) + ridge * step
-            entering = _entering(slope, bound, signs) * ~blocked[:, None]
             # Only rounding can lead back to the same signs.
-            done = ~blocked & (~entering.any(axis=1) | (signs == settled).all(axis=1))
+            open_ = ~blocked & (signs != settled).any(axis=1)
+            np.copyto(settled, signs, where=open_[:, None])
+            done = ~(blocked | _enter(slope, bound, signs, open_[:, None]))
             result[going[done]], gradient[going[done]] = theta[done], (slope + ridge * theta)[done]
             if done.all():
                 break
-            np.copyto(settled, signs, where=~blocked[:, None])
-            signs += entering
             if done.any():
                 state = going, hessian, theta, slope, signs, settled, lasso, ridge, unsigned, bound
                 going, hessian, theta, slope, signs, settled, lasso, ridge, unsigned, bound = (
@@ -74,16 +72,19 @@ class Penalty(NamedTuple):
         return result, gradient
 
 
-def _entering(slope: Array, bound: Array, signs: Array) -> Array:
-    """Return the signs of the unused columns whose slope is steeper than their penalty."""
-    excess = np.abs(slope) / bound
-    entering = (excess > 1) & (signs == 0)
+def _enter(slope: Array, bound: Array, signs: Array, fits: Array | bool = True) -> Array:
+    """Give signs to some fits' unused columns that are too steep, and say which fits had any."""
+    entering = (np.abs(slope) > bound) & (signs == 0) & fits
+    found = entering.any(axis=1)
     # Of many, few would stay, so take the steepest.
-    if slope.shape[1] > BATCHED_UP_TO and np.count_nonzero(entering) > _NEW_COLUMNS:
-        most = _NEW_COLUMNS + (_GROWTH * np.count_nonzero(signs, axis=1)).astype(int)
-        for i in np.flatnonzero(entering.sum(axis=1) > most):
-            entering[i] &= excess[i] >= np.sort(excess[i, entering[i]])[-most[i]]
-    return np.sign(slope, where=entering, out=np.zeros(slope.shape))
+    if slope.shape[1] > BATCHED_UP_TO and found.any():
+        for i in np.flatnonzero(entering.sum(axis=1) > _NEW_COLUMNS):
+            most = _NEW_COLUMNS + int(_GROWTH * np.count_nonzero(signs[i]))
+            columns = entering[i].nonzero()[0]
+            excess = np.abs(slope[i, columns]) / bound[i, columns]
+            entering[i, columns[excess.argsort()[:-most]]] = False
+    signs[entering] = np.sign(slope[entering])
+    return found
 
 
 def _within_signs(

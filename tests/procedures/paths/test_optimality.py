@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 import selreport as sr
 from selreport.assessment.workers import numerics
+from selreport.solver.glm import TIGHT
 
 FAMILIES = {
     "gaussian": "gaussian",
@@ -106,3 +107,15 @@ def test_a_minimum_where_a_probability_reaches_one():
     best = optimize.minimize(objective, [-1, 0, 0, 0], constraints=inside, tol=1e-14)
     assert 1 - 1e-6 < fit.fittedvalues.max() < 1
     np.testing.assert_allclose(fit.params, best.x, atol=1e-5)
+
+
+@pytest.mark.parametrize(("n", "p"), [(300, 6), (200, 70), (40, 150)])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_interpolated_starts_and_old_hessians_keep_the_accuracy(family, n, p):
+    path, counts = path_of(sr.lasso("y ~ ."), simulate(family, n, p), family=family), resamples(n)
+    with numerics():
+        whole = path.solve(counts, TIGHT).theta.reshape(path.size, len(counts), -1)
+        for member in range(1, path.size, 7):
+            alone = path.only(member).solve(counts, TIGHT / 100).theta
+            errors = path.problem.eta(whole[member] - alone)
+            assert np.sqrt(np.average(errors**2, axis=1, weights=counts)).max() < 10 * TIGHT
