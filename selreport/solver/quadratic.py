@@ -132,6 +132,10 @@ class Quadratic:
         """
         rises = np.full(wanted.shape, np.nan)
         if not self.is_smooth:
+            if self.steers:  # all that is known is that a subset fits no better
+                known = np.zeros(masks.shape, dtype=bool)
+                known[:, self.optional] = self._identified[split]
+                rises[wanted & np.array([known[:, x].all(axis=1) for x in terms]).T] = 0
             return rises
         near, subsets = self._subsets(masks, split)
         if not len(near):
@@ -272,10 +276,20 @@ class Quadratic:
         rows = self.problem.basis.standardised(identity, None)[0, self.optional]
         across = self._inverse[0] @ rows.T
         covariance = rows @ across
-        largest = (np.einsum("bii->bi", self._information) * self._unit**2).max(axis=1)
+        return rows, across, covariance, self._determined(rows, covariance, self._information)
+
+    @cached_property
+    def _identified(self) -> Array:
+        """The same mask from the training rows unweighted, as an edge distorts the information."""
+        rows, gram = self._optional[0], self.problem.matrix.gram(self.counts)
+        covariance = rows @ invert(gram, ridge=_RIDGE)[0] @ rows.T
+        return self._determined(rows, covariance, gram) & self.sound[:, None]
+
+    def _determined(self, rows: Array, covariance: Array, information: Array) -> Array:
+        largest = (np.einsum("bii->bi", information) * self._unit**2).max(axis=1)
         least = ((rows * self._unit[:, None]) ** 2).sum(axis=2) / largest[:, None]
         variance = np.einsum("bii->bi", covariance)
-        return rows, across, covariance, (variance > 0) & (variance < _DETERMINED * least)
+        return (variance > 0) & (variance < _DETERMINED * least)
 
 
 class _Chords(Steps):

@@ -191,9 +191,10 @@ def _score_hopeful(
     """
     misfit, values = np.full((2, *allowed.shape), np.inf)
     ranks, left, best = np.zeros(allowed.shape), allowed.copy(), current[:, None]
-    likeliest = hope.min(axis=1, keepdims=True, where=np.isfinite(hope), initial=np.inf)
-    for most in likeliest, np.inf:
-        if (now := left & (hope <= np.minimum(most, best + _FLOOR_ERROR))).any():
+    unknown = np.isinf(hope)
+    likeliest = np.where(unknown, np.inf, hope).argmin(axis=1)[:, None] == np.arange(hope.shape[1])
+    for turn in unknown | likeliest, allowed:
+        if (now := left & turn & (hope <= best + _FLOOR_ERROR)).any():
             found = scorer.moves(chosen, split, now)
             misfit[now], ranks[now] = found[0][now], found[1][now]
             values[now] = criterion(*found, split[:, None])[now]

@@ -32,3 +32,21 @@ def test_it_ends_where_scoring_every_move_does(family, direction, criterion, mon
     every = sr.compare(search, data, **options).table[columns].to_numpy()
     assert pruned.table[columns].to_numpy() == pytest.approx(every)
     assert few < 0.9 * (sum(scored) - few)
+
+
+@pytest.mark.parametrize("family", ["binomial(log)", "poisson(sqrt)"])
+def test_on_an_edge_a_useless_wide_factor_goes_before_the_rest_are_fitted(family, monkeypatch):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(rng.randn(240, 6), columns=list("abcdef"))
+    data = data.assign(g=pd.Categorical(np.arange(240) // 8), y=1 * (rng.rand(240) < 0.3))
+    data["h"] = 1.0 * (np.arange(240) <= 16)  # which g determines in the fold that lacks row 16
+    data.loc[:15, "y"] = 1
+    score, scored = Scorer.score, []
+    monkeypatch.setattr(Scorer, "score", lambda *x: scored.append(len(x[1])) or score(*x))
+    given = sr.stepwise("y ~ .", criterion="bic"), data
+    options = {"family": family, "cv": np.arange(240) % 4, "bootstrap": 0, "loss": "mse"}
+    pruned, few = sr.compare(*given, **options), sum(scored)
+    monkeypatch.setattr(Scorer, "least_rises", lambda *x: np.full(x[1].shape, np.nan))
+    every = sr.compare(*given, **options)
+    assert few < 0.8 * (sum(scored) - few)
+    np.testing.assert_allclose(pruned.cv_predictions(), every.cv_predictions(), rtol=1e-7)
