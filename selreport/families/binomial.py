@@ -200,12 +200,12 @@ class _LogBinomial(Kernel):
     """
 
     def score(self, y: Array, eta: Array, shape: Array, weights: Weights) -> Array:
-        return y - (1 - y) / np.expm1(-eta)
+        return y - (1 - y) / _odds_against(eta)
 
     def derivatives(
         self, y: Array, eta: Array, shape: Array, weights: Weights
     ) -> tuple[Array, Array]:
-        odds = 1 / np.expm1(-eta)
+        odds = 1 / _odds_against(eta)
         fall = (1 - y) * odds
         return y - fall, fall * (1 + odds)
 
@@ -214,6 +214,11 @@ class _LogBinomial(Kernel):
         misfit *= 2 * (y - 1)
         misfit -= 2 * y * eta
         return misfit + 2 * _negative_entropy(y)
+
+
+def _odds_against(eta: Array) -> Array:
+    """Return (1 - mu) / mu. In single precision, eta has already lost what expm1 would keep."""
+    return np.exp(-eta) - 1 if eta.dtype == np.float32 else np.expm1(-eta)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from selreport.families.kernel import Kernel
 from selreport.families.links import Link
 from selreport.families.poisson import Poisson
 
+_FEW = 5000  # linear predictors, whose means take less time than a few more calls
+
 
 @dataclass(frozen=True)
 class Family:
@@ -125,6 +127,10 @@ class Family:
         """Return where the mean is inside the distribution's domain."""
         if self.unbounded:
             return np.isfinite(eta)
+        # Between edges the valid eta form an interval, so the extremes can vouch for the rest.
+        many = np.size(eta) > _FEW and len(self.edges[0])
+        if many and self.valid(np.array([eta.min(), eta.max()])).all():
+            return np.ones(eta.shape, dtype=bool)
         (low, high), mu = self.distribution.mean_range, self.link.inverse(eta)
         inside = (low < mu) & (mu < high)
         return inside & (eta > 0) if self.link.needs_positive_eta else inside
