@@ -102,6 +102,7 @@ class _Climb(GuardedSteps):
         move = np.where(uphill, dot(times(batch.gram, step), step), self.move)
         unit = 1 if problem.unitless else dot(times(batch.gram, theta), theta) / batch.rows
         self.diverging = (move > _SLOW_SHRINKAGE * self.move) & (move > _LONG_MOVE * unit)
+        self.short = move < unit  # on a plateau, a step that promises nothing may go anywhere
         self.move, allowed = move, self._enough(move)
         near = (turn >= _SCORING_STEPS) | (self.decrement < _NEAR * np.abs(self.misfit))
         self.scoring = ~near | (self.taken & ~uphill)
@@ -119,7 +120,7 @@ class _Climb(GuardedSteps):
     def finish(self, some: Rows, status: Array) -> tuple[Array, Array, Array]:
         """Return theta, the status and the misfit."""
         converged, diverging = status == Status.CONVERGED, self.diverging[some]
-        last = converged & self.uphill[some] & ~diverging
+        last = converged & self.uphill[some] & ~diverging & self.short[some]
         theta = self.theta[some] + np.where(last[:, None], self.step[some], 0)
         status[converged & diverging & self.batch.separable[some]] = Status.SEPARATED
         failed = np.isinf(misfit := self.misfit[some])
