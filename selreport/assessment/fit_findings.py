@@ -127,11 +127,14 @@ def _several_peaks(
 ) -> Iterator[Finding]:
     for m in np.flatnonzero(fitted & fits.converged & np.isfinite(leads := fits.lead)).tolist():
         lead = leads[m]
+        sound = "A gamma or Poisson with the log link, a log-normal and a logit have one peak each."
+        if isinstance(fits.model.family.distribution, ZeroInflated):
+            sound = "A hurdle has one peak, and so as a rule has zero='~ 1'."
         message = (
             "The likelihood has several peaks, and this fit is the highest that was found. The "
             f"next has other coefficients, and a scaled deviance that is greater by {lead:.3g}. "
-            "Standard errors describe one peak only, and other software may stop at another. A "
-            "gamma or Poisson with the log link, a log-normal and a logit have one peak each."
+            "Standard errors describe one peak only, and other software may stop at another. "
+            + sound
         )
         yield Finding(
             "several_peaks", "warning" if lead < _CLOSE_PEAK else "note", names[m], message
@@ -301,11 +304,12 @@ def refit_findings(
             "costs much but not infinitely."
         )
         if model.family.is_joint:
+            lacking = ", or the training rows lacked a category" * bool(model.likelihood.levels)
             message = (
                 f"The likelihood had no finite maximum in {where('separated', m)}, as a part "
-                "vanished in some rows or predicted them perfectly, or the training rows lacked a "
-                f"category. Held-out probabilities were kept from falling much below {BOUND:g}, so "
-                "a wrong one costs much but not infinitely."
+                f"vanished in some rows or predicted them perfectly{lacking}. Held-out "
+                f"probabilities were kept from falling much below {BOUND:g}, so a wrong one costs "
+                "much but not infinitely."
             )
         if ("separation", names[m]) in found:
             message += " The fit to all rows has none either, and its finding gives the remedy."

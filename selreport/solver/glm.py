@@ -104,8 +104,10 @@ def solve(
     """
     if isinstance(problem, JointProblem):  # whose dispersion and shape are in theta
         near = start.theta if start and (start.status == Status.CONVERGED).any() else None
-        theta, *rest = solve_joint(problem, counts, near, span, tolerance)
-        return Fits(theta, np.ones((len(theta), 1)), *rest)
+        theta, floor, status, df, complete, lead = solve_joint(
+            problem, counts, near, span, tolerance
+        )
+        return Fits(theta, np.ones((len(theta), 1)), floor, status, df, complete, lead=lead)
     distribution = problem.family.distribution
     # Where there may be several peaks, a start could choose among them by what it has seen.
     if start is not None and not (problem.family.is_concave and _is_a_guide(problem, start)):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from selreport.arrays import Array, part, total
+from selreport.arrays import ALL, Array, part, total
 from selreport.families.joint import Training
 from selreport.families.ordinal import Ordinal
 from selreport.families.zero_inflated import ZeroInflated
@@ -13,8 +13,8 @@ from selreport.solver.batch import on_training
 from selreport.solver.joint_climbs import Climbs, Ends, at_once
 from selreport.solver.joint_levels import is_firm
 from selreport.solver.joint_problem import JointProblem
-from selreport.solver.joint_ramps import WEAK, is_weakly_inflated, ramps
-from selreport.solver.joint_steps import LONGEST, JointBatch
+from selreport.solver.joint_ramps import inflation_test, ramps
+from selreport.solver.joint_steps import LONGEST, JointBatch, frame_of
 from selreport.solver.problem import Status, times
 from selreport.solver.undetermined import hold_faintly, least_norm, pin_where_needed
 from selreport.solver.warm import refine
@@ -22,6 +22,7 @@ from selreport.solver.warm import refine
 PLENTY = 30  # rows for each coefficient, from which only weak inflation leaves a second peak
 _BRIEF, _THOROUGH = 1, 4  # the ramps that a search climbs from
 _MODEST = 500  # rows in all, beyond which a brief search misses no peak by much if they are plenty
+_WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp seldom reaches
 _NO_INFLATION = -50.0  # in log odds
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
 _FAR = 0.2  # leverage beyond twice the average, from which a row may hold a t's start to itself
@@ -31,8 +32,8 @@ _FLOORS = 1, 3, 9, 27  # on a t's df, until one has a maximum: f does if under f
 
 def solve_joint(
     problem: JointProblem, counts: Array, start: Array | None, span: Span | None, tolerance: float
-) -> tuple[Array, Array, Array, Array, Array]:
-    """Return each fit's theta, log floor, status and rank, and whether that is full."""
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """Return each fit's theta, log floor, status, rank, whether that is full, and its lead."""
     count, matrix, one_peak = len(counts), problem.matrix, has_one_peak(problem)
     theta, solved = np.empty((count, matrix.width)), np.zeros(count, dtype=bool)
     # Where there may be several peaks, a start could choose among them by what it has seen.
@@ -49,15 +50,15 @@ def solve_joint(
         theta, solved = refine(problem, counts, start, np.zeros((1, 1)), axes_of(span), tolerance)
     status, lost, floor = np.zeros(count, dtype=np.int8), np.zeros(count), np.zeros((count, 1))
     rank = np.full(count, matrix.width) if span is None else span.live.sum(axis=1)
-    rest = np.flatnonzero(~solved)
+    rest, lead = np.flatnonzero(~solved), np.full(count, np.inf)
     for least in _FLOORS if problem.joint.has_floor else _FLOORS[:1]:
         floor[rest] = np.log(least)
         for piece in at_once(problem, len(rest)):
             i = rest[piece]
             given = counts[i], floor[i], part(span, i), effort
-            theta[i], status[i], lost[i] = _solve_cold(problem, *given)
+            theta[i], status[i], lost[i], lead[i] = _solve_cold(problem, *given)
         rest = rest[status[rest] == Status.FAILED]
-    return theta, floor, status, rank - lost, lost == 0
+    return theta, floor, status, rank - lost, lost == 0, lead
 
 
 def has_one_peak(problem: JointProblem) -> bool:
@@ -69,9 +70,10 @@ def has_one_peak(problem: JointProblem) -> bool:
 
 def _solve_cold(
     problem: JointProblem, counts: Array, shape: Array, span: Span | None, effort: int
-) -> tuple[Array, Array, Array]:
-    """Climb from starts made of the training rows alone; also count what those leave unknown.
+) -> tuple[Array, Array, Array, Array]:
+    """Climb from starts made of the training rows alone.
 
+    Returns theta, the status, the rank that those rows leave unknown, and the lead.
     Without an `effort` at other peaks, one start must do.
     """
     matrix, joint, weights = problem.matrix, problem.joint, counts.astype(float)
@@ -100,9 +102,12 @@ def _solve_cold(
     every, longest = np.ones(len(counts), dtype=bool), np.full(shape.shape, LONGEST)
     lone = np.broadcast_to(matrix.lone & (axes is None), start.shape)
     metric = gram / unit[:, None] / unit[..., None]
-    batch = JointBatch(
-        counts, shape, axes, pinned, metric, shape, rows, size + rows, every, unit, longest, lone
-    )
+    frame = frame_of(gram / rows[:, None, None], axes, pinned) if effort else None
+    common = counts, shape, axes, pinned, metric, shape, rows, size + rows, every
+    batch = JointBatch(*common, unit, longest, lone, frame)
+    # Each part's width is what the training rows determine, as in a fit to them alone.
+    shares = np.einsum("bij,bji->bi", inverse, gram)
+    width, zero_width = (shares[:, at].sum(axis=1).round() for at in (ALL, matrix.slices[-1]))
 
     climbs = Climbs(problem, layout, batch)
     theta, status, misfit = climbs.begin(start)
@@ -115,7 +120,7 @@ def _solve_cold(
         ends = try_again(i, [*others, [*guess[:-1], np.full((1, 1), _NO_INFLATION)]])
         plain, lead = ends.theta[-len(i) :], (ends.misfit[-len(i) :] - misfit[i]) / 2
         # Wald's test can call weak what the likelihood ratio shows to be strong.
-        hopeful = (most > _BRIEF) | (2 * lead < WEAK * own.width)
+        hopeful = (most > _BRIEF) | (2 * lead < _WEAK * zero_width[i])
         if not (sound := np.isfinite(lead) & hopeful).any():
             return
         i, fits, starts = i[sound], [], []
@@ -134,19 +139,19 @@ def _solve_cold(
         average = leverage.sum(axis=1, keepdims=True) / (counts > 0).sum(axis=1, keepdims=True)
         far = (leverage > _FAR + 2 * average) & (leverage < _OWN)
         if len(i := np.flatnonzero(far.any(axis=1))):
-            near, ended, _ = _solve_cold(problem, counts[i] * ~far[i], shape[i], part(span, i), 0)
+            near, ended, *_ = _solve_cold(problem, counts[i] * ~far[i], shape[i], part(span, i), 0)
             near[:, matrix.slices[-1]] = shape[i] + np.log(2)  # light tails would pull it back
             if (sound := ended < Status.NOT_CONVERGED).any():
                 climbs.again(i[sound], near[sound])
 
     if effort:
-        unsure = (rows < PLENTY * matrix.width) | (status != Status.CONVERGED)
+        unsure = (rows < PLENTY * width) | (status != Status.CONVERGED)
         has_ramps = isinstance(joint, ZeroInflated) and matrix.parts[-1].stored
         has_ramps = has_ramps and not problem.is_start
         if has_ramps and len(i := np.flatnonzero(~unsure)):
-            unsure[i] = is_weakly_inflated(problem, batch[i], theta[i])
+            unsure[i] = inflation_test(problem, batch[i], theta[i]) < _WEAK * zero_width[i]
         others = joint.restarts(guess, problem.y, training)
-        brief = (rows > max(PLENTY * matrix.width, _MODEST)) | (effort == _BRIEF)
+        brief = (rows > np.maximum(PLENTY * width, _MODEST)) | (effort == _BRIEF)
         # A ramp finds nearly all that the family's own starts would.
         first = np.isinf(misfit) & brief if has_ramps else unsure
         if others and first.any():
@@ -157,7 +162,7 @@ def _solve_cold(
             try_ramps(i, others, _THOROUGH)
         if joint.has("shape") and matrix.parts[0].stored:
             try_without_far_rows()
-    lost = pinned.sum(axis=1)
+    lost, lead = pinned.sum(axis=1), climbs.lead()
     if len(doubtful):
         given = null, counts[doubtful], gram[doubtful], part(span, doubtful)
         theta[doubtful] = least_norm(problem, theta[doubtful], *given)
@@ -165,10 +170,10 @@ def _solve_cold(
         faint = [hold_faintly(each, weights[doubtful] * matrix.metric[j, j]) for j, each in along]
         for i in doubtful[np.any(faint, axis=0), None]:
             alone = counts[i], shape[i], part(span, i), gram[i], effort
-            theta[i], status[i], lost[i] = _in_own_basis(problem, *alone)
+            theta[i], status[i], lost[i], lead[i] = _in_own_basis(problem, *alone)
     status[tied & (status == Status.CONVERGED)] = Status.SEPARATED
     theta[status == Status.FAILED] = np.nan
-    return theta, status, lost
+    return theta, status, lost, lead
 
 
 def _in_own_basis(
@@ -178,16 +183,16 @@ def _in_own_basis(
     span: Span | None,
     gram: Array,
     effort: int,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """Solve one fit on columns that are orthogonal over its own training rows."""
     axes = np.eye(problem.matrix.width) if span is None else span.axes[0][:, span.live[0]]
     matrix, back, null = problem.matrix.on_own_rows(counts, axes)
     own = replace(problem, matrix=matrix, factors=())
-    theta, status, lost = _solve_cold(own, counts, shape, None, effort)
+    theta, status, lost, lead = _solve_cold(own, counts, shape, None, effort)
     theta = theta @ back
     if null.size:
         theta = least_norm(problem, theta, null[None], counts, gram, span)
-    return theta, status, lost + null.shape[1]
+    return theta, status, lost + null.shape[1], lead
 
 
 def _tie_thresholds(

@@ -1,6 +1,6 @@
 """Climbs of a likelihood with several linear predictors, and the highest end of each fit's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ _CAUTIOUS_STEPS = 25  # enough for most finite peaks, and to settle which cut an
 # rows' eta can make up nearly all of a step's length.
 _BOLDER = 16.0, 1e4
 _HIGHER = 1e-6  # the gain in the misfit by which another peak wins
+_DISTINCT = 1e-4  # and the difference that shows it to be another
 _HOPELESS = 2.0  # the misfit by which a ramp may trail after the cautious steps, and go on
 _DIVERGED = 50.0  # theta beyond this is stretched by far rows, and its information shrunk to match
 _CELLS, _FEWEST = 2**17, 12  # fits times rows, and fits, to start at once: a start has many passes
@@ -49,10 +50,13 @@ class Climbs:
     problem: JointProblem
     layout: ByLevel | None
     batch: JointBatch
+    peaks: list[tuple[Array, Array]] = field(default_factory=list)  # fits, and their misfits
 
     def begin(self, start: Array) -> Ends:
         """Climb from each fit's first start. Later climbs update the arrays that this returns."""
-        self.best = self._whole(np.arange(len(start)), start)
+        fits = np.arange(len(start))
+        self.best = self._whole(fits, start)
+        self._record(fits, self.best)
         return self.best
 
     def again(self, fits: Array, starts: Array, from_ramps: bool = False) -> Ends:
@@ -60,10 +64,22 @@ class Climbs:
         way = self._from_ramps if from_ramps else self._whole
         found = [way(fits[some], starts[some]) for some in at_once(self.problem, len(fits))]
         ends = Ends(*map(np.concatenate, zip(*found, strict=True)))
+        self._record(fits, ends)
         for j, fit in enumerate(fits.tolist()):
             if ends.misfit[j] < self.best.misfit[fit] - _HIGHER:
                 self.best.put(fits[j], tuple(each[j] for each in ends))
         return ends
+
+    def lead(self) -> Array:
+        """Return the misfit by which each fit's next finite peak trails its best end."""
+        fits, misfit = map(np.concatenate, zip(*self.peaks, strict=True))
+        behind, lead = misfit - self.best.misfit[fits], np.full(len(self.best.misfit), np.inf)
+        np.minimum.at(lead, fits[behind > _DISTINCT], behind[behind > _DISTINCT])
+        return lead
+
+    def _record(self, fits: Array, ends: Ends) -> None:
+        found = (ends.status == Status.CONVERGED) & np.isfinite(ends.misfit)
+        self.peaks.append((fits[found], ends.misfit[found]))
 
     def _from_ramps(self, fits: Array, start: Array) -> Ends:
         """Climb on only while there is hope. A cut that had to be sought displaces only a cut."""

@@ -20,6 +20,7 @@ _PROBE = 0.05  # standard errors: the step of the differences that give T
 _ROUNDS = 9  # each multiplies what is left to solve by the row's leverage
 _TOLERANCE = 1e-4  # the error that is forecast for a row's log density
 _SETTLED = 1e-6  # and with less, it needs no further round
+_SAFE_LEAD = 10.0  # in deviance over the next peak, beyond what leaving out a row is likely to undo
 _CELLS = 2**17
 
 
@@ -28,7 +29,9 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
     matrix, theta, n = problem.matrix, fit.theta, counts.shape[1]
     eta = [each + np.zeros((1, n)) for each in problem.predictors(theta)]
     holds = np.zeros((1, n), dtype=bool)
-    alone = has_one_peak(problem) or counts.sum() > PLENTY * fit.df[0]
+    alone = has_one_peak(problem) or (
+        counts.sum() > PLENTY * fit.df[0] and fit.lead[0] > _SAFE_LEAD
+    )
     alone &= not problem.on_floor(theta, fit.shape)[0]  # where the score is not zero
     if not (fit.status[0] == Status.CONVERGED and fit.complete[0] and alone) or fit.df[0] > _WIDEST:
         return eta, holds

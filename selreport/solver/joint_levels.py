@@ -119,6 +119,7 @@ class _Climb(GuardedSteps):
             gram=batch.gram[:, :0],
             unit=unit[:, :q],
             lone=batch.lone[:, :0],
+            frame=None,
         )
         self.unit, self.rows = unit[:, q :: len(layout.sizes)], layout.sums(counts)
         self.undetermined = batch.pinned.sum(axis=1) + layout.redundant.sum()

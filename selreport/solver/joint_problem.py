@@ -30,9 +30,7 @@ class JointProblem(Problem):
     """Each predictor is its part of Z theta, and the offset is added to the first."""
 
     matrix: Any  # a JointMatrix
-    is_start: bool = field(
-        default=False, kw_only=True
-    )  # for smooths, which need no search for peaks
+    is_start: bool = field(default=False, kw_only=True)  # for smooths, so no ramps are needed
 
     @property
     def joint(self) -> Joint:

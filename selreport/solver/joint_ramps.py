@@ -25,20 +25,19 @@ _SLOPE = 4.0  # of a ramp, in log odds for each standard deviation
 _EDGES = 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0  # where it crosses even odds, in standard deviations
 _DIRECTIONS, _MOST = 48, 256  # to survey, for each dimension after the first, and in all
 _ALIKE = 0.5  # the cosine between two ramps, from which one will do
-WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp seldom reaches
 _UNSEEN, _SLACK = 2.0, 3.0  # the factor and the log-likelihood by which a forecast may fall short
 _SURE = 5.0  # log odds that leave under 1% of doubt
 _CONSTANT = 1e-5  # the variance of a whitened direction that is only rounding
 
 
-def is_weakly_inflated(problem: JointProblem, batch: JointBatch, theta: Array) -> Array:
-    """Mark the peaks that another could beat, by Wald's test of the mean inflation."""
+def inflation_test(problem: JointProblem, batch: JointBatch, theta: Array) -> Array:
+    """Return Wald's chi-square for the mean inflation, and zero where there is none."""
     own, at = problem.matrix.parts[-1], problem.matrix.slices[-1]
     hessian = problem.derivatives(theta, batch.counts, batch.shape, float32_hessian=True).hessian
     extra = on_training(expit(own.predictor(theta[:, at])), batch.counts)
     slope = own.project(extra) / extra.sum(axis=1, keepdims=True)
     inverse = invert(hessian, batch.axes, pinned=batch.pinned)[0][:, at, at]
-    return np.asarray(~(dot(times(inverse, slope), slope) < 1 / (WEAK * own.width)))
+    return np.nan_to_num(1 / np.abs(dot(times(inverse, slope), slope)))
 
 
 def is_cut(problem: JointProblem, theta: Array, counts: Array) -> Array:
@@ -76,26 +75,35 @@ def ramps(
     surprise = on_training(-density, (counts > 0) & zero)
     gains = counts * (np.logaddexp(0, surprise) * zero - np.log(2))  # of an even chance of a zero
     x = _axes(problem, layout, counts, inverse, counts * surprise)
-    if not x.shape[1]:
-        return
+    dimensions = x.any(axis=2).sum(axis=1)
+    for d in set(dimensions.tolist()) - {0}:
+        i = np.flatnonzero(dimensions == d)
+        for gain, beyond in _half_spaces(x[i, :d], gains[i], most):
+            if len(j := np.flatnonzero((most > 1) | (_UNSEEN * gain + _SLACK > lead[i]))):
+                yield i[j], _SLOPE * beyond[j]
+
+
+def _half_spaces(x: Array, gains: Array, most: int) -> Iterator[tuple[Array, Array]]:
+    """Yield each fit's greatest sum of gains in a new direction, and its rows' signed distances."""
     normals, fit = _directions(x.shape[1]), np.arange(len(x))
     sums = np.empty((len(_EDGES), len(x), len(normals)))
     for j in pieces(len(x), TILE / len(normals) / x.shape[2]):
         along, own = (normals @ x[j]).astype(np.float32), gains[j].astype(np.float32)
         sums[:, j] = [times(along > edge, own) for edge in _EDGES]
     best, level = sums.max(axis=0), np.take(_EDGES, sums.argmax(axis=0))
-    for _ in range(most):
+    for _ in range(min(most, len(normals))):
         top = best.argmax(axis=1)
-        beyond = (normals[top, None] @ x)[:, 0] - level[fit, top, None]
-        if len(i := np.flatnonzero((most > 1) | (_UNSEEN * best[fit, top] + _SLACK > lead))):
-            yield i, _SLOPE * beyond[i]
+        yield best[fit, top], (normals[top, None] @ x)[:, 0] - level[fit, top, None]
         best[normals[top] @ normals.T > _ALIKE] = -np.inf
 
 
 def _axes(
     problem: JointProblem, layout: ByLevel | None, counts: Array, inverse: Array, surprise: Array
 ) -> Array:
-    """Return the zero part's (B, d, n) standardised columns, on axes that no coding sets."""
+    """Return the zero part's (B, d, n) standardised columns, on axes that no coding sets.
+
+    The directions that don't vary over a fit's training rows come last, as zeros.
+    """
     own, rows = problem.matrix.parts[-1], counts.sum(axis=1, keepdims=True)
     if layout is not None and len(problem.joint.parts) - 1 in layout.place:
         border = layout.columns[-1][1:, np.argsort(layout.order)]
@@ -106,8 +114,7 @@ def _axes(
     x -= x @ (counts / rows)[..., None]
     values, vectors = np.linalg.eigh(x * ((counts + surprise) / rows)[:, None] @ x.swapaxes(1, 2))
     x = (vectors * (values > _CONSTANT)[:, None]).swapaxes(1, 2)[:, ::-1] @ x
-    x *= np.copysign(1, x @ surprise[..., None])
-    return np.asarray(x[:, : max(own.width - 1, 1)])  # the constant is gone
+    return np.asarray(x * np.copysign(1, x @ surprise[..., None]))
 
 
 @cache

@@ -24,11 +24,14 @@ class JointBatch(Batch):
 
     `unit` is the (B, r) scale of theta, and `longest` the (B, 1) limit on a safe step. `lone`
     marks the same (B, r) coordinates in every fit, whose block of the information is diagonal.
+    `frame` has (B, r, q) directions of unit length over the training rows, by which to measure
+    steps where their course can decide the peak. Without it, the coordinates serve.
     """
 
     unit: Array
     longest: Array
     lone: Array
+    frame: Array | None
 
     def solve(self, squares: Array, vectors: Array, ridge: Array | float = 1e-16) -> Array:
         """Return Newton's step, or where that is wild or leads downhill, a safer one."""
@@ -50,6 +53,8 @@ class JointBatch(Batch):
     def _whole(self, squares: Array, vectors: Array, ridge: Array | float) -> Array:
         step = super().solve(squares, vectors, ridge)
         length, gain = dot(step, step), np.abs(dot(step, vectors))
+        if self.frame is not None:
+            length = dot(times(self.gram, step * self.unit), step * self.unit) / self.rows
         wild = ~((length < LONGEST**2) | (gain < _MUCH)) | ((length > 0.8) & (gain < _FADING))
         if len(i := np.flatnonzero(wild | ~is_definite(squares, self.axes, self.pinned))):
             step[i] = _safe_step(squares[i], vectors[i], self[i])
@@ -63,7 +68,7 @@ class JointBatch(Batch):
         pivots += _ROUNDING * diagonal.max(axis=1, keepdims=True, initial=1e-300)
         pivots[self.pinned[:, lone]] = np.inf
         shares, step = border[..., lone] / pivots[:, None], np.empty(vectors.shape)
-        small = replace(self, pinned=self.pinned[:, rest], gram=self.gram[:, :0])
+        small = replace(self, pinned=self.pinned[:, rest], gram=self.gram[:, :0], frame=None)
         schur = border[..., rest] - shares @ border[..., lone].swapaxes(1, 2)
         step[:, rest] = small._whole(schur, vectors[:, rest] - times(shares, slopes), ridge)
         own = stretched(slopes / pivots, slopes)
@@ -74,6 +79,8 @@ class JointBatch(Batch):
 def _safe_step(hessian: Array, gradient: Array, batch: JointBatch) -> Array:
     """Go uphill along each eigenvector as if the curvature were positive, and never far."""
     axes, pinned, longest = batch.axes, batch.pinned, batch.longest
+    if batch.frame is not None:
+        axes, pinned = batch.frame, np.zeros_like(pinned)
     squares, largest = within(hessian, axes)
     squares *= ~(pinned[:, None] | pinned[..., None])
     values, vectors = np.linalg.eigh(squares)
@@ -83,6 +90,15 @@ def _safe_step(hessian: Array, gradient: Array, batch: JointBatch) -> Array:
     steps = slopes / (np.abs(values) + _ROUNDING * largest)
     tame = (slopes * steps < _MUCH) & (values > 0)
     return times(vectors, np.where(tame, stretched(steps, slopes), steps.clip(-longest, longest)))
+
+
+def frame_of(gram: Array, axes: Array | None, pinned: Array) -> Array:
+    """Return the (B, r, q) directions that whiten Gram matrices, but for the pinned coordinates."""
+    squares, largest = within(gram, axes)
+    values, vectors = np.linalg.eigh(squares * ~(pinned[:, None] | pinned[..., None]))
+    vectors *= ~pinned[..., None]
+    vectors /= np.sqrt(np.where(values > _ROUNDING * largest, values, np.inf))[:, None]
+    return np.asarray(vectors if axes is None else axes @ vectors)
 
 
 def stretched(steps: Array, slopes: Array) -> Array:
