@@ -18,6 +18,7 @@ from selreport.solver import costs
 from selreport.solver.glm import AVERAGED, TIGHT, Fits
 from selreport.solver.merging import Merged, merge
 from selreport.solver.problem import Problem
+from selreport.solver.quadratic import is_concave
 from selreport.splits.scheme import Block
 
 
@@ -132,6 +133,17 @@ class Regression(Procedure):
     def final(self, member: int) -> "Regression":
         """Return the model that a member settles on for all rows, with its own columns alone."""
         return self.only(member)
+
+    def final_fit(self, member: int) -> FittedRegression:
+        """Return that model's fit, at the same peak as the member's, whose scores are shown."""
+        own, shown = self.final(member), self.full.fits[[member]]
+        if own is self or is_concave(self.problem) or self.penalised or not shown.usable[0]:
+            return own.full
+        theta = own.problem.matching(self.problem, shown.theta, own.full.fits.theta)
+        if theta is None:
+            return own.full
+        fits = replace(shown, theta=theta, masks=None)
+        return own.fitted(fits, self.model.counts[None]).with_dispersion(known=True)
 
     def formulas(self) -> list[str]:
         """Return the formula that each member has on all rows."""

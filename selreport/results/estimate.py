@@ -257,7 +257,7 @@ def _build(results: Results, name: str, procedure: Regression, member: int) -> E
             f.message for f in results.findings if (f.code, f.candidate) == ("failed", name)
         )
         raise FitError(f"{name}: {cause}")
-    fitted = procedure.final(member).full
+    fitted = procedure.final_fit(member)
     pearson_scale = fitted.model.family.distribution.pearson_scale
     return Estimate(
         name=name,

@@ -79,5 +79,5 @@ def _settle(results: Results) -> Iterator[Settled]:
         procedure = results.plan.procedures[position]
         for some in pieces(len(own), 1 if procedure.searches else len(own)):
             m = members[some]
-            fitted = procedure.final(m.item()).full if procedure.searches else procedure.full[m]
+            fitted = procedure.final_fit(m.item()) if procedure.searches else procedure.full[m]
             yield Settled(candidates[own[some]], fitted, fitted.coefficients())

@@ -15,6 +15,8 @@ from selreport.solver.matrix import Matrix
 
 NO_FITS = slice(0)
 
+_SAME_PEAK = 1e-4  # in eta: far above the solver's error
+
 
 class Status:
     """How a fit ended. From `NOT_CONVERGED` on, its predictions are not to be used.
@@ -59,6 +61,18 @@ class Problem:
         if self.offset is not None:
             eta += self.offset[rows]
         return eta
+
+    def matching(self, wider: "Problem", target: Array, own: Array) -> Array | None:
+        """Return the (1, r) theta with another problem's predictors, unless `own` has them."""
+        theta, ones = own.copy(), np.ones((1, self.matrix.n))
+        for (matrix, at, *_), (other, there, *_) in zip(
+            self.designs(ones), wider.designs(ones), strict=True
+        ):
+            eta = other.predictor(target[:, there]) * ones
+            if not np.allclose(matrix.predictor(own[:, at]), eta, _SAME_PEAK, _SAME_PEAK):
+                columns = matrix.predictor(np.eye(own[:, at].size)) * ones
+                theta[0, at] = np.linalg.lstsq(columns.T, eta[0], rcond=None)[0]
+        return None if np.array_equal(theta, own) else theta
 
     def designs(self, counts: Array) -> list[tuple[Any, slice, Array, int | None]]:
         """Return each predictor's matrix, place in theta, informative counts and any intercept."""

@@ -446,3 +446,34 @@ def test_a_level_that_a_fold_lacks_needs_no_cold_start_under_the_inverse_gaussia
     alone = sr.compare("y ~ x + f", data[fold == 1], cv=None, **options).best
     seen = (fold == 0) & (level < 3)
     np.testing.assert_allclose(held_out[seen], alone.predict(data[seen]), 1e-8)
+
+
+def skewed_beside_levels(seed):
+    rng = np.random.RandomState(seed)
+    n = rng.choice([60, 150, 300])
+    data = pd.DataFrame(rng.randn(n, 2), columns=["x", "z"])
+    data["g"], mean = pd.Categorical(rng.randint(12, size=n)), np.exp(0.5 + 0.4 * data["x"])
+    data["count"] = rng.poisson(mean) * (rng.rand(n) > 0.15)
+    return data.assign(y=mean * np.exp(1.5 * rng.randn(n)))
+
+
+def inverse_gaussian_loglik(y, mean):
+    dispersion = np.mean((y / mean - 1) ** 2 / y)
+    return -np.sum(np.log(2 * np.pi * dispersion * y**3) + 1) / 2
+
+
+@pytest.mark.parametrize("seed", [1, 7, 15])
+def test_each_subset_predicts_from_the_peak_that_its_row_of_the_table_scores(seed):
+    data = skewed_beside_levels(seed)
+    candidates = [sr.subsets("y ~ x + z + g"), sr.stepwise("y ~ x + z + g")]
+    comparison = sr.compare(candidates, data, family="inverse_gaussian", cv=None, bootstrap=0)
+    for name, loglik in comparison.table["loglik"].items():
+        with np.errstate(over="ignore"):
+            mean = comparison[name].predict(data)
+        assert inverse_gaussian_loglik(data["y"], mean) == pytest.approx(loglik, abs=1e-5)
+
+
+def test_a_climb_that_ends_on_a_plateau_takes_no_last_leap():
+    data, options = skewed_beside_levels(15), {"cv": None, "bootstrap": 0}
+    table = sr.compare(["y ~ z + g", "y ~ g"], data, family="inverse_gaussian", **options).table
+    assert table["loglik"].iloc[0] > table["loglik"].iloc[1]
