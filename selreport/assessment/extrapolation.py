@@ -1,11 +1,11 @@
 """Where rows far beyond the others may decide the form in which variables enter.
 
 The cap keeps one row from deciding. But a polynomial that swings wildly beyond its data would then
-cost nothing, although new rows will lie there too. A mistyped row or two are far out alone, while a
+cost nothing, although new rows will lie there too. Mistyped rows are far out alone, while a
 skewed predictor has a tail behind them, so the charge is for the misses in that tail.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from scipy.linalg import orth
 
 from selreport.arrays import Array, total
 from selreport.assessment.losses import Loss
+from selreport.data.columns import Column
 from selreport.formulas.expressions import variables_of
 from selreport.procedures.additive import null_regression
 from selreport.procedures.fitted import FittedRegression
@@ -25,6 +26,8 @@ _INTERPOLATED = 0.1  # 1 less the leverage at which a fit passes through a row, 
 _TAMER = 4  # times less variance at the far row; one far in a line that both have gives about 1
 _SUSPECTS, _TAIL = 2, 6  # the farthest rows, which may be mistyped, and those behind them
 _ROWS_EACH = 10, 6  # rows in all for each of those, so that enough are left to fit
+_GAP = 3  # times as far from the median as the next value, which a skewed tail seldom is
+_MISTYPED = 0.05, 3  # the share of the rows that may lie beyond such a gap, and the least number
 _ROUNDING = 1e-13  # of a leverage
 _MOST_EXAMINED = 100  # the best-scoring of the wild candidates; each costs two refits
 _MOST_FORMS = 5  # for each of those, the ones that do best with nothing hidden
@@ -44,6 +47,8 @@ class Forms:
         The training set's counts.
     groups : ndarray or None
     loss : Loss
+    variables : mapping
+        The data, by name.
     """
 
     fits: Callable[[], Sequence[FittedRegression]]
@@ -51,6 +56,7 @@ class Forms:
     train: Array
     groups: Array | None
     loss: Loss
+    variables: Mapping[str, Column]
     _slacks: dict[int, float] = field(default_factory=dict)
 
     def separated(self) -> Array:
@@ -131,9 +137,14 @@ class Forms:
         """Without the farthest rows or groups, return what each of the next loses, held out."""
         fit, (procedure, member) = self._fit(candidate), self.locate(candidate)
         label = np.arange(len(self.train)) if self.groups is None else self.groups
-        rest, units = self.train, len(np.unique(label[self.train > 0]))
+        apart = np.zeros(len(self.train), dtype=bool)
+        for name in fit.model.design.encoding.variables:
+            if self.variables[name].kind == "number":
+                apart |= _beyond_gap(self.variables[name].values, self.train > 0)
+        rest = self.train * ~apart
+        units = len(np.unique(label[rest > 0]))
         suspects, behind = np.clip(units // np.array(_ROWS_EACH), 1, (_SUSPECTS, _TAIL))
-        for _ in range(suspects):  # one at a time, as the farthest masks the next
+        for _ in range(suspects - apart.sum()):  # one at a time, as the farthest masks the next
             rest = rest * (label != _leverages(fit, rest, self.groups).argmax())
         farthest = np.argsort(-_leverages(fit, rest, self.groups), kind="stable")
         tail = np.flatnonzero(np.isin(label, farthest[:behind]))
@@ -151,6 +162,15 @@ class Forms:
             leverage = greatest_leverage(self._fit(candidate), self.groups)
             self._slacks[candidate] = max(1 - leverage, _ROUNDING)
         return self._slacks[candidate]
+
+
+def _beyond_gap(values: Array, trained: Array) -> Array:
+    """Mark the few training rows that a wide gap parts from all the others."""
+    distance = np.abs(values - np.median(values[trained])) * trained
+    most = max(int(_MISTYPED[0] * trained.sum()), _MISTYPED[1])
+    far = np.sort(distance)[::-1][: most + 1]
+    gaps = np.flatnonzero((far[:-1] > _GAP * far[1:]) & (far[1:] > 0))
+    return np.asarray(distance >= (far[gaps[-1]] if len(gaps) else np.inf))
 
 
 def _variables_used(fits: FittedRegression, names: list[str]) -> Array:

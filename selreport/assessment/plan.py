@@ -15,6 +15,7 @@ from selreport.assessment.in_sample import in_sample
 from selreport.assessment.losses import Loss
 from selreport.assessment.reference_model import ReferenceModel, peer_groups, reference_model
 from selreport.assessment.scores import Pools
+from selreport.data.columns import Column
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.regression import Regression
 from selreport.splits.scheme import Splits
@@ -54,6 +55,8 @@ class Plan:
         A known noise variance for Cp.
     spared : mapping
         By position, the folds of any hopeless procedures that leave-one-out would be slow for.
+    variables : mapping
+        The data, by name.
     """
 
     procedures: tuple[Regression, ...]
@@ -64,6 +67,7 @@ class Plan:
     groups: Array | None
     sigma2: float | None
     spared: Mapping[int, Splits]
+    variables: Mapping[str, Column]
 
     def __iter__(self) -> Iterator[tuple[Regression, slice]]:
         """Yield each procedure with the positions of its members among the candidates."""
@@ -142,7 +146,7 @@ class Plan:
 
     def forms_on(self, train: Array, fits: Callable[[], Sequence[FittedRegression]]) -> Forms:
         """Return the candidates' forms on one training set; `fits` gives each procedure's."""
-        return Forms(fits, self.locate, train, self.groups, self.loss)
+        return Forms(fits, self.locate, train, self.groups, self.loss, self.variables)
 
     @cached_property
     def references(self) -> list[ReferenceModel | None]:

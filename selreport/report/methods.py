@@ -62,7 +62,7 @@ def methods(results: Results) -> Iterator[Fact]:
             f"independent rows is charged at most {BEYOND_BIC:g} more than BIC or AICc would, "
             f"and can't win if a larger one leads it by {BEYOND_BIC:g} in BIC. Where a tamer model "
             "has the same variables, one that extrapolates wildly pays for its misses at the "
-            "outlying rows behind the farthest two.",
+            "outlying rows behind the very farthest.",
         )
     if not results.overridden and not isinstance(validation := nested(results), str):
         yield Fact(

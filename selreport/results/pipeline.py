@@ -72,7 +72,17 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
             "among these candidates. Use the default rule or 'aic', or leave those out."
         )
     sample, names = common.sample, candidate_names(named)
-    plan = Plan(procedures, names, loss, folds, resamples, sample.groups, options.sigma2, spared)
+    plan = Plan(
+        procedures,
+        names,
+        loss,
+        folds,
+        resamples,
+        sample.groups,
+        options.sigma2,
+        spared,
+        sample.columns,
+    )
     benchmarks = read_benchmarks(options, frame, common, plan)
     assessment = assess(plan, workers)
     findings = [*sample.findings, *notes, *general_findings(common, plan), *assessment.findings]

@@ -212,14 +212,18 @@ def test_a_wild_polynomial_is_charged_what_the_tail_behind_its_two_far_rows_lose
     assert beside.iloc[-1] - alone.iloc[-1] == pytest.approx((unseen - seen) / 6 / 200)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_two_mistyped_rows_do_not_hand_the_choice_to_a_line(seed):
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("typos", "groups"), [([9, 20], None), ([12, 25, 48], None), ([14, 45], np.arange(200) % 12)]
+)
+def test_a_few_mistyped_rows_do_not_hand_the_choice_to_a_line(seed, typos, groups):
     random = np.random.RandomState(seed)
     x = random.uniform(1, 5, 200)
     y = 0.6 * x + 0.4 * (x - 3) ** 2 + random.normal(0, 0.5, 200)
-    x[:2] = 9, 20
+    x[: len(typos)] = typos
     candidates = ["y ~ 1", "y ~ x", sr.grid("y ~ poly(x, {d})", d=[2, 3, 4])]
-    assert "poly" in sr.compare(candidates, {"x": x, "y": y}, bootstrap=0).best.name
+    comparison = sr.compare(candidates, {"x": x, "y": y}, groups=groups, bootstrap=0)
+    assert "poly" in comparison.best.name
 
 
 def test_a_mistyped_row_does_not_hand_the_choice_from_searches_to_the_empty_model():
