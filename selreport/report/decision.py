@@ -290,7 +290,10 @@ def _rivals(results: Results, close: Array | None) -> Iterator[Text]:
             series(names),
         )
     else:
-        yield " Every other candidate's held-out error differs by over two standard errors."
+        yield (
+            " With outlying losses capped, every other candidate's held-out error differs by over "
+            "two standard errors."
+        )
 
 
 def _stability(results: Results, validation: Validation | str) -> Iterator[Text]:

@@ -6,8 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from selreport.arrays import Array
 from selreport.errors import SelreportError
 from selreport.findings import counted
+from selreport.procedures.term_tests import droppable_terms
 from selreport.record.privacy import lone_rows, withheld
 from selreport.report.canvas import Chart
 from selreport.report.curve_formulas import cubics_of
@@ -49,6 +51,7 @@ from selreport.results.results import Results
 MOST_COEFFICIENTS = 100
 MOST_EFFECTS = 12
 _MOST_TERMS = 30
+_MOSTLY_LONE = 0.2  # of a term's coefficients, with more of which one row can be most of its test
 _QUICK_REFITS = 2e6  # in a procedure's units of cost, for all terms together; under a second
 _TESTS = {  # by the first word of a test's name in `drop1`
     "LR": "the likelihood ratio",
@@ -76,8 +79,8 @@ def what_the_model_says(
         if paint is not None:
             yield Gallery([paint(f"effects-{j}", x) for j, x in enumerate(charts.values(), 1)])
     yield from levels_table(results, effects, kind)
-    yield from _terms_table(effects.fit, kind)
     lone = lone_rows(results, effects.fit.fitted.procedure).coefficients
+    yield from _terms_table(effects.fit, kind, lone)
     curves = curve_columns(effects.fit, drawn) | cubics_of(results).columns
     hide = withheld(results).hide
     yield coefficient_table(fit, MOST_COEFFICIENTS, hide, lone, kind, curves, on_ratios=True)
@@ -99,7 +102,10 @@ def _how_to_read(
             (code(x), f" at {_typical(results, effects, x)}") for x in held[:MOST_EFFECTS]
         ]
         typical += [f"{len(held) - len(typical):,} more"] * (len(held) > len(typical))
-        text += [". The others stay at their median or commonest level: ", series(typical)]
+        among = ", over the rows that are not predicted with certainty" * bool(
+            effects.certain.any()
+        )
+        text += [f". The others stay at their median or commonest level{among}: ", series(typical)]
     text += [". The offset is at its median"] * ("offset" in model.sources)
     if fit.penalised:
         text.append(". The coefficients are shrunk, so there are no intervals.")
@@ -127,7 +133,7 @@ def _typical(results: Results, effects: Effects, name: str) -> str:
     return "its commonest level" if private else value_texts(values)[at]
 
 
-def _terms_table(fit: Estimate, kind: str | None) -> Iterator[Table]:
+def _terms_table(fit: Estimate, kind: str | None, lone: Array) -> Iterator[Table]:
     """Tabulate the tests of whole terms, unless the coefficients' own tests are the same."""
     design = fit.model.design
     terms = len(fit.model.formula.terms)
@@ -138,7 +144,12 @@ def _terms_table(fit: Estimate, kind: str | None) -> Iterator[Table]:
     # Only likelihood ratios need refits: those of plain models, and those of random effects.
     by_ratio = (kind is None and fit.cov_type == "nonrobust") or design.fixed < len(design.names)
     tests = drop1(fit, kind, refit=by_ratio and terms * fit.fitted.procedure.cost < _QUICK_REFITS)
-    if not len(tests := tests.dropna(subset="test")):
+    # A test would give a withheld coefficient back, unless a likelihood ratio has many others.
+    own = droppable_terms(fit.model)
+    share = np.array([lone[own[label][1]].mean() for label in tests.index])
+    most = np.where(tests["test"].astype(str).str.startswith("Wald"), 0, _MOSTLY_LONE)
+    telling = share > most
+    if not len(tests := tests[~telling].dropna(subset="test")):
         return
     names = [str(test).split()[0] for test in tests["test"]]
     by_f = tests["df_denom"].notna()
@@ -154,4 +165,5 @@ def _terms_table(fit: Estimate, kind: str | None) -> Iterator[Table]:
         f"Each term is tested against the model without it, by {method}. A term that is part of "
         "an interaction is not tested. The tests don't allow for the choice of this model."
     )
+    caption += " A test that rests on a single row is withheld." * bool(telling.any())
     yield Table(columns, "Tests of whole terms", caption)

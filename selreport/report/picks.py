@@ -58,7 +58,7 @@ def disagreement(results: Results) -> Paragraph:
             text += (
                 f" In cross-validation, #{row + 1} predicts "
                 f"{'worse' if difference > 0 else 'better'} than the chosen model by over two "
-                "paired standard errors."
+                "paired standard errors, with outlying losses capped."
             )
         if not clear:
             text += (

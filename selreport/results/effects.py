@@ -24,6 +24,7 @@ from selreport.results.results import Results
 from selreport.results.variables import Variable, nearest, quantile_ends, variables_of_model
 
 _LINES = [0.1, 0.5, 0.9]  # the quantiles of a number given as `by`
+_CERTAIN = 1e-6  # of the average response; a separated fit's means come far nearer the end
 _STEP = 1e-5  # of a central difference in a predictor
 
 
@@ -54,7 +55,23 @@ class Effects:
     @cached_property
     def variables(self) -> dict[str, Variable]:
         """Every variable that the fit needs."""
-        return variables_of_model(self.fit.model, self.fit.common_scale.sample.columns)
+        model, columns = self.fit.model, self.fit.common_scale.sample.columns
+        return variables_of_model(model, columns, model.counts * ~self.certain)
+
+    @cached_property
+    def certain(self) -> Array:
+        """Mark the rows whose mean a separated fit takes to an end of its range, unless all are.
+
+        No variable has any effect there, so they have no say in what is typical.
+        """
+        model = self.fit.model
+        if not self.fit.diverging.any() or model.likelihood.levels:
+            return np.zeros(model.design.n, dtype=bool)
+        mean = self.fit.fitted.in_sample().own_mean[0]
+        low, high = model.family.distribution.mean_range
+        room = np.minimum(mean - low, high - mean)
+        marked = room < _CERTAIN * np.abs(model.rows.y).mean()
+        return np.asarray(marked & ~marked.all())
 
     @cached_property
     def names(self) -> list[str]:

@@ -32,12 +32,15 @@ class Variable:
         The design's factor that takes its values as levels, if any does.
     order : (n,) array or None
         The codes of that factor, where it is of this column alone.
+    ordinary : (n,) array
+        The counts of the rows from which its typical value comes.
     """
 
     column: Column
     counts: Array
     factor: str | None
     order: Array | None
+    ordinary: Array
 
     @property
     def has_levels(self) -> bool:
@@ -49,9 +52,10 @@ class Variable:
         """Its commonest level, or its median."""
         if self.has_levels:
             values, place = self.grid
-            return values[int(np.bincount(place, self.counts).argmax())]
+            return values[int(np.bincount(place, self.ordinary).argmax())]
         column = self.column
-        ends = quantile_ends(column.values, self.counts, [0.5])[:, 0]
+        rows = self.ordinary > 0
+        ends = quantile_ends(column.values[rows], self.ordinary[rows], [0.5])[:, 0]
         return column.levels[ends[0]] if column.kind == "date" else float(ends.mean())
 
     @cached_property
@@ -116,7 +120,9 @@ def quantile_ends(values: Array, counts: Array, shares: list[float]) -> Array:
     return values[rows_at_ranks(counts, ranks, values)]
 
 
-def variables_of_model(model: Model, columns: dict[str, Column]) -> dict[str, Variable]:
+def variables_of_model(
+    model: Model, columns: dict[str, Column], ordinary: Array
+) -> dict[str, Variable]:
     """Return every variable that a model needs to predict."""
     design, found = model.design, {}
     recipes = design.encoding.factors
@@ -129,7 +135,7 @@ def variables_of_model(model: Model, columns: dict[str, Column]) -> dict[str, Va
         factor = as_levels.get(name)
         alone = factor is not None and len(recipes[factor].kinds) == 1
         order = design.data[factor] if factor is not None and alone else None
-        found[name] = Variable(columns[name], model.counts, factor, order)
+        found[name] = Variable(columns[name], model.counts, factor, order, ordinary)
     return found
 
 

@@ -110,3 +110,13 @@ def test_records_reproduce_with_the_coefficient_or_without(save):
     assert not sr.reproduce(save(record), people()).ok
     rows[2][1] = rows[1][1] = None
     assert not sr.reproduce(save(record), people()).ok
+
+
+def test_a_terms_test_does_not_give_a_withheld_coefficient_back():
+    rng = np.random.RandomState(0)
+    y = rng.poisson(4, 300) * (rng.rand(300) > 0.3)
+    data = pd.DataFrame({"y": y, "x": rng.randn(300), "rare": np.arange(300) < 6})
+    data.loc[:5, "y"] = 37, 0, 0, 0, 0, 0
+    text = sr.compare("y ~ x + rare", data, family="hurdle_poisson", bootstrap=0).to_markdown()
+    tests = text.split("Tests of whole terms")[1].split("Coefficients")[0]
+    assert "| `x` " in tests and "| `rare` " not in tests and "withheld" in tests

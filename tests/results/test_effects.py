@@ -177,3 +177,13 @@ def test_a_chance_that_rounds_to_one_keeps_the_interval_of_its_log_odds():
     plain = compared("y ~ x", data, family="binomial").best.effects("x")
     assert (table["mean"] == 1).any()
     assert 1 - table["lower"].to_numpy() == pytest.approx(1 - plain["lower"], rel=1e-4, abs=1e-15)
+
+
+def test_the_typical_row_is_not_one_whose_mean_has_vanished():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.randn(300), "g": np.repeat(["barren", "fertile"], [200, 100])})
+    data["y"] = rng.poisson(np.exp(1 + data["x"] / 2)) * (data["g"] == "fertile")
+    fit = sr.compare("y ~ x + g", data, family="poisson", cv=None, bootstrap=0).best
+    curve = fit.effects("x")
+    fertile = pd.DataFrame({"x": curve["value"], "g": "fertile"})
+    np.testing.assert_allclose(curve["mean"], fit.predict(fertile))
