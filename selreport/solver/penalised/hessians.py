@@ -295,7 +295,8 @@ class RowWeights(Form):
 
     def _is_dual(self, weights: Array, columns: Array) -> bool:
         """Say whether a system in the rows is much smaller than one in the columns."""
-        return len(columns) > _DUAL_FROM * int(np.count_nonzero(weights)) + 1
+        rows = int(np.count_nonzero(weights))  # none, where every mean has underflowed
+        return rows > 0 and len(columns) > _DUAL_FROM * rows + 1
 
     def _residuals(self, weights: Array, columns: Array) -> tuple[Array, Array, Array]:
         """Regress the penalised columns on the free ones.

@@ -65,7 +65,7 @@ class _PseudoInverse:
         self.top = 1  # no later slot has been used
 
     def gradient(self) -> Array:
-        return (self.x @ (self.root * self.residual).T).T
+        return (self.root * self.residual) @ self.x.T
 
     def pivot(self, fits: Array, slots: Array, columns: Array, enters: Array) -> None:
         for b, i, j, adds in np.array([fits, slots, columns, enters]).T.tolist():
@@ -163,4 +163,5 @@ def lasso_by_knots(newton: Newton, splits: Array, alphas: Array) -> tuple[Array,
     gradient = first - form.times(hessian, end)
     breach = np.where(end != 0, np.sign(end), pull) - times[-1] * gradient * scale
     solved &= ~going & (np.abs(breach * (spread > 0)).max(axis=1) < _BREACH)
-    return null.theta + theta[..., :-1], solved
+    theta[..., : problem.free] += null.theta[:, : problem.free]
+    return theta[..., :-1], solved

@@ -27,7 +27,8 @@ _FLATTER = 1.5  # how many times its model's curvature a step may meet, and stil
 _GUESSED = 0.05  # a step in eta too short for a guessed gradient to judge
 _ROUNDING = 1e-13  # and one too short for the true gradient
 _FAR = 0.5  # and one so long that, without concavity, only the objective can
-_SHORT = 0.3  # and one that, taken whole, ends near enough to start the next penalty from
+_VAST = 3  # and the same with concavity, as a gradient that levels off can hide an overshoot
+_SHORT = 0.3  # a step that, taken whole, ends near enough to start the next penalty from
 _RATE_MARGIN = 3  # on the ratio of successive steps, which foretells the error that is left
 _SURE = 0.01  # the least such ratio that is taken on trust, from a Hessian's drift alone
 _SLOW = 10  # such a ratio of this many times `stale_above` shows that a Hessian is stale
@@ -338,12 +339,14 @@ class _Descent(GuardedSteps):
             (dot(at.gradient - gradient, step) <= allowed)
             | (size < np.where(self.guessed, _GUESSED, _ROUNDING))
         )
+        is_far = size > _VAST
         if not newton.refits.problem.family.is_concave:
             reach = share * np.sqrt(dot(step, step)) / newton.refits.unit[split]
-            if len(far := np.flatnonzero(taken & (np.fmax(size, reach) > _FAR))):
-                given = at.shape[far], split[far], self.penalty.of(far)
-                before, after = (newton.objective(x[far], *given) for x in (at.theta, trial))
-                taken[far] = after <= before
+            is_far = np.fmax(size, reach) > _FAR
+        if len(far := np.flatnonzero(taken & is_far)):
+            given = at.shape[far], split[far], self.penalty.of(far)
+            before, after = (newton.objective(x[far], *given) for x in (at.theta, trial))
+            taken[far] = after <= before
         at.theta[taken], at.gradient[taken], at.miss[taken] = trial[taken], gradient[taken], 0
         at.drift += size * taken
         if len(renewed := fresh[taken[fresh]]):

@@ -32,6 +32,7 @@ _FLAT = 1e-12  # a relative slope that is only rounding
 
 _NODES = 4  # solved penalties, through which a cubic gives the start between two of them
 _MOST_GAIN = 20  # by which that cubic may magnify errors in its nodes: its Lebesgue function
+_MOST_MISS = 0.02  # the cubic's last term in eta; beyond that the grid is too coarse for one
 _JUMP = 0.25  # a relative change in a free shape, across which a path may be broken
 _STRIDES = 2  # of each path, for which a batch of training sets must leave room
 _KNOT_CELLS = 3  # the square matrices that a path holds as it goes from knot to knot
@@ -254,7 +255,7 @@ def _onto_cubic(
     gradient = np.einsum("rk,krp->rp", weights, points.gradient[nodes])
     gradient += form.times(start.hessian, cubic - theta)
     sound = (points.status[nodes] == Status.CONVERGED).all(axis=0)
-    i = sound & (np.abs(weights).sum(axis=1) < _MOST_GAIN)
+    i = sound & (np.abs(weights).sum(axis=1) < _MOST_GAIN) & (miss < _MOST_MISS)
     start.theta[i], start.gradient[i], start.miss[i] = theta[i], gradient[i], miss[i]
 
 

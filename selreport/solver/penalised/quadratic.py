@@ -9,7 +9,8 @@ from selreport.solver.penalised.hessians import BATCHED_UP_TO, Form
 
 _ROUNDING = 1e-13  # relative, in a slope that meets its penalty
 _MOST_TURNS = 20  # for each column; a few in all is usual
-_NEW_COLUMNS, _GROWTH = 10, 0.25  # may enter at once: this many, and this share of those in use
+_BOLD_TURNS, _BOLD_COLUMNS = 4, 6  # turns that drop and add together, and the most that each adds
+_NEW_COLUMNS, _GROWTH = 10, 0.25  # may enter in a later turn: this many, plus this share in use
 
 # The (R, p) theta + d, NaN where none was found, and the gradient - Hd that is left there.
 Minima: TypeAlias = tuple[Array, Array]
@@ -36,6 +37,7 @@ class Penalty(NamedTuple):
         Given the coefficients' signs, the minimum solves a linear system. Coefficients that it
         would take through zero are dropped; once there are none, columns that break the optimality
         (KKT) conditions are added. The objective never rises, so no signs are settled on twice.
+        The first few turns are bolder, and drop and add together, which is quicker but could cycle.
         """
         result, going = np.full(theta.shape, np.nan), np.arange(len(theta))
         lasso, ridge, live = self
@@ -44,23 +46,36 @@ class Penalty(NamedTuple):
         gradient, slope = slope.copy(), slope - ridge * theta
         signs = np.sign(theta) * ~unsigned
         _enter(slope, bound, signs)
-        settled = np.full(theta.shape, np.nan)
-        for _ in range(_MOST_TURNS * (theta.shape[1] + 5)):
+        settled, bold = np.full(theta.shape, np.nan), True
+        for turn in range(_MOST_TURNS * (theta.shape[1] + 5)):
             pull = slope - lasso * signs
             step = form.solve(hessian, unsigned | (signs != 0), ridge, pull)
             crossing = (theta + step) * signs < 0
             blocked = crossing.any(axis=1)
-            if len(i := blocked.nonzero()[0]):
-                held = np.where(crossing[i], -theta[i], step[i])
-                gain = dot(held, pull[i] - (form.times(hessian[i], held) + ridge[i] * held) / 2)
-                step[i], crossing[i] = _within_signs(theta[i], step[i], pull[i], crossing[i], gain)
-                signs[crossing] = 0
+            i = blocked.nonzero()[0]
+            if bold:  # the signs of a step longer than theta say little, as near a singular system
+                bold = turn < _BOLD_TURNS and not (dot(step, step) > dot(theta, theta))[i].any()
+            if bold:
+                aimed = slope - form.times(hessian, step) - ridge * step
+                done = ~(blocked | _enter(aimed, bound, signs))
+                if len(i):
+                    step[i] = -theta[i] * crossing[i]
+                    aimed[i] = slope[i] - form.times(hessian[i], step[i]) - ridge[i] * step[i]
+                slope, signs[crossing] = aimed, 0
+            else:
+                if len(i):
+                    held = np.where(crossing[i], -theta[i], step[i])
+                    gain = dot(held, pull[i] - (form.times(hessian[i], held) + ridge[i] * held) / 2)
+                    given = theta[i], step[i], pull[i], crossing[i]
+                    step[i], crossing[i] = _within_signs(*given, gain)
+                    signs[crossing] = 0
+                slope -= form.times(hessian, step) + ridge * step
+                # Only rounding can lead back to the same signs.
+                open_ = ~blocked & (signs != settled).any(axis=1)
+                np.copyto(settled, signs, where=open_[:, None])
+                entered = _enter(slope, bound, signs, open_[:, None], _NEW_COLUMNS, _GROWTH)
+                done = ~(blocked | entered)
             theta = theta + step
-            slope -= form.times(hessian, step) + ridge * step
-            # Only rounding can lead back to the same signs.
-            open_ = ~blocked & (signs != settled).any(axis=1)
-            np.copyto(settled, signs, where=open_[:, None])
-            done = ~(blocked | _enter(slope, bound, signs, open_[:, None]))
             result[going[done]], gradient[going[done]] = theta[done], (slope + ridge * theta)[done]
             if done.all():
                 break
@@ -72,14 +87,21 @@ class Penalty(NamedTuple):
         return result, gradient
 
 
-def _enter(slope: Array, bound: Array, signs: Array, fits: Array | bool = True) -> Array:
+def _enter(
+    slope: Array,
+    bound: Array,
+    signs: Array,
+    fits: Array | bool = True,
+    least: int = _BOLD_COLUMNS,
+    growth: float = 0,
+) -> Array:
     """Give signs to some fits' unused columns that are too steep, and say which fits had any."""
     entering = (np.abs(slope) > bound) & (signs == 0) & fits
     found = entering.any(axis=1)
     # Of many, few would stay, so take the steepest.
     if slope.shape[1] > BATCHED_UP_TO and found.any():
-        for i in np.flatnonzero(entering.sum(axis=1) > _NEW_COLUMNS):
-            most = _NEW_COLUMNS + int(_GROWTH * np.count_nonzero(signs[i]))
+        for i in np.flatnonzero(entering.sum(axis=1) > least):
+            most = least + int(growth * np.count_nonzero(signs[i]))
             columns = entering[i].nonzero()[0]
             excess = np.abs(slope[i, columns]) / bound[i, columns]
             entering[i, columns[excess.argsort()[:-most]]] = False

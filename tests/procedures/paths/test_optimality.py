@@ -1,6 +1,7 @@
 """Every refit is a minimum, whatever the family, the link and the shape of the design."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from procedures.paths.optimality import path_of, resamples, simulate, violation
 from scipy import optimize, stats
@@ -8,6 +9,8 @@ from scipy import optimize, stats
 import selreport as sr
 from selreport.assessment.workers import numerics
 from selreport.solver.glm import TIGHT
+from selreport.solver.matrix import DenseMatrix
+from selreport.solver.penalised.hessians import RowWeights
 
 FAMILIES = {
     "gaussian": "gaussian",
@@ -119,3 +122,18 @@ def test_interpolated_starts_and_old_hessians_keep_the_accuracy(family, n, p):
             alone = path.only(member).solve(counts, TIGHT / 100).theta
             errors = path.problem.eta(whole[member] - alone)
             assert np.sqrt(np.average(errors**2, axis=1, weights=counts)).max() < 10 * TIGHT
+
+
+@pytest.mark.parametrize("seed", [1, 5, 14])
+def test_a_coarse_grid_on_heavy_tails_converges(seed):
+    rng = np.random.RandomState(seed)
+    x = rng.standard_t(1.5, (60, 6))
+    data = pd.DataFrame(x).add_prefix("x").assign(y=1.0 * (x[:, 0] + rng.logistic(size=60) > 2))
+    path = path_of(sr.lasso("y ~ .", np.geomspace(1, 1e-5, 7), keep="x1"), data, family="binomial")
+    with numerics():
+        assert path.fit(resamples(60, 8)).usable.all()
+
+
+def test_a_wide_system_without_curvature_is_its_ridge():
+    form, ones = RowWeights(DenseMatrix(np.ones((5, 2))), 0), np.ones((1, 5))
+    np.testing.assert_allclose(form.solve(np.zeros((1, 2)), ones > 0, 2 * ones, ones), 0.5)
