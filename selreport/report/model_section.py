@@ -51,7 +51,6 @@ from selreport.results.results import Results
 MOST_COEFFICIENTS = 100
 MOST_EFFECTS = 12
 _MOST_TERMS = 30
-_MOSTLY_LONE = 0.2  # of a term's coefficients, with more of which one row can be most of its test
 _QUICK_REFITS = 2e6  # in a procedure's units of cost, for all terms together; under a second
 _TESTS = {  # by the first word of a test's name in `drop1`
     "LR": "the likelihood ratio",
@@ -144,11 +143,9 @@ def _terms_table(fit: Estimate, kind: str | None, lone: Array) -> Iterator[Table
     # Only likelihood ratios need refits: those of plain models, and those of random effects.
     by_ratio = (kind is None and fit.cov_type == "nonrobust") or design.fixed < len(design.names)
     tests = drop1(fit, kind, refit=by_ratio and terms * fit.fitted.procedure.cost < _QUICK_REFITS)
-    # A test would give a withheld coefficient back, unless a likelihood ratio has many others.
-    own = droppable_terms(fit.model)
-    share = np.array([lone[own[label][1]].mean() for label in tests.index])
-    most = np.where(tests["test"].astype(str).str.startswith("Wald"), 0, _MOSTLY_LONE)
-    telling = share > most
+    # A term's test would give its withheld coefficient back.
+    own, places = droppable_terms(fit.model), np.flatnonzero(lone)
+    telling = np.array([own[label][1][places].any() for label in tests.index], dtype=bool)
     if not len(tests := tests[~telling].dropna(subset="test")):
         return
     names = [str(test).split()[0] for test in tests["test"]]
@@ -165,5 +162,7 @@ def _terms_table(fit: Estimate, kind: str | None, lone: Array) -> Iterator[Table
         f"Each term is tested against the model without it, by {method}. A term that is part of "
         "an interaction is not tested. The tests don't allow for the choice of this model."
     )
-    caption += " A test that rests on a single row is withheld." * bool(telling.any())
+    caption += " A term with a withheld coefficient has its test withheld too." * bool(
+        telling.any()
+    )
     yield Table(columns, "Tests of whole terms", caption)

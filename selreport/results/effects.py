@@ -24,7 +24,7 @@ from selreport.results.results import Results
 from selreport.results.variables import Variable, nearest, quantile_ends, variables_of_model
 
 _LINES = [0.1, 0.5, 0.9]  # the quantiles of a number given as `by`
-_CERTAIN = 1e-6  # of the average response; a separated fit's means come far nearer the end
+_CERTAIN = 1e-4  # of the average response; a separated fit's means come nearer the end
 _STEP = 1e-5  # of a central difference in a predictor
 
 
@@ -65,12 +65,15 @@ class Effects:
         No variable has any effect there, so they have no say in what is typical.
         """
         model = self.fit.model
-        if not self.fit.diverging.any() or model.likelihood.levels:
+        if not self.fit.diverging.any():
             return np.zeros(model.design.n, dtype=bool)
-        mean = self.fit.fitted.in_sample().own_mean[0]
-        low, high = model.family.distribution.mean_range
-        room = np.minimum(mean - low, high - mean)
-        marked = room < _CERTAIN * np.abs(model.rows.y).mean()
+        fitted = self.fit.fitted.in_sample()
+        if model.likelihood.levels:
+            marked = fitted.expected[:, 0].max(axis=0) > 1 - _CERTAIN
+        else:
+            low, high = model.family.distribution.mean_range
+            low, mean = 0 if model.family.link.name == "log" else low, fitted.own_mean[0]
+            marked = np.minimum(mean - low, high - mean) < _CERTAIN * np.abs(model.rows.y).mean()
         return np.asarray(marked & ~marked.all())
 
     @cached_property

@@ -179,11 +179,12 @@ def test_a_chance_that_rounds_to_one_keeps_the_interval_of_its_log_odds():
     assert 1 - table["lower"].to_numpy() == pytest.approx(1 - plain["lower"], rel=1e-4, abs=1e-15)
 
 
-def test_the_typical_row_is_not_one_whose_mean_has_vanished():
+@pytest.mark.parametrize("family", ["poisson", "gaussian(log)", "ordinal"])
+def test_the_typical_row_is_not_one_whose_mean_has_vanished(family):
     rng = np.random.RandomState(0)
     data = pd.DataFrame({"x": rng.randn(300), "g": np.repeat(["barren", "fertile"], [200, 100])})
-    data["y"] = rng.poisson(np.exp(1 + data["x"] / 2)) * (data["g"] == "fertile")
-    fit = sr.compare("y ~ x + g", data, family="poisson", cv=None, bootstrap=0).best
+    data["y"] = rng.poisson(np.exp(data["x"] / 2)).clip(0, 3) * (data["g"] == "fertile")
+    fit = sr.compare("y ~ x + g", data, family=family, cv=None, bootstrap=0).best
     curve = fit.effects("x")
-    fertile = pd.DataFrame({"x": curve["value"], "g": "fertile"})
-    np.testing.assert_allclose(curve["mean"], fit.predict(fertile))
+    fertile = pd.DataFrame({"x": curve["value"].unique(), "g": "fertile"})
+    np.testing.assert_allclose(curve["mean"], np.ravel(fit.predict(fertile), order="F"))
