@@ -125,11 +125,11 @@ def _failure(fits: FittedRegression, member: int) -> str:
 def _several_peaks(
     fits: FittedRegression, names: Sequence[str], fitted: Array
 ) -> Iterator[Finding]:
+    sound = "A gamma or Poisson with the log link, a log-normal and a logit have one peak each."
+    if isinstance(fits.model.family.distribution, ZeroInflated):
+        sound = "A hurdle has one peak, and so as a rule has zero='~ 1'."
     for m in np.flatnonzero(fitted & fits.converged & np.isfinite(leads := fits.lead)).tolist():
         lead = leads[m]
-        sound = "A gamma or Poisson with the log link, a log-normal and a logit have one peak each."
-        if isinstance(fits.model.family.distribution, ZeroInflated):
-            sound = "A hurdle has one peak, and so as a rule has zero='~ 1'."
         message = (
             "The likelihood has several peaks, and this fit is the highest that was found. The "
             f"next has other coefficients, and a scaled deviance that is greater by {lead:.3g}. "

@@ -101,10 +101,10 @@ def _how_to_read(
             (code(x), f" at {_typical(results, effects, x)}") for x in held[:MOST_EFFECTS]
         ]
         typical += [f"{len(held) - len(typical):,} more"] * (len(held) > len(typical))
-        among = ", over the rows that are not predicted with certainty" * bool(
-            effects.certain.any()
-        )
-        text += [f". The others stay at their median or commonest level{among}: ", series(typical)]
+        lead = ". The others stay at their median or commonest level"
+        if effects.certain.any():
+            lead += ", over the rows that are not predicted with certainty"
+        text += [f"{lead}: ", series(typical)]
     text += [". The offset is at its median"] * ("offset" in model.sources)
     if fit.penalised:
         text.append(". The coefficients are shrunk, so there are no intervals.")
@@ -162,7 +162,6 @@ def _terms_table(fit: Estimate, kind: str | None, lone: Array) -> Iterator[Table
         f"Each term is tested against the model without it, by {method}. A term that is part of "
         "an interaction is not tested. The tests don't allow for the choice of this model."
     )
-    caption += " A term with a withheld coefficient has its test withheld too." * bool(
-        telling.any()
-    )
+    if telling.any():
+        caption += " A term with a withheld coefficient has its test withheld too."
     yield Table(columns, "Tests of whole terms", caption)

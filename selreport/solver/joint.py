@@ -105,9 +105,6 @@ def _solve_cold(
     frame = frame_of(gram / rows[:, None, None], axes, pinned) if effort else None
     common = counts, shape, axes, pinned, metric, shape, rows, size + rows, every
     batch = JointBatch(*common, unit, longest, lone, frame)
-    # Each part's width is what the training rows determine, as in a fit to them alone.
-    shares = np.einsum("bij,bji->bi", inverse, gram)
-    width, zero_width = (shares[:, at].sum(axis=1).round() for at in (ALL, matrix.slices[-1]))
 
     climbs = Climbs(problem, layout, batch)
     theta, status, misfit = climbs.begin(start)
@@ -145,6 +142,9 @@ def _solve_cold(
                 climbs.again(i[sound], near[sound])
 
     if effort:
+        # Each part's width is what the training rows determine, as in a fit to them alone.
+        shares = np.einsum("bij,bji->bi", inverse, gram)
+        width, zero_width = (shares[:, at].sum(axis=1).round() for at in (ALL, matrix.slices[-1]))
         unsure = (rows < PLENTY * width) | (status != Status.CONVERGED)
         has_ramps = isinstance(joint, ZeroInflated) and matrix.parts[-1].stored
         has_ramps = has_ramps and not problem.is_start

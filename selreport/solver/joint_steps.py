@@ -52,8 +52,10 @@ class JointBatch(Batch):
 
     def _whole(self, squares: Array, vectors: Array, ridge: Array | float) -> Array:
         step = super().solve(squares, vectors, ridge)
-        length, gain = dot(step, step), np.abs(dot(step, vectors))
-        if self.frame is not None:
+        gain = np.abs(dot(step, vectors))
+        if self.frame is None:
+            length = dot(step, step)
+        else:
             length = dot(times(self.gram, step * self.unit), step * self.unit) / self.rows
         wild = ~((length < LONGEST**2) | (gain < _MUCH)) | ((length > 0.8) & (gain < _FADING))
         if len(i := np.flatnonzero(wild | ~is_definite(squares, self.axes, self.pinned))):
