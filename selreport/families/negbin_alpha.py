@@ -94,7 +94,10 @@ class _Likelihood:
         sums[:, 0] = dot(self.m, self.counts)  # the limit, as the grid starts at zero
         if self.m.size >= _FLOAT32_FROM:
             sums[:, 1:] = self._by_mean(grid[:, 1:], everyone, np.float32)
-            rounding = np.finfo(np.float32).eps * (10 + np.sqrt(len(self.k))) * sums
+            # The rounding of the sums, and then that of 1 + alpha m in each row.
+            rounding = (10 + np.sqrt(len(self.k))) * sums
+            rounding[:, 1:] += self.tallies @ (self.distinct[:, None] + 1 / grid[:, 1:])
+            rounding *= np.finfo(np.float32).eps
             clear = np.abs(np.diff(values - sums)) > rounding[:, 1:] + rounding[:, :-1]
             doubtful = everyone[~clear.all(axis=1)]
         sums[doubtful, 1:] = self._by_mean(grid[:, 1:], doubtful)
@@ -118,7 +121,8 @@ class _Likelihood:
         for tile, m, counts in self._tiles(fits, dtype):
             events = counts * k
             for column, at in enumerate(alpha[tile].T):
-                work = log1p(m * at[:, None])
+                work = m * at[:, None]
+                work = log1p(work) if dtype is float else np.log(np.add(work, 1, work), work)
                 sums[tile, column] = dot(work, events) + dot(work, counts) / at
         return sums
 
@@ -139,18 +143,16 @@ class _Likelihood:
         second = dot(self.tallies[fits], r * (slope + r * bend) - share * (1 - share) / 2)
         for tile, m, counts in self._tiles(fits, self.m.dtype):
             r_tile = r[tile].astype(m.dtype)
-            v, m = self.k - m, m + r_tile
-            v /= m
-            if v.min() < _ABOVE_POLE:
-                np.maximum(v, _ABOVE_POLE, out=v)
-            excess = log1p(v)
-            np.subtract(v, excess, out=excess)
-            tiny = alpha[tile] * k[-1] < _TINY
-            if tiny.any():
+            size, ratio = self.k + r_tile, m + r_tile
+            np.divide(size, ratio, out=ratio)
+            v = ratio - 1  # (k - m) / (m + r), whose rounding cancels with that of the log
+            excess = np.subtract(v, np.log(ratio, out=ratio), out=ratio)
+            if (tiny := alpha[tile] * k[-1] < _TINY).any():
+                v[tiny] = np.maximum((self.k - m[tiny]) / (m[tiny] + r_tile[tiny]), _ABOVE_POLE)
                 excess[tiny] = x_minus_log1p(v[tiny])
             misfit = dot(excess, counts) * r_tile[:, 0]
             v *= v
-            v /= np.add(self.k, r_tile, out=m)
+            v /= size
             first[tile] += misfit
             second[tile] += dot(v, counts) * r_tile[:, 0] ** 2 - misfit
         # Near zero it is a parabola in alpha itself, so give the curvature that steps to its top.

@@ -72,3 +72,11 @@ def test_huge_counts_give_the_gamma_dispersion():
     mu = np.full(50, 4e12)
     gamma = parse_family("gamma").distribution.estimate(y, mu, None, np.ones((1, 50)), None)
     assert_allclose(estimate(y, mu).shape, gamma.dispersion, rtol=1e-8)
+
+
+@pytest.mark.parametrize("held_out", [1e-300, 1e30, np.inf])
+@pytest.mark.parametrize(("y", "mean"), [([0, 2], 1 + 1e-4), ([0, 9], 4)])
+def test_a_held_out_mean_leaves_alpha_alone(y, mean, held_out):
+    mu, counts = np.array([mean, mean, held_out]), np.array([[1, 1, 0]])
+    found = NEGBIN.distribution.estimate(np.r_[y, 0.0], mu, None, counts, None)
+    assert_allclose(found.shape, estimate(np.array(y, float), mu[:2]).shape, rtol=1e-6)
