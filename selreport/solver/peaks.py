@@ -222,6 +222,9 @@ def search(
             if unsettled[some].any():
                 moves = around.by_rows(_MORE_ROWS if turn else _ROWS)
                 points = np.hstack([np.where(unsettled[some, None, None], moves, np.nan), points])
+            if problem.family.link.name == "log" and problem.family.cheap_side and problem.factors:
+                given = count // 2, turn, seen.theta[some], seen.count[some]
+                points = np.hstack([points, around.beside_levels(*given)])
             offered = count if turn else points.shape[1]
             dispersion = _dispersion(problem, around.deviance, around.batch.counts)
             hopeless = _HOPELESS * dispersion

@@ -477,3 +477,22 @@ def test_a_climb_that_ends_on_a_plateau_takes_no_last_leap():
     data, options = skewed_beside_levels(15), {"cv": None, "bootstrap": 0}
     table = sr.compare(["y ~ z + g", "y ~ g"], data, family="inverse_gaussian", **options).table
     assert table["loglik"].iloc[0] > table["loglik"].iloc[1]
+
+
+def best_profiled_loglik(data, offset=0.0):
+    """Search a polar grid of the two slopes, with each level's mean at its closed-form best."""
+    angle, steepness = np.meshgrid(np.linspace(0, 2 * np.pi, 360), np.geomspace(0.05, 40, 60))
+    slopes = steepness.reshape(-1, 1) * np.c_[np.cos(angle).ravel(), np.sin(angle).ravel()]
+    y, member = data["y"].to_numpy(), pd.get_dummies(data["g"]).to_numpy(float)
+    inverse = np.exp(-slopes @ data[["x", "z"]].to_numpy().T - offset)
+    gain = ((inverse @ member) ** 2 / (y * inverse**2 @ member)).sum(axis=1).max()
+    dispersion = ((1 / y).sum() - gain) / len(y)
+    return -np.sum(np.log(2 * np.pi * dispersion * y**3) + 1) / 2
+
+
+@pytest.mark.parametrize("seed", [14, 22, 30, 39])
+@pytest.mark.parametrize("offset", ["", " + offset(count / 4)"])
+def test_the_inverse_gaussian_finds_a_steep_peak_beside_a_factor(seed, offset):
+    data, options = skewed_beside_levels(seed), {"cv": None, "bootstrap": 0}
+    fit = sr.compare("y ~ x + z + g" + offset, data, family="inverse_gaussian", **options).best
+    assert fit.llf > best_profiled_loglik(data, bool(offset) * data["count"].to_numpy() / 4) - 1e-6
