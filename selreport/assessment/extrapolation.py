@@ -136,25 +136,31 @@ class Forms:
     def _tail_miss(self, candidate: int) -> float:
         """Without the farthest rows or groups, return what each of the next loses, held out."""
         fit, (procedure, member) = self._fit(candidate), self.locate(candidate)
-        label = np.arange(len(self.train)) if self.groups is None else self.groups
-        apart = np.zeros(len(self.train), dtype=bool)
+        copies, apart = _copies(fit, self.train), np.zeros(len(self.train), dtype=bool)
         for name in fit.model.design.encoding.variables:
             if self.variables[name].kind == "number":
-                apart |= _beyond_gap(self.variables[name].values, self.train > 0)
+                apart |= _beyond_gap(self.variables[name].values, copies)
         rest = self.train * ~apart
-        units = len(np.unique(label[rest > 0]))
+        units = copies[~apart].sum() if self.groups is None else len(set(self.groups[rest > 0]))
         suspects, behind = np.clip(units // np.array(_ROWS_EACH), 1, (_SUSPECTS, _TAIL))
-        for _ in range(suspects - apart.sum()):  # one at a time, as the farthest masks the next
-            rest = rest * (label != _leverages(fit, rest, self.groups).argmax())
-        farthest = np.argsort(-_leverages(fit, rest, self.groups), kind="stable")
-        tail = np.flatnonzero(np.isin(label, farthest[:behind]))
-        counts = np.array([rest, rest])
-        counts[1, tail] = 0
-        refits = procedure.only(member).fit(counts)
+        # One at a time, as the farthest masks the next.
+        for _ in range(suspects - copies[apart].sum()):
+            rest = rest - self._farthest(fit, rest, 1)
+        held = self._farthest(fit, rest, behind)
+        refits, tail = procedure.only(member).fit(np.array([rest, rest - held])), held.nonzero()[0]
         if not refits.usable.all():
             return 0.0
-        seen, unseen = total(self.loss(refits.predict(tail)), rest[None, tail].astype(float))
+        seen, unseen = total(self.loss(refits.predict(tail)), held[None, tail].astype(float))
         return float((unseen - seen) / behind)  # as n new rows have about one beyond the data
+
+    def _farthest(self, fit: FittedRegression, counts: Array, many: int) -> Array:
+        """Return the part of `counts` that the `many` farthest copies or groups make up."""
+        order = np.argsort(-_leverages(fit, counts, self.groups), kind="stable")
+        if self.groups is not None:
+            return counts * np.isin(self.groups, order[:many])
+        copies, taken = _copies(fit, counts), np.zeros_like(counts)
+        taken[order] = np.diff(copies[order].cumsum().clip(max=many), prepend=0)
+        return (counts // copies.clip(1) * taken).astype(counts.dtype)
 
     def _slack(self, candidate: int) -> float:
         """Return 1 less the greatest leverage; a held-out row's variance is inversely as this."""
@@ -164,11 +170,22 @@ class Forms:
         return self._slacks[candidate]
 
 
-def _beyond_gap(values: Array, trained: Array) -> Array:
+def _copies(fit: FittedRegression, counts: Array) -> Array:
+    """Return how many of the data's own copies of each row some counts hold.
+
+    A resample's repeats are held out together, so they are one.
+    """
+    return np.minimum(counts, fit.model.counts).astype(np.int64)
+
+
+def _beyond_gap(values: Array, copies: Array) -> Array:
     """Mark the few training rows that a wide gap parts from all the others."""
-    distance = np.abs(values - np.median(values[trained])) * trained
-    most = max(int(_MISTYPED[0] * trained.sum()), _MISTYPED[1])
-    far = np.sort(distance)[::-1][: most + 1]
+    order, size = values.argsort(), copies.sum()
+    middle = order[copies[order].cumsum().searchsorted([(size + 1) // 2, size // 2 + 1])]
+    distance = np.abs(values - values[middle].mean()) * (copies > 0)
+    order = distance.argsort()[::-1]
+    few = copies[order].cumsum() <= max(int(_MISTYPED[0] * size), _MISTYPED[1])
+    far = distance[order][: few.sum() + 1]
     gaps = np.flatnonzero((far[:-1] > _GAP * far[1:]) & (far[1:] > 0))
     return np.asarray(distance >= (far[gaps[-1]] if len(gaps) else np.inf))
 
@@ -204,5 +221,4 @@ def _leverages(fit: FittedRegression, counts: Array, groups: Array | None) -> Ar
     leverage = (orth(x / np.linalg.norm(x, axis=0).clip(1e-300)) ** 2).sum(axis=1)
     if groups is not None:
         return np.bincount(groups, leverage)
-    # A resample's repeats are held out together.
-    return leverage / np.minimum(counts, fit.model.counts).clip(1)
+    return leverage / _copies(fit, counts).clip(1)

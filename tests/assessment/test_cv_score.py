@@ -226,6 +226,18 @@ def test_a_few_mistyped_rows_do_not_hand_the_choice_to_a_line(seed, typos, group
     assert "poly" in comparison.best.name
 
 
+@pytest.mark.parametrize("seed", [0, 12, 15, 25])
+def test_the_charge_for_a_tail_counts_a_weighted_row_as_its_copies(seed):
+    random = np.random.RandomState(seed)
+    x = random.uniform(0, 3, 40)
+    data = pd.DataFrame({"x": x, "y": np.sin(2 * x) + 0.3 * random.randn(40)})
+    data.loc[:1, "x"] *= 10
+    weights, candidates = random.randint(1, 4, 40), sr.grid("y ~ poly(x, {d})", d=range(1, 6))
+    weighted = sr.compare(candidates, data, freq_weights=weights, bootstrap=0)
+    repeated = sr.compare(candidates, data.loc[data.index.repeat(weights)], bootstrap=0)
+    np.testing.assert_allclose(weighted.table["cv_score"], repeated.table["cv_score"], 1e-6)
+
+
 def test_a_mistyped_row_does_not_hand_the_choice_from_searches_to_the_empty_model():
     formula = "rating ~ complaints + learning + raises"
     for row in range(0, 30, 6):
