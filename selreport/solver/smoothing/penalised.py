@@ -89,32 +89,13 @@ class PenalisedProblem:
         self, theta: Array, counts: Array, shape: Array, weights: Array, variance: Array
     ) -> Array:
         """Return d log|H + S| / d theta, the sum over rows of z'Vz dw/d eta z."""
-        problem, family, drift = self.problem, self.problem.family, np.zeros(theta.shape)
-        for rows in self.matrix.tiles(len(theta)):
-            eta, own = problem.eta(theta, rows), part(problem.weights, rows)
-            nudge = NUDGE if problem.unitless else NUDGE * eta
-            eta += nudge
-            if family.is_concave:
-                slope = family.derivatives(problem.y[rows], eta, shape, own)[1]
-            else:
-                slope = family.information(eta, shape, own)
-            slope = (on_training(slope, counts[:, rows]) - weights[:, rows]) / nudge
-            drift += self.matrix.project(slope * variance[:, rows], rows)
-        return drift
+        return self._slope_sum(theta, counts, shape, weights, variance, means_follow=True)
 
     def skew(
         self, theta: Array, counts: Array, shape: Array, weights: Array, variance: Array
     ) -> Array:
         """Return the same sum for the observed curvature, or its mean where it can be negative."""
-        problem, family, skew = self.problem, self.problem.family, np.zeros(theta.shape)
-        for rows in self.matrix.tiles(len(theta)):
-            eta, own = problem.eta(theta, rows), part(problem.weights, rows)
-            nudge = NUDGE if problem.unitless else NUDGE * eta
-            y = problem.y[rows] if family.is_concave else family.link.inverse(eta)
-            slope = on_training(family.derivatives(y, eta + nudge, shape, own)[1], counts[:, rows])
-            slope = on_training((slope - weights[:, rows]) / nudge, counts[:, rows] > 0)
-            skew += self.matrix.project(slope * variance[:, rows], rows)
-        return skew
+        return self._slope_sum(theta, counts, shape, weights, variance, means_follow=False)
 
     def expected_weights(self, theta: Array, counts: Array, shape: Array) -> Array | None:
         """Return the weights of the expected information, if those of `sum_rows` differ."""
@@ -123,3 +104,25 @@ class PenalisedProblem:
             return None
         eta = self.inside(theta, counts, shape)[0]
         return on_training(family.information(eta, shape, problem.weights), counts)
+
+    def _slope_sum(
+        self,
+        theta: Array,
+        counts: Array,
+        shape: Array,
+        weights: Array,
+        variance: Array,
+        means_follow: bool,
+    ) -> Array:
+        """Nudge eta. An expected curvature is that at y = mu, which may follow the nudge or not."""
+        problem, family, result = self.problem, self.problem.family, np.zeros(theta.shape)
+        for rows in self.matrix.tiles(len(theta)):
+            eta, own = problem.eta(theta, rows), part(problem.weights, rows)
+            nudge = NUDGE if problem.unitless else NUDGE * eta
+            y = problem.y[rows]
+            if not family.is_concave:
+                y = family.link.inverse(eta + nudge * means_follow)
+            nudged = on_training(family.derivatives(y, eta + nudge, shape, own)[1], counts[:, rows])
+            slope = on_training((nudged - weights[:, rows]) / nudge, counts[:, rows] > 0)
+            result += self.matrix.project(slope * variance[:, rows], rows)
+        return result
