@@ -1,6 +1,6 @@
 """Maximum-likelihood estimates of the Tweedie dispersion and power, given the means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,10 +20,13 @@ _STEP = 1e-4  # of central differences in log a
 
 def unit_deviance(log_y: Array, log_mu: Array, power: Array) -> Array:
     """Return the unit deviance of a positive y, in a form that keeps its digits near mu."""
-    log_ratio, rise, fall = log_mu - log_y, 2 - power, 1 - power
-    deviance = np.expm1(rise * log_ratio) * (2 / rise)
-    deviance -= np.expm1(fall * log_ratio) * (2 / fall)
-    deviance *= np.exp(rise * log_y)
+    return np.exp((2 - power) * log_y) * _deviance_of_one(log_mu - log_y, power)
+
+
+def _deviance_of_one(log_mu: Array, power: Array) -> Array:
+    rise, fall = 2 - power, 1 - power
+    deviance = np.expm1(rise * log_mu) * (2 / rise)
+    deviance -= np.expm1(fall * log_mu) * (2 / fall)
     return deviance
 
 
@@ -41,17 +44,19 @@ def log_rate(log_y: Array, power: Parameter, log_dispersion: Parameter) -> Array
 class Likelihood:
     """Each fit's log-likelihood in t = log dispersion and the power, up to a constant.
 
-    Fields that aren't named for the zeros hold the rows with a positive response.
+    Fields that aren't named for the zeros hold the rows with a positive response. `condensed` keeps
+    what `condense` made of their log y, by its width.
     """
 
     log_y: Array
     log_w: Array
-    log_mu: Array
+    log_ratio: Array  # of mu to y
     counts: Array
     weighted: Array
     zero_log_mu: Array
     zero_weighted: Array
     resolution: float
+    condensed: dict[float, tuple[Array, Array]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -60,11 +65,11 @@ class Likelihood:
         """Split the rows by whether the response is zero."""
         w = np.ones(len(y)) if weights is None else weights
         log_mu, positive, zero = np.log(mu), np.flatnonzero(y > 0), np.flatnonzero(y == 0)
-        kept = counts.take(positive, axis=1)
+        log_y, kept = np.log(y[positive]), counts.take(positive, axis=1)
         return cls(
-            np.log(y[positive]),
+            log_y,
             np.log(w[positive]),
-            log_mu.take(positive, axis=1),
+            log_mu.take(positive, axis=1) - log_y,
             kept,
             kept * w[positive],
             log_mu.take(zero, axis=1),
@@ -78,11 +83,11 @@ class Likelihood:
         for tile in tiles(len(fits), len(self.log_y) + self.zero_log_mu.shape[1]):
             i, p = fits[tile], power[tile, None]
             p = p[:1] if (p == p[0]).all() else p
-            weighted = self.weighted[i]
+            scaled = self.weighted[i] * np.exp((2 - p) * self.log_y)
             sums[tile] = np.maximum(
-                total(unit_deviance(self.log_y, self.log_mu[i], p), weighted)
+                total(_deviance_of_one(self.log_ratio[i], p), scaled)
                 + total(zero_deviance(self.zero_log_mu[i], p), self.zero_weighted[i]),
-                self.resolution**2 * dot(weighted, np.exp((2 - p) * self.log_y)),
+                self.resolution**2 * scaled.sum(axis=1),
             )
         return sums
 
@@ -91,11 +96,17 @@ class Likelihood:
         deviance = self.deviance(power, fits)
         counts = self.counts[fits]
         guess = np.log(deviance / counts.sum(axis=1))  # the saddlepoint approximation's estimate
-        if (power == power[0]).all():
-            s = log_rate(self.log_y, power[0], -self.log_w)
-            s, counts = condense(s, counts, cell_width(power[0]))
+        at = power[:1, None] if (power == power[0]).all() else power[:, None]
+        width = cell_width(power.min())
+        if not self.log_w.any():  # then the same few points serve any power
+            if width not in self.condensed:
+                self.condensed[width] = condense(self.log_y, self.counts, width)
+            log_y, shares = self.condensed[width]
+            s, counts = log_rate(log_y, at, 0), shares[fits]
         else:
-            s = log_rate(self.log_y, power[:, None], 0) + self.log_w
+            s = log_rate(self.log_y, at, 0) + self.log_w
+            if len(s) == 1:
+                s, counts = condense(s[0], counts, width)
         return _Slice(np.broadcast_to(s, counts.shape), counts, power, deviance, guess)
 
 

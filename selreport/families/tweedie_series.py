@@ -131,11 +131,12 @@ def _interpolate(s: Array, panel: float, place: Array, order: int) -> Array:
     table = np.cos(np.arccos(places)[:, None] * np.arange(len(_A_NODES))) @ table
 
     # Horner's rule; result[k] gathers the k-th derivative over k factorial.
-    result = np.zeros((order + 1, *s.shape))
-    for coefficient in table[::-1]:
-        for k in range(order, -1, -1):
+    result = np.empty((order + 1, *s.shape))
+    result[:] = table[-1].take(cell, mode="wrap")  # which skips a check
+    for done, coefficient in enumerate(table[-2::-1]):
+        for k in range(min(order, done), -1, -1):
             result[k] *= x
-            result[k] += result[k - 1] if k else coefficient.take(cell, mode="clip")
+            result[k] += result[k - 1] if k else coefficient.take(cell, mode="wrap")
     result[0] += s / 2
     if order:
         result[1:] *= np.cumprod(np.arange(1, order + 1) / width)[:, None, None]
