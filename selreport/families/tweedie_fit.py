@@ -1,8 +1,10 @@
 """Maximum-likelihood estimates of the Tweedie dispersion and power, given the means."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from selreport.arrays import Array, dot, total
 from selreport.families.batch import condense, maximise, tiles
@@ -20,13 +22,10 @@ _STEP = 1e-4  # of central differences in log a
 
 def unit_deviance(log_y: Array, log_mu: Array, power: Array) -> Array:
     """Return the unit deviance of a positive y, in a form that keeps its digits near mu."""
-    return np.exp((2 - power) * log_y) * _deviance_of_one(log_mu - log_y, power)
-
-
-def _deviance_of_one(log_mu: Array, power: Array) -> Array:
-    rise, fall = 2 - power, 1 - power
-    deviance = np.expm1(rise * log_mu) * (2 / rise)
-    deviance -= np.expm1(fall * log_mu) * (2 / fall)
+    log_ratio, rise, fall = log_mu - log_y, 2 - power, 1 - power
+    deviance = np.expm1(rise * log_ratio) * (2 / rise)
+    deviance -= np.expm1(fall * log_ratio) * (2 / fall)
+    deviance *= np.exp(rise * log_y)
     return deviance
 
 
@@ -77,25 +76,49 @@ class Likelihood:
             resolution,
         )
 
-    def deviance(self, power: Array, fits: Array) -> Array:
-        """Return each fit's deviance, which for an exact fit is that of rounding error."""
-        sums = np.empty(len(fits))
+    def deviance(self, power: Array, fits: Array, order: int = 0) -> Array:
+        """Return each fit's deviance as a Taylor series of order 0 or 2, (order + 1, len(fits)).
+
+        It is 2 A / (2 - p) - 2 B / (1 - p), for the sums A of w (mu^(2-p) - y^(2-p)) and B of
+        w y (mu^(1-p) - y^(1-p)). The series is in -p, and of the deviance in units of a `typical`
+        y, up to a constant factor. An exact fit gets the deviance of rounding error.
+        """
+        sums, least = np.empty((order + 1, 2, len(fits))), np.empty(len(fits))
         for tile in tiles(len(fits), len(self.log_y) + self.zero_log_mu.shape[1]):
             i, p = fits[tile], power[tile, None]
             p = p[:1] if (p == p[0]).all() else p
+            ratio, zero, at_zero = self.log_ratio[i], self.zero_log_mu[i], self.zero_weighted[i]
             scaled = self.weighted[i] * np.exp((2 - p) * self.log_y)
-            sums[tile] = np.maximum(
-                total(_deviance_of_one(self.log_ratio[i], p), scaled)
-                + total(zero_deviance(self.zero_log_mu[i], p), self.zero_weighted[i]),
-                self.resolution**2 * scaled.sum(axis=1),
-            )
-        return sums
+            least[tile] = self.resolution**2 * scaled.sum(axis=1)
+            a, b, z = np.expm1((2 - p) * ratio), np.expm1((1 - p) * ratio), np.exp((2 - p) * zero)
+            sums[0, :, tile] = total(a, scaled) + total(z, at_zero), total(b, scaled)
+            if order:
+                log_y, zero = (each - self.typical[i, None] for each in (self.log_y, zero))
+                log_mu = log_y + ratio
+                for k, step in (1, ratio), (2, ratio * log_y):
+                    a, b, z = a * log_mu + step, b * log_mu + step, z * zero
+                    sums[k, :, tile] = total(a, scaled) + total(z, at_zero), total(b, scaled)
+        for k in range(order + 1):  # divide the series by 2 - p and 1 - p
+            sums[k] = (sums[k] / k - sums[k - 1] if k else sums[k]) / [2 - power, 1 - power]
+        series = 2 * (sums[:, 0] - sums[:, 1])
+        exact = series[0] < least
+        series[0, exact], series[1:, exact] = least[exact], 0
+        return series
 
-    def at_power(self, power: Array, fits: Array) -> "_Slice":
+    @cached_property
+    def sizes(self) -> Array:
+        """Each fit's number of positive responses."""
+        return self.counts.sum(axis=1)
+
+    @cached_property
+    def typical(self) -> Array:
+        """Each fit's mean log y."""
+        return self.counts @ self.log_y / self.sizes
+
+    def at_power(self, power: Array, fits: Array, deviance: Array | None = None) -> "_Slice":
         """Return the likelihood of `fits` as a function of t alone."""
-        deviance = self.deviance(power, fits)
-        counts = self.counts[fits]
-        guess = np.log(deviance / counts.sum(axis=1))  # the saddlepoint approximation's estimate
+        deviance = self.deviance(power, fits)[0] if deviance is None else deviance
+        guess = np.log(deviance / self.sizes[fits])  # the saddlepoint approximation's estimate
         at = power[:1, None] if (power == power[0]).all() else power[:, None]
         width = cell_width(power.min())
         if not self.log_w.any():  # then the same few points serve any power
@@ -104,7 +127,7 @@ class Likelihood:
             log_y, shares = self.condensed[width]
             s, counts = log_rate(log_y, at, 0), shares[fits]
         else:
-            s = log_rate(self.log_y, at, 0) + self.log_w
+            s, counts = log_rate(self.log_y, at, 0) + self.log_w, self.counts[fits]
             if len(s) == 1:
                 s, counts = condense(s[0], counts, width)
         return _Slice(np.broadcast_to(s, counts.shape), counts, power, deviance, guess)
@@ -215,13 +238,15 @@ def _profile(
 
     That is held as t = log(dispersion / y^(2 - power)) at a typical y, which is free of y's units.
     """
-    counts = likelihood.counts[fits]
-    typical = counts @ likelihood.log_y / counts.sum(axis=1)
+    typical = likelihood.typical[fits]
     t, last = np.log(dispersion) - (2 - power) * typical, np.log(gamma_shape(power))
     drift = np.zeros(len(fits))  # d t / d b along the profile
 
     def slopes(b: Array, i: Array) -> tuple[Array, Array]:
-        below, at, above = (likelihood.at_power(_power(b + h), fits[i]) for h in (-_STEP, 0, _STEP))
+        powers = _power(b + np.array([[-_STEP], [0], [_STEP]]))
+        fall, series = powers[1] - powers, likelihood.deviance(powers[1], fits[i], 2)
+        deviances = np.exp(fall * typical[i]) * polyval(fall, series, tensor=False)
+        below, at, above = map(likelihood.at_power, powers, [fits[i]] * 3, deviances)
         unit, everyone = (2 - at.power) * typical[i], np.arange(len(i))
         peak, (near, value, slope, bend) = at.climb(unit + t[i] + drift[i] * (b - last[i]))
         t[i] = peak - unit

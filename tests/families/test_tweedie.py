@@ -83,3 +83,26 @@ def test_the_search_among_spikes_sums_the_series_few_times(monkeypatch):
     found = TWEEDIE.distribution.estimate(y, y.mean() * ones, None, ones, None)
     assert_allclose(found.shape, 1.01)
     assert len(calls) < 100
+
+
+@pytest.mark.parametrize("unit", [1, 1e40])
+@pytest.mark.parametrize(("dispersion", "power"), [(1, 1.02), (3, 1.5), (1e-5, 1.5), (1, 1.95)])
+def test_the_series_of_the_deviance_follows_it_to_nearby_powers(dispersion, power, unit):
+    y, mu = (each * unit for each in simulate(dispersion, power, 50))
+    weights, first, h = np.linspace(1, 2, 50), np.arange(1), np.array([-1e-4, 0, 1e-4])
+    likelihood = tweedie_fit.Likelihood.of(y, mu[None], weights, np.ones((1, 50)), 0)
+    series = likelihood.deviance(np.array([power]), first, 2)[:, 0]
+    with np.errstate(all="ignore"):
+        expected = TWEEDIE.distribution.deviance(y, mu, power - h[:, None]) @ weights
+    found = np.polyval(series[::-1], h) * np.exp(h * likelihood.typical)
+    assert_allclose(found, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("dispersion", "power"), [(0.5, 1.15), (1, 1.5), (0.5, 1.9)])
+def test_condensed_rows_give_the_estimates_of_the_rows_themselves(monkeypatch, dispersion, power):
+    y, mu = simulate(dispersion, power, 3000)
+    counts = np.random.RandomState(1).poisson(1, (3, 3000))
+    found = TWEEDIE.distribution.estimate(y, mu, None, counts, None)
+    monkeypatch.setattr(tweedie_fit, "condense", lambda x, counts, _: (x, counts))
+    expected = TWEEDIE.distribution.estimate(y, mu, None, counts, None)
+    assert_allclose([found.shape, found.dispersion], [expected.shape, expected.dispersion], 1e-8)
