@@ -17,6 +17,7 @@ _PAST_SPIKY = 1.19  # a climb that gets this far need not go on, as the grid tak
 _POWER_GRID = (1.01, 1.02, 1.035, 1.06, 1.1, 1.15, 1.25, 1.4, 1.6, 1.85)
 _WINDOW = -2, 1  # of a grid in the log dispersion, around the saddlepoint estimate
 _SPACING = 0.2  # of that grid, relative to the width of a spike, which is 1 / sqrt(a)
+_MANY_FITS = 32  # from which it may pay to interpolate among their dispersions
 _STEP = 1e-4  # of central differences in log a
 
 
@@ -145,12 +146,17 @@ class _Slice:
 
     def derivatives(self, t: Array, fits: Array, order: int) -> Array:
         """Return the log-likelihood and its derivatives in t, (order + 1, len(fits))."""
-        result = np.empty((order + 1, len(fits)))
-        for tile in tiles(len(fits), self.s.shape[1]):
-            i = fits[tile]
-            series = log_series(self.s[i] - t[tile, None], self.power[i], order)
-            counts = self.counts[i]
-            result[:, tile] = [dot(values, counts) for values in series]
+        result, power, nodes = np.empty((order + 1, len(fits))), self.power[0], t
+        if len(t) > _MANY_FITS and (self.power == power).all() and np.isfinite(t).all():
+            nodes, shares = condense(t, np.eye(len(t)), cell_width(power))
+        if len(nodes) < len(t):  # the fits share the series at a few points, and interpolate
+            series = log_series(self.s[0] - nodes[:, None], power.repeat(len(nodes)), order)
+            result[:] = [dot(self.counts[fits] @ values.T, shares) for values in series]
+        else:
+            for tile in tiles(len(fits), self.s.shape[1]):
+                i = fits[tile]
+                series = log_series(self.s[i] - t[tile, None], self.power[i], order)
+                result[:, tile] = [dot(values, self.counts[i]) for values in series]
         result -= self.deviance[fits] * np.exp(-t) / 2
         result[1::2] *= -1
         return result

@@ -99,9 +99,9 @@ def test_the_series_of_the_deviance_follows_it_to_nearby_powers(dispersion, powe
 
 
 @pytest.mark.parametrize(("dispersion", "power"), [(0.5, 1.15), (1, 1.5), (0.5, 1.9)])
-def test_condensed_rows_give_the_estimates_of_the_rows_themselves(monkeypatch, dispersion, power):
+def test_condensing_the_rows_and_the_fits_changes_no_estimate(monkeypatch, dispersion, power):
     y, mu = simulate(dispersion, power, 3000)
-    counts = np.random.RandomState(1).poisson(1, (3, 3000))
+    counts = np.random.RandomState(1).poisson(1, (60, 3000))
     found = TWEEDIE.distribution.estimate(y, mu, None, counts, None)
     monkeypatch.setattr(tweedie_fit, "condense", lambda x, counts, _: (x, counts))
     expected = TWEEDIE.distribution.estimate(y, mu, None, counts, None)
