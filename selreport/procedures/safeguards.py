@@ -6,19 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from selreport.arrays import Array, Rows, row_pieces
+from selreport.arrays import ALL, Array, Rows, row_pieces
 from selreport.formulas.design import Factor
 from selreport.procedures.model import Model
 from selreport.procedures.parts import other_factors
 from selreport.procedures.procedure import Tally
 
 BOUND = 1e-5  # how near a refit with no finite maximum may predict to 0 or 1
+_TOP = 16  # largest responses, of which nearly every training set has one
 _ARRAYS = 4  # of the size of some rows of the design, which are alive at once
 
 
 def largest_response(model: Model, train: Array) -> Array:
     """Return the (B, 1) greatest size of a response in each training set."""
-    return np.where(train > 0, np.abs(model.rows.y), 0).max(axis=1, keepdims=True)
+    sizes = np.abs(model.rows.y)
+    top = np.argpartition(-sizes, min(_TOP, len(sizes) - 1))[:_TOP]
+    rows = top if train[:, top].any(axis=1).all() else ALL
+    return np.where(train[:, rows] > 0, sizes[rows], 0).max(axis=1, keepdims=True)
 
 
 def bounded(model: Model, eta: Array, largest: Array, rows: Rows) -> Array:

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from selreport.arrays import Array, nan_as_inf, part, total
+from selreport.arrays import Array, nan_as_inf, part, pieces, total
+from selreport.solver.costs import shapes_at_once
 from selreport.solver.inverse import invert
 from selreport.solver.problem import Problem, times
 
@@ -110,14 +111,16 @@ class Batch(PerFit):
 def training_mean(problem: Problem, counts: Array) -> Array:
     """Return the (B, 1) mean response, moved inside the domain of the family and the link."""
     family, y = problem.family, problem.y
-    weights = counts * (1.0 if problem.weights is None else problem.weights)
-    size = weights.sum(axis=1, keepdims=True)
-    mean = (weights @ y)[:, None] / size
+    weights = np.ones(len(y)) if problem.weights is None else problem.weights
+    columns, sums = np.array([weights, weights * y]).T, np.empty((len(counts), 2))
+    for some in pieces(len(counts), shapes_at_once(len(y))):  # as the product casts the counts
+        sums[some] = counts[some] @ columns
+    size, mean = sums[:, :1], sums[:, 1:] / sums[:, :1]
     low, high = family.distribution.mean_range
     mean = np.where(mean <= low, low + 0.25 / (size + 1), mean)
     mean = np.where(mean >= high, high - 0.25 / (size + 1), mean)
     if not (linked := np.isfinite(family.link.link(mean))).all():
-        mean = np.where(linked, mean, (weights @ np.abs(y))[:, None] / size)
+        mean = np.where(linked, mean, (counts @ np.abs(columns[:, 1:])) / size)
     return mean
 
 

@@ -9,6 +9,7 @@ from statsmodels.api import families
 from support import assert_same_numbers
 
 import selreport as sr
+from selreport.procedures.safeguards import largest_response
 from selreport.solver import glm
 
 
@@ -86,3 +87,13 @@ def test_an_unseen_level_gets_the_average_of_the_finite_effects():
     mean = expit(logit(fit.predict(finite.assign(x=0))).mean() + fit.params["x"] * data["x"][:10])
     deviance = families.Binomial().deviance(data["y"][:10], mean) / 10
     assert comparison.table["cv"].item() == pytest.approx(deviance, rel=1e-7)
+
+
+@pytest.mark.parametrize("n", [3, 16, 200])
+def test_the_largest_response_is_that_of_each_training_set(n):
+    y = np.random.RandomState(0).permutation(n) - n / 3
+    comparison = sr.compare("y ~ 1", pd.DataFrame({"y": y}), cv=None, bootstrap=0)
+    model = comparison.results.plan.procedures[0].model
+    for train in [y < y.max(), y > y.min()], [y < 0, y < np.inf]:
+        expected = [[np.abs(y[each]).max()] for each in train]
+        np.testing.assert_array_equal(largest_response(model, 1 * np.array(train)), expected)
