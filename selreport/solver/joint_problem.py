@@ -17,10 +17,6 @@ _BYTES_OF_ROW = 512  # over the fits taken at once, which leaves a tile some hun
 _MEMORY = 2**24  # the curvatures that may be held at once
 _ON_FLOOR = 1e-9  # the rounding in a step that ends there
 
-# Until glibc has freed a block this large, it hands a tile's temporary arrays back to the system
-# after each use, and the page faults take up to half of the time.
-np.empty(2**21)
-
 
 Curvature: TypeAlias = dict[tuple[int, int], Array]  # by pair of predictors
 

@@ -110,7 +110,7 @@ def refine_apart(
         eta = problem.eta(theta, levels.involved)
         to_go = levels.largest(np.where(pull > 0, high - eta, eta - low))
         theta += (sign * to_go.clip(min=0)) @ levels.directions
-    return theta, solved, (sign != 0).sum(axis=1) > 0, (held & (sign == 0)).sum(axis=1)
+    return theta, solved, np.asarray(sign.any(axis=1)), (held & (sign == 0)).sum(axis=1)
 
 
 def _own_moves(

@@ -53,9 +53,7 @@ class Form(ABC):
     @property
     def cells(self) -> int:
         """The numbers that one Hessian takes."""
-        if isinstance(self, Borders):
-            return self.matrix.head.width * self.matrix.width + self.matrix.levels
-        return self.matrix.n if isinstance(self, RowWeights) else self.matrix.width**2
+        return int(self.matrix.width**2)
 
     @abstractmethod
     def build(self, weights: Array) -> Array:
@@ -209,6 +207,11 @@ class Borders(Form):
 
     stale_above, stride = 0.02, 8
 
+    @property
+    def cells(self) -> int:
+        """The numbers that one Hessian takes."""
+        return int(self.matrix.head.width * self.matrix.width + self.matrix.levels)
+
     def build(self, weights: Array) -> Array:
         """Return the Hessians for (R, n) weights."""
         blocks = vars(self.matrix.gram(weights)).values()
@@ -266,6 +269,11 @@ class RowWeights(Form):
     """Hessians as their (R, n) weights, so that only the active columns are ever multiplied."""
 
     stale_above, stride = 0.0, 8
+
+    @property
+    def cells(self) -> int:
+        """The numbers that one Hessian takes."""
+        return int(self.matrix.n)
 
     def build(self, weights: Array) -> Array:
         """Return the weights themselves."""
