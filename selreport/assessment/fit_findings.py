@@ -336,8 +336,8 @@ def refit_findings(
         message = (
             f"For {where('outside', m, 'held-out row')}, the predicted mean was outside the range "
             f"that {model.family.label} allows, which makes the likelihood and deviance "
-            "infinite. A log or logit link can't do this."
-        )
+            "infinite."
+        ) + either(default_link(model), "give loss='mse', which stays finite")
         yield Finding(
             "outside_domain", severity("outside", m, "serious", "warning"), names[m], message
         )

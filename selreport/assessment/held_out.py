@@ -63,7 +63,7 @@ def predictions(
             batch.count(tally, test)
         for rows in tiles:
             predictive, copies = batch.predict(rows), _copies(test, batch.split, rows)
-            if tally is not None and (outside := predictive.outside()) is not None:
+            if tally is not None and (outside := predictive.ruled_out()) is not None:
                 np.add.at(tally.outside, batch.member, (outside & (copies > 0)).sum(axis=1))
             yield HeldOut(batch.member, batch.split[:, None], rows, copies, predictive)
     for fit in np.flatnonzero(~fitted.usable).tolist():

@@ -195,12 +195,12 @@ class Distributions(Predictive):
     def deviance(self) -> Array:
         """Return each response's weight times its unit deviance."""
         deviance = self.family.deviance(self.rows.y, self.eta, self.shape, self.rows.weights)
-        return deviance if self.certain is None else np.where(self.certain, 0, deviance)
+        return deviance if self._sure is None else np.where(self._sure, 0, deviance)
 
     def own_log_density(self) -> Array:
         """Return the log density that fitting maximises, of the family's own response."""
         density = self.family.log_density(self.rows.y, self.eta, self.nuisance, self.rows.weights)
-        return density if self.certain is None else np.where(self.certain, 0, density)
+        return density if self._sure is None else np.where(self._sure, 0, density)
 
     def log_density(self) -> Array:
         """Return each response's log probability or density, on the comparison's scale."""
@@ -220,6 +220,27 @@ class Distributions(Predictive):
         if self.family.unbounded or (valid := self.family.valid(self.eta)).all():
             return None
         return ~valid
+
+    def ruled_out(self) -> Array | None:
+        """Mark those of them that leave the response no probability."""
+        outside = self.outside()
+        return outside if outside is None or self._sure is None else outside & ~self._sure
+
+    @cached_property
+    def _sure(self) -> Array | None:
+        """The responses of probability 1: `certain`, or on an edge that their mean has passed.
+
+        A row that holds a fit on the edge is always predicted past it when it is left out.
+        """
+        family = self.family
+        if family.is_joint or family.distribution.kind == "continuous" or self.outside() is None:
+            return self.certain
+        sure = np.zeros(1, dtype=bool) if self.certain is None else self.certain
+        for edge, inward in zip(*family.edges, strict=True):
+            sure = sure | ((self.eta - edge) * inward <= 0) & (
+                self.rows.y == family.link.inverse(edge)
+            )
+        return sure
 
     def cdf(self, count: float) -> Array:
         """Return each row's probability of a count no greater than this."""

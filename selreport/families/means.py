@@ -30,7 +30,7 @@ class FamilyDeviance:
         low, high = distribution.mean_range
         unit = distribution.deviance(rows.y, mu, self.nuisance.shape, rows.weights)
         unit = np.where((mu < low) | (mu > high) | np.isnan(unit), np.inf, unit)
-        return weigh(np.where(mu == rows.y, 0, unit), rows.weights)
+        return weigh(np.where(np.clip(mu, low, high) == rows.y, 0, unit), rows.weights)
 
     def _own_mean(self, mean: Array, rows: Observations) -> Array:
         """Return the mean of the family's own response, such as log y, that gives y this mean.

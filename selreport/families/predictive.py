@@ -58,6 +58,6 @@ class Predictive(ABC):
         """Return each response's log probability or density, where there is a likelihood."""
         raise NotImplementedError
 
-    def outside(self) -> Array | None:
-        """Mark the means that the family can't have, or return None if there are none."""
+    def ruled_out(self) -> Array | None:
+        """Mark the means that the family can't have, which leave the response no probability."""
         return None

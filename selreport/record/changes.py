@@ -374,7 +374,9 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield change(_information_on_edge, "table.df_tic table.tic chosen.errors", reason)
     no_information = "table.no_info_err table.overfit_rate table.boot_632plus"
     yield change(_log_loss_on_edge, no_information, reason)
-    yield from new_fits(_each(_meets_edge), reason)
+    yield from new_fits(
+        _each(_meets_edge), reason + ", and a response there loses nothing by a mean beyond it"
+    )
     reason = "a tiny response doesn't stop an inverse Gaussian fit early"
     yield change(_each(_tiny_response), f"{_FIT} {_CV} validation.frequencies", reason)
     reason = "a separated fit stops at another point of its ridge"

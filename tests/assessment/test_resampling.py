@@ -123,6 +123,19 @@ def test_a_mean_outside_the_domain_is_infinite_and_never_picked():
     assert "outside_domain" in codes(comparison, row.name)
 
 
+@pytest.mark.parametrize("loss", ["deviance", "nll"])
+def test_an_event_that_is_predicted_past_the_edge_loses_nothing(loss):
+    x = np.r_[np.linspace(0, 1, 199), 2]
+    y = np.r_[np.random.RandomState(0).rand(199) < np.exp(1.5 * x[:-1] - 2), 1]
+    options = {"family": "binomial(log)", "loss": loss, "cv": "loo", "bootstrap": 0}
+    comparison = sr.compare("y ~ x", {"x": x, "y": y}, **options)
+    p = comparison.cv_predictions().to_numpy()
+    assert p[-1] > 1 > p[:-1].max()
+    lost = -stats.bernoulli.logpmf(y, p.clip(max=1)).mean() * (2 if loss == "deviance" else 1)
+    assert comparison.table["cv"].iloc[0] == pytest.approx(lost)
+    assert "outside_domain" not in codes(comparison)
+
+
 def test_a_failed_candidate_keeps_its_row_and_is_never_picked():
     comparison = sr.compare(["y ~ poly(x, 7)", "y ~ x"], small(), cv=4)
     assert comparison.table["aic"].isna().tolist() == [True, False]
