@@ -5,11 +5,14 @@ The coefficients then give its response back. Those that d leaves alone are the 
 the row, so withholding the others is enough, under any coding of the factors.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.families.zero_inflated import ZeroInflated
 from selreport.formulas import Design
 from selreport.procedures.model import Model
 from selreport.procedures.regression import Regression
@@ -34,7 +37,7 @@ def find_lone_rows(procedure: Regression) -> LoneRows:
     model = procedure.unpenalised.model
     columns = np.arange(model.design.shape[1])
     if model.family.is_joint:
-        return _in_any_part(model)
+        return LoneRows(*(np.any(x, axis=0) for x in zip(*_in_parts(model), strict=True)))
     if not procedure.penalised or len(columns) < min(model.design.n, MAX_FITTED_COLUMNS):
         basis, matrix = model.problem.basis, model.problem.matrix
     else:
@@ -53,9 +56,18 @@ def find_lone_rows(procedure: Regression) -> LoneRows:
     return found
 
 
-def _in_any_part(model: Model) -> LoneRows:
-    """Return the rows that have leverage 1 for any one of several predictors."""
+def _in_parts(model: Model) -> Iterator[LoneRows]:
+    """Yield the lone rows of a family with several predictors."""
     matrix: Any = model.problem.matrix
+    yield _in_any_part(model, matrix)
+    if isinstance(model.family.distribution, ZeroInflated):
+        # Where its zero part explains the zeros, the others rest on the positive counts alone.
+        positive = {(j, j): 1.0 * (model.rows.y > 0) for j in range(len(matrix.parts) - 1)}
+        yield _in_any_part(model, replace(matrix, metric={**matrix.metric, **positive}))
+
+
+def _in_any_part(model: Model, matrix: Any) -> LoneRows:
+    """Return the rows that have leverage 1 for any one of several predictors."""
     ones = np.ones((1, model.design.n))
     lone = (matrix.leverages(ones) > WHOLE) & (model.counts == 1)
     if not lone.any():

@@ -93,6 +93,16 @@ def test_a_report_and_its_plots_leave_it_out_but_the_fit_keeps_it():
     assert len(comparison.plot("coefficients").axes[0].get_yticklabels()) == 2
 
 
+@pytest.mark.parametrize("family", ["zi_poisson", "zi_negbin", "hurdle_poisson"])
+def test_a_levels_only_positive_count_is_withheld(family):
+    data = people(n=80)
+    data["y"] = data["y"].round() * (np.arange(80) % 5 != 1)
+    data.loc[1:9, ["y", "last"]] = 0, "z"
+    comparison = sr.compare("y ~ 0 + last", data, family=family, **QUICK)
+    assert np.exp(comparison.best.params.iloc[2]) == pytest.approx(43, rel=1e-3)
+    assert np.flatnonzero(np.isnan(coefficients(comparison)[:6, 0])).tolist() == [2]
+
+
 def test_a_row_that_stands_for_several_is_not_alone():
     comparison = sr.compare("y ~ 0 + last", people(), freq_weights=np.full(41, 5), **QUICK)
     assert coefficients(comparison)[2, 0] == pytest.approx(SECRET)
