@@ -153,6 +153,7 @@ def worded(data):
         (lambda d: smf.ols("y ~ x", d.assign(x=2 * d["x"])).fit(), "other data"),
         (lambda d: glm("k ~ x", d, sm.families.Poisson(Log(), check_link=False)), "its link"),
         (lambda d: binomial("b ~ x", d, "CLogLog"), "first label"),
+        (lambda d: binomial("b ~ g", d, "CLogLog"), "first label"),
         (lambda d: binomial("b ~ x", d, offset=d["z"]), "first label"),
         (lambda d: smf.glm("k ~ x", d, family=POISSON).fit(maxiter=1), "not converged"),
     ],
