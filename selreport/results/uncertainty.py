@@ -43,7 +43,9 @@ def interval(
     unit = np.nan_to_num(results.units[chosen], posinf=0)
     fit_error = np.sqrt(_FIT_VARIANCE * results.table["k"].iloc[chosen]) * unit / n
     below, above = np.max([way.margins(losses, fit_error) for way in ways], axis=0)
-    least = -np.inf if results.plan.loss.own or results.plan.loss.by_density else 0
+    loss, likelihood = results.plan.loss, results.plan.procedures[0].likelihood
+    of_chances = likelihood.by_interval or likelihood.family.distribution.kind == "discrete"
+    least = -np.inf if loss.own or (loss.by_density and not of_chances) else 0
     low = float(np.fmax(estimate - below, least))
     return low, float(estimate + above) if finite else np.inf
 

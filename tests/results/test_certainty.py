@@ -224,3 +224,9 @@ def test_the_choice_among_forms_in_a_fold_ignores_that_fold_s_responses():
             rounds = list(choose(results, results.plan.folds, results.plan.folds, ""))
         winners += [int(each.candidates[0]) for each in rounds if each.splits[0] == 0]
     assert winners == [1, 1]
+
+
+def test_the_interval_of_a_log_probability_stops_at_zero():
+    iris = dataset("datasets", "iris").rename(columns=lambda name: name.replace(".", "_"))
+    candidates = sr.nested("Species ~ Sepal_Length + Petal_Length + Petal_Width")
+    assert sr.compare(candidates, iris, family="multinomial").validate().interval[0] == 0
