@@ -48,6 +48,11 @@ def read_parts(
                 f"An offset enters the mean alone, so {side.offsets[0].label} can't be in another "
                 "part. Give its variable there as an ordinary term."
             )
+        if not (side.terms or side.intercept):
+            raise FormulaError(
+                f"A further part of {text!r:.80} has neither terms nor an intercept. Write 1 for "
+                "a constant part, or to have none, use a family without it."
+            )
     return formula, parts
 
 

@@ -137,7 +137,8 @@ class Regression(Procedure):
     def final_fit(self, member: int) -> FittedRegression:
         """Return that model's fit, at the same peak as the member's, whose scores are shown."""
         own, shown = self.final(member), self.full.fits[[member]]
-        if own is self or is_concave(self.problem) or self.penalised or not shown.usable[0]:
+        shrinks = self.penalised or self.model.formula.penalised
+        if own is self or shrinks or is_concave(self.problem) or not shown.usable[0]:
             return own.full
         theta = own.problem.matching(self.problem, shown.theta, own.full.fits.theta)
         if theta is None:

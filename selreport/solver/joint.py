@@ -35,7 +35,7 @@ def solve_joint(
 ) -> tuple[Array, Array, Array, Array, Array, Array]:
     """Return each fit's theta, log floor, status, rank, whether that is full, and its lead."""
     count, matrix, one_peak = len(counts), problem.matrix, has_one_peak(problem)
-    theta, solved = np.empty((count, matrix.width)), np.zeros(count, dtype=bool)
+    theta, solved = np.empty((count, matrix.width)), np.full(count, not matrix.width)
     # Where there may be several peaks, a start could choose among them by what it has seen.
     # That can't show in a mean over hundreds of resamples of plenty of rows.
     resampled = tolerance > _FOLDS and (counts > 0).sum(axis=1).min() > PLENTY * matrix.width / 2
@@ -45,6 +45,7 @@ def solve_joint(
     if (
         start is not None
         and quick
+        and matrix.width
         and (not layout or is_firm(problem, layout, start[:1], counts[:1]))
     ):
         theta, solved = refine(problem, counts, start, np.zeros((1, 1)), axes_of(span), tolerance)

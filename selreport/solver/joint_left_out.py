@@ -29,6 +29,8 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
     matrix, theta, n = problem.matrix, fit.theta, counts.shape[1]
     eta = [each + np.zeros((1, n)) for each in problem.predictors(theta)]
     holds = np.zeros((1, n), dtype=bool)
+    if not fit.df[0]:  # nothing was estimated
+        return eta, ~holds
     alone = has_one_peak(problem) or (
         counts.sum() > PLENTY * fit.df[0] and fit.lead[0] > _SAFE_LEAD
     )

@@ -117,7 +117,9 @@ class JointProblem(Problem):
 
     def on_floor(self, theta: Array, floor: Array) -> Array:
         """Mark the fits whose shape is on its floor, or below."""
-        return (theta[:, self._shape_at] < floor[:, 0] + _ON_FLOOR) & self.joint.has_floor
+        if not self.joint.has_floor:
+            return np.zeros(len(theta), dtype=bool)
+        return theta[:, self._shape_at] < floor[:, 0] + _ON_FLOOR
 
     def hold(self, theta: Array, counts: Array, floor: Array, gradient: Array) -> Array:
         """Return the fits whose shape the floor must hold, and aim their gradients at it.

@@ -248,3 +248,25 @@ def test_a_diverging_count_is_held_below_a_multiple_of_the_largest(family):
     with np.errstate(all="ignore"):
         refit = fit._estimate.procedure.fit((np.arange(21) < 20)[None].astype(np.uint8))
         assert refit.predict().log_density()[0, -1] == pytest.approx(-3e5, rel=1e-3)
+
+
+@pytest.mark.parametrize("family", ["zi_poisson", "student_t"])
+@pytest.mark.parametrize("term", ["s(x, k=5)", "x + (1 | g)"])
+def test_a_search_among_penalised_terms_gives_the_fit_that_it_scored(family, term):
+    candidate, data = sr.stepwise(f"y ~ {term} + z"), joint_data(family)
+    comparison = sr.compare(candidate, data, family=family, cv=None, bootstrap=0)
+    assert comparison.best.llf == pytest.approx(comparison.table["loglik"].iloc[0], abs=1e-4)
+
+
+def test_a_joint_model_may_have_no_coefficients():
+    data = joint_data("truncated_poisson")
+    table = sr.compare("y ~ 0 + offset(1 + x / 2)", data, family="truncated_poisson").table
+    mu = np.exp(1 + data["x"] / 2)
+    lost = np.log(-np.expm1(-mu)) - stats.poisson.logpmf(data["y"], mu)
+    assert table["cv"].iloc[0] == pytest.approx(lost.mean())
+
+
+@pytest.mark.parametrize("family", ["zi_poisson", "negbin"])
+def test_a_further_part_may_not_be_empty(family):
+    with pytest.raises(sr.FormulaError, match="neither terms nor an intercept"):
+        sr.compare("y ~ x | 0", joint_data("zi_poisson"), family=family)

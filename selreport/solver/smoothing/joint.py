@@ -193,7 +193,7 @@ class _Tall:
             for j in self.sums[t]:
                 weights[j] += weights[t]
         grams = stored.gram(weights[self.dear].reshape(-1, stored.n))
-        dear = iter(grams.reshape(-1, count, stored.width, stored.width))
+        dear = iter(grams.reshape(len(self.dear), count, stored.width, stored.width))
         result = np.zeros((count, self.width, self.width))
         for (j, k), own in zip(self.keys, weights, strict=True):
             block = (
@@ -218,7 +218,9 @@ class _Tall:
                 result[t] = stored.predictor(theta)
             else:
                 squares[self.dear.index(t)][:, rows[:, None], self.columns[k]] = block / 2
-        symmetric = (squares + squares.swapaxes(2, 3)).reshape(-1, stored.width, stored.width)
+        symmetric = (squares + squares.swapaxes(2, 3)).reshape(
+            len(squares) * count, *squares.shape[2:]
+        )
         result[self.dear] = stored.quadratic(symmetric).reshape(-1, count, stored.n)
         for t in range(len(self.own), len(self.sums)):
             result[t] = 2 * result[t] + result[self.sums[t][0]] + result[self.sums[t][1]]
