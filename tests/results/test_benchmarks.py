@@ -258,7 +258,8 @@ def test_impossible_means_and_rates_are_pointed_out():
     outside = {"low": DATA.tariff - 1, "rate": DATA.tariff / DATA.years}
     comparison = run("claims ~ x", outside, family="poisson", exposure="years")
     assert comparison.benchmarks.at["low", "loss"] == np.inf
-    assert f"in {(DATA.tariff < 1).sum()} rows" in message(comparison, "benchmark_outside")
+    ruled_out = (DATA.tariff < 1) & (DATA.claims > 0)
+    assert f"in {ruled_out.sum()} rows" in message(comparison, "benchmark_outside")
     assert any(f.code == "benchmark_rate" and "'rate'" in f.message for f in comparison.findings)
     assert "has an infinite loss" in comparison.to_markdown()
 
