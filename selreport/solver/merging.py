@@ -13,6 +13,7 @@ from selreport.solver.storage import distinct_rows
 from selreport.splits.scheme import Block
 
 _FEWEST_ROWS = 1500
+_JOINT = 5  # times the work in a row, where a family has several predictors
 _LEAST_GAIN = 3  # rows per distinct row, below which adding up the weights costs more than it saves
 
 
@@ -39,8 +40,9 @@ class Merged:
         return np.ascontiguousarray(total.T)
 
 
-def merge(arrays: Sequence[Array]) -> Merged | None:
+def merge(arrays: Sequence[Array], is_joint: bool = False) -> Merged | None:
     """Merge the rows that are equal in all of some (n,) or (k, n) arrays, if that pays."""
     n = arrays[0].shape[-1]
-    found = distinct_rows(arrays, n / _LEAST_GAIN) if n >= _FEWEST_ROWS else None
+    pays = n * (_JOINT if is_joint else 1) >= _FEWEST_ROWS
+    found = distinct_rows(arrays, n / _LEAST_GAIN) if pays else None
     return None if found is None else Merged(*found)
