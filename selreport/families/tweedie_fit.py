@@ -18,6 +18,7 @@ _POWER_GRID = (1.01, 1.02, 1.035, 1.06, 1.1, 1.15, 1.25, 1.4, 1.6, 1.85)
 _WINDOW = -2, 1  # of a grid in the log dispersion, around the saddlepoint estimate
 _SPACING = 0.2  # of that grid, relative to the width of a spike, which is 1 / sqrt(a)
 _MANY_FITS = 32  # from which it may pay to interpolate among their dispersions
+_LOG_ZERO = -1e9  # of a separated mean: every power of it is 0, and so is that times its log
 _STEP = 1e-4  # of central differences in log a
 
 
@@ -72,7 +73,7 @@ class Likelihood:
             log_mu.take(positive, axis=1) - log_y,
             kept,
             kept * w[positive],
-            log_mu.take(zero, axis=1),
+            log_mu.take(zero, axis=1).clip(min=_LOG_ZERO),
             counts.take(zero, axis=1) * w[zero],
             resolution,
         )

@@ -106,3 +106,13 @@ def test_condensing_the_rows_and_the_fits_changes_no_estimate(monkeypatch, dispe
     monkeypatch.setattr(tweedie_fit, "condense", lambda x, counts, _: (x, counts))
     expected = TWEEDIE.distribution.estimate(y, mu, None, counts, None)
     assert_allclose([found.shape, found.dispersion], [expected.shape, expected.dispersion], 1e-8)
+
+
+def test_a_zero_whose_mean_is_zero_changes_no_estimate():
+    y, mu = simulate(2, 1.4, 300)
+    with np.errstate(divide="ignore"):
+        found, expected = (
+            TWEEDIE.distribution.estimate(y, mu, None, np.ones((1, len(y))), None)
+            for y, mu in [(np.r_[y, 0], np.c_[mu.reshape(1, -1), 0]), (y, mu)]
+        )
+    assert_allclose([found.shape, found.dispersion], [expected.shape, expected.dispersion], 1e-8)
