@@ -118,7 +118,7 @@ def _beyond_level(codes: Array, at_peak: Array, variance: Array) -> Array:
     Under the log link a level's own effect has one peak given the rest, concave or not. So its
     uncertainty is no reason to search.
     """
-    own = (1 / by_level(codes, at_peak)).astype(variance.dtype)[:, codes]
+    own = (1 / by_level(codes, at_peak)).astype(variance.dtype).take(codes, axis=1)
     rest = variance - own
     return np.where((rest > -_LEVEL_ROUNDING * own) & (rest < _BEYOND_LEVEL * own), rest, variance)
 
