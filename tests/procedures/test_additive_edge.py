@@ -91,3 +91,15 @@ def test_held_out_responses_do_not_move_a_smooth_on_the_edge(family):
         with numerics():
             first, second = (each.fit(counts[:1]).coefficients() for each in procedures)
         np.testing.assert_allclose(first, second, atol=1e-9)
+
+
+@pytest.mark.parametrize("family", ["poisson(identity)", "poisson(sqrt)"])
+def test_a_random_effect_on_the_edge_predicts_from_the_fit_that_was_scored(family):
+    rng = np.random.RandomState(5)
+    x, g = rng.rand(400), rng.randint(8, size=400)
+    y = rng.poisson(np.maximum(5 * x - 0.7 + 0.5 * rng.randn(8)[g], 0))
+    data = pd.DataFrame({"x": x, "g": pd.Categorical(g), "y": y})
+    comparison = sr.compare("y ~ x + (1 | g)", data, family=family, **ONE_FIT)
+    assert "boundary" in codes(comparison)
+    squares = np.mean((y - comparison.best.predict(data)) ** 2)
+    assert squares < np.var(y - np.polyval(np.polyfit(x, y, 1), x)) * 1.1

@@ -42,6 +42,7 @@ def moments(
     strength = np.where(penalised.nuisance, CERTAIN, fits.strength)
     inverse = gram.inverse(strength, penalised.excluded(fits.masks))
     shift = np.nan_to_num(inverse.times(pull[..., None])[..., 0] / -2, posinf=0, neginf=0)
+    shift[penalised.leans(*at)] = 0  # the expansion needs a peak that is smooth
     return Moments(_inside(penalised, fits.theta, shift, counts), variance)
 
 
