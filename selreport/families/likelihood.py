@@ -194,13 +194,13 @@ class Distributions(Predictive):
 
     def deviance(self) -> Array:
         """Return each response's weight times its unit deviance."""
-        deviance = self.family.deviance(self.rows.y, self.eta, self.shape, self.rows.weights)
-        return deviance if self._sure is None else np.where(self._sure, 0, deviance)
+        y, weights = self.rows.y, self.rows.weights
+        return self._scored(lambda eta: self.family.deviance(y, eta, self.shape, weights))
 
     def own_log_density(self) -> Array:
         """Return the log density that fitting maximises, of the family's own response."""
-        density = self.family.log_density(self.rows.y, self.eta, self.nuisance, self.rows.weights)
-        return density if self._sure is None else np.where(self._sure, 0, density)
+        y, weights = self.rows.y, self.rows.weights
+        return self._scored(lambda eta: self.family.log_density(y, eta, self.nuisance, weights))
 
     def log_density(self) -> Array:
         """Return each response's log probability or density, on the comparison's scale."""
@@ -223,24 +223,31 @@ class Distributions(Predictive):
 
     def ruled_out(self) -> Array | None:
         """Mark those of them that leave the response no probability."""
-        outside = self.outside()
-        return outside if outside is None or self._sure is None else outside & ~self._sure
+        return None if (outside := self.outside()) is None else outside & ~self._past_own_edge
 
     @cached_property
-    def _sure(self) -> Array | None:
-        """The responses of probability 1: `certain`, or on an edge that their mean has passed.
+    def _past_own_edge(self) -> Any:
+        """Mark the responses that lie on an edge which their prediction has passed.
 
-        A row that holds a fit on the edge is always predicted past it when it is left out.
+        A row that holds a fit on the edge is always such a one when it is left out.
         """
-        family = self.family
+        family, past = self.family, np.False_
         if family.is_joint or family.distribution.kind == "continuous" or self.outside() is None:
-            return self.certain
-        sure = np.zeros(1, dtype=bool) if self.certain is None else self.certain
+            return past
         for edge, inward in zip(*family.edges, strict=True):
-            sure = sure | ((self.eta - edge) * inward <= 0) & (
-                self.rows.y == family.link.inverse(edge)
-            )
-        return sure
+            on_edge = self.rows.y == family.link.inverse(edge)
+            past = past | on_edge & ((self.eta - edge) * inward <= 0)
+        return past
+
+    def _scored(self, measure: Callable[[Array], Array]) -> Array:
+        """Return a measure of eta that is 0 for a response of probability 1."""
+        eta, past = self.eta, self._past_own_edge
+        sure = past if self.certain is None else past | self.certain
+        if not sure.any():
+            return measure(eta)
+        if self.family.link.name == "sqrt":  # past the edge, its mean comes back into the range
+            eta, sure = np.where(past, -eta, eta), sure & ~(past & (eta < 0))
+        return np.where(sure, 0, measure(eta))
 
     def cdf(self, count: float) -> Array:
         """Return each row's probability of a count no greater than this."""

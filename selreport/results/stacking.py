@@ -103,6 +103,8 @@ class _HeldOut(ProcedureTask):
         for piece in cross_validate(procedure, folds):
             where, member, split, row = piece.cells(n)
             values[member, keys.searchsorted(split * n + row)] = piece.values(measure)[where]
+        if not (loss.function or loss.by_density):  # a mean past an edge is scored as on it
+            values = values.clip(*procedure.model.family.distribution.mean_range)
         return values
 
 

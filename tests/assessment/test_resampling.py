@@ -136,6 +136,15 @@ def test_an_event_that_is_predicted_past_the_edge_loses_nothing(loss):
     assert "outside_domain" not in codes(comparison)
 
 
+def test_a_zero_past_the_edge_of_a_square_root_is_scored_at_its_mean():
+    x = np.linspace(0, 1, 50)
+    data = {"x": x, "y": np.random.RandomState(0).poisson((1 + 2 * x) ** 2)}
+    comparison = sr.compare("y ~ x", data, family="poisson(sqrt)", cv=None, bootstrap=0)
+    new = pd.DataFrame({"x": [-2.0, -3.0], "y": 0})
+    mean = np.polyval(comparison.best.params.to_numpy()[::-1], new["x"]) ** 2
+    assert comparison.evaluate(new)["loss"].iloc[0] == pytest.approx(2 * mean.mean())
+
+
 def test_a_failed_candidate_keeps_its_row_and_is_never_picked():
     comparison = sr.compare(["y ~ poly(x, 7)", "y ~ x"], small(), cv=4)
     assert comparison.table["aic"].isna().tolist() == [True, False]

@@ -67,3 +67,12 @@ def test_it_is_refused_where_the_weights_are_not_defined(options, cause):
     comparison = sr.compare(CANDIDATES, simulated("binomial"), family="binomial", **options)
     with pytest.raises(sr.SelreportError, match=cause):
         comparison.average("stacking")
+
+
+def test_means_past_the_edge_are_stacked_as_on_it():
+    x = np.r_[np.linspace(0, 1, 199), 2]
+    y = np.r_[np.random.RandomState(0).rand(199) < np.exp(1.5 * x[:-1] - 2), 1]
+    options = {"family": "binomial(log)", "cv": 10, "bootstrap": 0}
+    comparison = sr.compare(["y ~ 1", "y ~ x"], {"x": x, "y": y}, **options)
+    assert comparison.cv_predictions("y ~ x").max() > 1
+    assert comparison.average("stacking").weights["y ~ x"] > 0.5
