@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import orth
 
-from selreport.arrays import Array, total
+from selreport.arrays import Array, rows_at_ranks, total
 from selreport.assessment.losses import Loss
 from selreport.data.columns import Column
 from selreport.formulas.expressions import variables_of
@@ -180,8 +180,8 @@ def _copies(fit: FittedRegression, counts: Array) -> Array:
 
 def _beyond_gap(values: Array, copies: Array) -> Array:
     """Mark the few training rows that a wide gap parts from all the others."""
-    order, size = values.argsort(), copies.sum()
-    middle = order[copies[order].cumsum().searchsorted([(size + 1) // 2, size // 2 + 1])]
+    size = copies.sum()
+    middle = rows_at_ranks(copies, np.array([size - 1, size]) // 2, values)
     distance = np.abs(values - values[middle].mean()) * (copies > 0)
     order = distance.argsort()[::-1]
     few = copies[order].cumsum() <= max(int(_MISTYPED[0] * size), _MISTYPED[1])

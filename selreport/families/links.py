@@ -23,12 +23,15 @@ class Link(ABC):
     image : tuple of float or None
         The range of the means that the real line maps to; None if some eta has no mean.
     needs_positive_eta : bool
+    symmetric : bool
+        Whether a model of a probability is also one of its complement.
     """
 
     name: ClassVar[str]
     statsmodels_name: ClassVar[str]
     image: ClassVar[tuple[float, float] | None] = None
     needs_positive_eta: ClassVar[bool] = False
+    symmetric: ClassVar[bool] = False
 
     @abstractmethod
     def link(self, mu: Array) -> Array:
@@ -49,6 +52,7 @@ class Link(ABC):
 
 class _Identity(Link):
     name, statsmodels_name, image = "identity", "Identity", (-np.inf, np.inf)
+    symmetric = True
 
     def link(self, mu: Array) -> Array:
         return mu * 1.0
@@ -125,6 +129,7 @@ class _Sqrt(Link):
 
 class _Logit(Link):
     name, statsmodels_name, image = "logit", "Logit", (0.0, 1.0)
+    symmetric = True
 
     def link(self, mu: Array) -> Array:
         return special.logit(mu)

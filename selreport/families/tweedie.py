@@ -27,8 +27,6 @@ from selreport.families.tweedie_fit import (
     estimate_both,
     estimate_dispersion,
     log_rate,
-    unit_deviance,
-    zero_deviance,
 )
 from selreport.families.tweedie_series import (
     gamma_shape,
@@ -77,7 +75,7 @@ class Tweedie(Distribution):
     def deviance(self, y: Array, mu: Array, shape: Parameter, weights: Weights = None) -> Array:
         log_mu = np.log(mu)
         return np.where(
-            y > 0, unit_deviance(np.log(y), log_mu, shape), zero_deviance(log_mu, shape)
+            y > 0, _unit_deviance(np.log(y), log_mu, shape), _zero_deviance(log_mu, shape)
         )
 
     def log_saturated(self, y: Array, nuisance: Nuisance, weights: Weights) -> Array:
@@ -98,7 +96,7 @@ class Tweedie(Distribution):
     ) -> Array:
         given = np.broadcast_arrays(q, mu, row_dispersion(nuisance, weights), nuisance.shape)
         q, mu, dispersion, power = (np.asarray(values, float).ravel() for values in given)
-        no_amount = -zero_deviance(np.log(mu), power) / (2 * dispersion)
+        no_amount = -_zero_deviance(np.log(mu), power) / (2 * dispersion)
         below = np.where(q < 0, -np.inf, np.where(q == 0, no_amount, np.where(q > 0, 0, np.nan)))
         below[np.isnan(no_amount)] = np.nan
         tail = log1mexp(below) if upper else below
@@ -198,3 +196,17 @@ def _terms(y: Array, eta: Array, power: Array) -> tuple[Array, Array]:
     observed, fitted = finite_exp((1 - power) * eta), (2 - power) * eta
     observed *= y
     return observed, np.exp(fitted, out=fitted)
+
+
+def _unit_deviance(log_y: Array, log_mu: Array, power: Array) -> Array:
+    """Return the unit deviance of a positive y, in a form that keeps its digits near mu."""
+    log_ratio, rise, fall = log_mu - log_y, 2 - power, 1 - power
+    deviance = np.expm1(rise * log_ratio) * (2 / rise)
+    deviance -= np.expm1(fall * log_ratio) * (2 / fall)
+    deviance *= np.exp(rise * log_y)
+    return deviance
+
+
+def _zero_deviance(log_mu: Array, power: Array) -> Array:
+    """Return the unit deviance of y = 0."""
+    return np.exp((2 - power) * log_mu) * (2 / (2 - power))

@@ -22,20 +22,6 @@ _LOG_ZERO = -1e9  # of a separated mean: every power of it is 0, and so is that 
 _STEP = 1e-4  # of central differences in log a
 
 
-def unit_deviance(log_y: Array, log_mu: Array, power: Array) -> Array:
-    """Return the unit deviance of a positive y, in a form that keeps its digits near mu."""
-    log_ratio, rise, fall = log_mu - log_y, 2 - power, 1 - power
-    deviance = np.expm1(rise * log_ratio) * (2 / rise)
-    deviance -= np.expm1(fall * log_ratio) * (2 / fall)
-    deviance *= np.exp(rise * log_y)
-    return deviance
-
-
-def zero_deviance(log_mu: Array, power: Array) -> Array:
-    """Return the unit deviance of y = 0."""
-    return np.exp((2 - power) * log_mu) * (2 / (2 - power))
-
-
 def log_rate(log_y: Array, power: Parameter, log_dispersion: Parameter) -> Array:
     """Return the log of the Poisson mean of a Tweedie variable whose mean is y."""
     return (2 - power) * log_y - (np.log(2 - power) + log_dispersion)

@@ -31,7 +31,6 @@ _KEYWORDS = {  # those that each class uses; it stores any others, and ignores t
     "Probit": ("offset",),
     "Poisson": ("offset", "exposure"),
 }
-_SYMMETRIC = "logit", "probit", "cauchit", "identity"
 _SAME_FIT = 0.02  # standard errors; statsmodels' optimisers stop well within this
 _ROUNDING = 1e-10  # of the largest mean, which is all that is left of a perfect fit's residuals
 
@@ -69,7 +68,7 @@ def check_same_model(result: Any, request: Request, frame: pd.DataFrame, rows: A
     kept, means = common_scale.sample.rows, np.asarray(result.predict(), dtype=float)
     # Of two labels, statsmodels models the first: under a symmetric link that is the same model.
     flipped = np.array_equal(result.model.endog[kept], 1 - model.rows.y)
-    mirrored = flipped and model.family.link.name in _SYMMETRIC
+    mirrored = flipped and model.family.link.symmetric
     if not _has_means(model, 1 - means[kept] if mirrored else means[kept]):
         raise ArgumentError(
             f"{subject} has other fitted values than a refit to its own rows, so the refit would "

@@ -145,7 +145,7 @@ def with_parts(
     found: list[tuple[Formula, Family]] = []
     for family, has_zero, other in zip(families, zeros, varying, strict=True):
         zero = parts.get("zero") if has_zero else None
-        own = spread if other and spread and (spread.terms or not spread.intercept) else None
+        own = spread if other and spread and spread.terms else None
         if zero is None and own is None:
             found.append((formula, family))
             continue
@@ -221,7 +221,7 @@ def joint_design(design_of: Callable[[Formula], Design], formula: Formula, joint
     designs = {key: each.unpenalised() for key, each in full.items()}
     sources = {key: (sides.get(key, mean), each.encoding) for key, each in designs.items()}
     for key, side in sides.items():
-        if side.intercept and not side.terms:
+        if not side.terms:
             del sources[key]
     if "zero" not in sides:
         sources["zero"] = sources["mean"]

@@ -215,8 +215,7 @@ class Restarts:
         batch, matrix = self.batch, self.problem.matrix
         metric, axes = batch.gram / batch.rows[:, None, None], list[Array]()
         for k in range(min(matrix.width, _AXES)):
-            probe = on_training(np.cos(k * _FREQUENCY * self._scrambled), batch.counts)
-            axis = times(self.inverse_gram, matrix.project(probe))
+            axis = self._least_squares(np.cos(k * _FREQUENCY * self._scrambled), ALL)
             least = _DEPENDENT**2 * dot(axis, times(metric, axis))
             for other in axes * 2:  # Gram-Schmidt needs a second pass to be exact
                 axis = axis - dot(axis, times(metric, other))[:, None] * other
