@@ -26,6 +26,7 @@ _CERTAIN = -1.0  # a log-likelihood that leaves next to no doubt about any respo
 _CROWDED = 5  # rows for each parameter
 _MOST_CAPPED = 0.1  # of the rows; a model that needs more is overfitted, and not unlucky
 _FEWEST_CAPPED = 2
+SUMS = 5  # of held-out losses, capped losses, capped rows, training losses and rows
 _KEPT = 2**20  # training losses that are cheaper to keep than to work out again
 
 
@@ -90,7 +91,7 @@ class Caps:
                 pearson[some] = batch.pearson(in_sample)
             if self.kept is not None:
                 self.kept[some] = losses
-        self.allowance = CAP * unit(means, pearson)
+        self.train_err, self.allowance = means, CAP * unit(means, pearson)
 
     def __call__(self, fit: Array, rows: Rows) -> Array:
         """Return the (r, rows) caps under some of the fits."""
@@ -102,6 +103,19 @@ class Caps:
             distinct, place = np.unique(fit, return_inverse=True)
             fitted = self.loss(self.fitted[distinct].predict(rows))[place]
         return fitted + self.allowance[fit, None]
+
+    def add(self, sums: Array, fit: Array, rows: Rows, losses: Array, copies: Array) -> None:
+        """Add some held-out losses to the (SUMS, fits) sums from which `mean_losses` follow."""
+        limits, copies = self(fit, rows), copies.astype(float, copy=False)
+        summed = [total(x, copies) for x in (losses, np.fmin(losses, limits), losses > limits)]
+        size = np.resize(copies.sum(axis=1), len(fit))
+        np.add.at(sums.T, fit, np.transpose([*summed, size * self.train_err[fit], size]))
+
+
+def mean_losses(sums: Array, repeats: float) -> Array:
+    """Return the mean held-out, capped and training losses, from the sums of `Caps.add`."""
+    plain, capped, over, train, size = sums
+    return np.array([plain, np.where(too_many(over, size, repeats), plain, capped), train]) / size
 
 
 def too_many(capped: Array, tested: Array | float, repeats: float) -> Array:

@@ -47,7 +47,7 @@ def decisive_rows(
             shift = (capped - own) / (tested.sum() / folds.repeats - 1)
             shift = np.nan_to_num(shift, posinf=0, neginf=0)
             tamer = assessment.columns | {"cv": columns["cv"] - shift}
-            columns["cv_score"] = plan.cv_score(capped, tamer, forms) + shift
+            columns["cv_score"] = plan.score(capped, tamer, forms) + shift
         other, subject = contest.pick(rule, assessment.columns | columns), "The held-out loss of"
         verdict = "the rule picks"
         if other in (None, chosen) and contest.comparable:

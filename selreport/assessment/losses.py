@@ -78,12 +78,15 @@ class Loss:
         Whether the function is the user's.
     floor : float
         The mean loss of perfect predictions, which in the user's function may be anything.
+    by_default : bool
+        Whether the user left it to be chosen.
     """
 
     name: str
     function: Callable[[Array, Array], Array] | None = None
     own: bool = False
     floor: float = 0.0
+    by_default: bool = False
 
     @property
     def description(self) -> str:
@@ -151,6 +154,7 @@ class Loss:
 
 
 SQUARED_ERROR = Loss("mse", squared_error)
+DEVIANCE = Loss("deviance")
 
 
 def check_loss(loss: Any) -> None:
@@ -181,7 +185,12 @@ def choose_loss(loss: Any, models: Sequence[Model], common_scale: CommonScale) -
         own = Loss(getattr(loss, "__name__", type(loss).__name__), loss, own=True)
         _check_defined(own, common_scale.observed)
         return replace(own, floor=_floor(own, models[0]))
-    return Loss(name, _ON_THE_MEAN.get(name))
+    return Loss(name, _ON_THE_MEAN.get(name), by_default=loss is None)
+
+
+def share_deviance(model: Model, other: Model) -> bool:
+    """Say whether one deviance can score both models."""
+    return _deviance_objection([model, other]) is None
 
 
 def _floor(loss: Loss, model: Model) -> float:
@@ -204,22 +213,11 @@ def _check_defined(loss: Loss, y: Array) -> None:
 
 def _objection(name: str, models: Sequence[Model], common_scale: CommonScale) -> str | None:
     """Say why a loss can't compare these models, or return None if it can."""
-    first = models[0]
     if name == "nll":
         quasi = [model.family for model in models if model.likelihood.is_quasi]
         return f"{quasi[0].label} has no likelihood" if quasi else common_scale.mismatch
     if name == "deviance":
-        for model in models:
-            key = model.family.distribution.variance_key
-            if not model.family.distribution.has_deviance:
-                return f"{model.family.label} has no deviance"
-            if key is None:
-                return f"{model.family.label} estimates its variance function"
-            if key != first.family.distribution.variance_key:
-                return f"{first.family.label} and {model.family.label} differ in variance function"
-            if not model.same_response(first):
-                return "the candidates differ in the scale or the weights of the response"
-        return None
+        return _deviance_objection(models)
     for model in models:
         if model.likelihood.levels:
             if name not in ("brier", "zero_one"):
@@ -230,4 +228,19 @@ def _objection(name: str, models: Sequence[Model], common_scale: CommonScale) ->
         binomial = any(model.family.distribution.has_trials for model in models)
         categories = all(model.likelihood.levels for model in models)
         return None if binomial or categories else f"{common_scale.response} is not binary"
+    return None
+
+
+def _deviance_objection(models: Sequence[Model]) -> str | None:
+    first = models[0]
+    for model in models:
+        key = model.family.distribution.variance_key
+        if not model.family.distribution.has_deviance:
+            return f"{model.family.label} has no deviance"
+        if key is None:
+            return f"{model.family.label} estimates its variance function"
+        if key != first.family.distribution.variance_key:
+            return f"{first.family.label} and {model.family.label} differ in variance function"
+        if not model.same_response(first):
+            return "the candidates differ in the scale or the weights of the response"
     return None

@@ -1,7 +1,7 @@
 """How every candidate of one comparison is assessed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,10 @@ from selreport.assessment.cv_score import CvScore, Unit
 from selreport.assessment.estimates import quasi_columns
 from selreport.assessment.extrapolation import Forms
 from selreport.assessment.in_sample import in_sample
-from selreport.assessment.losses import Loss
+from selreport.assessment.losses import DEVIANCE, Loss, share_deviance
 from selreport.assessment.reference_model import ReferenceModel, peer_groups, reference_model
 from selreport.assessment.scores import Pools
+from selreport.assessment.within_family import WithinFamily
 from selreport.data.columns import Column
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.regression import Regression
@@ -137,6 +138,34 @@ class Plan:
             # Forward folds train on few rows, which is no sign of dependence.
             clustered=dependent and folds is not None and (folds.is_partition or not folds.own),
         )
+
+    @cached_property
+    def families(self) -> list[WithinFamily]:
+        """The sets of candidates that would by default be scored by a deviance, if alone."""
+        if not (self.loss.by_default and self.loss.by_density):
+            return []
+        families, left = [], [x for x in self.procedures if self.loss.applies(x.likelihood)]
+        while left:
+            model = left[0].model
+            own = {x for x in left if share_deviance(model, x.model)}
+            left = [x for x in left[1:] if x not in own]
+            if sum(x.size for x in own) > 1:
+                score = replace(self.cv_score, unit=Unit.of(DEVIANCE, model))
+                members = self.each(own.__contains__)
+                families.append(WithinFamily(members, score, DEVIANCE.rounding(model)))
+        return families
+
+    def losses(self, position: int) -> list[Loss]:
+        """Return the loss, and then the deviance if a procedure is in one of the `families`."""
+        within = any(family.members[self._starts[position]] for family in self.families)
+        return [self.loss, DEVIANCE] if within else [self.loss]
+
+    def score(self, capped: Array, columns: Mapping[str, Array], forms: Forms) -> Array:
+        """Return the default rule's scores, from the same arguments as `CvScore`."""
+        score = self.cv_score(capped, columns, forms)
+        for family in self.families:
+            score = family.reordered(score, columns, forms)
+        return score
 
     @property
     def forms(self) -> Forms:

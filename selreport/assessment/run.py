@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.assessment.cv_score import Caps, too_many
+from selreport.assessment.cv_score import SUMS, Caps, mean_losses, too_many
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
 from selreport.assessment.fit_findings import fit_findings, refit_findings
 from selreport.assessment.held_out import TASK, ranges
 from selreport.assessment.in_sample import EXTRAS
 from selreport.assessment.plan import Noise, Plan
 from selreport.assessment.scores import Scores, score_folds, score_resamples
+from selreport.assessment.within_family import DEVIANCE_COLUMNS
 from selreport.assessment.workers import Workers
 from selreport.findings import Finding
 from selreport.procedures.procedure import Tally
@@ -77,8 +78,8 @@ class _Refits(ProcedureTask):
             _schemes(plan, self.position)[self.scheme],
         )
         if self.scheme == "folds":
-            caps = Caps(procedure.full, plan.loss)
-            return score_folds(procedure, plan.loss, splits, self.some, plan.pools, caps)
+            caps = [Caps(procedure.full, loss) for loss in plan.losses(self.position)]
+            return score_folds(procedure, plan.loss, splits, self.some, plan.pools, *caps)
         return score_resamples(procedure, plan.loss, splits.block(self.some.start, self.some.stop))
 
 
@@ -87,7 +88,7 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
     size, folds, tasks = len(plan.names), plan.folds, list(_tasks(plan))
     fold_sums = np.zeros((size, 0 if not folds or folds.leaves_one_out else len(folds)))
     by_row, capped = (plan.pools.zeros(size, folds) if folds else fold_sums for _ in range(2))
-    boot_sums, over = np.zeros((2, size))
+    (boot_sums, over), by_deviance = np.zeros((2, size)), np.zeros((SUMS, size))
     parts, all_formulas, all_findings = [], [], []
     done = workers.map(tasks, (plan, plan.noise()), "Comparing", plan.cells)
     results = zip(tasks, done, strict=True)
@@ -103,6 +104,7 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
                 if fold_sums.size:
                     fold_sums[members, task.some] = scores.by_split
                 over[members] += scores.over
+                by_deviance[:, members] += scores.by_deviance
                 if procedure.size == size and not task.some.start:  # fresh memory is slow
                     by_row, capped = scores.by_row, scores.capped
                 else:
@@ -129,7 +131,8 @@ def assess(plan: Plan, workers: Workers) -> Assessment:
         capped[overfitted] = by_row[overfitted]
         columns |= cv_columns(fold_sums, *plan.fold_sizes)
         columns["cv_capped"] = capped.sum(axis=1) / tested
-        columns["cv_score"] = plan.cv_score(columns["cv_capped"], columns, plan.forms)
+        columns |= zip(DEVIANCE_COLUMNS, mean_losses(by_deviance, folds.repeats), strict=True)
+        columns["cv_score"] = plan.score(columns["cv_capped"], columns, plan.forms)
     if plan.resamples:
         errors = columns["train_err"], columns["no_info_err"]
         columns |= bootstrap_columns(boot_sums, plan.resamples, *errors)

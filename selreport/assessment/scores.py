@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from selreport.arrays import ALL, Array, Rows, nan_as_inf, part, total
-from selreport.assessment.cv_score import Caps
+from selreport.assessment.cv_score import SUMS, Caps
 from selreport.assessment.held_out import HeldOut, cross_validate, refit_and_test
 from selreport.assessment.losses import Loss
 from selreport.procedures.procedure import Procedure, Tally
@@ -86,6 +86,8 @@ class Scores:
         Over all the copies that these splits test: as they are, and capped.
     over : (members,) array, or None for resamples
         How many were capped.
+    by_deviance : (SUMS, members) array, or None for resamples
+        The sums of `Caps.add` for the deviance, where that is scored besides the loss.
     """
 
     by_split: Array
@@ -93,6 +95,7 @@ class Scores:
     by_row: Any = None
     capped: Any = None
     over: Any = None
+    by_deviance: Any = None
 
 
 def tested_losses(piece: HeldOut, loss: Loss, copies: Array) -> Array:
@@ -110,12 +113,13 @@ def score_folds(
     some: slice,
     pools: Pools,
     caps: Caps | None = None,
+    deviance_caps: Caps | None = None,
 ) -> Scores:
     """Score a range of folds, and with `caps` their capped losses too."""
     size, multiplicity = procedure.size, folds.multiplicity
     by_split = np.zeros((size, 0 if folds.leaves_one_out else some.stop - some.start))
     by_row, capped, over = pools.zeros(size, folds), pools.zeros(size, folds), np.zeros(size)
-    scores = Scores(by_split, Tally.none(size), by_row, capped, over)
+    scores = Scores(by_split, Tally.none(size), by_row, capped, over, np.zeros((SUMS, size)))
     if not loss.applies(procedure.likelihood):
         by_split[:] = by_row[:] = capped[:] = np.nan
         return scores
@@ -131,6 +135,9 @@ def score_folds(
             pools.add(capped, piece, np.fmin(losses, limits) * weights)
             if (beyond := losses > limits).any():
                 np.add.at(over, piece.member, (beyond * weights).sum(axis=1))
+        if deviance_caps is not None:
+            losses = tested_losses(piece, deviance_caps.loss, piece.copies)
+            deviance_caps.add(scores.by_deviance, piece.member, piece.rows, losses, weights)
     return scores
 
 

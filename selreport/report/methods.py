@@ -15,6 +15,10 @@ _LOSSES = {
     "deviance": "It is twice a row's log-likelihood ratio against a perfect fit, at dispersion 1.",
     "zero_one": "The event is predicted where its probability exceeds one half.",
 }
+_WITHIN_FAMILIES = (
+    " The likelihood ranks the families. Within one that has a fixed variance function, the same "
+    "score on the deviance orders the candidates."
+)
 
 
 def methods(results: Results) -> Iterator[Fact]:
@@ -62,7 +66,7 @@ def methods(results: Results) -> Iterator[Fact]:
             f"independent rows is charged at most {BEYOND_BIC:g} more than BIC or AICc would, "
             f"and can't win if a larger one leads it by {BEYOND_BIC:g} in BIC. Where a tamer model "
             "has the same variables, one that extrapolates wildly pays for its misses at the "
-            "outlying rows behind the very farthest.",
+            "outlying rows behind the very farthest." + (_WITHIN_FAMILIES if plan.families else ""),
         )
     if not results.overridden and not isinstance(validation := nested(results), str):
         yield Fact(

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Array, in_memory, pieces, total
-from selreport.assessment.cv_score import Caps, too_many
+from selreport.arrays import Array, in_memory, pieces
+from selreport.assessment.cv_score import SUMS, Caps, mean_losses
 from selreport.assessment.estimates import bootstrap_columns, cv_columns
 from selreport.assessment.held_out import FEWEST_REFITS, TASK, refit_and_test
 from selreport.assessment.losses import Loss
@@ -18,6 +18,7 @@ from selreport.assessment.plan import Noise, Plan
 from selreport.assessment.rules import CV_RULES, FALLBACKS, RULES
 from selreport.assessment.run import ProcedureTask
 from selreport.assessment.scores import held_out_sums, tested_losses
+from selreport.assessment.within_family import DEVIANCE_COLUMNS
 from selreport.errors import ArgumentError, DataError, FitError
 from selreport.procedures.fitted import Detached, FittedRegression
 from selreport.procedures.regression import Regression
@@ -195,7 +196,9 @@ class _Score(ProcedureTask):
         batches = _paired(procedure, nest.outer) if nest.paired else _inner(procedure, this.inner)
         if nest.rule == "cv_score":
             repeats = max((splits.repeats for splits in filter(None, this.inner)), default=1)
-            found["cv"], found["cv_capped"] = _capped_means(fitted, plan.loss, batches, repeats)
+            means, by_deviance = _mean_losses(fitted, plan.losses(self.position), batches, repeats)
+            found["cv"], found["cv_capped"] = means[:2]
+            found |= zip(DEVIANCE_COLUMNS, by_deviance, strict=True)
             return _Scores(fitted.detached, found, [])
         sums: list[dict[int, Array]] = [{} for _ in this.train]
         for batch in batches:
@@ -244,25 +247,21 @@ def _inner(procedure: Regression, schemes: Sequence[Splits | None]) -> Iterator[
         yield _Batch(train, [test], outer[None], inner[None])
 
 
-def _capped_means(
-    fitted: FittedRegression, loss: Loss, batches: Iterable[_Batch], repeats: float
-) -> Array:
-    """Return the (2, members, training sets) mean losses on the inner splits: plain and capped."""
-    procedure, count = fitted.procedure, len(fitted.train)
-    if not loss.applies(procedure.likelihood):
-        return np.full((2, procedure.size, count), np.nan)
-    caps, sums, costly = Caps(fitted, loss), np.zeros((4, len(fitted))), loss.is_costly(procedure)
-    for batch in batches:
-        for piece, each in refit_and_test(procedure, batch.train, batch.tests, costly=costly):
-            losses = tested_losses(piece, loss, piece.copies)
-            for own, outer in zip(each, batch.outer, strict=True):
-                fit = piece.member * count + outer[piece.split[:, 0]]
-                copies, limits = own.astype(float), caps(fit, piece.rows)
-                summed = [total(x, copies) for x in (losses, np.fmin(losses, limits))]
-                summed += [total(losses > limits, copies), np.resize(copies.sum(axis=1), len(fit))]
-                np.add.at(sums.T, fit, np.transpose(summed))
-    plain, capped, over, size = sums.reshape(4, procedure.size, count)
-    return np.array([plain, np.where(too_many(over, size, repeats), plain, capped)]) / size
+def _mean_losses(
+    fitted: FittedRegression, losses: Sequence[Loss], batches: Iterable[_Batch], repeats: float
+) -> list[Array]:
+    """Return the (3, members, training sets) `mean_losses` of the loss, and of any deviance."""
+    procedure, count, sums = fitted.procedure, len(fitted.train), np.zeros((2, SUMS, len(fitted)))
+    if losses[0].applies(procedure.likelihood):
+        caps, costly = [Caps(fitted, loss) for loss in losses], losses[0].is_costly(procedure)
+        for batch in batches:
+            for piece, each in refit_and_test(procedure, batch.train, batch.tests, costly=costly):
+                for own, own_caps in zip(sums, caps, strict=False):
+                    values = tested_losses(piece, own_caps.loss, piece.copies)
+                    for copies, outer in zip(each, batch.outer, strict=True):
+                        fit = piece.member * count + outer[piece.split[:, 0]]
+                        own_caps.add(own, fit, piece.rows, values, copies)
+    return [mean_losses(own, repeats).reshape(3, procedure.size, count) for own in sums]
 
 
 def _winners(
@@ -287,7 +286,7 @@ def _winners(
             if nest.rule == "cv_score":
                 capped = np.where(fitted[:, i], columns["cv_capped"], np.nan)
                 forms = plan.forms_on(this.train[i], partial(fits_to, i))
-                columns["cv_score"] = plan.cv_score(capped, columns, forms)
+                columns["cv_score"] = plan.score(capped, columns, forms)
             else:
                 sums = np.where(fitted[:, i, None], np.vstack([s.sums[i] for s in scores]), np.nan)
                 columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)

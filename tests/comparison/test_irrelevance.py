@@ -55,6 +55,38 @@ def test_a_hopeless_candidate_changes_no_pick(seed, loss):
         assert before[rule] == after[rule]
 
 
+def _houses(seed):
+    houses = dataset("AER", "HousePrices").sample(100, random_state=seed)
+    return sr.subsets(
+        "price ~ lotsize + bedrooms + bathrooms + stories + driveway + garage"
+    ), houses
+
+
+@pytest.mark.parametrize("seed", [3, 6, 7])
+@pytest.mark.parametrize("family", ["gamma", "gaussian", "inverse_gaussian"])
+def test_a_hopeless_family_leaves_the_order_of_the_others_candidates(seed, family):
+    subsets, houses = _houses(seed)
+    hopeless = sr.Candidate("price ~ 1", family="gaussian(log)" if family == "gamma" else "gamma")
+    alone, beside = (
+        sr.compare(each, houses, family=family, bootstrap=0)
+        for each in (subsets, [subsets, hopeless])
+    )
+    assert (alone.loss, beside.loss) == ("deviance", "nll")
+    assert beside.best.formula == alone.best.formula
+    orders = (x.table["cv_score"].to_numpy()[:64].argsort() for x in (alone, beside))
+    np.testing.assert_array_equal(*orders)
+
+
+def test_a_hopeless_family_changes_no_pick_in_the_validation():
+    subsets, houses = _houses(6)
+    alone, beside = (
+        sr.compare(each, houses, family="gamma", bootstrap=0, cv=10).validate().frequencies
+        for each in (subsets, [subsets, sr.Candidate("price ~ 1", family="gaussian")])
+    )
+    np.testing.assert_array_equal(alone[alone > 0], beside[beside > 0])
+    assert [x.split(" [")[0] for x in beside[beside > 0].index] == list(alone[alone > 0].index)
+
+
 @pytest.mark.parametrize("hopeless", ["y ~ a + b", "y ~ x + poly(a, 9) * b", "y ~ x + g * a"])
 @pytest.mark.parametrize("family", ["gaussian", "student_t"])
 def test_a_hopeless_candidate_takes_no_family_from_the_others(hopeless, family):
