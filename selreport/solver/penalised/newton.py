@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, dot, in_memory, pieces
 from selreport.families.distribution import weigh
-from selreport.solver.batch import PerFit, on_training
-from selreport.solver.costs import batch_size
+from selreport.solver.batch import PerFit, on_training, training_mean
+from selreport.solver.costs import batch_size, in_cache
+from selreport.solver.edge import is_steep, slacks
 from selreport.solver.glm import Fits, alternate
 from selreport.solver.iteration import GuardedSteps, iterate
 from selreport.solver.matrix import DenseMatrix
@@ -21,7 +22,7 @@ from selreport.solver.penalised.refits import AnyPenalty, Refits
 from selreport.solver.problem import NO_FITS, Status
 
 _MOST_STEPS = 500
-_MOST_FITS = 64  # at once, so that a tile still has some hundreds of rows
+_MOST_FITS = 64  # at once, so that a tile still has some hundreds of rows, unless it has them all
 _SHORTEST = 1e-15  # the share of a step that is lost in rounding
 _FLATTER = 1.5  # how many times its model's curvature a step may meet, and still gain
 _GUESSED = 0.05  # a step in eta too short for a guessed gradient to judge
@@ -39,8 +40,11 @@ _CAUTION = 100  # a further margin on the ratio of steps, in which closely fitte
 
 # Where a mean may reach the end of its range:
 _BLOCKED = 0.01  # the share of a step at which a fit is taken to have met the edge
+_MET = 1e-4  # or the slack, relative to eta, of a row that a step would take over it
 _RETREAT = 0.02  # the share of the way back to the null model, to start inside
-_BARRIERS = 1e-2, 1e-4, 1e-6, 1e-8
+_FALL = 1e-2  # from each barrier to the next
+_BARRIERS = _FALL ** np.arange(1, 5)
+_HELD = 10  # times the last barrier: the most by which it keeps a mean from an end that binds
 _MOST_CURVATURE = 10  # times the null model's; beyond that it is the barrier's
 
 _Method: TypeAlias = Callable[..., "_Descent"]
@@ -117,10 +121,12 @@ class Newton:
 
     def objective(self, theta: Array, shape: Array, split: Array, penalty: AnyPenalty) -> Array:
         """Return the deviance, up to a constant, plus the penalty on its scale."""
-        sum_rows, counts = self.refits.problem.sum_rows, self.refits.counts
-        chunks = self._batches(np.arange(len(split)))
-        sums = (sum_rows(theta[i], counts[split[i]], shape[i], NO_FITS, None, True) for i in chunks)
-        misfit = np.concatenate([each[0] for each in sums])
+        problem, misfit = self.refits.problem, np.empty(len(split))
+        for i in self._batches(np.arange(len(split))):
+            counts = self.refits.counts[split[i]]
+            if is_steep(problem):  # as the last barrier alone keeps such a zero from being certain
+                counts = counts * ~self._on_edge(theta[i], split[i])
+            misfit[i] = problem.sum_rows(theta[i], counts, shape[i], NO_FITS, None, True)[0]
         return misfit + 2 * self.refits.size[split, 0] * penalty.value(theta)
 
     def solve(self, points: Points, split: Array, penalty: AnyPenalty) -> None:
@@ -140,25 +146,66 @@ class Newton:
 
     def solve_mean(self, points: Points, going: Rows, split: Array, penalty: AnyPenalty) -> None:
         """Solve the fits `going` at their present shapes."""
-        problem = self.refits.problem
-        low, high = problem.family.distribution.mean_range
-        inward = 1.0 * (problem.y == low) - (problem.y == high)
-        if problem.family.unbounded or not inward.any():
+        if self.refits.problem.family.unbounded or not self._inward.any():
             points[going] = self._descend(points[going], split, penalty, _Descent)
             return
-        blockable = partial(_Descent, reuses=False, least_share=_BLOCKED)
-        points[going] = self._descend(points[going], split, penalty, blockable)
-        # The minimum may lie where a mean reaches the end of its range. A response just inside the
-        # range acts as a log barrier, so these are the stages of an interior-point method.
-        if len(i := np.flatnonzero(points.status[going] != Status.CONVERGED)):
-            going = np.arange(len(points.status))[going][i]
-            at, split, penalty = points[going], split[i], penalty.of(i)
-            at.theta += _RETREAT * (self.refits.null.theta[split] - at.theta)
-            at.miss[:] = 1  # a step that could not be found leaves NaN
-            afresh = partial(_Descent, reuses=False, trusted=False)
-            for barrier in _BARRIERS:
-                at = self._on(y=problem.y + barrier * inward)._descend(at, split, penalty, afresh)
-            points[going] = at
+        at = self._descend(points[going], split, penalty, _Blockable)
+        # The minimum may lie where a mean reaches the end of its range. A fit that is there already
+        # has mostly come from a neighbouring minimum, and needs only the last barrier.
+        for some in self._batches(np.flatnonzero(at.status != Status.CONVERGED)):
+            if len(i := some[self._on_edge(at.theta[some], split[some]).any(axis=1)]):
+                at[i] = self._barred(at[i], split[i], penalty.of(i), _BARRIERS[-1:])
+        if len(i := np.flatnonzero(at.status != Status.CONVERGED)):
+            at.theta[i] += _RETREAT * (self.refits.null.theta[split[i]] - at.theta[i])
+            at[i] = self._barred(at[i], split[i], penalty.of(i), _BARRIERS)
+        points[going] = at
+
+    def _barred(self, at: Points, split: Array, penalty: AnyPenalty, barriers: Array) -> Points:
+        """Take the stages of an interior-point method.
+
+        A response just inside the range acts as a log barrier.
+        """
+        afresh, units = partial(_Barred, trusted=False), self._response_unit[split]
+        for unit in np.unique(units):
+            i = np.flatnonzero(units == unit)
+            for barrier in barriers * unit:
+                stage = self._on(y=self.refits.problem.y + barrier * self._inward)
+                at[i] = stage._descend(at[i], split[i], penalty.of(i), afresh)
+        return at
+
+    @cached_property
+    def _response_unit(self) -> Array:
+        """Each training set's unit of amounts: a power of ten, so that most share a barrier."""
+        problem, counts = self.refits.problem, self.refits.counts
+        mean = training_mean(problem, counts)[:, 0]
+        has_units = problem.family.distribution.kind == "mixed"
+        return 10 ** np.rint(np.log10(np.where(has_units & (mean > 0), mean, 1)))
+
+    @cached_property
+    def _inward(self) -> Array:
+        """For each response at an end of the mean's range, the sign of the way inward."""
+        problem = self.refits.problem
+        low, high = problem.family.distribution.mean_range
+        return 1.0 * (problem.y == low) - (problem.y == high)
+
+    def _on_edge(self, theta: Array, split: Array) -> Array:
+        """Mark the training rows whose means only the last barrier keeps from the range's end."""
+        problem = self.refits.problem
+        gap = (problem.family.link.inverse(problem.eta(theta)) - problem.y) * self._inward
+        most = _HELD * _BARRIERS[-1] * self._response_unit[split, None]
+        return (gap > 0) & (gap < most) & (self.refits.counts[split] > 0)
+
+    def room(self, theta: Array, step: Array, split: Array) -> tuple[Array, Array]:
+        """Return the share of each step that takes a training row to an edge, and its slack now."""
+        problem, (room, gap) = self.refits.problem, np.empty((2, len(split)))
+        for i in self._batches(np.arange(len(split))):
+            slack = slacks(problem, problem.eta(theta[i]))
+            fall = problem.matrix.predictor(step[i])[:, None] * -problem.family.edges[1][:, None]
+            fall = np.where(self.refits.counts[split[i], None] > 0, fall / slack, 0)
+            fall, slack = fall.reshape(len(i), -1), slack.reshape(len(i), -1)
+            first = np.arange(len(i)), fall.argmax(axis=1)
+            room[i], gap[i] = 1 / np.where(fall[first] > 0, fall[first], 0), slack[first]
+        return room, gap
 
     def approach(self, points: Points, split: Array, penalty: AnyPenalty) -> None:
         """Move the points near their minima, at their present shapes."""
@@ -260,7 +307,8 @@ class Newton:
         return np.where(shares > 0, information * shares, 0)
 
     def _batches(self, fits: Array) -> Iterator[Array]:
-        size = min(batch_size(self.refits.problem.matrix.n, 1), _MOST_FITS)
+        n = self.refits.problem.matrix.n
+        size = min(batch_size(n, 1), max(_MOST_FITS, in_cache(n)))
         return (fits[piece] for piece in pieces(len(fits), size))
 
 
@@ -271,20 +319,21 @@ class _Descent(GuardedSteps):
     models that the points bring are `trusted`, the first step is of length zero, and renews them.
     """
 
+    reuses = True
+    least_share = _SHORTEST
+
     def __init__(
         self,
         newton: Newton,
         at: Points,
         split: Array,
         penalty: AnyPenalty,
-        reuses: bool = True,
-        least_share: float = _SHORTEST,
         trusted: bool = True,
         caution: float = 1,
     ) -> None:
         self.newton, self.at, self.split, self.penalty = newton, at, split, penalty
-        self.stale_above = newton.form.stale_above * reuses
-        self.least_share, self.trusted, self.caution = least_share, trusted, caution
+        self.stale_above = newton.form.stale_above * self.reuses
+        self.trusted, self.caution = trusted, caution
         if not trusted:
             at.drift[:] = at.miss[:] = 1
         self.step, self.left = np.zeros(at.theta.shape), at.gradient.copy()
@@ -361,6 +410,37 @@ class _Descent(GuardedSteps):
         np.copyto(at.gradient, self.left[some], where=done[:, None])
         at.status = status
         return tuple(vars(at).values())
+
+
+class _Barred(_Descent):
+    """Steps that stop short of the edges, for a barrier that has just fallen."""
+
+    reuses = False
+
+    def first_share(self) -> Array:
+        """Let no slack fall by more than the barrier did, as a binding one falls by just that."""
+        room = self.newton.room(self.at.theta, self.step, self.split)[0]
+        return np.minimum((1 - _FALL) * room, 1)
+
+
+class _Blockable(_Descent):
+    """Steps without a barrier, which give up where they meet an edge."""
+
+    reuses, least_share = False, _BLOCKED
+
+    def aim(self, turn: int) -> tuple[Array, float]:
+        """Minimise the models, and return NaN for the fits that are blocked."""
+        error, allowed = super().aim(turn)
+        newton, split = self.newton, self.split
+        room, gap = newton.room(self.at.theta, self.step, split)
+        self.inside = np.minimum(2 ** np.floor(np.log2(room)), 1)
+        # A Tweedie zero's steps shrink with its slack, so it would creep on until it underflowed.
+        met = (self.inside < _BLOCKED) | ((room < 1) & (gap < _MET * newton.refits.unit[split]))
+        return np.where(met & (error > allowed), np.nan, error), allowed
+
+    def first_share(self) -> Array:
+        """Skip the halvings that would end outside."""
+        return self.inside
 
 
 class _Approach(_Descent):

@@ -112,6 +112,23 @@ def test_a_minimum_where_a_probability_reaches_one():
     np.testing.assert_allclose(fit.params, best.x, atol=1e-5)
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e4])
+def test_tweedie_zeros_reach_the_edge_in_any_units(unit):
+    rng, power = np.random.RandomState(1), 1.85
+    x = rng.rand(40, 3)
+    y = unit * rng.gamma(2 * rng.poisson(0.5 + 2 * x[:, 0])) * (x[:, 0] > 0.2)
+    comparison = sr.compare(
+        [sr.lasso("y ~ u + v", 1e-7 * unit ** (1 - power)), "y ~ u + v"],
+        {"u": x[:, 0], "v": x[:, 1], "y": y},
+        family=f"tweedie(identity, power={power})",
+        cv=None,
+        bootstrap=0,
+    )
+    penalised, plain = comparison.table["loglik"]
+    assert "not_converged" not in {finding.code for finding in comparison.findings}
+    assert penalised == pytest.approx(plain, abs=1e-3)
+
+
 @pytest.mark.parametrize(("n", "p"), [(300, 6), (200, 70), (40, 150)])
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_interpolated_starts_and_old_hessians_keep_the_accuracy(family, n, p):
