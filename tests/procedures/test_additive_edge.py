@@ -103,3 +103,27 @@ def test_a_random_effect_on_the_edge_predicts_from_the_fit_that_was_scored(famil
     assert "boundary" in codes(comparison)
     squares = np.mean((y - comparison.best.predict(data)) ** 2)
     assert squares < np.var(y - np.polyval(np.polyfit(x, y, 1), x)) * 1.1
+
+
+def clipped(family, seed, n=200, levels=15):
+    """Return rows whose true means are cut off at the edge, and the effects' standard deviation."""
+    rng = np.random.RandomState(seed)
+    x, g, u = rng.rand(n), rng.randint(levels, size=n), rng.randn(levels)
+    if family == "poisson(identity)":
+        y, sd = rng.poisson(np.maximum(4 * x + 0.6 * u[g], 0)), 0.6
+    elif family == "binomial(log)":
+        y, sd = rng.rand(n) < np.exp(1.5 * (x - 1) + 0.3 * u[g]), 0.3
+    else:
+        y, sd = rng.rand(n) < x + 0.15 * u[g], 0.15
+    return pd.DataFrame({"x": x, "g": pd.Categorical(g), "y": y * 1.0}), sd
+
+
+@pytest.mark.parametrize("family", ["poisson(identity)", "binomial(log)", "binomial(identity)"])
+def test_binding_rows_neither_shrink_a_variance_nor_stop_its_fit(family):
+    ratios = []
+    for seed in range(12):
+        data, sd = clipped(family, seed)
+        comparison = sr.compare("y ~ x + (1 | g)", data, family=family, cv=5, bootstrap=0)
+        assert "not_converged" not in codes(comparison)
+        ratios.append(comparison.best.random_effects["sd"].iloc[0] / sd)
+    assert 0.75 < np.median(ratios) < 1.25

@@ -213,10 +213,12 @@ def _settle(
             start = replace(held[i], t=was.t, shape=was.shape)
             now = _pass(stiffer, moved_to(stiffer, start, theta[i], was.strength), enough, choosing)
             status = np.maximum(was.status, now.status)
-            found[i] = replace(now, status=status, edf=was.edf, estimation_df=was.estimation_df)
+            edf = now.edf if stiffness == firm else was.edf
+            found[i] = replace(now, status=status, edf=edf, estimation_df=was.estimation_df)
 
-    _, firmer, last = STIFFNESSES
+    _, firm, firmer, last = STIFFNESSES
     leaning = penalised.leans(s.origin + found.theta, s.counts, found.shape)
+    again(leaning, found.theta, firm, max(enough, _INSIDE))
     again(leaning, found.theta, firmer, _SETTLED_AVERAGED)
     again(leaning, found.theta, last, enough := min(enough, _INSIDE))
     if not penalised.problem.family.is_concave:  # the unpenalised fit may be on a higher peak

@@ -19,6 +19,7 @@ _ROOMS = (4.0, 1.5, 0.5)  # in t: how far ahead the working model is tried for a
 _LONGEST = 1.0  # step in a log dispersion, over which its tilt holds
 _FADE = 0.7  # a pass
 _WIDEN = 1.5  # the growth of the reach in a pass without a swing
+_BOLD_PASSES, _LATE_REACH = 10, 1.0  # later, a long move in t only restarts a cycle round a kink
 _SLIGHT = 0.05  # a change to a move that is not worth another factorisation
 
 
@@ -65,12 +66,15 @@ def relax(s: State, blocks: Array, at: reml.Solution, turn: int) -> Array:
     swung = dot(asked, last.made) < 0
     before = np.linalg.norm(last.made, axis=1)
     reach = np.where(swung & (size > before / 2) & (turn > 3), before / 2, _WIDEN * last.reach)
+    reach = np.minimum(reach, _LATE_REACH if turn > _BOLD_PASSES else np.inf)
     gain = np.minimum(gain, reach / (size + 1e-300)) * _patience(turn)
     gain[np.abs(gain - 1) < _SLIGHT] = 1
     if len(i := np.flatnonzero(gain != 1)):
         t = reml.within(s.model, s.t + gain[:, None] * asked)
         at[i] = reml.solution(s.model[i], blocks, t[i])
     s.last = Move(asked, at.t - s.t, reach)
+    # A pass that rests on a bound must not hide the swing that follows it.
+    s.last[size == 0] = last[size == 0]
     return np.minimum(gain, 1) ** 2
 
 

@@ -17,9 +17,11 @@ from selreport.solver.bordered import Gram
 from selreport.solver.edge import CLEAR, STIFFEST, margin_of, widening
 from selreport.solver.smoothing.penalised import PenalisedProblem
 
-# A wall's curvature, over a typical row's. REML works at the first, as rounding would swamp its
-# traces at the last, which keeps the rows inside. At a stiffer one, steps could not land on it.
-STIFFNESSES = 1e3, 1e6, 1e10
+# A wall's curvature, over a typical row's. REML works at the first, as it takes a wall for data:
+# a stiff one charges each binding row the log of its stiffness, and shrinks the variances to a
+# third of the truth. The df are counted at the second, before rounding swamps their traces. The
+# last keeps the rows inside; at a stiffer one, steps could not land on it.
+STIFFNESSES = 4.0, 1e3, 1e6, 1e10
 _MARGINS = 1e3  # of `edge.py`'s, so that the last wall stops a push of a thousand rows
 _OUTWEIGHS = 20  # Tweedie zeros, whose pull toward the edge grows with their information
 _DAMPING = 1e-14  # of the information's diagonal: more than the rounding that a wall leaves there
