@@ -139,7 +139,9 @@ def with_dispersion(family: Family) -> Family | None:
     if (joint := _DISPERSED.get(distribution.name)) is None:
         return None
     shape = [] if distribution.fixed_shape is None else [distribution.fixed_shape]
-    if link.name not in joint.links or len(shape) != (joint.shape_name is not None):
+    # No joint solver keeps to an edge. Under 1 / mu^2 the likelihood falls steeply into it.
+    on_edge = family.reaches_edge and link.name != "inverse_squared"
+    if on_edge or link.name not in joint.links or len(shape) != (joint.shape_name is not None):
         example = "tweedie(power=1.5)" if joint.shape_name else f"{joint.name}(log)"
         raise ArgumentError(
             f"The dispersion of {family.label} can't be given terms. Use family={example!r}."

@@ -41,13 +41,7 @@ def solve_cold(
     axes, gram = axes_of(span), problem.matrix.gram(counts)
     pinned, inverse, null, doubtful = pin_where_needed(gram, axes)
     batch = Batch.of(problem, counts, shape, axes, pinned, gram)
-
-    start = made_feasible(problem, batch, cautious_start(problem, counts, batch.mean, inverse))
-    method = climb_inside if problem.family.reaches_edge else climb
-    if problem.family.is_concave:
-        (theta, status, _), lead = method(problem, batch, start), np.full(len(counts), np.inf)
-    else:
-        theta, status, lead = highest_peak(problem, batch, start, method)
+    theta, status, lead = climb_cold(problem, batch, inverse)
     width = problem.matrix.width if span is None else span.live.sum(axis=1)
     rank = width - pinned.sum(axis=1)
     if len(doubtful):
@@ -59,6 +53,17 @@ def solve_cold(
                 problem, counts[i], shape[i], part(span, i), gram[i]
             )
     return theta, status, rank, lead
+
+
+def climb_cold(problem: Problem, batch: Batch, inverse: Array) -> tuple[Array, Array, Array]:
+    """Return each fit's highest peak, its status and its lead, given its Gram matrix's inverse."""
+    start = cautious_start(problem, batch.counts, batch.mean, inverse)
+    start = made_feasible(problem, batch, start)
+    method = climb_inside if problem.family.reaches_edge else climb
+    if not problem.family.is_concave:
+        return highest_peak(problem, batch, start, method)
+    theta, status, _ = method(problem, batch, start)
+    return theta, status, np.full(len(theta), np.inf)
 
 
 def _in_own_basis(

@@ -10,6 +10,7 @@ from selreport.families.ordinal import Ordinal
 from selreport.families.zero_inflated import ZeroInflated
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import on_training
+from selreport.solver.constant_spread import constant_spread
 from selreport.solver.joint_climbs import Climbs, Ends, at_once
 from selreport.solver.joint_levels import is_firm
 from selreport.solver.joint_problem import JointProblem
@@ -96,7 +97,8 @@ def _solve_cold(
         return (total(np.atleast_2d(values * 1.0), weights) / rows)[:, None]
 
     training = Training(average, regress, np.exp(shape))
-    guess = joint.start(problem.y, problem.weights, training)
+    rough = joint.start(problem.y, problem.weights, training)
+    guess = constant_spread(problem, counts, axes) or rough
     start = fitted(guess)
     unit = problem.unit(start, weights)
     size = weights @ np.abs(problem.y * np.log1p(np.abs(problem.y))) * (joint.kind == "discrete")
@@ -163,6 +165,8 @@ def _solve_cold(
             try_ramps(i, others, _THOROUGH)
         if joint.has("shape") and matrix.parts[0].stored:
             try_without_far_rows()
+        if guess is not rough:
+            try_again(np.arange(len(counts)), [rough])
     lost, lead = pinned.sum(axis=1), climbs.lead()
     if len(doubtful):
         given = null, counts[doubtful], gram[doubtful], part(span, doubtful)

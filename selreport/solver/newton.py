@@ -135,6 +135,7 @@ class _Climb(GuardedSteps):
         enough = np.where(quadratic, DECREMENT, _SCORING_DECREMENT)
         dispersion = dispersion_of(self.problem, batch, self.misfit, least)
         flat = _FLAT * move * np.einsum("bii->b", self.hessian) / np.einsum("bii->b", batch.gram)
+        flat = np.where(self.taken, flat, 0)  # a refused step's Hessian may be infinite
         return np.where(self.stuck, _STUCK_DECREMENT * dispersion, enough * dispersion + flat)
 
     def _take(self, theta: Array, misfit: Array) -> Array:

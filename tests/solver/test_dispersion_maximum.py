@@ -1,0 +1,67 @@
+"""A model whose dispersion has terms holds the plain one, so its maximum is at least as high."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+from support import codes
+
+import selreport as sr
+
+QUICK = {"cv": None, "bootstrap": 0}
+ON_EDGE = [
+    "gaussian(sqrt)",
+    "inverse_gaussian(inverse)",
+    "tweedie(identity, power=1.5)",
+    "tweedie(sqrt, power=1.5)",
+]
+PAIRS = [
+    f"{name}({link}{', power=1.5' * (name == 'tweedie')})"
+    for name in ("gaussian", "gamma", "inverse_gaussian", "tweedie")
+    for link in ("log", "identity", "inverse", "inverse_squared", "sqrt")
+]
+
+
+def skewed(seed):
+    rng = np.random.RandomState(seed)
+    n = rng.choice([25, 60, 200])
+    u, z, w = rng.rand(n), rng.rand(n), rng.randn(n)
+    mu = [np.exp(2 * u + 0.5 * w), 4 * u + 0.05, 1 / (0.1 + u)][seed % 3]
+    shape = rng.choice([0.5, 2, 10])
+    return pd.DataFrame({"u": u, "z": z, "w": w, "y": mu * rng.gamma(shape, 1 / shape, n)})
+
+
+@pytest.mark.parametrize("family", [each for each in PAIRS if each not in ON_EDGE])
+def test_terms_in_the_dispersion_never_lower_the_likelihood(family):
+    for seed in range(8):
+        comparison = sr.compare(
+            ["y ~ u + w", "y ~ u + w | z"], skewed(seed), family=family, **QUICK
+        )
+        plain, varying = comparison.table["loglik"]
+        assert varying > plain - 1e-6
+        assert "not_converged" not in codes(comparison)
+
+
+@pytest.mark.parametrize(
+    ("link", "inverse"), [("identity", np.positive), ("inverse", np.reciprocal)]
+)
+def test_a_step_out_of_the_range_does_not_end_the_climb(link, inverse):
+    data = skewed(6)
+    comparison = sr.compare("y ~ u + w | z", data, family=f"gamma({link})", **QUICK)
+    assert "separation" not in codes(comparison)
+    fit = comparison.best
+
+    def misfit(b):
+        mu = inverse(b[0] + b[1] * data["u"] + b[2] * data["w"])
+        spread = np.exp(b[3] + b[4] * data["z"])
+        density = stats.gamma.logpdf(data["y"], 1 / spread, scale=mu * spread)
+        return np.nan_to_num(-density.sum(), nan=1e12)
+
+    best = optimize.minimize(misfit, fit.params, method="Nelder-Mead")
+    assert -fit.llf == pytest.approx(best.fun, abs=1e-6)
+
+
+@pytest.mark.parametrize("family", ON_EDGE)
+def test_a_maximum_that_may_be_on_the_edge_is_refused(family):
+    with pytest.raises(sr.ArgumentError, match="can't be given terms"):
+        sr.compare("y ~ u | z", skewed(0), family=family, **QUICK)
