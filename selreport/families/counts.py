@@ -23,6 +23,7 @@ from selreport.families.joint import (
 from selreport.families.log_gamma import log_rising, rising_slopes
 from selreport.families.negbin import NegativeBinomial
 from selreport.families.poisson import check_counts
+from selreport.families.special import log1p
 
 _VANISHED = 5e-3  # the share of the variance that is beyond the Poisson's
 
@@ -106,7 +107,7 @@ class Negbin2(Counts):
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         mu, alpha = np.exp(eta[0]), positive(eta[1])
-        log_ratio = np.log1p(excess := alpha * mu)
+        log_ratio = log1p(excess := alpha * mu)
         minus_log_zero = log_ratio * (1 / alpha)
         yield y * (eta[0] - log_ratio) - minus_log_zero + log_rising(alpha, y) - gammaln(y + 1)
         rising = rising_slopes(alpha, y)
@@ -119,7 +120,7 @@ class Negbin2(Counts):
 
     def expand_zero(self, eta: Eta) -> Expansion:
         mu, alpha = np.exp(eta[0]), positive(eta[1])
-        yield (log_zero := np.log1p(excess := alpha * mu) * (-1 / alpha))
+        yield (log_zero := log1p(excess := alpha * mu) * (-1 / alpha))
         shrink = 1 / (1 + excess)
         score = -mu * shrink
         yield [score, gap := score - log_zero]

@@ -10,7 +10,7 @@ from scipy.special import logit
 from selreport.arrays import Array
 from selreport.families.dispersed import DispersedGamma, LogNormal
 from selreport.families.distribution import Weights
-from selreport.families.joint import Eta, Expansion, Part, Training, softplus
+from selreport.families.joint import Eta, Expansion, Part, Training, logistic
 from selreport.families.truncated import TruncatedNegbin, TruncatedPoisson
 from selreport.families.zeros import WithZeros
 
@@ -25,12 +25,17 @@ class Hurdle(WithZeros):
         *others, own = super().parts
         return *(part._replace(blind_to=(*part.blind_to, self.point)) for part in others), own
 
-    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        zero, last = (y == self.point) * 1.0, len(eta) - 1
+    def _with_zeros(self, y: Array, zero: Array, eta: Eta, weights: Weights) -> Expansion:
+        (p, rest, beyond), last = logistic(eta[-1]), len(eta) - 1
+        if zero.all():
+            nothing = np.zeros(np.broadcast(y, *eta).shape)
+            yield nothing + eta[-1] + (np.log(rest) - beyond)
+            yield [*[nothing] * last, nothing + rest]
+            yield {(last, last): p * rest}
+            return
         # The size is worked out only where it counts, as most responses may be zero.
-        wanted = ~zero.reshape(-1, y.shape[-1]).all(axis=0)
-        wanted[0] = True  # so that no array is empty
-        some, back = np.flatnonzero(wanted), wanted.cumsum() - 1
+        wanted = np.asarray(~zero.reshape(-1, y.shape[-1]).all(axis=0))
+        some, back, zero = np.flatnonzero(wanted), wanted.cumsum() - 1, zero * 1.0
 
         def at(values: Array, rows: Array) -> Array:
             return values.take(rows, axis=-1) if min(values.shape[-1], len(wanted)) > 1 else values
@@ -38,13 +43,12 @@ class Hurdle(WithZeros):
         own, certain = [at(each, some) for each in eta[:-1]], at(zero, some)
         given = np.where(certain, self.stand_in, at(y, some))
         size = self.base.expand(given, own, None if weights is None else at(weights, some))
-        scale, p, rest = softplus(eta[-1])
 
         def if_positive(values: Array) -> Array:
             product = at(values, back) * (1 - zero)
             return product if np.isfinite(product.sum()) else np.where(zero, 0, at(values, back))
 
-        yield if_positive(next(size)) + zero * eta[-1] - scale
+        yield if_positive(next(size)) + zero * eta[-1] + (np.log(rest) - beyond)
         yield [*map(if_positive, next(size)), zero - p]
         yield {**{pair: if_positive(c) for pair, c in next(size).items()}, (last, last): p * rest}
 

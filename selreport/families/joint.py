@@ -172,13 +172,13 @@ class Joint(Distribution):
     log_saturated = log_tail = sample = kernel = _refuse
 
 
-def softplus(x: Array) -> tuple[Array, Array, Array]:
-    """Return log(1 + exp(x)), its slope p, and 1 - p."""
+def logistic(x: Array) -> tuple[Array, Array, Array | float]:
+    """Return p and 1 - p for some log odds, and what was taken off those to prevent overflow."""
     capped = x if x.max(initial=0) < LARGEST_EXPONENT else np.minimum(x, LARGEST_EXPONENT)
     odds = np.exp(capped)
-    value, complement = np.log1p(odds), 1 / (1 + odds)
+    complement = 1 / (1 + odds)
     odds *= complement
-    return value if capped is x else value + (x - capped), odds, complement
+    return odds, complement, 0.0 if capped is x else x - capped
 
 
 def positive(log_value: Array) -> Array:

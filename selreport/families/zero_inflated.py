@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import logit
 
 from selreport.arrays import Array
-from selreport.families.counts import Negbin2, PoissonCounts
+from selreport.families.counts import Counts, Negbin2, PoissonCounts
 from selreport.families.distribution import Kind, Weights
-from selreport.families.joint import Eta, Expansion, Training, softplus
+from selreport.families.joint import Eta, Expansion, Training, logistic
 from selreport.families.zeros import WithZeros
 
 _SURE = 500.0  # log odds that a zero is an extra one, beyond which nothing changes
@@ -20,19 +20,21 @@ class ZeroInflated(WithZeros):
     """P(0) = p + (1 - p) f(0), and P(y) = (1 - p) f(y)."""
 
     kind: ClassVar[Kind] = "discrete"
+    base: ClassVar[Counts]
     one_peak = False
 
-    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        zero, last, count = (y == 0) * 1.0, len(eta) - 1, self.base.expand(y, eta[:-1], None)
-        own, (scale, p, rest) = next(count), softplus(eta[-1])
+    def _with_zeros(self, y: Array, zero: Array, eta: Eta, weights: Weights) -> Expansion:
+        last, zero = len(eta) - 1, zero * 1.0
+        count = self.base.expand(y, eta[:-1], None) if y.any() else self.base.expand_zero(eta[:-1])
+        own, (p, rest, beyond) = next(count), logistic(eta[-1])
         log_odds = eta[-1] - own
         if not log_odds.max(initial=0) < _SURE:
             own = np.where(zero, np.maximum(own, eta[-1] - _SURE), own)
             log_odds = np.minimum(log_odds, _SURE)
-        odds = np.exp(log_odds)
-        odds *= zero
-        yield own + np.log1p(odds) - scale
-        counted, slopes = 1 / (1 + odds), next(count)  # the chance that the count gave this y
+        odds = np.exp(log_odds) * zero
+        total = 1 + odds
+        yield own + (np.log(total * rest) - beyond)
+        counted, slopes = 1 / total, next(count)  # the chance that the count gave this y
         extra, scores = odds * counted, [counted * slope for slope in slopes]
         yield [*scores, extra - p]
         cross = [extra * score for score in scores]

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logit
 
 from selreport.arrays import Array
 from selreport.families.distribution import Weights
-from selreport.families.joint import Eta, Joint, Part
+from selreport.families.joint import Eta, Expansion, Joint, Part, logistic
 from selreport.families.poisson import check_counts
 from selreport.families.support import check_not_negative
 
@@ -41,6 +41,21 @@ class WithZeros(Joint):
     def reading(self) -> str:
         which = "a zero" if self.parts[0].blind_to else "an extra zero"
         return f"The zero part is the log odds of {which}. {super().reading}".strip()
+
+    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        zero = y == self.point
+        if zero.any():
+            yield from self._with_zeros(y, zero, eta, weights)
+            return
+        own, last = self.base.expand(y, eta[:-1], weights), len(eta) - 1
+        p, rest, beyond = logistic(eta[-1])
+        yield next(own) + (np.log(rest) - beyond)
+        yield [*next(own), np.zeros(y.shape) - p]
+        yield {**next(own), (last, last): p * rest}
+
+    @abstractmethod
+    def _with_zeros(self, y: Array, zero: Array, eta: Eta, weights: Weights) -> Expansion:
+        """Do as `expand` does, where the rows marked `zero` are at the point."""
 
     def check(self, y: Array, weights: Weights, column: str) -> None:
         if self.kind == "discrete":

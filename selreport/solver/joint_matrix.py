@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array, hstack
 
-from selreport.arrays import ALL, Array, Rows, pieces
+from selreport.arrays import ALL, Array, Rows, in_memory, pieces
 from selreport.families.joint import Part
 from selreport.solver.basis import ALIASED, Basis
 from selreport.solver.batch import on_training
@@ -35,6 +35,13 @@ class Columns:
     def width(self) -> int:
         """The number of columns."""
         return 1 if self.stored is None else self.stored.width - self.first
+
+    def on(self, rows: Array) -> "Columns":
+        """Return some rows, in dense storage."""
+        if (stored := self.stored) is None:
+            return self
+        columns = stored.predictor(np.eye(stored.width, dtype=stored.dtype), rows)
+        return Columns(DenseMatrix(columns), self.first)
 
     def predictor(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return Z theta: (B, rows), or (B, 1) for an intercept."""
@@ -90,6 +97,18 @@ class JointMatrix:
         """The same matrices in single precision."""
         single = {x: Columns(x.stored and x.stored.float32, x.first) for x in self.parts}
         return replace(self, parts=tuple(map(single.__getitem__, self.parts)), dtype=_SINGLE)
+
+    @property
+    def is_light(self) -> bool:
+        """Whether the matrices are dense, and small enough that a copy is of no account."""
+        stored = {part.stored for part in self.parts if part.stored}
+        dense = all(isinstance(each, DenseMatrix) for each in stored)
+        return dense and sum(each.width for each in stored) <= in_memory(self.n)
+
+    def on(self, rows: Array) -> "JointMatrix":
+        """Return some rows of the matrices, as dense ones without a metric."""
+        own = {x: x.on(rows) for x in set(self.parts)}
+        return replace(self, parts=tuple(map(own.__getitem__, self.parts)), metric={}, n=len(rows))
 
     @cached_property
     def width(self) -> int:

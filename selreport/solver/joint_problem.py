@@ -1,7 +1,7 @@
 """A likelihood with several linear predictors, as Newton's method sees it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -9,12 +9,14 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, dot, part, pieces, total
 from selreport.families.joint import Expansion, Joint
+from selreport.families.zeros import WithZeros
 from selreport.solver.batch import on_training
 from selreport.solver.joint_layout import ByLevel, by_level
 from selreport.solver.problem import Derivatives, Problem
 
 _BYTES_OF_ROW = 512  # over the fits taken at once, which leaves a tile some hundreds of rows
 _MEMORY = 2**24  # the curvatures that may be held at once
+_APART_FROM = 2**13  # fits times rows, from which shorter formulas repay twice the calls
 _ON_FLOOR = 1e-9  # the rounding in a step that ends there
 
 
@@ -149,10 +151,38 @@ class JointProblem(Problem):
         weigh: Callable[[Array, Array], Array],
     ) -> tuple[Array, Array]:
         """Return the misfit, or else zero, and the gradient, and fill in any Hessian."""
+        if hessian is not None:
+            hessian[:] = 0
+        given = hessian, dtype, with_misfit, weigh
+        if counts.size < _APART_FROM or not self._strata:
+            return self._add_up(theta, counts, *given)
+        zeros, others = (own._add_up(theta, counts.take(i, 1), *given) for i, own in self._strata)
+        return zeros[0] + others[0], zeros[1] + others[1]
+
+    @cached_property
+    def _strata(self) -> list[tuple[Array, Self]]:
+        """The zeros and the other rows as problems of their own, whose formulas are shorter."""
+        if not (isinstance(self.joint, WithZeros) and self.matrix.is_light):
+            return []
+        rows = list(map(np.flatnonzero, (zero := self.y == self.joint.point, ~zero)))
+        return [(i, self._on(i)) for i in rows] if all(map(len, rows)) else []
+
+    def _on(self, rows: Array) -> Self:
+        by_row = {name: part(getattr(self, name), rows) for name in ("y", "offset", "weights")}
+        return replace(self, matrix=self.matrix.on(rows), factors=(), **by_row)
+
+    def _add_up(
+        self,
+        theta: Array,
+        counts: Array,
+        hessian: Array | None,
+        dtype: Any,
+        with_misfit: bool,
+        weigh: Callable[[Array, Array], Array],
+    ) -> tuple[Array, Array]:
         matrix, curvatures = self.matrix, {}
         if hessian is None:
             return self.sum_tiles(theta, counts, with_misfit, None, weigh)
-        hessian[:] = 0
 
         def keep(rows: slice, curvature: Curvature, times_in: Array) -> None:
             for (j, k), values in curvature.items():
