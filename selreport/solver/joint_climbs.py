@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, Rows, pieces
 from selreport.solver.inverse import is_definite
+from selreport.solver.iteration import iterate
 from selreport.solver.joint_layout import ByLevel
 from selreport.solver.joint_levels import climb_by_level
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_ramps import is_cut
-from selreport.solver.joint_steps import FLAT, JointBatch
-from selreport.solver.newton import MOST_STEPS, climb
+from selreport.solver.joint_steps import FLAT, JointBatch, Strides
+from selreport.solver.newton import MOST_STEPS, Climb
 from selreport.solver.problem import Status
 
 _CAUTIOUS_STEPS = 25  # enough for most finite peaks, and to settle which cut any other fit runs to
@@ -113,14 +114,37 @@ class Climbs:
 
 
 def _climb(problem: JointProblem, batch: JointBatch, start: Array, steps: int) -> Ends:
-    """Climb, and tell from the information at the end whether that is a finite maximum."""
-    theta, status, misfit = climb(problem, batch, start, steps=steps)
-    if len(i := np.flatnonzero(status == Status.CONVERGED)):
-        at = batch[i]
-        hessian = problem.derivatives(theta[i], at.counts, at.shape).hessian
-        flat = FLAT / np.maximum(np.abs(theta[i]) / at.unit / _DIVERGED, 1) ** 2
-        curved = hessian * at.unit[:, None] * at.unit[..., None]
-        np.einsum("bii->bi", curved)[...] -= flat
-        status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
-        status[i[at.collapsed(np.einsum("bii->b", curved))]] = Status.FAILED
-    return Ends(theta, status, misfit)
+    return Ends(*iterate(_Climb(problem, batch, start), steps))
+
+
+class _Climb(Climb):
+    """Safe steps, which stride down the tails."""
+
+    batch: JointBatch
+
+    def __init__(self, problem: JointProblem, batch: JointBatch, start: Array) -> None:
+        self.strides = Strides.of(start)
+        super().__init__(problem, batch, start)
+
+    def aim(self, turn: int) -> tuple[Array, Array]:
+        """Find the steps, and return their decrements."""
+        error, allowed = super().aim(turn)
+        left = np.where(self.uphill & (self.share == 1) & (error > allowed), error, 0)
+        self.step = self.strides.lengthen(self.step, left, self.hessian, self.batch)
+        return error, allowed
+
+    def finish(self, some: Rows, status: Array) -> tuple[Array, Array, Array]:
+        """Tell from the information at the end whether that is a finite maximum."""
+        theta, status, misfit = super().finish(some, status)
+        if len(i := np.flatnonzero(status == Status.CONVERGED)):
+            fits = np.arange(len(self.theta))[some][i]
+            at, hessian = self.batch[fits], self.hessian[fits]
+            if len(j := np.flatnonzero(~self.taken[fits])):  # theirs is that of a refused step
+                given = theta[i[j]], at.counts[j], at.shape[j]
+                hessian[j] = self.problem.derivatives(*given).hessian
+            flat = FLAT / np.maximum(np.abs(theta[i]) / at.unit / _DIVERGED, 1) ** 2
+            curved = hessian * at.unit[:, None] * at.unit[..., None]
+            np.einsum("bii->bi", curved)[...] -= flat
+            status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
+            status[i[at.collapsed(np.einsum("bii->b", curved))]] = Status.FAILED
+        return theta, status, misfit

@@ -17,7 +17,7 @@ from selreport.solver.inverse import within
 from selreport.solver.iteration import GuardedSteps, iterate
 from selreport.solver.joint_layout import ByLevel
 from selreport.solver.joint_problem import JointProblem
-from selreport.solver.joint_steps import FLAT, LONGEST, JointBatch, stretched
+from selreport.solver.joint_steps import FLAT, LONGEST, JointBatch, Strides, stretched
 from selreport.solver.matrix import TILE
 from selreport.solver.newton import DECREMENT, SUM_ROUNDING
 from selreport.solver.problem import Status, times
@@ -116,7 +116,7 @@ class _Climb(GuardedSteps):
             counts=counts,
             axes=part(batch.axes, np.s_[:, :q, :q]),  # only thresholds are ever tied
             pinned=np.tile(layout.redundant, (count, 1)),
-            gram=batch.gram[:, :0],
+            gram=np.eye(q) / unit[:, :q, None] ** 2,
             unit=unit[:, :q],
             lone=batch.lone[:, :0],
             frame=None,
@@ -124,7 +124,7 @@ class _Climb(GuardedSteps):
         self.unit, self.rows = unit[:, q :: len(layout.sizes)], layout.sums(counts)
         self.undetermined = batch.pinned.sum(axis=1) + layout.redundant.sum()
         self.theta, self.moving = start @ layout.forth, np.zeros(self.rows.shape, dtype=bool)
-        self.step = np.zeros(self.theta.shape)
+        self.step, self.strides = np.zeros(self.theta.shape), Strides.of(self.theta[:, :q])
         if isinstance(problem.joint, ZeroInflated) and len(layout.slices) - 1 in layout.place:
             # Either part can explain a level of zeros. This one leaves its counts' mean sensible.
             barren = (self.rows > 0) & (layout.sums(counts * problem.y[layout.order]) == 0)
@@ -149,9 +149,11 @@ class _Climb(GuardedSteps):
         self.hessian -= shares @ cross.swapaxes(1, 2)
         np.einsum("bii->bi", self.hessian)[...] += _RIDGE * np.abs(trace)[:, None] / border.unit**2
         step = border.solve(self.hessian, gradient)
+        gain = np.abs(dot(step, gradient))
+        step = self.strides.lengthen(step, gain * (self.share == 1), self.hessian, border)
         own = levels.solve(step) * self.unit[..., None]
         self.step = np.hstack([step, own.reshape(count, -1)])
-        decrement = np.abs(dot(step, gradient)) + dot(slopes, levels.steps.reshape(count, -1))
+        decrement = gain + dot(slopes, levels.steps.reshape(count, -1))
         allowed = np.where(self.moving.any(axis=1), 0, DECREMENT)
         return np.where(self.failed, np.nan, decrement), allowed
 

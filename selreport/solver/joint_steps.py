@@ -4,15 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from selreport.arrays import Array, dot
-from selreport.solver.batch import Batch
-from selreport.solver.inverse import is_definite, within
+from selreport.arrays import Array, dot, part
+from selreport.solver.batch import Batch, PerFit
+from selreport.solver.inverse import invert, is_definite, within
+from selreport.solver.newton import DECREMENT
 from selreport.solver.problem import times
 
 LONGEST = 2.0  # step in eta, while much is left to gain; a longer one may leap onto a plateau
 _MUCH = 1.0  # the Newton decrement of such a step
 _FADING, _STRIDE = 0.02, 4  # a long step that gains less heads for infinity, and is stretched
 _RECEDING, _RECEDING_WITHIN = 1.2, 0.3  # such a step's length: about 1 down an exponential tail
+_LITTLE, _LONGEST_STRIDE = 0.1, 8  # a decrement below which no stride leaps a peak that matters
+_ALIKE = 0.1  # the relative difference between two steps down one tail
+_FLATTER = 30  # times the curvature along such a step, below which a direction is part of the tail
 FLAT = 1e-5  # the information along a direction that diverges; a climb leaves about 1e-8
 _ROUNDING = 1e-14  # in a curvature, relative to the largest
 _COLLAPSED = 1e11  # the growth in information that shows a dispersion to be falling to zero
@@ -57,7 +61,7 @@ class JointBatch(Batch):
             length = dot(step, step)
         else:
             length = dot(times(self.gram, step * self.unit), step * self.unit) / self.rows
-        wild = ~((length < LONGEST**2) | (gain < _MUCH)) | ((length > 0.8) & (gain < _FADING))
+        wild = ~((length < LONGEST**2) | (gain < _MUCH))
         if len(i := np.flatnonzero(wild | ~is_definite(squares, self.axes, self.pinned))):
             step[i] = _safe_step(squares[i], vectors[i], self[i])
         return step
@@ -78,6 +82,41 @@ class JointBatch(Batch):
         return step
 
 
+@dataclass
+class Strides(PerFit):
+    """Each fit's last step as it was found, and the multiple of it that was taken.
+
+    Down an exponential tail, Newton's method repeats one step, and each leaves 1 / e of the gain.
+    Only the flat part of such a step is lengthened, as the rest would overshoot.
+    """
+
+    last: Array
+    multiple: Array
+
+    @classmethod
+    def of(cls, start: Array) -> "Strides":
+        """Return those of fits that have yet to move."""
+        return cls(np.zeros(start.shape), np.ones(len(start)))
+
+    def lengthen(self, step: Array, decrement: Array, hessian: Array, batch: JointBatch) -> Array:
+        """Return the steps to take. One whose decrement is given as zero stays as it is."""
+        last, multiple = self.last, self.multiple
+        self.last, self.multiple = step, np.ones(len(step))
+        if not len(i := np.flatnonzero((decrement > DECREMENT) & (decrement < _LITTLE))):
+            return step
+        gram = batch.gram[i]
+        move, change = (dot(times(gram, x), x) for x in (step[i], step[i] - last[i]))
+        if not (repeats := change < _ALIKE**2 * move).any():
+            return step
+        i, ridge = i[repeats], (gram * (_FLATTER * decrement[i] / move)[:, None, None])[repeats]
+        needed = np.log(decrement[i] / DECREMENT) - 1  # as plain steps must settle the rest
+        self.multiple[i] = np.minimum(_STRIDE * multiple[i], needed).clip(1, _LONGEST_STRIDE)
+        inverse = invert(hessian[i] + ridge, part(batch.axes, i), pinned=batch.pinned[i])[0]
+        step = step.copy()
+        step[i] += (self.multiple[i, None] - 1) * times(inverse, times(ridge, step[i]))
+        return step
+
+
 def _safe_step(hessian: Array, gradient: Array, batch: JointBatch) -> Array:
     """Go uphill along each eigenvector as if the curvature were positive, and never far."""
     axes, pinned, longest = batch.axes, batch.pinned, batch.longest
@@ -91,7 +130,7 @@ def _safe_step(hessian: Array, gradient: Array, batch: JointBatch) -> Array:
     slopes = times(vectors.transpose(0, 2, 1), gradient)
     steps = slopes / (np.abs(values) + _ROUNDING * largest)
     tame = (slopes * steps < _MUCH) & (values > 0)
-    return times(vectors, np.where(tame, stretched(steps, slopes), steps.clip(-longest, longest)))
+    return times(vectors, np.where(tame, steps, steps.clip(-longest, longest)))
 
 
 def frame_of(gram: Array, axes: Array | None, pinned: Array) -> Array:

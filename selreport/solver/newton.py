@@ -53,7 +53,7 @@ def climb(
     theta : (B, r) array
     status, misfit : (B,) arrays
     """
-    theta, status, misfit = iterate((_FarClimb if far else _Climb)(problem, batch, start), steps)
+    theta, status, misfit = iterate((_FarClimb if far else Climb)(problem, batch, start), steps)
     return theta, status, misfit
 
 
@@ -75,7 +75,7 @@ def is_no_worse(trial: Array, misfit: Array, size: Array | float) -> Array:
     return np.isfinite(trial) & (trial <= misfit + rounding)
 
 
-class _Climb(GuardedSteps):
+class Climb(GuardedSteps):
     """Steps that never raise the misfit, by the expected information until the top is near."""
 
     def __init__(self, problem: Problem, batch: Batch, start: Array) -> None:
@@ -145,7 +145,7 @@ class _Climb(GuardedSteps):
         return taken
 
 
-class _FarClimb(_Climb):
+class _FarClimb(Climb):
     """Steps by the observed information, made definite where it is not, and stretched if short."""
 
     def __init__(self, problem: Problem, batch: Batch, start: Array) -> None:
