@@ -18,7 +18,7 @@ from selreport.solver.by_level import Fit, solve_by_level
 from selreport.solver.costs import batch_size, shapes_at_once
 from selreport.solver.inverse import invert
 from selreport.solver.iteration import WarmSteps, iterate
-from selreport.solver.matrix import LEAST_ROWS, TILE, pairs_of
+from selreport.solver.matrix import LEAST_ROWS, TILE, pairs_of, triangle
 from selreport.solver.problem import NO_FITS, Problem, Status, times
 
 _SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
@@ -295,7 +295,7 @@ class Expansion:
             (bend * self.counts * unit**power).astype(np.float32)[:, None]
             for power, bend in enumerate(self._bends, 3)
         ]
-        left, right = np.triu_indices(rank)
+        left, right, _ = triangle(rank)
         twice = np.where(left == right, 1, 2).astype(np.float32)
         tiles = list(pieces(n, max(8 * TILE / len(left), LEAST_ROWS)))
 

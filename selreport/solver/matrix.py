@@ -57,8 +57,9 @@ class Matrix(Protocol):
 
 @cache
 def triangle(width: int) -> tuple[Array, Array, Array]:
-    """Return the column pairs i <= j, and the pair that each cell of a square reads."""
-    first, second = np.triu_indices(width)
+    """Return the column pairs i <= j by diagonals, and the pair that each cell of a square has."""
+    gap, last = np.triu_indices(width)
+    first, second = last - gap, last
     cell = np.empty((width, width), dtype=np.intp)
     cell[first, second] = cell[second, first] = np.arange(len(first))
     return first, second, cell
@@ -68,9 +69,11 @@ def pairs_of(columns: Array) -> Array:
     """Return the products of (..., q, n) columns i <= j, in the order of `triangle`."""
     *batch, width, n = columns.shape
     pairs, end = np.empty((*batch, width * (width + 1) // 2, n), columns.dtype), 0
-    for j in range(width):
-        start, end = end, end + width - j
-        np.multiply(columns[..., j, None, :], columns[..., j:, :], out=pairs[..., start:end, :])
+    columns = np.ascontiguousarray(columns)  # so that a diagonal is one flat loop for NumPy
+    for gap in range(width):
+        start, end = end, end + width - gap
+        first, second = columns[..., : width - gap, :], columns[..., gap:, :]
+        np.multiply(first, second, out=pairs[..., start:end, :])
     return pairs
 
 
