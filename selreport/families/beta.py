@@ -39,12 +39,15 @@ class Beta(Joint):
         return MEAN, DISPERSION
 
     def mean(self, eta: Eta) -> Array:
-        """Return the mean, short of where rounding makes it 0 or 1."""
-        return self.link.inverse(eta[0]).clip(1e-30, 1 - 1e-16)
+        """Return the mean."""
+        return inside(self.link.inverse(eta[0]))
 
-    def shapes(self, eta: Eta, weights: Weights = None) -> tuple[Array, Array]:
-        """Return the two shape parameters."""
-        mu, precision = self.mean(eta), weigh(positive(-eta[1]), weights)
+    def shapes(
+        self, eta: Eta, weights: Weights = None, mu: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Return the two shape parameters, given any mean that is already known."""
+        mu = self.mean(eta) if mu is None else inside(mu)
+        precision = weigh(positive(-eta[1]), weights)
         return mu * precision, (1 - mu) * precision
 
     def check(self, y: Array, weights: Weights, column: str) -> None:
@@ -64,15 +67,16 @@ class Beta(Joint):
         yield from self.derivatives(y, eta, weights)
 
     def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        (a, b), total = self.shapes(eta, weights), weigh(positive(-eta[1]), weights)
+        curve, total = self.link.expand(eta[0]), weigh(positive(-eta[1]), weights)
+        a, b = self.shapes(eta, weights, next(curve))
         of_a, of_b, of_total = polygamma(a), polygamma(b), polygamma(total)
         in_a, in_b = np.log(y) - next(of_a), np.log1p(-y) - next(of_b)
-        gain = self.link.slope(eta[0]) * total
+        gain = next(curve) * total
         gap, spread = in_a - in_b, -total * next(of_total) - a * in_a - b * in_b
         yield [gap * gain, spread]
         first, second = next(of_a), next(of_b)
         yield {
-            (0, 0): gain * gain * (first + second) - gap * total * self.link.bend(eta[0]),
+            (0, 0): gain * gain * (first + second) - gap * total * next(curve),
             (0, 1): gain * (gap - a * first + b * second),
             (1, 1): spread - total**2 * next(of_total) + a * a * first + b * b * second,
         }
@@ -94,3 +98,8 @@ class Beta(Joint):
         mu = self.mean([eta])
         share = training.average(weigh((y - mu) ** 2, weights)) / training.average(mu * (1 - mu))
         return [eta, np.log(share / (1 - share.clip(max=0.9)))]
+
+
+def inside(mu: Array) -> Array:
+    """Hold a mean short of where rounding makes it 0 or 1."""
+    return mu.clip(1e-30, 1 - 1e-16)

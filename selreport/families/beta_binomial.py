@@ -7,7 +7,7 @@ from scipy.special import gammaln
 
 from selreport.arrays import Array
 from selreport.errors import DataError
-from selreport.families.beta import Beta
+from selreport.families.beta import Beta, inside
 from selreport.families.binomial import Binomial
 from selreport.families.distribution import Distribution, Weights, count_below
 from selreport.families.joint import Eta, Expansion, Training, positive
@@ -46,18 +46,19 @@ class BetaBinomial(Beta):
 
     def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         assert weights is not None
-        n, mu, phi = np.rint(weights), self.mean(eta), positive(eta[1])
+        curve = self.link.expand(eta[0])
+        n, mu, phi = np.rint(weights), inside(next(curve)), positive(eta[1])
         k, rest = np.rint(y * n), 1 - mu
         wins, losses = rising_slopes(phi / mu, k), rising_slopes(phi / rest, n - k)
         both = rising_slopes(phi, n)
-        first, second, slope = next(wins), next(losses), self.link.slope(eta[0])
+        first, second, slope = next(wins), next(losses), next(curve)
         up, down = slope / mu, slope / rest
         in_mu = (k - first) / mu - (n - k - second) / rest
         yield [in_mu * slope, first + second - next(both)]
         bend, other = next(wins), next(losses)
         own = (k - first - bend) * up * up + (n - k - second - other) * down * down
         yield {
-            (0, 0): own - in_mu * self.link.bend(eta[0]),
+            (0, 0): own - in_mu * next(curve),
             (0, 1): bend * up - other * down,
             (1, 1): next(both) - bend - other,
         }

@@ -1,6 +1,7 @@
 """Link functions: eta = link(mu)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -48,6 +49,10 @@ class Link(ABC):
     @abstractmethod
     def bend(self, eta: Array) -> Array:
         """Return the second derivative of mu in eta."""
+
+    def expand(self, eta: Array) -> Iterator[Array]:
+        """Yield the mean, its slope and its bend, as far as is asked. They may share work."""
+        return (each(eta) for each in (self.inverse, self.slope, self.bend))
 
 
 class _Identity(Link):
@@ -144,6 +149,13 @@ class _Logit(Link):
 
     def bend(self, eta: Array) -> Array:
         return -self.slope(eta) * np.tanh(eta / 2)
+
+    def expand(self, eta: Array) -> Iterator[Array]:
+        odds = finite_exp(eta)
+        total = 1 + odds
+        yield (mu := odds / total)
+        yield (slope := mu / total)
+        yield slope * (1 - 2 * mu)
 
 
 class TailLink(Link):

@@ -31,13 +31,13 @@ class Ordinal(Categorical):
         code, last = self.codes(y), len(eta) - 1
         low = np.where(code == 0, -_FAR, _pick(eta[1:], (code - 1).clip(0)) - eta[0])
         high = np.where(code == last, _FAR, _pick(eta[1:], code.clip(max=last - 1)) - eta[0])
-        chance = self._between(low, high)
-        yield np.log(chance)
-        up, down = self.link.slope(high) / chance, self.link.slope(low) / chance
+        between = self._between(low, high)
+        yield np.log(chance := next(between))
+        down, up = (slope / chance for slope in next(between))
         at = [(code == level) * 1.0 for level in range(last + 1)]
         yield [down - up, *(up * under - down * over for under, over in pairwise(at))]
-        of_high = up * up - self.link.bend(high) / chance
-        of_low, both = down * down + self.link.bend(low) / chance, up * down
+        at_low, at_high = (bend / chance for bend in next(between))
+        of_low, of_high, both = down * down + at_low, up * up - at_high, up * down
         with_high, with_low = both - of_high, both - of_low
         curvature = {(0, 0): -with_high - with_low}
         for j, (under, over) in enumerate(pairwise(at), start=1):
@@ -50,19 +50,26 @@ class Ordinal(Categorical):
     def probabilities(self, eta: Eta) -> Array:
         far = np.full(np.broadcast(*eta[:2]).shape, _FAR)
         ends = -far, *(threshold - eta[0] for threshold in eta[1:]), far
-        return np.array([self._between(low, high) for low, high in pairwise(ends)])
+        return np.array([next(self._between(low, high)) for low, high in pairwise(ends)])
 
     def predictors(self, probabilities: Array) -> list[Array]:
         return [0 * probabilities[0], *self.link.link(probabilities.cumsum(axis=0)[:-1])]
 
-    def _between(self, low: Array, high: Array) -> Array:
-        """Return F(high) - F(low), from the tail in which the two don't cancel."""
-        if self.link.name == "cloglog":
-            chance = np.exp(-np.exp(low)) * -np.expm1(np.exp(low) - np.exp(high))
-        else:
-            side = np.copysign(1, -low)
-            chance = side * (self.link.inverse(side * high) - self.link.inverse(side * low))
-        return np.fmax(chance, 0)
+    def _between(self, low: Array, high: Array) -> Expansion:
+        """Yield F(high) - F(low), and then F's slopes at both ends, and its bends.
+
+        The difference is taken in the tail where the two don't cancel.
+        """
+        link = self.link
+        if link.name == "cloglog":
+            yield np.fmax(np.exp(-np.exp(low)) * -np.expm1(np.exp(low) - np.exp(high)), 0)
+            yield from ((each(low), each(high)) for each in (link.slope, link.bend))
+            return
+        side = np.copysign(1, -low)
+        below, above = link.expand(side * low), link.expand(side * high)
+        yield np.fmax(side * (next(above) - next(below)), 0)
+        yield next(below), next(above)
+        yield side * next(below), side * next(above)
 
 
 def _pick(thresholds: Eta, which: Array) -> Array:
