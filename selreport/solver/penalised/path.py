@@ -31,8 +31,9 @@ _MARGIN = 1e-9  # on the first penalty, so that rounding lets no column in
 _FLAT = 1e-12  # a relative slope that is only rounding
 
 _NODES = 4  # solved penalties, through which a cubic gives the start between two of them
-_MOST_GAIN = 20  # by which that cubic may magnify errors in its nodes: its Lebesgue function
-_MOST_MISS = 0.02  # the cubic's last term in eta; beyond that the grid is too coarse for one
+_RIDGE_NODES = 16  # the same for a ridge path's polynomial in the log of the penalty
+_MOST_GAIN = 20  # by which either may magnify errors in its nodes: its Lebesgue function
+_MOST_MISS = 0.02  # its last terms in eta; beyond that the grid is too coarse for a polynomial
 _JUMP = 0.25  # a relative change in a free shape, across which a path may be broken
 _STRIDES = 2  # of each path, for which a batch of training sets must leave room
 _KNOT_CELLS = 3  # the square matrices that a path holds as it goes from knot to knot
@@ -223,10 +224,12 @@ def _stretch(newton: Newton, last: Points, splits: Array, alphas: Array) -> Poin
         start = _between(*ends, share.repeat(count), unit)
         # On wide designs, too many columns enter between the nodes for a cubic to help.
         if smooth and len(known) >= _NODES and not isinstance(newton.form, RowWeights):
-            near = known[np.abs(known - middle[:, None]).argsort(kind="stable")[:, :_NODES]]
-            nodes = cells(near.T.ravel()).reshape(_NODES, -1)
-            places = (alphas[near] / alphas[middle, None] - 1).repeat(count, axis=0)
-            _onto_cubic(newton, start, points, nodes, places, unit)
+            near = known[np.abs(known - middle[:, None]).argsort(kind="stable")[:, :_RIDGE_NODES]]
+            nodes = cells(near.T.ravel()).reshape(near.shape[1], -1)
+            ratios, given = alphas[near] / alphas[middle, None], (newton, start, points, unit)
+            miss = _interpolate(*given, nodes[:_NODES], ratios[:, :_NODES] - 1, _MOST_MISS)
+            if newton.refits.l1_ratio == 0:  # with no kinks, many starts need no step at all
+                _interpolate(*given, nodes, np.log(ratios), miss)
         solve(middle, start)
         known = np.union1d(known, middle)
     return points
@@ -239,24 +242,36 @@ def _is_smooth(problem: PathProblem) -> bool:
     return one_peak and family.unbounded and not problem.is_quadratic
 
 
-def _onto_cubic(
-    newton: Newton, start: Points, points: Points, nodes: Array, places: Array, unit: Array
-) -> None:
-    """Move R starts onto the cubics through the (K, R) `nodes` of some points, nearest first.
+def _interpolate(
+    newton: Newton,
+    start: Points,
+    points: Points,
+    unit: Array,
+    nodes: Array,
+    places: Array,
+    most: Array | float,
+) -> Array:
+    """Move R starts onto the polynomials through the (K, R) `nodes` of some points, nearest first.
 
-    The nodes' penalties are at (R, K) `places`, on a scale where each start's is at zero.
+    The nodes of each of M penalties are at (M, K) `places`, on a scale where it is at zero. A start
+    moves only if its last terms come to less than `most`, and the lesser of the two is returned.
     """
-    form, weights, thetas = newton.form, _lagrange(places), points.theta[nodes]
-    cubic = np.einsum("rk,krp->rp", weights, thetas)
-    last_term = cubic - np.einsum("rk,krp->rp", _lagrange(places[:, :-1]), thetas[:-1])
-    squared = np.abs(dot(last_term, form.times(start.hessian, last_term)))
+    form, thetas, count = newton.form, points.theta[nodes], len(unit) // len(places)
+    weights, squared = _lagrange(places).repeat(count, axis=0), np.zeros(len(unit))
+    curve = np.einsum("rk,krp->rp", weights, thetas)
+    # The terms of a long polynomial fall slowly, and any one of them may vanish by chance.
+    for k in range(len(nodes) - len(nodes) // _NODES, len(nodes)):
+        lower = _lagrange(places[:, :k]).repeat(count, axis=0)
+        last_terms = curve - np.einsum("rk,krp->rp", lower, thetas[:k])
+        squared += np.abs(dot(last_terms, form.times(start.hessian, last_terms)))
     miss = np.sqrt(squared / start.curvature) / unit
-    theta = np.where(cubic * start.theta > 0, cubic, 0)  # the ends know the signs best
+    theta = np.where(curve * start.theta > 0, curve, 0)  # the ends know the signs best
     gradient = np.einsum("rk,krp->rp", weights, points.gradient[nodes])
-    gradient += form.times(start.hessian, cubic - theta)
+    gradient += form.times(start.hessian, curve - theta)
     sound = (points.status[nodes] == Status.CONVERGED).all(axis=0)
-    i = sound & (np.abs(weights).sum(axis=1) < _MOST_GAIN) & (miss < _MOST_MISS)
+    i = sound & (np.abs(weights).sum(axis=1) < _MOST_GAIN) & (miss < most)
     start.theta[i], start.gradient[i], start.miss[i] = theta[i], gradient[i], miss[i]
+    return np.where(i, miss, most)
 
 
 def _lagrange(places: Array) -> Array:
