@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 from sklearn.model_selection import TimeSeriesSplit
 from support import codes, dataset, simulated
 
@@ -28,7 +28,11 @@ def test_the_interval_by_hand():
     se = np.sqrt(losses.var(ddof=1) / 50 + 8 * 3 * (losses.mean() / 50) ** 2)
     t, skew = 1.1 * stats.t.ppf(0.975, 49), stats.skew(losses) / np.sqrt(50)
     validation = comparison.validate()
-    assert validation.interval == pytest.approx(losses.mean() + se * np.array([-t, t + 3 * skew]))
+    top = np.sort(losses)[-8:] - np.sort(losses)[25]
+    index = np.log(top[1:] / top[0]).mean() * (1 + 1 / np.sqrt(7))
+    tail = integrate.quad(lambda p: top[0] * (p * 50 / 7) ** -index, 1 / 5000, 1 / 50)[0]
+    margins = np.array([-t * se, np.hypot((t + 3 * skew) * se, tail)])
+    assert validation.interval == pytest.approx(losses.mean() + margins)
     assert validation.null_cv == pytest.approx(data["y"].var() * 50 / 49)
     assert (validation.stability, validation.rivals) == (1, ())
 
@@ -230,3 +234,21 @@ def test_the_interval_of_a_log_probability_stops_at_zero():
     iris = dataset("datasets", "iris").rename(columns=lambda name: name.replace(".", "_"))
     candidates = sr.nested("Species ~ Sepal_Length + Petal_Length + Petal_Width")
     assert sr.compare(candidates, iris, family="multinomial").validate().interval[0] == 0
+
+
+def test_the_interval_allows_for_a_tail_that_the_sample_only_hints_at():
+    sigma, covered = 1.25, []
+    mean, variance = np.exp(sigma**2 / 2), np.expm1(sigma**2) * np.exp(sigma**2)
+    for seed in range(200):
+        y = np.random.RandomState(seed).lognormal(0, sigma, 200)
+        low, high = sr.compare("y ~ 1", pd.DataFrame({"y": y}), bootstrap=0).validate().interval
+        covered.append(low <= variance + (y.mean() - mean) ** 2 <= high)
+    assert np.mean(covered) > 0.88
+
+
+def test_a_heavy_tail_counts_copies_as_it_does_rows():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"y": rng.lognormal(0, 1.5, 80), "n": rng.randint(1, 4, 80)})
+    weighted = sr.compare("y ~ 1", data, freq_weights="n", bootstrap=0)
+    repeated = sr.compare("y ~ 1", data.loc[data.index.repeat(data["n"])], bootstrap=0)
+    np.testing.assert_allclose(weighted.validate().interval, repeated.validate().interval)
