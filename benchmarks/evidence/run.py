@@ -16,6 +16,7 @@ from studies import page
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 STUDIES = (
     "real_tables",
+    "heavy_tails",
     "rules",
     "noise",
     "seeds",

@@ -72,8 +72,8 @@ def methods(results: Results) -> Iterator[Fact]:
         yield Fact(
             "Validation",
             f"{validation.description} The expected error is each winner's mean loss on the rows "
-            "that played no part in fitting or choosing it. Its interval comes from the spread, the "
-            "skewness and the tail of those losses among independent rows or groups. Stability is "
+            "that played no part in fitting or choosing it. Its interval comes from the spread, "
+            "skewness and tail of those losses among independent rows or groups. Stability is "
             "the chance that two random halves of the rows both favour the chosen model.",
         )
     if plan.resamples is not None:
