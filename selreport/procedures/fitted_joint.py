@@ -176,7 +176,7 @@ class FittedJoint(FittedRegression):
         scores = [np.where(self.counts > 0, score, 0) for score in next(expansion)]
         for k, score in enumerate(scores):
             for j in range(k + 1):
-                self.problem.matrix.add_gram(squares, j, k, scores[j] * score * self.counts)
+                self.problem.matrix.add_grams(squares, {(j, k): scores[j] * score * self.counts})
         return squares
 
     def takeuchi_df(self, in_sample: Distributions, leverage: Array, groups: Array | None) -> Array:

@@ -105,7 +105,7 @@ def _solve_cold(
     every, longest = np.ones(len(counts), dtype=bool), np.full(shape.shape, LONGEST)
     lone = np.broadcast_to(matrix.lone & (axes is None), start.shape)
     metric = gram / unit[:, None] / unit[..., None]
-    frame = frame_of(gram / rows[:, None, None], axes, pinned) if effort else None
+    frame = frame_of(gram / rows[:, None, None], axes, pinned) if effort and not layout else None
     common = counts, shape, axes, pinned, metric, shape, rows, size + rows, every
     batch = JointBatch(*common, unit, longest, lone, frame)
 

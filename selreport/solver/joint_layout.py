@@ -9,11 +9,12 @@ from scipy import linalg, sparse
 
 from selreport.arrays import Array
 from selreport.families.joint import Part
-from selreport.solver.joint_matrix import JointMatrix
+from selreport.solver.joint_matrix import Columns, JointMatrix
 from selreport.solver.matrix import DenseMatrix, Matrix
 
 _FEWEST_LEVELS = 10  # with fewer, the whole information is as quick to decompose
 _ROUNDING = 1e-8  # the share of a direction that may vary within the levels, if it is theirs
+_CALL = 1500  # products that take as long as one call of BLAS
 _DECOMPOSITION = 100  # the time to decompose r columns, in products over rows for each r^3
 
 
@@ -64,6 +65,27 @@ class ByLevel:
     def sums(self, values: Array) -> Array:
         """Add up (..., n) values within the levels."""
         return np.add.reduceat(values, self.starts, axis=-1)
+
+    def project(self, values: Array, j: int) -> Array:
+        """Return the (B, q_j, L) sums within the levels of (B, n) values times a border."""
+        if values.size * len(self.columns[j]) < _CALL * len(self.sizes):
+            return self.sums(values[:, None] * self.columns[j])
+        columns = self.columns[j].T
+        sums = np.empty((len(self.sizes), len(values), columns.shape[1]))
+        for rows, out in zip(self._rows, sums, strict=True):
+            np.matmul(values[:, rows], columns[rows], out)
+        return sums.transpose(1, 2, 0)
+
+    @cached_property
+    def _rows(self) -> list[slice]:
+        return list(map(slice, self.starts.tolist(), self.sizes.cumsum().tolist()))
+
+    @cached_property
+    def matrix(self) -> JointMatrix:
+        """The borders side by side."""
+        shared = {id(own): Columns(DenseMatrix(own)) for own in self.columns}
+        parts = tuple(shared[id(own)] for own in self.columns)
+        return JointMatrix(parts, tuple(self.slices), {}, len(self.order), {})
 
     def predictors(self, theta: Array) -> list[Array]:
         """Return the linear predictors, each (B, n) or (B, 1)."""

@@ -6,17 +6,18 @@ columns: the border. Whatever sends an intercept to infinity, only that level's 
 there, and a level without rows takes no step.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from selreport.arrays import Array, Rows, dot, part, pieces
+from selreport.arrays import Array, Rows, dot, in_memory, part, pieces, total
 from selreport.families.zero_inflated import ZeroInflated
 from selreport.solver.batch import PerFit, on_training
 from selreport.solver.inverse import within
 from selreport.solver.iteration import GuardedSteps, iterate
 from selreport.solver.joint_layout import ByLevel
-from selreport.solver.joint_problem import JointProblem
+from selreport.solver.joint_problem import Curvature, JointProblem
 from selreport.solver.joint_steps import FLAT, LONGEST, JointBatch, Strides, stretched
 from selreport.solver.matrix import TILE
 from selreport.solver.newton import DECREMENT, SUM_ROUNDING
@@ -190,33 +191,50 @@ def _sums(
     problem: JointProblem, layout: ByLevel, theta: Array, counts: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Return the misfit, the levels' equations, and the border's gradient and information."""
-    (count, n), q, place = counts.shape, layout.border, layout.place
-    m, slices, columns = len(place), layout.slices, layout.columns
-    y, weights = problem.y[layout.order], part(problem.weights, layout.order)
-    offset = 0 if problem.offset is None else problem.offset[layout.order]
+    (count, n), q, place, matrix = counts.shape, layout.border, layout.place, layout.matrix
+    m, slices = len(place), layout.slices
     misfit, gradient, hessian = np.empty(count), np.empty((count, q)), np.zeros((count, q, q))
     equations = np.zeros((count, m, m + 1 + q, len(layout.starts)))
-    for some in pieces(count, TILE / n):
-        own, eta = counts[some], layout.predictors(theta[some])
-        density, scores, curvatures = problem.joint.expand(y, [eta[0] + offset, *eta[1:]], weights)
-        misfit[some] = -2 * on_training(density, own).sum(axis=1)
-        for j, score in enumerate(scores):
-            gradient[some, slices[j]] = (score := on_training(score, own)) @ columns[j].T
+    for some in pieces(count, in_memory(n * len(slices) ** 2)):
+        misfit[some], scores, curvatures = _by_row(problem, layout, theta[some], counts[some])
+        gradient[some] = matrix.project(list(scores))
+        for j, at in place.items():
+            equations[some, at, m] = layout.sums(scores[j])
+        matrix.add_grams(hessian[some], curvatures)
+        by_border = defaultdict(list)  # each takes one pass over the levels
+        for j, k in [*curvatures, *((k, j) for j, k in curvatures if j != k)]:
             if j in place:
-                equations[some, place[j], m] = layout.sums(score)
-        for (j, k), curvature in curvatures.items():
-            curvature, weighted = on_training(curvature, own)[:, None], {}
-            for first, second in {(j, k), (k, j)}:
-                if (key := id(columns[second])) not in weighted:
-                    products = curvature * columns[second]
-                    weighted[key] = products @ columns[first].T, layout.sums(products)
-                hessian[some, slices[second], slices[first]], by_level = weighted[key]
-                if first in place:
-                    equations[some, place[first], m + 1 :][:, slices[second]] = by_level
-                    if second in place:  # whose first column is constant
-                        equations[some, place[first], place[second]] = by_level[:, 0]
+                by_border[matrix.parts[k]].append((j, k))
+        for sides in by_border.values():
+            pairs = sorted({(min(side), max(side)) for side in sides})
+            sums = layout.project(np.concatenate([curvatures[x] for x in pairs]), sides[0][1])
+            by_pair = dict(zip(pairs, sums.reshape(len(pairs), -1, *sums.shape[1:]), strict=True))
+            for j, k in sides:
+                cross = by_pair[min(j, k), max(j, k)]
+                equations[some, place[j], m + 1 :][:, slices[k]] = cross
+                if k in place:  # whose first column is constant
+                    equations[some, place[j], place[k]] = cross[:, 0]
     sound = np.isfinite(misfit + gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
     return np.where(sound, misfit, np.inf), equations, gradient, hessian
+
+
+def _by_row(
+    problem: JointProblem, layout: ByLevel, theta: Array, counts: Array
+) -> tuple[Array, Array, Curvature]:
+    """Return the misfit, and the (K, B, n) scores and the curvatures times the counts."""
+    y, weights = problem.y[layout.order], part(problem.weights, layout.order)
+    offset = 0 if problem.offset is None else problem.offset[layout.order]
+    misfit, scores = np.empty(len(counts)), np.empty((len(layout.slices), *counts.shape))
+    curvatures: Curvature = defaultdict(lambda: np.empty(counts.shape))
+    for some in pieces(len(counts), TILE / len(y)):
+        own, eta = counts[some], layout.predictors(theta[some])
+        density, slopes, bends = problem.joint.expand(y, [eta[0] + offset, *eta[1:]], weights)
+        misfit[some] = -2 * total(density, own)
+        for j, slope in enumerate(slopes):
+            scores[j, some] = on_training(slope, own)
+        for pair, bend in bends.items():
+            curvatures[pair][some] = on_training(bend, own)
+    return misfit, scores, curvatures
 
 
 def _settle(

@@ -1,5 +1,6 @@
 """The designs of several linear predictors, side by side in one vector of coefficients."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -136,7 +137,7 @@ class JointMatrix:
         return result
 
     def shares_columns(self, j: int, k: int) -> bool:
-        """Say whether two predictors have one stored matrix, so that `add_gram` serves them."""
+        """Say whether two predictors have one stored matrix, so that `add_grams` serves them."""
         return self.parts[j].stored is not None and self.parts[j] is self.parts[k]
 
     def add(self, squares: Array, j: int, k: int, block: Array) -> None:
@@ -145,23 +146,33 @@ class JointMatrix:
         if j != k:
             squares[:, self.slices[k], self.slices[j]] += block.transpose(0, 2, 1)
 
-    def add_gram(self, squares: Array, j: int, k: int, weights: Array) -> None:
-        """Add Z_j' diag(weights) Z_k, in the precision of the (B, n) weights."""
-        part = self.parts[j]
-        if self.shares_columns(j, k):
+    def add_grams(self, squares: Array, weights: Mapping[tuple[int, int], Array]) -> None:
+        """Add Z_j' diag(weights) Z_k for some pairs, in the precision of their (B, n) weights.
+
+        The pairs that have one stored matrix share the products of its columns.
+        """
+        shared: dict[Columns, dict[tuple[int, int], Array]] = defaultdict(dict)
+        for (j, k), own in weights.items():
+            if self.shares_columns(j, k):
+                shared[self.parts[j]][j, k] = own
+                continue
+            for rows in self.tiles(len(own)):
+                self.add(squares, j, k, self.parts[j].cross(self.parts[k], own[:, rows], rows))
+        for part, by_pair in shared.items():
             assert part.stored is not None
-            stored = part.stored if weights.dtype == self.dtype else part.stored.float32
-            self.add(squares, j, k, stored.gram(weights)[:, part.first :, part.first :])
-        else:
-            for rows in self.tiles(len(weights)):
-                self.add(squares, j, k, part.cross(self.parts[k], weights[:, rows], rows))
+            first, *others = by_pair.values()
+            stored = part.stored if first.dtype == self.dtype else part.stored.float32
+            grams = stored.gram(np.concatenate([first, *others]) if others else first)
+            grams = grams.reshape(len(by_pair), len(first), *grams.shape[1:])
+            for pair, gram in zip(by_pair, grams, strict=True):
+                self.add(squares, *pair, gram[:, part.first :, part.first :])
 
     def gram(self, weights: Array, factor: Array | None = None) -> Array:
         """Return the information that the metric gives, under (B, n) weights."""
         squares = np.zeros((len(weights), self.width, self.width))
         for (j, k), own in self.metric.items():
             own = own if factor is None else own * factor
-            self.add_gram(squares, j, k, weights if (own == 1).all() else weights * own)
+            self.add_grams(squares, {(j, k): weights if (own == 1).all() else weights * own})
         return squares
 
     def regress(self, targets: Sequence[Array], weights: Array) -> Array:

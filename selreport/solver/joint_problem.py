@@ -195,8 +195,7 @@ class JointProblem(Problem):
                 curvatures[j, k][:, rows] = weights
 
         sums = self.sum_tiles(theta, counts, with_misfit, keep, weigh)
-        for (j, k), weights in curvatures.items():
-            matrix.add_gram(hessian, j, k, weights)
+        matrix.add_grams(hessian, curvatures)
         return sums
 
     def sum_tiles(
