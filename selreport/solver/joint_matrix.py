@@ -22,6 +22,7 @@ from selreport.solver.undetermined import own_axes
 
 # Thresholds must come first, for the coordinates to be triangular.
 ORDER = ("threshold", "mean", "zero", "dispersion", "shape")
+_TILE_BYTES = 16 * TILE  # twice a GLM's, as these likelihoods make many more calls for each tile
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -122,8 +123,8 @@ class JointMatrix:
         return min(part.stored.condition_limit for part in self.parts if part.stored)
 
     def tiles(self, batch: int) -> Iterator[slice]:
-        """Return row ranges that keep a likelihood's many temporary arrays in the cache."""
-        return pieces(self.n, max(LEAST_ROWS, TILE * 8 / self.dtype.itemsize / batch))
+        """Return row ranges that keep a likelihood's temporary arrays in the cache."""
+        return pieces(self.n, max(LEAST_ROWS, _TILE_BYTES / self.dtype.itemsize / batch))
 
     def predictors(self, theta: Array, rows: Rows = ALL) -> list[Array]:
         """Return each part's Z theta."""

@@ -15,6 +15,7 @@ from selreport.solver.joint_layout import ByLevel, by_level
 from selreport.solver.problem import Derivatives, Problem
 
 _BYTES_OF_ROW = 512  # over the fits taken at once, which leaves a tile some hundreds of rows
+_FEWEST_BYTES = 2**20  # over those fits and all rows, or the time goes to NumPy's calls
 _MEMORY = 2**24  # the curvatures that may be held at once
 _APART_FROM = 2**13  # fits times rows, from which shorter formulas repay twice the calls
 _ON_FLOOR = 1e-9  # the rounding in a step that ends there
@@ -88,9 +89,8 @@ class JointProblem(Problem):
         fits, dtype = np.arange(count), np.float32 if float32_hessian else self.matrix.dtype
         misfit, gradient = np.empty(count), np.empty((count, width))
         hessian = np.zeros((len(fits[curved]), width, width))
-        size = min(
-            _BYTES_OF_ROW / self.matrix.dtype.itemsize, _MEMORY / n / len(self.matrix.parts) ** 2
-        )
+        size = max(_BYTES_OF_ROW, _FEWEST_BYTES / n) / self.matrix.dtype.itemsize
+        size = min(size, _MEMORY / n / len(self.matrix.parts) ** 2)
         plain = np.ones(count, dtype=bool)
         plain[curved] = False
         for group, wanted in (fits[curved], True), (fits[plain], False):
