@@ -45,6 +45,10 @@ class Counts(Joint):
         """Do as `expand` does, for a count of zero."""
         return self.expand(np.zeros(1), eta, None)
 
+    def with_zero(self, y: Array, eta: Eta, density: bool) -> tuple[Expansion, Expansion]:
+        """Return `expand`, or else `derivatives`, and `expand_zero`, which may share work."""
+        return (self.expand if density else self.derivatives)(y, eta, None), self.expand_zero(eta)
+
     def check(self, y: Array, weights: Weights, column: str) -> None:
         check_counts(self, y, weights, column)
 
@@ -106,25 +110,47 @@ class Negbin2(Counts):
         return positive(eta[1])
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        mu, alpha = np.exp(eta[0]), positive(eta[1])
-        log_ratio = log1p(excess := alpha * mu)
-        minus_log_zero = log_ratio * (1 / alpha)
-        yield y * (eta[0] - log_ratio) - minus_log_zero + log_rising(alpha, y) - gammaln(y + 1)
-        rising = rising_slopes(alpha, y)
-        shrink = 1 / (1 + excess)
-        score, share, shrunk = (y - mu) * shrink, excess * shrink, mu * shrink
-        gap = minus_log_zero - shrunk
-        yield [score, next(rising) + gap - y * share]
-        cross = score * share
-        yield {(0, 0): shrunk + cross, (0, 1): cross, (1, 1): gap + cross - next(rising)}
+        return _Mixture(eta).expand(y)
+
+    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        return _Mixture(eta).derivatives(y)
 
     def expand_zero(self, eta: Eta) -> Expansion:
-        mu, alpha = np.exp(eta[0]), positive(eta[1])
-        yield (log_zero := log1p(excess := alpha * mu) * (-1 / alpha))
-        shrink = 1 / (1 + excess)
-        score = -mu * shrink
-        yield [score, gap := score - log_zero]
-        cross = score * excess * shrink
+        return _Mixture(eta).expand_zero()
+
+    def with_zero(self, y: Array, eta: Eta, density: bool) -> tuple[Expansion, Expansion]:
+        shared = _Mixture(eta)
+        return shared.expand(y) if density else shared.derivatives(y), shared.expand_zero()
+
+
+class _Mixture:
+    """The terms of `Negbin2` that are the same for any count, and hold all its exp and log."""
+
+    def __init__(self, eta: Eta) -> None:
+        self.eta, self.mu, self.alpha = eta[0], np.exp(eta[0]), positive(eta[1])
+        self.excess = self.alpha * self.mu
+        self.log_ratio = log1p(self.excess)
+        self.log_zero = self.log_ratio * (-1 / self.alpha)
+
+    def expand(self, y: Array) -> Expansion:
+        rising = log_rising(self.alpha, y)
+        yield y * (self.eta - self.log_ratio) + self.log_zero + rising - gammaln(y + 1)
+        yield from self.derivatives(y)
+
+    def derivatives(self, y: Array) -> Expansion:
+        rising, shrink = rising_slopes(self.alpha, y), 1 / (1 + self.excess)
+        score, share, shrunk = (y - self.mu) * shrink, self.excess * shrink, self.mu * shrink
+        gap = self.log_zero + shrunk
+        yield [score, next(rising) - gap - y * share]
+        cross = score * share
+        yield {(0, 0): shrunk + cross, (0, 1): cross, (1, 1): cross - gap - next(rising)}
+
+    def expand_zero(self) -> Expansion:
+        yield self.log_zero
+        shrink = 1 / (1 + self.excess)
+        score = -self.mu * shrink
+        yield [score, gap := score - self.log_zero]
+        cross = score * self.excess * shrink
         yield {(0, 0): cross - score, (0, 1): cross, (1, 1): gap + cross}
 
 

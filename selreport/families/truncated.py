@@ -34,11 +34,17 @@ class Truncated(Joint):
         refuse(y == 0, y, problem, f"Use family='hurdle_{self.base.name}', which models the zeros.")
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        below = np.minimum(eta[0] - _LEAST_ETA, 0)  # there the density goes on straight
-        eta = [eta[0] - below, *eta[1:]]
-        count, zero = self.base.expand(y, eta, None), self.base.expand_zero(eta)
+        return self._expand(y, eta, density=True)
+
+    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        return self._expand(y, eta, density=False)
+
+    def _expand(self, y: Array, eta: Eta, density: bool) -> Expansion:
+        held = np.maximum(eta[0], _LEAST_ETA)  # below, the density goes on straight
+        count, zero = self.base.with_zero(y, [held, *eta[1:]], density)
         chance = -np.expm1(next(zero))  # of a positive count
-        yield next(count) - np.log(chance) + (y - 1) * below
+        if density:
+            yield next(count) - np.log(chance) + (y - 1) * (eta[0] - held)
         odds, slopes = (1 - chance) / chance, next(zero)
         pulls = [odds * slope for slope in slopes]
         yield [score + pull for score, pull in zip(next(count), pulls, strict=True)]

@@ -43,14 +43,23 @@ class WithZeros(Joint):
         return f"The zero part is the log odds of {which}. {super().reading}".strip()
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        zero = y == self.point
-        if zero.any():
+        if (zero := y == self.point).any():
             yield from self._with_zeros(y, zero, eta, weights)
             return
-        own, last = self.base.expand(y, eta[:-1], weights), len(eta) - 1
-        p, rest, beyond = logistic(eta[-1])
+        own, (p, rest, beyond) = self.base.expand(y, eta[:-1], weights), logistic(eta[-1])
         yield next(own) + (np.log(rest) - beyond)
-        yield [*next(own), np.zeros(y.shape) - p]
+        yield from self._without_zeros(y, own, p, rest)
+
+    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        if (y == self.point).any():
+            return super().derivatives(y, eta, weights)
+        own = self.base.derivatives(y, eta[:-1], weights)
+        return self._without_zeros(y, own, *logistic(eta[-1])[:2])
+
+    def _without_zeros(self, y: Array, own: Expansion, p: Array, rest: Array) -> Expansion:
+        """Add the zero part's derivatives to those of `base`."""
+        last = len(scores := next(own))
+        yield [*scores, np.zeros(y.shape) - p]
         yield {**next(own), (last, last): p * rest}
 
     @abstractmethod
