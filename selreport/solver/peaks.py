@@ -28,7 +28,7 @@ _REACH = 1.5  # standard errors around a lone peak, within which the likelihood 
 _PULL = 0.3  # the share of the abandoned rows' pull that it must withstand as well
 
 # Small levels of a factor:
-_MANY_ROWS = 1000  # below which the search is cheap, and a few levels can sway the rest
+_MANY_ROWS, _LEVEL_ROWS = 1000, 8  # in all or a level: below both, a few levels can sway the rest
 _BEYOND_LEVEL = 0.5  # the variance of a row's eta from other terms, relative to its level's
 _LEVEL_ROUNDING = 0.01  # and it is less than the level's only where the level has no coefficient
 _MOST_EXCUSED = 0.2  # of the rows
@@ -92,7 +92,9 @@ def stands_alone(
     dispersion = _dispersion(problem, deviance, counts)[:, None]
     may_abandon = has_own_eta(problem) | family.unbounded
     small = []
-    for codes in problem.factors if family.link.name == "log" and matrix.n >= _MANY_ROWS else ():
+    for codes in problem.factors if family.link.name == "log" else ():
+        if matrix.n < min(_MANY_ROWS, _LEVEL_ROWS * (int(codes.max()) + 1)):
+            continue
         before, unscaled = unscaled, _beyond_level(codes, at_peak, unscaled)
         small.append((codes, unscaled != before))
     for rows, least in zip(tiles, curvatures, strict=True):
