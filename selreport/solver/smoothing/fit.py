@@ -255,6 +255,10 @@ class _Passes(Descent):
         penalised, s, model, blocks = self.penalised, self.s, self.s.model, self.penalised.blocks
         laplace, moved = self.choosing and not penalised.problem.is_quadratic, self.moved
         if penalised.may_be_indefinite:
+            if laplace:
+                given = s.origin + model.theta, s.counts, s.shape
+                strength = reml.penalty_at(model, blocks, s.t)[1]
+                model.gram = penalised.with_laplace(model.gram, *given, strength)
             keep_definite(s, blocks)
         at = reml.solution(model, blocks, s.t.copy())
         if laplace:

@@ -22,6 +22,8 @@ from selreport.solver.smoothing.penalised import CERTAIN, NUDGE, PenalisedProble
 from selreport.solver.sparse import SparseMatrix
 from selreport.solver.storage import distinct_rows
 
+_STEP = 1e-2  # in the log dispersion, for a second difference
+
 
 class Predictors:
     """The top of a tall design, as `JointProblem` reads a matrix. The free coordinates lead."""
@@ -89,6 +91,39 @@ class PenalisedJoint(PenalisedProblem):
         """Return the information, in which no level of the tail counts for less than nothing."""
         gram = self.matrix.gram(weights)
         return replace(gram, tail=np.maximum(gram.tail, 0))
+
+    def with_laplace(
+        self, gram: Gram, theta: Array, counts: Array, shape: Array, strength: Array
+    ) -> Gram:
+        """Add half the curvature of the tail's log|H + S| in the coefficients of a dispersion.
+
+        With few rows a level, the effects can fit those of one dispersion exactly as it falls to
+        zero. The likelihood alone is then flat or convex in that direction.
+        """
+        problem, matrix, n = self.problem, self.matrix, counts.shape[1]
+        roles = [each.role for each in problem.joint.parts]
+        if not (matrix.levels and "dispersion" in roles):
+            return gram
+        j = roles.index("dispersion")
+        if (own := problem.matrix.parts[j]).stored is None:
+            return gram
+        eta, level = problem.predictors(problem.floored(theta, shape)), matrix.level[:n]
+        variance = (1 / (gram.tail + strength[:, matrix.head.width :]))[:, level]
+
+        def leverage(nudge: float) -> Array:
+            nudged = [*eta[:j], eta[j] + nudge, *eta[j + 1 :]]
+            *_, curvature = problem.joint.expand(problem.y, nudged, problem.weights)
+            return on_training(curvature[0, 0], counts) * variance * matrix.value[:n] ** 2
+
+        down, here, up = map(leverage, (-_STEP, 0, _STEP))
+        slopes, bends = (up - down) / (2 * _STEP), (up + down - 2 * here) / _STEP**2
+        head, at = gram.head.copy(), problem.matrix.slices[j]
+        head[:, at, at] += own.stored.gram(bends) / 2
+        for square, slope in zip(head, slopes, strict=True):
+            members = sparse.csr_array((slope, (level, np.arange(n))), (matrix.levels, n))
+            sums = sparse.csr_array(own.stored.grouped(members))
+            square[at, at] -= (sums.T @ sums).toarray() / 2
+        return replace(gram, head=head)
 
     def units(self, theta: Array, counts: Array, gram: Gram, loose: Array) -> Array:
         """Return one row's information for every free coordinate, as any part may vanish."""

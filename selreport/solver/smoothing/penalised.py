@@ -74,6 +74,12 @@ class PenalisedProblem:
         """Return the information."""
         return (self.matrix.float32 if self.float32 else self.matrix).gram(weights)
 
+    def with_laplace(
+        self, gram: Gram, theta: Array, counts: Array, shape: Array, strength: Array
+    ) -> Gram:
+        """Add to the information what log|H + S| adds for a dispersion's coefficients, if any."""
+        return gram
+
     def units(self, theta: Array, counts: Array, gram: Gram, loose: Array) -> Array:
         """Return a usual information for the free coordinates of the `loose` fits, and else 0."""
         if not loose.any():

@@ -76,10 +76,15 @@ class Solution(PerFit):
     criterion: Array
 
 
+def penalty_at(model: Working, blocks: Array, t: Array) -> tuple[Array, Array]:
+    """Return each block's tau, and the diagonal of S."""
+    tau = model.unit * (np.expm1(t) + _ZERO)
+    return tau, model.fixed + (1 / tau) @ blocks
+
+
 def solution(model: Working, blocks: Array, t: Array) -> Solution:
     """Solve the penalised model, given the (J, r) membership of the blocks."""
-    tau = model.unit * (np.expm1(t) + _ZERO)
-    strength = model.fixed + (1 / tau) @ blocks
+    tau, strength = penalty_at(model, blocks, t)
     inverse, pull = model.gram.inverse(strength, model.excluded), strength * model.theta
     step = inverse.times((model.gradient - pull)[..., None])[..., 0]
     theta = model.theta + step
