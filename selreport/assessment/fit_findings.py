@@ -15,7 +15,7 @@ from selreport.assessment.remedies import (
 )
 from selreport.families.zero_inflated import ZeroInflated
 from selreport.findings import Finding, Severity, counted, listed
-from selreport.procedures.aliases import aliased_columns
+from selreport.procedures.aliases import aliased_columns, aliases
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.procedure import Tally
@@ -54,7 +54,8 @@ def fit_findings(
         else:
             yield Finding("separation", "serious", names[m], _separation(fit))
     for m in np.flatnonzero(fitted & fits.has_aliases).tolist():
-        yield Finding("aliased", "warning", names[m], _aliased(fits[[m]]))
+        if message := _aliased(fits[[m]]):
+            yield Finding("aliased", "warning", names[m], message)
 
     for m in np.flatnonzero(fitted & distribution.at_boundary(fits.nuisance)).tolist():
         message = (
@@ -254,10 +255,17 @@ def _chance_zeros(fit: FittedJoint) -> float:
 
 def _aliased(fit: FittedRegression) -> str:
     lost = [fit.model.design.names[j] for j in np.flatnonzero(aliased_columns(fit))]
-    return (
+    blind = [name for name in aliases(fit).names if name not in lost]
+    left_out = (
         f"Left out {counted(len(lost), 'column')} that the other columns determine: "
         f"{listed(lost)}. The degrees of freedom count the rest, and the fit is unaffected."
     )
+    unknown = (
+        f"Among the rows past the hurdle, the other columns determine {listed(blind)}, as where a "
+        "level has only zeros. So new rows like those zeros can't be predicted. Merge that level "
+        "with another, or put its term in the zero part too."
+    )
+    return " ".join([left_out] * bool(lost) + [unknown] * bool(blind))
 
 
 def refit_findings(

@@ -168,7 +168,7 @@ def _expansion(given: Distributions, eta: Array) -> tuple[Array, Array, Array]:
     y, weights = given.rows.y, given.rows.weights
     if isinstance(given, JointDistributions):
         density, scores, curvature = given.joint.expand(y, [eta, *given.further], weights)
-        return density, scores[0], curvature[0, 0]
+        return density, scores[0], curvature.get((0, 0), np.zeros(density.shape))
     at, dispersion = (y, eta, given.shape, weights), given.dispersion()
     score, curvature = given.family.derivatives(*at)
     return -given.family.misfit(*at) / (2 * dispersion), score / dispersion, curvature / dispersion

@@ -1,5 +1,6 @@
 """Which new rows a fit with aliased columns determines: those in the row space of its design."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,12 @@ import pandas as pd
 
 from selreport.arrays import Array, row_pieces
 from selreport.errors import DataError
+from selreport.families.ordinal import Ordinal
 from selreport.findings import counted, listed
+from selreport.formulas import Design
 from selreport.procedures.cache import recent
 from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
 from selreport.procedures.new_rows import NewRows
 from selreport.procedures.regression import Regression
@@ -89,10 +93,29 @@ def aliases(fit: FittedRegression) -> Aliases:
     fit = fit.unpenalised
     if fit.procedure.keeps:
         return kept_aliases(fit.procedure)
-    columns = np.arange(fit.model.design.shape[1])
-    if not len(lost := np.flatnonzero(aliased_columns(fit))):
-        return Aliases(fit.model.formula.text, [], np.empty((len(columns), 0)), np.empty(0))
-    return _among(fit.model, columns, fit.problem.basis, fit.span, lost)
+    model, columns = fit.model, np.arange(fit.model.design.shape[1])
+    lost = np.flatnonzero(aliased_columns(fit))
+    found = [_among(model, columns, fit.problem.basis, fit.span, lost)]
+    if isinstance(fit, FittedJoint) and fit.has_blind_spots[0]:
+        found += _in_blind_parts(fit, lost)
+    names = [name for each in found for name in each.names]
+    relations, slack = (
+        np.hstack(x) for x in zip(*((x.relations, x.slack) for x in found), strict=True)
+    )
+    return Aliases(model.formula.text, names, relations, slack)
+
+
+def _in_blind_parts(fit: FittedJoint, known: Array) -> Iterator[Aliases]:
+    """Yield the further relations that hold among the rows from which a hurdle's parts learn."""
+    model, masks = fit.model, fit.fits.masks
+    for j, (each, at) in enumerate(zip(fit.joint.parts, fit.columns, strict=True)):
+        columns = np.r_[at] if masks is None else np.r_[at][masks[0, at]]
+        rows = ~np.isin(model.rows.y, each.blind_to)
+        if len(columns) and rows.any() and not rows.all():
+            seen = model.design.take(np.flatnonzero(rows))
+            basis = dense_basis(seen.dense(columns).T, j in fit.problem.matrix.intercepts)[0]
+            lost = np.setdiff1d(np.flatnonzero(~np.isin(columns, known)), basis.kept)
+            yield _among(model, columns, basis, None, lost, seen)
 
 
 @recent(lambda path: path.model.design.n)
@@ -104,9 +127,19 @@ def kept_aliases(path: Regression) -> Aliases:
     return _among(model, columns, basis, None, np.setdiff1d(np.arange(len(columns)), basis.kept))
 
 
-def _among(model: Model, columns: Array, basis: Basis, span: Span | None, lost: Array) -> Aliases:
-    """Return the relations among some columns, given their basis and the places of the lost."""
-    design = model.design
+def _among(
+    model: Model,
+    columns: Array,
+    basis: Basis,
+    span: Span | None,
+    lost: Array,
+    design: Design | None = None,
+) -> Aliases:
+    """Return the relations among some columns, given their basis and the places of the lost.
+
+    `design` has the rows in which they hold, if those are not all of the model's.
+    """
+    design = model.design if design is None else design
     if not len(lost):
         return Aliases(model.formula.text, [], np.empty((design.shape[1], 0)), np.empty(0))
     # Each lost column less its regression on the kept ones, put back in the design's own units.
@@ -116,6 +149,10 @@ def _among(model: Model, columns: Array, basis: Basis, span: Span | None, lost: 
     relations[0] -= basis.centre @ relations
     own, relations = relations, np.zeros((design.shape[1], len(lost)))
     relations[columns] = own
+    if isinstance(ordinal := model.family.distribution, Ordinal):
+        # Every threshold stands for the intercept, but a relation needs its constant only once.
+        relations[: len(ordinal.values) - 1] = 0
+        relations[0] = -design.take(np.arange(1)).dense()[0] @ relations
 
     # A constant column has no spread to measure a departure by: any beyond rounding counts.
     slack = np.where(basis.coordinates[:, lost].any(axis=0), _DEPARTURE, 0)

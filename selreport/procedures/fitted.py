@@ -347,6 +347,15 @@ class FittedRegression(Fitted):
         eta = self.problem.eta(self.fits.theta)
         return [bounded(self.model, eta, largest_response(self.model, counts), ALL) == eta]
 
+    def averaged_counts(self) -> Array:
+        """Return the (R, n) training counts over which to average the effect of an unseen level."""
+        counts = averaged = self.train[self.split]
+        # An infinite effect, cut off wherever the solver stopped, would swamp the average.
+        for finite in self.finite_rows(counts) if self.separated.any() else ():
+            fewer = averaged * (finite | ~self.separated[:, None])
+            averaged = np.where(fewer.any(axis=1, keepdims=True), fewer, averaged)
+        return averaged
+
     @cached_property
     def _largest(self) -> Array:
         return largest_response(self.model, self.train[self.split[self.separated]])
@@ -356,11 +365,7 @@ class FittedRegression(Fitted):
         if not len(some := np.flatnonzero(~self.fits.complete)):
             return None
         lacking = self[some]
-        counts = averaged = self.train[lacking.split]
-        # An infinite effect, cut off wherever the solver stopped, would swamp the average.
-        for finite in lacking.finite_rows(counts) if lacking.separated.any() else ():
-            fewer = averaged * (finite | ~lacking.separated[:, None])
-            averaged = np.where(fewer.any(axis=1, keepdims=True), fewer, averaged)
+        counts, averaged = self.train[lacking.split], lacking.averaged_counts()
         terms = lacking.terms_used()
         return unseen_levels(self.model, some, counts, averaged, terms, lacking.coefficients)
 

@@ -60,8 +60,19 @@ class FittedJoint(FittedRegression):
     def has_aliases(self) -> Array:
         masks = self.fits.masks
         if self.span is None or masks is None:
-            return np.full(len(self), self.problem.matrix.width < self.model.design.shape[1])
-        return np.asarray(self.span.live.sum(axis=1) < masks.sum(axis=1))
+            return self.has_blind_spots | (self.problem.matrix.width < self.model.design.shape[1])
+        return self.has_blind_spots | (self.span.live.sum(axis=1) < masks.sum(axis=1))
+
+    @property
+    def has_blind_spots(self) -> Array:
+        """Which hurdles have a coefficient that only zeros could tell of.
+
+        Those whose zero part diverges are left out, as it gives such rows a mean of 0.
+        """
+        found = ~self.fits.complete & any(each.blind_to for each in self.joint.parts)
+        if len(some := np.flatnonzero(found & self.separated)):
+            found[some] = self[some].finite_rows(self.counts[some])[-1].all(axis=1)
+        return np.asarray(found)
 
     def at_edge(self) -> Array:
         return self.problem.on_floor(self.fits.theta, self.fits.shape)

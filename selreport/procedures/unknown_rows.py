@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from selreport.arrays import Array, part, row_pieces
 from selreport.formulas import Design
 from selreport.procedures.aliases import Aliases
-from selreport.procedures.model import Model
+from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.new_rows import NewRows
 
 _INVOLVED = 1e-7  # a column's part in a relation, beside the greatest; R's tolerance for rank
@@ -49,9 +49,10 @@ class _Averaged(NewRows):
         return self.values.copy()
 
 
-def averages(model: Model, aliases: Aliases) -> Averages:
-    """Return the averages of a model's rows, each counted as often as its frequency weight."""
-    design, counts, n = model.design, model.counts, model.counts.sum(dtype=float)
+def averages(fit: FittedRegression, aliases: Aliases) -> Averages:
+    """Return the averages of one fit's rows, each counted as often as its frequency weight."""
+    design, counts = fit.model.design, fit.averaged_counts()[0]
+    n = counts.sum(dtype=float)
     shares = {x.name: np.bincount(x.codes, counts, len(x.levels)) / n for x in design.factors}
     means, squares = np.zeros((2, design.shape[1]))
     if not aliases.names:

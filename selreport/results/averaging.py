@@ -145,7 +145,7 @@ class Average(Viewable):
             for each in weighted:
                 own = own_arguments(each.model, given)
                 rows = rows_to_predict(each.model, frame, own, checked=unknown == "error")
-                for alike in each.by_aliases():
+                for alike in each.by_aliases(unknown == "average"):
                     pieces = [rows] if frame is None else _known(alike, rows, index, unknown)
                     means += self._weighted_sum(alike, pieces, part, means.shape)
         return labelled(means, index, shared, part or self._common_scale.response)
@@ -189,8 +189,8 @@ class Average(Viewable):
 
 def _known(alike: Settled, rows: NewRows, index: pd.Index, unknown: str) -> Iterator[NewRows]:
     """Yield the rows that get a prediction from candidates with the same aliases."""
-    relations = aliases(alike.fitted[[0]])
-    means = partial(averages, alike.model, relations)
+    relations = aliases(first := alike.fitted[[0]])
+    means = partial(averages, first, relations)
     return (some for some, _ in settle_unknown(rows, index, unknown, relations, means))
 
 

@@ -220,7 +220,7 @@ class Estimate:
     @cached_property
     def _averages(self) -> Averages:
         with numerics():
-            return averages(self.model, self.aliases)
+            return averages(self.fitted, self.aliases)
 
     @cached_property
     def _covariances(self) -> dict[str, Covariance]:

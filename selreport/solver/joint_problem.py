@@ -227,7 +227,8 @@ class JointProblem(Problem):
             each = np.zeros(len(theta))
             for rows in self.matrix.tiles(len(theta)):
                 *_, curvature = self.slopes(theta, rows)
-                each += total(np.abs(curvature[0, 0]), counts[:, rows])
+                if (0, 0) in curvature:  # which a hurdle's zeros lack
+                    each += total(np.abs(curvature[0, 0]), counts[:, rows])
             each /= counts.sum(axis=1)
             sound = np.isfinite(each) & (each > 0)
             unit[:, self.matrix.slices[0]] = np.where(sound, each, 1)[:, None] ** -0.5

@@ -85,7 +85,7 @@ def least_norm(
     problem: Problem, theta: Array, null: Array, counts: Array, gram: Array, span: Span | None
 ) -> Array:
     """Move theta along (B, r, d) `null` to the least norm on columns standardised by `counts`."""
-    basis = problem.basis
+    basis, (theta, null) = problem.basis, _level_blind_rows(problem, theta, null, counts)
     variance, free = np.zeros((2, len(counts), len(basis.scale)))
     for columns, at, weights, intercept in problem.designs(counts.astype(float)):
         own, size = basis.coordinates[at], weights.sum(axis=1, keepdims=True)
@@ -99,3 +99,29 @@ def least_norm(
     usable = np.nan_to_num(theta)[..., None]
     scaled = spread[..., None] * basis.standardised(np.concatenate([usable, null], axis=2), span)
     return theta - times(null, times(np.linalg.pinv(scaled[..., 1:], 1e-12), scaled[..., 0]))
+
+
+def _level_blind_rows(
+    problem: Problem, theta: Array, null: Array, counts: Array
+) -> tuple[Array, Array]:
+    """Bring the training rows that a hurdle's part is blind to near the others' mean predictor.
+
+    Unlike the least norm, that doesn't depend on a factor's coding. Also returns the directions
+    that are still free.
+    """
+    counts = counts.astype(float)
+    for columns, at, seen, _ in problem.designs(counts):
+        if columns.width == 1 or not (blind := counts - seen).any():
+            continue
+        mean = columns.project(seen) / seen.sum(axis=1, keepdims=True).clip(1)
+        cross = (columns.project(blind) - mean * blind.sum(axis=1, keepdims=True) / 2)[..., None]
+        cross = cross * mean[:, None]
+        pull = null[:, at].swapaxes(1, 2) @ (
+            columns.stored.gram(blind) - cross - cross.swapaxes(1, 2)
+        )
+        values, axes = np.linalg.eigh(pull @ null[:, at])
+        free = values < _EMPTY * counts.sum(axis=1, keepdims=True)
+        along = times(axes.swapaxes(1, 2), times(pull, np.nan_to_num(theta[:, at])))
+        theta = theta - times(null @ axes, np.where(free, 0, along / np.where(free, 1, values)))
+        null = null @ axes * free[:, None]
+    return theta, null

@@ -124,3 +124,62 @@ def test_a_subset_without_the_aliased_term_and_a_penalised_fit_predict_the_empty
     assert_allclose(
         ridge.predict(data[empty]), ridge.params[["Intercept", "a[T.1]", "b[T.2]"]].sum()
     )
+
+
+@pytest.mark.parametrize("terms", ["age + born", "born + age", "age + year"])
+def test_an_ordinal_fit_knows_its_aliases_with_the_thresholds(terms):
+    rng = np.random.default_rng(0)
+    age = rng.uniform(20, 70, 200)
+    y = np.digitize(0.06 * (age - 45) + rng.logistic(size=200), [-1, 0.5, 2])
+    data = pd.DataFrame({"age": age, "born": 2020 - age, "year": 2020.0, "y": y})
+    fit, plain = (compare(f"y ~ {x}", data, family="ordinal").best for x in (terms, "age"))
+    assert_allclose(fit.predict(data), plain.predict(data), atol=1e-8)
+    with pytest.raises(sr.DataError, match="does not determine 1 row"):
+        fit.predict(data[:1].assign(born=1999.0, year=2021.0))
+
+
+def with_a_level_of_zeros(order):
+    rng = np.random.default_rng(0)
+    x, f = rng.normal(size=120), rng.choice(list("ab"), 120)
+    y = (1 + rng.poisson(np.exp(1 + 0.3 * x + 1.5 * (f == "b")))) * (rng.random(120) > 0.5)
+    f[:4], y[:4] = "c", 0
+    return pd.DataFrame({"x": x, "f": pd.Categorical(f, categories=list(order)), "y": y})
+
+
+@pytest.mark.parametrize("family", ["hurdle_poisson", "hurdle_negbin", "hurdle_gamma"])
+@pytest.mark.parametrize("order", ["abc", "cab"])
+def test_a_hurdle_does_not_know_the_amount_in_a_level_of_zeros(family, order):
+    data = with_a_level_of_zeros(order)
+    comparison = compare("y ~ x + f | x", data, family=family)
+    assert "aliased" in [finding.code for finding in comparison.findings]
+    with pytest.raises(sr.DataError, match="does not determine 4 rows"):
+        comparison.best.predict(data)
+    assert_allclose(comparison.best.predict(data[4:]), comparison.best.fittedvalues[4:])
+    # A zero part with that level makes its mean 0, whatever the amount.
+    assert compare("y ~ x + f", data, family=family).best.predict(data[:4]).max() < 1e-4
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + f | x", "y ~ x + f"])
+def test_a_hurdle_s_refits_ignore_the_order_of_the_levels(formula):
+    tables = []
+    for order in "abc", "cab":
+        data = with_a_level_of_zeros(order)
+        data.loc[0, "y"] = 5  # so that only the refits without this row lack an amount
+        tables.append(compare(formula, data, family="hurdle_gamma", cv=5, bootstrap=20).table)
+    assert_allclose(*(table[["cv", "boot_632plus"]] for table in tables), rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin1"])
+def test_a_level_without_events_stays_out_of_an_unseen_level_s_average(family):
+    data = with_a_level_of_zeros("abc")
+    fit = compare("y ~ f", data, family=family).best
+    mean = fit.predict(pd.DataFrame({"f": ["new"]}), unknown="average")
+    assert_allclose(mean, np.exp(np.log(fit.fittedvalues[4:]).mean()), rtol=1e-6)
+
+
+def test_a_saved_hurdle_knows_which_amounts_are_unknown(tmp_path):
+    data = with_a_level_of_zeros("cab")
+    fit = compare("y ~ x + f | x", data, family="hurdle_gamma").best
+    fit.save(tmp_path / "model.json")
+    predicted = sr.load(tmp_path / "model.json").predict(data, unknown="nan")
+    assert_allclose(predicted, fit.fittedvalues.mask(data["f"] == "c"))

@@ -120,7 +120,8 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
         for block, at in encoding.placed_blocks()
     ]
     columns = np.arange(len(predictor.beta))
-    relations = np.flatnonzero(estimate.aliased), aliases.relations.T, aliases.slack, averages.reach
+    lost = np.array([encoding.names.index(name) for name in aliases.names], dtype=np.intp)
+    relations = lost, aliases.relations.T, aliases.slack, averages.reach
     return {
         "model": "selreport",
         "format": FORMAT,

@@ -315,7 +315,8 @@ def _outcome(
     elif choosing and not problem.has_scale:
         left = (model.gram.diagonal[:, None] * blocks).max(axis=2, initial=0) * model.unit
         status[((left < _EMPTIED) & (s.highest > 0)).any(axis=1)] = Status.SEPARATED
-    status[~np.isfinite(at.criterion)] = Status.FAILED
+    collapsed = penalised.collapsed(model.gram, s.origin + model.theta, s.counts, at.strength)
+    status[collapsed | ~np.isfinite(at.criterion)] = Status.FAILED
     # Maximum likelihood, unlike REML, spends no rows on the unpenalised columns.
     dispersion = at.deviance / (model.spare + s.rank)
     if not problem.family.distribution.has_dispersion:

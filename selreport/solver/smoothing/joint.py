@@ -23,6 +23,7 @@ from selreport.solver.sparse import SparseMatrix
 from selreport.solver.storage import distinct_rows
 
 _STEP = 1e-2  # in the log dispersion, for a second difference
+_VANISHED = 1e-5  # a dispersion's share of the greatest, and what is left of its rows' residuals
 
 
 class Predictors:
@@ -100,30 +101,47 @@ class PenalisedJoint(PenalisedProblem):
         With few rows a level, the effects can fit those of one dispersion exactly as it falls to
         zero. The likelihood alone is then flat or convex in that direction.
         """
-        problem, matrix, n = self.problem, self.matrix, counts.shape[1]
-        roles = [each.role for each in problem.joint.parts]
-        if not (matrix.levels and "dispersion" in roles):
+        if (j := self._varying_spread) is None:
             return gram
-        j = roles.index("dispersion")
-        if (own := problem.matrix.parts[j]).stored is None:
-            return gram
-        eta, level = problem.predictors(problem.floored(theta, shape)), matrix.level[:n]
-        variance = (1 / (gram.tail + strength[:, matrix.head.width :]))[:, level]
-
-        def leverage(nudge: float) -> Array:
-            nudged = [*eta[:j], eta[j] + nudge, *eta[j + 1 :]]
-            *_, curvature = problem.joint.expand(problem.y, nudged, problem.weights)
-            return on_training(curvature[0, 0], counts) * variance * matrix.value[:n] ** 2
-
-        down, here, up = map(leverage, (-_STEP, 0, _STEP))
+        matrix, own = self.matrix, self.problem.matrix.parts[j].stored
+        eta, n = self.problem.predictors(self.problem.floored(theta, shape)), counts.shape[1]
+        down, here, up = (
+            self._leverage([*eta[:j], eta[j] + nudge, *eta[j + 1 :]], gram, counts, strength)
+            for nudge in (-_STEP, 0, _STEP)
+        )
         slopes, bends = (up - down) / (2 * _STEP), (up + down - 2 * here) / _STEP**2
-        head, at = gram.head.copy(), problem.matrix.slices[j]
-        head[:, at, at] += own.stored.gram(bends) / 2
+        head, at = gram.head.copy(), self.problem.matrix.slices[j]
+        head[:, at, at] += own.gram(bends) / 2
         for square, slope in zip(head, slopes, strict=True):
-            members = sparse.csr_array((slope, (level, np.arange(n))), (matrix.levels, n))
-            sums = sparse.csr_array(own.stored.grouped(members))
+            members = sparse.csr_array(
+                (slope, (matrix.level[:n], np.arange(n))), (matrix.levels, n)
+            )
+            sums = sparse.csr_array(own.grouped(members))
             square[at, at] -= (sums.T @ sums).toarray() / 2
         return replace(gram, head=head)
+
+    def collapsed(self, gram: Gram, theta: Array, counts: Array, strength: Array) -> Array:
+        """Mark the fits whose effects pass through some rows, as their dispersion falls to zero."""
+        if (j := self._varying_spread) is None or self.problem.joint.kind == "discrete":
+            return np.zeros(len(theta), dtype=bool)
+        eta = self.problem.predictors(theta)
+        widest = eta[j].max(axis=1, keepdims=True, where=counts > 0, initial=-np.inf)
+        exact = self._leverage(eta, gram, counts, strength) > 1 - _VANISHED
+        return np.asarray((exact & (eta[j] < widest + np.log(_VANISHED))).any(axis=1))
+
+    @property
+    def _varying_spread(self) -> int | None:
+        """The dispersion's predictor, if it has terms and the matrix has a tail."""
+        parts = zip(self.problem.joint.parts, self.problem.matrix.parts, strict=True)
+        varying = [each.role == "dispersion" and own.stored is not None for each, own in parts]
+        return varying.index(True) if any(varying) and self.matrix.levels else None
+
+    def _leverage(self, eta: list[Array], gram: Gram, counts: Array, strength: Array) -> Array:
+        """Return the rows' leverages on their levels of the tail, at the variances of `gram`."""
+        problem, matrix, n = self.problem, self.matrix, counts.shape[1]
+        *_, curvature = problem.joint.expand(problem.y, eta, problem.weights)
+        weights = on_training(curvature.get((0, 0), np.zeros(1)), counts) * matrix.value[:n] ** 2
+        return weights / (gram.tail + strength[:, matrix.head.width :])[:, matrix.level[:n]]
 
     def units(self, theta: Array, counts: Array, gram: Gram, loose: Array) -> Array:
         """Return one row's information for every free coordinate, as any part may vanish."""
@@ -280,7 +298,7 @@ class _Tall:
 def stack(design: Design, free: JointProblem, tail: Array) -> tuple[Layout, Bordered, Any]:
     """Store a design of several predictors; also return the pairs that have a curvature."""
     (n, p), first, matrix = design.shape, len(free.basis.scale), free.matrix
-    *_, curvature = free.expand(np.zeros((1, matrix.width)), slice(1))
+    *_, curvature = free.expand(np.zeros((1, matrix.width)))  # as a zero has pairs of its own
     pairs = tuple(key for key in curvature if key[0] != key[1])
     sums = [*((j,) for j in range(len(matrix.parts))), *pairs]
     part_of = np.zeros(p, int)

@@ -80,6 +80,10 @@ class PenalisedProblem:
         """Add to the information what log|H + S| adds for a dispersion's coefficients, if any."""
         return gram
 
+    def collapsed(self, gram: Gram, theta: Array, counts: Array, strength: Array) -> Array:
+        """Mark the fits whose density grows without bound, as such a dispersion falls to zero."""
+        return np.zeros(len(theta), dtype=bool)
+
     def units(self, theta: Array, counts: Array, gram: Gram, loose: Array) -> Array:
         """Return a usual information for the free coordinates of the `loose` fits, and else 0."""
         if not loose.any():
