@@ -58,7 +58,7 @@ class _Branches:
     """
 
     def __init__(self, newton: Newton, fits: Fits, splits: Array, alphas: Array) -> None:
-        self.newton = replace(newton, tolerance=_EXPLORING, one_penalty=True)
+        self.newton = replace(newton, tolerance=_EXPLORING, searching=True)
         self.refits, self.given, self.alphas = newton.refits, fits, alphas
         self.grid = np.arange(len(fits)).reshape(len(alphas), -1)
         self.split, self.alpha = np.tile(splits, len(alphas)), alphas.repeat(len(splits))

@@ -94,13 +94,14 @@ class Points(PerFit):
 class Newton:
     """A solver for the fits of some training sets; `split` says which set each fit has.
 
-    With `one_penalty`, no model is used again at a smaller penalty, so it may lean on its ridge.
+    While it is `searching` for other peaks, no model is used again at a smaller penalty, so one
+    may lean on its ridge.
     """
 
     refits: Refits
     form: Form
     tolerance: float
-    one_penalty: bool = False
+    searching: bool = False
 
     def start(self) -> Points:
         """Return each training set's null model."""
@@ -152,12 +153,20 @@ class Newton:
         at = self._descend(points[going], split, penalty, _Blockable)
         # The minimum may lie where a mean reaches the end of its range. A fit that is there already
         # has mostly come from a neighbouring minimum, and needs only the last barrier.
-        for some in self._batches(np.flatnonzero(at.status != Status.CONVERGED)):
+        blocked = at.status != Status.CONVERGED
+        inside = at.theta + _RETREAT * (self.refits.null.theta[split] - at.theta)
+        for some in self._batches(np.flatnonzero(blocked)):
             if len(i := some[self._on_edge(at.theta[some], split[some]).any(axis=1)]):
                 at[i] = self._barred(at[i], split[i], penalty.of(i), _BARRIERS[-1:])
-        if len(i := np.flatnonzero(at.status != Status.CONVERGED)):
-            at.theta[i] += _RETREAT * (self.refits.null.theta[split[i]] - at.theta[i])
-            at[i] = self._barred(at[i], split[i], penalty.of(i), _BARRIERS)
+        # The edge holds a Tweedie zero even beside a higher peak, which the early barriers find.
+        releases = self.searching and is_steep(self.refits.problem)
+        if len(i := np.flatnonzero(blocked if releases else at.status != Status.CONVERGED)):
+            given = split[i], penalty.of(i)
+            new = self._barred(replace(at[i], theta=inside[i]), *given, _BARRIERS)
+            old, found = (self.objective(x.theta, x.shape, *given) for x in (at[i], new))
+            higher = (new.status == Status.CONVERGED) & (found < old)
+            j = np.flatnonzero(higher | (at.status[i] != Status.CONVERGED))
+            at[i[j]] = new[j]
         points[going] = at
 
     def _barred(self, at: Points, split: Array, penalty: AnyPenalty, barriers: Array) -> Points:
@@ -293,7 +302,7 @@ class Newton:
         signed = weights.copy()
         signed[bent] = observed
         hessians = form.build(signed)
-        given = hessians[bent], self.refits.live[split[bent]], ridge[bent] * self.one_penalty
+        given = hessians[bent], self.refits.live[split[bent]], ridge[bent] * self.searching
         if len(bent := bent[~form.is_definite(*given)]):
             hessians[bent] = form.build(weights[bent])
         return hessians
