@@ -223,7 +223,8 @@ def test_a_first_level_of_zeros_gets_an_amount_like_the_others_in_any_units(leve
     for unit, origin in (1, 0), (1e4, 0), (1, 2000):
         data = pd.DataFrame({"y": y * unit, "x": x + origin, "g": labels})
         best = fit(f"y ~ x + g{zero}", data, "hurdle_gamma").best
-        amounts.append(best.predict(data[:levels].assign(x=origin), part="amount") / unit)
+        rows = data[:levels].assign(x=origin)
+        amounts.append(best.predict(rows, part="amount", unknown="average") / unit)
     np.testing.assert_allclose(amounts[1:], [amounts[0]] * 2, 1e-6)
     assert amounts[0][1:].min() < amounts[0][0] < amounts[0][1:].max()
 
