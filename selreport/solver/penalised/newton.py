@@ -188,7 +188,7 @@ class Newton:
         problem, counts = self.refits.problem, self.refits.counts
         mean = training_mean(problem, counts)[:, 0]
         has_units = problem.family.distribution.kind == "mixed"
-        return 10 ** np.rint(np.log10(np.where(has_units & (mean > 0), mean, 1)))
+        return 10 ** np.floor(np.log10(np.where(has_units & (mean > 0), mean, 1)))
 
     @cached_property
     def _inward(self) -> Array:
