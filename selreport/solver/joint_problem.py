@@ -191,7 +191,7 @@ class JointProblem(Problem):
                     matrix.add(hessian, j, k, matrix.parts[j].cross(matrix.parts[k], weights, rows))
                     continue
                 if (j, k) not in curvatures:
-                    curvatures[j, k] = np.empty(counts.shape, dtype)
+                    curvatures[j, k] = np.zeros(counts.shape, dtype)  # a tile may lack the pair
                 curvatures[j, k][:, rows] = weights
 
         sums = self.sum_tiles(theta, counts, with_misfit, keep, weigh)

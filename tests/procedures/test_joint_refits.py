@@ -271,3 +271,23 @@ def test_a_joint_model_may_have_no_coefficients():
 def test_a_further_part_may_not_be_empty(family):
     with pytest.raises(sr.FormulaError, match="neither terms nor an intercept"):
         sr.compare("y ~ x | 0", joint_data("zi_poisson"), family=family)
+
+
+@pytest.mark.parametrize("family", ["zi_poisson", "hurdle_negbin"])
+def test_runs_of_zeros_in_sorted_rows_change_no_refit(family, monkeypatch):
+    def used_memory(*given, **options):  # as fresh memory is zero, which hides what is never set
+        values = np.zeros(*given, **options)
+        return values + 1e3 if values.dtype.kind == "f" else values
+
+    monkeypatch.setattr(np, "empty", used_memory)
+    rng = np.random.RandomState(0)
+    n = 60_000  # many tiles of a design that is stored by its cells
+    data = pd.DataFrame(rng.randint(9, size=(n, 2)), columns=["a", "b"]).astype("category")
+    counts = rng.poisson(3 * rng.gamma(8, 1 / 8, n)) * (rng.rand(n) < 0.6)
+    data = data.assign(x=rng.randn(n), y=counts, fold=np.arange(n) % 4)
+    formula = "y ~ x + a * b"
+    shuffled, ordered = (
+        sr.compare(formula, rows, family=family, cv="fold", bootstrap=0).table[["aic", "tic", "cv"]]
+        for rows in (data, data.sort_values("y"))
+    )
+    np.testing.assert_allclose(ordered, shuffled, rtol=1e-7)
