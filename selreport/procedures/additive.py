@@ -127,7 +127,7 @@ class FittedAdditive(FittedRegression):
             weights = np.where(self.counts > 0, self.counts * information, 0)
         elif (weights := penalised.expected_weights(*at)) is None:
             weights = penalised.sum_rows(*at)[2]
-        return penalised.with_laplace(penalised.gram(weights), *at, self.fits.strength)
+        return penalised.with_laplace(penalised.gram(weights), *at, self.fits.strength, 1)
 
     def posterior(self, information: Array | None = None) -> Inverse:
         """Return (Z'WZ + S)^-1, for the same W."""

@@ -36,6 +36,7 @@ _HOVERING = 10.0  # the decrement, overstated at a kink, within which such a fit
 _NEARLY_SETTLED = 1e-4  # enough for a fit that can go no further, as at the edge of the domain
 _FLAT = 1e-4  # the anchor's share of the information, in a direction that diverges
 _EMPTIED = 1e-4  # the share of a block's first information that is left once it separates its rows
+_DAMPED = 1.2  # a dispersion's curvature is a small difference, whose exact steps can swing
 _MANY_ROWS = 2_000  # from which single precision pays
 _MOSTLY = 1e-4  # of a deviance, below which what is left of it is worked out afresh
 
@@ -258,7 +259,7 @@ class _Passes(Descent):
             if laplace:
                 given = s.origin + model.theta, s.counts, s.shape
                 strength = reml.penalty_at(model, blocks, s.t)[1]
-                model.gram = penalised.with_laplace(model.gram, *given, strength)
+                model.gram = penalised.with_laplace(model.gram, *given, strength, _DAMPED)
             keep_definite(s, blocks)
         at = reml.solution(model, blocks, s.t.copy())
         if laplace:
@@ -315,7 +316,7 @@ def _outcome(
     elif choosing and not problem.has_scale:
         left = (model.gram.diagonal[:, None] * blocks).max(axis=2, initial=0) * model.unit
         status[((left < _EMPTIED) & (s.highest > 0)).any(axis=1)] = Status.SEPARATED
-    collapsed = penalised.collapsed(model.gram, s.origin + model.theta, s.counts, at.strength)
+    collapsed = penalised.collapsed(s.origin + model.theta, s.counts, at.strength)
     status[collapsed | ~np.isfinite(at.criterion)] = Status.FAILED
     # Maximum likelihood, unlike REML, spends no rows on the unpenalised columns.
     dispersion = at.deviance / (model.spare + s.rank)

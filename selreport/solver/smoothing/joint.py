@@ -94,39 +94,44 @@ class PenalisedJoint(PenalisedProblem):
         return replace(gram, tail=np.maximum(gram.tail, 0))
 
     def with_laplace(
-        self, gram: Gram, theta: Array, counts: Array, shape: Array, strength: Array
+        self, gram: Gram, theta: Array, counts: Array, shape: Array, strength: Array, times: float
     ) -> Gram:
-        """Add half the curvature of the tail's log|H + S| in the coefficients of a dispersion.
+        """Add half the curvature of log|H + S| in the coefficients of a dispersion.
 
-        With few rows a level, the effects can fit those of one dispersion exactly as it falls to
-        zero. The likelihood alone is then flat or convex in that direction.
+        With few rows a level, random effects can fit those of one dispersion exactly as it falls to
+        zero. The likelihood alone is then flat or convex in that direction. With G_a the slope of H
+        in one coefficient, the curvature is tr(V d2H) - tr(V G_a V G_b).
         """
         if (j := self._varying_spread) is None:
             return gram
-        matrix, own = self.matrix, self.problem.matrix.parts[j].stored
-        eta, n = self.problem.predictors(self.problem.floored(theta, shape)), counts.shape[1]
+        matrix, own, n = self.matrix, self.problem.matrix.parts[j].stored, counts.shape[1]
+        eta = self.problem.predictors(self.problem.floored(theta, shape))
         down, here, up = (
-            self._leverage([*eta[:j], eta[j] + nudge, *eta[j + 1 :]], gram, counts, strength)
+            self._weights([*eta[:j], eta[j] + nudge, *eta[j + 1 :]], counts)
             for nudge in (-_STEP, 0, _STEP)
         )
-        slopes, bends = (up - down) / (2 * _STEP), (up + down - 2 * here) / _STEP**2
+        slopes, variance = (up - down) / (2 * _STEP), self._variance_at(here, strength)
+        curvature = own.gram(((up + down - 2 * here) * variance).sum(axis=1) / _STEP**2)
+        if len(self.blocks) == 1:  # V is diagonal, so the second trace is a sum over the levels
+            for square, slope in zip(curvature, (slopes * variance).sum(axis=1), strict=True):
+                cells = slope, (matrix.level[:n], np.arange(n))
+                sums = sparse.csr_array(own.grouped(sparse.csr_array(cells, (matrix.levels, n))))
+                square -= (sums.T @ sums).toarray()
+        else:
+            for a, column in enumerate(own.predictor(np.eye(own.width))):
+                change = self._variance_at(here + NUDGE * column * slopes, strength) - variance
+                curvature[:, a] += own.project((slopes * change).sum(axis=1)) / NUDGE
         head, at = gram.head.copy(), self.problem.matrix.slices[j]
-        head[:, at, at] += own.gram(bends) / 2
-        for square, slope in zip(head, slopes, strict=True):
-            members = sparse.csr_array(
-                (slope, (matrix.level[:n], np.arange(n))), (matrix.levels, n)
-            )
-            sums = sparse.csr_array(own.grouped(members))
-            square[at, at] -= (sums.T @ sums).toarray() / 2
+        head[:, at, at] += (curvature + curvature.swapaxes(1, 2)) * (times / 4)
         return replace(gram, head=head)
 
-    def collapsed(self, gram: Gram, theta: Array, counts: Array, strength: Array) -> Array:
+    def collapsed(self, theta: Array, counts: Array, strength: Array) -> Array:
         """Mark the fits whose effects pass through some rows, as their dispersion falls to zero."""
         if (j := self._varying_spread) is None or self.problem.joint.kind == "discrete":
             return np.zeros(len(theta), dtype=bool)
-        eta = self.problem.predictors(theta)
+        weights = self._weights(eta := self.problem.predictors(theta), counts)
+        exact = (weights * self._variance_at(weights, strength)).sum(axis=1) > 1 - _VANISHED
         widest = eta[j].max(axis=1, keepdims=True, where=counts > 0, initial=-np.inf)
-        exact = self._leverage(eta, gram, counts, strength) > 1 - _VANISHED
         return np.asarray((exact & (eta[j] < widest + np.log(_VANISHED))).any(axis=1))
 
     @property
@@ -136,18 +141,20 @@ class PenalisedJoint(PenalisedProblem):
         varying = [each.role == "dispersion" and own.stored is not None for each, own in parts]
         return varying.index(True) if any(varying) and self.matrix.levels else None
 
-    def _leverage(self, eta: list[Array], gram: Gram, counts: Array, strength: Array) -> Array:
-        """Return the rows' leverages on their levels of the tail, at the variances of `gram`."""
-        problem, matrix, n = self.problem, self.matrix, counts.shape[1]
-        *_, curvature = problem.joint.expand(problem.y, eta, problem.weights)
-        weights = on_training(curvature.get((0, 0), np.zeros(1)), counts) * matrix.value[:n] ** 2
-        return weights / (gram.tail + strength[:, matrix.head.width :])[:, matrix.level[:n]]
+    def _weights(self, eta: list[Array], counts: Array) -> Array:
+        """Return the (B, blocks, n) weights of the tall design at some predictors."""
+        *_, curvature = self.problem.joint.expand(self.problem.y, eta, self.problem.weights)
+        return self._stacked(curvature, counts)
+
+    def _variance_at(self, weights: Array, strength: Array) -> Array:
+        gram = self.gram(weights.reshape(len(weights), -1))
+        return self.variance(gram, strength, None).reshape(weights.shape)
 
     def units(self, theta: Array, counts: Array, gram: Gram, loose: Array) -> Array:
         """Return one row's information for every free coordinate, as any part may vanish."""
         return self.problem.unit(theta, counts)[:, self.layout.free] ** -2
 
-    def variance(self, gram: Gram, strength: Array, inverse: Inverse) -> Array:
+    def variance(self, gram: Gram, strength: Array, inverse: Inverse | None) -> Array:
         """Return z'Vz given the free coordinates, whose own determinant would drive a part off."""
         strength = strength.copy()
         strength[:, self.layout.free] = CERTAIN

@@ -75,12 +75,12 @@ class PenalisedProblem:
         return (self.matrix.float32 if self.float32 else self.matrix).gram(weights)
 
     def with_laplace(
-        self, gram: Gram, theta: Array, counts: Array, shape: Array, strength: Array
+        self, gram: Gram, theta: Array, counts: Array, shape: Array, strength: Array, times: float
     ) -> Gram:
-        """Add to the information what log|H + S| adds for a dispersion's coefficients, if any."""
+        """Add some `times` what log|H + S| adds to the information on any dispersion's terms."""
         return gram
 
-    def collapsed(self, gram: Gram, theta: Array, counts: Array, strength: Array) -> Array:
+    def collapsed(self, theta: Array, counts: Array, strength: Array) -> Array:
         """Mark the fits whose density grows without bound, as such a dispersion falls to zero."""
         return np.zeros(len(theta), dtype=bool)
 
