@@ -22,6 +22,7 @@ from selreport.procedures.procedure import Tally
 from selreport.procedures.regression import Regression
 from selreport.procedures.safeguards import BOUND
 from selreport.procedures.separation import diverging_columns
+from selreport.procedures.unknown_rows import INVOLVED
 
 _CLOSE_PEAK = 10  # in scaled deviance, as a model so far behind in AIC has next to no support
 _NO_INFLATION = 1e-3  # a chance of an extra zero that no prediction would show
@@ -190,7 +191,11 @@ def _at_infinity(fit: FittedJoint, name: str) -> Iterator[Finding]:
             "the part's coefficients mean nothing. The simpler family suffices."
         )
         yield Finding("boundary", "warning", name, message)
-    if diverging.any() or not vanished:
+    # A hurdle's unknown amounts are flat too, but the finding `aliased` is theirs.
+    parts = np.abs(aliases(fit).relations) * fit.unpenalised.problem.basis.scale[:, None]
+    unknown = diverging & (parts > INVOLVED * parts.max(axis=0, initial=0)).any(axis=1)
+    unknown &= not fit.fits.complete[0]
+    if (diverging & ~unknown).any() or not (vanished or unknown.any()):
         names = listed(fit.model.design.names[j] for j in np.flatnonzero(diverging))
         message = (
             f"The likelihood has no finite maximum in {names or 'some coefficients'}. The criteria "

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import exprel, stdtrit
+from scipy.special import stdtrit
 
 from selreport.arrays import Array, rows_at_ranks
 from selreport.splits.independent import Independent
@@ -12,10 +12,7 @@ from selreport.splits.independent import Independent
 # are set so that 95% intervals cover on real tables; see docs/evidence.md.
 _WIDENING = 1.1
 _PER_SKEWNESS = 3.0
-# So are these, for a Pareto tail, whose mean is infinite from an index of 1 unless it is cut off.
-_RAREST = 100  # samples of this size, in which the largest loss that is allowed for comes once
-_HEAVIEST = 1.5
-_LEAST_TAIL = 5  # units from which to estimate that index
+_UNSEEN = 12.0  # so is this, on tables with a few vast values
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,20 +66,14 @@ class Spread:
     def unseen_tail(self, losses: Array) -> float:
         """Return what losses too rare for this sample may add to the mean of (n,) summed ones.
 
-        A Pareto tail is fitted to the largest, by Hill's estimate plus its standard error.
+        The largest of m squared normal errors is about 2 log m times their mean. Whatever the
+        largest loss has beyond that hints at larger ones.
         """
         residuals, copies = self.residuals(losses), self.units.copies * (self.sizes > 0)
-        if (k := int(np.sqrt(self.count))) < _LEAST_TAIL:
-            return 0.0
-        ranks = np.r_[self.count // 2, self.count - k - 1 : self.count]
-        ranked = residuals[rows_at_ranks(copies, ranks, residuals)]
-        threshold, *largest = ranked[1:] - ranked[0]
-        if not threshold > 0:
-            return 0.0
-        index = min(np.log(largest / threshold).mean() * (1 + k**-0.5), _HEAVIEST)
-        # The integral of its quantiles, from once in this sample to once in `_RAREST` such.
-        span = np.log(_RAREST)
-        return float(threshold * k**index * span * exprel((index - 1) * span))
+        ranks = np.array([self.count // 2, self.count - 1])
+        median, largest = residuals[rows_at_ranks(copies, ranks, residuals)]
+        light = 2 * np.log(self.count) * np.average(np.abs(residuals - median), weights=copies)
+        return _UNSEEN * max(float(largest - median - light), 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """Which new rows a fit with aliased columns determines: those in the row space of its design."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,12 +39,20 @@ class Aliases:
         The training design times these is zero.
     slack : (d,) array
         How far from zero a row may be.
+    of_parts : Aliases or None
+        The relations for a hurdle's amounts, where its zero part makes the mean known without them.
     """
 
     formula: str
     names: list[str]
     relations: Array
     slack: Array
+    of_parts: "Aliases | None" = None
+
+    def for_part(self, part: str | None, unknown: str) -> "Aliases":
+        """Return the relations that a prediction of some part needs, under `unknown=`."""
+        # The coefficients already give an unknown amount its average.
+        return self if part in (None, "zero") or unknown == "average" else self.of_parts or self
 
     def undetermined(self, rows: NewRows) -> Array:
         """Mark the complete rows about which the training rows say nothing."""
@@ -95,27 +102,29 @@ def aliases(fit: FittedRegression) -> Aliases:
         return kept_aliases(fit.procedure)
     model, columns = fit.model, np.arange(fit.model.design.shape[1])
     lost = np.flatnonzero(aliased_columns(fit))
-    found = [_among(model, columns, fit.problem.basis, fit.span, lost)]
-    if isinstance(fit, FittedJoint) and fit.has_blind_spots[0]:
-        found += _in_blind_parts(fit, lost)
-    names = [name for each in found for name in each.names]
-    relations, slack = (
-        np.hstack(x) for x in zip(*((x.relations, x.slack) for x in found), strict=True)
-    )
-    return Aliases(model.formula.text, names, relations, slack)
+    found = _among(model, columns, fit.problem.basis, fit.span, lost)
+    if not (isinstance(fit, FittedJoint) and fit.has_blind_spots[0]):
+        return found
+    certain = fit.certain_rows()
+    of_parts = _with_blind_parts(fit, found, np.zeros_like(certain)) if certain.any() else None
+    return replace(_with_blind_parts(fit, found, certain), of_parts=of_parts)
 
 
-def _in_blind_parts(fit: FittedJoint, known: Array) -> Iterator[Aliases]:
-    """Yield the further relations that hold among the rows from which a hurdle's parts learn."""
-    model, masks = fit.model, fit.fits.masks
+def _with_blind_parts(fit: FittedJoint, known: Aliases, certain: Array) -> Aliases:
+    """Add the relations among the rows from which a hurdle's parts learn, and the `certain`."""
+    model, masks, found = fit.model, fit.fits.masks, [known]
     for j, (each, at) in enumerate(zip(fit.joint.parts, fit.columns, strict=True)):
         columns = np.r_[at] if masks is None else np.r_[at][masks[0, at]]
-        rows = ~np.isin(model.rows.y, each.blind_to)
+        rows = certain | ~np.isin(model.rows.y, each.blind_to)
         if len(columns) and rows.any() and not rows.all():
             seen = model.design.take(np.flatnonzero(rows))
             basis = dense_basis(seen.dense(columns).T, j in fit.problem.matrix.intercepts)[0]
-            lost = np.setdiff1d(np.flatnonzero(~np.isin(columns, known)), basis.kept)
-            yield _among(model, columns, basis, None, lost, seen)
+            new = [model.design.names[c] not in known.names for c in columns]
+            lost = np.setdiff1d(np.flatnonzero(new), basis.kept)
+            found.append(_among(model, columns, basis, None, lost, seen))
+    names = [name for each in found for name in each.names]
+    relations, slack = np.hstack([x.relations for x in found]), np.hstack([x.slack for x in found])
+    return Aliases(known.formula, names, relations, slack)
 
 
 @recent(lambda path: path.model.design.n)

@@ -65,14 +65,15 @@ class FittedJoint(FittedRegression):
 
     @property
     def has_blind_spots(self) -> Array:
-        """Which hurdles have a coefficient that only zeros could tell of.
+        """Which hurdles have a coefficient that only zeros could tell of."""
+        return np.asarray(~self.fits.complete & any(each.blind_to for each in self.joint.parts))
 
-        Those whose zero part diverges are left out, as it gives such rows a mean of 0.
-        """
-        found = ~self.fits.complete & any(each.blind_to for each in self.joint.parts)
-        if len(some := np.flatnonzero(found & self.separated)):
-            found[some] = self[some].finite_rows(self.counts[some])[-1].all(axis=1)
-        return np.asarray(found)
+    def certain_rows(self) -> Array:
+        """Mark the rows whose zeros, or ones, the diverging zero part of one fit makes certain."""
+        found = np.zeros(self.problem.matrix.n, dtype=bool)
+        for part, eta in zip(self.joint.parts, self.in_sample().predictors, strict=True):
+            found |= (eta[0] > -np.log(_VANISHING)) & (part.role == "zero") & self.separated[0]
+        return found
 
     def at_edge(self) -> Array:
         return self.problem.on_floor(self.fits.theta, self.fits.shape)

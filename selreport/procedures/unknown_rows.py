@@ -13,7 +13,7 @@ from selreport.procedures.aliases import Aliases
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.new_rows import NewRows
 
-_INVOLVED = 1e-7  # a column's part in a relation, beside the greatest; R's tolerance for rank
+INVOLVED = 1e-7  # a column's part in a relation, beside the greatest; R's tolerance for rank
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def _reach(design: Design, aliases: Aliases, sizes: Array) -> Array:
 
     free = len(aliases.relations)
     parts = np.abs(aliases.relations.T) * sizes[:free]
-    involved = parts > _INVOLVED * parts.max(axis=1, keepdims=True)
+    involved = parts > INVOLVED * parts.max(axis=1, keepdims=True)
     position = {name: j for j, name in enumerate(design.names)}
     involved[np.arange(len(parts)), [position[name] for name in aliases.names]] = True
     related, uses = csr_array(involved * 1.0) @ csr_array(uses[:free] * 1.0), csr_array(uses * 1.0)

@@ -146,7 +146,7 @@ class Average(Viewable):
                 own = own_arguments(each.model, given)
                 rows = rows_to_predict(each.model, frame, own, checked=unknown == "error")
                 for alike in each.by_aliases(unknown == "average"):
-                    pieces = [rows] if frame is None else _known(alike, rows, index, unknown)
+                    pieces = [rows] if frame is None else _known(alike, rows, index, unknown, part)
                     means += self._weighted_sum(alike, pieces, part, means.shape)
         return labelled(means, index, shared, part or self._common_scale.response)
 
@@ -187,9 +187,11 @@ class Average(Viewable):
         return pd.DataFrame(dict(zip(labels, (*full, *conditional), strict=True)), names)
 
 
-def _known(alike: Settled, rows: NewRows, index: pd.Index, unknown: str) -> Iterator[NewRows]:
+def _known(
+    alike: Settled, rows: NewRows, index: pd.Index, unknown: str, part: str | None
+) -> Iterator[NewRows]:
     """Yield the rows that get a prediction from candidates with the same aliases."""
-    relations = aliases(first := alike.fitted[[0]])
+    relations = aliases(first := alike.fitted[[0]]).for_part(part, unknown)
     means = partial(averages, first, relations)
     return (some for some, _ in settle_unknown(rows, index, unknown, relations, means))
 

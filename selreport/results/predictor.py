@@ -74,7 +74,7 @@ class Predictor:
             self.require_mean()
         values = np.full((len(levels) or 1, len(index)), np.nan)
         with numerics():
-            for rows, _ in self._encoded(data, given, unknown):
+            for rows, _ in self._encoded(data, given, unknown, part):
                 predictive = self.equation.predict(rows, self.beta[None])
                 values[:, rows.complete] = predicted(predictive, part)[:, 0]
         return labelled(values, index, levels, part or self.response)
@@ -129,14 +129,19 @@ class Predictor:
             )
 
     def _encoded(
-        self, data: pd.DataFrame | RowsUsed, given: Mapping[str, Any], unknown: str
+        self,
+        data: pd.DataFrame | RowsUsed,
+        given: Mapping[str, Any],
+        unknown: str,
+        part: str | None = None,
     ) -> Iterator[tuple[NewRows, bool]]:
         """Yield the rows that get a prediction, and whether the fit determines them."""
         check_unknown(unknown)
         if isinstance(data, RowsUsed):
             yield data.rows, True
             return
-        likelihood, aliases, checked = self.equation.likelihood, self.aliases(), unknown == "error"
+        likelihood, checked = self.equation.likelihood, unknown == "error"
+        aliases = self.aliases().for_part(part, unknown)
         title = f"{self.formula!r} under {likelihood.family.label}"
         weighted = mean_needs_weights(likelihood)
         rows = encode(self.encoding, self.sources, title, data, given, weighted, checked)

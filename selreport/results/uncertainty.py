@@ -44,10 +44,11 @@ def interval(
     fit_error = np.sqrt(_FIT_VARIANCE * results.table["k"].iloc[chosen]) * unit / n
     below, above = np.max([way.margins(losses, fit_error) for way in ways], axis=0)
     loss, likelihood = results.plan.loss, results.plan.procedures[0].likelihood
-    # Among a few outcomes, the rare ones make a step in the losses, and no tail.
-    if not (likelihood.levels or likelihood.family.distribution.mean_range[1] == 1):
-        above = np.hypot(above, max(way.unseen_tail(losses) for way in ways))
     of_chances = likelihood.by_interval or likelihood.family.distribution.kind == "discrete"
+    # Rare outcomes make a step in the losses, and no tail; a count's log probability has little.
+    bounded = any(x.model.family.distribution.mean_range[1] == 1 for x in results.plan.procedures)
+    if not (bounded or likelihood.levels or (of_chances and loss.function is None)):
+        above = np.hypot(above, max(way.unseen_tail(losses) for way in ways))
     least = -np.inf if loss.own or (loss.by_density and not of_chances) else 0
     low = float(np.fmax(estimate - below, least))
     return low, float(estimate + above) if finite else np.inf

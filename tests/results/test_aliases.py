@@ -151,7 +151,7 @@ def with_a_level_of_zeros(order):
 def test_a_hurdle_does_not_know_the_amount_in_a_level_of_zeros(family, order):
     data = with_a_level_of_zeros(order)
     comparison = compare("y ~ x + f | x", data, family=family)
-    assert "aliased" in [finding.code for finding in comparison.findings]
+    assert {"aliased", "separation"} & {x.code for x in comparison.findings} == {"aliased"}
     with pytest.raises(sr.DataError, match="does not determine 4 rows"):
         comparison.best.predict(data)
     assert_allclose(comparison.best.predict(data[4:]), comparison.best.fittedvalues[4:])
@@ -183,3 +183,21 @@ def test_a_saved_hurdle_knows_which_amounts_are_unknown(tmp_path):
     fit.save(tmp_path / "model.json")
     predicted = sr.load(tmp_path / "model.json").predict(data, unknown="nan")
     assert_allclose(predicted, fit.fittedvalues.mask(data["f"] == "c"))
+
+
+@pytest.mark.parametrize("order", ["abc", "cab"])
+def test_a_certain_zero_has_a_mean_but_no_amount(order, tmp_path):
+    data = with_a_level_of_zeros(order)
+    comparison = compare("y ~ x + f", data, family="hurdle_gamma")
+    comparison.best.save(tmp_path / "model.json")
+    for model in comparison.best, sr.load(tmp_path / "model.json"), comparison.average():
+        assert model.predict(data).notna().all()
+        assert model.predict(data[:4], part="zero").min() > 0.999
+        assert model.predict(data, part="amount", unknown="nan").isna().equals(data["f"] == "c")
+
+
+def test_separation_in_another_level_does_not_make_an_amount_known():
+    data = with_a_level_of_zeros("abc")
+    data["site"] = np.where(data.index.isin(data.index[data["y"] > 0][:4]), "rare", "main")
+    with pytest.raises(sr.DataError, match="does not determine 4 rows"):
+        compare("y ~ x + f | x + site", data, family="hurdle_gamma").best.predict(data)

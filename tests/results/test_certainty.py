@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 from sklearn.model_selection import TimeSeriesSplit
 from support import codes, dataset, simulated
 
@@ -19,8 +19,10 @@ def draw(random, n, noise):
     return data.assign(y=data["a"] + 0.2 * data["b"] + noise(random, n))
 
 
-def test_the_interval_by_hand():
+@pytest.mark.parametrize("outlier", [0, 8])
+def test_the_interval_by_hand(outlier):
     data = simulated("gaussian", 50)
+    data.loc[data.index[0], "y"] += outlier
     comparison = sr.compare("y ~ x", data, bootstrap=0)
     x = np.c_[np.ones(50), data["x"]]
     hat = x @ np.linalg.pinv(x)
@@ -28,11 +30,10 @@ def test_the_interval_by_hand():
     se = np.sqrt(losses.var(ddof=1) / 50 + 8 * 3 * (losses.mean() / 50) ** 2)
     t, skew = 1.1 * stats.t.ppf(0.975, 49), stats.skew(losses) / np.sqrt(50)
     validation = comparison.validate()
-    top = np.sort(losses)[-8:] - np.sort(losses)[25]
-    index = np.log(top[1:] / top[0]).mean() * (1 + 1 / np.sqrt(7))
-    tail = integrate.quad(lambda p: top[0] * (p * 50 / 7) ** -index, 1 / 5000, 1 / 50)[0]
+    distance = losses - np.sort(losses)[25]
+    tail = 12 * max(distance.max() - 2 * np.log(50) * np.abs(distance).mean(), 0) / 50
     margins = np.array([-t * se, np.hypot((t + 3 * skew) * se, tail)])
-    assert validation.interval == pytest.approx(losses.mean() + margins)
+    assert validation.interval == pytest.approx((losses.mean() + margins).clip(0))
     assert validation.null_cv == pytest.approx(data["y"].var() * 50 / 49)
     assert (validation.stability, validation.rivals) == (1, ())
 
@@ -252,3 +253,16 @@ def test_a_heavy_tail_counts_copies_as_it_does_rows():
     weighted = sr.compare("y ~ 1", data, freq_weights="n", bootstrap=0)
     repeated = sr.compare("y ~ 1", data.loc[data.index.repeat(data["n"])], bootstrap=0)
     np.testing.assert_allclose(weighted.validate().interval, repeated.validate().interval)
+
+
+@pytest.mark.parametrize(("family", "n"), [("gaussian", 30), ("poisson", 150)])
+def test_few_rows_and_sparse_counts_are_not_taken_for_a_heavy_tail(family, n):
+    ratios = []
+    for seed in range(30):
+        rng = np.random.RandomState(seed)
+        y = rng.randn(n) if family == "gaussian" else rng.poisson(0.1, n)
+        validation = sr.compare(
+            "y ~ 1", pd.DataFrame({"y": y}), family=family, bootstrap=0
+        ).validate()
+        ratios.append(validation.interval[1] / validation.cv)
+    assert max(ratios) < 4

@@ -34,7 +34,7 @@ def section(results):
         drawn as above and fitted by least squares, the interval holds the test loss
         {Estimate.of(100 * runs["covered"]):.1f}% of the time, and in the median it is
         {cells["width"].median():.1f} times as wide as it needs to be. It covers least where the
-        sample gives no hint of the largest losses: {worst}. About half of these tables were in view
-        when its allowance for a tail was set.
+        sample gives no hint of the largest losses: {worst}. Most of these tables were in view when
+        its allowance for a tail was set.
     """
     return page.Section("Heavy tails", [page.prose(text)], [], {})

@@ -71,7 +71,7 @@ _INVERSE = variants(
 )
 _LEFT_SIDE = group(variable=VARIABLE, increasing=FLAG, low=NUMBER, high=NUMBER, inverse=_INVERSE)
 MODEL = group(
-    {"shift": None},
+    {"shift": None, "aliased_in_parts": []},
     model=TEXT,
     format=whole(1, FORMAT),
     versions=named(TEXT),
@@ -99,6 +99,7 @@ MODEL = group(
     ),
     shift=optional(VECTOR),
     aliased=several(group(column=whole(0), relation=VECTOR, slack=FINITE, reach=POSITIONS)),
+    aliased_in_parts=several(group(column=whole(0), relation=VECTOR, slack=FINITE)),
     means=optional(VECTOR),
     covariance=optional(COVARIANCE),
 )
@@ -120,8 +121,6 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
         for block, at in encoding.placed_blocks()
     ]
     columns = np.arange(len(predictor.beta))
-    lost = np.array([encoding.names.index(name) for name in aliases.names], dtype=np.intp)
-    relations = lost, aliases.relations.T, aliases.slack, averages.reach
     return {
         "model": "selreport",
         "format": FORMAT,
@@ -163,9 +162,10 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
         ],
         "shift": None if (shift := equation.shift()) is None else shift[0],
         "aliased": [
-            {"column": j, "relation": relation, "slack": slack, "reach": np.flatnonzero(reach)}
-            for j, relation, slack, reach in zip(*relations, strict=True)
+            each | {"reach": np.flatnonzero(reach)}
+            for each, reach in zip(_relations(aliases, encoding), averages.reach, strict=True)
         ],
+        "aliased_in_parts": _relations(aliases.of_parts, encoding) if aliases.of_parts else [],
         "means": averages.means if aliases.names else None,
         "covariance": None
         if predictor.penalised
@@ -297,20 +297,35 @@ def _equation(saved: Mapping[str, Any], likelihood: Likelihood, encoding: Encodi
 
 def _unknown_rows(saved: Mapping[str, Any], encoding: Encoding) -> tuple[Aliases, Averages]:
     aliased, p, shares = saved["aliased"], len(encoding.names), {}
-    free = encoding.unpenalised_width
     require(len(saved["shares"]) == len(encoding.factors), "each variable needs its shares")
     for (key, recipe), own in zip(encoding.factors.items(), saved["shares"], strict=True):
         if recipe.levels is not None and not recipe.grouping:
             own = np.empty(0) if own is None else own
             shares[key] = shaped(own, (len(recipe.levels.levels),), "a factor's shares")
+    aliases = _aliases(saved, "aliased", encoding)
+    if saved["aliased_in_parts"]:
+        aliases = replace(aliases, of_parts=_aliases(saved, "aliased_in_parts", encoding))
+    means = np.zeros(p) if saved["means"] is None else shaped(saved["means"], (p,), "the means")
+    reach = np.array([mask(x["reach"], p) for x in aliased], bool).reshape(len(aliased), p)
+    return aliases, Averages(shares, means, reach)
+
+
+def _relations(aliases: Aliases, encoding: Encoding) -> list[dict[str, Any]]:
+    return [
+        {"column": encoding.names.index(name), "relation": relation, "slack": slack}
+        for name, relation, slack in zip(
+            aliases.names, aliases.relations.T, aliases.slack, strict=True
+        )
+    ]
+
+
+def _aliases(saved: Mapping[str, Any], key: str, encoding: Encoding) -> Aliases:
+    aliased, free = saved[key], encoding.unpenalised_width
     mask(tuple(x["column"] for x in aliased), free)  # refuses a column that is not there
     relations = [shaped(x["relation"], (free,), "a relation") for x in aliased]
-    aliases = Aliases(
+    return Aliases(
         saved["formula"],
         [encoding.names[x["column"]] for x in aliased],
         np.ascontiguousarray(np.reshape(relations, (len(aliased), free)).T),
         np.array([x["slack"] for x in aliased]),
     )
-    means = np.zeros(p) if saved["means"] is None else shaped(saved["means"], (p,), "the means")
-    reach = np.array([mask(x["reach"], p) for x in aliased], bool).reshape(len(aliased), p)
-    return aliases, Averages(shares, means, reach)

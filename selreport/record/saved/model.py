@@ -83,7 +83,7 @@ class SavedModel:
         aliases = self._predictor.aliases()
         free = len(aliases.relations)
         values = pd.Series(self._predictor.beta[:free], [*self._predictor.encoding.names[:free]])
-        return values.mask(values.index.isin(aliases.names))
+        return values.mask(values.index.isin(aliases.names) & (values == 0))
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of the coefficients, of the kind that was saved.
