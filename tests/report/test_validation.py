@@ -266,7 +266,7 @@ def test_no_remedy_in_a_report_is_python():
         k=lambda d: d.k**3, s=lambda d: d.b == "yes", near=lambda d: d.x + d.z / 50
     )
     x = np.arange(60)
-    uninflated = {"x": x, "k": np.r_[0, 0, np.random.RandomState(0).poisson(2, 58)]}
+    uninflated = {"x": x, "k": np.r_[0, 0, np.random.RandomState(5).poisson(2, 58)]}
     comparisons = [
         sr.compare("k ~ x + near", data, family=["poisson", "gaussian", "quasipoisson"], cv="w"),
         sr.compare("b ~ s", data, family="binomial", benchmarks={"old": "e"}, **QUICK),

@@ -409,6 +409,7 @@ def test_small_levels_alone_set_off_no_search_for_other_peaks(few, monkeypatch):
     quick = sr.compare("y ~ x + f", data, **options).table[["loglik", "cv"]]
     assert not searches
     monkeypatch.setattr(peaks, "_MANY_ROWS", np.inf)
+    monkeypatch.setattr(peaks, "_LEVEL_ROWS", np.inf)
     searched = sr.compare("y ~ x + f", data, **options).table[["loglik", "cv"]]
     assert searches
     np.testing.assert_allclose(quick, searched, rtol=1e-8)
@@ -428,6 +429,7 @@ def test_small_levels_hide_no_peak_that_tiny_responses_make(monkeypatch):
     data = data.assign(f=pd.Categorical(np.arange(1200) % 30), y=rng.gamma(0.7, size=1200))
     quick = sr.compare("y ~ .", data, family="inverse_gaussian", **QUICK)
     monkeypatch.setattr(peaks, "_MANY_ROWS", np.inf)
+    monkeypatch.setattr(peaks, "_LEVEL_ROWS", np.inf)
     searched = sr.compare("y ~ .", data, family="inverse_gaussian", **QUICK)
     assert "several_peaks" in codes(quick)
     assert quick.best.llf == pytest.approx(searched.best.llf, abs=1e-6)
