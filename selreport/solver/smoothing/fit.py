@@ -268,7 +268,8 @@ class _Passes(Descent):
             rough = _INEXACT * laplace * _decrement(model, at)
             moved = moved + reml.minimise(model, blocks, at, np.maximum(self.enough, rough))
         if laplace and len(blocks):
-            moved = moved * np.where(moved < _HOVERING, relax(s, blocks, at, turn), 1)
+            factor = relax(s, blocks, at, turn, kinked=isinstance(penalised, Walled))
+            moved = moved * np.where(moved < _HOVERING, factor, 1)
         self.at, s.t = at, at.t
         if penalised.problem.is_quadratic:  # one pass is exact, unless it cancels the deviance
             return 1.0 * (at.deviance < _MOSTLY * model.deviance) * (turn < _EXACT_PASSES), 0.0

@@ -53,11 +53,12 @@ def _profile_slope(inverse: Inverse, drift: Array, own: Array) -> Array:
     return slope
 
 
-def relax(s: State, blocks: Array, at: reml.Solution, turn: int) -> Array:
+def relax(s: State, blocks: Array, at: reml.Solution, turn: int, kinked: bool) -> Array:
     """Stretch or shorten REML's move to `at`, and return the factor on its decrement.
 
     The working weights follow the variances a pass behind, so plain passes may creep or swing.
     The secant through the last two moves corrects that, and each swing halves the reach.
+    Walls make the criterion `kinked`.
     """
     asked, last = at.t - s.t, s.last
     change, size = asked - last.asked, np.linalg.norm(asked, axis=1)
@@ -66,7 +67,7 @@ def relax(s: State, blocks: Array, at: reml.Solution, turn: int) -> Array:
     swung = dot(asked, last.made) < 0
     before = np.linalg.norm(last.made, axis=1)
     reach = np.where(swung & (size > before / 2) & (turn > 3), before / 2, _WIDEN * last.reach)
-    reach = np.minimum(reach, _LATE_REACH if turn > _BOLD_PASSES else np.inf)
+    reach = np.minimum(reach, _LATE_REACH if kinked and turn > _BOLD_PASSES else np.inf)
     gain = np.minimum(gain, reach / (size + 1e-300)) * _patience(turn)
     gain[np.abs(gain - 1) < _SLIGHT] = 1
     if len(i := np.flatnonzero(gain != 1)):
