@@ -260,7 +260,8 @@ def _chance_zeros(fit: FittedJoint) -> float:
 
 def _aliased(fit: FittedRegression) -> str:
     lost = [fit.model.design.names[j] for j in np.flatnonzero(aliased_columns(fit))]
-    blind = [name for name in aliases(fit).names if name not in lost]
+    related = aliases(fit).names if isinstance(fit, FittedJoint) else []  # which reads every row
+    blind = [name for name in related if name not in lost]
     left_out = (
         f"Left out {counted(len(lost), 'column')} that the other columns determine: "
         f"{listed(lost)}. The degrees of freedom count the rest, and the fit is unaffected."
