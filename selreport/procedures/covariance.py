@@ -12,11 +12,12 @@ from selreport.errors import ArgumentError, unknown
 from selreport.procedures.clusters import Clusters, clusters
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
-from selreport.procedures.separation import diverging_columns
+from selreport.procedures.separation import diverging_columns, diverging_directions
 from selreport.procedures.takeuchi import WHOLE, group_outer
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2")
 _MOVED = 1e-10  # a share of a coefficient's variance that is more than rounding error
+_CANCELS = 1e-6  # the share of its terms' sizes below which a sum is zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class Covariance:
         beta = theta @ to_beta.
     unknowable : (p,) array of bool
         The coefficients that have no variance.
+    directions : (p, d) array
+        Those in which beta diverges, whose coefficients are among the `unknowable`.
     df : float
         The degrees of freedom of a Wald test, infinite for the normal distribution.
     """
@@ -37,7 +40,22 @@ class Covariance:
     of_theta: Array
     to_beta: Array
     unknowable: Array
+    directions: Array
     df: float
+
+    @property
+    def diverging(self) -> Array:
+        """The (p,) mask of the coefficients that diverge."""
+        return np.asarray(self.directions.any(axis=1))
+
+    def diverges(self, design: Any) -> Array:
+        """Mark the rows of an (n, p) matrix that move along one of the `directions`.
+
+        Where a reference level diverges, so do all coefficients of its factor, but they cancel in
+        the other levels.
+        """
+        sizes = abs(design) @ np.abs(self.directions)
+        return np.asarray((np.abs(design @ self.directions) > _CANCELS * sizes).any(axis=1))
 
     @cached_property
     def df_of_beta(self) -> Array:
@@ -60,7 +78,8 @@ class Covariance:
         half, variance = self.to_beta.T @ self.of_theta, np.empty(design.shape[0])
         for rows in row_pieces(len(variance), len(self.of_theta)):
             variance[rows] = dot(design[rows] @ half, design[rows] @ self.to_beta.T)
-        return np.where(abs(design) @ self.unknowable > 0, np.nan, np.maximum(variance, 0))
+        lacks = self.diverges(design) | (abs(design) @ (self.unknowable & ~self.diverging) > 0)
+        return np.where(lacks, np.nan, np.maximum(variance, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +98,6 @@ class ClusteredCovariance(Covariance):
     """CR2, under which each contrast has degrees of freedom of its own."""
 
     clusters: Clusters
-    diverging: Array
 
     @cached_property
     def df_of_beta(self) -> Array:
@@ -98,7 +116,7 @@ class ClusteredCovariance(Covariance):
             np.where(self.clusters.unknowable(rows), np.nan, dot(rows @ self.of_theta, rows))
             for rows in self._contrasts(design)
         ]
-        return np.where(abs(design) @ self.diverging > 0, np.nan, np.concatenate([[], *variances]))
+        return np.where(self.diverges(design), np.nan, np.concatenate([[], *variances]))
 
     def _contrasts(self, design: Any) -> Iterator[Array]:
         for rows in row_pieces(design.shape[0], len(self.of_theta)):
@@ -130,16 +148,17 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     if isinstance(fit, FittedJoint):
         return _joint_covariance(fit, kind, groups)
     problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
-    family, n, diverging = problem.family, counts.sum(), diverging_columns(fit)
+    family, n, directions = problem.family, counts.sum(), diverging_directions(fit)
     information, score = predictive.information(), predictive.score()
     bread = fit.inverse_information(information)[0]
-    to_beta, unknowable = coefficient_maps(fit)[0].T, diverging
+    to_beta, unknowable = coefficient_maps(fit)[0].T, directions.any(axis=1)
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
     if kind == "nonrobust":
-        return Covariance(scale * bread, to_beta, unknowable, df)
+        return Covariance(scale * bread, to_beta, unknowable, directions, df)
     if kind == "CR2" and groups is not None:
         sums = (information * counts)[0], (score * counts)[0]
-        return _clustered(clusters(problem.matrix, bread, *sums, groups, scale), to_beta, diverging)
+        parts = clusters(problem.matrix, bread, *sums, groups, scale)
+        return _clustered(parts, to_beta, directions)
 
     if kind == "HC3":
         leverage = fit.leverage(information)
@@ -148,13 +167,13 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         if whole.any():  # such a row's term is 0 / 0, which spoils the coefficients it moves
             moves = to_beta.T @ bread
             own = dot(moves @ problem.matrix.gram(information * whole)[0], moves)
-            unknowable = diverging | (own > _MOVED * dot(moves, to_beta.T))
+            unknowable |= own > _MOVED * dot(moves, to_beta.T)
     if groups is None:
         meat = problem.matrix.gram(score**2 * counts)[0]
     else:
         meat = group_outer(problem, groups, (score * counts)[0])[1]
     sandwich = bread @ meat @ bread * _correction(fit, kind, groups)
-    return Covariance(sandwich, to_beta, unknowable, df)
+    return Covariance(sandwich, to_beta, unknowable, directions, df)
 
 
 def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float:
@@ -165,9 +184,9 @@ def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float
     return float(n / (n - fit.fits.df[0])) if kind == "HC1" else 1.0
 
 
-def _clustered(parts: Clusters, to_beta: Array, diverging: Array) -> ClusteredCovariance:
-    unknowable = diverging | parts.unknowable(to_beta.T)
-    return ClusteredCovariance(parts.sandwich, to_beta, unknowable, np.nan, parts, diverging)
+def _clustered(parts: Clusters, to_beta: Array, directions: Array) -> ClusteredCovariance:
+    unknowable = directions.any(axis=1) | parts.unknowable(to_beta.T)
+    return ClusteredCovariance(parts.sandwich, to_beta, unknowable, directions, np.nan, parts)
 
 
 def _joint_covariance(fit: FittedJoint, kind: str, groups: Array | None) -> Covariance:
@@ -177,13 +196,13 @@ def _joint_covariance(fit: FittedJoint, kind: str, groups: Array | None) -> Cova
             f"HC3 needs the hat matrix of one linear predictor, which {fit.model.family.label} "
             "lacks here. Use 'HC1', or 'CR2' with groups."
         )
-    to_beta, diverging = coefficient_maps(fit)[0].T, diverging_columns(fit)
+    to_beta, directions = coefficient_maps(fit)[0].T, diverging_directions(fit)
     if kind == "CR2" and groups is not None:
-        return _clustered(fit.clusters(groups), to_beta, diverging)
+        return _clustered(fit.clusters(groups), to_beta, directions)
     values = bread = fit.inverse_information()[0]
     if kind != "nonrobust":
         values = bread @ fit.meat(groups)[0] @ bread * _correction(fit, kind, groups)
-    return Covariance(values, to_beta, diverging, np.inf)
+    return Covariance(values, to_beta, directions.any(axis=1), directions, np.inf)
 
 
 def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tuple[Array, Array]:

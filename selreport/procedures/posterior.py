@@ -9,7 +9,7 @@ from selreport.arrays import Array
 from selreport.errors import ArgumentError
 from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.covariance import Covariance, WithIndependent, coefficient_maps
-from selreport.procedures.separation import diverging_columns
+from selreport.procedures.separation import diverging_directions
 from selreport.solver.bordered import Inverse, Layout
 
 KIND = "bayesian"
@@ -48,8 +48,9 @@ class Posterior(Covariance):
         to_head[first:] = np.vstack([np.eye(q), -slope.T])[place]
         alone = np.r_[np.zeros(first), np.r_[np.zeros(q), tail][place]]
         unknowable = np.r_[self.unknowable, np.zeros(len(place), dtype=bool)]
+        directions = np.pad(self.directions, ((0, len(place)), (0, 0)))
         return WithIndependent(
-            self.scale * head, to_head.T, unknowable, self.df, self.scale * alone
+            self.scale * head, to_head.T, unknowable, directions, self.df, self.scale * alone
         )
 
 
@@ -64,5 +65,5 @@ def posterior(fit: FittedAdditive, kind: str, scale: float) -> Posterior:
     inverse, layout = fit.posterior(), fit.penalised.layout
     df = fit.counts.sum() - fit.df[0] if fit.model.family.distribution.pearson_scale else np.inf
     free = scale * inverse.head[0, layout.free, layout.free]
-    to_beta = coefficient_maps(fit.unpenalised)[0].T
-    return Posterior(free, to_beta, diverging_columns(fit), df, inverse, layout, scale)
+    to_beta, directions = coefficient_maps(fit.unpenalised)[0].T, diverging_directions(fit)
+    return Posterior(free, to_beta, directions.any(axis=1), directions, df, inverse, layout, scale)

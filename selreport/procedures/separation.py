@@ -1,6 +1,7 @@
 """Which coefficients diverge in a fit with no finite maximum."""
 
 import numpy as np
+from scipy.linalg import qr
 
 from selreport.arrays import Array
 from selreport.procedures.fitted import FittedRegression
@@ -16,24 +17,33 @@ _EIGENVECTOR_ERROR = 1e-4  # larger, as that direction is only nearly flat
 
 def diverging_columns(fitted: FittedRegression) -> Array:
     """Mark the columns of one fit that the rows not fitted perfectly leave undetermined."""
+    return np.asarray(diverging_directions(fitted).any(axis=1))
+
+
+def diverging_directions(fitted: FittedRegression) -> Array:
+    """Return the (p, d) changes in one fit's coefficients that those rows leave undetermined."""
     free = fitted.unpenalised
-    none = np.zeros(free.model.design.shape[1], dtype=bool)
+    none = np.zeros((free.model.design.shape[1], 0))
     if free.procedure.penalised:
         return none
     if isinstance(fitted, FittedJoint):
         # A part may also have no rows to learn from, as the amounts where every response is zero.
         flat = free.separated[0] or not free.fits.complete[0]
-        return _moved_by(fitted.flat_directions(), free, _EIGENVECTOR_ERROR) if flat else none
-    return _moved_by(_undetermined(free), free, _ROUNDING) if free.separated[0] else none
+        return _in_beta(fitted.flat_directions(), free, _EIGENVECTOR_ERROR) if flat else none
+    return _in_beta(_undetermined(free), free, _ROUNDING) if free.separated[0] else none
 
 
-def _moved_by(directions: Array, fitted: FittedRegression, least: float) -> Array:
-    """Mark the coefficients that have a share above `least` in any (1, r, d) direction of theta."""
+def _in_beta(directions: Array, fitted: FittedRegression, least: float) -> Array:
+    """Turn (1, r, d) directions of theta into changes in beta, without any share under `least`."""
     basis = fitted.problem.basis
     moves = basis.standardised(directions, fitted.span)[0]
     moves[0] -= (basis.centre / basis.scale) @ moves  # the intercept of the uncentred columns
-    size = np.abs(moves)
-    return (size > least * size.max(axis=0)).any(axis=1)
+    if not (moves := moves[:, moves.any(axis=0)]).size:
+        return np.asarray(moves)
+    # In echelon form, each keeps to one level or one part if it can.
+    pivots = qr(moves.T, mode="r", pivoting=True)[1][: moves.shape[1]]
+    moves = moves @ np.linalg.pinv(moves[pivots])
+    return np.where(np.abs(moves) > least, moves / basis.scale[:, None], 0)
 
 
 def _undetermined(fitted: FittedRegression) -> Array:

@@ -149,8 +149,8 @@ class Fit(Coefficients, Viewable):
         Returns
         -------
         DataFrame
-            With the columns `mean`, `lower` and `upper`. The ends are NaN for a row that uses a
-            diverging coefficient, whose mean rests on a single one of the `groups`, or that is
+            With the columns `mean`, `lower` and `upper`. The ends are NaN for a row whose linear
+            predictor diverges, whose mean rests on a single one of the `groups`, or that is
             predicted at an average.
 
         Raises

@@ -200,7 +200,7 @@ class ClusteredResults(FormulaResults):
         statistic, df, clustered = np.nan, np.nan, self.clustered
         if np.linalg.matrix_rank(matrix) < len(matrix):
             raise ArgumentError("Some rows of the hypothesis follow from others. Leave them out.")
-        if not matrix[:, clustered.diverging].any():
+        if not clustered.diverges(matrix).any():
             contrasts, estimates = matrix @ clustered.to_beta.T, matrix @ self.params - values
             statistic, df, _ = clustered.clusters.test(contrasts, estimates)
         return ContrastResults(F=statistic, df_denom=df, df_num=len(matrix))

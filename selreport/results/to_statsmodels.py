@@ -71,7 +71,7 @@ def glm_results(estimate: Estimate, fit: Coefficients) -> Any:
             own,
             to_beta=own.to_beta[:, kept],
             unknowable=own.unknowable[kept],
-            diverging=own.diverging[kept],
+            directions=own.directions[kept],
         )
         results.cov_params_default = fit.cov_params().to_numpy()[block]
         results.cov_type = fit.cov_type

@@ -75,6 +75,23 @@ def test_only_rows_with_a_diverging_coefficient_lose_their_ends(kind):
     assert_allclose(found[:7], expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("family", ["poisson", "hurdle_poisson", "zi_poisson"])
+@pytest.mark.parametrize("groups", [None, "site"])
+def test_a_reference_level_without_events_leaves_the_others_their_ends(family, groups, tmp_path):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.randn(200), "g": rng.choice([*"abc"], 200)})
+    data["site"] = rng.randint(20, size=200)
+    data["y"] = rng.poisson(np.exp(1 + 0.3 * data.x)) * (rng.rand(200) < 0.7) * (data.g != "a")
+    new = pd.DataFrame({"x": 0.5, "g": [*"abc"]})
+    fit = best("y ~ x + g", data, family=family, groups=groups)
+    without = best("y ~ x + g", data[data.g != "a"], family=family, groups=groups)
+    fit.save(tmp_path / "model.json")
+    for model in fit, sr.load(tmp_path / "model.json"):
+        found = model.predict_interval(new)
+        assert found.iloc[0].isna().tolist() == [False, True, True]
+        assert_allclose(found[1:], without.predict_interval(new[1:]), rtol=1e-4)
+
+
 def test_refusals():
     data = small()
     with pytest.raises(sr.SelreportError, match="penalised"):

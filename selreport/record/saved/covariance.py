@@ -25,12 +25,14 @@ from selreport.record.saved.fields import (
 )
 
 COVARIANCE = group(
+    {"directions": None},
     kind=TEXT,
     df=NUMBER,
     loadings=ANY_MATRIX,
     matrix=ANY_MATRIX,
     independent=optional(ANY_VECTOR),
     no_variance=POSITIONS,
+    directions=optional(ANY_MATRIX),
     satterthwaite=optional(
         group(
             bread=ANY_MATRIX,
@@ -65,6 +67,7 @@ def covariance_of(covariance: Covariance, kind: str) -> dict[str, Any]:
         "matrix": covariance.of_theta,
         "independent": covariance.independent if isinstance(covariance, WithIndependent) else None,
         "no_variance": np.flatnonzero(covariance.unknowable),
+        "directions": covariance.directions.T if covariance.directions.size else None,
         "satterthwaite": sums,
     }
 
@@ -77,6 +80,7 @@ def covariance_from(saved: Mapping[str, Any], p: int) -> Covariance:
         shaped(matrix, square, "the covariance's matrix"),
         shaped(saved["loadings"], (p, r), "the covariance's loadings").T,
         mask(saved["no_variance"], p),
+        _directions(saved, p),
         saved["df"],
     )
     if saved["independent"] is not None:
@@ -92,7 +96,15 @@ def covariance_from(saved: Mapping[str, Any], p: int) -> Covariance:
         shaped(sums["quadratic"], square, what),
         shaped(quartic, (len(quartic) and comb(r + 3, 4),), what),
     )
-    return ClusteredCovariance(*given, clusters, mask(sums["diverging"], p))
+    return ClusteredCovariance(*given, clusters)
+
+
+def _directions(saved: Mapping[str, Any], p: int) -> Array:
+    """Return the (p, d) diverging directions; without the field, each such column is one."""
+    if (directions := saved["directions"]) is not None:
+        return shaped(directions, (len(directions), p), "the diverging directions").T
+    columns = mask((saved["satterthwaite"] or {"diverging": ()})["diverging"], p)
+    return 1.0 * (np.arange(p)[:, None] == np.flatnonzero(columns))
 
 
 def shaped(values: Array, shape: tuple[int, ...], what: str) -> Array:

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ class SavedModel:
         values = np.full((free := len(params), free), np.nan)
         if whole is not None:
             unknown = whole.unknowable[:free] | params.isna().to_numpy()
-            own = Covariance(whole.of_theta, whole.to_beta[:, :free], unknown, whole.df)
+            own = replace(whole, to_beta=whole.to_beta[:, :free], unknowable=unknown)
             values = own.of_beta()
         return pd.DataFrame(values, params.index, params.index)
 
