@@ -12,7 +12,7 @@ from selreport.errors import ArgumentError, unknown
 from selreport.procedures.clusters import Clusters, clusters
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
-from selreport.procedures.separation import diverging_columns, diverging_directions
+from selreport.procedures.separation import diverging_columns, diverging_directions, moved_by
 from selreport.procedures.takeuchi import WHOLE, group_outer
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2")
@@ -46,7 +46,7 @@ class Covariance:
     @property
     def diverging(self) -> Array:
         """The (p,) mask of the coefficients that diverge."""
-        return np.asarray(self.directions.any(axis=1))
+        return moved_by(self.directions)
 
     def diverges(self, design: Any) -> Array:
         """Mark the rows of an (n, p) matrix that move along one of the `directions`.
@@ -151,7 +151,7 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     family, n, directions = problem.family, counts.sum(), diverging_directions(fit)
     information, score = predictive.information(), predictive.score()
     bread = fit.inverse_information(information)[0]
-    to_beta, unknowable = coefficient_maps(fit)[0].T, directions.any(axis=1)
+    to_beta, unknowable = coefficient_maps(fit)[0].T, moved_by(directions)
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
     if kind == "nonrobust":
         return Covariance(scale * bread, to_beta, unknowable, directions, df)
@@ -185,7 +185,7 @@ def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float
 
 
 def _clustered(parts: Clusters, to_beta: Array, directions: Array) -> ClusteredCovariance:
-    unknowable = directions.any(axis=1) | parts.unknowable(to_beta.T)
+    unknowable = moved_by(directions) | parts.unknowable(to_beta.T)
     return ClusteredCovariance(parts.sandwich, to_beta, unknowable, directions, np.nan, parts)
 
 
@@ -202,7 +202,7 @@ def _joint_covariance(fit: FittedJoint, kind: str, groups: Array | None) -> Cova
     values = bread = fit.inverse_information()[0]
     if kind != "nonrobust":
         values = bread @ fit.meat(groups)[0] @ bread * _correction(fit, kind, groups)
-    return Covariance(values, to_beta, directions.any(axis=1), directions, np.inf)
+    return Covariance(values, to_beta, moved_by(directions), directions, np.inf)
 
 
 def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tuple[Array, Array]:

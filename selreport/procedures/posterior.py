@@ -9,7 +9,7 @@ from selreport.arrays import Array
 from selreport.errors import ArgumentError
 from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.covariance import Covariance, WithIndependent, coefficient_maps
-from selreport.procedures.separation import diverging_directions
+from selreport.procedures.separation import diverging_directions, moved_by
 from selreport.solver.bordered import Inverse, Layout
 
 KIND = "bayesian"
@@ -66,4 +66,4 @@ def posterior(fit: FittedAdditive, kind: str, scale: float) -> Posterior:
     df = fit.counts.sum() - fit.df[0] if fit.model.family.distribution.pearson_scale else np.inf
     free = scale * inverse.head[0, layout.free, layout.free]
     to_beta, directions = coefficient_maps(fit.unpenalised)[0].T, diverging_directions(fit)
-    return Posterior(free, to_beta, directions.any(axis=1), directions, df, inverse, layout, scale)
+    return Posterior(free, to_beta, moved_by(directions), directions, df, inverse, layout, scale)

@@ -17,7 +17,12 @@ _EIGENVECTOR_ERROR = 1e-4  # larger, as that direction is only nearly flat
 
 def diverging_columns(fitted: FittedRegression) -> Array:
     """Mark the columns of one fit that the rows not fitted perfectly leave undetermined."""
-    return np.asarray(diverging_directions(fitted).any(axis=1))
+    return moved_by(diverging_directions(fitted))
+
+
+def moved_by(directions: Array) -> Array:
+    """Mark the coefficients that have a part in any of some (p, d) directions."""
+    return np.asarray(directions.any(axis=1))
 
 
 def diverging_directions(fitted: FittedRegression) -> Array:
