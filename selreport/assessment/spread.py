@@ -8,11 +8,12 @@ from scipy.special import stdtrit
 from selreport.arrays import Array, rows_at_ranks
 from selreport.splits.independent import Independent
 
-# A sample that lacks the rare large losses has both a low mean and a low standard error. These two
+# A sample that lacks the rare large losses has both a low mean and a low standard error. These
 # are set so that 95% intervals cover on real tables; see docs/evidence.md.
 _WIDENING = 1.1
 _PER_SKEWNESS = 3.0
-_UNSEEN = 12.0  # so is this, on tables with a few vast values
+_LEAST_SKEWNESS = 10.0  # over the units, as a few groups can be alike by chance and show none
+_UNSEEN = 12.0  # for tables with a few vast values
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +60,8 @@ class Spread:
         residuals, copies = self.residuals(losses), self.units.copies
         squares = residuals**2 @ copies
         skewness = residuals**3 @ copies / squares**1.5 if squares > 0 else 0
-        t = _WIDENING * stdtrit(self.count - 1, 0.975)
-        widths = t + _PER_SKEWNESS * np.maximum([-skewness, skewness], 0)
+        t, least = _WIDENING * stdtrit(self.count - 1, 0.975), _LEAST_SKEWNESS / self.count
+        widths = t + _PER_SKEWNESS * np.maximum([-skewness, skewness], [0, least])
         return np.hypot(self.standard_error(losses), fit_error) * widths
 
     def unseen_tail(self, losses: Array) -> float:

@@ -46,7 +46,6 @@ def section(results):
         ({results["run"].nunique()} runs each). With
         {", ".join(map(str, results["count"].unique()))}
         groups, the interval holds the loss on new groups in {coverage("gaussian")} of runs for a
-        Gaussian response, and in {coverage("binomial")} for a binary one. Ten groups or fewer can
-        be alike by chance, and the interval is then too narrow.
+        Gaussian response, and in {coverage("binomial")} for a binary one.
     """
     return page.Section("Few groups", [page.prose(text)], [], {})
