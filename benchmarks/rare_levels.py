@@ -42,6 +42,16 @@ def run() -> Iterator[Row]:
         ours, folds = (timed(partial(call, cv=cv, bootstrap=0))[0] for cv in ("loo", 10))
         yield f"leave-one-out, {family}, 20,000 rows, 150 levels", ours, "ten folds", folds, None
 
+    rng, data = np.random.RandomState(1), book("binomial", 20_000, 150, -1).drop(columns="site")
+    for shape, more in {
+        "3 numbers": {},
+        "60 numbers": {f"z{j}": rng.randn(20_000) for j in range(57)},
+        "two factors of 40 levels": {x: pd.Categorical(rng.randint(40, size=20_000)) for x in "ab"},
+    }.items():
+        call = partial(sr.compare, "y ~ .", data.assign(**more), family="binomial", bootstrap=0)
+        ours, folds = (timed(partial(call, cv=cv))[0] for cv in ("loo", 10))
+        yield f"leave-one-out, binomial, 20,000 rows, {shape}", ours, "ten folds", folds, None
+
     warnings.simplefilter("ignore")
     for family, levels, peer in (
         ("zi_poisson", 100, lambda y, x: sm.ZeroInflatedPoisson(y, x, x)),

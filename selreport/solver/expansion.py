@@ -2,7 +2,7 @@
 
 Leaving out a copy of row i pushes the fit along H^-1 z_i, with a force that is minus the row's own
 score. The response to that force is a power series whose first term is Newton's step, and whose
-next two come from tensors that all rows share. A row for which the series falls short is solved by
+next two come from `series_terms.py`. A row for which the series falls short is solved by
 further steps with the full fit's Hessian. Whatever remains is handed back for a true refit.
 Beside large factors, `by_level.py` takes the place of the series.
 """
@@ -18,12 +18,15 @@ from selreport.solver.by_level import Fit, solve_by_level
 from selreport.solver.costs import batch_size, shapes_at_once
 from selreport.solver.inverse import invert
 from selreport.solver.iteration import WarmSteps, iterate
-from selreport.solver.matrix import LEAST_ROWS, TILE, pairs_of, triangle
 from selreport.solver.problem import NO_FITS, Problem, Status, times
+from selreport.solver.series_terms import dense_cost, series_terms, terms_cost
 
 _SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
 _BY_LEVEL_ERROR = 5e-7  # on the sum of several such bounds, beside a large factor
 _STEPS_ERROR = 1e-8  # and on what further steps leave
+_MANY_ROWS = 10_000  # from which steps are dear, and are taken only where a mean loss needs them
+_MEAN_LOSS_ERROR = 4e-7  # relative, so that a difference of two is within a record's 1e-6
+_WORST_ERROR = 1e-4  # in any one row's eta
 _ROUNDING_SHOWS = 1e-5  # the share of the information that is left without a row
 _CONDITION_LIMIT = 1e11  # beyond this, rounding shows in the leverages
 _DIFFERENCE = 1e-3  # the step of central differences, relative to the scale of eta
@@ -34,7 +37,6 @@ _RENEWAL = 3  # steps, after which the Hessian's correction is made anew
 _STEPS_PER_ROW = 3  # as a rule
 _STEPS_PER_REFIT = 12  # in time, as measured: a refit needs Hessians too
 _PRODUCTS_PER_CELL = 60  # of a tensor, in the time that a step spends on one row's score
-_PRODUCTS_PER_PAIR = 30  # and in the time that it takes to form a pair of columns
 _BY_LEVEL = 0  # in place of the order of a series
 _BY_LEVEL_PER_ROW, _BY_LEVEL_PER_FIT = 15_000, 5e7  # products, in the time that it takes
 
@@ -82,6 +84,11 @@ class Expansion:
         """The multiple of H^-1 z that is Newton's step; NaN where the row determines its fit."""
         return -self._derivatives[0] / self._spare
 
+    @cached_property
+    def full_deviance(self) -> Array:
+        """The fits' (R, 1) deviances."""
+        return total(self.deviance(self.eta), self.counts)[:, None]
+
     def deviance(self, eta: Array) -> Array:
         """Return each row's deviance at (R, n) linear predictors."""
         return self.problem.family.deviance(self.problem.y, eta, self.shape, self.problem.weights)
@@ -95,10 +102,7 @@ class Expansion:
         problem, (order, short) = self.problem, self._plan
         by_level = self._by_level if order == _BY_LEVEL else None
         move, loss = by_level[:2] if by_level else self._series(order)
-        eta, deviance = self.eta + move, np.zeros(move.shape)
-        if problem.family.distribution.free:
-            deviance = total(self.deviance(self.eta), self.counts)[:, None] + 2 * loss
-            deviance -= np.where(self.counts > 0, self.deviance(eta), 0)
+        eta, deviance = self._after(move, loss)
         eta[short] = np.nan
         guided = np.isfinite(move) if by_level else self._ratio < _SERIES_RADIUS
         start = np.where(guided, move, self.force * self.variance)
@@ -110,12 +114,47 @@ class Expansion:
         eta[~problem.family.valid(eta)] = np.nan
         return eta, deviance
 
+    def by_one_step(self) -> Array:
+        """Return what `solve` would, were Newton's step exact."""
+        return np.array(self._after(*self._series(1)))
+
+    @property
+    def has_many_rows(self) -> bool:
+        """Whether rows may be less exact where that can't show in a mean loss."""
+        return self.problem.matrix.n >= _MANY_ROWS
+
+    def matters(self, error: Array, harmless: float = _SERIES_ERROR) -> Array:
+        """Mark the cells that need a better answer, given bounds on their errors in eta."""
+        marked = ~(error < harmless * self._scale)
+        if not (self.has_many_rows and marked.any()):
+            return marked
+        harm = nan_as_inf(np.where(error < _WORST_ERROR * self._scale, error * self._sway, np.inf))
+        ranked = np.sort(harm, axis=1)
+        beyond = np.where(ranked.cumsum(axis=1) > _MEAN_LOSS_ERROR, ranked, np.inf)
+        return marked & (harm >= beyond.min(axis=1, keepdims=True))
+
     def refits(self, wanted: Array) -> Array:
         """Return about how many refits each fit needs, or takes the time of, for those cells."""
         short = self._plan[1] & wanted
         hopeless = short & ~(self._ratio < 2 * _SERIES_RADIUS)
         share = np.where(hopeless, 1, _STEPS_PER_ROW / _STEPS_PER_REFIT)
         return (short * share).sum(axis=1)
+
+    def _after(self, move: Array, loss: Array) -> tuple[Array, Array]:
+        """Return eta and the training deviance, given the moves and the log-likelihood lost."""
+        eta, deviance = self.eta + move, np.zeros(move.shape)
+        if self.problem.family.distribution.free:
+            deviance = self.full_deviance + 2 * loss
+            deviance -= np.where(self.counts > 0, self.deviance(eta), 0)
+        return eta, deviance
+
+    @cached_property
+    def _sway(self) -> Array:
+        """The relative change in the mean deviance or squared error, for a unit in a row's eta."""
+        link = self.problem.family.link
+        residual = np.where(self.counts > 0, self.problem.y - link.inverse(self.eta), 0)
+        squares = np.abs(residual * link.slope(self.eta)) / total(residual**2, self.counts)[:, None]
+        return 2 * self.counts * np.maximum(np.abs(self.force) / self.full_deviance, squares)
 
     @cached_property
     def _derivatives(self) -> tuple[Array, Array]:
@@ -189,10 +228,10 @@ class Expansion:
 
     def _falls_short(self, order: int) -> Array:
         """Return the cells for which a series of so many terms is not known to be enough."""
-        error = np.abs(self.force) * self.variance / self._scale / (order + 1)
+        error = np.abs(self.force) * self.variance / (order + 1)
         for _ in range(order):
             error *= self._ratio
-        return ~((error < _SERIES_ERROR) & (self._ratio < _SERIES_RADIUS))
+        return self.matters(np.where(self._ratio < _SERIES_RADIUS, error, np.nan))
 
     @cached_property
     def _rank(self) -> int:
@@ -216,8 +255,8 @@ class Expansion:
         """For each order of series, its cost with steps for the cells it leaves, and those."""
         short = {order: self._falls_short(order) for order in (1, 2, 3)}
         return {
-            order: (_tensor_products(self._rank, order) + self._steps_cost(cells), cells)
-            for order, cells in short.items()
+            order: (terms_cost(self.problem.matrix, self._rank, order) + self._steps_cost(x), x)
+            for order, x in short.items()
         }
 
     def _steps_cost(self, cells: Array) -> float:
@@ -235,7 +274,7 @@ class Expansion:
             else:
                 saving = self._steps_cost(self._left_by(best) & self._moved_by(factors[i]))
             others = max(self._rank - int(factors[i].max()) - 1, 0)
-            tensors = 2 * _tensor_products(others, 2)  # in double precision, so twice
+            tensors = 2 * dense_cost(others, 2)  # in double precision, so twice
             if _BY_LEVEL_PER_ROW + _BY_LEVEL_PER_FIT / len(factors[i]) + tensors >= saving:
                 break
             found = self._solve_by_level(i)
@@ -258,8 +297,7 @@ class Expansion:
 
     def _left_by(self, found: _ByLevel) -> Array:
         """Return the cells for which an answer by level is not known to be enough."""
-        exact = found.error < _BY_LEVEL_ERROR * self._scale
-        return self._nears_edge | ~exact & (self.counts > 0)
+        return self._nears_edge | self.matters(found.error, _BY_LEVEL_ERROR) & (self.counts > 0)
 
     def _moved_by(self, codes: Array) -> Array:
         """Return the cells whose level of a factor accounts for most of their variance."""
@@ -271,7 +309,9 @@ class Expansion:
         force, first = self.force, self.variance
         if order == 1:
             return force * first, force**2 * first / 2
-        second, third = self._terms(order)
+        bends = [bend * self.counts for bend in self._bends]
+        given = self.problem.matrix, self._inverse, self._rank, bends, first, order
+        second, third = series_terms(*given)
         for _ in range(order - 1):  # Newton's method, as the force is minus the score where it ends
             move = force * (first + force * (second + force * third))
             slope = first + force * (2 * second + 3 * force * third)
@@ -279,50 +319,6 @@ class Expansion:
             force = force - (force + score) / (1 - curvature * slope)
         move = force * (first + force * (second + force * third))
         return move, force**2 * (first / 2 + force * (2 / 3 * second + 3 / 4 * force * third))
-
-    def _terms(self, order: int) -> tuple[Array, Array]:
-        """Return the coefficients of force^2 and force^3 in the move of each row's own eta.
-
-        With u = H^-1/2 z, and T and Q the log-likelihood's third and fourth derivatives in those
-        coordinates, they are T[u, u, u] / 2 and |T[u, u]|^2 / 2 + Q[u, u, u, u] / 6. Both are small
-        corrections, for which single precision is enough.
-        """
-        matrix, rank, (count, n) = self.problem.matrix, self._rank, self.eta.shape
-        unit = np.sqrt(self.variance.mean(axis=1, keepdims=True))
-        values, vectors = np.linalg.eigh(np.nan_to_num(self._inverse))
-        roots = (vectors * np.sqrt(np.abs(values) / unit**2)[:, None]).transpose(0, 2, 1)[:, -rank:]
-        bends = [
-            (bend * self.counts * unit**power).astype(np.float32)[:, None]
-            for power, bend in enumerate(self._bends, 3)
-        ]
-        left, right, _ = triangle(rank)
-        twice = np.where(left == right, 1, 2).astype(np.float32)
-        tiles = list(pieces(n, max(8 * TILE / len(left), LEAST_ROWS)))
-
-        def products(fits: slice, rows: slice) -> tuple[Array, Array]:
-            u = matrix.predictor(roots[fits].reshape(-1, matrix.width), rows).astype(np.float32)
-            u = u.reshape(-1, rank, u.shape[1])
-            return u, pairs_of(u)
-
-        second, third = np.zeros((2, count, n))
-        for fits in pieces(count, 8 * TILE / (len(left) * max(n, len(left)))):
-            cubic = quartic = np.zeros((), np.float32)
-            for rows in tiles:
-                u, pairs = products(fits, rows)
-                cubic = cubic + (u * bends[0][fits, :, rows]) @ pairs.transpose(0, 2, 1)
-                if order > 2:
-                    quartic = quartic + (pairs * bends[1][fits, :, rows]) @ pairs.transpose(0, 2, 1)
-            cubic *= twice
-            quartic = quartic * twice * twice[:, None] if order > 2 else quartic
-            for rows in tiles:
-                if len(tiles) > 1:
-                    u, pairs = products(fits, rows)
-                pull = cubic @ pairs
-                second[fits, rows] = np.einsum("bij,bij->bj", pull, u) / 2
-                if order > 2:
-                    third[fits, rows] = np.einsum("bij,bij->bj", pull, pull) / 2
-                    third[fits, rows] += np.einsum("bij,bij->bj", quartic @ pairs, pairs) / 6
-        return second * unit**3, third * unit**4
 
     def _steps(
         self, fit: Array, row: Array, move: Array, by_level: _ByLevel | None
@@ -407,9 +403,3 @@ class _LeftOut(WarmSteps):
                 moves = problem.matrix.predictor(self.lever[i])
                 self.spare[i] = dot(curvatures, np.square(moves, out=moves)) / self.reach[i]
         return gradient
-
-
-def _tensor_products(rank: int, order: int) -> float:
-    """Return the products that each row needs for a series of some order."""
-    pairs = rank * (rank + 1) / 2
-    return pairs * ((order > 1) * (rank + _PRODUCTS_PER_PAIR) + (order > 2) * pairs)

@@ -164,7 +164,7 @@ class LeaveOneOut:
             sound &= self.counts.sum() - 1 > fits.df
             if distribution.name not in _BY_MEAN_DEVIANCE:  # an exact fit has no peak to look for
                 rounding = distribution.resolution**2 * self.counts.sum()
-                sound &= self._deviance[:, 0] > _EXACT_FIT * rounding
+                sound &= at.full_deviance[:, 0] > _EXACT_FIT * rounding
         wanted = ~alone & np.isfinite(at.force)
         if not family.is_concave:
             mean = training_mean(problem, counts)
@@ -192,12 +192,6 @@ class LeaveOneOut:
             sign[:, levels.involved] = 1 * up - down
         return sign * (self._wanted & ~self.set_aside)
 
-    @cached_property
-    def _deviance(self) -> Array:
-        """The full fits' (R, 1) deviances."""
-        at = self._expansion
-        return total(at.deviance(at.eta), at.counts)[:, None]
-
     def _with_free_shape(self) -> tuple[Array, Array, Array]:
         """Return the held-out eta, the shape and the dispersion."""
         problem, at, (count, n) = self.problem, self._expansion, self._wanted.shape
@@ -216,17 +210,24 @@ class LeaveOneOut:
         nodes = _Nodes.around(roughly, centre, self._wanted, ends)
         shapes, fit = shape_at(nodes.values).reshape(-1, 1), np.tile(np.arange(count), len(nodes))
         eta, height, dispersion = found = np.empty((3, len(fit), n))
+        # On many rows the shape barely moves, so what Newton's step lacks is the same at all nodes.
+        lacks = at.solve(self._wanted) - at.by_one_step() if at.has_many_rows else None
         for piece in pieces(len(fit), fits_at_once(problem)):
             i, shape = fit[piece], shapes[piece]
             counts, axes = at.counts if len(at.counts) == 1 else at.counts[i], part(at.axes, i)
             every = np.broadcast_to(counts, (len(i), n))
             theta, solved = refine(problem, every, at.theta[i], shape, axes, TIGHT)
             there = Expansion(problem, counts, theta, shape, axes)
-            eta[piece], deviance = there.solve(self._wanted[i] & solved[:, None])
+            if lacks is None:
+                eta[piece], deviance = there.solve(self._wanted[i] & solved[:, None])
+            else:
+                eta[piece], deviance = there.by_one_step() + lacks[:, i]
             deviance[np.isnan(eta[piece]) | ~solved[:, None]] = np.nan
             height[piece], dispersion[piece] = self._profile(i, shape, deviance)
         eta, height, dispersion = found.reshape(3, len(nodes), count, n)
         place = nodes.peak(height, closed)
+        if lacks is not None:
+            place[at.matters(np.abs(lacks[0] * (nodes.at(place) - centre)))] = np.nan
         dispersion = np.exp(nodes.interpolate(np.log(dispersion), place))
         return nodes.interpolate(eta, place), shape_at(nodes.at(place)), dispersion
 
@@ -242,7 +243,7 @@ class LeaveOneOut:
         if "dispersion" not in distribution.free:
             return loglik(np.zeros((1, 1))), np.ones(deviance.shape)
         n, full = self.counts.sum(), self.fits.dispersion[fit]
-        share = (deviance + 1e-300) / (self._deviance[fit] + 1e-300)
+        share = (deviance + 1e-300) / (self._expansion.full_deviance[fit] + 1e-300)
         share[~(share > _ROUNDING_SHOWS)] = np.nan
         if distribution.name in _BY_MEAN_DEVIANCE:
             return share, full * share * (n / (n - 1))

@@ -106,6 +106,30 @@ class SparseMatrix:
                 total += column * (self.cells @ (2 * cross)).take(self.cell)
         return result
 
+    def cubic_gram(self, weights: Array) -> Array:
+        """Return the sum of weights times z z z, as an (r, r, r) array."""
+        q, (pairs, first, second) = self.split, self._pairs
+        tensor = np.zeros((self.width,) * 3)
+        sums = np.bincount(self.cell, weights, self.cells.shape[0])
+        triples = (pairs.T @ sparse.csr_array(self.cells.multiply(sums[:, None]))).toarray()
+        tensor[first, second, q:] = tensor[second, first, q:] = triples
+        tensor[:q] = squares = self.gram(self.dense.columns * weights)
+        tensor[:, :q], tensor[..., :q] = squares.transpose(1, 0, 2), squares.transpose(1, 2, 0)
+        return tensor
+
+    def cubic(self, tensor: Array) -> Array:
+        """Return tensor[z, z, z] for each row z, the (r, r, r) tensor being symmetric."""
+        q, (pairs, first, second) = self.split, self._pairs
+        is_dense = 1 * (np.arange(self.width) < q)
+        # Of the three places in a product, only those of dense columns are taken as the first.
+        places = 3 / (1 + is_dense + is_dense[:, None])
+        result = np.einsum("ij,ij->j", self.dense.columns, self.quadratic(tensor[:q] * places))
+        triples = tensor[first, second, q:] * (2 - (first == second))[:, None]
+        by_cell = np.empty(self.cells.shape[0])
+        for some in pieces(len(by_cell), _AT_ONCE / self.width):
+            by_cell[some] = self.cells[some].multiply(pairs[some] @ triples).sum(axis=1).ravel()
+        return result + by_cell.take(self.cell)
+
     def grouped(self, membership: Any) -> Any:
         """Return membership @ Z, still sparse."""
         parts = [

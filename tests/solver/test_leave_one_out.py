@@ -205,6 +205,35 @@ def test_each_row_is_solved_by_the_factor_that_suits_it(family):
     np.testing.assert_allclose(quick.predictive.eta[0, rows], exact.diagonal(), 0, 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("family", "loss"), [("binomial", "deviance"), ("poisson", "mse"), ("negbin", "nll")]
+)
+def test_on_many_rows_the_table_is_within_a_records_tolerance(family, loss, monkeypatch):
+    data = uneven_levels(family, 10_000, 25)
+    data["kind"] = pd.Categorical(np.random.RandomState(1).randint(20, size=10_000))
+    options = {"family": family, "loss": loss, "cv": "loo", **SETTINGS}
+    candidates = ["y ~ x + z + site", "y ~ x + z + site + kind"]
+    quick = sr.compare(candidates, data, **options)
+    means = quick.cv_predictions(candidates[1])
+    monkeypatch.setattr(expansion, "_MANY_ROWS", np.inf)  # which the other tests hold to refits
+    exact = sr.compare(candidates, data, **options)
+    columns = ["cv", "cv_se", "cv_diff", "cv_diff_se"]
+    atol = 4e-7 * exact.table["cv"].min()
+    np.testing.assert_allclose(quick.table[columns], exact.table[columns], 0, atol)
+    assert 0 < np.abs(means / exact.cv_predictions(candidates[1]) - 1).max() < 1e-4
+
+
+def test_sparse_tensors_equal_dense_ones(monkeypatch):
+    monkeypatch.setattr(storage, "_SPARSE_FROM", 0)
+    data, rng = uneven_levels("poisson", 400, 20), np.random.RandomState(0)
+    comparison = sr.compare("y ~ x + z + site + g", data, family="poisson", cv=2, **SETTINGS)
+    matrix = comparison.results.plan.procedures[0].problem.matrix
+    z, weights = matrix.predictor(np.eye(matrix.width)), rng.randn(400)
+    tensor = np.einsum("an,bn,cn->abc", z * weights, z, z)
+    np.testing.assert_allclose(matrix.cubic_gram(weights), tensor, atol=1e-9)
+    np.testing.assert_allclose(matrix.cubic(tensor), weights @ (z.T @ z) ** 3, rtol=1e-9)
+
+
 @pytest.mark.parametrize("family", ["binomial(probit)", "poisson", "gamma(identity)"])
 def test_levels_are_solved_apart_only_where_they_are_free(family, monkeypatch):
     for cost in "_BY_LEVEL_PER_ROW", "_BY_LEVEL_PER_FIT":

@@ -1,0 +1,106 @@
+"""The second and third terms of each row's leave-one-out series, from tensors that all rows share.
+
+With u = H^-1/2 z, and T and Q the log-likelihood's third and fourth derivatives in those
+coordinates, the coefficients of force^2 and force^3 in the move of the row's own eta are
+T[u, u, u] / 2 and |T[u, u]|^2 / 2 + Q[u, u, u, u] / 6.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from selreport.arrays import Array, pieces
+from selreport.solver.matrix import LEAST_ROWS, TILE, Matrix, pairs_of, triangle
+from selreport.solver.sparse import SparseMatrix
+
+# Costs are in products of single precision for each row.
+_PRODUCTS_PER_PAIR = 30  # in the time that it takes to form a pair of columns
+_PER_DENSE_COLUMN = 1200  # for its passes over a sparse matrix's rows
+_PER_TURN = 3  # times r^4, to turn a tensor in double precision
+_WIDEST = 256  # columns, whose tensor takes 134 MB
+
+
+def terms_cost(matrix: Matrix, rank: int, order: int) -> float:
+    """Return the products that each row needs for a series of some order."""
+    return min(dense_cost(rank, order), _sparse_cost(matrix, order))
+
+
+def dense_cost(rank: int, order: int) -> float:
+    """Return the same for dense columns."""
+    pairs = rank * (rank + 1) / 2
+    return pairs * ((order > 1) * (rank + _PRODUCTS_PER_PAIR) + (order > 2) * pairs)
+
+
+def _sparse_cost(matrix: Matrix, order: int) -> float:
+    if order != 2 or not isinstance(matrix, SparseMatrix) or matrix.width > _WIDEST:
+        return np.inf
+    return _PER_DENSE_COLUMN * (matrix.split + 2) + _PER_TURN * matrix.width**4 / matrix.n
+
+
+def series_terms(
+    matrix: Matrix, inverse: Array, rank: int, bends: Sequence[Array], variance: Array, order: int
+) -> tuple[Array, Array]:
+    """Return the two (R, n) coefficients; the last is zero at `order` 2.
+
+    Parameters
+    ----------
+    matrix : Matrix
+    inverse : (R, r, r) array
+        H^-1, of at most some `rank`.
+    bends : two (R, n) arrays
+        The second and third derivatives of each row's score, times its count.
+    variance : (R, n) array
+        |u|^2.
+    """
+    inverse = np.nan_to_num(inverse)
+    if _sparse_cost(matrix, order) >= dense_cost(rank, order):
+        return _from_dense(matrix, inverse, rank, bends, variance, order)
+    assert isinstance(matrix, SparseMatrix)
+    second = np.empty(variance.shape)
+    for fit, (square, bend) in enumerate(zip(inverse, bends[0], strict=True)):
+        tensor = matrix.cubic_gram(bend)
+        for _ in range(3):  # each turn takes the first axis to the last
+            tensor = np.tensordot(tensor, square, (0, 0))
+        second[fit] = matrix.cubic(tensor) / 2
+    return second, np.zeros(second.shape)
+
+
+def _from_dense(
+    matrix: Matrix, inverse: Array, rank: int, bends: Sequence[Array], variance: Array, order: int
+) -> tuple[Array, Array]:
+    """Work in single precision, which is enough for small corrections."""
+    count, n = variance.shape
+    unit = np.sqrt(variance.mean(axis=1, keepdims=True))
+    values, vectors = np.linalg.eigh(inverse)
+    roots = (vectors * np.sqrt(np.abs(values) / unit**2)[:, None]).transpose(0, 2, 1)[:, -rank:]
+    bends = [
+        (bend * unit**power).astype(np.float32)[:, None] for power, bend in enumerate(bends, 3)
+    ]
+    left, right, _ = triangle(rank)
+    twice = np.where(left == right, 1, 2).astype(np.float32)
+    tiles = list(pieces(n, max(8 * TILE / len(left), LEAST_ROWS)))
+
+    def products(fits: slice, rows: slice) -> tuple[Array, Array]:
+        u = matrix.predictor(roots[fits].reshape(-1, matrix.width), rows).astype(np.float32)
+        u = u.reshape(-1, rank, u.shape[1])
+        return u, pairs_of(u)
+
+    second, third = np.zeros((2, count, n))
+    for fits in pieces(count, 8 * TILE / (len(left) * max(n, len(left)))):
+        cubic = quartic = np.zeros((), np.float32)
+        for rows in tiles:
+            u, pairs = products(fits, rows)
+            cubic = cubic + (u * bends[0][fits, :, rows]) @ pairs.transpose(0, 2, 1)
+            if order > 2:
+                quartic = quartic + (pairs * bends[1][fits, :, rows]) @ pairs.transpose(0, 2, 1)
+        cubic *= twice
+        quartic = quartic * twice * twice[:, None] if order > 2 else quartic
+        for rows in tiles:
+            if len(tiles) > 1:
+                u, pairs = products(fits, rows)
+            pull = cubic @ pairs
+            second[fits, rows] = np.einsum("bij,bij->bj", pull, u) / 2
+            if order > 2:
+                third[fits, rows] = np.einsum("bij,bij->bj", pull, pull) / 2
+                third[fits, rows] += np.einsum("bij,bij->bj", quartic @ pairs, pairs) / 6
+    return second * unit**3, third * unit**4
