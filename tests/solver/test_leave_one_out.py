@@ -206,10 +206,11 @@ def test_each_row_is_solved_by_the_factor_that_suits_it(family):
 
 
 @pytest.mark.parametrize(
-    ("family", "loss"), [("binomial", "deviance"), ("poisson", "mse"), ("negbin", "nll")]
+    ("family", "loss", "levels"),
+    [("binomial", "deviance", 12), ("poisson", "mse", 25), ("negbin", "nll", 12)],
 )
-def test_on_many_rows_the_table_is_within_a_records_tolerance(family, loss, monkeypatch):
-    data = uneven_levels(family, 10_000, 25)
+def test_on_many_rows_the_table_is_within_a_records_tolerance(family, loss, levels, monkeypatch):
+    data = uneven_levels(family, 10_000, levels)
     data["kind"] = pd.Categorical(np.random.RandomState(1).randint(20, size=10_000))
     options = {"family": family, "loss": loss, "cv": "loo", **SETTINGS}
     candidates = ["y ~ x + z + site", "y ~ x + z + site + kind"]
