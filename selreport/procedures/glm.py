@@ -15,7 +15,7 @@ from selreport.procedures.procedure import LeftOut
 from selreport.procedures.regression import Regression
 from selreport.procedures.safeguards import bounded, largest_response
 from selreport.solver.glm import TIGHT, Fits, solve_all
-from selreport.solver.joint_left_out import leave_one_out
+from selreport.solver.joint_left_out import is_dear, leave_one_out
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.leave_one_out import LeaveOneOut, fits_at_once
 
@@ -83,7 +83,10 @@ class MaximumLikelihood(Regression):
     def _count_refits(self) -> int:
         sample = np.linspace(0, self.size - 1, min(self.size, _SAMPLED_MEMBERS)).astype(np.intp)
         if self.model.family.is_joint:
-            each = [(~x.holds).sum() for x in self._left_out_jointly(sample.tolist())]
+            n = self.model.design.n
+            quick = [i for i in sample.tolist() if not is_dear(n, self.full.fits.df[i])]
+            each = [(~x.holds).sum() for x in self._left_out_jointly(quick)]
+            each += [n / 2] * (len(sample) - len(quick))  # a guess, which keeps the default off it
             return round(np.mean(each)) + self.problem.matrix.width
         batches = pieces(len(sample), fits_at_once(self.problem))
         refits = sum(self._without_each_row(sample[some]).refits().sum() for some in batches)

@@ -15,13 +15,23 @@ from selreport.solver.joint import PLENTY, has_one_peak
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.problem import Status, times
 
-_WIDEST = 50  # coefficients, beyond which T costs more than a hundred refits
+_QUICK = 50  # coefficients, beyond which T costs more than a hundred refits
+_WIDEST = 200  # and up to which it has room
 _PROBE = 0.05  # standard errors: the step of the differences that give T
 _ROUNDS = 9  # each multiplies what is left to solve by the row's leverage
 _TOLERANCE = 1e-4  # the error that is forecast for a row's log density
 _SETTLED = 1e-6  # and with less, it needs no further round
 _SAFE_LEAD = 10.0  # in deviance over the next peak, beyond what leaving out a row is likely to undo
 _CELLS = 2**17
+
+
+def is_dear(n: int, coefficients: float) -> bool:
+    """Say whether T is slow to make, though quicker than a refit for each of n rows."""
+    return _QUICK < coefficients <= _widest(n)
+
+
+def _widest(n: int) -> float:
+    return float(np.clip(2 * np.sqrt(n), _QUICK, _WIDEST))
 
 
 def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list[Array], Array]:
@@ -35,7 +45,8 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
         counts.sum() > PLENTY * fit.df[0] and fit.lead[0] > _SAFE_LEAD
     )
     alone &= not problem.on_floor(theta, fit.shape)[0]  # where the score is not zero
-    if not (fit.status[0] == Status.CONVERGED and fit.complete[0] and alone) or fit.df[0] > _WIDEST:
+    alone &= fit.status[0] == Status.CONVERGED and fit.complete[0]
+    if not alone or fit.df[0] > _widest(n):
         return eta, holds
 
     def information(at: Array) -> Array:

@@ -204,6 +204,17 @@ def test_leave_one_out_equals_refits_and_needs_few(family, bar):
     assert quick.results.plan.procedures[0].leave_one_out_refits() < 130
 
 
+def test_leave_one_out_of_a_wide_fit_needs_few_refits_but_is_not_the_default():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(rng.randn(1000, 27)).add_prefix("x").assign(y=rng.randint(3, size=1000))
+    quick, exact, default = (
+        fit("y ~ .", data, "multinomial", cv=cv) for cv in ("loo", np.arange(1000), "auto")
+    )
+    assert quick.table["cv"].item() == pytest.approx(exact.table["cv"].item(), abs=1e-5)
+    assert next(quick.results.plan.procedures[0].leave_one_out()).holds.mean() > 0.8
+    assert not default.results.plan.folds.leaves_one_out
+
+
 def test_a_maximum_is_reached_where_far_rows_stretch_the_predictor():
     mammals = dataset("MASS", "mammals")
     mammals = mammals.assign(size=pd.cut(np.log(mammals["brain"]), 3, labels=False))
