@@ -6,7 +6,7 @@ the polynomial is maximised.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ from selreport.families.distribution import weigh
 from selreport.families.tweedie_fit import POWER_RANGE
 from selreport.solver.basis import axes_of
 from selreport.solver.batch import has_own_eta, training_mean
-from selreport.solver.edge import slacks
+from selreport.solver.binding import binding, on_edge
 from selreport.solver.expansion import Expansion
 from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.inverse import within
@@ -35,7 +35,6 @@ _SPIKY_POWER = 1.2  # below which a Tweedie likelihood can have many peaks
 _VANISHED = 1e-6  # the deviance of a separated row, at most, when the solver stops
 _EXACT_FIT = 1e4  # times the deviance of rounding error
 _BY_MEAN_DEVIANCE = "gaussian", "inverse_gaussian"  # whose dispersion is the mean deviance
-_NEAR_EDGE = 1e-7  # of the mean size of eta; the solver leaves a binding row at about 1e-10
 _NULL = 1e-10  # the relative eigenvalue of a direction that no row determines
 
 # For a parameter on a log scale:
@@ -106,7 +105,7 @@ class LeaveOneOut:
 
     @property
     def set_aside(self) -> Array:
-        """The (R, n) mask of the separated rows, whose eta is where the full fit stopped."""
+        """The (R, n) mask of the separated and binding rows, whose eta stays as it is."""
         return np.broadcast_to(self._expansion.counts == 0, self._wanted.shape)
 
     @cached_property
@@ -144,7 +143,24 @@ class LeaveOneOut:
             live = np.abs(rotated).max(axis=1) > _NULL
             axes[some] = rotated * (live & ~null)[:, None]
             theta[some] = times(axes[some], times(axes[some].transpose(0, 2, 1), theta[some]))
-        return Expansion(problem, counts, theta, fits.shape, axes), alone
+        return self._off_edges(Expansion(problem, counts, theta, fits.shape, axes), alone)
+
+    def _off_edges(self, at: Expansion, alone: Array) -> tuple[Expansion, Array]:
+        """Set aside the rows that bind. They need refits, as do any rows that may free one."""
+        problem, family, (count, width) = self.problem, self.problem.family, at.theta.shape
+        if not (family.reaches_edge and family.is_concave) or family.distribution.free:
+            return at, alone
+        held = on_edge(problem, at.eta).any(axis=1) & (self.fits.status == Status.CONVERGED)
+        if not (held.any() and width):
+            return at, alone
+        counts, leeway = at.counts * np.ones((count, 1)), np.full(alone.shape, np.inf)
+        axes = np.tile(np.eye(width), (count, 1, 1)) if at.axes is None else at.axes.copy()
+        for i in np.flatnonzero(held).tolist():
+            if found := binding(problem, self.counts, at.theta[[i]], at.shape[[i]], axes[i]):
+                counts[i, found.rows], alone[i, found.rows] = 0, True
+                axes[i], leeway[i] = found.axes, found.leeway
+        at = replace(at, counts=counts, axes=axes)
+        return at, alone | (np.abs(at.force) > leeway)
 
     @cached_property
     def _wanted(self) -> Array:
@@ -158,8 +174,7 @@ class LeaveOneOut:
         if distribution.name == "tweedie":
             sound &= fits.shape[:, 0] > _SPIKY_POWER
         if family.reaches_edge:
-            near = _NEAR_EDGE * np.abs(at.eta).mean(axis=1, keepdims=True)
-            sound &= ((slacks(problem, at.eta).min(axis=1) > near) | (counts == 0)).all(axis=1)
+            sound &= ~(on_edge(problem, at.eta) & (counts > 0)).any(axis=1)
         if "dispersion" in distribution.free:
             sound &= self.counts.sum() - 1 > fits.df
             if distribution.name not in _BY_MEAN_DEVIANCE:  # an exact fit has no peak to look for

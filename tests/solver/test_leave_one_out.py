@@ -257,6 +257,17 @@ def test_a_maximum_on_the_edge():
     assert_equals_refits(CANDIDATES, data, family="poisson(identity)", loss="mse")
 
 
+@pytest.mark.parametrize("family", ["binomial(log)", "binomial(identity)", "poisson(identity)"])
+@pytest.mark.parametrize("seed", range(2))
+def test_rows_that_bind_on_an_edge_leave_few_refits(family, seed):
+    data, rng = simulated("poisson", 200, seed), np.random.RandomState(seed)
+    risk = np.clip(0.5 + data["x"], 0, 1) if "identity" in family else np.exp(2 * data["x"] - 0.5)
+    data["y"] = rng.poisson(4 * risk) if "poisson" in family else 1 * (rng.rand(200) < risk)
+    comparison = assert_equals_refits(CANDIDATES, data, family=family, loss="mse")
+    assert "boundary" in {finding.code for finding in comparison.findings}
+    assert refits(comparison)[0] < 100
+
+
 @pytest.mark.parametrize("family", ["poisson", "gamma", "negbin", "inverse_gaussian(log)"])
 @pytest.mark.parametrize("column", ["x", "y"])
 def test_an_outlier(family, column):
@@ -265,8 +276,8 @@ def test_an_outlier(family, column):
     assert_equals_refits(CANDIDATES, data, family=family, loss="nll")
 
 
-@pytest.mark.parametrize("family", ["gamma", "poisson(identity)"])
-def test_an_exact_fit_or_an_edge_is_forecast(family):
+@pytest.mark.parametrize("family", ["gamma", "tweedie(identity, power=1.5)"])
+def test_an_exact_fit_or_a_steep_edge_is_forecast(family):
     data = simulated("poisson", 60)
     data["y"] = np.exp(data["x"]) if family == "gamma" else np.rint(np.maximum(5 * data["x"], 0))
     comparison = sr.compare("y ~ x", data, family=family, cv=3, loss="mse", **SETTINGS)
