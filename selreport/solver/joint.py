@@ -21,8 +21,9 @@ from selreport.solver.undetermined import hold_faintly, least_norm, pin_where_ne
 from selreport.solver.warm import refine
 
 PLENTY = 30  # rows for each coefficient, from which only weak inflation leaves a second peak
-_BRIEF, _THOROUGH = 1, 4  # the ramps that a search climbs from
+_BRIEF, _THOROUGH = 1, 4  # the directions in which a search climbs from ramps
 _MODEST = 500  # rows in all, beyond which a brief search misses no peak by much if they are plenty
+_MANY = 2000  # rows, beyond which more directions would double the time of an uninflated fit
 _WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp seldom reaches
 _NO_INFLATION = -50.0  # in log odds
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
@@ -115,16 +116,17 @@ def _solve_cold(
     def try_again(i: Array, others: list[list[Array]]) -> Ends:
         return climbs.again(np.tile(i, len(others)), np.vstack([fitted(x, i) for x in others]))
 
-    def try_ramps(i: Array, others: list[list[Array]], most: int) -> None:
+    def try_ramps(i: Array, others: list[list[Array]], brief: bool) -> None:
         own, at = matrix.parts[-1], matrix.slices[-1]
         ends = try_again(i, [*others, [*guess[:-1], np.full((1, 1), _NO_INFLATION)]])
         plain, lead = ends.theta[-len(i) :], (ends.misfit[-len(i) :] - misfit[i]) / 2
         # Wald's test can call weak what the likelihood ratio shows to be strong.
-        hopeful = (most > _BRIEF) | (2 * lead < _WEAK * zero_width[i])
+        hopeful = (not brief) | (2 * lead < _WEAK * zero_width[i])
         if not (sound := np.isfinite(lead) & hopeful).any():
             return
         i, fits, starts = i[sound], [], []
-        given = weights[i], plain[sound], inverse[i, at, at], lead[sound], most
+        most = np.where(brief & (rows[i] > _MANY), _BRIEF, effort)
+        given = weights[i], plain[sound], inverse[i, at, at], lead[sound], most, brief
         for some, zero in ramps(problem, layout, *given):
             fits.append(j := i[some])
             starts.append(near := start[j])
@@ -160,9 +162,9 @@ def _solve_cold(
         if others and first.any():
             try_again(np.flatnonzero(first), others)
         if has_ramps and len(i := np.flatnonzero(unsure & brief)):
-            try_ramps(i, [], _BRIEF)
+            try_ramps(i, [], brief=True)
         if has_ramps and len(i := np.flatnonzero(unsure & ~brief)):
-            try_ramps(i, others, _THOROUGH)
+            try_ramps(i, others, brief=False)
         if joint.has("shape") and matrix.parts[0].stored:
             try_without_far_rows()
         if guess is not rough:

@@ -7,6 +7,8 @@ inflates no other row. That is no peak, but degenerate, like a mixture's compone
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -21,11 +23,18 @@ from selreport.solver.joint_steps import JointBatch
 from selreport.solver.matrix import TILE
 from selreport.solver.problem import times
 
-_SLOPE = 4.0  # of a ramp, in log odds for each standard deviation
-_EDGES = 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0  # where it crosses even odds, in standard deviations
+
+class _Ramp(NamedTuple):
+    slope: float  # in log odds for each standard deviation
+    edges: tuple[float, ...]  # where it may cross even odds, in standard deviations
+    factor: float  # by which the forecast of its peak may fall short,
+    slack: float  # and the log-likelihood by which it may besides
+
+
+_GENTLE = _Ramp(4, (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2), 2, 3)
+_STEEP = _Ramp(16, (1, 1.5, 2, 2.5, 3), 1, 2)  # for a few far rows; its climb stays near its start
 _DIRECTIONS, _MOST = 48, 256  # to survey, for each dimension after the first, and in all
 _ALIKE = 0.5  # the cosine between two ramps, from which one will do
-_UNSEEN, _SLACK = 2.0, 3.0  # the factor and the log-likelihood by which a forecast may fall short
 _SURE = 5.0  # log odds that leave under 1% of doubt
 _CONSTANT = 1e-5  # the variance of a whitened direction that is only rounding
 
@@ -53,7 +62,8 @@ def ramps(
     plain: Array,
     inverse: Array,
     lead: Array,
-    most: int,
+    most: Array,
+    brief: bool,
 ) -> Iterator[tuple[Array, Array]]:
     """Yield some fits, with (B, n) log odds across a half-space that is rich in unexplained zeros.
 
@@ -66,8 +76,12 @@ def ramps(
         Of the zero part's Gram matrix, within each fit's subspace.
     lead : (B,) array
         The log-likelihood by which the best peak so far beats `plain`.
-    most : int
-        The ramps for each fit. A single one is left out if it promises far less than `lead`.
+    most : (B,) array
+        The gentle ramps for each fit. If there are several, it gets as many steep ones, but for
+        those that promise far less than `lead`.
+    brief : bool
+        Whether to leave out such gentle ones too. The forecast overlooks what a factor's
+        levels can gain, which matters on few rows.
     """
     joint, zero = problem.joint, problem.y == 0
     assert isinstance(joint, ZeroInflated)
@@ -78,20 +92,24 @@ def ramps(
     dimensions = x.any(axis=2).sum(axis=1)
     for d in set(dimensions.tolist()) - {0}:
         i = np.flatnonzero(dimensions == d)
-        for gain, beyond in _half_spaces(x[i, :d], gains[i], most):
-            if len(j := np.flatnonzero((most > 1) | (_UNSEEN * gain + _SLACK > lead[i]))):
-                yield i[j], _SLOPE * beyond[j]
+        for ramp, allowed in (_GENTLE, most[i]), (_STEEP, most[i] * (most[i] > 1)):
+            found = _half_spaces(x[i, :d], gains[i], ramp.edges)
+            for k, (gain, beyond) in enumerate(islice(found, allowed.max())):
+                hopeful = ramp.factor * gain + ramp.slack > lead[i]
+                hopeful |= ramp is _GENTLE and not brief
+                if len(j := np.flatnonzero(hopeful & (k < allowed))):
+                    yield i[j], ramp.slope * beyond[j]
 
 
-def _half_spaces(x: Array, gains: Array, most: int) -> Iterator[tuple[Array, Array]]:
+def _half_spaces(x: Array, gains: Array, edges: tuple[float, ...]) -> Iterator[tuple[Array, Array]]:
     """Yield each fit's greatest sum of gains in a new direction, and its rows' signed distances."""
     normals, fit = _directions(x.shape[1]), np.arange(len(x))
-    sums = np.empty((len(_EDGES), len(x), len(normals)))
+    sums = np.empty((len(edges), len(x), len(normals)))
     for j in pieces(len(x), TILE / len(normals) / x.shape[2]):
         along, own = (normals @ x[j]).astype(np.float32), gains[j].astype(np.float32)
-        sums[:, j] = [times(along > edge, own) for edge in _EDGES]
-    best, level = sums.max(axis=0), np.take(_EDGES, sums.argmax(axis=0))
-    for _ in range(min(most, len(normals))):
+        sums[:, j] = [times(along > edge, own) for edge in edges]
+    best, level = sums.max(axis=0), np.take(edges, sums.argmax(axis=0))
+    for _ in normals:
         top = best.argmax(axis=1)
         yield best[fit, top], (normals[top, None] @ x)[:, 0] - level[fit, top, None]
         best[normals[top] @ normals.T > _ALIKE] = -np.inf

@@ -33,9 +33,17 @@ def peak_near(zero, x, y):
     return -peak.fun, peak.x
 
 
-@pytest.mark.parametrize(("seed", "zero"), [(60, [-30, 6, 15]), (139, [-40, 16, -4])])
-def test_a_steep_peak_is_found_where_it_beats_the_nearest(seed, zero):
-    x, y, data = weakly_inflated(150, 2, seed)
+@pytest.mark.parametrize(
+    ("n", "seed", "zero"),
+    [
+        (150, 60, [-30, 6, 15]),
+        (150, 139, [-40, 16, -4]),
+        (150, 10, [-32, 13, 4]),
+        (600, 2, [-4, 1, 2]),
+    ],
+)
+def test_a_steep_peak_is_found_where_it_beats_the_nearest(n, seed, zero):
+    x, y, data = weakly_inflated(n, 2, seed)
     assert fit(data).best.llf == pytest.approx(peak_near(zero, x, y)[0], abs=1e-4)
 
 
