@@ -6,11 +6,11 @@ the training rows and loses 1 on others. docs/evidence.md shows what the constan
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from selreport.arrays import Array, Rows, total
+from selreport.arrays import ALL, Array, Rows, total
 from selreport.assessment.extrapolation import Forms
 from selreport.assessment.losses import Loss
 from selreport.families.support import fractional
@@ -130,8 +130,8 @@ class CvScore:
     Attributes
     ----------
     unit : Unit
-    intercept : ndarray
-        Whether each has one.
+    intercepts : ndarray
+        How many of each one's df are intercepts or thresholds.
     by_likelihood : bool
         Whether BIC's reasoning holds: the rows are independent, and scored by their likelihood.
     choice : ndarray
@@ -141,6 +141,8 @@ class CvScore:
         Whether it is shrunk, as a smooth is, and has a discrete response that it could separate.
     fits_spread : ndarray
         Whether it can't be overdispersed, as it estimates a dispersion or is of categories.
+    tabular : ndarray
+        Whether it models a contingency table. Its counts then hold the information, not its rows.
     may_run_away : bool
         Whether some candidate's highest peak can give up on rows, by a mean without bound.
     clustered : bool
@@ -148,18 +150,19 @@ class CvScore:
     """
 
     unit: Unit
-    intercept: Array
+    intercepts: Array
     by_likelihood: bool
     choice: Array
     may_thread: Array
     fits_spread: Array
+    tabular: Array
     may_run_away: bool
     clustered: bool
 
     def __call__(self, capped: Array, columns: Mapping[str, Array], forms: Forms) -> Array:
         """Return the scores, from the mean capped losses, the other columns and the fits."""
         n = forms.train.sum(dtype=float)
-        slopes = np.clip(columns["df"] - self.intercept, 0, 1)
+        slopes = np.clip(columns["df"] - self.intercepts, 0, 1)
         charge = PER_PARAMETER * columns["k"] + FOR_ANY_PREDICTOR * slopes
         # A smooth can separate the rows by chance at few df, so only its misses show the overfit.
         threads = self.may_thread & (columns["loglik"] > _CERTAIN)
@@ -180,7 +183,7 @@ class CvScore:
         hidden = np.nan_to_num(hidden, posinf=np.inf) + (score - bounded)
         units = np.fmin(units, self.units(np.fmin(capped, bounded), columns, n))
         score = forms.charged(bounded, hidden, units)
-        extra = n * (score - bounded) / units + self.choice * (columns["df"] - self.intercept)
+        extra = n * (score - bounded) / units + self.choice * (columns["df"] - self.intercepts)
         if self.may_run_away:
             # A density can be sound where its mean is absurd, so no likelihood shows this.
             stand_in = forms.stand_ins(score)
@@ -198,6 +201,17 @@ class CvScore:
         optimism = n * (capped - columns["train_err"])[leader]
         return np.fmax(units, optimism / (2 * max(columns["k"][leader], 1)))
 
+    def rejects(
+        self, by: Any, other: Any, columns: Mapping[str, Array], n: float, extra: Array | float = 0
+    ) -> Array:
+        """Say whether the candidates `by` are larger than the `other`, and plainly lead in BIC."""
+        k, deviance = columns["k"], -2 * columns["loglik"]
+        # Nothing can show a saturated table to be overdispersed, so its family is believed.
+        dispersion = np.where(self.tabular & (k >= n), 1, self._overdispersion(columns))
+        gain, charge = (deviance[other] - deviance[by]) / dispersion[by], self._bic_charge(k, n)
+        lead = gain - extra - charge[by] + charge[other]
+        return np.asarray((k[by] > k[other]) & (lead > BEYOND_BIC))
+
     def _demote_rejected(
         self, score: Array, extra: Array, columns: Mapping[str, Array], n: float, step: Array
     ) -> Array:
@@ -206,12 +220,9 @@ class CvScore:
         The larger first pays `extra` points for extrapolating or choosing; without end if its BIC
         means nothing.
         """
-        k, deviance = columns["k"], -2 * columns["loglik"]
-        charge, dispersion = _bic_charge(k, n), self._overdispersion(columns)
         order = np.argsort(score)[: np.count_nonzero(np.isfinite(score))]
         for place, i in enumerate(order.tolist()):
-            lead = (deviance[i] - deviance) / dispersion - extra - charge + charge[i]
-            if not (lead[k > k[i]] > BEYOND_BIC).any():
+            if not self.rejects(ALL, i, columns, n, extra).any():
                 score[order[:place]] = score[i] + step[i]
                 break
         return score
@@ -221,15 +232,20 @@ class CvScore:
 
     def _bound(self, columns: Mapping[str, Array], n: float) -> Array:
         """Return the training error with a charge that no honest optimism reaches."""
-        k, fitted, pearson = columns["k"], columns["train_err"], columns["pearson"]
-        charge = (_bic_charge(k, n) + BEYOND_BIC) / n
+        fitted, charge = columns["train_err"], (self._bic_charge(columns["k"], n) + BEYOND_BIC) / n
         if self.unit.kind == "nll":
             return fitted + charge * self._overdispersion(columns) / 2
-        unit = np.maximum(self.unit(fitted), pearson)
+        unit = np.maximum(self.unit(fitted), columns["pearson"])
         # With an estimated dispersion, the likelihood is in the log of the mean deviance.
         return fitted + unit * (np.expm1(charge) if self.unit.kind == "deviance" else charge)
 
+    def _bic_charge(self, k: Array, n: float) -> Array:
+        """Return BIC's charge for k parameters, or AICc's where few rows make that greater."""
+        small_sample = np.where(self.tabular, 2, 2 * n / np.maximum(n - k - 1, 0))
+        return k * np.maximum(np.log(n), small_sample)
 
-def _bic_charge(k: Array, n: float) -> Array:
-    """Return BIC's charge for k parameters, or AICc's where few rows make that greater."""
-    return k * np.maximum(np.log(n), 2 * n / np.maximum(n - k - 1, 0))
+
+def intercepts(model: Model) -> int:
+    """Count the constants in a model's df: each part's intercept, and any thresholds."""
+    count = sum(len(block.names) for block in model.design.encoding.blocks if not block.parts)
+    return count - model.family.is_joint * model.family.distribution.extra_parameters

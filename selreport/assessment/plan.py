@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.assessment.cv_score import CvScore, Unit
+from selreport.assessment.contingency import is_table
+from selreport.assessment.cv_score import CvScore, Unit, intercepts
 from selreport.assessment.estimates import quasi_columns
 from selreport.assessment.extrapolation import Forms
 from selreport.assessment.in_sample import in_sample
@@ -125,7 +126,7 @@ class Plan:
         by_likelihood = self.loss.function is None and not dependent
         return CvScore(
             Unit.of(self.loss, self.procedures[0].model),
-            intercept=self.each(lambda each: each.model.formula.intercept),
+            intercepts=self.each(lambda each: intercepts(each.model)),
             by_likelihood=by_likelihood,
             choice=self.each(lambda x: 2 * np.log1p(x.model.design.shape[1]) * x.adaptive),
             may_thread=self.each(
@@ -134,6 +135,7 @@ class Plan:
             fits_spread=self.each(
                 lambda x: x.model.family.distribution.pearson_scale or bool(x.likelihood.levels)
             ),
+            tabular=self.each(lambda each: is_table(each.model)),
             may_run_away=any(each.model.family.may_run_away for each in self.procedures),
             # Forward folds train on few rows, which is no sign of dependence.
             clustered=dependent and folds is not None and (folds.is_partition or not folds.own),

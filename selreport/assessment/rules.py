@@ -30,6 +30,8 @@ RULES = {
     "boot_632plus": "the least .632+ bootstrap error",
 }
 _TIE = 1e-9  # relative differences below this are rounding
+_REFIT_ERROR = 1e-6  # relative, in a loss from leave-one-out or from resamples
+_NOTHING = 0.01  # points of chi-square, of which that error may hide no more
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,8 @@ class Contest:
         Whether the candidates' likelihoods can be compared.
     one_family : bool
         Whether they share a distribution. Cp sees only the mean, so it can't rank families.
+    accuracy : float
+        The relative difference in a loss that the refits' error can put between two equal models.
     shrinks : bool
         Whether any is penalised. Those have no TIC, so its least would not be the best's.
     """
@@ -59,6 +63,7 @@ class Contest:
     rounding: Mapping[str, float]
     comparable: bool
     one_family: bool = True
+    accuracy: float = 0.0
     shrinks: bool = False
 
     @classmethod
@@ -78,6 +83,7 @@ class Contest:
             rounding,
             comparable,
             one_family([x.model for x in procedures]),
+            min(_REFIT_ERROR, _NOTHING / model.counts.sum(dtype=float)),
             any(x.shrinks for x in procedures),
         )
 
@@ -107,6 +113,9 @@ class Contest:
             near = finite & (score - least <= columns["cv_diff_se"] + slack)
         else:
             near = score <= least + slack
+        if column in self.rounding:
+            slack += self.accuracy * abs(least)
+            near |= (score <= least + slack) & (columns["k"] == columns["k"][score.argmin()])
         among = np.flatnonzero(near)
         # Along a path, the simplest is the most penalised, which comes first.
         among = among[np.unique(self.paths[among], return_index=True)[1]]

@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from selreport.assessment.contingency import table_finding
 from selreport.assessment.decisive import decisive_rows, wild_predictions
 from selreport.assessment.default_splits import FOLDS, default_folds, default_resamples
 from selreport.assessment.losses import Loss, choose_loss
@@ -91,7 +92,10 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
     picks = {r: at for r in RULES if (at := contest.pick(r, assessment.columns)) is not None}
     rule, replaced = _usable_rule(rule, options.rule is None, picks, findings)
     findings += [*replaced, *decisive_rows(plan, contest, assessment, rule, picks[rule], sample)]
-    findings += wild_predictions(plan, assessment, rule, picks[rule], sample)
+    on_table = plan.folds and table_finding(plan.cv_score, assessment.columns, sample.n)
+    findings += (
+        [on_table] if on_table else wild_predictions(plan, assessment, rule, picks[rule], sample)
+    )
     results = Results(
         table=build_table(plan, assessment, sample.n, contest.comparable),
         picks={name: names[position] for name, position in picks.items()},

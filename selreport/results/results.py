@@ -8,6 +8,7 @@ import pandas as pd
 
 from selreport.arrays import Array
 from selreport.assessment.benchmarks import Benchmark
+from selreport.assessment.contingency import ruled_out
 from selreport.assessment.plan import Plan
 from selreport.assessment.rules import Contest
 from selreport.assessment.workers import Workers, numerics
@@ -125,9 +126,18 @@ class Results:
         """What a point of chi-square is worth in each candidate's summed held-out loss."""
         assert self.plan.folds is not None
         capped = self.capped_losses.sum(axis=1) / self.plan.folds.times_tested.sum()
-        columns = {name: self.table[name].to_numpy() for name in ("k", "train_err")}
-        columns["pearson"] = self.pearson
-        return self.plan.cv_score.units(capped, columns, self.common_scale.sample.n)
+        return self.plan.cv_score.units(capped, self._columns, self.common_scale.sample.n)
+
+    @property
+    def ruled_out(self) -> Array:
+        """Mark the candidates that a contingency table's likelihood rejects for the choice."""
+        chosen, n = self.position(self.choice), self.common_scale.sample.n
+        return ruled_out(self.plan.cv_score, chosen, self._columns, n)
+
+    @property
+    def _columns(self) -> dict[str, Array]:
+        columns = {name: self.table[name].to_numpy() for name in ("k", "loglik", "train_err")}
+        return columns | {"pearson": self.pearson}
 
     @property
     def seed(self) -> int:

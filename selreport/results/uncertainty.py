@@ -66,9 +66,9 @@ def close_rivals(results: Results) -> Array:
         for some in row_pieces(*losses.shape):
             gaps = losses[some] - losses[chosen]
             error = np.max([way.standard_error(gaps) for way in spreads(results)], axis=0)
-            slack = 1e-9 * abs(losses[chosen].sum()) / total
+            slack = results.contest.accuracy * abs(losses[chosen].sum()) / total
             close[some] = np.abs(gaps.sum(axis=1)) / total <= 2 * error + slack
         close[chosen] = False
-        return close
+        return close & ~results.ruled_out
 
     return results.derive("close_rivals", find)

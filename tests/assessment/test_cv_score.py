@@ -320,3 +320,45 @@ def test_separated_refits_of_categories_do_not_hand_over_the_choice(family):
         comparison = sr.compare(candidates, sample, family=family, bootstrap=0)
         bic = comparison.table["bic"]
         assert bic[comparison.best.name] < bic.min() + 10
+
+
+@pytest.mark.parametrize("family", ["poisson", "ordinal", "multinomial", "hurdle_poisson", "beta"])
+def test_only_a_predictor_pays_the_charge_for_any_predictor(family):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.randn(200), "y": rng.randint(4, size=200)})
+    data["y"] = (data["y"] + 1) / 5 if family == "beta" else data["y"]
+    table = sr.compare(["y ~ 1", "y ~ x"], data, family=family, loss="nll", bootstrap=0).table
+    points = 2 * 200 * (table["cv_score"] - table["cv"]) - table["k"] / 2
+    np.testing.assert_allclose(points, [0, 2], atol=1e-6)
+
+
+def test_links_that_give_one_model_tie():
+    for seed in range(6):
+        rng = np.random.RandomState(seed)
+        level = rng.randint(3, size=400)
+        data = pd.DataFrame({"g": pd.Categorical(level), "y": rng.rand(400) < 0.2 + level / 4})
+        comparison = sr.compare("y ~ g", data, family="auto", bootstrap=20)
+        assert set(comparison.picks.values()) == {"y ~ g [binomial(logit)]"}
+        assert len(comparison.validate().rivals) == 2
+
+
+@pytest.mark.parametrize(("left", "family"), [("n", "poisson"), ("cbind(n, 500 - n)", "binomial")])
+def test_the_counts_of_a_contingency_table_judge_its_interaction(left, family):
+    cells = pd.DataFrame({"a": [*"pppqqqrrr"], "b": [*"xyz"] * 3})
+    independent = np.outer([5, 10, 15], [4, 8, 16]).ravel() + np.resize([2, -2], 9)
+    for extra in 0, 150:
+        data = cells.assign(n=independent + extra * np.eye(3).ravel())
+        comparison = sr.compare(sr.subsets(f"{left} ~ a * b"), data, family=family, bootstrap=0)
+        assert comparison.best.name == comparison.picks["bic"] or not extra
+        assert comparison.table.loc[comparison.best.name, "delta_bic"] < 6
+        found = {finding.code for finding in comparison.findings}
+        assert ("contingency_table" in found) == bool(extra)
+    assert not comparison.validate().rivals
+
+
+def test_a_label_for_each_row_makes_no_table():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"name": [*map(str, range(40))], "y": rng.negative_binomial(1, 0.05, 40)})
+    data["name"] = "row " + data["name"]
+    comparison = sr.compare(["y ~ 1", "y ~ factor(name)"], data, family="poisson", bootstrap=0)
+    assert (comparison.best.name, comparison.picks["bic"]) == ("y ~ 1", "y ~ factor(name)")
