@@ -96,7 +96,7 @@ class Average(Viewable):
         labels, positions = common_terms([part.model for part in self._parts])
         sums = np.zeros(len(labels))
         for part, terms in zip(self._parts, positions, strict=True):
-            sums[terms] += self._weights[part.candidates] @ part.fitted.terms_used()
+            sums[terms.at] += self._weights[part.candidates] @ terms.given(part.fitted.terms_used())
         return pd.Series(sums.clip(max=1), labels, name="importance")
 
     def predict(

@@ -3,31 +3,64 @@
 from collections.abc import Hashable, Iterator, Sequence
 from hashlib import sha256
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Array, same
 from selreport.errors import ArgumentError
-from selreport.formulas import Expression
+from selreport.formulas import Expression, Term
 from selreport.formulas.blocks import Part
 from selreport.procedures.model import Model
-from selreport.procedures.parts import JointEncoding
+from selreport.procedures.parts import PART_ARGUMENTS, JointEncoding
 
 
-def common_terms(models: Sequence[Model]) -> tuple[pd.Index, list[Array]]:
+class TermPlaces(NamedTuple):
+    """Where a model's terms are among all candidates', and the term of the mean that each follows.
+
+    One that a zero or dispersion part has for itself follows none, and has -1.
+    """
+
+    at: Array
+    follows: Array
+
+    def given(self, used: Array) -> Array:
+        """Mark which of those terms each fit has, from the (B, terms) that its mean uses."""
+        return np.c_[used, np.ones(len(used), dtype=bool)][:, self.follows]
+
+
+def common_terms(models: Sequence[Model]) -> tuple[pd.Index, list[TermPlaces]]:
     """Return the labels of all distinct terms, and where each model's terms are among them."""
-    factors, positions = _Factors(), []
+    factors, found = _Factors(), []
     places: dict[Hashable, int] = {}
     labels: list[str] = []
+    zeros_differ = any(getattr(model.formula, "zero", None) for model in models)
     for model in models:
-        keys = factors.terms(model)
-        for key, term in zip(keys, model.formula.terms, strict=True):
-            if key not in places:
-                places[key] = len(labels)
-                labels.append(term.label)
-        positions.append(np.array([places[key] for key in keys], dtype=np.intp))
-    return pd.Index(labels, name="term"), positions
+        at, follows = [], []
+        for prefix, terms, own in _terms_by_part(model, zeros_differ):
+            for key, term in zip(factors.terms(model, terms), terms, strict=True):
+                if (prefix, key) not in places:
+                    places[prefix, key] = len(labels)
+                    labels.append(prefix + term.label)
+                at.append(places[prefix, key])
+            follows += own
+        found.append(TermPlaces(np.array(at, np.intp), np.array(follows, np.intp)))
+    return pd.Index(labels, name="term"), found
+
+
+def _terms_by_part(
+    model: Model, zeros_differ: bool
+) -> Iterator[tuple[str, Sequence[Term], list[int]]]:
+    """Yield each part's prefix, terms and `follows`; a default zero part only if `zeros_differ`."""
+    terms, parts = model.formula.terms, model.family.distribution.parts
+    yield "", terms, [*range(len(terms))]
+    for name in PART_ARGUMENTS:
+        if side := getattr(model.formula, name, None):
+            yield f"{name}: ", side.terms, [-1] * len(side.terms)
+        elif zeros_differ and name == "zero" and any(x.role == name for x in parts):
+            fixed = [j for j, term in enumerate(terms) if not term.random]
+            yield f"{name}: ", [terms[j] for j in fixed], fixed
 
 
 def common_columns(models: Sequence[Model]) -> tuple[list[str], list[Array]]:
@@ -48,7 +81,7 @@ def common_columns(models: Sequence[Model]) -> tuple[list[str], list[Array]]:
     names: list[str] = []
     codings: dict[Hashable, tuple[set[Hashable], Model]] = {}
     for model in models:
-        keys, columns = factors.terms(model), list(factors.columns(model))
+        keys, columns = factors.terms(model, model.formula.terms), list(factors.columns(model))
         by_term: dict[int, set[Hashable]] = {}
         for column, name, j in zip(columns, model.design.names, model.design.term_of, strict=True):
             by_term.setdefault(j, set()).add(column)
@@ -120,9 +153,9 @@ class _Factors:
         self.coded: dict[tuple[str, int], list[Hashable]] = {}
         self.bases: dict[Hashable, dict[Hashable, tuple[Expression, int, list[Model]]]] = {}
 
-    def terms(self, model: Model) -> list[Hashable]:
-        """Take in a model's factors, and return a key for each of its terms."""
-        for x in {x.text: x for term in model.formula.terms for x in term.expressions}.values():
+    def terms(self, model: Model, terms: Sequence[Term]) -> list[Hashable]:
+        """Take in the factors of some of a model's terms, and return a key for each term."""
+        for x in {x.text: x for term in terms for x in term.expressions}.values():
             if x.penalised:
                 self.identity[x.text] = x.text
                 continue
@@ -132,7 +165,7 @@ class _Factors:
             if data.ndim == 2:
                 bases = self.bases.setdefault(frozenset(x.variables), {})
                 bases.setdefault(self.identity[x.text], (x, len(data), []))[2].append(model)
-        return [frozenset(map(self.identity.get, term.factors)) for term in model.formula.terms]
+        return [frozenset(map(self.identity.get, term.factors)) for term in terms]
 
     def columns(self, model: Model) -> Iterator[Hashable]:
         """Yield a key for each column of a model that `terms` has taken in."""

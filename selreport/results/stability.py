@@ -4,15 +4,14 @@ A half's mean loss differs from the whole sample's as much as the whole sample's
 truth. So each half shifts every candidate's score by that difference, and the rule picks again.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Array, pieces, row_pieces
+from selreport.arrays import Array, pieces, row_pieces, same
 from selreport.assessment.rules import CV_RULES, LIKELIHOOD_RULES, score_column
 from selreport.procedures.regression import Regression
-from selreport.results.codings import common_terms
+from selreport.results.codings import TermPlaces, common_terms
 from selreport.results.results import Results
 from selreport.results.uncertainty import spreads
 
@@ -36,10 +35,10 @@ class Repeats:
     terms: Array
 
 
-def all_terms(results: Results) -> tuple[list[str], dict[Regression, Array]]:
+def all_terms(results: Results) -> tuple[list[str], dict[Regression, TermPlaces]]:
     """Return the labels of all distinct terms, and where each procedure's are among them."""
 
-    def find() -> tuple[list[str], dict[Regression, Array]]:
+    def find() -> tuple[list[str], dict[Regression, TermPlaces]]:
         procedures = results.plan.procedures
         labels, positions = common_terms([procedure.model for procedure in procedures])
         return list(labels), dict(zip(procedures, positions, strict=True))
@@ -52,7 +51,7 @@ def chosen_terms(results: Results) -> Array:
     procedure, member = results.locate(results.choice)
     labels, places = all_terms(results)
     own = np.zeros(len(labels), dtype=bool)
-    own[places[procedure]] = procedure.full[[member]].terms_used()[0]
+    own[places[procedure].at] = places[procedure].given(procedure.full[[member]].terms_used())[0]
     return own
 
 
@@ -64,7 +63,7 @@ def stability(results: Results, repeats: Repeats) -> float:
     tables.
     """
     procedure, own = results.locate(results.choice)[0], chosen_terms(results)
-    alike = results.plan.each(lambda other: _kind(other) == _kind(procedure))
+    alike = results.plan.each(lambda other: _of_a_kind(other, procedure))
     chance = float(np.mean(alike[repeats.winners] & (repeats.terms == own).all(axis=1)) ** 2)
     if results.plan.folds is None or not (len(results.table) > 1 or procedure.searches):
         return chance
@@ -73,17 +72,15 @@ def stability(results: Results, repeats: Repeats) -> float:
     return chance * units / (units + 2)
 
 
-def _kind(procedure: Regression) -> Hashable:
-    """Return what, besides their terms, makes two procedures' models the same."""
-    model, formula = procedure.model, procedure.model.formula
-    left, offsets = formula.response.text, [offset.text for offset in formula.offsets]
+def _of_a_kind(one: Regression, other: Regression) -> bool:
+    """Say whether two procedures' models would be the same if their terms were."""
+    first, second = one.model, other.model
     return (
-        model.family,
-        procedure.penalised,
-        left,
-        formula.intercept,
-        *offsets,
-        *model.sources.items(),
+        (first.family, one.penalised) == (second.family, other.penalised)
+        and first.formula.intercept == second.formula.intercept
+        and first.formula.response.text == second.formula.response.text
+        and same(first.rows.offset, second.rows.offset)
+        and same(first.rows.weights, second.rows.weights)
     )
 
 
@@ -107,7 +104,7 @@ def on_halves(results: Results) -> Repeats:
                     used = on_half[member, np.arange(len(some))]
                 else:
                     used = _first_to_enter(on_half, used.sum(axis=1), results.seed)
-            terms[np.ix_(some, places[procedure])] = used
+            terms[np.ix_(some, places[procedure].at)] = places[procedure].given(used)
     return Repeats(winners, terms)
 
 
@@ -125,7 +122,7 @@ def _winners(results: Results, dealt: Array, inside: Array) -> Array:
     """Apply the rule to the table as each half would shift it."""
     rule, spread = results.rule, spreads(results)[-1]
     columns = {str(name): values.to_numpy() for name, values in results.table.items()}
-    columns["fitted"], name = results.fitted, score_column(rule)
+    columns["fitted"], name = results.fitted & ~results.ruled_out, score_column(rule)
     losses = (
         results.row_losses if rule in CV_RULES and rule != "cv_score" else results.capped_losses
     )

@@ -160,8 +160,8 @@ class _Tally:
     def add(self, winners: Winners) -> None:
         self.repeats.winners[winners.splits] = winners.candidates
         self.fallbacks += int(winners.fell_back.sum())
-        cells = np.ix_(winners.splits, self.places[winners.position])
-        self.repeats.terms[cells] = winners.terms
+        places = self.places[winners.position]
+        self.repeats.terms[np.ix_(winners.splits, places.at)] = places.given(winners.terms)
 
     def describe(self) -> str:
         where = self.splits.description

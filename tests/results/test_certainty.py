@@ -266,3 +266,43 @@ def test_few_rows_and_sparse_counts_are_not_taken_for_a_heavy_tail(family, n):
         ).validate()
         ratios.append(validation.interval[1] / validation.cv)
     assert max(ratios) < 4
+
+
+@pytest.mark.parametrize(
+    ("family", "part"), [("hurdle_poisson", "zero"), ("gaussian", "dispersion")]
+)
+def test_the_terms_of_other_parts_count(family, part):
+    rng = np.random.RandomState(0)
+    half = pd.DataFrame(rng.randn(150, 3), columns=[*"xab"])
+    both = half["a"] + half["b"]
+    half["y"] = half["x"] + np.exp(both / 3) * rng.randn(150)
+    if part == "zero":
+        half["y"] = (1 + rng.poisson(1, 150)) * (rng.logistic(size=150) < both)
+    # Each row has a twin with a and b exchanged, so that the two candidates are equally good.
+    data = pd.concat([half, half.rename(columns={"a": "b", "b": "a"})], ignore_index=True)
+    comparison = sr.compare(["y ~ x | a", "y ~ x | b"], data, family=family, bootstrap=0)
+    validation, expected = comparison.validate(), {"x": 1, f"{part}: a": 0.5, f"{part}: b": 0.5}
+    assert validation.stability == pytest.approx(0.25, abs=0.02)
+    assert validation.term_frequencies.to_dict() == pytest.approx(expected, abs=0.02)
+    assert comparison.average().importance.to_dict() == pytest.approx(expected)
+
+
+def test_a_default_zero_part_has_the_means_terms():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.randn(100), "y": rng.poisson(1, 100)})
+    average = sr.compare(["y ~ x", "y ~ x | 1"], data, family="hurdle_poisson", cv=None).average()
+    assert average.importance.to_dict() == pytest.approx(
+        {"x": 1, "zero: x": average.weights["y ~ x"]}
+    )
+
+
+def test_offsets_given_as_arrays_make_other_models():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(
+        {"y": rng.poisson(3, 400), "a": rng.randn(400) / 99, "b": rng.randn(400) / 99}
+    )
+    by_name, by_value = (
+        sr.compare({x: sr.Candidate("y ~ 1", "poisson", offset=given(x)) for x in "ab"}, data)
+        for given in (str, lambda name: data[name].to_numpy())
+    )
+    assert by_value.validate().stability == by_name.validate().stability < 0.9
