@@ -12,6 +12,7 @@ from selreport.arrays import Array
 from selreport.data.columns import as_frame
 from selreport.data.per_row import per_row
 from selreport.errors import ArgumentError
+from selreport.families import parse_family
 from selreport.procedures.common_scale import Request, on_common_scale, same_values
 from selreport.procedures.glm import Glm
 from selreport.procedures.model import Model
@@ -46,8 +47,23 @@ def specification(result: Any) -> tuple[dict[str, Any], Any]:
     _check_readable(model)
     arguments = {key: _by_name(model, values) for key, values in _per_row(model).items()}
     freq_weights = arguments.pop("freq_weights", None)
-    family = _FAMILIES.get(type(model).__name__) or model.family
+    family = _FAMILIES.get(type(model).__name__) or _family(result)
     return {"formula": _formula(model), "family": family, **arguments}, freq_weights
+
+
+def _family(result: Any) -> Any:
+    """Return a GLM's family, which is the quasi form if its scale was estimated from Pearson's."""
+    family, scale = parse_family(result.model.family), getattr(result, "scale", 1)
+    if scale == 1 or family.distribution.pearson_scale:
+        return result.model.family
+    pearson = np.isclose(scale * result.df_resid, result.pearson_chi2)
+    if not (pearson and family.distribution.name in ("poisson", "binomial")):
+        raise ArgumentError(
+            f"The statsmodels result for {result.model.formula!r:.200} has a scale of {scale:.3g}, "
+            f"where {family.label} has 1, so a refit would have other standard errors. Give its "
+            "formula with a family, such as 'quasipoisson', as sr.Candidate."
+        )
+    return f"quasi{family.label}"
 
 
 def check_same_model(result: Any, request: Request, frame: pd.DataFrame, rows: Array) -> None:

@@ -242,3 +242,12 @@ def test_weights_that_no_longer_line_up_with_the_rows_are_refused(data):
     np.testing.assert_allclose(refit(result, data[::-1]).best.params, result.params)
     with pytest.raises(sr.ArgumentError, match="not fitted to 60"):
         refit(result, data[::-1].reset_index())
+
+
+def test_a_pearson_scale_makes_a_quasi_family(data):
+    model = smf.glm("k ~ x", data, family=POISSON)
+    fit = sr.compare(result := model.fit(scale="X2"), data, cv=None, bootstrap=0).best
+    assert str(fit.family) == "quasipoisson(log)"
+    np.testing.assert_allclose(fit.bse, result.bse, rtol=1e-5)
+    with pytest.raises(sr.SelreportError, match="has a scale of 2"):
+        sr.compare(model.fit(scale=2.0), data)
