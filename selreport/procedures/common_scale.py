@@ -197,7 +197,7 @@ def _auto_note(reason: str, tried: Sequence[str], dropped: Mapping[str, str]) ->
     return f"The response {reason}, so {names} tried.{left_out}"
 
 
-def same_values(first: Array, second: Array) -> bool:
+def same_values(first: Array | float, second: Array | float) -> bool:
     """Say whether two per-row arguments differ by no more than a log and its inverse would do."""
     return np.allclose(first, second, rtol=1e-12, atol=0)
 
@@ -383,10 +383,13 @@ def _common_likelihood(models: Sequence[Model], common: CommonScale) -> CommonSc
     """Say where densities must become probabilities, or else why nothing would do."""
     models = [model for model in models if not model.likelihood.is_quasi]
     kinds = {_gives(model): model for model in reversed(models)}
+    discrete = [model for model in models if model.family.distribution.kind == "discrete"]
+    weights = [1.0 if x.rows.weights is None else x.rows.weights for x in discrete]
+    if not all(same_values(each, weights[0]) for each in weights):
+        return replace(common, mismatch="their weights turn the response into different counts")
     if len(kinds) < 2:
         return common
-    discrete = [model for model in models if model.family.distribution.kind == "discrete"]
-    unweighted = all(x.rows.weights is None or (x.rows.weights == 1).all() for x in discrete)
+    unweighted = not weights or np.all(weights[0] == 1)
     # A hurdle's amounts are rounded only beside counts. A Tweedie's tails are too dear to sum.
     mixed, observed = [model for model in models if _atoms(model)], common.observed
     roundable = all(isinstance(x.family.distribution, Hurdle) and discrete for x in mixed)

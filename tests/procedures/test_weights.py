@@ -76,3 +76,11 @@ def test_a_count_without_exposure_is_refused():
     data.loc[5, ["y", "e"]] = 2, 0
     with pytest.raises(sr.SelreportError, match="row 5"):
         sr.compare(FORMULAS, data, family="poisson", exposure="e")
+
+
+def test_weights_that_make_other_counts_are_not_ranked_by_likelihood():
+    data = weighted("poisson")
+    candidates = {"once": "y ~ x", "scaled": sr.Candidate("y ~ x", var_weights="f")}
+    with pytest.raises(sr.SelreportError, match="different counts"):
+        sr.compare(candidates, data, family="poisson")
+    assert "aic" not in sr.compare(candidates, data, family="poisson", loss="mse").picks
