@@ -1,5 +1,7 @@
 """Measures of a set of predictions that are not a mean of losses over the rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
@@ -40,7 +42,23 @@ def aucs(y: Array, mu: Array, weights: Array) -> Array:
     return areas
 
 
-def variance_of_sum(residuals: Array, counts: Array, groups: Array | None) -> tuple[float, float]:
+class Groups(NamedTuple):
+    """Each row's group, and how many independent copies of that group its counts add up."""
+
+    labels: Array
+    copies: Array | float = 1.0
+
+    def sums(self, values: Array) -> Array:
+        """Return sums by group, scaled so that their squares add up as those of the copies do."""
+        return np.bincount(self.labels, values / np.sqrt(self.copies))
+
+    def number(self, counts: Array) -> float:
+        """Return the number of independent groups that have any counts."""
+        plain, copied = (np.bincount(self.labels, x) for x in (counts, counts * self.copies))
+        return float((copied[plain > 0] / plain[plain > 0]).sum())
+
+
+def variance_of_sum(residuals: Array, counts: Array, groups: Groups | None) -> tuple[float, float]:
     """Return the variance of `counts` @ `residuals`, and its degrees of freedom.
 
     The residuals add up to zero. Each copy of a row is independent, or else each group.
@@ -48,13 +66,12 @@ def variance_of_sum(residuals: Array, counts: Array, groups: Array | None) -> tu
     if groups is None:
         units, squares = counts.sum(dtype=float), counts @ residuals**2
     else:
-        units = np.count_nonzero(np.bincount(groups, counts))
-        squares = (np.bincount(groups, counts * residuals) ** 2).sum()
+        units, squares = groups.number(counts), (groups.sums(counts * residuals) ** 2).sum()
     return (float(squares * units / (units - 1)), units - 1) if units > 1 else (np.nan, np.nan)
 
 
 def ratio_interval(
-    observed: Array, expected: Array, counts: Array, groups: Array | None, level: float = 0.95
+    observed: Array, expected: Array, counts: Array, groups: Groups | None, level: float = 0.95
 ) -> tuple[float, float, float]:
     """Return the observed total over the expected one, and the ends of its interval.
 
@@ -71,7 +88,7 @@ def ratio_interval(
 
 
 def auc_interval(
-    y: Array, mu: Array, counts: Array, groups: Array | None
+    y: Array, mu: Array, counts: Array, groups: Groups | None
 ) -> tuple[float, float, float]:
     """Return the AUC and DeLong's 95% interval; with groups, Obuchowski's form of it."""
     level = np.unique(mu, return_inverse=True)[1]
@@ -92,8 +109,8 @@ def auc_interval(
     ]
     variance, df = sum(variance_of_sum(own, x, groups)[0] for x, own in sides), np.inf
     if groups is not None:
-        first, second = (np.bincount(groups, x * own) for x, own in sides)
-        df = np.count_nonzero(np.bincount(groups, counts)) - 1.0
+        first, second = (groups.sums(x * own) for x, own in sides)
+        df = groups.number(counts) - 1
         variance += float(2 * (first @ second) * (df + 1) / df)
     margin = (ndtri(0.975) if groups is None else stdtrit(df, 0.975)) * np.sqrt(variance)
     return area, np.maximum(area - margin, 0), np.minimum(area + margin, 1)

@@ -158,7 +158,7 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     if kind == "CR2" and groups is not None:
         sums = (information * counts)[0], (score * counts)[0]
         parts = clusters(problem.matrix, bread, *sums, groups, scale)
-        return _clustered(parts, to_beta, directions)
+        return clustered(parts, to_beta, directions)
 
     if kind == "HC3":
         leverage = fit.leverage(information)
@@ -184,7 +184,8 @@ def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float
     return float(n / (n - fit.fits.df[0])) if kind == "HC1" else 1.0
 
 
-def _clustered(parts: Clusters, to_beta: Array, directions: Array) -> ClusteredCovariance:
+def clustered(parts: Clusters, to_beta: Array, directions: Array) -> ClusteredCovariance:
+    """Return the CR2 covariance of some clusters."""
     unknowable = moved_by(directions) | parts.unknowable(to_beta.T)
     return ClusteredCovariance(parts.sandwich, to_beta, unknowable, directions, np.nan, parts)
 
@@ -198,7 +199,7 @@ def _joint_covariance(fit: FittedJoint, kind: str, groups: Array | None) -> Cova
         )
     to_beta, directions = coefficient_maps(fit)[0].T, diverging_directions(fit)
     if kind == "CR2" and groups is not None:
-        return _clustered(fit.clusters(groups), to_beta, directions)
+        return clustered(fit.clusters(groups), to_beta, directions)
     values = bread = fit.inverse_information()[0]
     if kind != "nonrobust":
         values = bread @ fit.meat(groups)[0] @ bread * _correction(fit, kind, groups)

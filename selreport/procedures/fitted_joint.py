@@ -26,7 +26,7 @@ from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_steps import FLAT
 
 _VANISHING = 1e-4  # two parts that diverge together each stop near the root of a gain of 1e-8
-_NO_SCORE = 1e-12  # the relative variance of a score that is only rounding error
+NO_SCORE = 1e-12  # the relative variance of a score that is only rounding error
 
 
 class FittedJoint(FittedRegression):
@@ -174,7 +174,7 @@ class FittedJoint(FittedRegression):
         ]
         rows, (values, vectors) = matrix.grouped(np.arange(matrix.n), roots), self._spectrum
         whiten = vectors[0][:, self._curved[0]] / np.sqrt(values[self._curved])
-        inverse = np.linalg.pinv(whiten.T @ ((rows.T @ rows) @ whiten), _NO_SCORE, hermitian=True)
+        inverse = np.linalg.pinv(whiten.T @ ((rows.T @ rows) @ whiten), NO_SCORE, hermitian=True)
         breads = whiten @ inverse @ whiten.T, whiten @ whiten.T
         return decomposed(rows, self.scores(groups, counts), groups, *breads, 1.0)
 

@@ -7,6 +7,7 @@ from scipy.special import chdtrc, comb, fdtrc, roots_jacobi
 
 from selreport.arrays import Array, total
 from selreport.procedures.additive import Additive, FittedAdditive
+from selreport.procedures.covariance import ClusteredCovariance
 from selreport.solver.smoothing.penalised import CERTAIN
 
 _NODES = 32  # in each of two dimensions
@@ -32,12 +33,8 @@ def smooth_test(
     -------
     rank, chi_square, pvalue : float
     """
-    covariance, information, rank = _smooth_matrices(fit, columns)
-    values, axes = np.linalg.eigh(information)
-    root = (axes * np.sqrt(values.clip(0))).T
-    variances, axes = (x[..., ::-1] for x in np.linalg.eigh(root @ covariance @ root.T))
-    known = variances > _ROUNDING * variances[0]
-    z = (root @ fit.coefficients()[0, columns] @ axes)[known] / np.sqrt(scale * variances[known])
+    contrasts, rank = _leading_contrasts(fit, columns)
+    z = contrasts @ fit.coefficients()[0, columns] / np.sqrt(scale)
     if not len(z):
         return 0.0, np.nan, np.nan
     rank = float(np.clip(rank, 1, len(z)))
@@ -48,6 +45,26 @@ def smooth_test(
     cross = np.sqrt(2 * fraction * (1 - fraction)) * z[whole - 1] * z[whole]
     tails = [_tail(statistic + sign * cross, whole, fraction, df_resid) for sign in (1, -1)]
     return rank, float(statistic), float(np.mean(tails))
+
+
+def clustered_smooth_test(
+    fit: FittedAdditive, columns: Array, covariance: ClusteredCovariance
+) -> tuple[float, float, float]:
+    """Return `Clusters.test` of the contrasts in Wood's statistic, its rank being rounded."""
+    contrasts, rank = _leading_contrasts(fit, columns)
+    contrasts = contrasts[: max(round(rank), 1)]
+    estimates = contrasts @ fit.coefficients()[0, columns]
+    return covariance.clusters.test(contrasts @ covariance.to_beta[:, columns].T, estimates)
+
+
+def _leading_contrasts(fit: FittedAdditive, columns: Array) -> tuple[Array, float]:
+    """Return a curve's principal components, with a variance of 1 each, and its rank."""
+    covariance, information, rank = _smooth_matrices(fit, columns)
+    values, axes = np.linalg.eigh(information)
+    root = (axes * np.sqrt(values.clip(0))).T
+    variances, axes = (x[..., ::-1] for x in np.linalg.eigh(root @ covariance @ root.T))
+    known = variances > _ROUNDING * variances[0]
+    return (axes[:, known] / np.sqrt(variances[known])).T @ root, rank
 
 
 def _smooth_matrices(fit: FittedAdditive, columns: Array) -> tuple[Array, Array, float]:

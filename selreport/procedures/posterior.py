@@ -1,18 +1,27 @@
-"""The Bayesian covariance of a fit with smooths or random effects: phi (X'WX + S)^-1."""
+"""The covariance of a fit with smooths or random effects.
 
-from dataclasses import dataclass
+The Bayesian one, phi V with V = (X'WX + S)^-1, is the variance phi V X'WX V plus phi V S V for the
+bias of shrinking. Where groups are not modelled, a cluster sandwich takes the first term's place.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dense
 from selreport.errors import ArgumentError
+from selreport.formulas import Design
 from selreport.procedures.additive import FittedAdditive
-from selreport.procedures.covariance import Covariance, WithIndependent, coefficient_maps
+from selreport.procedures.clusters import decomposed
+from selreport.procedures.covariance import Covariance, WithIndependent, clustered, coefficient_maps
+from selreport.procedures.fitted_joint import NO_SCORE, FittedJoint
 from selreport.procedures.separation import diverging_directions, moved_by
 from selreport.solver.bordered import Inverse, Layout
 
 KIND = "bayesian"
+MAX_CLUSTERED = 2000  # columns, as the sandwich is a dense square
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +63,97 @@ class Posterior(Covariance):
         )
 
 
-def posterior(fit: FittedAdditive, kind: str, scale: float) -> Posterior:
-    """Return the covariance of one fit to all rows, at a dispersion."""
-    if kind not in (KIND, "nonrobust"):
+def ignores_groups(design: Design, groups: Array | None) -> bool:
+    """Say whether a design has penalties, but no random effect that holds each group whole."""
+    if groups is None or not design.penalties or groups.max() + 1 == design.n:
+        return False
+    for codes in (design.data[each.variable] for each in design.penalties if each.random):
+        level = np.zeros(groups.max() + 1, dtype=codes.dtype)
+        level[groups] = codes
+        if (level[groups] == codes).all():
+            return False
+    return True
+
+
+def default_kind(design: Design, groups: Array | None) -> str:
+    """Return the kind of covariance for a design with penalties."""
+    return "CR2" if ignores_groups(design, groups) and design.shape[1] <= MAX_CLUSTERED else KIND
+
+
+def posterior(fit: FittedAdditive, kind: str, scale: float, groups: Array | None) -> Covariance:
+    """Return the covariance of one fit to all rows; a clustered one has all the columns."""
+    by_groups = kind in ("cluster", "CR2") and default_kind(fit.model.design, groups) != KIND
+    if not (by_groups or kind in (KIND, "nonrobust")):
         raise ArgumentError(
             f"A fit with smooths or random effects has only the {KIND!r} covariance, not "
-            f"{kind!r:.40}: a sandwich would leave out the bias of shrinking. Model dependence "
-            "within groups by (1 | g), or use ns(x, 4) for a curve without a penalty."
+            f"{kind!r:.40}, or a clustered one for groups that have no random effect. For other "
+            "sandwiches, use ns(x, 4) for a curve without a penalty."
         )
     inverse, layout = fit.posterior(), fit.penalised.layout
     df = fit.counts.sum() - fit.df[0] if fit.model.family.distribution.pearson_scale else np.inf
     free = scale * inverse.head[0, layout.free, layout.free]
     to_beta, directions = coefficient_maps(fit.unpenalised)[0].T, diverging_directions(fit)
-    return Posterior(free, to_beta, moved_by(directions), directions, df, inverse, layout, scale)
+    own = Posterior(free, to_beta, moved_by(directions), directions, df, inverse, layout, scale)
+    return _by_groups(fit, own, groups, kind) if by_groups and groups is not None else own
+
+
+def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) -> Covariance:
+    layout, strength, bread = own.layout, fit.fits.strength[0], fit.inverse_information()[0]
+    first, shrunk = len(own.unknowable), len(layout.place)
+    to_beta = np.zeros((len(bread), first + shrunk))
+    to_beta[layout.free, :first], to_beta[layout.place, first + np.arange(shrunk)] = own.to_beta, 1
+    directions = np.pad(own.directions, ((0, shrunk), (0, 0)))
+    rows, totals, working = _rows_and_scores(fit, groups, bread)
+
+    # The effects of a group's own levels may be alike, so their priors count as rows of the group.
+    places, owners = _nested_levels(fit.model.design, layout, groups)
+    if len(places):
+        priors = np.sqrt(strength[places]), (np.arange(len(places)), places)
+        rows = vstack([rows, csr_array(priors, (len(places), len(bread)))], "csr")
+        pulls = (strength * fit.fits.theta[0])[places], (owners, places)
+        totals, groups = totals - csr_array(pulls, totals.shape), np.r_[groups, owners]
+    parts = decomposed(rows, totals, groups, working, bread, own.scale)
+    unseen = np.diag(strength)  # the information whose variance no residual shows
+    if len(places):
+        unseen[places, places] = 0
+        unseen += dense(parts.private.T @ parts.private)
+        parts = replace(parts, private=parts.private[:0])
+    rest = own.scale * bread @ unseen @ bread
+    if kind == "CR2":
+        return clustered(replace(parts, sandwich=parts.sandwich + rest), to_beta, directions)
+    sandwich = bread @ dense(totals.T @ totals) @ bread * (1 + 1 / max(groups.max(), 1))
+    return Covariance(sandwich + rest, to_beta, moved_by(directions), directions, own.df)
+
+
+def _rows_and_scores(fit: FittedAdditive, groups: Array, bread: Array) -> tuple[Any, Any, Array]:
+    """Return the `rows`, the `scores` and the working bread for `decomposed`."""
+    matrix, counts, each_row = fit.penalised.matrix, fit.counts[0], np.arange(len(groups))
+
+    def sums(labels: Array, values: Any) -> Any:
+        """Add up the design's rows, in which the parts are stacked, times (parts, n) values."""
+        where = np.tile(labels, len(values)), np.arange(values.size)
+        return matrix.grouped(csr_array((values.ravel(), where), (labels.max() + 1, matrix.n)))
+
+    if not isinstance(fit, FittedJoint):
+        given = fit.in_sample()
+        rows = sums(each_row, np.sqrt(given.information() * counts))
+        return rows, sums(groups, given.score() * counts), bread
+    # As in `FittedJoint.clusters`, the rows' scores stand in for their information.
+    scores = np.vstack(np.broadcast_arrays(*next(fit.problem.slopes(fit.fits.theta))))
+    rows, scales = sums(each_row, scores * np.sqrt(counts)), np.sqrt(np.abs(bread.diagonal()))
+    scales = np.outer(scales, scales)
+    outer = (dense(rows.T @ rows) + np.diag(fit.fits.strength[0])) * scales
+    working = np.linalg.pinv(outer, NO_SCORE, hermitian=True) * scales
+    return rows, sums(groups, scores * counts), working
+
+
+def _nested_levels(design: Design, layout: Layout, groups: Array) -> tuple[Array, Array]:
+    """Return the places in theta of the random effects that lie in one group, and those groups."""
+    found = [np.empty((2, 0), np.intp)]
+    for penalty in (each for each in design.penalties if each.random):
+        levels, owners = np.unique([design.data[penalty.variable], groups], axis=1)
+        alone = np.bincount(levels)[levels] == 1
+        places = layout.place[penalty.columns[levels] - len(layout.basis.scale)]
+        found.append(np.array([places, owners])[:, alone])
+    places, owners = np.hstack(found)
+    return places, owners

@@ -68,6 +68,7 @@ def wald_test(
     df, statistic, df_denom, pvalue : float
         The statistic is chi-square where `df_denom` is infinite, and otherwise F.
     """
+    columns = np.flatnonzero(columns)  # as the covariance may have penalised ones too
     relations = relations / np.abs(relations).max(axis=0, initial=0)
     own = np.where(np.abs(relations[columns]) > _ROUNDING, relations[columns], 0)
     contrasts = null_space(own.T, _ROUNDING).T if own.any() else np.eye(len(own))

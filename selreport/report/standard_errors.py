@@ -1,6 +1,9 @@
 """Which standard errors a report shows, and the words that say so."""
 
+import numpy as np
+
 from selreport.findings import counted
+from selreport.procedures.posterior import KIND
 from selreport.results.diagnostics import all_findings
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.results import Results
@@ -30,7 +33,7 @@ def covariance_note(fit: Estimate, kind: str | None = None) -> str:
             f"Standard errors are robust ({kind}), as the findings say that the variance is not "
             "the one that the model assumes."
         )
-    if fit.model.formula.penalised:
+    if fit.cov_type == KIND:
         return (
             "Standard errors are Bayesian, and take rows as independent given any random effects."
         )
@@ -43,6 +46,7 @@ def covariance_note(fit: Estimate, kind: str | None = None) -> str:
     )
     if count < _ENOUGH_GROUPS:
         note += " With so few groups they are rough."
-    if not fit.penalised and (fit.covariance().unknowable & ~fit.aliased & ~fit.diverging).any():
+    expected = np.flatnonzero(~fit.aliased & ~fit.diverging)
+    if not fit.penalised and fit.covariance().unknowable[expected].any():
         note += " There is none where the groups show no variation, as for one group's own effect."
     return note

@@ -9,9 +9,10 @@ import pandas as pd
 from selreport.arrays import Array, total
 from selreport.errors import ArgumentError, FitError
 from selreport.procedures.additive import FittedAdditive
+from selreport.procedures.covariance import ClusteredCovariance
 from selreport.procedures.criteria import aic
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.penalised_tests import smooth_test, variance_test
+from selreport.procedures.penalised_tests import clustered_smooth_test, smooth_test, variance_test
 from selreport.procedures.term_tests import droppable_terms, fit_without, wald_test
 from selreport.results.anova import nested_test
 from selreport.results.estimate import Estimate
@@ -64,7 +65,11 @@ def _of_penalised(
         return {"statistic": statistic, "pvalue": pvalue, "test": "REML LR"}
     if fit.diverging[free].any():
         return {}
-    denominator = fit.covariance().df
+    if isinstance(covariance := fit.covariance(), ClusteredCovariance):
+        statistic, df, pvalue = clustered_smooth_test(fitted, columns, covariance)
+        test = None if np.isnan(statistic) else "Wald F (CR2)"
+        return {"statistic": statistic, "pvalue": pvalue, "test": test, "df_denom": df}
+    denominator = covariance.df
     rank, statistic, pvalue = smooth_test(fitted, columns, fit.scale, denominator)
     if np.isinf(denominator):
         return {"statistic": statistic, "pvalue": pvalue, "test": "Wood"}

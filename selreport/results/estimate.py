@@ -21,7 +21,7 @@ from selreport.procedures.common_scale import CommonScale
 from selreport.procedures.covariance import Covariance, covariance
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
-from selreport.procedures.posterior import KIND, Posterior, posterior
+from selreport.procedures.posterior import KIND, Posterior, default_kind, posterior
 from selreport.procedures.regression import Regression
 from selreport.procedures.separation import diverging_columns
 from selreport.procedures.unknown_rows import Averages, averages
@@ -103,7 +103,7 @@ class Estimate:
     def cov_type(self) -> str:
         """The kind of covariance behind all tests and intervals."""
         if self.model.formula.penalised:
-            return KIND
+            return default_kind(self.model.design, self.common_scale.sample.groups)
         return "nonrobust" if self.common_scale.sample.groups is None else "CR2"
 
     @property
@@ -194,7 +194,7 @@ class Estimate:
             if not penalty.random:
                 continue
             with numerics():
-                covariance = self.covariance()
+                covariance = self.covariance(KIND)
             assert isinstance(covariance, Posterior) and isinstance(self.fitted, FittedAdditive)
             levels = design.encoding.factors[penalty.variable].levels
             assert levels is not None
@@ -235,9 +235,10 @@ class Estimate:
         return replace(self, procedure=procedure, fitted=replace(self.fitted, procedure=final))
 
     def _covariance(self, kind: str) -> Covariance:
+        groups = self.common_scale.sample.groups
         if isinstance(self.fitted, FittedAdditive):
-            return posterior(self.fitted, kind, self.scale)
-        return covariance(self.fitted, kind, self.scale, self.common_scale.sample.groups)
+            return posterior(self.fitted, kind, self.scale, groups)
+        return covariance(self.fitted, kind, self.scale, groups)
 
 
 def _unpickled(*values: Any) -> Estimate:

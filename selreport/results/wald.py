@@ -43,8 +43,8 @@ class Coefficients:
     def cov_type(self) -> str:
         """The kind of covariance behind all tests and intervals.
 
-        It is "bayesian" with smooths or random effects. Otherwise it is "CR2", a cluster sandwich,
-        where `compare` was given `groups`, and else the model-based "nonrobust".
+        It is "CR2", a cluster sandwich, where `compare` was given `groups` that have no random
+        effect. Otherwise it is "bayesian" with smooths or random effects, and else "nonrobust".
         """
         return self._estimate.cov_type
 
@@ -106,7 +106,11 @@ class Coefficients:
             return self._series(np.full(len(self._estimate.beta), np.nan))
         with numerics():
             return self._series(
-                np.where(self._estimate.aliased, np.nan, self._estimate.covariance(kind).df_of_beta)
+                np.where(
+                    self._estimate.aliased,
+                    np.nan,
+                    self._estimate.covariance(kind).df_of_beta[: len(self._estimate.names)],
+                )
             )
 
     def conf_int(self, alpha: float = 0.05, kind: str | None = None) -> pd.DataFrame:
@@ -135,7 +139,7 @@ class Coefficients:
         kind : {"nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2"}, optional
             "nonrobust" is model-based, and the next four are sandwiches as in R's `vcovHC` and
             `vcovCL`. "cluster" and its small-sample correction "CR2" use the `groups` given to
-            `compare`. By default, `cov_type`. A fit with smooths or random effects has no sandwich.
+            `compare`. By default, `cov_type`. Smooths and random effects allow only the last two.
 
         Returns
         -------
@@ -191,6 +195,7 @@ class Coefficients:
         if self._has_no_covariance(kind):
             return np.broadcast_to(np.nan, (len(self._estimate.beta),) * 2)
         with numerics():
-            values = self._estimate.covariance(kind).of_beta()
+            free = len(self._estimate.names)
+            values = self._estimate.covariance(kind).of_beta()[:free, :free]
         values[self._estimate.aliased] = values[:, self._estimate.aliased] = np.nan
         return values

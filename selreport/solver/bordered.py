@@ -187,6 +187,15 @@ class Bordered:
             result += (self._products @ border.reshape(len(border), -1).T).T
         return result
 
+    def grouped(self, membership: Any) -> Any:
+        """Return membership @ Z."""
+        first = self.head.grouped(membership)
+        if not self.levels:
+            return first
+        entries = self.value, self.level, np.arange(self.n + 1)
+        last = membership @ sparse.csr_array(entries, (self.n, self.levels))
+        return sparse.csr_array(sparse.hstack([sparse.csr_array(first), last]))
+
     @cached_property
     def _products(self) -> Any:
         """Each row's entry in the tail times its row of the head, and times itself."""

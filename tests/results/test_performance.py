@@ -176,3 +176,27 @@ def test_rows_with_an_unseen_level_are_counted():
 def test_bad_input_is_named(options, words):
     with pytest.raises(sr.SelreportError, match=words):
         sr.compare("y ~ x", rows(), cv=None, bootstrap=0).performance(**options)
+
+
+def overdispersed_trials(seed, n=60):
+    rng = np.random.RandomState(seed)
+    p = 1 / (1 + np.exp(-(x := rng.randn(n))))
+    return pd.DataFrame({"x": x, "s": rng.binomial(50, rng.beta(8 * p, 8 * (1 - p))), "f": 3})
+
+
+def test_overdispersed_trials_are_not_independent_under_the_binomial():
+    data, columns = overdispersed_trials(0), ["ratio_lower", "auc_lower", "calibration_slope_lower"]
+    plain, quasi = (
+        sr.compare("cbind(s, 50 - s) ~ x", data, family=family, **QUICK).performance()[columns]
+        for family in ("binomial", "quasibinomial")
+    )
+    assert_allclose(plain, quasi)
+
+
+def test_each_copy_of_a_row_of_trials_is_a_group_of_its_own():
+    data, options = overdispersed_trials(1), {"family": "beta_binomial", "bootstrap": 0}
+    weighted, repeated = (
+        sr.compare("cbind(s, 50 - s) ~ x", own, freq_weights=f, **options).performance(own)
+        for own, f in ((data, "f"), (data.loc[data.index.repeat(3)], None))
+    )
+    assert_allclose(weighted, repeated, rtol=1e-5, atol=1e-7)

@@ -20,6 +20,7 @@ from selreport.formulas.response import Transform
 from selreport.procedures.aliases import Aliases
 from selreport.procedures.common_scale import OWN_ARGUMENTS
 from selreport.procedures.equation import Columns, Equation, RandomEffect
+from selreport.procedures.posterior import KIND
 from selreport.procedures.unknown_rows import Averages
 from selreport.record.build import versions
 from selreport.record.checks import require
@@ -174,7 +175,9 @@ def fields_of(fit: Fit, kind: str | None) -> dict[str, Any]:
 
 
 def _kind(fit: Fit, kind: str | None) -> str:
-    return fit.cov_type if kind is None or fit._estimate.model.formula.penalised else kind
+    if kind == "nonrobust" and fit._estimate.model.formula.penalised:
+        return KIND
+    return kind or fit.cov_type
 
 
 def _left_side_of(likelihood: Likelihood) -> dict[str, Any] | None:

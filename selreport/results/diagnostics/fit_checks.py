@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from selreport.arrays import Array
-from selreport.assessment.metrics import ratio_interval
+from selreport.assessment.metrics import Groups, ratio_interval
 from selreport.assessment.remedies import default_link, either, other_families, ridge, takes_joint
 from selreport.data.ambiguity import in_formula
 from selreport.data.columns import row_name
@@ -19,6 +19,7 @@ from selreport.families.distribution import weigh
 from selreport.findings import Finding, counted, listed
 from selreport.procedures.collinearity import predictor_inflation
 from selreport.procedures.plausible import MISSED_ROWS, MOST_OUTSIDE
+from selreport.procedures.posterior import MAX_CLUSTERED, ignores_groups
 from selreport.results.diagnostics import residuals
 from selreport.results.diagnostics.basis_size import small_bases
 from selreport.results.diagnostics.candidate import Diagnostics
@@ -107,21 +108,19 @@ def _collinearity(fit: Estimate) -> str | None:
 
 
 def _unmodelled_groups(fit: Estimate) -> str | None:
-    """Find a penalised fit to grouped rows, none of whose random effects holds the groups whole."""
-    design, groups = fit.model.design, fit.common_scale.sample.groups
-    if groups is None or not design.penalties or groups.max() + 1 == fit.nobs:
+    if not ignores_groups(fit.model.design, fit.common_scale.sample.groups):
         return None
-    for codes in (design.data[each.variable] for each in design.penalties if each.random):
-        level = np.zeros(groups.max() + 1, dtype=codes.dtype)
-        level[groups] = codes
-        if (level[groups] == codes).all():
-            return None
     remedy = "Add a random effect for the groups, as in (1 | g)."
     if fit.model.family.distribution.name == "multinomial":  # which takes no random effect
-        remedy = "Write ns(x, 4) for a smooth, and the standard errors allow for the groups."
+        remedy = "Write ns(x, 4) for a smooth."
+    errors = "Standard errors are clustered"
+    if fit.cov_type != "CR2":
+        errors = (
+            f"With over {MAX_CLUSTERED:,} columns, so do its standard errors, which are too small"
+        )
     return (
-        "Its penalties and standard errors take the rows of a group as independent, so curves may "
-        f"be too rough and intervals too narrow. Cross-validation is sound. {remedy}"
+        "Its penalties take the rows of a group as independent, so curves may be too rough. "
+        f"{errors}. Cross-validation is sound. {remedy}"
     )
 
 
@@ -149,7 +148,9 @@ def gap_in_total(
     observed: Array, expected: Array, counts: Array, groups: Array | None
 ) -> str | None:
     """Word how far the expected total is from the observed one, if it is clearly off."""
-    ratio, low, high = ratio_interval(observed, expected, counts, groups, TOTAL_LEVEL)
+    ratio, low, high = ratio_interval(
+        observed, expected, counts, None if groups is None else Groups(groups), TOTAL_LEVEL
+    )
     if not (ratio > 0 and abs(np.log(ratio)) > np.log(TOTAL_RATIO) and (low > 1 or high < 1)):
         return None
     return f"{abs(1 / ratio - 1):,.0%} {'more' if ratio < 1 else 'less'} than the observed total"

@@ -44,7 +44,7 @@ def totals(rows: Predicted, whole: Predicted) -> dict[str, float]:
     """Return the observed and expected totals, and their ratio with its 95% interval."""
     rows = rows.independent
     observed, expected = rows.weights * rows.observed, rows.weights * rows.mean
-    ratio, low, high = ratio_interval(observed, expected, rows.counts, rows.groups)
+    ratio, low, high = ratio_interval(observed, expected, rows.counts, rows.clusters)
     if not observed.any():  # Poisson's exact bound, for events of the usual size in the whole
         whole = whole.independent
         sizes = whole.weights * whole.observed
@@ -56,7 +56,7 @@ def totals(rows: Predicted, whole: Predicted) -> dict[str, float]:
 
 def _of_events(rows: Predicted) -> dict[str, float]:
     y, p, counts = rows.observed, rows.mean, rows.counts
-    area = auc_interval(y, rows.rank, counts, rows.groups)
+    area = auc_interval(y, rows.rank, counts, rows.clusters)
     found = dict(zip(COLUMNS["events"][:3], area, strict=True))
     found["brier"] = float(np.average(brier(y, p), weights=counts))
     if 0 < counts @ y < counts.sum():
@@ -75,7 +75,7 @@ def _slope(rows: Predicted, log_odds: Array) -> tuple[float, float, float]:
     information = rows.counts * p * (1 - p)
     centred = log_odds - information @ log_odds / information.sum()
     influence = centred * (rows.observed - p) / (information @ centred**2)
-    variance, df = variance_of_sum(influence, rows.counts, rows.groups)
+    variance, df = variance_of_sum(influence, rows.counts, rows.clusters)
     margin = stdtrit(df, 0.975) * np.sqrt(variance)
     return slope, slope - margin, slope + margin
 

@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from scipy.special import chdtrc
 
 from selreport.arrays import Array, nan_as_inf, part
 from selreport.assessment.benchmarks import Benchmark, row_sums
 from selreport.assessment.held_out import held_out_means
 from selreport.assessment.losses import Loss, brier
+from selreport.assessment.metrics import Groups
 from selreport.data.sample import Sample
 from selreport.errors import ArgumentError
 from selreport.families.categorical import Categorical
@@ -20,6 +22,7 @@ from selreport.families.predictive import Observations, Predictive
 from selreport.procedures.additive import null_regression
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.outside import Refitted
+from selreport.procedures.safeguards import BOUND
 from selreport.results.diagnostics import diagnostics_of
 from selreport.results.diagnostics.ranking import Rates, exposure_of, ranking_folds, ranks
 from selreport.results.estimate import Estimate, estimate_of
@@ -29,6 +32,7 @@ from selreport.results.settled import Settled
 from selreport.splits.scheme import Splits
 
 Kind: TypeAlias = Literal["events", "rates", "amounts", "categories", "no mean"]
+_OVERDISPERSED = 0.1  # a lenient level, as the wider interval costs little where it is needless
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,8 @@ class Predicted:
     kind : str
         What the response is, which decides the measures that suit it.
     binomial : bool
-        Whether the family is the binomial, so that the trials of a row are independent.
+        Whether the trials of a row are independent: the family is the binomial, and the rows vary
+        no more than it allows.
     row : ndarray
         The positions in the sample.
     observed, mean : ndarray
@@ -52,6 +57,8 @@ class Predicted:
     groups : ndarray or None
     loss, null_loss, size : ndarray
         A mean loss is the sum of `loss` over the sum of `size`.
+    copies : ndarray or None
+        Of each row's group, where a group is the trials of a row with a frequency weight.
     """
 
     kind: Kind
@@ -67,6 +74,7 @@ class Predicted:
     loss: Array
     null_loss: Array
     size: Array
+    copies: Array | None = None
 
     def __getitem__(self, rows: Array) -> "Predicted":
         return replace(
@@ -87,13 +95,26 @@ class Predicted:
         trials = shares * (self.counts * self.weights)[:, None]
         at, outcome = trials.nonzero()
         some = self[at]
+        if self.groups is None and not self.binomial:
+            some = replace(some, groups=at, copies=some.counts)
         return replace(
-            some,
-            observed=1.0 - outcome,
-            counts=trials[at, outcome],
-            weights=np.ones(len(at)),
-            groups=at if self.groups is None and not self.binomial else some.groups,
+            some, observed=1.0 - outcome, counts=trials[at, outcome], weights=np.ones(len(at))
         )
+
+    @property
+    def clusters(self) -> Groups | None:
+        """What is independent, unless each copy of a row is."""
+        if self.groups is None:
+            return None
+        return Groups(self.groups) if self.copies is None else Groups(self.groups, self.copies)
+
+    def checked(self) -> "Predicted":
+        """Return the same, but not `binomial` if Pearson's test finds the trials overdispersed."""
+        if not self.binomial or np.isin(self.observed, (0, 1)).all():
+            return self  # the trials were sorted into rows by their outcome
+        p = self.mean.clip(BOUND, 1 - BOUND)
+        pearson = self.counts @ (self.weights * (self.observed - p) ** 2 / (p * (1 - p)))
+        return replace(self, binomial=not chdtrc(self.counts.sum(), pearson) < _OVERDISPERSED)
 
     @cached_property
     def rates(self) -> Rates:
@@ -168,7 +189,7 @@ def _held_out(results: Results, name: str, benchmark: Benchmark | None) -> Predi
         null_loss=null,
         size=weigh(tested, None if loss.function is None else rows.importance),
     )
-    return every if tested.all() else every[np.flatnonzero(tested)]
+    return (every if tested.all() else every[np.flatnonzero(tested)]).checked()
 
 
 def _means_and_ranks(
@@ -232,7 +253,7 @@ def on_new_rows(
         loss=losses(scored),
         null_loss=losses(plain),
         size=weigh(sample.counts.astype(float), None if loss.function is None else rows.importance),
-    )
+    ).checked()
 
 
 def _settled(fitted: FittedRegression, beta: Array) -> Settled:

@@ -1,0 +1,67 @@
+"""Groups beside smooths or random effects that don't model them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import selreport as sr
+
+
+def best(formula, data, **options):
+    return sr.compare(formula, data, groups="g", cv=None, bootstrap=0, **options).best
+
+
+def schools(seed, count=12, size=12):
+    rng, g = np.random.RandomState(seed), np.arange(count * size) // size
+    data = pd.DataFrame({"g": g, "room": np.arange(len(g)) // 4, "x": rng.uniform(-2, 2, len(g))})
+    data["t"], data["u"] = rng.randn(count)[g], rng.randn(count)[g] + rng.randn(len(g)) / 3
+    noise = rng.randn(count)[g] + rng.randn(len(g) // 4)[data["room"]] / 2 + rng.randn(len(g))
+    return data.assign(y=np.sin(2 * data["x"]) + noise)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "hurdle_poisson"])
+def test_a_smooth_that_is_a_line_has_a_lines_errors(family):
+    data = schools(0)
+    data["y"] = np.random.RandomState(0).poisson(np.exp(data["t"] / 2 + data["g"] % 3 / 2))
+    # Every response occurs at each x, so no curve is left to fit.
+    data = pd.concat([data.assign(x=x) for x in range(4)], ignore_index=True)
+    smooth, line = (best(f"y ~ t + {x}", data, family=family) for x in ("s(x, k=4)", "x"))
+    names = [name for name in line.params.index if name.split()[-1] == "t"]
+    assert smooth.cov_type == "CR2"
+    assert_allclose(smooth.bse[names], line.bse[names], rtol=1e-4)
+    assert_allclose(smooth.wald_df()[names], line.wald_df()[names], rtol=1e-4)
+
+
+def test_a_nested_effect_gives_the_sandwich_of_generalised_least_squares():
+    data = schools(1)
+    fit = best("y ~ t + x + (1 | room)", data)
+    room, x = data["room"].to_numpy(), np.c_[np.ones(len(data)), data[["t", "x"]]]
+    marginal = fit.random_effects["sd"].iloc[0] ** 2 * (room == room[:, None])
+    weighted = np.linalg.solve(marginal + fit.scale * np.eye(len(data)), x)
+    scores = (weighted * (data["y"] - x @ fit.params).to_numpy()[:, None]).reshape(12, 12, 3)
+    moves = scores.sum(axis=1) @ np.linalg.inv(x.T @ weighted)
+    assert_allclose(fit.cov_params("cluster"), moves.T @ moves * 12 / 11, rtol=1e-4, atol=1e-7)
+    assert np.isfinite(fit.predict_interval().to_numpy()).all()
+
+
+def test_a_group_level_term_is_rejected_at_about_the_stated_level():
+    tests = [best("y ~ t + s(x, k=6) + s(u, k=4)", schools(seed)).drop1() for seed in range(40)]
+    rejected = np.mean([each["pvalue"] < 0.05 for each in tests], axis=0)
+    assert set(tests[0]["test"]) == {"Wald F (CR2)"}
+    assert max(rejected[0], rejected[2]) <= 0.15 < rejected[1]
+
+
+@pytest.mark.parametrize("kind", [None, "cluster", "bayesian"])
+def test_a_saved_model_keeps_the_covariance(kind, tmp_path):
+    data = schools(2)
+    fit = best("y ~ t + s(x, k=6)", data)
+    fit.save(tmp_path / "model.json", kind=kind)
+    model = sr.load(tmp_path / "model.json")
+    assert model.cov_type == (kind or "CR2")
+    assert_allclose(model.cov_params(), fit.cov_params(kind), atol=1e-12)
+    assert_allclose(model.predict_interval(data), fit.predict_interval(data, kind=kind), atol=1e-9)
+
+
+def test_a_random_effect_for_the_groups_needs_no_sandwich():
+    assert best("y ~ t + s(x) + (1 | g)", schools(3)).cov_type == "bayesian"
