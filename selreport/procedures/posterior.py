@@ -76,7 +76,9 @@ def ignores_groups(design: Design, groups: Array | None) -> bool:
 
 
 def default_kind(design: Design, groups: Array | None) -> str:
-    """Return the kind of covariance for a design with penalties."""
+    """Return the kind of covariance behind the tests and intervals of a fit to some design."""
+    if not design.penalties:
+        return "nonrobust" if groups is None else "CR2"
     return "CR2" if ignores_groups(design, groups) and design.shape[1] <= MAX_CLUSTERED else KIND
 
 

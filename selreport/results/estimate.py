@@ -102,9 +102,7 @@ class Estimate:
     @property
     def cov_type(self) -> str:
         """The kind of covariance behind all tests and intervals."""
-        if self.model.formula.penalised:
-            return default_kind(self.model.design, self.common_scale.sample.groups)
-        return "nonrobust" if self.common_scale.sample.groups is None else "CR2"
+        return default_kind(self.model.design, self.common_scale.sample.groups)
 
     @property
     def link_name(self) -> str:

@@ -16,6 +16,7 @@ from selreport.families.parse import parse_family
 from selreport.findings import Finding, counted
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
+from selreport.procedures.posterior import default_kind
 from selreport.procedures.regression import Regression
 from selreport.results.diagnostics.candidate import events
 from selreport.results.diagnostics.residuals import is_count
@@ -120,7 +121,7 @@ def _overdispersion(
     if wider is None or not is_count(model) or not suspects.size:
         return
     remedy = advice(wider, tried, "look for a missing term")
-    clustered = groups is not None and not model.formula.penalised  # smooths have no sandwich
+    clustered = default_kind(model.design, groups) == "CR2"
     fits = procedure.full[suspects]
     for piece in fits.batches():
         some, pearson = suspects[piece], pearson.copy()
