@@ -170,6 +170,8 @@ def _threshold(results: Results) -> str:
     chosen, rule = results.position(results.picks[results.rule]), results.rule
     if rule not in CV_RULES:
         return f", which is {_score(rule, column(results, rule)[chosen], 4)}."
+    if rule == "cv_score" and _on_table(results):
+        return ". In a table, that puts last any candidate that a larger one plainly beats in BIC."
     if rule == "cv_score":
         return (
             ". That is the error on held-out rows, of which no single one may count too much, plus "
@@ -208,6 +210,10 @@ def _threshold(results: Results) -> str:
         f"{meaning}; the best simpler candidate, #{nearest + 1}, has an excess of "
         f"{show(cv[nearest] - cv[least])} against a threshold of {show(errors[nearest])}."
     )
+
+
+def _on_table(results: Results) -> bool:
+    return any(finding.code == "contingency_table" for finding in results.findings)
 
 
 def _score(rule: str, value: float, digits: int) -> str:
@@ -292,7 +298,7 @@ def _rivals(results: Results, close: Array | None) -> Iterator[Text]:
     else:
         yield (
             " With outlying losses capped, every other candidate's held-out error differs by over "
-            "two standard errors."
+            f"two standard errors{', or the counts reject it' * bool(results.ruled_out.any())}."
         )
 
 
@@ -319,9 +325,8 @@ def _expected(results: Results, validation: Validation | str) -> Text:
         figure = f"The mean {loss} on new rows is infinite, as some held-out prediction failed"
     else:
         error, interval, null = error_figures(validation)
-        figure = (
-            f"On new rows like these, expect a mean {loss} of {error} (95% interval {interval})"
-        )
+        where = "For a missing cell" if _on_table(results) else "On new rows like these"
+        figure = f"{where}, expect a mean {loss} of {error} (95% interval {interval})"
         if "squared error" in loss and not results.plan.loss.own:
             figure += f", whose square root is {significant(math.sqrt(validation.cv))}"
         figure += f". With no predictors it would be {null}"

@@ -50,7 +50,7 @@ def disagreement(results: Results) -> Paragraph:
                 "not firmly established."
             )
     gaps = {row: paired_difference(results, row, chosen) for row in picks.values() if row != chosen}
-    if results.plan.folds is not None and all(gaps.values()):
+    if results.plan.folds is not None and all(gaps.values()) and not results.ruled_out.any():
         clear = [
             (row, gap[0]) for row, gap in gaps.items() if gap and not close_rivals(results)[row]
         ]

@@ -354,6 +354,7 @@ def test_the_counts_of_a_contingency_table_judge_its_interaction(left, family):
         found = {finding.code for finding in comparison.findings}
         assert ("contingency_table" in found) == bool(extra)
     assert not comparison.validate().rivals
+    assert "For a missing cell, expect" in comparison.to_markdown()
 
 
 def test_a_label_for_each_row_makes_no_table():
