@@ -13,6 +13,7 @@ from selreport.families.distribution import Kind, Nuisance, Weights
 from selreport.families.joint import (
     DISPERSION,
     MEAN,
+    POSITIVE_RANGE,
     Eta,
     Expansion,
     Joint,
@@ -160,17 +161,24 @@ class Negbin1(Counts):
     name = "negbin1"
 
     def alpha(self, eta: Eta) -> Array:
-        return positive(eta[1] - eta[0])
+        return self._parameters(eta)[2]
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        mu, alpha = np.exp(eta[0]), positive(eta[1])
-        log_ratio, rising = np.log1p(alpha), log_rising(self.alpha(eta), y)
+        mu, alpha, by_row = self._parameters(eta)
+        log_ratio, rising = log1p(alpha), log_rising(by_row, y)
         yield rising + y * (eta[0] - log_ratio) - mu * (log_ratio / alpha) - gammaln(y + 1)
-        yield from self.derivatives(y, eta, weights)
+        yield from self._slopes(y, mu, alpha, by_row)
 
     def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        mu, alpha, rising = np.exp(eta[0]), positive(eta[1]), rising_slopes(self.alpha(eta), y)
-        share, rate = alpha / (1 + alpha), np.log1p(alpha) / alpha
+        return self._slopes(y, *self._parameters(eta))
+
+    def _parameters(self, eta: Eta) -> tuple[Array, Array, Array]:
+        """Return mu, this family's alpha, and each row's, which then needs no exp of its own."""
+        mu, alpha = np.exp(eta[0]), positive(eta[1])
+        return mu, alpha, (alpha / mu).clip(*POSITIVE_RANGE)
+
+    def _slopes(self, y: Array, mu: Array, alpha: Array, by_row: Array) -> Expansion:
+        share, rate, rising = alpha / (1 + alpha), log1p(alpha) / alpha, rising_slopes(by_row, y)
         first, minus_log_zero, slope = next(rising), mu * rate, mu * (1 - share - rate)
         yield [y - first - minus_log_zero, first - y * share - slope]
         second = next(rising)

@@ -17,6 +17,8 @@ Expansion: TypeAlias = Iterator[Any]
 Role: TypeAlias = Literal["threshold", "mean", "zero", "dispersion", "shape"]
 
 LARGEST_EXPONENT = 600.0  # short of overflow, with room for a product
+_LOG_RANGE = -80, 80  # of a dispersion or shape, in which its formulas stay finite
+POSITIVE_RANGE = np.exp(_LOG_RANGE).tolist()
 
 
 class Part(NamedTuple):
@@ -183,4 +185,4 @@ def logistic(x: Array) -> tuple[Array, Array, Array | float]:
 
 def positive(log_value: Array) -> Array:
     """Return a dispersion or shape from its log, held where its formulas stay finite."""
-    return np.exp(np.clip(log_value, -80, 80))
+    return np.exp(np.clip(log_value, *_LOG_RANGE))

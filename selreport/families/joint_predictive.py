@@ -89,7 +89,9 @@ class JointDistributions(Distributions):
         return self._moments[1]
 
     def own_log_density(self) -> Array:
-        density = next(self.joint.expand(self.rows.y, self.predictors, self.rows.weights))
+        # What all rows share, as where one prediction meets many responses, is worked out once.
+        eta = [each if each.strides[-1] else each[..., :1] for each in self.predictors]
+        density = next(self.joint.expand(self.rows.y, eta, self.rows.weights))
         return np.asarray(density)
 
     def outside(self) -> Array | None:
@@ -107,7 +109,10 @@ class JointDistributions(Distributions):
     def paired(self, source: Distributions, rows: Array) -> "JointDistributions":
         assert isinstance(source, JointDistributions)
         further = tuple(x[0, rows] if x.shape[-1] > 1 else x for x in source.further)
-        return replace(self, eta=super().paired(source, rows).eta, further=further)
+        eta = super().paired(source, rows).eta
+        if self.rows.offset is None and rows.shape[-1] == 1:
+            eta = np.broadcast_to(eta[..., :1], eta.shape)
+        return replace(self, eta=eta, further=further)
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:

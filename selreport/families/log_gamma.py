@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.families.special import LOG_2PI, STIRLING
+from selreport.families.special import LOG_2PI, STIRLING, log1p
 
 _SHIFT = 6  # from which six terms of Stirling's series are good to 1e-12
 _SERIES = STIRLING[:6]
@@ -41,7 +41,7 @@ def log_rising(a: Array, k: Array) -> Array:
         return _sum_below(np.log1p(steps), k)
     r = 1 / a
     low = r + _SHIFT
-    stirling = (low + k - 0.5) * np.log1p(k / low) + k * (np.log1p(_SHIFT * a) - 1)
+    stirling = (low + k - 0.5) * log1p(k / low) + k * (log1p(_SHIFT * a) - 1)
     return stirling + (_remainder(r + k) - _remainder(r))
 
 
@@ -56,7 +56,7 @@ def rising_slopes(a: Array, k: Array) -> Iterator[Array]:
     high, low = r + k, 1 / (r + _SHIFT)
     ratio, least = k * low, 1 / (high + _SHIFT)
     top, bottom = _remainder_slopes(high, least), _remainder_slopes(r, low)
-    digamma = r * (np.log1p(ratio) + (next(top) - next(bottom)))
+    digamma = r * (log1p(ratio) + (next(top) - next(bottom)))
     yield k - digamma
     yield digamma + r * r * (next(top) - next(bottom) - ratio * least)
 

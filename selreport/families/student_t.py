@@ -20,7 +20,7 @@ from selreport.families.joint import (
     Training,
     positive,
 )
-from selreport.families.special import LOG_2PI, log_probability
+from selreport.families.special import LOG_2PI, log1p, log_probability
 
 _MOST_ROUNDS = 40  # each takes about a digit off the pull of an outlier
 _GAUSSIAN_FROM = np.log(1e3)  # degrees of freedom
@@ -49,7 +49,7 @@ class StudentT(Joint):
         df, precision, residual = positive(eta[2]), weigh(np.exp(-eta[1]), weights), y - eta[0]
         constant, power = _constant(df / 2), (df + 1) / 2
         ratio = residual * residual * (precision / df)
-        log_ratio = np.log1p(ratio)
+        log_ratio = log1p(ratio)
         yield (next(constant) + (np.log(precision) - LOG_2PI) / 2) - power * log_ratio
         shrink = 1 / (1 + ratio)
         weight, share = shrink * (precision * (1 + 1 / df)), ratio * shrink
