@@ -122,7 +122,7 @@ class Glm(MaximumLikelihood):
 
     def solve_full(self) -> Fits:
         """Fit the model to all rows."""
-        return solve_all(self.problem, self.model.counts[None], None)
+        return self.model.maximum
 
     def only(self, member: int) -> "Glm":
         """Return this procedure, which has one member."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from selreport.formulas import Coder, Design, Formula, Term
 from selreport.procedures.cache import recent
 from selreport.procedures.parts import JointEncoding, joint_design, mean_formula, term_labels
 from selreport.solver.basis import Basis
+from selreport.solver.glm import Fits, solve_all
 from selreport.solver.joint_matrix import side_by_side
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.matrix import Matrix
@@ -111,6 +112,11 @@ class Model:
         basis, matrix = side_by_side(joint.parts, parts, rows.y)
         given = basis, matrix, self.family, rows.y, rows.offset, rows.weights
         return JointProblem(*given, factors=self._codes, is_start=self.formula.penalised)
+
+    @cached_property
+    def maximum(self) -> Fits:
+        """The plain fit to all rows, which the screen of families shares with the comparison."""
+        return solve_all(self.problem, self.counts[None], None)
 
     def predictors(self) -> "dict[str, Model]":
         """Return each linear predictor, by its name, as a least-squares model of its own."""
