@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import cast
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dposv, dpotrf, dpotri
 
 from selreport.arrays import Array
 
@@ -56,6 +56,20 @@ def invert(
 def solve(squares: Array, vectors: Array) -> Array:
     """Solve (B, r, r) systems for (B, r) vectors; a singular one gives NaN."""
     return or_nan(np.linalg.solve, squares, vectors[..., None])[..., 0]
+
+
+def solve_definite(
+    squares: Array, vectors: Array, axes: Array | None, ridge: Array | float, pinned: Array
+) -> Array:
+    """Solve systems as `invert` takes them, with NaN for any that is not positive definite."""
+    squares, largest = within(squares, axes)
+    np.einsum("bii->bi", squares)[...] += largest * (ridge + pinned)
+    found = (vectors if axes is None else (vectors[:, None] @ axes)[:, 0]).copy()
+    for i in np.flatnonzero(found.any(axis=1)).tolist():
+        # NumPy's batched routines take longer, and one refusal loses them the whole batch.
+        _, own, failed = dposv(squares[i].T, found[i], overwrite_a=True)
+        found[i] = np.nan if failed else own
+    return found if axes is None else (axes @ found[..., None])[..., 0]
 
 
 def is_definite(squares: Array, axes: Array | None, pinned: Array | None = None) -> Array:

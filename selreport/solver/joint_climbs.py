@@ -24,7 +24,7 @@ _HIGHER = 1e-6  # the gain in the misfit by which another peak wins
 _DISTINCT = 1e-4  # and the difference that shows it to be another
 _HOPELESS = 2.0  # the misfit by which a ramp may trail after the cautious steps, and go on
 _DIVERGED = 50.0  # theta beyond this is stretched by far rows, and its information shrunk to match
-_CELLS, _FEWEST = 2**17, 12  # fits times rows, and fits, to start at once: a start has many passes
+_CELLS, _FEWEST = 2**18, 12  # fits times rows, and fits, to start at once: a start has many passes
 
 
 class Ends(NamedTuple):
@@ -128,6 +128,7 @@ class _Climb(Climb):
 
     def aim(self, turn: int) -> tuple[Array, Array]:
         """Find the steps, and return their decrements."""
+        self.gradient[np.broadcast_to(~self.taken, len(self.theta))] = 0  # they need no new step
         error, allowed = super().aim(turn)
         left = np.where(self.uphill & (self.share == 1) & (error > allowed), error, 0)
         self.step = self.strides.lengthen(self.step, left, self.hessian, self.batch)

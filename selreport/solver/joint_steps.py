@@ -6,7 +6,7 @@ import numpy as np
 
 from selreport.arrays import Array, dot, part
 from selreport.solver.batch import Batch, PerFit
-from selreport.solver.inverse import invert, is_definite, within
+from selreport.solver.inverse import invert, solve_definite, within
 from selreport.solver.newton import DECREMENT
 from selreport.solver.problem import times
 
@@ -55,14 +55,13 @@ class JointBatch(Batch):
         return np.asarray(trace > _COLLAPSED * self.size)
 
     def _whole(self, squares: Array, vectors: Array, ridge: Array | float) -> Array:
-        step = super().solve(squares, vectors, ridge)
+        step = solve_definite(squares, vectors, self.axes, ridge, self.pinned)
         gain = np.abs(dot(step, vectors))
         if self.frame is None:
             length = dot(step, step)
         else:
             length = dot(times(self.gram, step * self.unit), step * self.unit) / self.rows
-        wild = ~((length < LONGEST**2) | (gain < _MUCH))
-        if len(i := np.flatnonzero(wild | ~is_definite(squares, self.axes, self.pinned))):
+        if len(i := np.flatnonzero(~((length < LONGEST**2) | (gain < _MUCH)))):
             step[i] = _safe_step(squares[i], vectors[i], self[i])
         return step
 
