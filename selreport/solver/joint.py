@@ -121,7 +121,7 @@ def _solve_cold(
         ends = try_again(i, [*others, [*guess[:-1], np.full((1, 1), _NO_INFLATION)]])
         plain, lead = ends.theta[-len(i) :], (ends.misfit[-len(i) :] - misfit[i]) / 2
         # Wald's test can call weak what the likelihood ratio shows to be strong.
-        hopeful = (not brief) | (2 * lead < _WEAK * zero_width[i])
+        hopeful = (frail[i] & (not brief)) | (2 * lead < _WEAK * zero_width[i])
         if not (sound := np.isfinite(lead) & hopeful).any():
             return
         i, fits, starts = i[sound], [], []
@@ -150,7 +150,8 @@ def _solve_cold(
         # Each part's width is what the training rows determine, as in a fit to them alone.
         shares = np.einsum("bij,bji->bi", inverse, gram)
         width, zero_width = (shares[:, at].sum(axis=1).round() for at in (ALL, matrix.slices[-1]))
-        unsure = (rows < PLENTY * width) | (status != Status.CONVERGED)
+        frail = (rows < PLENTY * width) | (status != Status.CONVERGED)
+        unsure = frail.copy()
         has_ramps = isinstance(joint, ZeroInflated) and matrix.parts[-1].stored
         has_ramps = has_ramps and not problem.is_start
         if has_ramps and len(i := np.flatnonzero(~unsure)):

@@ -92,8 +92,9 @@ def ramps(
     dimensions = x.any(axis=2).sum(axis=1)
     for d in set(dimensions.tolist()) - {0}:
         i = np.flatnonzero(dimensions == d)
+        survey = _survey(x[i, :d], gains[i])
         for ramp, allowed in (_GENTLE, most[i]), (_STEEP, most[i] * (most[i] > 1)):
-            found = _half_spaces(x[i, :d], gains[i], ramp.edges)
+            found = _half_spaces(x[i, :d], survey, ramp.edges)
             for k, (gain, beyond) in enumerate(islice(found, allowed.max())):
                 hopeful = ramp.factor * gain + ramp.slack > lead[i]
                 hopeful |= ramp is _GENTLE and not brief
@@ -101,13 +102,23 @@ def ramps(
                     yield i[j], ramp.slope * beyond[j]
 
 
-def _half_spaces(x: Array, gains: Array, edges: tuple[float, ...]) -> Iterator[tuple[Array, Array]]:
-    """Yield each fit's greatest sum of gains in a new direction, and its rows' signed distances."""
-    normals, fit = _directions(x.shape[1]), np.arange(len(x))
+def _survey(x: Array, gains: Array) -> dict[float, Array]:
+    """Map each edge to the (B, M) sums of the gains beyond it, in each direction."""
+    normals, edges = _directions(x.shape[1]), sorted({*_GENTLE.edges, *_STEEP.edges})
+    normals, x, gains = (each.astype(np.float32) for each in (normals, x, gains))
     sums = np.empty((len(edges), len(x), len(normals)))
     for j in pieces(len(x), TILE / len(normals) / x.shape[2]):
-        along, own = (normals @ x[j]).astype(np.float32), gains[j].astype(np.float32)
-        sums[:, j] = [times(along > edge, own) for edge in edges]
+        along = normals @ x[j]
+        sums[:, j] = [times(along > edge, gains[j]) for edge in edges]
+    return dict(zip(edges, sums, strict=True))
+
+
+def _half_spaces(
+    x: Array, survey: dict[float, Array], edges: tuple[float, ...]
+) -> Iterator[tuple[Array, Array]]:
+    """Yield each fit's greatest sum of gains in a new direction, and its rows' signed distances."""
+    normals, fit = _directions(x.shape[1]), np.arange(len(x))
+    sums = np.array([survey[edge] for edge in edges])
     best, level = sums.max(axis=0), np.take(edges, sums.argmax(axis=0))
     for _ in normals:
         top = best.argmax(axis=1)
