@@ -12,7 +12,7 @@ from selreport.solver.joint_layout import ByLevel
 from selreport.solver.joint_levels import climb_by_level
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_ramps import is_cut
-from selreport.solver.joint_steps import FLAT, JointBatch, Strides
+from selreport.solver.joint_steps import FLAT, JointBatch, Strides, is_sure
 from selreport.solver.newton import MOST_STEPS, Climb
 from selreport.solver.problem import Status
 
@@ -149,3 +149,8 @@ class _Climb(Climb):
             status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
             status[i[at.collapsed(np.einsum("bii->b", curved))]] = Status.FAILED
         return theta, status, misfit
+
+    def _take(self, theta: Array, misfit: Array) -> Array:
+        sure = is_sure(self.step / self.batch.unit, self.decrement, misfit)
+        self.misfit = np.where(sure, misfit, self.misfit)
+        return super()._take(theta, misfit)

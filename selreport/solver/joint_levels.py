@@ -18,7 +18,7 @@ from selreport.solver.inverse import within
 from selreport.solver.iteration import GuardedSteps, iterate
 from selreport.solver.joint_layout import ByLevel
 from selreport.solver.joint_problem import Curvature, JointProblem
-from selreport.solver.joint_steps import FLAT, LONGEST, JointBatch, Strides, stretched
+from selreport.solver.joint_steps import FLAT, LONGEST, JointBatch, Strides, is_sure, stretched
 from selreport.solver.matrix import TILE
 from selreport.solver.newton import DECREMENT, SUM_ROUNDING
 from selreport.solver.problem import Status, times
@@ -123,6 +123,7 @@ class _Climb(GuardedSteps):
             frame=None,
         )
         self.unit, self.rows = unit[:, q :: len(layout.sizes)], layout.sums(counts)
+        self.units = unit
         self.undetermined = batch.pinned.sum(axis=1) + layout.redundant.sum()
         self.theta, self.moving = start @ layout.forth, np.zeros(self.rows.shape, dtype=bool)
         self.step, self.strides = np.zeros(self.theta.shape), Strides.of(self.theta[:, :q])
@@ -154,9 +155,9 @@ class _Climb(GuardedSteps):
         step = self.strides.lengthen(step, gain * (self.share == 1), self.hessian, border)
         own = levels.solve(step) * self.unit[..., None]
         self.step = np.hstack([step, own.reshape(count, -1)])
-        decrement = gain + dot(slopes, levels.steps.reshape(count, -1))
+        self.decrement = gain + dot(slopes, levels.steps.reshape(count, -1))
         allowed = np.where(self.moving.any(axis=1), 0, DECREMENT)
-        return np.where(self.failed, np.nan, decrement), allowed
+        return np.where(self.failed, np.nan, self.decrement), allowed
 
     def finish(self, some: Rows, status: Array) -> tuple[Array, Array, Array]:
         """Return theta, the status and the misfit."""
@@ -182,6 +183,7 @@ class _Climb(GuardedSteps):
         found = _sums(self.problem, self.layout, theta, counts)
         misfit, self.equations[some], self.gradient[some], self.hessian[some] = found
         taken = misfit <= self.misfit[some] + SUM_ROUNDING * self.border.size[some]
+        taken |= is_sure(self.step[some] / self.units[some], self.decrement[some], misfit)
         self.theta[some] = np.where(taken[:, None], theta, self.theta[some])
         self.misfit[some] = np.where(taken, misfit, self.misfit[some])
         return taken

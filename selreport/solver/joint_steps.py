@@ -19,6 +19,7 @@ _ALIKE = 0.1  # the relative difference between two steps down one tail
 _FLATTER = 30  # times the curvature along such a step, below which a direction is part of the tail
 FLAT = 1e-5  # the information along a direction that diverges; a climb leaves about 1e-8
 _ROUNDING = 1e-14  # in a curvature, relative to the largest
+_SURE_STEP, _SURE_GAIN = 1e-3, 1e-4  # a length and a decrement, within which no step overshoots
 _COLLAPSED = 1e11  # the growth in information that shows a dispersion to be falling to zero
 
 
@@ -130,6 +131,15 @@ def _safe_step(hessian: Array, gradient: Array, batch: JointBatch) -> Array:
     steps = slopes / (np.abs(values) + _ROUNDING * largest)
     tame = (slopes * steps < _MUCH) & (values > 0)
     return times(vectors, np.where(tame, steps, steps.clip(-longest, longest)))
+
+
+def is_sure(step: Array, decrement: Array, misfit: Array) -> Array:
+    """Mark the steps, in their units, that need only end at a finite `misfit` to be taken.
+
+    Only rounding could refuse them, and in a very precise beta that outweighs what they gain.
+    """
+    short = np.abs(step).max(axis=1, initial=0) < _SURE_STEP
+    return np.asarray(short & (decrement < _SURE_GAIN) & np.isfinite(misfit))
 
 
 def frame_of(gram: Array, axes: Array | None, pinned: Array) -> Array:

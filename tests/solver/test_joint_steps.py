@@ -1,6 +1,7 @@
 """The short cuts of a climb with several predictors change the work, and not the answer."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from joint_data import joint_data
 
@@ -46,3 +47,15 @@ def test_strides_down_a_tail_end_where_plain_steps_do_and_sooner(monkeypatch):
     finite = np.isfinite(plain.bse)
     assert list(finite) == list(np.isfinite(ours.bse)) == [True] * 4 + [False, True]
     np.testing.assert_allclose(ours.params[finite], plain.params[finite], atol=1e-7)
+
+
+@pytest.mark.parametrize("terms", ["x", "x + g"])
+def test_rounding_in_a_very_precise_beta_stalls_no_climb(terms):
+    rng, precision = np.random.RandomState(1), 1e7
+    x, g = rng.randn(60), np.arange(60) % 12
+    mu = 1 / (1 + np.exp(-x / 2))
+    y = rng.beta(precision * mu, precision * (1 - mu))
+    data = pd.DataFrame({"x": x, "g": pd.Categorical(g), "y": y})
+    comparison = sr.compare(f"y ~ {terms}", data, family="beta", cv=10, repeats=1, bootstrap=20)
+    assert "not_converged" not in {finding.code for finding in comparison.findings}
+    assert comparison.best.params["x"] == pytest.approx(0.5, abs=1e-3)
