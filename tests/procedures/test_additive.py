@@ -515,3 +515,16 @@ def test_a_truncated_count_has_the_dispersion_that_minimises_laplace_s_criterion
 
     expected = optimize.minimize_scalar(criterion, bounds=(-1, 1)).x
     assert fit.params["dispersion: Intercept"] == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("family", ["tweedie", "negbin"])
+def test_a_level_of_zeros_has_no_say_in_the_shape(family):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"f": rng.choice([*"abc"], 300), "x": rng.randn(300)})
+    sizes = rng.gamma(2, 1, 300) if family == "tweedie" else rng.poisson(2, 300)
+    data["y"] = rng.poisson(np.exp(np.sin(2 * data["x"]))) * sizes * (data["f"] != "a")
+    whole, others = (
+        sr.compare("y ~ f + s(x, k=6, bs='cr')", rows, family=family, **ONE_FIT).best.shape
+        for rows in (data, data[data["f"] != "a"])
+    )
+    assert whole == pytest.approx(others, rel=0.02)

@@ -11,6 +11,7 @@ from selreport.solver.smoothing.state import State
 
 _LEAST_SPARE = 1e-3  # rows, where the unpenalised columns use up all of them
 _EXACT_FIT = 1e-26  # the deviance that rounding leaves, relative to the responses' squares
+_WIDEST = 5.0  # a posterior sd of a log mean; a separated row's is vast, and its mean stays near 0
 
 
 def measure_scale(
@@ -58,7 +59,7 @@ def update_shape(
     family, theta = problem.family, s.origin + model.theta
     centre = theta - scale / 2 * at.inverse.times(model.drift[..., None])[..., 0]
     eta, counts = penalised.inside(centre, s.counts, s.shape)
-    spread = np.sqrt(scale * np.abs(variance))
+    spread = np.sqrt(scale * np.abs(variance)).clip(max=_WIDEST if problem.unitless else np.inf)
     ends = np.hstack([eta - spread, eta + spread])
     if not family.unbounded:
         mode = penalised.inside(theta, s.counts, s.shape)[0]
