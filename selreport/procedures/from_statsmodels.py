@@ -54,14 +54,15 @@ def specification(result: Any) -> tuple[dict[str, Any], Any]:
 def _family(result: Any) -> Any:
     """Return a GLM's family, which is the quasi form if its scale was estimated from Pearson's."""
     family, scale = parse_family(result.model.family), getattr(result, "scale", 1)
-    if scale == 1 or family.distribution.pearson_scale:
+    is_free = family.distribution.pearson_scale
+    if not isinstance(getattr(result.model, "scaletype", None), float) if is_free else scale == 1:
         return result.model.family
     pearson = np.isclose(scale * result.df_resid, result.pearson_chi2)
     if not (pearson and family.distribution.name in ("poisson", "binomial")):
         raise ArgumentError(
             f"The statsmodels result for {result.model.formula!r:.200} has a scale of {scale:.3g}, "
-            f"where {family.label} has 1, so a refit would have other standard errors. Give its "
-            "formula with a family, such as 'quasipoisson', as sr.Candidate."
+            "which is neither its family's nor Pearson's, so a refit would have other standard "
+            "errors. Give its formula with a family, such as 'quasibinomial', as sr.Candidate."
         )
     return f"quasi{family.label}"
 

@@ -33,7 +33,7 @@ def table_tolerances(results: Results) -> dict[str, Array]:
     # A standard error or a difference carries the noise of the loss that it is taken from.
     for name in _LOSSES:
         loss = np.maximum(size["cv" if "cv" in name else name], size["train_err"])
-        allowed[name] = relative * loss + arbitrary
+        allowed[name] = relative * loss + arbitrary + results.contest.rounding["cv"]
     best = np.argmin(np.nan_to_num(table["cv"].to_numpy(), nan=np.inf))
     for name in ("cv_diff", "cv_diff_se"):
         allowed[name] = allowed["cv"] + allowed["cv"][best]

@@ -251,3 +251,5 @@ def test_a_pearson_scale_makes_a_quasi_family(data):
     np.testing.assert_allclose(fit.bse, result.bse, rtol=1e-5)
     with pytest.raises(sr.SelreportError, match="has a scale of 2"):
         sr.compare(model.fit(scale=2.0), data)
+    with pytest.raises(sr.SelreportError, match="has a scale of 4"):
+        sr.compare(smf.glm("y ~ x", data).fit(scale=4.0), data)
