@@ -150,6 +150,10 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
     family, n, directions = problem.family, counts.sum(), diverging_directions(fit)
     information, score = predictive.information(), predictive.score()
+    if groups is not None and family.is_concave and fit.at_edge()[0]:
+        # A binding row's expected information is infinite, as if its group fixed a coefficient.
+        given = problem.y, predictive.eta, fit.shape, problem.weights
+        information = family.derivatives(*given)[1].clip(0)
     bread = fit.inverse_information(information)[0]
     to_beta, unknowable = coefficient_maps(fit)[0].T, moved_by(directions)
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf

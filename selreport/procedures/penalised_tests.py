@@ -50,11 +50,15 @@ def smooth_test(
 def clustered_smooth_test(
     fit: FittedAdditive, columns: Array, covariance: ClusteredCovariance
 ) -> tuple[float, float, float]:
-    """Return `Clusters.test` of the contrasts in Wood's statistic, its rank being rounded."""
+    """Return `Clusters.test` of the contrasts in Wood's statistic, or of fewer with few groups."""
     contrasts, rank = _leading_contrasts(fit, columns)
-    contrasts = contrasts[: max(round(rank), 1)]
     estimates = contrasts @ fit.coefficients()[0, columns]
-    return covariance.clusters.test(contrasts @ covariance.to_beta[:, columns].T, estimates)
+    contrasts = contrasts @ covariance.to_beta[:, columns].T
+    for count in range(max(round(rank), 1), 0, -1):
+        result = covariance.clusters.test(contrasts[:count], estimates[:count])
+        if result[1] >= count:  # with fewer df in its denominator, F has next to no power
+            break
+    return result
 
 
 def _leading_contrasts(fit: FittedAdditive, columns: Array) -> tuple[Array, float]:

@@ -64,13 +64,13 @@ class Posterior(Covariance):
 
 
 def ignores_groups(design: Design, groups: Array | None) -> bool:
-    """Say whether a design has penalties, but no random effect that holds each group whole."""
+    """Say whether a design has penalties, but no random intercept for each of the groups."""
     if groups is None or not design.penalties or groups.max() + 1 == design.n:
         return False
-    for codes in (design.data[each.variable] for each in design.penalties if each.random):
+    for codes in (design.data[x.variable] for x in design.penalties if x.random and x.by is None):
         level = np.zeros(groups.max() + 1, dtype=codes.dtype)
         level[groups] = codes
-        if (level[groups] == codes).all():
+        if (level[groups] == codes).all() and len(np.unique(level)) == len(level):
             return False
     return True
 
@@ -84,12 +84,14 @@ def default_kind(design: Design, groups: Array | None) -> str:
 
 def posterior(fit: FittedAdditive, kind: str, scale: float, groups: Array | None) -> Covariance:
     """Return the covariance of one fit to all rows; a clustered one has all the columns."""
-    by_groups = kind in ("cluster", "CR2") and default_kind(fit.model.design, groups) != KIND
-    if not (by_groups or kind in (KIND, "nonrobust")):
+    can_cluster = groups is not None and fit.model.design.shape[1] <= MAX_CLUSTERED
+    if not (
+        (by_groups := can_cluster and kind in ("cluster", "CR2")) or kind in (KIND, "nonrobust")
+    ):
         raise ArgumentError(
             f"A fit with smooths or random effects has only the {KIND!r} covariance, not "
-            f"{kind!r:.40}, or a clustered one for groups that have no random effect. For other "
-            "sandwiches, use ns(x, 4) for a curve without a penalty."
+            f"{kind!r:.40}, or with groups and up to {MAX_CLUSTERED:,} columns a clustered one. "
+            "For other sandwiches, use ns(x, 4) for a curve without a penalty."
         )
     inverse, layout = fit.posterior(), fit.penalised.layout
     df = fit.counts.sum() - fit.df[0] if fit.model.family.distribution.pearson_scale else np.inf

@@ -44,7 +44,7 @@ class Coefficients:
         """The kind of covariance behind all tests and intervals.
 
         It is "CR2", a cluster sandwich, where `compare` was given `groups` that have no random
-        effect. Otherwise it is "bayesian" with smooths or random effects, and else "nonrobust".
+        intercept. Otherwise it is "bayesian" with smooths or random effects, and else "nonrobust".
         """
         return self._estimate.cov_type
 

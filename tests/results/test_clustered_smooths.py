@@ -65,3 +65,18 @@ def test_a_saved_model_keeps_the_covariance(kind, tmp_path):
 
 def test_a_random_effect_for_the_groups_needs_no_sandwich():
     assert best("y ~ t + s(x) + (1 | g)", schools(3)).cov_type == "bayesian"
+
+
+@pytest.mark.parametrize("effect", ["(1 | district)", "(0 + x | g)"])
+def test_a_coarser_effect_or_a_slope_leaves_the_groups_unmodelled(effect):
+    data = schools(4).assign(district=lambda rows: rows["g"] // 3)
+    fit = best(f"y ~ t + {effect}", data)
+    assert fit.cov_type == "CR2"
+    assert fit.bse["t"] > 1.5 * np.sqrt(fit.cov_params("bayesian").loc["t", "t"])
+
+
+def test_a_curve_with_more_df_than_the_groups_can_test_still_has_a_test():
+    data = schools(0, count=12, size=30)
+    data["y"] += 6 * data["t"]
+    row = best("y ~ s(t)", data).drop1().iloc[0]
+    assert row["df"] > 6 and row["pvalue"] < 0.05

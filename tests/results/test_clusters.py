@@ -196,3 +196,17 @@ def test_a_model_without_columns_can_be_tested_against():
     comparison = compare(["y ~ 0", "y ~ 0 + x"], grouped([4] * 12))
     assert comparison.anova().pvalue.iloc[1] == pytest.approx(comparison["y ~ 0 + x"].pvalues.x)
     assert not comparison["y ~ 0"].predict_interval()["mean"].any()
+
+
+def test_a_row_that_binds_on_an_edge_leaves_the_clustered_errors_finite():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"g": np.arange(1000) // 20, "x": rng.rand(1000)})
+    data["y"] = 1 * (rng.logistic(size=1000) < 5 * data["x"] - 1.5)
+    fit = compare("y ~ x", data, family="binomial(log)").best
+    x, y, p = np.c_[np.ones(1000), data["x"]], data["y"].to_numpy(), fit.fittedvalues.to_numpy()
+    assert p.max() > 1 - 1e-8
+    bread = np.linalg.inv(x.T * ((1 - y) * p / (1 - p) ** 2) @ x)
+    scores = (x * np.where(y, 1, -p / (1 - p))[:, None]).reshape(50, 20, 2).sum(axis=1)
+    expected = bread @ scores.T @ scores @ bread * 50 / 49
+    assert_allclose(fit.cov_params("cluster"), expected, rtol=1e-5)
+    assert (fit.bse > np.sqrt(expected.diagonal()) * 0.95).all()
