@@ -1,28 +1,33 @@
 """Contingency tables, whose rows are cells: only the likelihood can judge their interactions."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from selreport.arrays import Array, nan_as_inf
 from selreport.assessment.cv_score import CvScore
+from selreport.data.columns import Column
 from selreport.findings import Finding
+from selreport.formulas.expressions import variables_of
 from selreport.procedures.model import Model
 
-_ONE_WAY = 10  # rows, up to which one factor can make a table
+_ONE_WAY = 10  # rows, up to which one variable can make a table
 
 
-def is_table(model: Model) -> bool:
-    """Say whether a Poisson or a binomial has one row each for most of its factors' cells."""
-    design, n = model.design, model.design.n
-    if model.family.distribution.name not in ("poisson", "binomial") or model.formula.penalised:
+def is_table(model: Model, variables: Mapping[str, Column]) -> bool:
+    """Say whether a Poisson or a binomial has one row each for most cells of its variables."""
+    n, formula = model.design.n, model.formula
+    if model.family.distribution.name not in ("poisson", "binomial") or formula.penalised:
         return False
-    # A factor with a level for each of many rows names them, and classifies nothing.
-    factors = [x for x in design.factors if len(x.levels) <= max(n / 2, _ONE_WAY)]
-    if not (factors and n <= math.prod(len(x.levels) for x in factors) <= 2 * n):
-        return False
-    return len(np.unique([x.codes for x in factors], axis=1).T) == n
+    ways, cells = [], 1
+    for name in variables_of(x for term in formula.terms for x in term.expressions):
+        codes, levels = pd.factorize(variables[name].values)
+        if len(levels) <= max(n / 2, _ONE_WAY):  # with more, it names or measures the rows
+            ways.append(codes)
+            if (cells := cells * len(levels)) > 2 * n:
+                return False
+    return cells >= max(n, 2) and len(np.unique(ways, axis=1).T) == n
 
 
 def ruled_out(score: CvScore, chosen: int, columns: Mapping[str, Array], n: float) -> Array:
@@ -39,7 +44,9 @@ def table_finding(score: CvScore, columns: Mapping[str, Array], n: float) -> Fin
         return None
     message = (
         "Each row is one cell of a table, so the held-out errors are those of predicting a missing "
-        "cell. They favour a model that the counts plainly reject. Go by the default rule, AIC, "
-        "BIC or anova(), and quote no held-out error for new counts in these cells."
+        "cell. They favour a model that the counts plainly reject, unless those are overdispersed, "
+        "which one count a cell can't tell from an interaction. For counts of independent people "
+        "or events, give the Poisson or the binomial alone, and quote no held-out error. For plots "
+        "or batches, give the negative binomial or the beta-binomial too."
     )
     return Finding("contingency_table", "serious", None, message)

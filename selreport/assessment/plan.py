@@ -135,7 +135,7 @@ class Plan:
             fits_spread=self.each(
                 lambda x: x.model.family.distribution.pearson_scale or bool(x.likelihood.levels)
             ),
-            tabular=self.each(lambda each: is_table(each.model)),
+            tabular=self.each(lambda each: is_table(each.model, self.variables)),
             may_run_away=any(each.model.family.may_run_away for each in self.procedures),
             # Forward folds train on few rows, which is no sign of dependence.
             clustered=dependent and folds is not None and (folds.is_partition or not folds.own),
@@ -164,7 +164,11 @@ class Plan:
 
     def score(self, capped: Array, columns: Mapping[str, Array], forms: Forms) -> Array:
         """Return the default rule's scores, from the same arguments as `CvScore`."""
-        score = self.cv_score(capped, columns, forms)
+        across = self.cv_score
+        if any(each.model.family.distribution.extra_parameters for each in self.procedures):
+            # Overdispersion is then in question, and could pass for a table's interactions.
+            across = replace(across, tabular=np.zeros_like(across.tabular))
+        score = across(capped, columns, forms)
         for family in self.families:
             score = family.reordered(score, columns, forms)
         return score

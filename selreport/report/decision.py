@@ -170,7 +170,7 @@ def _threshold(results: Results) -> str:
     chosen, rule = results.position(results.picks[results.rule]), results.rule
     if rule not in CV_RULES:
         return f", which is {_score(rule, column(results, rule)[chosen], 4)}."
-    if rule == "cv_score" and _on_table(results):
+    if rule == "cv_score" and _on_table(results) and results.ruled_out.any():
         return ". In a table, that puts last any candidate that a larger one plainly beats in BIC."
     if rule == "cv_score":
         return (

@@ -9,6 +9,7 @@ from selreport.report.ranking import nested
 from selreport.report.result_views import loss_text
 from selreport.results.results import Results
 from selreport.results.setting import setting_of
+from selreport.results.stability import needs_all_cells
 
 _LOSSES = {
     "nll": "It is minus the log probability or density of a row, so it can tell families apart.",
@@ -69,12 +70,13 @@ def methods(results: Results) -> Iterator[Fact]:
             "outlying rows behind the very farthest." + (_WITHIN_FAMILIES if plan.families else ""),
         )
     if not results.overridden and not isinstance(validation := nested(results), str):
+        samples = "redrawn tables" if needs_all_cells(results) else "random halves of the rows"
         yield Fact(
             "Validation",
             f"{validation.description} The expected error is each winner's mean loss on the rows "
             "that played no part in fitting or choosing it. Its interval comes from the spread, "
             "skewness and tail of those losses among independent rows or groups. Stability is "
-            "the chance that two random halves of the rows both favour the chosen model.",
+            f"the chance that two {samples} both favour the chosen model.",
         )
     if plan.resamples is not None:
         yield Fact(

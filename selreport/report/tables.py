@@ -18,7 +18,7 @@ from selreport.report.rows import CRITERIA, LEADERS, Rows
 from selreport.results.averaging import average
 from selreport.results.results import Results
 from selreport.results.setting import setting_of
-from selreport.results.stability import all_terms, chosen_terms
+from selreport.results.stability import all_terms, chosen_terms, needs_all_cells
 
 MOST_TERMS = 30
 _FEW_UNUSED = 3  # terms that were never kept, up to which they are listed all the same
@@ -120,7 +120,8 @@ def terms_table(results: Results) -> Iterator[Table]:
         notes.append("A weight is summed over the candidates that have the term.")
     if not isinstance(validation := nested(results), str):
         shares["Half-samples"] = validation.term_frequencies
-        notes.append("A random half of the rows counts for the terms of the model that it favours.")
+        each = "redrawn table" if needs_all_cells(results) else "random half of the rows"
+        notes.append(f"A {each} counts for the terms of the model that it favours.")
     frame = pd.DataFrame(shares).fillna(0)
     if not len(frame):
         return

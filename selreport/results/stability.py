@@ -2,14 +2,18 @@
 
 A half's mean loss differs from the whole sample's as much as the whole sample's does from the
 truth. So each half shifts every candidate's score by that difference, and the rule picks again.
+Half of a contingency table's cells say nothing of its interactions, so its counts are redrawn.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from selreport.arrays import Array, pieces, row_pieces, same
 from selreport.assessment.rules import CV_RULES, LIKELIHOOD_RULES, score_column
+from selreport.assessment.run import assess
+from selreport.assessment.workers import Workers
+from selreport.families.support import fractional
 from selreport.procedures.regression import Regression
 from selreport.results.codings import TermPlaces, common_terms
 from selreport.results.results import Results
@@ -17,6 +21,7 @@ from selreport.results.uncertainty import spreads
 
 _PAIRS = 250  # of halves, which leaves a share within two points of its limit
 _REFITTED_PAIRS = 25  # where a search or a path must run again on each half
+_REDRAWN_CELLS, _REDRAWS = 1000, (10, 40)  # over all tables, as each is a whole comparison
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +70,8 @@ def stability(results: Results, repeats: Repeats) -> float:
     procedure, own = results.locate(results.choice)[0], chosen_terms(results)
     alike = results.plan.each(lambda other: _of_a_kind(other, procedure))
     chance = float(np.mean(alike[repeats.winners] & (repeats.terms == own).all(axis=1)) ** 2)
-    if results.plan.folds is None or not (len(results.table) > 1 or procedure.searches):
+    contested = len(results.table) > 1 or procedure.searches
+    if results.plan.folds is None or not contested or needs_all_cells(results):
         return chance
     # As in the rule of succession: a few units can agree with each other by luck.
     units = float(spreads(results)[0].units.copies.sum())
@@ -86,6 +92,8 @@ def _of_a_kind(one: Regression, other: Regression) -> bool:
 
 def on_halves(results: Results) -> Repeats:
     """Make the choice again on random halves of the independent units."""
+    if needs_all_cells(results):
+        return _on_new_counts(results)
     plan, spread = results.plan, spreads(results)[-1]
     pairs = _REFITTED_PAIRS if any(each.adaptive for each in plan.procedures) else _PAIRS
     dealt, inside = spread.units.halves(pairs, results.seed)
@@ -108,6 +116,49 @@ def on_halves(results: Results) -> Repeats:
     return Repeats(winners, terms)
 
 
+def needs_all_cells(results: Results) -> bool:
+    """Say whether the candidates share a table of counts, and half of it can't fit some of them."""
+    plan, first = results.plan, results.plan.procedures[0].model
+    rows, name = first.rows, first.family.distribution.name
+    large = plan.each(lambda each: 2 * each.model.design.shape[1] > first.design.n)
+    return bool(
+        (plan.cv_score.tabular & large).any()
+        and plan.cv_score.by_likelihood
+        and results.common_scale.sample.n == first.design.n
+        and (rows.weights is None or not fractional(rows.weights).any())
+        and all(
+            each.model.family.distribution.name == name and each.model.same_response(first)
+            for each in plan.procedures
+        )
+    )
+
+
+def _on_new_counts(results: Results) -> Repeats:
+    """Compare the candidates again on tables that are drawn with the observed one for a mean."""
+    plan, first = results.plan, results.plan.procedures[0].model
+    random, y, size = np.random.default_rng(results.seed), first.rows.y, first.rows.weights
+    size = np.ones(len(y)) if size is None else size
+    count = int(np.clip(_REDRAWN_CELLS / len(y), *_REDRAWS))
+    labels, places = all_terms(results)
+    repeats = Repeats(np.zeros(count, np.intp), np.zeros((count, len(labels)), bool))
+    for draw in range(count):
+        if first.family.distribution.has_trials:
+            new = random.binomial(np.rint(size).astype(np.int64), y) / size
+        else:
+            new = random.poisson(y * size) / size
+        again = tuple(
+            x.on(replace(x.model, rows=replace(x.model.rows, y=new, observed=new)))
+            for x in plan.procedures
+        )
+        resamples = plan.resamples if results.rule == "boot_632plus" else None
+        other = replace(plan, procedures=again, resamples=resamples)
+        won = results.contest.pick(results.rule, assess(other, Workers(1, False)).columns) or 0
+        (procedure, member), place = other.locate(won), places[plan.locate(won)[0]]
+        repeats.winners[draw] = won
+        repeats.terms[draw, place.at] = place.given(procedure.full[[member]].terms_used())[0]
+    return repeats
+
+
 def _first_to_enter(paths: Array, sizes: Array, seed: int) -> Array:
     """Mark each half's first `sizes` terms along its (members, H, terms) path.
 
@@ -122,7 +173,7 @@ def _winners(results: Results, dealt: Array, inside: Array) -> Array:
     """Apply the rule to the table as each half would shift it."""
     rule, spread = results.rule, spreads(results)[-1]
     columns = {str(name): values.to_numpy() for name, values in results.table.items()}
-    columns["fitted"], name = results.fitted & ~results.ruled_out, score_column(rule)
+    columns["fitted"], name = results.fitted, score_column(rule)
     losses = (
         results.row_losses if rule in CV_RULES and rule != "cv_score" else results.capped_losses
     )

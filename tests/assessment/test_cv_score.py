@@ -363,3 +363,20 @@ def test_a_label_for_each_row_makes_no_table():
     data["name"] = "row " + data["name"]
     comparison = sr.compare(["y ~ 1", "y ~ factor(name)"], data, family="poisson", bootstrap=0)
     assert (comparison.best.name, comparison.picks["bic"]) == ("y ~ 1", "y ~ factor(name)")
+
+
+def test_numeric_codes_make_a_table_too():
+    data = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "s": [10, 60, 60, 10]})
+    comparison = sr.compare(sr.subsets("cbind(s, 100 - s) ~ a * b"), data, family="binomial")
+    assert comparison.best.name.endswith("a:b")
+    validation = comparison.validate()
+    assert validation.stability == validation.term_frequencies["a:b"] == 1
+
+
+def test_overdispersion_is_not_taken_for_a_tables_interaction():
+    counts = np.random.RandomState(0).negative_binomial(3, 0.03, 20)
+    data = pd.DataFrame({"a": np.repeat([*"pqrst"], 4), "b": [*"wxyz"] * 5, "n": counts})
+    comparison = sr.compare(
+        sr.subsets("n ~ a * b"), data, family=["poisson", "negbin"], bootstrap=0
+    )
+    assert comparison.best.name == "n ~ 1 [negbin(log)]"
