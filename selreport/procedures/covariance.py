@@ -150,10 +150,8 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
     family, n, directions = problem.family, counts.sum(), diverging_directions(fit)
     information, score = predictive.information(), predictive.score()
-    if groups is not None and family.is_concave and fit.at_edge()[0]:
-        # A binding row's expected information is infinite, as if its group fixed a coefficient.
-        given = problem.y, predictive.eta, fit.shape, problem.weights
-        information = family.derivatives(*given)[1].clip(0)
+    if groups is not None:
+        information = cluster_information(fit)
     bread = fit.inverse_information(information)[0]
     to_beta, unknowable = coefficient_maps(fit)[0].T, moved_by(directions)
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
@@ -178,6 +176,17 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         meat = group_outer(problem, groups, (score * counts)[0])[1]
     sandwich = bread @ meat @ bread * _correction(fit, kind, groups)
     return Covariance(sandwich, to_beta, unknowable, directions, df)
+
+
+def cluster_information(fit: FittedRegression) -> Array:
+    """Return each row's expected information, or on an edge its observed information.
+
+    A binding row's expected information is infinite, as if its group fixed a coefficient.
+    """
+    problem, fitted = fit.problem, fit.in_sample()
+    if not (problem.family.is_concave and fit.at_edge()[0]):
+        return fitted.information()
+    return problem.family.derivatives(problem.y, fitted.eta, fit.shape, problem.weights)[1].clip(0)
 
 
 def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float:

@@ -15,7 +15,13 @@ from selreport.errors import ArgumentError
 from selreport.formulas import Design
 from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.clusters import decomposed
-from selreport.procedures.covariance import Covariance, WithIndependent, clustered, coefficient_maps
+from selreport.procedures.covariance import (
+    Covariance,
+    WithIndependent,
+    cluster_information,
+    clustered,
+    coefficient_maps,
+)
 from selreport.procedures.fitted_joint import NO_SCORE, FittedJoint
 from selreport.procedures.separation import diverging_directions, moved_by
 from selreport.solver.bordered import Inverse, Layout
@@ -79,35 +85,37 @@ def default_kind(design: Design, groups: Array | None) -> str:
     """Return the kind of covariance behind the tests and intervals of a fit to some design."""
     if not design.penalties:
         return "nonrobust" if groups is None else "CR2"
-    return "CR2" if ignores_groups(design, groups) and design.shape[1] <= MAX_CLUSTERED else KIND
+    return "CR2" if ignores_groups(design, groups) else KIND
 
 
 def posterior(fit: FittedAdditive, kind: str, scale: float, groups: Array | None) -> Covariance:
     """Return the covariance of one fit to all rows; a clustered one has all the columns."""
-    can_cluster = groups is not None and fit.model.design.shape[1] <= MAX_CLUSTERED
-    if not (
-        (by_groups := can_cluster and kind in ("cluster", "CR2")) or kind in (KIND, "nonrobust")
-    ):
+    by_groups = groups is not None and kind in ("cluster", "CR2")
+    if not (by_groups or kind in (KIND, "nonrobust")):
         raise ArgumentError(
             f"A fit with smooths or random effects has only the {KIND!r} covariance, not "
-            f"{kind!r:.40}, or with groups and up to {MAX_CLUSTERED:,} columns a clustered one. "
-            "For other sandwiches, use ns(x, 4) for a curve without a penalty."
+            f"{kind!r:.40}, or with groups a clustered one. For other sandwiches, use ns(x, 4) "
+            "for a curve without a penalty."
         )
     inverse, layout = fit.posterior(), fit.penalised.layout
     df = fit.counts.sum() - fit.df[0] if fit.model.family.distribution.pearson_scale else np.inf
     free = scale * inverse.head[0, layout.free, layout.free]
     to_beta, directions = coefficient_maps(fit.unpenalised)[0].T, diverging_directions(fit)
     own = Posterior(free, to_beta, moved_by(directions), directions, df, inverse, layout, scale)
-    return _by_groups(fit, own, groups, kind) if by_groups and groups is not None else own
+    if groups is None or not by_groups:
+        return own
+    if fit.model.design.shape[1] > MAX_CLUSTERED:
+        return replace(own, unknowable=np.ones_like(own.unknowable))
+    return _by_groups(fit, own, groups, kind)
 
 
 def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) -> Covariance:
-    layout, strength, bread = own.layout, fit.fits.strength[0], fit.inverse_information()[0]
+    layout, strength = own.layout, fit.fits.strength[0]
+    rows, totals, working, bread = _rows_and_scores(fit, groups)
     first, shrunk = len(own.unknowable), len(layout.place)
     to_beta = np.zeros((len(bread), first + shrunk))
     to_beta[layout.free, :first], to_beta[layout.place, first + np.arange(shrunk)] = own.to_beta, 1
     directions = np.pad(own.directions, ((0, shrunk), (0, 0)))
-    rows, totals, working = _rows_and_scores(fit, groups, bread)
 
     # The effects of a group's own levels may be alike, so their priors count as rows of the group.
     places, owners = _nested_levels(fit.model.design, layout, groups)
@@ -124,13 +132,15 @@ def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) ->
         parts = replace(parts, private=parts.private[:0])
     rest = own.scale * bread @ unseen @ bread
     if kind == "CR2":
-        return clustered(replace(parts, sandwich=parts.sandwich + rest), to_beta, directions)
+        whole = clustered(replace(parts, sandwich=parts.sandwich + rest), to_beta, directions)
+        whole.unknowable[first:] = True  # a shrunken coefficient has no test of its own
+        return whole
     sandwich = bread @ dense(totals.T @ totals) @ bread * (1 + 1 / max(groups.max(), 1))
     return Covariance(sandwich + rest, to_beta, moved_by(directions), directions, own.df)
 
 
-def _rows_and_scores(fit: FittedAdditive, groups: Array, bread: Array) -> tuple[Any, Any, Array]:
-    """Return the `rows`, the `scores` and the working bread for `decomposed`."""
+def _rows_and_scores(fit: FittedAdditive, groups: Array) -> tuple[Any, Any, Array, Array]:
+    """Return the `rows`, the `scores` and the two breads for `decomposed`."""
     matrix, counts, each_row = fit.penalised.matrix, fit.counts[0], np.arange(len(groups))
 
     def sums(labels: Array, values: Any) -> Any:
@@ -139,16 +149,17 @@ def _rows_and_scores(fit: FittedAdditive, groups: Array, bread: Array) -> tuple[
         return matrix.grouped(csr_array((values.ravel(), where), (labels.max() + 1, matrix.n)))
 
     if not isinstance(fit, FittedJoint):
-        given = fit.in_sample()
-        rows = sums(each_row, np.sqrt(given.information() * counts))
-        return rows, sums(groups, given.score() * counts), bread
+        bread = fit.inverse_information(information := cluster_information(fit))[0]
+        rows = sums(each_row, np.sqrt(information * counts))
+        return rows, sums(groups, fit.in_sample().score() * counts), bread, bread
+    bread = fit.inverse_information()[0]
     # As in `FittedJoint.clusters`, the rows' scores stand in for their information.
     scores = np.vstack(np.broadcast_arrays(*next(fit.problem.slopes(fit.fits.theta))))
     rows, scales = sums(each_row, scores * np.sqrt(counts)), np.sqrt(np.abs(bread.diagonal()))
     scales = np.outer(scales, scales)
     outer = (dense(rows.T @ rows) + np.diag(fit.fits.strength[0])) * scales
     working = np.linalg.pinv(outer, NO_SCORE, hermitian=True) * scales
-    return rows, sums(groups, scores * counts), working
+    return rows, sums(groups, scores * counts), working, bread
 
 
 def _nested_levels(design: Design, layout: Layout, groups: Array) -> tuple[Array, Array]:

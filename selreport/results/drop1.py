@@ -63,9 +63,9 @@ def _of_penalised(
             return {}
         statistic, pvalue = variance_test(fitted, smaller, columns)
         return {"statistic": statistic, "pvalue": pvalue, "test": "REML LR"}
-    if fit.diverging[free].any():
+    if (covariance := fit.covariance()).unknowable[np.flatnonzero(free)].any():
         return {}
-    if isinstance(covariance := fit.covariance(), ClusteredCovariance):
+    if isinstance(covariance, ClusteredCovariance):
         statistic, df, pvalue = clustered_smooth_test(fitted, columns, covariance)
         test = None if np.isnan(statistic) else "Wald F (CR2)"
         return {"statistic": statistic, "pvalue": pvalue, "test": test, "df_denom": df}

@@ -80,3 +80,20 @@ def test_a_curve_with_more_df_than_the_groups_can_test_still_has_a_test():
     data["y"] += 6 * data["t"]
     row = best("y ~ s(t)", data).drop1().iloc[0]
     assert row["df"] > 6 and row["pvalue"] < 0.05
+
+
+def test_too_many_columns_to_cluster_leave_no_standard_errors(monkeypatch):
+    monkeypatch.setattr("selreport.procedures.posterior.MAX_CLUSTERED", 10)
+    comparison = sr.compare("y ~ t + s(x)", data := schools(5), groups="g", bootstrap=0)
+    assert comparison.best.bse.isna().all() and comparison.best.drop1()["pvalue"].isna().all()
+    assert comparison.best.predict_interval(data)["lower"].isna().all()
+    assert "clustered by the 12 groups" in " ".join(comparison.to_markdown().split())
+
+
+def test_a_smooth_on_an_edge_has_clustered_errors():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"g": np.arange(600) // 20, "x": rng.rand(600), "t": rng.rand(600)})
+    data["y"] = 1 * (rng.logistic(size=600) < 8 * data["x"] - 2)
+    fit = best("y ~ t + s(x, k=5)", data, family="binomial(log)")
+    assert fit.fittedvalues.max() > 1 - 1e-6
+    assert 0.01 < fit.bse["t"] < 0.2

@@ -114,10 +114,8 @@ def _unmodelled_groups(fit: Estimate) -> str | None:
     if fit.model.family.distribution.name == "multinomial":  # which takes no random effect
         remedy = "Write ns(x, 4) for a smooth."
     errors = "Standard errors are clustered"
-    if fit.cov_type != "CR2":
-        errors = (
-            f"With over {MAX_CLUSTERED:,} columns, so do its standard errors, which are too small"
-        )
+    if fit.model.design.shape[1] > MAX_CLUSTERED:
+        errors = f"It has over {MAX_CLUSTERED:,} columns to cluster, and so no standard errors"
     return (
         "Its penalties take the rows of a group as independent, so curves may be too rough. "
         f"{errors}. Cross-validation is sound. {remedy}"
