@@ -70,7 +70,7 @@ def fit_findings(
     for m in np.flatnonzero(fitted & fits.at_edge()).tolist():
         message = (
             f"The maximum lies where a mean reaches the end of its range, which {family.label} "
-            "does not prevent. Standard errors don't hold there. Use the default link."
+            "does not prevent. Standard errors are rough there. Use the default link."
         )
         if distribution.name == "student_t":
             message = (

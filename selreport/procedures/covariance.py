@@ -14,9 +14,11 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.separation import diverging_columns, diverging_directions, moved_by
 from selreport.procedures.takeuchi import WHOLE, group_outer
+from selreport.solver.binding import on_edge
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2")
 _MOVED = 1e-10  # a share of a coefficient's variance that is more than rounding error
+_ALONE = 0.9  # the leverage of binding rows that no other row or group shares
 _CANCELS = 1e-6  # the share of its terms' sizes below which a sum is zero
 
 
@@ -149,9 +151,7 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         return _joint_covariance(fit, kind, groups)
     problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
     family, n, directions = problem.family, counts.sum(), diverging_directions(fit)
-    information, score = predictive.information(), predictive.score()
-    if groups is not None:
-        information = cluster_information(fit)
+    information, score = finite_information(fit, groups), predictive.score()
     bread = fit.inverse_information(information)[0]
     to_beta, unknowable = coefficient_maps(fit)[0].T, moved_by(directions)
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
@@ -178,15 +178,20 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     return Covariance(sandwich, to_beta, unknowable, directions, df)
 
 
-def cluster_information(fit: FittedRegression) -> Array:
-    """Return each row's expected information, or on an edge its observed information.
+def finite_information(fit: FittedRegression, groups: Array | None) -> Array:
+    """Return each row's information, but a usual amount where it or its group alone binds.
 
-    A binding row's expected information is infinite, as if its group fixed a coefficient.
+    On an edge its own is infinite, as if that one row fixed a combination of the coefficients.
     """
-    problem, fitted = fit.problem, fit.in_sample()
-    if not (problem.family.is_concave and fit.at_edge()[0]):
-        return fitted.information()
-    return problem.family.derivatives(problem.y, fitted.eta, fit.shape, problem.weights)[1].clip(0)
+    information = fit.in_sample().information()
+    if not fit.at_edge()[0]:
+        return information
+    binds = on_edge(fit.problem, fit.in_sample().eta)
+    leverage = (fit.leverage(information) * binds)[0]
+    if groups is not None:
+        leverage = np.bincount(groups, leverage * fit.counts[0])[groups]
+    usual = np.median(information[~binds]) if not binds.all() else 1
+    return np.where(binds & (leverage > _ALONE), usual, information)
 
 
 def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float:
@@ -228,7 +233,7 @@ def variances(fits: FittedRegression, scale: Array, groups: Array | None) -> tup
     df[:] = fits.train.sum(dtype=float) - fits.df[:, None]
     if fits.procedure.penalised:
         return np.where(fits.coefficients() == 0, 0, np.nan), df
-    if groups is None and not isinstance(fits, FittedJoint):
+    if groups is None and not (isinstance(fits, FittedJoint) or fits.at_edge().any()):
         for some in fits.batches():
             batch = fits[some]
             inverse = batch.inverse_information(batch.in_sample().information())

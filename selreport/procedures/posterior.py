@@ -18,9 +18,9 @@ from selreport.procedures.clusters import decomposed
 from selreport.procedures.covariance import (
     Covariance,
     WithIndependent,
-    cluster_information,
     clustered,
     coefficient_maps,
+    finite_information,
 )
 from selreport.procedures.fitted_joint import NO_SCORE, FittedJoint
 from selreport.procedures.separation import diverging_directions, moved_by
@@ -149,7 +149,7 @@ def _rows_and_scores(fit: FittedAdditive, groups: Array) -> tuple[Any, Any, Arra
         return matrix.grouped(csr_array((values.ravel(), where), (labels.max() + 1, matrix.n)))
 
     if not isinstance(fit, FittedJoint):
-        bread = fit.inverse_information(information := cluster_information(fit))[0]
+        bread = fit.inverse_information(information := finite_information(fit, groups))[0]
         rows = sums(each_row, np.sqrt(information * counts))
         return rows, sums(groups, fit.in_sample().score() * counts), bread, bread
     bread = fit.inverse_information()[0]

@@ -96,4 +96,4 @@ def test_a_smooth_on_an_edge_has_clustered_errors():
     data["y"] = 1 * (rng.logistic(size=600) < 8 * data["x"] - 2)
     fit = best("y ~ t + s(x, k=5)", data, family="binomial(log)")
     assert fit.fittedvalues.max() > 1 - 1e-6
-    assert 0.01 < fit.bse["t"] < 0.2
+    assert 1 / 3 < fit.bse["t"] / fit.cov_params("bayesian").loc["t", "t"] ** 0.5 < 3

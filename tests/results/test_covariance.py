@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from results.r_cases import CASES, data_of, largest, r_order
@@ -91,3 +92,18 @@ def test_an_alpha_that_is_no_probability_is_refused(alpha, tmp_path):
     ):
         with pytest.raises(sr.ArgumentError, match="alpha="):
             call()
+
+
+@pytest.mark.parametrize("family", ["binomial(log)", "poisson(identity)"])
+def test_rows_that_bind_on_an_edge_do_not_make_a_useless_term_significant(family):
+    pvalues = []
+    for seed in range(30):
+        rng = np.random.RandomState(seed)
+        data = pd.DataFrame({"x": rng.rand(150), "t": rng.rand(150)})
+        risk = np.exp(-2 * data["x"])
+        data["y"] = 1 * (rng.rand(150) < risk) if "log" in family else rng.poisson(3 * data["x"])
+        comparison = sr.compare("y ~ x + t", data, family=family, cv=None, bootstrap=0)
+        if "boundary" in {finding.code for finding in comparison.findings}:
+            pvalues.append(comparison.best.pvalues["t"])
+    assert len(pvalues) > 15 and np.mean(np.array(pvalues) < 0.05) < 0.15
+    np.testing.assert_allclose(comparison.average().bse, comparison.best.bse)
