@@ -18,11 +18,16 @@ _ONE_WAY = 10  # rows, up to which one variable can make a table
 def is_table(model: Model, variables: Mapping[str, Column]) -> bool:
     """Say whether a Poisson or a binomial has one row each for most cells of its variables."""
     n, formula = model.design.n, model.formula
-    if model.family.distribution.name not in ("poisson", "binomial") or formula.penalised:
+    name, single = model.family.distribution.name, np.isin(model.rows.y, (0, 1)).all()
+    if (
+        name not in ("poisson", "binomial")
+        or formula.penalised
+        or (single and model.rows.weights is None)
+    ):
         return False
     ways, cells = [], 1
-    for name in variables_of(x for term in formula.terms for x in term.expressions):
-        codes, levels = pd.factorize(variables[name].values)
+    for variable in variables_of(x for term in formula.terms for x in term.expressions):
+        codes, levels = pd.factorize(variables[variable].values)
         if len(levels) <= max(n / 2, _ONE_WAY):  # with more, it names or measures the rows
             ways.append(codes)
             if (cells := cells * len(levels)) > 2 * n:
@@ -34,19 +39,27 @@ def ruled_out(score: CvScore, chosen: int, columns: Mapping[str, Array], n: floa
     """Mark the smaller candidates that the likelihood rejects, if the choice is on a table."""
     if not (score.tabular[chosen] and score.by_likelihood):
         return np.zeros(len(score.tabular), dtype=bool)
-    return score.rejects(chosen, np.arange(len(score.tabular)), columns, n)
+    return score.undispersed.rejects(chosen, np.arange(len(score.tabular)), columns, n)
 
 
-def table_finding(score: CvScore, columns: Mapping[str, Array], n: float) -> Finding | None:
-    """Say so where a table's likelihood rejects the candidate that best predicts missing cells."""
+def table_finding(
+    score: CvScore, chosen: int, columns: Mapping[str, Array], n: float
+) -> Finding | None:
+    """Say so if the counts reject the least `cv`, or the choice has a parameter for most cells."""
     likeliest = int(np.where(score.tabular, nan_as_inf(columns["bic"]), np.inf).argmin())
-    if not ruled_out(score, likeliest, columns, n)[nan_as_inf(columns["cv"]).argmin()]:
+    rejected = ruled_out(score, likeliest, columns, n)[nan_as_inf(columns["cv"]).argmin()]
+    if not (rejected or (score.tabular[chosen] and 2 * columns["k"][chosen] >= n)):
         return None
     message = (
         "Each row is one cell of a table, so the held-out errors are those of predicting a missing "
-        "cell. They favour a model that the counts plainly reject, unless those are overdispersed, "
-        "which one count a cell can't tell from an interaction. For counts of independent people "
-        "or events, give the Poisson or the binomial alone, and quote no held-out error. For plots "
-        "or batches, give the negative binomial or the beta-binomial too."
+        "cell. Don't quote them for new counts in these cells."
+    )
+    if not rejected:
+        return Finding("contingency_table", "warning", None, message)
+    message += (
+        " They favour a model that the counts plainly reject, unless those are overdispersed, "
+        "which one count a cell can't tell from an interaction. For independent people or events, "
+        "give the Poisson or the binomial alone. For plots or batches, give the negative binomial "
+        "or the beta-binomial too."
     )
     return Finding("contingency_table", "serious", None, message)

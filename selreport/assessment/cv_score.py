@@ -5,7 +5,7 @@ the training rows and loses 1 on others. docs/evidence.md shows what the constan
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -24,6 +24,7 @@ BEYOND_BIC = 6.0  # a lead in BIC that no held-out rows overturn: "strong" to Ka
 _MOST_FOR_WILDNESS = 10.0  # so that it settles close calls, and no others
 _CERTAIN = -1.0  # a log-likelihood that leaves next to no doubt about any response
 _CROWDED = 5  # rows for each parameter
+_SPARE_CELLS = 5  # residual df, on which a table that is overdispersed seldom fits by chance
 _MOST_CAPPED = 0.1  # of the rows; a model that needs more is overfitted, and not unlucky
 _FEWEST_CAPPED = 2
 SUMS = 5  # of held-out losses, capped losses, capped rows, training losses and rows
@@ -143,6 +144,8 @@ class CvScore:
         Whether it can't be overdispersed, as it estimates a dispersion or is of categories.
     tabular : ndarray
         Whether it models a contingency table. Its counts then hold the information, not its rows.
+    dispersed : ndarray
+        Whether it estimates a dispersion or a shape, and so could pass for a table's interactions.
     may_run_away : bool
         Whether some candidate's highest peak can give up on rows, by a mean without bound.
     clustered : bool
@@ -156,6 +159,7 @@ class CvScore:
     may_thread: Array
     fits_spread: Array
     tabular: Array
+    dispersed: Array
     may_run_away: bool
     clustered: bool
 
@@ -201,14 +205,22 @@ class CvScore:
         optimism = n * (capped - columns["train_err"])[leader]
         return np.fmax(units, optimism / (2 * max(columns["k"][leader], 1)))
 
+    @property
+    def undispersed(self) -> "CvScore":
+        """The score as it would be if no candidate estimated a dispersion."""
+        return replace(self, dispersed=np.zeros_like(self.dispersed))
+
     def rejects(
         self, by: Any, other: Any, columns: Mapping[str, Array], n: float, extra: Array | float = 0
     ) -> Array:
         """Say whether the candidates `by` are larger than the `other`, and plainly lead in BIC."""
         k, deviance = columns["k"], -2 * columns["loglik"]
-        # Nothing can show a saturated table to be overdispersed, so its family is believed.
-        dispersion = np.where(self.tabular & (k >= n), 1, self._overdispersion(columns))
-        gain, charge = (deviance[other] - deviance[by]) / dispersion[by], self._bic_charge(k, n)
+        # Nothing can show a saturated table to be overdispersed, so it is believed if all agree.
+        # A rival that has a dispersion gets no allowance for one, if spare cells have tested it.
+        believed = (k >= n)[by] & ~self.dispersed.any()
+        believed = believed | (k <= n - _SPARE_CELLS)[by] & self.dispersed[other]
+        dispersion = np.where(self.tabular[by] & believed, 1, self._overdispersion(columns)[by])
+        gain, charge = (deviance[other] - deviance[by]) / dispersion, self._bic_charge(k, n)
         lead = gain - extra - charge[by] + charge[other]
         return np.asarray((k[by] > k[other]) & (lead > BEYOND_BIC))
 

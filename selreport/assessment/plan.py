@@ -136,6 +136,7 @@ class Plan:
                 lambda x: x.model.family.distribution.pearson_scale or bool(x.likelihood.levels)
             ),
             tabular=self.each(lambda each: is_table(each.model, self.variables)),
+            dispersed=self.each(lambda x: x.model.family.distribution.extra_parameters > 0),
             may_run_away=any(each.model.family.may_run_away for each in self.procedures),
             # Forward folds train on few rows, which is no sign of dependence.
             clustered=dependent and folds is not None and (folds.is_partition or not folds.own),
@@ -152,7 +153,7 @@ class Plan:
             own = {x for x in left if share_deviance(model, x.model)}
             left = [x for x in left[1:] if x not in own]
             if sum(x.size for x in own) > 1:
-                score = replace(self.cv_score, unit=Unit.of(DEVIANCE, model))
+                score = replace(self.cv_score.undispersed, unit=Unit.of(DEVIANCE, model))
                 members = self.each(own.__contains__)
                 families.append(WithinFamily(members, score, DEVIANCE.rounding(model)))
         return families
@@ -164,11 +165,7 @@ class Plan:
 
     def score(self, capped: Array, columns: Mapping[str, Array], forms: Forms) -> Array:
         """Return the default rule's scores, from the same arguments as `CvScore`."""
-        across = self.cv_score
-        if any(each.model.family.distribution.extra_parameters for each in self.procedures):
-            # Overdispersion is then in question, and could pass for a table's interactions.
-            across = replace(across, tabular=np.zeros_like(across.tabular))
-        score = across(capped, columns, forms)
+        score = self.cv_score(capped, columns, forms)
         for family in self.families:
             score = family.reordered(score, columns, forms)
         return score

@@ -92,7 +92,9 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
     picks = {r: at for r in RULES if (at := contest.pick(r, assessment.columns)) is not None}
     rule, replaced = _usable_rule(rule, options.rule is None, picks, findings)
     findings += [*replaced, *decisive_rows(plan, contest, assessment, rule, picks[rule], sample)]
-    on_table = plan.folds and table_finding(plan.cv_score, assessment.columns, sample.n)
+    on_table = plan.folds and table_finding(
+        plan.cv_score, picks[rule], assessment.columns, sample.n
+    )
     findings += (
         [on_table] if on_table else wild_predictions(plan, assessment, rule, picks[rule], sample)
     )

@@ -21,6 +21,8 @@ from selreport.results.uncertainty import spreads
 
 _PAIRS = 250  # of halves, which leaves a share within two points of its limit
 _REFITTED_PAIRS = 25  # where a search or a path must run again on each half
+_OVERDISPERSED = 5.0  # a Pearson dispersion that few cells don't give by chance
+_RESIDUAL = 0.5  # the share of the residuals that redrawn tables keep, as the rest is noise
 _REDRAWN_CELLS, _REDRAWS = 1000, (10, 40)  # over all tables, as each is a whole comparison
 
 
@@ -124,6 +126,7 @@ def needs_all_cells(results: Results) -> bool:
     return bool(
         (plan.cv_score.tabular & large).any()
         and plan.cv_score.by_likelihood
+        and not _OVERDISPERSED < results.pearson[results.position(results.choice)] < np.inf
         and results.common_scale.sample.n == first.design.n
         and (rows.weights is None or not fractional(rows.weights).any())
         and all(
@@ -134,9 +137,12 @@ def needs_all_cells(results: Results) -> bool:
 
 
 def _on_new_counts(results: Results) -> Repeats:
-    """Compare the candidates again on tables that are drawn with the observed one for a mean."""
+    """Compare the candidates again on tables drawn between the observed and the chosen one."""
     plan, first = results.plan, results.plan.procedures[0].model
-    random, y, size = np.random.default_rng(results.seed), first.rows.y, first.rows.weights
+    random, size = np.random.default_rng(results.seed), first.rows.weights
+    procedure, member = results.locate(results.choice)
+    y = procedure.full[[member]].in_sample().mean[0]
+    y = y + _RESIDUAL * (first.rows.y - y)
     size = np.ones(len(y)) if size is None else size
     count = int(np.clip(_REDRAWN_CELLS / len(y), *_REDRAWS))
     labels, places = all_terms(results)

@@ -50,7 +50,9 @@ def interval(
     if not (bounded or likelihood.levels or (of_chances and loss.function is None)):
         above = np.hypot(above, max(way.unseen_tail(losses) for way in ways))
     least = -np.inf if loss.own or (loss.by_density and not of_chances) else 0
-    low = float(np.fmax(estimate - below, least))
+    # Where other candidates won some folds and did badly there, the choice may be better than that.
+    own = results.table["cv"].iloc[chosen] - below / 2
+    low = float(np.fmax(np.fmin(estimate - below, own), least))
     return low, float(estimate + above) if finite else np.inf
 
 

@@ -351,8 +351,8 @@ def test_the_counts_of_a_contingency_table_judge_its_interaction(left, family):
         comparison = sr.compare(sr.subsets(f"{left} ~ a * b"), data, family=family, bootstrap=0)
         assert comparison.best.name == comparison.picks["bic"] or not extra
         assert comparison.table.loc[comparison.best.name, "delta_bic"] < 6
-        found = {finding.code for finding in comparison.findings}
-        assert ("contingency_table" in found) == bool(extra)
+        (found,) = (x for x in comparison.findings if x.code == "contingency_table")
+        assert found.severity == ("serious" if extra else "warning")
     assert not comparison.validate().rivals
     assert "For a missing cell, expect" in comparison.to_markdown()
 
@@ -380,3 +380,20 @@ def test_overdispersion_is_not_taken_for_a_tables_interaction():
         sr.subsets("n ~ a * b"), data, family=["poisson", "negbin"], bootstrap=0
     )
     assert comparison.best.name == "n ~ 1 [negbin(log)]"
+
+
+def test_an_empty_model_with_a_dispersion_does_not_take_a_table_that_spare_cells_have_tested():
+    data, right = dataset("datasets", "UCBAdmissions"), "Freq ~ Dept * (Admit + Gender)"
+    candidates = {"right": right, "empty": sr.Candidate("Freq ~ 1", "negbin")}
+    comparison = sr.compare(candidates, data, family="poisson", bootstrap=0)
+    assert comparison.best.name == "right"
+    assert "contingency_table" in {finding.code for finding in comparison.findings}
+
+
+def test_single_trials_make_no_table():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(np.indices([2] * 4).reshape(4, -1).T, columns=[*"abcd"])
+    data["y"] = rng.randint(2, size=16)
+    candidates = ["y ~ 1", "y ~ a", "y ~ b", "y ~ (a + b + c + d)^2"]
+    comparison = sr.compare(candidates, data, family="binomial", bootstrap=0)
+    assert comparison.validate().stability < 0.9

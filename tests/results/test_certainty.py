@@ -306,3 +306,12 @@ def test_offsets_given_as_arrays_make_other_models():
         for given in (str, lambda name: data[name].to_numpy())
     )
     assert by_value.validate().stability == by_name.validate().stability < 0.9
+
+
+def test_the_interval_reaches_below_the_choices_own_error_where_worse_models_win_folds():
+    candidates = ["y ~ limit", "y ~ limit + factor(year) + factor(day)"]
+    comparison = sr.compare(
+        candidates, dataset("MASS", "Traffic"), family=["poisson", "lognormal"], bootstrap=0
+    )
+    own, validation = comparison.table.loc[comparison.best.name, "cv"], comparison.validate()
+    assert validation.interval[0] < own < validation.cv - 0.3
