@@ -1,9 +1,10 @@
 """Contingency tables, whose rows are cells: only the likelihood can judge their interactions."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from selreport.arrays import Array, nan_as_inf
 from selreport.assessment.cv_score import CvScore
@@ -15,24 +16,32 @@ from selreport.procedures.model import Model
 _ONE_WAY = 10  # rows, up to which one variable can make a table
 
 
-def is_table(model: Model, variables: Mapping[str, Column]) -> bool:
-    """Say whether a Poisson or a binomial has one row each for most cells of its variables."""
-    n, formula = model.design.n, model.formula
-    name, single = model.family.distribution.name, np.isin(model.rows.y, (0, 1)).all()
-    if (
-        name not in ("poisson", "binomial")
-        or formula.penalised
-        or (single and model.rows.weights is None)
-    ):
-        return False
-    ways, cells = [], 1
-    for variable in variables_of(x for term in formula.terms for x in term.expressions):
-        codes, levels = pd.factorize(variables[variable].values)
-        if len(levels) <= max(n / 2, _ONE_WAY):  # with more, it names or measures the rows
-            ways.append(codes)
-            if (cells := cells * len(levels)) > 2 * n:
-                return False
-    return cells >= max(n, 2) and len(np.unique(ways, axis=1).T) == n
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The data's variables, as ways to classify its rows. Each one's values are counted once."""
+
+    variables: Mapping[str, Column]
+    _levels: dict[str, int] = field(default_factory=dict)
+
+    def is_table(self, model: Model) -> bool:
+        """Say whether a Poisson or a binomial has one row each for most cells of its variables."""
+        n, formula, rows = model.design.n, model.formula, model.rows
+        if model.family.distribution.name not in ("poisson", "binomial") or formula.penalised:
+            return False
+        if rows.weights is None and np.isin(rows.y, (0, 1)).all():
+            return False
+        names = variables_of(x for term in formula.terms for x in term.expressions)
+        # A variable with more levels names or measures the rows.
+        ways = [name for name in names if self._count(name) <= max(n / 2, _ONE_WAY)]
+        if not max(n, 2) <= math.prod(map(self._count, ways)) <= 2 * n:
+            return False
+        return len(np.unique([self.variables[name].values for name in ways], axis=1).T) == n
+
+    def _count(self, name: str) -> int:
+        if name not in self._levels:  # a sort is several times quicker than hashing floats
+            values = np.sort(self.variables[name].values)
+            self._levels[name] = 1 + int(np.count_nonzero(values[1:] != values[:-1]))
+        return self._levels[name]
 
 
 def ruled_out(score: CvScore, chosen: int, columns: Mapping[str, Array], n: float) -> Array:

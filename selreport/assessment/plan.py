@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.assessment.contingency import is_table
+from selreport.assessment.contingency import Cells
 from selreport.assessment.cv_score import CvScore, Unit, intercepts
 from selreport.assessment.estimates import quasi_columns
 from selreport.assessment.extrapolation import Forms
@@ -121,7 +121,7 @@ class Plan:
     @cached_property
     def cv_score(self) -> CvScore:
         """The default rule's score."""
-        folds = self.folds
+        folds, cells = self.folds, Cells(self.variables)
         dependent = self.groups is not None or (folds is not None and folds.dependent)
         by_likelihood = self.loss.function is None and not dependent
         return CvScore(
@@ -135,7 +135,7 @@ class Plan:
             fits_spread=self.each(
                 lambda x: x.model.family.distribution.pearson_scale or bool(x.likelihood.levels)
             ),
-            tabular=self.each(lambda each: is_table(each.model, self.variables)),
+            tabular=self.each(lambda each: cells.is_table(each.model)),
             dispersed=self.each(lambda x: x.model.family.distribution.extra_parameters > 0),
             may_run_away=any(each.model.family.may_run_away for each in self.procedures),
             # Forward folds train on few rows, which is no sign of dependence.
