@@ -183,10 +183,11 @@ def finite_information(fit: FittedRegression, groups: Array | None) -> Array:
 
     On an edge its own is infinite, as if that one row fixed a combination of the coefficients.
     """
-    information = fit.in_sample().information()
+    fitted = fit.in_sample()
+    information = fitted.information()
     if not fit.at_edge()[0]:
         return information
-    binds = on_edge(fit.problem, fit.in_sample().eta)
+    binds = on_edge(fit.problem, fitted.eta)
     leverage = (fit.leverage(information) * binds)[0]
     if groups is not None:
         leverage = np.bincount(groups, leverage * fit.counts[0])[groups]

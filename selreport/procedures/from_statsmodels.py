@@ -54,8 +54,11 @@ def specification(result: Any) -> tuple[dict[str, Any], Any]:
 def _family(result: Any) -> Any:
     """Return a GLM's family, which is the quasi form if its scale was estimated from Pearson's."""
     family, scale = parse_family(result.model.family), getattr(result, "scale", 1)
-    is_free = family.distribution.pearson_scale
-    if not isinstance(getattr(result.model, "scaletype", None), float) if is_free else scale == 1:
+    if family.distribution.pearson_scale:
+        is_own = not isinstance(getattr(result.model, "scaletype", None), float)
+    else:
+        is_own = scale == 1
+    if is_own:
         return result.model.family
     pearson = np.isclose(scale * result.df_resid, result.pearson_chi2)
     if not (pearson and family.distribution.name in ("poisson", "binomial")):
