@@ -84,10 +84,7 @@ class Batch(PerFit):
             total(np.where(variance > 0, squares / variance, 0), times_in),
             times_in @ squares / family.distribution.variance(mean, shape)[:, 0],
         )
-        beyond = ~has_own_eta(problem)
-        if family.link.name == "inverse":  # the pole parts the responses of one sign from the other
-            beyond = beyond | (y * mean < 0)
-        separable = (times_in * beyond).sum(axis=1) > 0
+        separable = is_separable(problem, times_in, mean)
         return Batch(counts, shape, axes, pinned, gram, mean, times_in.sum(axis=1), size, separable)
 
     def misfit(self, problem: Problem, eta: Array) -> Array:
@@ -122,6 +119,14 @@ def training_mean(problem: Problem, counts: Array) -> Array:
     if not (linked := np.isfinite(family.link.link(mean))).all():
         mean = np.where(linked, mean, (counts @ np.abs(columns[:, 1:])) / size)
     return mean
+
+
+def is_separable(problem: Problem, counts: Array, mean: Array) -> Array:
+    """Mark the fits with a response that no finite eta gives, given their (B, 1) mean responses."""
+    beyond = ~has_own_eta(problem)
+    if problem.family.link.name == "inverse":  # the pole parts the responses by their sign
+        beyond = beyond | (problem.y * mean < 0)
+    return np.asarray((counts * beyond).sum(axis=1) > 0)
 
 
 def has_own_eta(problem: Problem) -> Array:

@@ -3,11 +3,9 @@
 import numpy as np
 
 from selreport.arrays import Array, total
-from selreport.families.dispersed import Dispersed
 from selreport.solver.batch import Batch
 from selreport.solver.cold import climb_cold
 from selreport.solver.joint_problem import JointProblem
-from selreport.solver.problem import Problem
 from selreport.solver.undetermined import pin_where_needed
 
 
@@ -16,16 +14,14 @@ def constant_spread(problem: JointProblem, counts: Array, axes: Array | None) ->
 
     The list is empty for other families, and where the plain one has one peak and no edge.
     """
-    joint, matrix = problem.joint, problem.matrix.parts[0].stored
-    if not isinstance(joint, Dispersed) or matrix is None:
+    if (plain := problem.plain) is None:
         return []
-    if (family := joint.family).is_concave and family.unbounded:
+    if (family := plain.family).is_concave and family.unbounded:
         return []
-    given = matrix, family, problem.y, problem.offset, problem.weights
-    plain, gram = Problem(problem.basis, *given, factors=problem.factors), matrix.gram(counts)
+    gram = plain.matrix.gram(counts)
     axes = None if axes is None else axes[:, problem.matrix.slices[0]]
     pinned, inverse, *_ = pin_where_needed(gram, axes)
-    shape = np.full((len(counts), 1), joint.initial_shape, float)
+    shape = np.full((len(counts), 1), problem.joint.initial_shape, float)
     batch = Batch.of(plain, counts, shape, axes, pinned, gram)
     eta = plain.eta(climb_cold(plain, batch, inverse)[0])
     deviance = total(family.deviance(problem.y, eta, shape, problem.weights), counts * 1.0)

@@ -103,11 +103,11 @@ def _solve_cold(
     start = fitted(guess)
     unit = problem.unit(start, weights)
     size = weights @ np.abs(problem.y * np.log1p(np.abs(problem.y))) * (joint.kind == "discrete")
-    every, longest = np.ones(len(counts), dtype=bool), np.full(shape.shape, LONGEST)
+    separable, longest = problem.separable(counts), np.full(shape.shape, LONGEST)
     lone = np.broadcast_to(matrix.lone & (axes is None), start.shape)
     metric = gram / unit[:, None] / unit[..., None]
     frame = frame_of(gram / rows[:, None, None], axes, pinned) if effort and not layout else None
-    common = counts, shape, axes, pinned, metric, shape, rows, size + rows, every
+    common = counts, shape, axes, pinned, metric, shape, rows, size + rows, separable
     batch = JointBatch(*common, unit, longest, lone, frame)
 
     climbs = Climbs(problem, layout, batch)

@@ -10,11 +10,14 @@ from selreport.solver.inverse import is_definite
 from selreport.solver.iteration import iterate
 from selreport.solver.joint_layout import ByLevel
 from selreport.solver.joint_levels import climb_by_level
+from selreport.solver.joint_matrix import Columns
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_ramps import is_cut
 from selreport.solver.joint_steps import FLAT, JointBatch, Strides, is_sure
+from selreport.solver.matrix import DenseMatrix
 from selreport.solver.newton import MOST_STEPS, Climb
 from selreport.solver.problem import Status
+from selreport.solver.stiff import finish_stiff
 
 _CAUTIOUS_STEPS = 25  # enough for most finite peaks, and to settle which cut any other fit runs to
 # The longest steps of further climbs: a cut steepens for hundreds of units of eta, and a few far
@@ -101,11 +104,21 @@ class Climbs:
             if len(i := np.flatnonzero(ends.status == Status.NOT_CONVERGED)):
                 bolder = replace(self.batch[fits[i]], longest=np.full((len(i), 1), reach))
                 ends.put(i, _climb(self.problem, bolder, ends.theta[i], MOST_STEPS))
+        if (plain := self.problem.plain) and not plain.unitless:
+            eta, spread = self.problem.predictors(ends.theta)
+            each = plain.family.information(eta, self.problem.joint.initial_shape, plain.weights)
+            finish_stiff(plain, self.batch[fits], ends, each / np.exp(spread), self._on_columns)
         # On the floor, only the dispersion is left to diverge.
         floored = self.problem.on_floor(ends.theta, self.batch.shape[fits])
         ends.status[floored & (ends.status != Status.CONVERGED)] = Status.FAILED
         ends.misfit[ends.status >= Status.NOT_CONVERGED] = np.inf
         return ends
+
+    def _on_columns(self, own: DenseMatrix, batch: JointBatch, start: Array) -> Ends:
+        """Climb with other columns for the mean, in whose units its information is 1 a row."""
+        matrix = replace(self.problem.matrix, parts=(Columns(own), *self.problem.matrix.parts[1:]))
+        batch = replace(batch, unit=np.ones(start.shape), lone=batch.lone & False, frame=None)
+        return _climb(replace(self.problem, matrix=matrix, factors=()), batch, start, MOST_STEPS)
 
     def _cautious(self, fits: Array, start: Array, steps: int) -> Ends:
         if self.layout:
@@ -146,7 +159,7 @@ class _Climb(Climb):
             flat = FLAT / np.maximum(np.abs(theta[i]) / at.unit / _DIVERGED, 1) ** 2
             curved = hessian * at.unit[:, None] * at.unit[..., None]
             np.einsum("bii->bi", curved)[...] -= flat
-            status[i[~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
+            status[i[at.separable & ~is_definite(curved, at.axes, at.pinned)]] = Status.SEPARATED
             status[i[at.collapsed(np.einsum("bii->b", curved))]] = Status.FAILED
         return theta, status, misfit
 

@@ -170,7 +170,7 @@ class _Climb(GuardedSteps):
             within(squares * scale[:, None] * scale[..., None], border.axes)[0]
         )
         flat = self.flat[some] + (values < FLAT).sum(axis=1)
-        status[converged & (flat > self.undetermined[some])] = Status.SEPARATED
+        status[converged & border.separable & (flat > self.undetermined[some])] = Status.SEPARATED
         status[self.failed[some]] = Status.FAILED
         return theta, status, self.misfit[some]
 

@@ -8,9 +8,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, dot, part, pieces, total
+from selreport.families.dispersed import Dispersed
 from selreport.families.joint import Expansion, Joint
 from selreport.families.zeros import WithZeros
-from selreport.solver.batch import on_training
+from selreport.solver.batch import is_separable, on_training, training_mean
 from selreport.solver.joint_layout import ByLevel, by_level
 from selreport.solver.problem import Derivatives, Problem
 
@@ -43,6 +44,15 @@ class JointProblem(Problem):
         if not self.factors or self.joint.has("shape"):  # a t's level has peaks of its own
             return None
         return by_level(self.matrix, self.joint.parts, max(self.factors, key=np.max))
+
+    @cached_property
+    def plain(self) -> Problem | None:
+        """The mean's GLM, if the only other predictor is its dispersion."""
+        joint, matrix = self.joint, self.matrix.parts[0].stored
+        if not isinstance(joint, Dispersed) or matrix is None:
+            return None
+        given = matrix, joint.family, self.y, self.offset, self.weights
+        return Problem(self.basis, *given, factors=self.factors)
 
     def predictors(self, theta: Array, rows: Rows = ALL) -> list[Array]:
         """Return the linear predictors, each (B, rows) or (B, 1)."""
@@ -233,6 +243,16 @@ class JointProblem(Problem):
             sound = np.isfinite(each) & (each > 0)
             unit[:, self.matrix.slices[0]] = np.where(sound, each, 1)[:, None] ** -0.5
         return unit
+
+    def separable(self, counts: Array) -> Array:
+        """Mark the fits whose maximum may lie at infinity; see `Batch`.
+
+        The information can't tell: an inverse Gaussian's is 10^15 times as great in one row as
+        in the rest, if that row's mean is 10^5 times as small.
+        """
+        if (plain := self.plain) is None:
+            return np.ones(len(counts), dtype=bool)
+        return is_separable(plain, counts, training_mean(plain, counts))
 
     @property
     def float32(self) -> Self:

@@ -21,6 +21,7 @@ from selreport.solver.landings import landings
 from selreport.solver.problem import Problem, Status
 from selreport.solver.restarts import Restarts
 from selreport.solver.starts import by_level, own_eta
+from selreport.solver.stiff import finish_stiff
 
 Method: TypeAlias = Callable[[Problem, Batch, Array], tuple[Array, Array, Array]]
 
@@ -163,6 +164,14 @@ def highest_peak(
         _land_zeros(problem, batch, best, seen, start, climb)
     lead = seen.misfit - best.misfit[:, None]
     rival = lead > resolution(problem, batch, best.misfit)[:, None]
+    if not (problem.unitless or problem.family.reaches_edge):  # a binding row is stiff by design
+        finish_stiff(
+            problem,
+            batch,
+            (best.theta, best.status, best.misfit),
+            problem.family.information(problem.eta(best.theta), batch.shape, problem.weights),
+            lambda own, one, at: climb(replace(problem, matrix=own), one, at),
+        )
     return best.theta, best.status, lead.min(1, where=rival, initial=np.inf)
 
 

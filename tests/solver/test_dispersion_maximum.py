@@ -61,6 +61,37 @@ def test_a_step_out_of_the_range_does_not_end_the_climb(link, inverse):
     assert -fit.llf == pytest.approx(best.fun, abs=1e-6)
 
 
+@pytest.mark.parametrize(("seed", "levels", "spread"), [(0, 2, ""), (0, 2, "| z"), (27, 12, "| z")])
+def test_a_tiny_mean_does_not_hide_the_other_rows(seed, levels, spread):
+    data = skewed(seed)
+    data["g"] = pd.Categorical(data.index % levels)
+    comparison = sr.compare(
+        f"y ~ u + w + g {spread}", data, family="inverse_gaussian(identity)", **QUICK
+    )
+    assert not {"separation", "not_converged"} & set(codes(comparison))
+    y, mu = data["y"].to_numpy(), np.asarray(comparison.best.fittedvalues)
+    x = np.c_[data[["u", "w"]], np.eye(levels)[data["g"]]]
+    z = np.c_[np.ones(len(y)), data["z"]][:, : 1 + bool(spread)]
+    scale = np.mean((y - mu) ** 2 / y / mu**2)
+    error = np.sqrt(scale * mu**3)[:, None]
+    moves = np.linalg.qr(x / error)[0] * error  # or the optimiser would stop short too
+
+    def misfit(b):
+        mean, shape = mu + moves @ b[z.shape[1] :], np.exp(z @ b[: z.shape[1]]) / scale
+        return np.nan_to_num(-stats.invgauss.logpdf(y, mean / shape, scale=shape).sum(), nan=1e12)
+
+    best = optimize.minimize(misfit, np.zeros(x.shape[1] + z.shape[1]))
+    assert -comparison.best.llf == pytest.approx(best.fun, abs=1e-7)
+
+
+def test_a_level_of_zeros_is_still_separated():
+    data = skewed(0).assign(g=list("abcde") * 5)
+    data.loc[data["g"] == "c", "y"] = 0
+    assert "separation" in codes(
+        sr.compare("y ~ g | z", data, family="tweedie(power=1.5)", **QUICK)
+    )
+
+
 @pytest.mark.parametrize("family", ON_EDGE)
 def test_a_maximum_that_may_be_on_the_edge_is_refused(family):
     with pytest.raises(sr.ArgumentError, match="can't be given terms"):
