@@ -1,7 +1,7 @@
 """The covariance of a fit's coefficients: model-based, or by the sandwich."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from selreport.arrays import Array, dot, row_pieces
 from selreport.errors import ArgumentError, unknown
+from selreport.families.distribution import weigh
 from selreport.procedures.clusters import Clusters, clusters
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
@@ -18,7 +19,7 @@ from selreport.solver.binding import on_edge
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2")
 _MOVED = 1e-10  # a share of a coefficient's variance that is more than rounding error
-_ALONE = 0.9  # the leverage of binding rows that no other row or group shares
+_UNBOUNDED = 100  # times the median information, which a square-root link's never is
 _CANCELS = 1e-6  # the share of its terms' sizes below which a sum is zero
 
 
@@ -37,6 +38,8 @@ class Covariance:
         Those in which beta diverges, whose coefficients are among the `unknowable`.
     df : float
         The degrees of freedom of a Wald test, infinite for the normal distribution.
+    independent : (p,) array or None
+        Variances to add, as of the levels of a large random effect once theta is known.
     """
 
     of_theta: Array
@@ -44,6 +47,7 @@ class Covariance:
     unknowable: Array
     directions: Array
     df: float
+    independent: Array | None = field(default=None, kw_only=True)
 
     @property
     def diverging(self) -> Array:
@@ -68,10 +72,11 @@ class Covariance:
         """Return the degrees of freedom for each row of an (n, p) matrix."""
         return np.full(design.shape[0], self.df)
 
-    def of_beta(self) -> Array:
-        """Return the (p, p) covariance of the coefficients."""
-        values = self.to_beta.T @ self.of_theta @ self.to_beta
-        values[self.unknowable] = values[:, self.unknowable] = np.nan
+    def of_beta(self, count: int | None = None) -> Array:
+        """Return the covariance of the first `count` coefficients, which are not shrunk."""
+        to_beta, unknowable = self.to_beta[:, :count], self.unknowable[:count]
+        values = to_beta.T @ self.of_theta @ to_beta
+        values[unknowable] = values[:, unknowable] = np.nan
         return values
 
     def of_eta(self, design: Any) -> Array:
@@ -81,18 +86,10 @@ class Covariance:
         for rows in row_pieces(len(variance), len(self.of_theta)):
             variance[rows] = dot(design[rows] @ half, design[rows] @ self.to_beta.T)
         lacks = self.diverges(design) | (abs(design) @ (self.unknowable & ~self.diverging) > 0)
-        return np.where(lacks, np.nan, np.maximum(variance, 0))
+        return np.where(lacks, np.nan, np.maximum(variance, 0) + self._independent_of(design))
 
-
-@dataclass(frozen=True, eq=False)
-class WithIndependent(Covariance):
-    """A covariance plus (p,) `independent` variances, as of the levels of a large random effect."""
-
-    independent: Array
-
-    def of_eta(self, design: Any) -> Array:
-        """Return the variance x'Vx for each row x of an (n, p) matrix, dense or sparse."""
-        return np.asarray(super().of_eta(design) + (design * design) @ self.independent)
+    def _independent_of(self, design: Any) -> Array | float:
+        return 0.0 if self.independent is None else (design * design) @ self.independent
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +107,12 @@ class ClusteredCovariance(Covariance):
 
     def df_of_eta(self, design: Any) -> Array:
         """Return the degrees of freedom for each row of an (n, p) matrix."""
-        return np.concatenate([[], *self.clusters.df_of_many(self._contrasts(design))])
+        df = np.concatenate([[], *self.clusters.df_of_many(self._contrasts(design))])
+        if self.independent is None:
+            return df
+        # Satterthwaite's rule for a sum, of which only the sandwich's share is in doubt.
+        share = 1 - self._independent_of(design) / self.of_eta(design)
+        return np.asarray(df / np.maximum(share, _CANCELS) ** 2)
 
     def of_eta(self, design: Any) -> Array:
         """Return each row's variance, which may be known though its coefficients' are not."""
@@ -118,7 +120,8 @@ class ClusteredCovariance(Covariance):
             np.where(self.clusters.unknowable(rows), np.nan, dot(rows @ self.of_theta, rows))
             for rows in self._contrasts(design)
         ]
-        return np.where(self.diverges(design), np.nan, np.concatenate([[], *variances]))
+        variance = np.concatenate([[], *variances]) + self._independent_of(design)
+        return np.where(self.diverges(design), np.nan, variance)
 
     def _contrasts(self, design: Any) -> Iterator[Array]:
         for rows in row_pieces(design.shape[0], len(self.of_theta)):
@@ -149,9 +152,9 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     groups = groups if kind in ("cluster", "CR2") else None
     if isinstance(fit, FittedJoint):
         return _joint_covariance(fit, kind, groups)
-    problem, counts, predictive = fit.problem, fit.counts, fit.in_sample()
+    problem, counts = fit.problem, fit.counts
     family, n, directions = problem.family, counts.sum(), diverging_directions(fit)
-    information, score = finite_information(fit, groups), predictive.score()
+    information, score = row_terms(fit)
     bread = fit.inverse_information(information)[0]
     to_beta, unknowable = coefficient_maps(fit)[0].T, moved_by(directions)
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
@@ -178,21 +181,32 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     return Covariance(sandwich, to_beta, unknowable, directions, df)
 
 
-def finite_information(fit: FittedRegression, groups: Array | None) -> Array:
-    """Return each row's information, but a usual amount where it or its group alone binds.
+def edge_terms(fit: FittedRegression) -> tuple[Array, Array] | tuple[None, None]:
+    """Return the rows' information and scores for one fit on an edge, unless the usual ones serve.
 
-    On an edge its own is infinite, as if that one row fixed a combination of the coefficients.
+    The expected information grows without bound there, as if the nearest rows fixed a combination
+    of the coefficients. So the observed one is taken. A binding row gets the others' median, and
+    no score, as it has no residual.
     """
-    fitted = fit.in_sample()
-    information = fitted.information()
-    if not fit.at_edge()[0]:
-        return information
-    binds = on_edge(fit.problem, fitted.eta)
-    leverage = (fit.leverage(information) * binds)[0]
-    if groups is not None:
-        leverage = np.bincount(groups, leverage * fit.counts[0])[groups]
-    usual = np.median(information[~binds]) if not binds.all() else 1
-    return np.where(binds & (leverage > _ALONE), usual, information)
+    if isinstance(fit, FittedJoint) or not fit.at_edge()[0]:
+        return None, None
+    fitted, rows = fit.in_sample(), fit.model.rows
+    family, binds = fitted.family, on_edge(fit.problem, fitted.eta)
+    expected = np.broadcast_to(family.information(fitted.eta, fitted.shape, None), binds.shape)
+    usual = np.full(binds.shape, np.median(expected[~binds]) if not binds.all() else 1)
+    if (expected < _UNBOUNDED * usual).all():
+        return None, None
+    score, observed = family.derivatives(rows.y, fitted.eta, fitted.shape, rows.weights)
+    return np.where(binds, weigh(usual, rows.weights), observed.clip(0)), np.where(binds, 0, score)
+
+
+def row_terms(fit: FittedRegression) -> tuple[Array, Array]:
+    """Return the rows' information and scores, from which one fit's standard errors follow."""
+    information, score = edge_terms(fit)
+    if information is None or score is None:
+        fitted = fit.in_sample()
+        return fitted.information(), fitted.score()
+    return information, score
 
 
 def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float:

@@ -7,7 +7,7 @@ from scipy.special import chdtrc, comb, fdtrc, roots_jacobi
 
 from selreport.arrays import Array, total
 from selreport.procedures.additive import Additive, FittedAdditive
-from selreport.procedures.covariance import ClusteredCovariance
+from selreport.procedures.covariance import ClusteredCovariance, edge_terms
 from selreport.solver.smoothing.penalised import CERTAIN
 
 _NODES = 32  # in each of two dimensions
@@ -73,7 +73,8 @@ def _leading_contrasts(fit: FittedAdditive, columns: Array) -> tuple[Array, floa
 
 def _smooth_matrices(fit: FittedAdditive, columns: Array) -> tuple[Array, Array, float]:
     """Return a term's blocks of V and of X'WX, and its part of tr(2F - FF) for F = V X'WX."""
-    layout, gram, inverse = fit.penalised.layout, fit.gram(), fit.posterior()
+    layout, information = fit.penalised.layout, edge_terms(fit)[0]
+    gram, inverse = fit.gram(information), fit.posterior(information)
     q, strength = gram.head.shape[1], fit.fits.strength
     to_beta = layout.coefficients(np.eye(q, strength.shape[1]))
     # All but the aliased columns and the largest random effect's.

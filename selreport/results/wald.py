@@ -43,8 +43,8 @@ class Coefficients:
     def cov_type(self) -> str:
         """The kind of covariance behind all tests and intervals.
 
-        It is "CR2", a cluster sandwich, where `compare` was given `groups` that have no random
-        intercept. Otherwise it is "bayesian" with smooths or random effects, and else "nonrobust".
+        It is "CR2", a cluster sandwich, where `compare` was given `groups`. Otherwise it is
+        "bayesian" with smooths or random effects, and else "nonrobust".
         """
         return self._estimate.cov_type
 
@@ -195,7 +195,6 @@ class Coefficients:
         if self._has_no_covariance(kind):
             return np.broadcast_to(np.nan, (len(self._estimate.beta),) * 2)
         with numerics():
-            free = len(self._estimate.names)
-            values = self._estimate.covariance(kind).of_beta()[:free, :free]
+            values = self._estimate.covariance(kind).of_beta(len(self._estimate.names))
         values[self._estimate.aliased] = values[:, self._estimate.aliased] = np.nan
         return values

@@ -1,9 +1,10 @@
-"""Groups beside smooths or random effects that don't model them."""
+"""Groups beside smooths or random effects."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from support import dataset
 
 import selreport as sr
 
@@ -52,10 +53,11 @@ def test_a_group_level_term_is_rejected_at_about_the_stated_level():
     assert max(rejected[0], rejected[2]) <= 0.15 < rejected[1]
 
 
+@pytest.mark.parametrize("term", ["s(x, k=6)", "(1 | g)"])
 @pytest.mark.parametrize("kind", [None, "cluster", "bayesian"])
-def test_a_saved_model_keeps_the_covariance(kind, tmp_path):
-    data = schools(2)
-    fit = best("y ~ t + s(x, k=6)", data)
+def test_a_saved_model_keeps_the_covariance(kind, term, tmp_path):
+    data = schools(2, count=50, size=4)
+    fit = best(f"y ~ t + {term}", data)
     fit.save(tmp_path / "model.json", kind=kind)
     model = sr.load(tmp_path / "model.json")
     assert model.cov_type == (kind or "CR2")
@@ -63,8 +65,29 @@ def test_a_saved_model_keeps_the_covariance(kind, tmp_path):
     assert_allclose(model.predict_interval(data), fit.predict_interval(data, kind=kind), atol=1e-9)
 
 
-def test_a_random_effect_for_the_groups_needs_no_sandwich():
-    assert best("y ~ t + s(x) + (1 | g)", schools(3)).cov_type == "bayesian"
+def test_slopes_that_vary_beside_a_random_intercept_get_the_error_of_their_mean():
+    data = dataset("lme4", "sleepstudy").rename(columns={"Subject": "g"})
+    fit = best("Reaction ~ Days + (1 | g)", data)
+    slopes = pd.Series(np.polyfit(range(10), data["Reaction"].to_numpy().reshape(18, 10).T, 1)[0])
+    assert_allclose([fit.bse["Days"], fit.wald_df()["Days"]], [slopes.sem(), 17], rtol=1e-5)
+    assert_allclose(
+        fit.cov_params("bayesian").loc["Days", "Days"] ** 0.5, 0.8042, rtol=1e-4
+    )  # lme4
+
+
+def test_a_seen_groups_interval_keeps_the_doubt_about_its_own_effect():
+    data = schools(3, count=60)
+    fit = best("y ~ t + (1 | g)", data)
+    widths = [
+        fit.predict_interval(data, kind=kind).eval("upper - lower") for kind in (None, "bayesian")
+    ]
+    assert_allclose(*widths, rtol=0.05)
+
+
+def test_the_groups_own_effects_do_not_count_toward_the_limit(monkeypatch):
+    expected = best("y ~ t + (1 | g)", schools(6)).bse
+    monkeypatch.setattr("selreport.procedures.posterior.MAX_CLUSTERED", 2)
+    assert expected.notna().all() and best("y ~ t + (1 | g)", schools(6)).bse.equals(expected)
 
 
 @pytest.mark.parametrize("effect", ["(1 | district)", "(0 + x | g)"])

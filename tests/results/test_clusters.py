@@ -205,10 +205,10 @@ def test_a_row_that_binds_on_an_edge_leaves_the_clustered_errors_finite():
     fit = compare("y ~ x", data, family="binomial(log)").best
     x, y, p = np.c_[np.ones(1000), data["x"]], data["y"].to_numpy(), fit.fittedvalues.to_numpy()
     assert p.max() > 1 - 1e-8
-    odds = p / (1 - p)
-    odds[p.argmax()] = np.median(np.delete(odds, p.argmax()))
-    bread = np.linalg.inv(x.T * odds @ x)
-    scores = (x * np.where(y, 1, -p / (1 - p))[:, None]).reshape(50, 20, 2).sum(axis=1)
+    odds, binds = p / (1 - p), p == p.max()
+    observed = np.where(binds, np.median(odds[~binds]), (1 - y) * odds / (1 - p))
+    bread = np.linalg.inv(x.T * observed @ x)
+    scores = (x * np.where(y, ~binds, -odds)[:, None]).reshape(50, 20, 2).sum(axis=1)
     expected = bread @ scores.T @ scores @ bread * 50 / 49
     assert_allclose(fit.cov_params("cluster"), expected, rtol=1e-5)
     assert (fit.bse > np.sqrt(expected.diagonal()) * 0.95).all()
@@ -221,4 +221,5 @@ def test_a_level_that_binds_in_many_groups_leaves_the_error_of_the_other_levels_
     data["y"] = 1 * (data["all"] | (rng.rand(400) < rng.uniform(0.3, 0.7, 20)[g]))
     means = data["y"].groupby(g).mean()[:10]
     expected = means.sem() / (means.mean() if "log" in family else 1)
-    assert_allclose(compare("y ~ all", data, family=family).best.bse, expected, rtol=1e-4)
+    variances = compare("y ~ all", data, family=family).best.cov_params("cluster")
+    assert_allclose(np.diag(variances), expected**2 * (9 / 10) * (20 / 19), rtol=1e-4)

@@ -94,16 +94,18 @@ def test_an_alpha_that_is_no_probability_is_refused(alpha, tmp_path):
             call()
 
 
+@pytest.mark.parametrize("term", ["x", "s(x, k=4)"])
 @pytest.mark.parametrize("family", ["binomial(log)", "poisson(identity)"])
-def test_rows_that_bind_on_an_edge_do_not_make_a_useless_term_significant(family):
+def test_rows_that_bind_on_an_edge_do_not_make_a_useless_term_significant(family, term):
     pvalues = []
     for seed in range(30):
         rng = np.random.RandomState(seed)
         data = pd.DataFrame({"x": rng.rand(150), "t": rng.rand(150)})
         risk = np.exp(-2 * data["x"])
         data["y"] = 1 * (rng.rand(150) < risk) if "log" in family else rng.poisson(3 * data["x"])
-        comparison = sr.compare("y ~ x + t", data, family=family, cv=None, bootstrap=0)
+        comparison = sr.compare(f"y ~ {term} + t", data, family=family, cv=None, bootstrap=0)
         if "boundary" in {finding.code for finding in comparison.findings}:
             pvalues.append(comparison.best.pvalues["t"])
     assert len(pvalues) > 15 and np.mean(np.array(pvalues) < 0.05) < 0.15
-    np.testing.assert_allclose(comparison.average().bse, comparison.best.bse)
+    if term == "x":
+        np.testing.assert_allclose(comparison.average().bse, comparison.best.bse)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.procedures.covariance import ClusteredCovariance, Covariance, WithIndependent
+from selreport.procedures.covariance import ClusteredCovariance, Covariance
 from selreport.procedures.posterior import Posterior
 from selreport.procedures.summed_clusters import SummedClusters, summed
 from selreport.record.checks import require
@@ -65,7 +65,7 @@ def covariance_of(covariance: Covariance, kind: str) -> dict[str, Any]:
         "df": covariance.df,
         "loadings": covariance.to_beta.T,
         "matrix": covariance.of_theta,
-        "independent": covariance.independent if isinstance(covariance, WithIndependent) else None,
+        "independent": covariance.independent,
         "no_variance": np.flatnonzero(covariance.unknowable),
         "directions": covariance.directions.T if covariance.directions.size else None,
         "satterthwaite": sums,
@@ -83,10 +83,10 @@ def covariance_from(saved: Mapping[str, Any], p: int) -> Covariance:
         _directions(saved, p),
         saved["df"],
     )
-    if saved["independent"] is not None:
-        return WithIndependent(*given, shaped(saved["independent"], (p,), "the variances"))
+    if (independent := saved["independent"]) is not None:
+        independent = shaped(independent, (p,), "the variances")
     if sums is None:
-        return Covariance(*given)
+        return Covariance(*given, independent=independent)
     what, private, quartic = "a sum over groups", sums["single_group"], sums["quartic"]
     clusters = SummedClusters.of(
         shaped(sums["bread"], square, what),
@@ -96,7 +96,7 @@ def covariance_from(saved: Mapping[str, Any], p: int) -> Covariance:
         shaped(sums["quadratic"], square, what),
         shaped(quartic, (len(quartic) and comb(r + 3, 4),), what),
     )
-    return ClusteredCovariance(*given, clusters)
+    return ClusteredCovariance(*given, clusters, independent=independent)
 
 
 def _directions(saved: Mapping[str, Any], p: int) -> Array:

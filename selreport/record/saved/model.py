@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -96,9 +95,8 @@ class SavedModel:
         params, whole = self.params, self._covariance
         values = np.full((free := len(params), free), np.nan)
         if whole is not None:
-            unknown = whole.unknowable[:free] | params.isna().to_numpy()
-            own = replace(whole, to_beta=whole.to_beta[:, :free], unknowable=unknown)
-            values = own.of_beta()
+            values, aliased = whole.of_beta(free), params.isna().to_numpy()
+            values[aliased] = values[:, aliased] = np.nan
         return pd.DataFrame(values, params.index, params.index)
 
     def predict(

@@ -17,9 +17,10 @@ from selreport.data.ambiguity import in_formula
 from selreport.data.columns import row_name
 from selreport.families.distribution import weigh
 from selreport.findings import Finding, counted, listed
+from selreport.procedures.additive import FittedAdditive
 from selreport.procedures.collinearity import predictor_inflation
 from selreport.procedures.plausible import MISSED_ROWS, MOST_OUTSIDE
-from selreport.procedures.posterior import MAX_CLUSTERED, ignores_groups
+from selreport.procedures.posterior import MAX_CLUSTERED, clustered_columns, has_group_intercepts
 from selreport.results.diagnostics import residuals
 from selreport.results.diagnostics.basis_size import small_bases
 from selreport.results.diagnostics.candidate import Diagnostics
@@ -108,17 +109,23 @@ def _collinearity(fit: Estimate) -> str | None:
 
 
 def _unmodelled_groups(fit: Estimate) -> str | None:
-    if not ignores_groups(fit.model.design, fit.common_scale.sample.groups):
+    groups, errors = fit.common_scale.sample.groups, "Standard errors are clustered."
+    if not (isinstance(fit.fitted, FittedAdditive) and fit.cov_type == "CR2"):
         return None
+    assert groups is not None
+    if too_wide := clustered_columns(fit.fitted, groups) > MAX_CLUSTERED:
+        errors = (
+            f"It has over {MAX_CLUSTERED:,} columns to cluster, and so no standard errors. Those "
+            "of kind='bayesian' hold if the model has all that a group's rows share."
+        )
+    if has_group_intercepts(fit.model.design, groups):
+        return errors if too_wide else None
     remedy = "Add a random effect for the groups, as in (1 | g)."
     if fit.model.family.distribution.name == "multinomial":  # which takes no random effect
         remedy = "Write ns(x, 4) for a smooth."
-    errors = "Standard errors are clustered"
-    if fit.model.design.shape[1] > MAX_CLUSTERED:
-        errors = f"It has over {MAX_CLUSTERED:,} columns to cluster, and so no standard errors"
     return (
         "Its penalties take the rows of a group as independent, so curves may be too rough. "
-        f"{errors}. Cross-validation is sound. {remedy}"
+        f"{errors} Cross-validation is sound. {remedy}"
     )
 
 
