@@ -13,20 +13,23 @@ changes in their scores s and curvatures w, and m = sum(s_j u_j):
 
 T is the third derivative of the whole log-likelihood along u_i. So b is expanded in a series, while
 a is not: P, R and Q are interpolated between a few moves that all of a level's rows share.
+Only T needs the other levels' rows, and not even T where the plain series has been made.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
+from scipy import sparse
 
-from selreport.arrays import Array, part, pieces
-from selreport.solver.matrix import LEAST_ROWS, TILE, pairs_of, triangle
+from selreport.arrays import Array, Rows, part, pieces
+from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, pairs_of, triangle
 from selreport.solver.problem import Problem
+from selreport.solver.series_terms import dense_cost, series_terms
 
 _NODES = chebyshev.chebpts2(12)  # enough for a logistic level that moves by `_FARTHEST`
 _TO_POWERS = np.linalg.inv(polynomial.polyvander(_NODES, len(_NODES) - 1))
@@ -44,6 +47,14 @@ _SPARE_PROBES = 4  # random directions beyond those needed, so that they are wel
 _SAME_VARIANCE = 1e-6  # relative: rounding, where the levels are in the fit's span
 _MOST_STEPS, _LAST_STEP = 10, 1e-8
 
+# Products of single precision, in the time that it takes:
+_PER_FIT, _PER_LEVEL = 5e7, 1e6
+_PER_ROW, _PER_COLUMN = 5000, 200  # of a level that is summed over
+_PER_SOLVED_ROW = 10_000
+_PER_PAIR = 45  # of columns or of rows, to form it and weigh it at each node
+
+_Runs: TypeAlias = list[tuple[int, slice]]
+
 
 class Fit(NamedTuple):
     """One fit's (n,) arrays, as `Expansion` names them."""
@@ -59,50 +70,123 @@ class Fit(NamedTuple):
     bend: Array
 
 
-class _Sums(NamedTuple):
-    """Sums over the rows of each of L levels, at each of G nodes."""
+class Others(NamedTuple):
+    """What is known of the coefficients as a whole."""
 
-    scores: Array  # (L, G): the changes in the scores
-    pulls: Array  # (L, G, q): those times u
-    squares: Array  # (L, G + 1, pairs): the changes in curvature times u u', and last the largest
-    cubic: Array  # (q, pairs): the third derivatives in b, over all rows
+    inverse: Array  # (r, r): H^-1
+    rank: int
+    second: Array | None  # (n,): the second coefficient of the plain series
+
+
+class _Sums(NamedTuple):
+    """Sums over the rows of each of L levels, at each of G nodes.
+
+    After the nodes, `scores`, `pulls` and `squares` have the same for the third derivatives.
+    """
+
+    scores: Array  # (L, G + 1): the changes in the scores
+    pulls: Array  # (L, G + 1, q): those times u
+    squares: Array  # (G + 2, m): each wanted row's Q, and last that for the largest changes
     stiffening: Array  # (L,): the largest changes times k, which bound that of the Hessian of b
     widest: Array  # (L,): the mean of k, weighted by the terms of that sum
 
 
+def by_level_cost(codes: Array, wanted: Array, rank: int, has_series: bool) -> float:
+    """Return the products for each row that it takes to solve some, given the (n,) `codes`."""
+    sizes = np.bincount(codes)
+    solved, others = np.bincount(codes[wanted], None, len(sizes)), max(rank - len(sizes), 0)
+    summed = sizes * (solved > 0)
+    cost = _PER_FIT + _PER_LEVEL * np.count_nonzero(solved) + _PER_SOLVED_ROW * solved.sum()
+    cost += (_PER_ROW + _PER_COLUMN * others) * summed.sum()
+    cost += min(_squares_costs(summed, solved, others))
+    return float(cost / len(codes) + (0 if has_series else dense_cost(others, 2)))
+
+
+def _squares_costs(sizes: Array, solved: Array, others: int) -> tuple[float, float]:
+    """Return the products in Q by pairs of columns, and by pairs of a level's rows."""
+    by_columns = _PER_PAIR * others * (others + 1) / 2 * (sizes.sum() + solved.sum())
+    return by_columns, (_PER_PAIR + others) * float(sizes @ solved)
+
+
 def solve_by_level(
-    problem: Problem, fit: Fit, shape: Array, axes: Array | None, codes: Array
+    problem: Problem, fit: Fit, shape: Array, others: Others, codes: Array, wanted: Array
 ) -> Array:
     """Return each row's move in eta, the loss in log-likelihood, and a bound on the move's error.
 
-    They are a (3, n) array, with NaN where the method fails: in every row, if the (r, q) `axes`
-    can't move each level of the (n,) `codes` on its own.
+    They are a (3, n) array, with NaN in the rows that are not `wanted` and where the method fails:
+    in every row, if the fit can't move each level of the (n,) `codes` on its own.
     """
-    result = np.full((3, len(codes)), np.nan)
-    rows = np.flatnonzero(fit.counts)
+    result, counted = np.full((3, len(codes)), np.nan), fit.counts > 0
+    weights = fit.counts * fit.curvature
+    information = np.bincount(codes, weights)
+    present = np.bincount(codes, counted) > 0
+    sound = np.isfinite(fit.variance).all() and (information[present] > 0).all()
+    if not (sound and (wanted := wanted & counted).any()):
+        return result
+    information[~present] = np.inf
+    k = np.maximum(fit.variance - 1 / information[codes], 0)
+    members = sparse.csc_array((weights, codes, np.arange(len(codes) + 1)))
+    sums = problem.matrix.grouped(members)
+    root = _root(others.inverse, sums, information, others.rank - int(present.sum()))
+
+    rows = np.flatnonzero(counted & (np.bincount(codes, wanted) > 0)[codes])
     rows = rows[np.argsort(codes[rows].astype(np.min_scalar_type(codes.max())), kind="stable")]
     starts = np.flatnonzero(np.diff(codes[rows], prepend=-1))
-    levels = _Levels(problem, Fit(*(each[rows] for each in fit)), shape, axes, rows, starts)
-    if levels.are_free():
-        result[:, rows] = levels.solve()
+    u, own = problem.matrix.predictor(root, rows), Fit(*(each[rows] for each in fit))
+    levels = _Levels(problem, own, shape, u, rows, starts, np.flatnonzero(wanted[rows]))
+    if not levels.are_free():
+        return result
+    solved = rows[levels.wanted]
+    bends = np.array([fit.bend, np.fmin(fit.second**2 / np.abs(fit.curvature), fit.bend)])
+    spread = root @ problem.matrix.gram(bends * (fit.counts * k)) @ root.T
+    if others.second is not None:
+        result[:, solved] = levels.solve(spread, 2 * others.second[solved], with_level=True)
+    else:
+        every = rows if len(rows) == np.count_nonzero(counted) else np.flatnonzero(counted)
+        u = u if every is rows else problem.matrix.predictor(root, every)
+        third = np.zeros(len(codes))
+        third[every] = _cubes(u, (fit.second * fit.counts)[every])
+        result[:, solved] = levels.solve(spread, third[solved], with_level=False)
     return result
+
+
+def _root(inverse: Array, sums: Array, information: Array, count: int) -> Array:
+    """Return the (q, r) map from z to u, found from random directions less the levels' part.
+
+    `sums` has each level's sum of z, weighted by the curvatures.
+    """
+    probes = np.random.RandomState(0).standard_normal((max(count, 0) + _SPARE_PROBES, len(inverse)))
+    x = inverse @ probes.T
+    x -= inverse @ (sums.T @ (sums @ x / information[:, None]))
+    values, vectors = np.linalg.eigh(probes @ x)
+    return (x @ (vectors / np.sqrt(values))[:, _SPARE_PROBES:]).T
+
+
+def _cubes(u: Array, weights: Array) -> Array:
+    """Return each row's T, from the (q, n) u of all rows and their third derivatives."""
+    if not len(u):
+        return np.zeros(len(weights))
+    given = DenseMatrix(u), np.eye(len(u))[None], len(u), [weights[None]], _dots(u, u)[None]
+    return 2 * series_terms(*given, 2)[0][0]
 
 
 @dataclass(frozen=True, eq=False)
 class _Levels:
-    """A fit whose `rows` are sorted by level, each level beginning at one of `starts`."""
+    """A fit's `rows` in some levels, sorted by level, each level beginning at one of `starts`.
+
+    `u` is (q, rows), and `wanted` has the positions among those rows of the m to solve.
+    """
 
     problem: Problem
     fit: Fit
     shape: Array
-    axes: Array | None
+    u: Array
     rows: Array
     starts: Array
+    wanted: Array
 
     def are_free(self) -> bool:
         """Say whether the levels and u account for the variance of every row's eta."""
-        if not (np.isfinite(self.fit.variance).all() and (self.information > 0).all()):
-            return False
         variance = self.k + 1 / self.information[self.level]
         return bool((np.abs(variance / self.fit.variance - 1) < _SAME_VARIANCE).all())
 
@@ -113,19 +197,6 @@ class _Levels:
     @cached_property
     def information(self) -> Array:
         return np.add.reduceat(self.fit.counts * self.fit.curvature, self.starts)
-
-    @cached_property
-    def u(self) -> Array:
-        """The (q, n) other columns, found as random ones with the levels' means taken out."""
-        matrix, weights = self.problem.matrix, self.fit.counts * self.fit.curvature
-        axes = self.axes if self.axes is None else self.axes[:, self.axes.any(axis=0)]
-        rank = matrix.width if axes is None else axes.shape[1]
-        others = max(rank - len(self.starts), 0)
-        probes = np.random.RandomState(0).standard_normal((others + _SPARE_PROBES, rank))
-        x = matrix.predictor(probes if axes is None else probes @ axes.T, self.rows)
-        x -= (np.add.reduceat(x * weights, self.starts, 1) / self.information).take(self.level, 1)
-        values, vectors = np.linalg.eigh((x * weights) @ x.T)
-        return (vectors / np.sqrt(values))[:, _SPARE_PROBES:].T @ x
 
     @cached_property
     def k(self) -> Array:
@@ -145,74 +216,77 @@ class _Levels:
         farthest = _FARTHEST if problem.unitless and problem.family.unbounded else _TO_EDGE
         return scale * np.clip(_MARGIN * newton / scale, _NEAREST, farthest)
 
-    def solve(self) -> Array:
-        """Do the work of `solve_by_level`."""
-        fit, u, sums = self.fit, self.u, self._sums()
-        gains = np.pad(0.5 * (sums.pulls**2).sum(axis=2) @ _TO_POWERS.T, ((0, 0), (0, 1)))
-        gains += self.reach[:, None] * sums.scores @ (_INTEGRAL @ _TO_POWERS).T
-        pulls, squares = _TO_POWERS @ sums.pulls, _TO_POWERS @ sums.squares[:, :-1]
-        squares = np.concatenate([squares, sums.squares[:, -1:]], axis=1).astype(np.float32)
-        cubic = sums.cubic.astype(np.float32)
-        force, place, move, gain, spare, bent, twist = found = np.empty((7, len(self.rows)))
-        for tile, runs in self._tiles():
-            own, pairs = u[:, tile], pairs_of(self._rough(u[:, tile], -1))
-            r, q = (np.empty((each.shape[1], own.shape[1])) for each in (pulls, squares))
-            for level, run in runs:
-                r[:, run], q[:, run] = pulls[level] @ own[:, run], squares[level] @ pairs[:, run]
-            q, pushes = q * self.unit**2, (cubic @ pairs).astype(float) * self.unit**2
-            p, third = gains.T.take(self.level[tile], 1), _dots(pushes, own)
-            found[:5, tile] = self._balance(tile, p, r, q[:-1], third)
-            bent[tile], twist[tile] = np.abs(q[-1]), np.sqrt(_dots(pushes, pushes))
+    def solve(self, spread: Array, third: Array, with_level: bool) -> Array:
+        """Return the (3, m) results of `solve_by_level`.
+
+        `spread` has two sums over all rows of k u u': times the bound on the higher derivatives,
+        and times the square of the third over the second.
+        `third` is T, or `with_level` the same along the whole of Newton's step.
+        """
+        fit, sums, nodes, wanted = self.fit, self._sums(), len(_NODES), self.wanted
+        level, k, u = self.level[wanted], self.k[wanted], self._own
+        scores, m = sums.scores[:, :nodes], np.linalg.norm(sums.pulls[:, :nodes], axis=2)
+        gains = np.pad(0.5 * m**2 @ _TO_POWERS.T, ((0, 0), (0, 1)))
+        gains += self.reach[:, None] * scores @ (_INTEGRAL @ _TO_POWERS).T
+        force, place, move, gain, spare = found = np.empty((5, len(wanted)))
+        for tile, runs in _tiles(level, 4 * TILE / 32):
+            own, r = u[:, tile], np.empty((nodes + 1, tile.stop - tile.start))
+            for each, run in runs:
+                r[:, run] = sums.pulls[each] @ own[:, run]
+            q, t = sums.squares[:-1, tile].astype(float) * self.unit**2, third[tile]
+            if with_level:
+                a, cubed = 1 / self.information[level[tile]], sums.scores[level[tile], -1]
+                t = t - a * (3 * q[-1] + a * (3 * r[-1] + a * cubed))
+            p, r, q = gains.T.take(level[tile], 1), _TO_POWERS @ r[:-1], _TO_POWERS @ q[:-1]
+            found[:, tile] = self._balance(wanted[tile], p, r, q, t)
 
         # What the gain leaves out, by Cauchy-Schwarz: m in the terms of Q and T, Q's second-order
         # effect, and the change in T. All are of order f^4 or f^5, and the move is their slope.
-        f, length, place = np.abs(force), np.sqrt(self.k), np.abs(place)
-        m = np.linalg.norm(sums.pulls, axis=2).max(axis=1)[self.level] * place**2
-        stiffening = sums.stiffening[self.level] * place
-        by_force, by_m = f * np.sqrt(bent * place), m * np.sqrt(stiffening)
-        widest = np.sqrt(sums.widest)[self.level] / fit.scale
+        f, length, place = np.abs(force), np.sqrt(k), np.abs(place)
+        m, bent = m.max(axis=1)[level] * place**2, np.abs(sums.squares[-1], dtype=float)
+        stiffening = sums.stiffening[level] * place
+        by_force, by_m = f * self.unit * np.sqrt(bent * place), m * np.sqrt(stiffening)
+        widest = np.sqrt(sums.widest)[level] / fit.scale[wanted]
+        quartic, twist = (np.abs(k * _dots(each @ u, u)) for each in spread)
+        twist, steepest = np.sqrt(twist), np.sqrt(np.linalg.norm(spread[1]))  # |T[u, u]| and |T|
         missed = by_m * (by_force + by_m / 2)
         missed += (by_force + by_m) ** 2 * (stiffening / 2 + (f * length + m) * widest / 6)
-        missed += m * (f**2 * twist + np.linalg.norm(sums.cubic) * m * (f * length + m)) / 2
+        missed += m * (f**2 * twist + steepest * m * (f * length + m)) / 2
         error = 5 * missed / f.clip(np.finfo(float).tiny)
         # The next term in b alone is bounded as in `Expansion`.
-        spread = (u * (fit.bend * fit.counts * self.k)) @ u.T
-        error += f**3 * self.k * _dots(spread @ u, u) / 3
+        error += f**3 * quartic / 3
         # So is the interpolation's, by the last two Chebyshev terms, as one may vanish by symmetry.
-        last = np.abs(sums.scores @ _TO_POWERS[-2:].T).sum(axis=1) / 2 ** (len(_NODES) - 2)
-        error += (last / self.information)[self.level]
+        last = np.abs(scores @ _TO_POWERS[-2:].T).sum(axis=1) / 2 ** (nodes - 2)
+        error += (last / self.information)[level]
         return np.array([move, force * move - gain, error / spare])
 
-    def _tiles(self) -> Iterator[tuple[slice, list[tuple[int, slice]]]]:
-        """Yield ranges of rows, with each level that is there and its place in the range."""
-        for tile in pieces(len(self.rows), max(4 * TILE / (len(self.u) ** 2 / 8 + 32), LEAST_ROWS)):
-            first, last = self.level[tile.start], self.level[tile.stop - 1]
-            cuts = [0, *(self.starts[first + 1 : last + 1] - tile.start).tolist(), None]
-            yield tile, list(enumerate((slice(*ends) for ends in pairwise(cuts)), first))
+    @cached_property
+    def _own(self) -> Array:
+        """The (q, m) u of the wanted rows."""
+        return self.u if len(self.wanted) == len(self.rows) else self.u.take(self.wanted, 1)
 
     def _sums(self) -> _Sums:
         fit, u, count, nodes = self.fit, self.u, len(self.starts), len(_NODES)
-        left, right, _ = triangle(len(u))
-        scores, pulls = np.zeros((count, nodes)), np.zeros((count, nodes, len(u)))
-        squares, cubic = np.zeros((count, nodes + 1, len(left))), np.zeros((len(u), len(left)))
-        shares = np.empty(len(self.rows))
-        for tile, runs in self._tiles():
-            own, counts = u[:, tile], fit.counts[tile]
-            pairs = pairs_of(self._rough(own, -1))
+        scores, pulls = np.zeros((count, nodes + 1)), np.zeros((count, nodes + 1, len(u)))
+        shares, level = np.empty(len(self.rows)), self.level[self.wanted]
+        squares = _Squares(self._rough(self._own, -1), level, np.bincount(self.level))
+        for tile, runs in _tiles(self.level, squares.rows_at_once):
+            own, counts, second = u[:, tile], fit.counts[tile], fit.second[tile]
             s, w = self._derivatives(tile, _NODES[:, None] * self.reach[self.level[tile]])
-            s, w = (s - fit.score[tile]) * counts, (w - fit.curvature[tile]) * counts
-            w = np.vstack([w, np.abs(w).max(axis=0)])
-            shares[tile], w = w[-1] * self.k[tile], self._rough(w, 2)
-            for level, run in runs:
-                scores[level] += s[:, run].sum(axis=1)
-                pulls[level] += s[:, run] @ own[:, run].T
-                squares[level] += w[:, run] @ pairs[:, run].T
-            cubic += self._rough(own * (fit.second[tile] * counts), 2) @ pairs.T
-        twice, stiffening = 2 - (left == right), np.add.reduceat(shares, self.starts)
+            s, w = np.vstack([s - fit.score[tile], second]) * counts, w - fit.curvature[tile]
+            w = np.vstack([w, second, np.abs(w).max(axis=0)]) * counts
+            shares[tile] = w[-1] * self.k[tile]
+            squares.add(self._rough(own, -1), self._rough(w, 2), runs)
+            scores[runs[0][0] : runs[-1][0] + 1] += np.add.reduceat(
+                s, [run.start for _, run in runs], axis=1
+            ).T
+            for each, run in runs:
+                pulls[each] += s[:, run] @ own[:, run].T
+        stiffening = np.add.reduceat(shares, self.starts)
         widest = np.add.reduceat(shares * self.k, self.starts) / (stiffening + np.finfo(float).tiny)
-        return _Sums(scores, pulls, squares * twice, cubic * twice, stiffening, widest)
+        return _Sums(scores, pulls, squares.result(), stiffening, widest)
 
-    def _balance(self, tile: slice, p: Array, r: Array, q: Array, third: Array) -> Array:
+    def _balance(self, tile: Array, p: Array, r: Array, q: Array, third: Array) -> Array:
         """Find a and f by Newton's method, f being minus the row's score where it ends.
 
         `p`, `r` and `q` have the coefficients of each row's polynomials in a column. Returns f, a
@@ -251,10 +325,56 @@ class _Levels:
         """Return values for the small terms in single precision, times a power of u's length."""
         return (values * self.unit**power).astype(np.float32)
 
-    def _derivatives(self, tile: slice, move: Array) -> tuple[Array, Array]:
+    def _derivatives(self, tile: Rows, move: Array) -> tuple[Array, Array]:
         problem, rows = self.problem, self.rows[tile]
         given = problem.y[rows], self.fit.eta[tile] + move, self.shape, part(problem.weights, rows)
         return problem.family.derivatives(*given)
+
+
+class _Squares:
+    """The sums of w_j (u_i'u_j)^2 over the level of each wanted row i, for several weights w.
+
+    They go by pairs of columns, or where that is quicker by pairs of rows.
+    """
+
+    def __init__(self, own: Array, level: Array, sizes: Array) -> None:
+        self.own, self.level, solved = own, level, np.bincount(level)
+        by_columns, by_rows = _squares_costs(sizes, solved, len(own))
+        self.by_rows, self.ends = by_rows < by_columns, [0, *solved.cumsum().tolist()]
+        left, right, _ = triangle(len(own))
+        self.twice, kinds = 2 - (left == right), len(_NODES) + 2
+        self.rows_at_once = 4 * TILE / (32 + (len(own) if self.by_rows else len(left) / 4))
+        self.found = np.zeros((kinds, len(level)), np.float32)
+        self.sums = np.zeros((len(sizes), kinds, 0 if self.by_rows else len(left)))
+
+    def add(self, u: Array, w: Array, runs: _Runs) -> None:
+        """Take in some rows."""
+        pairs = u if self.by_rows else pairs_of(u)
+        for level, run in runs:
+            if self.by_rows:
+                own = slice(self.ends[level], self.ends[level + 1])
+                self.found[:, own] += w[:, run] @ np.square(u[:, run].T @ self.own[:, own])
+            else:
+                self.sums[level] += w[:, run] @ pairs[:, run].T
+
+    def result(self) -> Array:
+        """Return the sums, with a row for each kind of weight."""
+        sums = (self.sums * self.twice[: self.sums.shape[2]]).astype(np.float32)
+        for tile, runs in () if self.by_rows else _tiles(self.level, self.rows_at_once):
+            pairs, found = pairs_of(self.own[:, tile]), self.found[:, tile]
+            for level, run in runs:
+                found[:, run] = sums[level] @ pairs[:, run]
+        return self.found
+
+
+def _tiles(level: Array, size: float) -> Iterator[tuple[slice, _Runs]]:
+    """Yield ranges of rows, with each level that is there and its place in the range.
+
+    The rows are sorted by `level`, which leaves out no number.
+    """
+    for tile in pieces(len(level), max(size, LEAST_ROWS)):
+        cuts = [0, *(np.flatnonzero(np.diff(level[tile])) + 1).tolist(), None]
+        yield tile, list(enumerate((slice(*ends) for ends in pairwise(cuts)), level[tile.start]))
 
 
 def _dots(first: Array, second: Array) -> Array:

@@ -4,9 +4,10 @@ Leaving out a copy of row i pushes the fit along H^-1 z_i, with a force that is 
 score. The response to that force is a power series whose first term is Newton's step, and whose
 next two come from `series_terms.py`. A row for which the series falls short is solved by
 further steps with the full fit's Hessian. Whatever remains is handed back for a true refit.
-Beside large factors, `by_level.py` takes the place of the series.
+Beside large factors, `by_level.py` takes the place of the series, in all rows or in some.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from selreport.arrays import ALL, Array, dot, nan_as_inf, part, pieces, total
-from selreport.solver.by_level import Fit, solve_by_level
+from selreport.solver.by_level import Fit, Others, by_level_cost, solve_by_level
 from selreport.solver.costs import batch_size, shapes_at_once
 from selreport.solver.inverse import invert
 from selreport.solver.iteration import WarmSteps, iterate
 from selreport.solver.problem import NO_FITS, Problem, Status, times
-from selreport.solver.series_terms import dense_cost, series_terms, terms_cost
+from selreport.solver.series_terms import series_terms, terms_cost
 
 _SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
 _BY_LEVEL_ERROR = 5e-7  # on the sum of several such bounds, beside a large factor
@@ -38,7 +39,8 @@ _STEPS_PER_ROW = 3  # as a rule
 _STEPS_PER_REFIT = 12  # in time, as measured: a refit needs Hessians too
 _PRODUCTS_PER_CELL = 60  # of a tensor, in the time that a step spends on one row's score
 _BY_LEVEL = 0  # in place of the order of a series
-_BY_LEVEL_PER_ROW, _BY_LEVEL_PER_FIT = 15_000, 5e7  # products, in the time that it takes
+_BY_SERIES = -1  # in place of the position of a factor
+_HEADROOM = 4  # the series keeps the rows that are this far within what is allowed
 
 
 class _ByLevel(NamedTuple):
@@ -123,7 +125,7 @@ class Expansion:
         """Whether rows may be less exact where that can't show in a mean loss."""
         return self.problem.matrix.n >= _MANY_ROWS
 
-    def matters(self, error: Array, harmless: float = _SERIES_ERROR) -> Array:
+    def matters(self, error: Array, harmless: Array | float = _SERIES_ERROR) -> Array:
         """Mark the cells that need a better answer, given bounds on their errors in eta."""
         marked = ~(error < harmless * self._scale)
         if not (self.has_many_rows and marked.any()):
@@ -226,16 +228,21 @@ class Expansion:
         nearest = (self.variance / self._scale**2).max(axis=1, keepdims=True)
         return self.force**2 * self.variance * nearest > _SERIES_RADIUS**2
 
-    def _falls_short(self, order: int) -> Array:
-        """Return the cells for which a series of so many terms is not known to be enough."""
+    def _series_error(self, order: int) -> Array:
+        """Return a bound on the error of a series of so many terms, or NaN where it is no guide."""
         error = np.abs(self.force) * self.variance / (order + 1)
         for _ in range(order):
             error *= self._ratio
-        return self.matters(np.where(self._ratio < _SERIES_RADIUS, error, np.nan))
+        return np.where(self._ratio < _SERIES_RADIUS, error, np.nan)
+
+    @cached_property
+    def _ranks(self) -> Array:
+        count, width = self.theta.shape
+        return np.full(count, width) if self.axes is None else self.axes.any(axis=1).sum(axis=1)
 
     @cached_property
     def _rank(self) -> int:
-        return self.theta.shape[1] if self.axes is None else int(self.axes.any(axis=1).sum(1).max())
+        return int(self._ranks.max())
 
     @cached_property
     def _plan(self) -> tuple[int, Array]:
@@ -253,7 +260,7 @@ class Expansion:
     @cached_property
     def _orders(self) -> dict[int, tuple[float, Array]]:
         """For each order of series, its cost with steps for the cells it leaves, and those."""
-        short = {order: self._falls_short(order) for order in (1, 2, 3)}
+        short = {order: self.matters(self._series_error(order)) for order in (1, 2, 3)}
         return {
             order: (terms_cost(self.problem.matrix, self._rank, order) + self._steps_cost(x), x)
             for order, x in short.items()
@@ -267,51 +274,94 @@ class Expansion:
     @cached_property
     def _by_level(self) -> _ByLevel | None:
         """Each cell's best answer by the levels of the factors that repay it, if any does."""
-        factors, best = self.problem.factors, None
-        for i in sorted(range(len(factors)), key=lambda i: -int(factors[i].max())):
-            if best is None:
-                saving = min(cost for cost, _ in self._orders.values())
-            else:
-                saving = self._steps_cost(self._left_by(best) & self._moved_by(factors[i]))
-            others = max(self._rank - int(factors[i].max()) - 1, 0)
-            tensors = 2 * dense_cost(others, 2)  # in double precision, so twice
-            if _BY_LEVEL_PER_ROW + _BY_LEVEL_PER_FIT / len(factors[i]) + tensors >= saving:
-                break
-            found = self._solve_by_level(i)
-            if best is not None:
+        codes = self.problem.factors
+        if not (factors := sorted(range(len(codes)), key=lambda i: -int(codes[i].max()))):
+            return None
+        without, every = (
+            min(cost for cost, _ in self._orders.values()),
+            np.ones_like(self.eta, bool),
+        )
+        by_largest = self._by_level_cost(factors[0], every, has_series=False)
+        if self._beats(min(by_largest, without), factors):
+            return self._improved(self._by_series(), factors, has_series=True)
+        if by_largest >= without:
+            return None
+        found = self._solve_by_level(factors[0], every, has_series=False)
+        return self._improved(found, factors[1:], has_series=False)
+
+    def _beats(self, cost: float, factors: list[int]) -> bool:
+        """Say whether the series, with levels for the cells that it leaves, is under some cost."""
+        if (series := terms_cost(self.problem.matrix, self._rank, 2)) >= cost:
+            return False
+        shares = self._shares(factors, self.matters(_HEADROOM * self._series_error(2)))
+        costs = [
+            min(self._by_level_cost(i, own, True), self._steps_cost(own & self._orders[2][1]))
+            for i, own in shares
+        ]
+        return series + sum(costs) < cost
+
+    def _by_series(self) -> _ByLevel:
+        (move, loss), error = self._series(2), self._series_error(2)
+        move[np.isnan(error)] = np.nan
+        return _ByLevel(move, loss, error, np.broadcast_to(_BY_SERIES, move.shape))
+
+    def _improved(self, best: _ByLevel, factors: list[int], has_series: bool) -> _ByLevel:
+        """Solve the cells that are in doubt by their smallest levels, where that repays it."""
+        short, wanted = self._left_by(best), self.matters(_HEADROOM * best.error)
+        for i, own in self._shares(factors, wanted):
+            if self._by_level_cost(i, own, has_series) < self._steps_cost(own & short):
+                found = self._solve_by_level(i, own, has_series)
                 better = found.error < nan_as_inf(best.error)
-                found = _ByLevel(*(np.where(better, *x) for x in zip(found, best, strict=True)))
-            best = found
+                best = _ByLevel(*(np.where(better, *x) for x in zip(found, best, strict=True)))
         return best
 
-    def _solve_by_level(self, factor: int) -> _ByLevel:
+    def _shares(self, factors: list[int], cells: Array) -> Iterator[tuple[int, Array]]:
+        """Give each of some cells to the factor in which its level has the least information."""
+        if factors and cells.any():
+            codes = [self.problem.factors[i] for i in factors]
+            fits = zip(self._derivatives[1] * self.counts, cells, strict=True)
+            sizes = [[np.bincount(x, weights)[x[own]] for x in codes] for weights, own in fits]
+            least = np.full(cells.shape, -1)
+            least[cells] = np.hstack(sizes).argmin(axis=0)
+            for place, i in enumerate(factors):
+                yield i, least == place
+
+    def _by_level_cost(self, factor: int, cells: Array, has_series: bool) -> float:
+        codes = self.problem.factors[factor]
+        return by_level_cost(codes, cells.sum(axis=0) > 0, self._rank, has_series)
+
+    def _solve_by_level(self, factor: int, cells: Array, has_series: bool) -> _ByLevel:
         problem, codes = self.problem, self.problem.factors[factor]
         given = self.counts, self.eta, *self._derivatives, self.variance, self.force, self._scale
+        found = np.empty((3, *cells.shape))
         by_row = np.broadcast_arrays(*given, self._bends[0], self._bend)
-        found = [
-            solve_by_level(problem, Fit(*fit), self.shape[[i]], part(self.axes, i), codes)
-            for i, fit in enumerate(zip(*by_row, strict=True))
-        ]
-        move, loss, error = np.where(self.counts > 0, np.stack(found, axis=1), 0)
+        for i, fit in enumerate(map(Fit, *by_row)):
+            second = self._second_order[0][i] if has_series else None
+            others = Others(self._inverse[i], int(self._ranks[i]), second)
+            found[:, i] = solve_by_level(problem, fit, self.shape[[i]], others, codes, cells[i])
+        move, loss, error = np.where(self.counts > 0, found, 0)
         return _ByLevel(move, loss, error, np.broadcast_to(factor, move.shape))
 
     def _left_by(self, found: _ByLevel) -> Array:
         """Return the cells for which an answer by level is not known to be enough."""
-        return self._nears_edge | self.matters(found.error, _BY_LEVEL_ERROR) & (self.counts > 0)
+        harmless = np.where(found.factor == _BY_SERIES, _SERIES_ERROR, _BY_LEVEL_ERROR)
+        return self._nears_edge | self.matters(found.error, harmless) & (self.counts > 0)
 
-    def _moved_by(self, codes: Array) -> Array:
-        """Return the cells whose level of a factor accounts for most of their variance."""
-        weights = self._derivatives[1] * self.counts
-        return np.array([np.bincount(codes, each)[codes] for each in weights]) * self.variance < 2
+    @cached_property
+    def _second_order(self) -> tuple[Array, Array]:
+        return self._terms(2)
+
+    def _terms(self, order: int) -> tuple[Array, Array]:
+        bends = [bend * self.counts for bend in self._bends]
+        given = self.problem.matrix, self._inverse, self._rank, bends, self.variance
+        return series_terms(*given, order)
 
     def _series(self, order: int) -> tuple[Array, Array]:
         """Return the move in each row's own eta, and the loss in all rows' log-likelihood."""
         force, first = self.force, self.variance
         if order == 1:
             return force * first, force**2 * first / 2
-        bends = [bend * self.counts for bend in self._bends]
-        given = self.problem.matrix, self._inverse, self._rank, bends, first, order
-        second, third = series_terms(*given)
+        second, third = self._second_order if order == 2 else self._terms(order)
         for _ in range(order - 1):  # Newton's method, as the force is minus the score where it ends
             move = force * (first + force * (second + force * third))
             slope = first + force * (2 * second + 3 * force * third)
@@ -328,14 +378,15 @@ class Expansion:
         Returns the held-out eta, or NaN where the steps don't converge, and the training deviance.
         """
         problem, matrix, family = self.problem, self.problem.matrix, self.problem.family
-        z, inverse = matrix.predictor(np.eye(matrix.width), row).T, self._inverse[fit]
+        z = matrix.predictor(np.eye(matrix.width), row).T
+        inverse = self._inverse if len(self._inverse) == 1 else self._inverse[fit]
         variance, fitted, shape = self.variance[fit, row], self.eta[fit, row], self.shape[fit]
-        lever = times(inverse, z)
+        lever = _solved(inverse, z)
         delta = (move / variance)[:, None] * lever
         if by_level:
             given = problem.y[row], fitted + move, shape[:, 0], part(problem.weights, row)
             delta = -family.score(*given)[:, None] * lever
-            level = times(inverse, self._level_means(fit, row, by_level.factor[fit, row]))
+            level = _solved(inverse, self._level_means(fit, row, by_level.factor[fit, row]))
             delta += ((move - dot(z, delta)) / dot(z, level))[:, None] * level
             lever = np.where((dot(z, level) > variance / 2)[:, None], level, lever)
         compact = self.counts.astype(np.min_scalar_type(int(self.counts.max())))
@@ -357,11 +408,16 @@ class Expansion:
 
     def _level_means(self, fit: Array, row: Array, factor: Array) -> Array:
         """Return the mean z in some cells' levels, weighted by the curvatures."""
-        codes = np.array(self.problem.factors)
+        codes, factor = np.array(self.problem.factors), factor.clip(0)  # any will do for the series
         levels, own = np.unique(np.c_[fit, factor, codes[factor, row]], axis=0, return_inverse=True)
         weights = (self._derivatives[1] * self.counts)[levels[:, 0]]
         weights *= codes[levels[:, 1]] == levels[:, 2:]
         return (self.problem.matrix.project(weights) / weights.sum(axis=1)[:, None])[own.ravel()]
+
+
+def _solved(inverse: Array, vectors: Array) -> Array:
+    """Multiply (B, r) vectors by their inverses, or in one product by one that they share."""
+    return vectors @ inverse[0] if len(inverse) == 1 else times(inverse, vectors)
 
 
 @dataclass
@@ -383,7 +439,7 @@ class _LeftOut(WarmSteps):
         """Find the steps, and return the error in each row's eta that they should leave."""
         gradient, lever = self._gradient(renew=turn % _RENEWAL == 0), self.lever
         along = dot(lever, gradient) * (1 / self.spare - 1) / self.reach
-        self.step = times(self.inverse, gradient) + lever * along[:, None]
+        self.step = _solved(self.inverse, gradient) + lever * along[:, None]
         size = np.sqrt(np.abs(dot(self.step, gradient) * self.variance / self.spare))
         rate, self.size = size / self.size, size
         # A guess by level is so near that the first step tells nothing of the rate.

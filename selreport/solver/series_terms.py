@@ -10,14 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from selreport.arrays import Array, pieces
+from selreport.solver.cell_cubes import cubes, cubes_cost
 from selreport.solver.matrix import LEAST_ROWS, TILE, Matrix, pairs_of, triangle
 from selreport.solver.sparse import SparseMatrix
 
 # Costs are in products of single precision for each row.
 _PRODUCTS_PER_PAIR = 30  # in the time that it takes to form a pair of columns
-_PER_DENSE_COLUMN = 1200  # for its passes over a sparse matrix's rows
-_PER_TURN = 3  # times r^4, to turn a tensor in double precision
-_WIDEST = 256  # columns, whose tensor takes 134 MB
 
 
 def terms_cost(matrix: Matrix, rank: int, order: int) -> float:
@@ -32,9 +30,7 @@ def dense_cost(rank: int, order: int) -> float:
 
 
 def _sparse_cost(matrix: Matrix, order: int) -> float:
-    if order != 2 or not isinstance(matrix, SparseMatrix) or matrix.width > _WIDEST:
-        return np.inf
-    return _PER_DENSE_COLUMN * (matrix.split + 2) + _PER_TURN * matrix.width**4 / matrix.n
+    return cubes_cost(matrix) if order == 2 and isinstance(matrix, SparseMatrix) else np.inf
 
 
 def series_terms(
@@ -56,12 +52,7 @@ def series_terms(
     if _sparse_cost(matrix, order) >= dense_cost(rank, order):
         return _from_dense(matrix, inverse, rank, bends, variance, order)
     assert isinstance(matrix, SparseMatrix)
-    second = np.empty(variance.shape)
-    for fit, (square, bend) in enumerate(zip(inverse, bends[0], strict=True)):
-        tensor = matrix.cubic_gram(bend)
-        for _ in range(3):  # each turn takes the first axis to the last
-            tensor = np.tensordot(tensor, square, (0, 0))
-        second[fit] = matrix.cubic(tensor) / 2
+    second = np.array([cubes(matrix, *fit) for fit in zip(inverse, bends[0], strict=True)]) / 2
     return second, np.zeros(second.shape)
 
 

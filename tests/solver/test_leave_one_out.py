@@ -12,6 +12,7 @@ from support import FAMILIES, simulated
 import selreport as sr
 from selreport.families import parse_family
 from selreport.solver import expansion, leave_one_out, storage
+from selreport.solver.cell_cubes import cubes
 from selreport.solver.sparse import SparseMatrix
 
 FORMULA = "y ~ x + z + g"
@@ -200,7 +201,7 @@ def test_each_row_is_solved_by_the_factor_that_suits_it(family):
         (quick,) = procedure.leave_one_out()
         exact = procedure.fit(1.0 - (np.arange(8000) == rows[:, None])).predict(rows).eta
         factors = procedure._all_without_each_row()._expansion._by_level.factor
-    assert len(np.unique(factors)) == 2
+    assert len(np.unique(factors[factors >= 0])) == 2
     assert quick.holds[0, rows].all()
     np.testing.assert_allclose(quick.predictive.eta[0, rows], exact.diagonal(), 0, 1e-6)
 
@@ -235,10 +236,26 @@ def test_sparse_tensors_equal_dense_ones(monkeypatch):
     np.testing.assert_allclose(matrix.cubic(tensor), weights @ (z.T @ z) ** 3, rtol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "terms", ["x + site + g", "x:site + kind + g + half", "site * half + kind"]
+)
+def test_cubes_by_cells_equal_the_sum_over_all_pairs_of_rows(terms, monkeypatch):
+    monkeypatch.setattr(storage, "_SPARSE_FROM", 0)
+    monkeypatch.setattr(storage, "_SAFE_GAIN", 0.01)
+    data, rng = uneven_levels("poisson", 400, 20), np.random.RandomState(0)
+    data = data.assign(kind=rng.choice(list("abcde"), 400), half=rng.choice(list("ab"), 400))
+    comparison = sr.compare(f"y ~ z + {terms}", data, family="poisson", cv=None, bootstrap=0)
+    matrix = comparison.results.plan.procedures[0].problem.matrix
+    z, weights = matrix.predictor(np.eye(matrix.width)), rng.randn(400)
+    inverse = np.linalg.inv(z @ z.T)
+    expected = weights @ (z.T @ inverse @ z) ** 3
+    np.testing.assert_allclose(cubes(matrix, inverse, weights), expected, 1e-7, 1e-12)
+
+
 @pytest.mark.parametrize("family", ["binomial(probit)", "poisson", "gamma(identity)"])
-def test_levels_are_solved_apart_only_where_they_are_free(family, monkeypatch):
-    for cost in "_BY_LEVEL_PER_ROW", "_BY_LEVEL_PER_FIT":
-        monkeypatch.setattr(expansion, cost, -1e9)
+@pytest.mark.parametrize("has_series", [False, True])
+def test_levels_are_solved_apart_only_where_they_are_free(family, has_series, monkeypatch):
+    monkeypatch.setattr(expansion, "by_level_cost", lambda *given: -1e9 * (given[-1] == has_series))
     candidates = [sr.subsets("y ~ x + site"), "y ~ x:site", "y ~ 0 + site"]
     assert_equals_refits(candidates, uneven_levels(family, 300, 6), family=family, loss="nll")
 
