@@ -7,15 +7,16 @@ from math import comb
 import numpy as np
 import patsy
 
-from selreport.arrays import Array
+from selreport.arrays import Array, part, rows_at_ranks
 from selreport.formulas.limits import MAX_DEGREE, MAX_SPLINE_DF, MAX_VECTOR, check_cells
+from selreport.formulas.summaries import mean, quantiles, size, summed, variance
 from selreport.formulas.values import (
     Misuse,
     Numbers,
     Replay,
     Value,
     as_numbers,
-    finite_column,
+    counted_column,
     flag,
     number,
     one_column,
@@ -26,13 +27,13 @@ from selreport.formulas.values import (
 
 def scale(x: Value, center: Value = True, scale: Value = True) -> Replay:
     """Centre and scale as R does: each option is TRUE, FALSE or the number to use."""
-    values = finite_column(x)
-    shift = values.mean() * center if isinstance(center, bool) else number(center, "center")
+    values, copies = counted_column(x)
+    shift = mean(values, copies) * center if isinstance(center, bool) else number(center, "center")
     if not isinstance(scale, bool):
         return partial(affine, shift, number(scale, "scale"))
     if scale and center is True:
         _check_varies(values)
-    spread = np.sqrt(np.sum((values - shift) ** 2) / max(len(values) - 1, 1))
+    spread = np.sqrt(summed((values - shift) ** 2, copies) / max(size(values, copies) - 1, 1))
     return partial(affine, shift, spread if scale else 1.0)
 
 
@@ -43,12 +44,12 @@ def center(x: Value) -> Replay:
 
 def standardize(x: Value, center: Value = True, rescale: Value = True, ddof: Value = 0) -> Replay:
     """Centre and scale as patsy does, dividing the sum of squares by n - ddof."""
-    values = finite_column(x)
+    values, copies = counted_column(x)
     spread = 1.0
     if flag(rescale, "rescale"):
         _check_varies(values)
-        spread = values.std(ddof=whole(ddof, "ddof", 0, len(values) - 1))
-    return partial(affine, values.mean() * flag(center, "center"), spread)
+        spread = variance(values, copies, whole(ddof, "ddof", 0, len(values) - 1)) ** 0.5
+    return partial(affine, mean(values, copies) * flag(center, "center"), spread)
 
 
 def affine(shift: float, spread: float, x: Value) -> Numbers:
@@ -69,8 +70,9 @@ def poly(x: Value, degree: Value = 1, *, raw: Value = False) -> Replay:
         width = comb(len(x.values) + degree, degree) - 1
         whole(min(width, 10**15), "its number of columns", 1, MAX_VECTOR)
         check_cells(x.values.shape[1] * width, "The polynomial basis")
-        return partial(surface, degree, [poly(Numbers(row), degree, raw=raw) for row in x.values])
-    values = finite_column(x)
+        margins = [poly(Numbers(row, copies=x.copies), degree, raw=raw) for row in x.values]
+        return partial(surface, degree, margins)
+    values, copies = counted_column(x)
     check_cells(len(values) * degree, "The polynomial basis")
     if flag(raw, "raw"):
         return partial(powers, degree)
@@ -80,16 +82,16 @@ def poly(x: Value, degree: Value = 1, *, raw: Value = False) -> Replay:
             f"degree {degree} needs {degree + 1} distinct values, and the rows used have "
             f"{distinct}. Lower the degree"
         )
-    mean = values.mean()
-    centred = values - mean
-    alphas, betas = [], [np.sqrt(len(values))]
+    centre = mean(values, copies)
+    centred = values - centre
+    alphas, betas = [], [np.sqrt(size(values, copies))]
     previous, current = np.zeros_like(values), np.full_like(values, 1 / betas[0])
     for _ in range(degree):
-        alphas.append(centred @ current**2)
+        alphas.append(summed(centred * current**2, copies))
         following = (centred - alphas[-1]) * current - betas[-1] * previous
-        betas.append(np.linalg.norm(following))
+        betas.append(np.sqrt(summed(following**2, copies)))
         previous, current = current, following / betas[-1]
-    return partial(orthogonal, mean, alphas, betas)
+    return partial(orthogonal, centre, alphas, betas)
 
 
 def surface(degree: int, margins: list[Replay], x: Numbers) -> Numbers:
@@ -159,16 +161,16 @@ def bs(
     upper_bound: Value = None,
 ) -> Replay:
     """Learn R's B-spline basis. The last three arguments are patsy's spellings."""
-    values = finite_column(x)
+    values, copies = counted_column(x)
     degree = whole(degree, "degree", 0, MAX_DEGREE)
     intercept = flag(intercept, "intercept") or flag(include_intercept, "include_intercept")
     ends = _ends(values, boundary_knots, lower_bound, upper_bound)
-    inner = _inner_knots(values, ends, knots, df, degree + intercept)
-    size = len(inner) + degree + 1
-    if size == 1 and not intercept:
+    inner = _inner_knots(values, copies, ends, knots, df, degree + intercept)
+    width = len(inner) + degree + 1
+    if width == 1 and not intercept:
         raise Misuse("degree 0 needs at least one knot")
     all_knots = np.sort(np.r_[np.repeat(ends, degree + 1), inner])
-    return Spline(all_knots, degree, np.eye(size)[:, 1 - intercept :])
+    return Spline(all_knots, degree, np.eye(width)[:, 1 - intercept :])
 
 
 def ns(
@@ -179,10 +181,10 @@ def ns(
     boundary_knots: Value = None,
 ) -> Replay:
     """Learn R's natural spline basis: cubic B-splines with no curvature at the ends."""
-    values = finite_column(x)
+    values, copies = counted_column(x)
     intercept = flag(intercept, "intercept")
     ends = _ends(values, boundary_knots)
-    inner = _inner_knots(values, ends, knots, df, 1 + intercept)
+    inner = _inner_knots(values, copies, ends, knots, df, 1 + intercept)
     all_knots = np.sort(np.r_[np.repeat(ends, 4), inner])
     cubic = Spline(all_knots, 3, np.eye(len(inner) + 4)[:, 1 - intercept :])
     q, _ = np.linalg.qr(cubic.at(ends, derivative=2).T, mode="complete")
@@ -191,32 +193,33 @@ def ns(
 
 def rcs(x: Value, knots: Value = 5, *, parms: Value = None) -> Replay:
     """Learn rms's restricted cubic spline, from its knots or from how many there are."""
-    values, points = finite_column(x), vector(knots if parms is None else parms, "knots")
+    (values, copies), points = counted_column(x), vector(knots if parms is None else parms, "knots")
     if len(points) == 1:
-        points = _harrell_knots(np.sort(values), whole(float(points[0]), "knots", 3, MAX_SPLINE_DF))
+        points = _harrell_knots(values, copies, whole(float(points[0]), "knots", 3, MAX_SPLINE_DF))
     points = np.unique(points)
     if not 3 <= len(points) <= MAX_SPLINE_DF or not np.isfinite(points).all():
         raise Misuse("it needs three distinct, finite knots. Give them, as in rcs(x, c(1, 2, 5))")
     return partial(restricted, points)
 
 
-def _harrell_knots(x: Array, count: int) -> Array:
-    """Place knots at quantiles of sorted values, as Hmisc's rcspline.eval does."""
-    distinct, times = np.unique(x, return_counts=True)
-    if len(distinct) - 2 <= count:
-        return distinct[1:-1]
-    outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
-    tied = times / len(x) >= 0.05  # a heap at an end gets a knot beside it
+def _harrell_knots(values: Array, copies: Array | None, count: int) -> Array:
+    """Place knots at quantiles, as Hmisc's rcspline.eval does."""
+    x, which = np.unique(values, return_inverse=True)
+    if len(x) - 2 <= count:
+        return x[1:-1]
+    times, outer = np.bincount(which, copies), 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+    tied = times / times.sum() >= 0.05  # a heap at an end gets a knot beside it
     tied &= not tied[1:-1].any()
-    first, last = distinct[1:2][tied[:1]], distinct[-2:-1][tied[-1:]]
-    x = x[(x > first.max(initial=-np.inf)) & (x < last.min(initial=np.inf))]
-    count -= len(first) + len(last)
-    knots = np.quantile(x, np.linspace(0.5 if count < 3 else outer, 1 - outer, count))
+    first, last = x[1:2][tied[:1]], x[-2:-1][tied[-1:]]
+    between = (x > first.max(initial=-np.inf)) & (x < last.min(initial=np.inf))
+    x, times, count = x[between], times[between], count - len(first) - len(last)
+    knots = quantiles(x, times, np.linspace(0.5 if count < 3 else outer, 1 - outer, count))
     if len(set(knots)) < min(count, 3):
-        knots = np.quantile(x, np.linspace(outer, 1 - outer, 2 * count))
-    if 5 <= len(x) < 100 and count > 1:  # the fifth value from each end
-        knots[0] = knots[0] if len(first) else x[4]
-        knots[count - 1] = knots[count - 1] if len(last) else x[-5]
+        knots = quantiles(x, times, np.linspace(outer, 1 - outer, 2 * count))
+    if 5 <= (n := times.sum()) < 100 and count > 1:  # the fifth value from each end
+        low, high = x[rows_at_ranks(times, np.array([4, n - 5]))]
+        knots[0] = knots[0] if len(first) else low
+        knots[count - 1] = knots[count - 1] if len(last) else high
     return np.r_[first, knots, last]
 
 
@@ -243,10 +246,10 @@ def regression_spline(
         raise Misuse("constraints must be 'center' or left out")
     if df is None and knots is None:
         raise Misuse("it needs df or knots")
-    values = finite_column(x)
+    values, copies = counted_column(x)
     ends = _ends(values, None, lower_bound, upper_bound)
     fixed_df = 2 - (name == "cc") - (constraints is not None)
-    inner = np.unique(_inner_knots(np.unique(values), ends, knots, df, fixed_df))
+    inner = np.unique(_inner_knots(np.unique(values), None, ends, knots, df, fixed_df))
     if knots is not None and df not in (None, len(inner) + fixed_df):
         raise Misuse(f"its knots give df = {len(inner) + fixed_df}. Leave out df or knots")
     if not inner.size:
@@ -254,7 +257,7 @@ def regression_spline(
     free = partial(patsy_spline, name, inner, ends, None)
     if constraints is None:
         return free
-    return partial(patsy_spline, name, inner, ends, free(x).values.mean(axis=1))
+    return partial(patsy_spline, name, inner, ends, np.average(free(x).values, 1, copies))
 
 
 def patsy_spline(name: str, inner: Array, ends: Array, means: Array | None, x: Value) -> Numbers:
@@ -284,7 +287,9 @@ def _ends(values: Array, both: Value, lower: Value = None, upper: Value = None) 
     return ends
 
 
-def _inner_knots(values: Array, ends: Array, knots: Value, df: Value, fixed_df: int) -> Array:
+def _inner_knots(
+    values: Array, copies: Array | None, ends: Array, knots: Value, df: Value, fixed_df: int
+) -> Array:
     """Return the knots given, or enough quantiles to bring `fixed_df` columns up to `df`."""
     if knots is not None:
         inner = vector(knots, "knots")
@@ -296,9 +301,9 @@ def _inner_knots(values: Array, ends: Array, knots: Value, df: Value, fixed_df: 
             )
     else:
         count = 0 if df is None else whole(df, "df", max(fixed_df, 1), MAX_SPLINE_DF) - fixed_df
-        inside = values[(ends[0] <= values) & (values <= ends[1])]
-        if not inside.size:
+        inside = (ends[0] <= values) & (values <= ends[1])
+        if not inside.any():
             raise Misuse("no value lies between its boundary knots")
-        inner = np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1])
+        inner = quantiles(values[inside], part(copies, inside), np.linspace(0, 1, count + 2)[1:-1])
     # Ties can put a quantile on an end, where a knot adds nothing but an aliased column.
     return inner[(ends[0] < inner) & (inner < ends[1])]

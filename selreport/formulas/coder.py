@@ -39,10 +39,13 @@ class Coder:
     ----------
     columns : mapping of str to Column
         The rows used: at least one, with no missing values.
+    counts : ndarray, optional
+        How many observations each row stands for, in knots, means and the like.
     """
 
-    def __init__(self, columns: Mapping[str, Column]) -> None:
+    def __init__(self, columns: Mapping[str, Column], counts: Array | None = None) -> None:
         self._columns = columns
+        self._copies = None if counts is None or counts.max() == 1 else counts.astype(float)
         self._factors: dict[str, Evaluated] = {}
         self._data: dict[str, Array] = {}
         self._offsets: dict[str, Evaluated] = {}
@@ -115,7 +118,7 @@ class Coder:
 
     def _grouping(self, x: Expression) -> Evaluated:
         if x.text not in self._factors:
-            recipe, value = learn(x, self._columns)
+            recipe, value = learn(x, self._columns, self._copies)
             for part in x.arguments:  # identifiers, numbers and dates are all fair labels here
                 if part.kind == "column":
                     self._columns[part.value].check_spelling()
@@ -125,7 +128,7 @@ class Coder:
     def _left(self, x: Expression) -> tuple[Recipe, Response, Response]:
         ordered = declares_order(x, self._columns)  # ordered(y) has the text of factor(y)
         if (key := (x.text, ordered)) not in self._responses:
-            recipe, value = learn(x, self._columns)
+            recipe, value = learn(x, self._columns, self._copies)
             if isinstance(value, Categories):
                 check_labels(recipe, value)
                 if value.column is not None:
@@ -139,13 +142,13 @@ class Coder:
 
     def _offset(self, x: Expression) -> Evaluated:
         if x.text not in self._offsets:
-            self._offsets[x.text] = learn(x, self._columns)
+            self._offsets[x.text] = learn(x, self._columns, self._copies)
         return self._offsets[x.text]
 
     def _factor(self, x: Expression) -> Evaluated:
         if x.text in self._factors:
             return self._factors[x.text]
-        recipe, value = learn(x, self._columns)
+        recipe, value = learn(x, self._columns, self._copies)
         if isinstance(value, Categories):
             if value.column is not None:
                 value.column.check_categorical()

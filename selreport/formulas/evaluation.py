@@ -97,11 +97,11 @@ class Recipe:
 
 
 def learn(
-    expression: Expression, columns: Mapping[str, Column]
+    expression: Expression, columns: Mapping[str, Column], copies: Array | None
 ) -> tuple[Recipe, Numbers | Categories]:
     """Evaluate an expression on the training rows, keeping only the levels that they have."""
     data = {name: from_column(columns[name]) for name in expression.variables}
-    evaluator = _Evaluator(data, {}, learning=True)
+    evaluator = _Evaluator(data, {}, learning=True, copies=copies)
     with np.errstate(all="ignore"):
         value = evaluator.evaluate(expression)
     if not per_row(value):
@@ -127,6 +127,7 @@ class _Evaluator:
     data: Mapping[str, Value]
     state: dict[str, Any]
     learning: bool
+    copies: Array | None = None
 
     def evaluate(self, x: Expression) -> Value:
         if x.kind == "column":
@@ -154,9 +155,13 @@ class _Evaluator:
         arguments = [self.evaluate(argument) for argument in x.arguments]
         if name is None:
             return self.custom(x, arguments)
-        result = _invoke(FUNCTIONS[name], x, *arguments)
-        if name in SUMMARIES or name in LEARNERS:
-            self.state[x.text] = result
+        if name not in SUMMARIES and name not in LEARNERS:
+            return _invoke(FUNCTIONS[name], x, *arguments)
+        counted = (
+            replace(each, copies=self.copies) if isinstance(each, Numbers) else each
+            for each in arguments
+        )
+        result = self.state[x.text] = _invoke(FUNCTIONS[name], x, *counted)
         return result(arguments[0]) if name in LEARNERS else result
 
     def custom(self, x: Expression, arguments: list[Value]) -> Value:

@@ -10,6 +10,7 @@ from selreport.arrays import Array
 from selreport.formulas import bases, categories, elementwise, smooths, times
 from selreport.formulas.elementwise import ufunc
 from selreport.formulas.limits import MAX_COLUMNS, MAX_VECTOR, check_cells
+from selreport.formulas.summaries import mean, quantiles, summed, variance
 from selreport.formulas.values import (
     Contrast,
     Misuse,
@@ -19,7 +20,7 @@ from selreport.formulas.values import (
     as_categories,
     as_numbers,
     constants,
-    finite_column,
+    counted_column,
     number,
     per_row,
     vector,
@@ -102,11 +103,11 @@ def _logical(x: Value) -> Value:
     return ufunc("not_equal", x, 0)
 
 
-def _summary(statistic: Callable[[Array], Any], x: Value) -> Value:
-    values = finite_column(x) if per_row(x) else vector(x, "its argument")
+def _summary(statistic: Callable[[Array, Array | None], Any], x: Value) -> Value:
+    values, copies = counted_column(x) if per_row(x) else (vector(x, "its argument"), None)
     if len(values) < 2:
         raise Misuse("it needs at least two values")
-    result = np.asarray(statistic(values))
+    result = np.asarray(statistic(values, copies))
     return tuple(result.tolist()) if result.ndim else result.item()
 
 
@@ -114,7 +115,7 @@ def _quantile(x: Value, probs: Value = (0, 0.25, 0.5, 0.75, 1)) -> Value:
     shares = vector(probs, "probs")
     if np.any((shares < 0) | (shares > 1)):
         raise Misuse("probs must lie between 0 and 1")
-    return _summary(partial(np.quantile, q=shares), x)
+    return _summary(partial(quantiles, shares=shares), x)
 
 
 def _contrast(name: str, argument: Value = None) -> Contrast:
@@ -202,17 +203,17 @@ PLAIN: dict[str, Callable[..., Value]] = {
 
 # These give a constant, which is kept for new rows.
 SUMMARIES: dict[str, Callable[..., Value]] = {
-    "mean": partial(_summary, np.mean),
-    "median": partial(_summary, np.median),
-    "min": partial(_summary, np.min),
-    "max": partial(_summary, np.max),
-    "sum": partial(_summary, np.sum),
-    "range": partial(_summary, lambda x: (x.min(), x.max())),
-    "sd": partial(_summary, partial(np.std, ddof=1)),
-    "var": partial(_summary, partial(np.var, ddof=1)),
-    "np.std": partial(_summary, np.std),
-    "np.var": partial(_summary, np.var),
-    "IQR": partial(_summary, lambda x: np.ptp(np.quantile(x, [0.25, 0.75]))),
+    "mean": partial(_summary, mean),
+    "median": partial(_summary, partial(quantiles, shares=np.array(0.5))),
+    "min": partial(_summary, lambda x, _: x.min()),
+    "max": partial(_summary, lambda x, _: x.max()),
+    "sum": partial(_summary, summed),
+    "range": partial(_summary, lambda x, _: (x.min(), x.max())),
+    "sd": partial(_summary, lambda x, copies: variance(x, copies) ** 0.5),
+    "var": partial(_summary, variance),
+    "np.std": partial(_summary, lambda x, copies: variance(x, copies, 0) ** 0.5),
+    "np.var": partial(_summary, partial(variance, ddof=0)),
+    "IQR": partial(_summary, lambda x, copies: np.ptp(quantiles(x, copies, np.r_[0.25, 0.75]))),
     "quantile": _quantile,
     "np.percentile": lambda x, q: _quantile(x, ufunc("divide", q, 100)),
 }

@@ -12,12 +12,13 @@ import numpy as np
 
 from selreport.arrays import Array
 from selreport.formulas.limits import MAX_SMOOTH_K, check_cells
+from selreport.formulas.summaries import mean, variance
 from selreport.formulas.values import (
     Misuse,
     Numbers,
     Replay,
     Value,
-    finite_column,
+    counted_column,
     one_column,
     vector,
     whole,
@@ -76,7 +77,7 @@ def smooth(x: Value, *, k: Value = None, bs: Value = "tp", knots: Value = None) 
     """Learn the k - 2 curved columns of a smooth, which sum to zero over the rows."""
     from scipy.interpolate import CubicSpline, PPoly
 
-    values, cyclic = finite_column(x), bs == "cc"
+    (values, copies), cyclic = counted_column(x), bs == "cc"
     points = _knots(np.unique(values), k, bs, knots)
     low, width = points[0], points[-1] - points[0]
     size, points = len(points), (points - low) / width
@@ -96,10 +97,12 @@ def smooth(x: Value, *, k: Value = None, bs: Value = "tp", knots: Value = None) 
     curvatures, start = splines(points, 2), np.array([splines(0.0), splines(0.0, 1)])
     basis = Curves(low, width, cyclic, points, curvatures, start)(x).values
     u = (values - low) / width
-    slope = np.zeros(len(basis)) if cyclic else basis @ (u - u.mean()) / (len(u) * u.var())
-    lines = np.array([basis.mean(axis=1) - slope * u.mean(), slope])
+    share, centre = (np.ones(len(u)) if copies is None else copies), mean(u, copies)
+    share = share / share.sum()
+    slope = basis @ (share * (u - centre)) / variance(u, copies, 0) * (not cyclic)
+    lines = np.array([basis @ share - slope * centre, slope])
     basis -= lines.T @ np.array([np.ones(len(u)), u])
-    rotation = np.linalg.eigh(basis @ basis.T)[1][:, ::-1]
+    rotation = np.linalg.eigh(basis * share @ basis.T)[1][:, ::-1]
     rotation *= np.where((splines(0.0) - lines[0]) @ rotation < 0, -1, 1)
     return Curves(low, width, cyclic, points, curvatures @ rotation, (start - lines) @ rotation)
 

@@ -26,6 +26,7 @@ class Numbers:
 
     Logical values are 0, 1 or NaN. `slope` is the derivative with respect to the response's
     column, where None stands for zero. `exact` holds a column's integers, if floats can't.
+    `copies` are the rows' frequency weights, where a function is to learn from them.
     """
 
     values: Array
@@ -33,6 +34,7 @@ class Numbers:
     integer: bool = False
     slope: Array | None = None
     exact: Array | None = None
+    copies: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,11 @@ def finite_column(value: Value) -> Array:
             "Change the transform inside it, or leave those rows out"
         )
     return values
+
+
+def counted_column(value: Value) -> tuple[Array, Array | None]:
+    """Return the same, with any numbers of copies that its rows stand for."""
+    return finite_column(value), value.copies if isinstance(value, Numbers) else None
 
 
 def vector(value: Value, name: str) -> Array:

@@ -136,7 +136,7 @@ def on_common_scale(
         drop=partial(_without_trials, left_sides[0]) if has_trials else None,
         **per_row,
     )
-    coder = Coder(sample.columns)
+    coder = Coder(sample.columns, sample.counts)
     common = _common_scale(sample, coder, left_sides)
 
     built = [_models(common, coder, request, i) for i, request in enumerate(requests)]

@@ -204,6 +204,13 @@ def _search_of_few_rows(procedure: Regression) -> bool:
     return procedure.searches and wide and "dispersion" in model.family.distribution.free
 
 
+def _learns_from_copies(procedure: Regression) -> bool:
+    model = procedure.model
+    calls = r"mean|median|sum|sd|std|var|IQR|quantile|percentile|scale|center|standardize|poly"
+    learns = re.search(rf"\b({calls}|polym|bs|ns|cr|cc)\s*\(", model.formula.text)
+    return bool(learns and model.counts.max() > 1)
+
+
 def _fresh_outer_folds(rerun: Rerun) -> bool:
     folds = rerun.results.plan.folds
     return folds is not None and outer_folds(rerun.results, folds) is not folds
@@ -400,6 +407,10 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield from new_fits(_other_event, reason)
     yield change(_other_level_order, "chosen.names chosen.estimates chosen.errors", reason)
     yield from new_fits(_other_level_order, reason)
+
+    reason = "knots, means and the like count a row as often as its frequency weight"
+    yield change(_each(_learns_from_copies), "chosen.estimates chosen.errors", reason)
+    yield from new_fits(_each(_learns_from_copies), reason)
 
     for pattern, what in (
         (r"\bpaste\s*\(", "the levels of paste() are alphabetical"),

@@ -30,7 +30,7 @@ def packed(model: Model, sample: Sample) -> Model:
     design = model.design
     data = {} if _repeatable(design.encoding) else design.data
     design = Design(design.encoding, design.n, data, design.offset)
-    return replace(model, design=design, coder=Coder(sample.columns))
+    return replace(model, design=design, coder=Coder(sample.columns, sample.counts))
 
 
 def unpacked(model: Model, sample: Sample) -> Model:

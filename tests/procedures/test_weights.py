@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -84,3 +85,27 @@ def test_weights_that_make_other_counts_are_not_ranked_by_likelihood():
     with pytest.raises(sr.SelreportError, match="different counts"):
         sr.compare(candidates, data, family="poisson")
     assert "aic" not in sr.compare(candidates, data, family="poisson", loss="mse").picks
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(x > median(x)) + I(z > quantile(z, 0.3))",
+        "I((x - mean(x)) / sd(x)) + I(z / IQR(z)) + I(x * z / sum(x^2))",
+        "scale(x) + standardize(z)",
+        "poly(x, 3) + poly(cbind(z, x * z), 2)",
+        "ns(x, 4) + bs(z, 5)",
+        "rcs(x, 4) + cr(z, df=3, constraints='center')",
+        "s(x, k=5)",
+    ],
+)
+def test_a_formula_learns_from_every_copy(term):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.randn(40), "z": rng.randn(40)})
+    data["y"], data["w"] = np.sin(2 * data["x"]) + rng.randn(40) / 3, 1 + 3 * (data["x"] > 0.5)
+    weighted, repeated = (
+        sr.compare(f"y ~ {term}", rows, freq_weights=weights, cv=None, bootstrap=0).best
+        for rows, weights in ((data, "w"), (data.loc[data.index.repeat(data["w"])], None))
+    )
+    np.testing.assert_allclose(weighted.params, repeated.params, rtol=1e-6)
+    np.testing.assert_allclose(weighted.predict(data), repeated.predict(data), rtol=1e-6)

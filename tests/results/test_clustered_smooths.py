@@ -70,9 +70,8 @@ def test_slopes_that_vary_beside_a_random_intercept_get_the_error_of_their_mean(
     fit = best("Reaction ~ Days + (1 | g)", data)
     slopes = pd.Series(np.polyfit(range(10), data["Reaction"].to_numpy().reshape(18, 10).T, 1)[0])
     assert_allclose([fit.bse["Days"], fit.wald_df()["Days"]], [slopes.sem(), 17], rtol=1e-5)
-    assert_allclose(
-        fit.cov_params("bayesian").loc["Days", "Days"] ** 0.5, 0.8042, rtol=1e-4
-    )  # lme4
+    lme4 = 0.8042
+    assert_allclose(fit.cov_params("bayesian").loc["Days", "Days"] ** 0.5, lme4, rtol=1e-4)
 
 
 def test_a_seen_groups_interval_keeps_the_doubt_about_its_own_effect():
