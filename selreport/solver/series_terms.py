@@ -6,15 +6,18 @@ T[u, u, u] / 2 and |T[u, u]|^2 / 2 + Q[u, u, u, u] / 6.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache, reduce
 
 import numpy as np
 
-from selreport.arrays import Array, pieces
+from selreport.arrays import Array, pieces, row_pieces
 from selreport.solver.cell_cubes import cubes, cubes_cost
+from selreport.solver.dense_cubes import cubic, cubic_gram
 from selreport.solver.matrix import LEAST_ROWS, TILE, Matrix, pairs_of, triangle
 from selreport.solver.sparse import SparseMatrix
 
 # Costs are in products of single precision for each row.
+_BANDS_FROM = 24  # columns, from which one fit at a time gains by the symmetry of its tensor
 _PRODUCTS_PER_PAIR = 30  # in the time that it takes to form a pair of columns
 
 
@@ -56,6 +59,18 @@ def series_terms(
     return second, np.zeros(second.shape)
 
 
+def _by_bands(matrix: Matrix, root: Array, bend: Array) -> Array:
+    """Return T[u, u, u] for one fit."""
+    tiles = list(row_pieces(matrix.n, len(root)))
+
+    @lru_cache(1)
+    def u(tile: int) -> Array:
+        return matrix.predictor(root, tiles[tile]).astype(np.float32)
+
+    tensor = reduce(np.add, (cubic_gram(u(i), bend[:, rows]) for i, rows in enumerate(tiles)))
+    return np.concatenate([cubic(u(i), tensor)[0] for i in range(len(tiles))])
+
+
 def _from_dense(
     matrix: Matrix, inverse: Array, rank: int, bends: Sequence[Array], variance: Array, order: int
 ) -> tuple[Array, Array]:
@@ -67,6 +82,11 @@ def _from_dense(
     bends = [
         (bend * unit**power).astype(np.float32)[:, None] for power, bend in enumerate(bends, 3)
     ]
+    if order == 2 and rank >= _BANDS_FROM:
+        second = np.empty(variance.shape)
+        for fit, root in enumerate(roots):
+            second[fit] = _by_bands(matrix, root, bends[0][fit]) / 2
+        return second * unit**3, np.zeros(second.shape)
     left, right, _ = triangle(rank)
     twice = np.where(left == right, 1, 2).astype(np.float32)
     tiles = list(pieces(n, max(8 * TILE / len(left), LEAST_ROWS)))
@@ -78,18 +98,18 @@ def _from_dense(
 
     second, third = np.zeros((2, count, n))
     for fits in pieces(count, 8 * TILE / (len(left) * max(n, len(left)))):
-        cubic = quartic = np.zeros((), np.float32)
+        triples = quartic = np.zeros((), np.float32)
         for rows in tiles:
             u, pairs = products(fits, rows)
-            cubic = cubic + (u * bends[0][fits, :, rows]) @ pairs.transpose(0, 2, 1)
+            triples = triples + (u * bends[0][fits, :, rows]) @ pairs.transpose(0, 2, 1)
             if order > 2:
                 quartic = quartic + (pairs * bends[1][fits, :, rows]) @ pairs.transpose(0, 2, 1)
-        cubic *= twice
+        triples *= twice
         quartic = quartic * twice * twice[:, None] if order > 2 else quartic
         for rows in tiles:
             if len(tiles) > 1:
                 u, pairs = products(fits, rows)
-            pull = cubic @ pairs
+            pull = triples @ pairs
             second[fits, rows] = np.einsum("bij,bij->bj", pull, u) / 2
             if order > 2:
                 third[fits, rows] = np.einsum("bij,bij->bj", pull, pull) / 2

@@ -8,6 +8,7 @@ from scipy import stats
 from support import dataset
 
 import selreport as sr
+from selreport.solver import joint_left_out
 
 VARYING = {"gaussian": "student_t", "gamma": "beta", "negbin": "negbin1", "beta": "beta"}
 CASES = [*((family, "") for family in JOINT), *((family, " | z") for family in VARYING)]
@@ -195,13 +196,15 @@ def test_an_unseen_level_gets_the_average_effect(family):
 
 
 @pytest.mark.parametrize(("family", "bar"), CASES)
-def test_leave_one_out_equals_refits_and_needs_few(family, bar):
+def test_leave_one_out_equals_refits_and_needs_few(family, bar, monkeypatch):
     formula, data = case(family, bar, 260)
-    quick = fit(formula, data, family, cv="loo")
     exact = fit(formula, data, family, cv=np.arange(260))
-    assert quick.table["cv"].item() == pytest.approx(exact.table["cv"].item(), abs=3e-6)
-    np.testing.assert_allclose(quick.cv_predictions(), exact.cv_predictions(), 1e-4, 1e-4)
-    assert quick.results.plan.procedures[0].leave_one_out_refits() < 130
+    for by_predictors in False, True:
+        monkeypatch.setattr(joint_left_out, "repays", lambda *_, answer=by_predictors: answer)
+        quick = fit(formula, data, family, cv="loo")
+        assert quick.table["cv"].item() == pytest.approx(exact.table["cv"].item(), abs=3e-6)
+        np.testing.assert_allclose(quick.cv_predictions(), exact.cv_predictions(), 1e-4, 1e-4)
+        assert quick.results.plan.procedures[0].leave_one_out_refits() < 130
 
 
 def test_leave_one_out_of_a_wide_fit_needs_few_refits_but_is_not_the_default():
