@@ -66,7 +66,7 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
     values, vectors = np.linalg.eigh(information)
     if not values.min() > 0:
         return eta, holds
-    if repays(n, len(eta), len(values)) and values.max() < _CONDITION_LIMIT * values.min():
+    if repays(matrix, len(values)) and values.max() < _CONDITION_LIMIT * values.min():
         # Unlike the eigenvectors, this keeps the zeros between parts that have nothing in common.
         root = axes[0] @ np.linalg.inv(np.linalg.cholesky(information)).T
         dtype = np.float32 if values.max() < _SINGLE_UP_TO * values.min() else np.float64

@@ -14,6 +14,7 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, nan_as_inf, part, pieces
 from selreport.families.joint import Expansion
+from selreport.solver.joint_matrix import JointMatrix
 from selreport.solver.joint_problem import Curvature, JointProblem
 from selreport.solver.joint_tensors import Block, Tensors
 from selreport.solver.problem import times
@@ -23,14 +24,17 @@ _ROUNDS = 12  # each multiplies what is left to solve by the row's leverage
 _SETTLED = 1e-7  # what a further round may still change in a log density
 _NULL = 1e-9  # the relative variance of a direction in which a row's predictors can't move
 _REPAYS_FROM = 3e6  # rows times coefficients squared
-_PER_ENTRY, _PER_PAIR = 300, 100  # products, in the time of an entry of M, or of a pair of columns
+# Products, in the time that a row spends on an entry of M, a pair of columns, or a block of H:
+_PER_ENTRY, _PER_PAIR, _PER_BLOCK = 300, 100, 150
 _TILE_ROWS, _TILE_CELLS = 2**15, 2**21
 
 
-def repays(n: int, predictors: int, coefficients: int) -> bool:
+def repays(matrix: JointMatrix, coefficients: int) -> bool:
     """Say whether M is quicker than solving for each row's coefficients."""
-    by_coefficients = coefficients**2 * (coefficients + _PER_PAIR)
-    return n * coefficients**2 > _REPAYS_FROM and _PER_ENTRY * predictors**3 < by_coefficients
+    designs = sum(part.stored is not None for part in matrix.parts)
+    narrow = coefficients * (coefficients * (coefficients + _PER_PAIR) + _PER_BLOCK * designs**2)
+    is_large = matrix.n * coefficients**2 > _REPAYS_FROM
+    return is_large and _PER_ENTRY * len(matrix.parts) ** 3 < narrow
 
 
 def inverses(variance: Array) -> Array:
