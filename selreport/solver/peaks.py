@@ -40,6 +40,7 @@ _ROWS, _MORE_ROWS = 4, 10  # influential rows that are moved at first, and aroun
 _ROUNDS = (12, 4), (12, 16), *[(16, 16)] * 4, *[(32, 16)] * 6
 # While most of a round's starts are new and could win, each peak seen earns further rounds.
 _ROUNDS_PER_PEAK = 2
+_BOTH_KINDS = 4  # rounds, after which only starts beside a factor's levels find higher peaks
 _LANDINGS, _BASES = 12, 10  # rounds that bring a zero to the edge, and the peaks that they leave
 _KEPT = 24  # peaks of each fit, from which to draw starts
 
@@ -218,7 +219,7 @@ def search(
     perfect = np.abs(best.misfit) < distinct
     todo = np.flatnonzero(doubtful & ~perfect & (best.status != Status.FAILED))
     seen, n, done = Seen(best), problem.matrix.n, 0
-    tried = np.empty((len(start), sum(count for count, _ in _ROUNDS)))
+    tried = np.full((len(start), sum(count for count, _ in _ROUNDS)), np.nan)
     unsettled = np.ones(len(start), dtype=bool)
     for turn, (count, draws) in enumerate(_ROUNDS[:rounds]):
         if not len(todo):
@@ -228,14 +229,16 @@ def search(
             todo[i] for i in pieces(len(todo), costs.climbs(n * count, problem.matrix.width))
         ):
             around = Restarts(problem, batch[some], best.theta[some])
-            drawn = around.drawn(count * draws, turn, seen.theta[some], seen.count[some].clip(1))
-            points, tried[some, done : done + count] = _best_new(*drawn, tried[some, :done], count)
+            known = turn, seen.theta[some], seen.count[some].clip(1)
+            levelled = around.beside_levels(count // 2, *known)
+            points = np.full((len(some), count, start.shape[1]), np.nan)
+            if (i := (turn < _BOTH_KINDS) | np.isnan(levelled[..., 0]).all(axis=1)).any():
+                new = _best_new(*around.drawn(count * draws, *known), tried[some, :done], count)
+                points[i], tried[some[i], done : done + count] = (each[i] for each in new)
             if unsettled[some].any():
                 moves = around.by_rows(_MORE_ROWS if turn else _ROWS)
                 points = np.hstack([np.where(unsettled[some, None, None], moves, np.nan), points])
-            if problem.family.link.name == "log" and problem.family.cheap_side and problem.factors:
-                given = count // 2, turn, seen.theta[some], seen.count[some]
-                points = np.hstack([points, around.beside_levels(*given)])
+            points = np.hstack([points, levelled])
             offered = count if turn else points.shape[1]
             dispersion = _dispersion(problem, around.deviance, around.batch.counts)
             hopeless = _HOPELESS * dispersion

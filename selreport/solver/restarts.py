@@ -28,12 +28,10 @@ _FREQUENCY = 7.3  # of the sines that scramble the rows; any large number would 
 
 # The ranges of the draws, set against an optimiser with thousands of starts:
 _FRESH = 0.2, 30  # the size of a new slope, in root mean square residuals of eta
-_STEEP = 2, 300  # the same within levels, where a steep slope abandons fewer rows
 _STRETCH = 0.75, 4  # the factor on a known peak's slopes
 _TURN = 0.1, 1  # the change in those slopes, relative to their size
 _RANK = 3  # the mean rank of the peak that is varied
 _GIVE = 0, 0.1  # what a row loses at its wall, as a share of the most that any row can gain
-_DRAWS = 32  # for each start beside levels
 _CLEARANCE = 0.3  # of the walls before the moves to a corner, in root mean square residuals
 
 _LEAST_WALL = 0.01  # relative to the mean response, for responses of zero or less
@@ -69,7 +67,7 @@ class Restarts:
             `corner` is a number that is the same for points at which the same walls meet.
         """
         rng, frame = np.random.RandomState(turn), self._axes[0]
-        fresh, rank, stretch, length, turned = _draws(rng, size, _FRESH)
+        fresh, rank, stretch, length, turned = _draws(rng, size)
         rank = rank % known[:, None]
         parents = np.take_along_axis(peaks, rank[..., None], 1) * (stretch * ~fresh)
         slopes = parents @ self.batch.gram @ frame[:, 1:].transpose(0, 2, 1)
@@ -93,31 +91,28 @@ class Restarts:
         return points, nan_as_inf(misfit), corner
 
     def beside_levels(self, count: int, turn: int, peaks: Array, known: Array) -> Array:
-        """Return `count` starts in which a factor's levels fit themselves.
+        """Return `count` starts in which a factor's levels fit themselves, if the link is the log.
 
         It is the largest factor among a fit's terms. Starts that can't be made are NaN.
         """
-        problem, batch, size = self.problem, self.batch, count * _DRAWS
+        problem, batch, family = self.problem, self.batch, self.problem.family
+        if not (family.link.name == "log" and family.cheap_side and problem.factors):
+            return peaks[:, :0]
         points = np.full((len(peaks), count, peaks.shape[2]), np.nan)
-        fresh, rank, stretch, length, turned = _draws(np.random.RandomState(turn), size, _STEEP)
         todo = np.ones(len(peaks), dtype=bool)
         for codes in sorted(problem.factors, key=np.max, reverse=True):
             probe = np.cos(_FREQUENCY * codes)
             fitted = problem.matrix.predictor(self._least_squares(probe, ALL))
             among_terms = self._root_mean_square(fitted - probe)[:, 0] < _DEPENDENT
             for i in np.flatnonzero(todo & among_terms).tolist():
-                profile = LevelProfile(problem, codes, batch.counts[i], batch.shape[i])
-                axes = profile.whitened(self._axes[1][i][:, profile.rows])
-                if not axes.any():
+                given = batch.counts[i], batch.shape[i], self.own[i], self.spread[i, 0]
+                profile = LevelProfile(problem, codes, *given)
+                seen = problem.matrix.predictor(peaks[i, : known[i]])
+                best = profile.starts(seen, self._axes[1][i], count, turn)
+                if not len(best):
                     continue
-                seen = profile.centred(problem.matrix.predictor(peaks[i])[:, profile.rows])
-                parents = seen[rank % max(known[i], 1)] * (stretch * ~fresh)
-                away = np.where(fresh, length * self.spread[i], turned * profile.size(parents))
-                drawn = parents + away * self._normal(turn, _WALLS + 1, size) @ axes
-                drawn /= np.maximum(profile.size(drawn) / (_STEEP[1] * self.spread[i]), 1)
-                best = profile.best_new(drawn, seen[: known[i]], count)
                 eta = np.zeros((len(best), problem.matrix.n))
-                eta[:, profile.rows] = best
+                eta[:, profile.trained] = best
                 points[i, : len(eta)] = self._least_squares(eta, slice(i, i + 1))
             todo &= ~among_terms
         return points
@@ -271,11 +266,11 @@ class Restarts:
         return np.sqrt(total(values**2, self.batch.counts) / self.batch.rows)[:, None]
 
 
-def _draws(rng: np.random.RandomState, size: int, lengths: tuple[float, float]) -> list[Array]:
+def _draws(rng: np.random.RandomState, size: int) -> list[Array]:
     """Return which draws are fresh, and each one's parent's rank, stretch, length and turn."""
     fresh = np.arange(size)[:, None] // len(_GIVE) % 2 == 0
     rank = rng.exponential(_RANK, size).astype(int)
-    ranges = _STRETCH, lengths, _TURN
+    ranges = _STRETCH, _FRESH, _TURN
     return [fresh, rank, *(low * (high / low) ** rng.rand(size, 1) for low, high in ranges)]
 
 

@@ -1,5 +1,6 @@
 """A converged fit is the maximum: on the domain's edge, and among several peaks."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -13,9 +14,12 @@ from support import codes, dataset
 
 import selreport as sr
 from selreport.assessment.workers import numerics
+from selreport.families.inverse_gaussian import InverseGaussian
 from selreport.procedures.searches.scope import Scope
 from selreport.procedures.searches.scores import Scorer
 from selreport.solver import glm, newton, peaks
+from selreport.solver.level_profile import LevelProfile
+from selreport.solver.matrix import DenseMatrix
 from selreport.solver.problem import Status
 
 QUICK = {"cv": None, "bootstrap": 0}
@@ -498,3 +502,43 @@ def test_the_inverse_gaussian_finds_a_steep_peak_beside_a_factor(seed, offset):
     data, options = skewed_beside_levels(seed), {"cv": None, "bootstrap": 0}
     fit = sr.compare("y ~ x + z + g" + offset, data, family="inverse_gaussian", **options).best
     assert fit.llf > best_profiled_loglik(data, bool(offset) * data["count"].to_numpy() / 4) - 1e-6
+
+
+def very_skewed_beside_levels(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.choice([75, 125, 200])
+    x, level = rng.normal(size=(n, 5)), np.arange(n) % 25
+    mean = np.exp(x @ rng.normal(0, 0.4, 5) + rng.normal(0, 0.5, 25)[level])
+    y = rng.wald(mean, rng.choice([0.1, 0.3, 1]))
+    return x, y, pd.DataFrame(x).add_prefix("x").assign(g=pd.Categorical(level), y=y)
+
+
+@pytest.mark.parametrize(
+    ("seed", "slopes"), [(1115, [34.5, 1.5, -45.7, 12, -10]), (1121, [-55.6, 107.7, 42, -35, -11])]
+)
+def test_a_narrow_corner_of_five_slopes_is_found_beside_a_factor(seed, slopes):
+    x, y, data = very_skewed_beside_levels(seed)
+
+    def misfit(slopes):
+        eta, each = (x @ slopes).reshape(-1, 25), y.reshape(-1, 25)
+        inverse = np.exp(eta.min(axis=0) - eta)
+        mean = (each * inverse**2).sum(axis=0) / inverse.sum(axis=0) / inverse.clip(1e-100)
+        return -inverse_gaussian_loglik(y, mean.ravel())
+
+    fit = sr.compare("y ~ .", data, family="inverse_gaussian", cv=None, bootstrap=0).best
+    assert fit.llf == pytest.approx(-optimize.minimize(misfit, slopes).fun, abs=1e-5)
+
+
+def test_copies_of_a_row_lead_to_the_corners_that_its_count_does():
+    data, drawn = very_skewed_beside_levels(1115)[2], np.r_[:75, :75:2, :75:3]
+    problem = sr.compare("y ~ .", data, family="gamma", **QUICK).best._estimate.procedure.problem
+    problem = replace(problem, family=replace(problem.family, distribution=InverseGaussian()))
+    axes, codes = problem.matrix.predictor(np.eye(30)), problem.factors[0]
+
+    def starts(problem, rows, counts):
+        profile = LevelProfile(problem, codes[rows], counts, np.zeros(1), np.log(problem.y), 1.0)
+        return profile.starts(axes[:2, rows], axes[:, rows], 8, 1)[:, :75]
+
+    copied = replace(problem, matrix=DenseMatrix(axes[:, drawn]), y=problem.y[drawn])
+    counted = starts(problem, np.arange(75), np.bincount(drawn))
+    np.testing.assert_allclose(starts(copied, drawn, np.ones(len(drawn))), counted, atol=1e-4)
