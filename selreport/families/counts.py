@@ -26,6 +26,7 @@ from selreport.families.negbin import NegativeBinomial
 from selreport.families.poisson import check_counts
 from selreport.families.special import log1p
 
+_PLAIN_LOG_FROM = 0.01  # x, from which log(1 + x) keeps 14 digits
 _VANISHED = 5e-3  # the share of the variance that is beyond the Poisson's
 
 
@@ -130,7 +131,9 @@ class _Mixture:
     def __init__(self, eta: Eta) -> None:
         self.eta, self.mu, self.alpha = eta[0], np.exp(eta[0]), positive(eta[1])
         self.excess = self.alpha * self.mu
-        self.log_ratio = log1p(self.excess)
+        self.ratio = 1 + self.excess
+        is_large = self.excess.min(initial=1) > _PLAIN_LOG_FROM
+        self.log_ratio = np.log(self.ratio) if is_large else log1p(self.excess)
         self.log_zero = self.log_ratio * (-1 / self.alpha)
 
     def expand(self, y: Array) -> Expansion:
@@ -139,7 +142,7 @@ class _Mixture:
         yield from self.derivatives(y)
 
     def derivatives(self, y: Array) -> Expansion:
-        rising, shrink = rising_slopes(self.alpha, y), 1 / (1 + self.excess)
+        rising, shrink = rising_slopes(self.alpha, y), 1 / self.ratio
         score, share, shrunk = (y - self.mu) * shrink, self.excess * shrink, self.mu * shrink
         gap = self.log_zero + shrunk
         yield [score, next(rising) - gap - y * share]
@@ -148,7 +151,7 @@ class _Mixture:
 
     def expand_zero(self) -> Expansion:
         yield self.log_zero
-        shrink = 1 / (1 + self.excess)
+        shrink = 1 / self.ratio
         score = -self.mu * shrink
         yield [score, gap := score - self.log_zero]
         cross = score * self.excess * shrink

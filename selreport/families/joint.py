@@ -145,6 +145,11 @@ class Joint(Distribution):
         sentence = "The dispersion is on the log scale, and rises with the spread."
         return sentence if self.has("dispersion") else ""
 
+    @property
+    def is_concave(self) -> bool:
+        """Whether the log density is concave in the predictors. A dispersion spoils that."""
+        return self.one_peak and not self.has("dispersion")
+
     def has(self, role: str) -> bool:
         """Say whether some predictor has this role."""
         return any(part.role == role for part in self.parts)
@@ -185,4 +190,4 @@ def logistic(x: Array) -> tuple[Array, Array, Array | float]:
 
 def positive(log_value: Array) -> Array:
     """Return a dispersion or shape from its log, held where its formulas stay finite."""
-    return np.exp(np.clip(log_value, *_LOG_RANGE))
+    return np.exp(np.minimum(np.maximum(log_value, _LOG_RANGE[0]), _LOG_RANGE[1]))

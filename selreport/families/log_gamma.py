@@ -38,7 +38,7 @@ def log_rising(a: Array, k: Array) -> Array:
     For a whole k this is the sum of log(1 + j a) over j < k.
     """
     if (steps := _steps(a, k)) is not None:
-        return _sum_below(np.log1p(steps), k)
+        return _sum_below(log1p(steps), k)
     r = 1 / a
     low = r + _SHIFT
     stirling = (low + k - 0.5) * log1p(k / low) + k * (log1p(_SHIFT * a) - 1)

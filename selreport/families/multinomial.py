@@ -2,7 +2,7 @@
 
 # ruff: noqa: D102 (the methods are documented on Joint)
 
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Multinomial(Categorical):
     name, links = "multinomial", ("logit",)
     takes_offset, suits_float32 = False, True
 
-    @property
+    @cached_property
     def parts(self) -> tuple[Part, ...]:
         return tuple(Part(str(level), "mean") for level in self.levels[1:])
 

@@ -2,6 +2,7 @@
 
 # ruff: noqa: D102 (the methods are documented on Joint)
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -19,7 +20,7 @@ class Ordinal(Categorical):
 
     name, links = "ordinal", ("logit", "probit", "cloglog")
 
-    @property
+    @cached_property
     def parts(self) -> tuple[Part, ...]:
         return MEAN, *(Part(f"{low}|{high}", "threshold") for low, high in pairwise(self.levels))
 

@@ -5,7 +5,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import digamma, poch, stdtr, zeta
+from scipy.special import digamma, poch, stdtr
 
 from selreport.arrays import Array
 from selreport.families.distribution import Weights, weigh
@@ -113,4 +113,8 @@ def _constant(x: Array) -> Iterator[Array]:
     yield np.where(far, terms.sum(axis=-1), np.log(poch(x, 0.5) / np.sqrt(x)))
     slope = x * (digamma(x + 0.5) - digamma(x))
     yield np.where(far, terms @ -_POWERS, slope - 0.5)
-    yield np.where(far, terms @ _POWERS**2, slope + x * x * (zeta(2, x + 0.5) - zeta(2, x)))
+    # The trigamma's recurrence takes any x to where the series holds, and is quicker than scipy.
+    steps, shifted = x[..., None] + np.arange(_SERIES_FROM), x + _SERIES_FROM
+    gap = (shifted[..., None] ** -_POWERS @ (_SERIES * _POWERS * (_POWERS + 1)) - 0.5) / shifted**2
+    gap -= ((steps + 0.25) / (steps * (steps + 0.5)) ** 2).sum(axis=-1)
+    yield np.where(far, terms @ _POWERS**2, slope + x * x * gap)

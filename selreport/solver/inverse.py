@@ -1,6 +1,7 @@
 """Inverses of batches of information matrices, within subspaces."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from selreport.arrays import Array
 SINGULAR = 1e10  # the condition number from which rows leave a direction undetermined
 _BATCHED_UP_TO = 128  # columns; wider matrices are quicker to invert one by one
 _ELIMINATED_UP_TO = 16  # columns, for which all pivots at once beat a Cholesky factor for each
+_UPPER_IN_PLACE = 0, 1, 1  # lower, overwrite_a and overwrite_b; by name they double a small call
 _SCHUR_FROM = 24  # columns, from which it pays to look for a diagonal block
 
 
@@ -64,11 +66,12 @@ def solve_definite(
     """Solve systems as `invert` takes them, with NaN for any that is not positive definite."""
     squares, largest = within(squares, axes)
     np.einsum("bii->bi", squares)[...] += largest * (ridge + pinned)
-    found = (vectors if axes is None else (vectors[:, None] @ axes)[:, 0]).copy()
-    for i in np.flatnonzero(found.any(axis=1)).tolist():
-        # NumPy's batched routines take longer, and one refusal loses them the whole batch.
-        _, own, failed = dposv(squares[i].T, found[i], overwrite_a=True)
-        found[i] = np.nan if failed else own
+    found = (vectors if axes is None else (vectors[:, None] @ axes)[:, 0]).astype(float, "C")
+    # NumPy's batched routines take longer, and one refusal loses them the whole batch.
+    each = zip(squares.swapaxes(1, 2), found, strict=True)
+    for square, own in compress(each, cast(Array, found.any(axis=1)).tolist()):
+        if dposv(square, own, *_UPPER_IN_PLACE)[2]:
+            own[:] = np.nan
     return found if axes is None else (axes @ found[..., None])[..., 0]
 
 

@@ -1,5 +1,6 @@
 """Maximum likelihood for a batch of fits that have several linear predictors."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +15,10 @@ from selreport.solver.constant_spread import constant_spread
 from selreport.solver.joint_climbs import Climbs, Ends, at_once
 from selreport.solver.joint_levels import is_firm
 from selreport.solver.joint_problem import JointProblem
-from selreport.solver.joint_ramps import inflation_test, ramps
+from selreport.solver.joint_ramps import Uninflated, inflation_test, ramps
 from selreport.solver.joint_steps import LONGEST, JointBatch, frame_of
 from selreport.solver.problem import Status, times
+from selreport.solver.small import is_small, solve_small
 from selreport.solver.undetermined import hold_faintly, least_norm, pin_where_needed
 from selreport.solver.warm import refine
 
@@ -26,6 +28,7 @@ _MODEST = 500  # rows in all, beyond which a brief search misses no peak by much
 _MANY = 2000  # rows, beyond which more directions would double the time of an uninflated fit
 _WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp seldom reaches
 _NO_INFLATION = -50.0  # in log odds
+_CLOSE = 1.0  # the misfit by which the count alone may trail, and still be tried as the best end
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
 _FAR = 0.2  # leverage beyond twice the average, from which a row may hold a t's start to itself
 _OWN = 1 - 1e-12  # that of a row with a coefficient to itself, which pulls no other
@@ -43,14 +46,19 @@ def solve_joint(
     resampled = tolerance > _FOLDS and (counts > 0).sum(axis=1).min() > PLENTY * matrix.width / 2
     quick = one_peak or resampled
     effort = 0 if quick else _BRIEF if tolerance > _FOLDS else _THOROUGH
-    layout = problem.by_level if span is None else None
+    layout, no_floor = problem.by_level if span is None else None, np.zeros((1, 1))
+    small = span is None and not layout and is_small(problem, count)
+    whole_steps_to = tolerance if small and start is None and count == 1 else None
     if (
         start is not None
         and quick
         and matrix.width
         and (not layout or is_firm(problem, layout, start[:1], counts[:1]))
     ):
-        theta, solved = refine(problem, counts, start, np.zeros((1, 1)), axes_of(span), tolerance)
+        if small:
+            theta, solved = solve_small(problem, counts, start, no_floor, tolerance)
+        else:
+            theta, solved = refine(problem, counts, start, no_floor, axes_of(span), tolerance)
     status, lost, floor = np.zeros(count, dtype=np.int8), np.zeros(count), np.zeros((count, 1))
     rank = np.full(count, matrix.width) if span is None else span.live.sum(axis=1)
     rest, lead = np.flatnonzero(~solved), np.full(count, np.inf)
@@ -58,7 +66,7 @@ def solve_joint(
         floor[rest] = np.log(least)
         for piece in at_once(problem, len(rest)):
             i = rest[piece]
-            given = counts[i], floor[i], part(span, i), effort
+            given = counts[i], floor[i], part(span, i), effort, whole_steps_to
             theta[i], status[i], lost[i], lead[i] = _solve_cold(problem, *given)
         rest = rest[status[rest] == Status.FAILED]
     return theta, floor, status, rank - lost, lost == 0, lead
@@ -72,12 +80,18 @@ def has_one_peak(problem: JointProblem) -> bool:
 
 
 def _solve_cold(
-    problem: JointProblem, counts: Array, shape: Array, span: Span | None, effort: int
+    problem: JointProblem,
+    counts: Array,
+    shape: Array,
+    span: Span | None,
+    effort: int,
+    whole_steps_to: float | None = None,
 ) -> tuple[Array, Array, Array, Array]:
     """Climb from starts made of the training rows alone.
 
     Returns theta, the status, the rank that those rows leave unknown, and the lead.
-    Without an `effort` at other peaks, one start must do.
+    Without an `effort` at other peaks, one start must do. Given a tolerance in `whole_steps_to`,
+    a single fit tries those steps first.
     """
     matrix, joint, weights = problem.matrix, problem.joint, counts.astype(float)
     (axes, tied), gram = _tie_thresholds(problem, weights, axes_of(span)), matrix.gram(weights)
@@ -101,6 +115,10 @@ def _solve_cold(
     rough = joint.start(problem.y, problem.weights, training)
     guess = constant_spread(problem, counts, axes) or rough
     start = fitted(guess)
+    if whole_steps_to and axes is None and not len(doubtful):
+        theta, solved = solve_small(problem, weights, start, shape, whole_steps_to)
+        if solved[0]:
+            return theta, np.full(1, Status.CONVERGED, np.int8), np.zeros(1), np.full(1, np.inf)
     unit = problem.unit(start, weights)
     size = weights @ np.abs(problem.y * np.log1p(np.abs(problem.y))) * (joint.kind == "discrete")
     separable, longest = problem.separable(counts), np.full(shape.shape, LONGEST)
@@ -113,29 +131,45 @@ def _solve_cold(
     climbs = Climbs(problem, layout, batch)
     theta, status, misfit = climbs.begin(start)
 
-    def try_again(i: Array, others: list[list[Array]]) -> Ends:
-        return climbs.again(np.tile(i, len(others)), np.vstack([fitted(x, i) for x in others]))
+    def starts_at(i: Array, others: list[list[Array]]) -> list[tuple[Array, Array]]:
+        return [(i, fitted(each, i)) for each in others if len(i)]
+
+    def try_again(starts: list[tuple[Array, Array]], from_ramps: bool = False) -> Ends:
+        fits, theta = map(np.concatenate, zip(*starts, strict=True))
+        return climbs.again(fits, theta, from_ramps)
+
+    def without_inflation(i: Array, others: list[list[Array]]) -> tuple[Array, Array]:
+        """Climb from no inflation and any `others`; return the former's theta and misfit."""
+        plain = fitted([*guess[:-1], np.full((1, 1), _NO_INFLATION)], i)
+        found = np.full(len(i), np.inf)
+        if not (others or layout):
+            near, _, found = Climbs(Uninflated.of(problem), None, batch[i]).begin(plain)
+            plain = np.where(np.isfinite(found)[:, None], near, plain)
+        if len(j := np.flatnonzero(np.isinf(found) | (found < misfit[i] + _CLOSE))):
+            ends = try_again([*starts_at(i, others), (i[j], plain[j])])
+            plain[j], found[j] = ends.theta[-len(j) :], ends.misfit[-len(j) :]
+        return plain, found
 
     def try_ramps(i: Array, others: list[list[Array]], brief: bool) -> None:
         own, at = matrix.parts[-1], matrix.slices[-1]
-        ends = try_again(i, [*others, [*guess[:-1], np.full((1, 1), _NO_INFLATION)]])
-        plain, lead = ends.theta[-len(i) :], (ends.misfit[-len(i) :] - misfit[i]) / 2
+        plain, plain_misfit = without_inflation(i, others)
+        lead = (plain_misfit - misfit[i]) / 2
         # Wald's test can call weak what the likelihood ratio shows to be strong.
         hopeful = (frail[i] & (not brief)) | (2 * lead < _WEAK * zero_width[i])
         if not (sound := np.isfinite(lead) & hopeful).any():
             return
-        i, fits, starts = i[sound], [], []
+        i, starts = i[sound], []
         most = np.where(brief & (rows[i] > _MANY), _BRIEF, effort)
         given = weights[i], plain[sound], inverse[i, at, at], lead[sound], most, brief
         for some, zero in ramps(problem, layout, *given):
-            fits.append(j := i[some])
-            starts.append(near := start[j])
+            near = start[j := i[some]]
             near[:, at] = times(inverse[j, at, at], own.project(on_training(zero, weights[j])))
-        if fits:
-            climbs.again(np.concatenate(fits), np.vstack(starts), from_ramps=True)
+            starts.append((j, near))
+        if starts:
+            try_again(starts, from_ramps=True)
 
-    def try_without_far_rows() -> None:
-        """Look for the peak at which a t takes a mistyped predictor's row for an outlier."""
+    def without_far_rows() -> Iterator[tuple[Array, Array]]:
+        """Yield starts for the peak where a t takes a mistyped predictor's row for an outlier."""
         at = matrix.slices[0]
         leverage = on_training(matrix.parts[0].stored.quadratic(inverse[:, at, at]), weights)
         average = leverage.sum(axis=1, keepdims=True) / (counts > 0).sum(axis=1, keepdims=True)
@@ -144,7 +178,7 @@ def _solve_cold(
             near, ended, *_ = _solve_cold(problem, counts[i] * ~far[i], shape[i], part(span, i), 0)
             near[:, matrix.slices[-1]] = shape[i] + np.log(2)  # light tails would pull it back
             if (sound := ended < Status.NOT_CONVERGED).any():
-                climbs.again(i[sound], near[sound])
+                yield i[sound], near[sound]
 
     if effort:
         # Each part's width is what the training rows determine, as in a fit to them alone.
@@ -160,16 +194,17 @@ def _solve_cold(
         brief = (rows > np.maximum(PLENTY * width, _MODEST)) | (effort == _BRIEF)
         # A ramp finds nearly all that the family's own starts would.
         first = np.isinf(misfit) & brief if has_ramps else unsure
-        if others and first.any():
-            try_again(np.flatnonzero(first), others)
+        further = starts_at(np.flatnonzero(first), others)
+        if joint.has("shape") and matrix.parts[0].stored:
+            further += without_far_rows()
+        if guess is not rough:
+            further += starts_at(np.arange(len(counts)), [rough])
+        if further:  # in one batch, as a turn of a few fits costs nearly that of many
+            try_again(further)
         if has_ramps and len(i := np.flatnonzero(unsure & brief)):
             try_ramps(i, [], brief=True)
         if has_ramps and len(i := np.flatnonzero(unsure & ~brief)):
             try_ramps(i, others, brief=False)
-        if joint.has("shape") and matrix.parts[0].stored:
-            try_without_far_rows()
-        if guess is not rough:
-            try_again(np.arange(len(counts)), [rough])
     lost, lead = pinned.sum(axis=1), climbs.lead()
     if len(doubtful):
         given = null, counts[doubtful], gram[doubtful], part(span, doubtful)

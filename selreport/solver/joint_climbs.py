@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Array, Rows, pieces
+from selreport.arrays import Array, Rows, dot, part, pieces
 from selreport.solver.inverse import is_definite
 from selreport.solver.iteration import iterate
 from selreport.solver.joint_layout import ByLevel
@@ -16,7 +16,7 @@ from selreport.solver.joint_ramps import is_cut
 from selreport.solver.joint_steps import FLAT, JointBatch, Strides, is_sure
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.newton import MOST_STEPS, Climb
-from selreport.solver.problem import Status
+from selreport.solver.problem import Status, times
 from selreport.solver.stiff import finish_stiff
 
 _CAUTIOUS_STEPS = 25  # enough for most finite peaks, and to settle which cut any other fit runs to
@@ -27,6 +27,10 @@ _HIGHER = 1e-6  # the gain in the misfit by which another peak wins
 _DISTINCT = 1e-4  # and the difference that shows it to be another
 _HOPELESS = 2.0  # the misfit by which a ramp may trail after the cautious steps, and go on
 _DIVERGED = 50.0  # theta beyond this is stretched by far rows, and its information shrunk to match
+# A climb is bound for a known end if the likelihood is concave there, and within all these:
+_NEAR_TOP = 0.25  # its Newton decrement
+_FORECAST = 0.25  # the relative error in that, as a forecast of the gain to the end
+_MERGED = 0.05  # the squared standard errors by which its step misses the end
 _CELLS, _FEWEST = 2**18, 12  # fits times rows, and fits, to start at once: a start has many passes
 
 
@@ -54,6 +58,7 @@ class Climbs:
     problem: JointProblem
     layout: ByLevel | None
     batch: JointBatch
+    best: Ends = field(init=False)
     peaks: list[tuple[Array, Array]] = field(default_factory=list)  # fits, and their misfits
 
     def begin(self, start: Array) -> Ends:
@@ -123,7 +128,10 @@ class Climbs:
     def _cautious(self, fits: Array, start: Array, steps: int) -> Ends:
         if self.layout:
             return Ends(*climb_by_level(self.problem, self.layout, self.batch[fits], start, steps))
-        return _climb(self.problem, self.batch[fits], start, steps)
+        if not self.peaks:  # as nothing has been recorded, this is the first climb
+            return _climb(self.problem, self.batch[fits], start, steps)
+        known = Ends(*(each[fits] for each in self.best))
+        return Ends(*iterate(_Further(self.problem, self.batch[fits], start, known), steps))
 
 
 def _climb(problem: JointProblem, batch: JointBatch, start: Array, steps: int) -> Ends:
@@ -141,7 +149,7 @@ class _Climb(Climb):
 
     def aim(self, turn: int) -> tuple[Array, Array]:
         """Find the steps, and return their decrements."""
-        self.gradient[np.broadcast_to(~self.taken, len(self.theta))] = 0  # they need no new step
+        self.gradient[~self.taken] = 0  # they need no new step
         error, allowed = super().aim(turn)
         left = np.where(self.uphill & (self.share == 1) & (error > allowed), error, 0)
         self.step = self.strides.lengthen(self.step, left, self.hessian, self.batch)
@@ -167,3 +175,39 @@ class _Climb(Climb):
         sure = is_sure(self.step / self.batch.unit, self.decrement, misfit)
         self.misfit = np.where(sure, misfit, self.misfit)
         return super()._take(theta, misfit)
+
+
+class _Further(_Climb):
+    """A climb that takes its fit's best end for its own, once it is plainly bound there."""
+
+    problem: JointProblem
+
+    def __init__(self, problem: JointProblem, batch: JointBatch, start: Array, known: Ends) -> None:
+        self.known_theta, self.known_status, self.known_misfit = known
+        super().__init__(problem, batch, start)
+
+    def aim(self, turn: int) -> tuple[Array, Array]:
+        """Give up the climbs whose next step all but reaches the known end."""
+        error, allowed = super().aim(turn)
+        miss = self.known_theta - self.theta - self.strides.last
+        forecast = error.copy()  # of what is left to gain
+        if self.problem.joint.has_floor:  # infinite degrees of freedom end anywhere far out
+            at = self.problem.matrix.slices[-1].start
+            endless = (self.known_status == Status.SEPARATED) & (self.step[:, at] > 0)
+            miss[endless, at] = 0
+            forecast[endless] *= 2  # down an exponential tail
+        self.merged = np.abs(self.misfit - self.known_misfit - forecast) < _FORECAST * forecast
+        self.merged &= self.uphill & (error > allowed) & (error < _NEAR_TOP)
+        if len(i := np.flatnonzero(self.merged)):
+            batch, hessian, miss = self.batch, self.hessian[i], miss[i]
+            apart = np.maximum(*(dot(times(x, miss), miss) for x in (batch.gram[i], hessian)))
+            concave = is_definite(hessian, part(batch.axes, i), batch.pinned[i])
+            self.merged[i] = concave & (apart < _MERGED)
+        return np.where(self.merged, np.nan, error), allowed
+
+    def finish(self, some: Rows, status: Array) -> tuple[Array, Array, Array]:
+        """Return the known end for those."""
+        ends, merged = Ends(*super().finish(some, status)), self.merged[some]
+        known = self.known_theta, self.known_status, self.known_misfit
+        ends.put(merged, tuple(each[some][merged] for each in known))
+        return ends

@@ -1,28 +1,32 @@
 """The designs of several linear predictors, side by side in one vector of coefficients."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from functools import cache, cached_property
+from itertools import combinations_with_replacement, pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array, hstack
 
-from selreport.arrays import ALL, Array, Rows, in_memory, pieces
+from selreport.arrays import ALL, Array, Rows, in_memory, pieces, same
 from selreport.families.joint import Part
 from selreport.solver.basis import ALIASED, Basis
 from selreport.solver.batch import on_training
 from selreport.solver.inverse import diagonal_block
-from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix
+from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix, pairs_of, triangle
 from selreport.solver.sparse import SparseMatrix
 from selreport.solver.undetermined import own_axes
+
+Pair: TypeAlias = tuple[int, int]  # of predictors, j <= k
 
 # Thresholds must come first, for the coordinates to be triangular.
 ORDER = ("threshold", "mean", "zero", "dispersion", "shape")
 _TILE_BYTES = 16 * TILE  # twice a GLM's, as these likelihoods make many more calls for each tile
+_MOST_PRODUCTS = 2**17  # rows times pairs of columns, which the processor's cache can keep
+_MOST_PARTS = 12  # with more, the blocks of all their pairs take longer to lay out than they save
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -70,6 +74,42 @@ class Columns:
         return result
 
 
+class Products:
+    """Every product of two columns of small dense matrices, kept so that a block costs one call."""
+
+    def __init__(self, matrix: "JointMatrix") -> None:
+        parts, ones = matrix.parts, np.ones((1, matrix.n), matrix.dtype)
+        z = {
+            x: x.stored.columns[x.first :] if isinstance(x.stored, DenseMatrix) else ones
+            for x in parts
+        }
+
+        @cache
+        def of(first: Columns, second: Columns) -> tuple[Array, Array]:
+            """Return the (n, m) products, and the one that each cell of their block has."""
+            if first is second:
+                return pairs_of(z[first]).T, triangle(first.width)[2]
+            products = (z[first][:, None] * z[second]).reshape(-1, matrix.n)
+            return products.T, np.arange(len(products)).reshape(first.width, second.width)
+
+        self.blocks: dict[Pair, tuple[Array, slice]] = {}
+        self.cells, self.size = np.empty((matrix.width, matrix.width), np.intp), 0
+        for j, k in combinations_with_replacement(range(len(parts)), 2):
+            (products, cells), start = of(parts[j], parts[k]), self.size
+            self.size += products.shape[1]
+            self.blocks[j, k] = products, slice(start, self.size)
+            self.cells[matrix.slices[j], matrix.slices[k]] = start + cells
+            self.cells[matrix.slices[k], matrix.slices[j]] = start + cells.T
+
+    def gram(self, count: int, weights: Iterable[tuple[Pair, Array]], rows: Rows = ALL) -> Array:
+        """Return (B, r, r) matrices with Z_j' diag(weights) Z_k for some pairs, and else zeros."""
+        sums = np.zeros((count, self.size))
+        for pair, own in weights:
+            products, at = self.blocks[pair]
+            sums[:, at] = own @ products[rows]
+        return sums.take(self.cells, axis=1)
+
+
 @dataclass(frozen=True, eq=False)
 class JointMatrix:
     """The matrices of K predictors on the same n rows.
@@ -88,7 +128,7 @@ class JointMatrix:
 
     parts: tuple[Columns, ...]
     slices: tuple[slice, ...]
-    metric: Mapping[tuple[int, int], Array]
+    metric: Mapping[Pair, Array]
     n: int
     intercepts: Mapping[int, int]
 
@@ -106,6 +146,14 @@ class JointMatrix:
         stored = {part.stored for part in self.parts if part.stored}
         dense = all(isinstance(each, DenseMatrix) for each in stored)
         return dense and sum(each.width for each in stored) <= in_memory(self.n)
+
+    @cached_property
+    def products(self) -> Products | None:
+        """The products of the columns, where there are few."""
+        stored = {part.stored for part in self.parts if part.stored}
+        size = self.n * (sum(each.width for each in stored) + 1) ** 2 / 2
+        few = size <= _MOST_PRODUCTS and len(self.parts) <= _MOST_PARTS
+        return Products(self) if few and self.is_light else None
 
     def on(self, rows: Array) -> "JointMatrix":
         """Return some rows of the matrices, as dense ones without a metric."""
@@ -147,12 +195,15 @@ class JointMatrix:
         if j != k:
             squares[:, self.slices[k], self.slices[j]] += block.transpose(0, 2, 1)
 
-    def add_grams(self, squares: Array, weights: Mapping[tuple[int, int], Array]) -> None:
+    def add_grams(self, squares: Array, weights: Mapping[Pair, Array]) -> None:
         """Add Z_j' diag(weights) Z_k for some pairs, in the precision of their (B, n) weights.
 
         The pairs that have one stored matrix share the products of its columns.
         """
-        shared: dict[Columns, dict[tuple[int, int], Array]] = defaultdict(dict)
+        if self.products:
+            squares += self.products.gram(len(squares), weights.items())
+            return
+        shared: dict[Columns, dict[Pair, Array]] = defaultdict(dict)
         for (j, k), own in weights.items():
             if self.shares_columns(j, k):
                 shared[self.parts[j]][j, k] = own
@@ -189,9 +240,12 @@ class JointMatrix:
         """Return the (K, B, n) leverages in each part's own design, and zero for an intercept."""
         result = np.zeros((len(self.parts), *counts.shape))
         for j, part in enumerate(self.parts):
-            if part.stored is not None:
-                inverse = np.linalg.pinv(part.stored.gram(counts * self.metric[j, j]), 1e-12, True)
-                result[j] = part.stored.quadratic(inverse) * self.metric[j, j]
+            seen = self.metric[j, j]
+            if j and part is self.parts[j - 1] and same(seen, self.metric[j - 1, j - 1]):
+                result[j] = result[j - 1]
+            elif part.stored is not None:
+                inverse = np.linalg.pinv(part.stored.gram(counts * seen), 1e-12, True)
+                result[j] = part.stored.quadratic(inverse) * seen
         return result
 
     def grouped(self, groups: Array, values: Sequence[Array]) -> Any:
@@ -263,8 +317,8 @@ def side_by_side(
     """
     thresholds = [j for j, part in enumerate(parts) if part.role == "threshold"]
     order = sorted(range(len(parts)), key=lambda j: ORDER.index(parts[j].role))
-    shared = {id(each): Columns(each[1], int(bool(thresholds))) for each in stored if each}
-    columns = tuple(shared.get(id(each), Columns(None)) for each in stored)
+    shared = {id(x): Columns(x[1], int(bool(thresholds))) if x else Columns(None) for x in stored}
+    columns = tuple(shared[id(each)] for each in stored)
     blocks, scales, kept, tolerances, intercepts, start = [], [], [], [], {}, 0
     for j in order:
         one, zero = np.ones(1), np.zeros(1, np.intp)

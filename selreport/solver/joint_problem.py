@@ -32,7 +32,7 @@ class JointProblem(Problem):
     matrix: Any  # a JointMatrix
     is_start: bool = field(default=False, kw_only=True)  # for smooths, so no ramps are needed
 
-    @property
+    @cached_property
     def joint(self) -> Joint:
         """The distribution."""
         assert isinstance(self.family.distribution, Joint)
@@ -139,7 +139,7 @@ class JointProblem(Problem):
         Given a curvature of 1 a row for that shape, and none across, Newton's step ends on the
         floor. So every loop is a projected Newton's method without knowing it.
         """
-        if not self.joint.has_floor:
+        if not (self.joint.has_floor and self.on_floor(theta, floor).any()):
             return np.zeros(0, np.intp)
         at = self._shape_at
         below = np.broadcast_to(floor[:, 0] - theta[:, at], len(counts))
@@ -195,8 +195,11 @@ class JointProblem(Problem):
             return self.sum_tiles(theta, counts, with_misfit, None, weigh)
 
         def keep(rows: slice, curvature: Curvature, times_in: Array) -> None:
-            for (j, k), values in curvature.items():
-                weights = weigh(values, times_in)
+            weighted = ((pair, weigh(values, times_in)) for pair, values in curvature.items())
+            if matrix.products:
+                hessian[:] += matrix.products.gram(len(counts), weighted, rows)
+                return
+            for (j, k), weights in weighted:
                 if not matrix.shares_columns(j, k):
                     matrix.add(hessian, j, k, matrix.parts[j].cross(matrix.parts[k], weights, rows))
                     continue
@@ -205,7 +208,8 @@ class JointProblem(Problem):
                 curvatures[j, k][:, rows] = weights
 
         sums = self.sum_tiles(theta, counts, with_misfit, keep, weigh)
-        matrix.add_grams(hessian, curvatures)
+        if curvatures:
+            matrix.add_grams(hessian, curvatures)
         return sums
 
     def sum_tiles(

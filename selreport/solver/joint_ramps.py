@@ -6,6 +6,7 @@ inflates no other row. That is no peak, but degenerate, like a mixture's compone
 """
 
 from collections.abc import Iterator
+from dataclasses import fields
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from selreport.arrays import Array, dot, pieces
+from selreport.arrays import ALL, Array, Rows, dot, pieces
+from selreport.families.joint import Expansion
 from selreport.families.zero_inflated import ZeroInflated
 from selreport.solver.batch import on_training
 from selreport.solver.inverse import invert
@@ -34,9 +36,31 @@ class _Ramp(NamedTuple):
 _GENTLE = _Ramp(4, (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2), 2, 3)
 _STEEP = _Ramp(16, (1, 1.5, 2, 2.5, 3), 1, 2)  # for a few far rows; its climb stays near its start
 _DIRECTIONS, _MOST = 48, 256  # to survey, for each dimension after the first, and in all
+_BIN = 0.25  # standard deviations, of which every edge is a multiple
 _ALIKE = 0.5  # the cosine between two ramps, from which one will do
 _SURE = 5.0  # log odds that leave under 1% of doubt
 _CONSTANT = 1e-5  # the variance of a whitened direction that is only rounding
+
+
+class Uninflated(JointProblem):
+    """A zero-inflated likelihood's count alone, which is far cheaper to climb.
+
+    The zero part stays at its start, as it has a curvature and no slope.
+    """
+
+    @classmethod
+    def of(cls, problem: JointProblem) -> "Uninflated":
+        """Return it on the same rows and columns."""
+        return cls(**{each.name: getattr(problem, each.name) for each in fields(problem)})
+
+    def expand(self, theta: Array, rows: Rows = ALL) -> Expansion:
+        """Yield the rows' log densities, scores and curvatures."""
+        assert isinstance(self.joint, ZeroInflated)
+        *eta, _ = self.predictors(theta, rows)
+        count, last = self.joint.base.expand(self.y[rows], eta, None), len(eta)
+        yield next(count)
+        yield [*next(count), np.zeros(1)]
+        yield {**next(count), (last, last): np.ones(1)}
 
 
 def inflation_test(problem: JointProblem, batch: JointBatch, theta: Array) -> Array:
@@ -103,14 +127,23 @@ def ramps(
 
 
 def _survey(x: Array, gains: Array) -> dict[float, Array]:
-    """Map each edge to the (B, M) sums of the gains beyond it, in each direction."""
+    """Map each edge to the (B, M) sums of the gains beyond it, in each direction.
+
+    One histogram serves every edge, and two opposite directions.
+    """
     normals, edges = _directions(x.shape[1]), sorted({*_GENTLE.edges, *_STEEP.edges})
-    normals, x, gains = (each.astype(np.float32) for each in (normals, x, gains))
-    sums = np.empty((len(edges), len(x), len(normals)))
+    normals, last = normals[: len(normals) // 2] / _BIN, round(edges[-1] / _BIN)
+    normals, x, bins = normals.astype(np.float32), x.astype(np.float32), 2 * last + 1
+    sums = np.empty((len(x), len(normals), bins))
     for j in pieces(len(x), TILE / len(normals) / x.shape[2]):
-        along = normals @ x[j]
-        sums[:, j] = [times(along > edge, gains[j]) for edge in edges]
-    return dict(zip(edges, sums, strict=True))
+        along = x[j].swapaxes(1, 2) @ normals.T
+        place = along.clip(-last, last, out=along).astype(np.intp)  # rounded toward zero
+        place += np.arange(last, sums[j].size, bins).reshape(-1, 1, len(normals))
+        weights = gains[j].repeat(len(normals))
+        sums[j] = np.bincount(place.ravel(), weights, sums[j].size).reshape(sums[j].shape)
+    # Single precision, so that half-spaces with the same rows tie.
+    beyond = np.hstack([sums[..., ::-1], sums]).cumsum(axis=2).astype(np.float32)
+    return {edge: beyond[..., last - round(edge / _BIN)] for edge in edges}
 
 
 def _half_spaces(

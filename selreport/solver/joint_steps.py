@@ -63,7 +63,10 @@ class JointBatch(Batch):
         else:
             length = dot(times(self.gram, step * self.unit), step * self.unit) / self.rows
         if len(i := np.flatnonzero(~((length < LONGEST**2) | (gain < _MUCH)))):
-            step[i] = _safe_step(squares[i], vectors[i], self[i])
+            axes, pinned = part(self.axes, i), self.pinned[i]
+            if self.frame is not None:
+                axes, pinned = self.frame[i], np.zeros_like(pinned)
+            step[i] = _safe_step(squares[i], vectors[i], axes, pinned, self.longest[i])
         return step
 
     def _by_elimination(self, squares: Array, vectors: Array, ridge: Array | float) -> Array:
@@ -117,20 +120,25 @@ class Strides(PerFit):
         return step
 
 
-def _safe_step(hessian: Array, gradient: Array, batch: JointBatch) -> Array:
+def _safe_step(
+    hessian: Array, gradient: Array, axes: Array | None, pinned: Array, longest: Array
+) -> Array:
     """Go uphill along each eigenvector as if the curvature were positive, and never far."""
-    axes, pinned, longest = batch.axes, batch.pinned, batch.longest
-    if batch.frame is not None:
-        axes, pinned = batch.frame, np.zeros_like(pinned)
     squares, largest = within(hessian, axes)
-    squares *= ~(pinned[:, None] | pinned[..., None])
-    values, vectors = np.linalg.eigh(squares)
-    vectors *= ~pinned[..., None]
+    values, vectors = _eigen(squares, pinned)
     vectors = vectors if axes is None else axes @ vectors
     slopes = times(vectors.transpose(0, 2, 1), gradient)
     steps = slopes / (np.abs(values) + _ROUNDING * largest)
     tame = (slopes * steps < _MUCH) & (values > 0)
     return times(vectors, np.where(tame, steps, steps.clip(-longest, longest)))
+
+
+def _eigen(squares: Array, pinned: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues and eigenvectors, with zeros in the pinned coordinates."""
+    if not pinned.any():
+        return np.linalg.eigh(squares)
+    values, vectors = np.linalg.eigh(squares * ~(pinned[:, None] | pinned[..., None]))
+    return values, vectors * ~pinned[..., None]
 
 
 def is_sure(step: Array, decrement: Array, misfit: Array) -> Array:
@@ -145,8 +153,7 @@ def is_sure(step: Array, decrement: Array, misfit: Array) -> Array:
 def frame_of(gram: Array, axes: Array | None, pinned: Array) -> Array:
     """Return the (B, r, q) directions that whiten Gram matrices, but for the pinned coordinates."""
     squares, largest = within(gram, axes)
-    values, vectors = np.linalg.eigh(squares * ~(pinned[:, None] | pinned[..., None]))
-    vectors *= ~pinned[..., None]
+    values, vectors = _eigen(squares, pinned)
     vectors /= np.sqrt(np.where(values > _ROUNDING * largest, values, np.inf))[:, None]
     return np.asarray(vectors if axes is None else axes @ vectors)
 

@@ -11,6 +11,7 @@ from selreport.arrays import Array, Rows
 from selreport.solver.batch import training_mean
 from selreport.solver.inverse import invert, solve
 from selreport.solver.iteration import WarmSteps, iterate
+from selreport.solver.joint_problem import JointProblem
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.problem import Problem, Status
 
@@ -29,7 +30,10 @@ def is_small(problem: Problem, count: int, is_first: bool = False) -> bool:
     """
     matrix, family = problem.matrix, problem.family
     work = count * matrix.n * (matrix.width + _ROW_WORK)
-    few = type(matrix) is DenseMatrix and work <= (_MOST_ALONE if count == 1 else _MOST_WORK)
+    few = work <= (_MOST_ALONE if count == 1 else _MOST_WORK)
+    if isinstance(problem, JointProblem):
+        return few and bool(problem.matrix.products) and problem.joint.is_concave
+    few &= type(matrix) is DenseMatrix
     return (
         type(problem) is Problem
         and (few or (is_first and problem.rare_levels is None))
