@@ -9,6 +9,7 @@ import numpy as np
 from selreport.arrays import Array, nan_as_inf
 from selreport.assessment.cv_score import CvScore
 from selreport.data.columns import Column
+from selreport.errors import ArgumentError
 from selreport.findings import Finding
 from selreport.formulas.expressions import variables_of
 from selreport.procedures.model import Model
@@ -51,24 +52,40 @@ def ruled_out(score: CvScore, chosen: int, columns: Mapping[str, Array], n: floa
     return score.undispersed.rejects(chosen, np.arange(len(score.tabular)), columns, n)
 
 
+def _rejected(score: CvScore, columns: Mapping[str, Array], n: float) -> Array:
+    """Mark the candidates that a table's best in BIC rejects."""
+    likeliest = int(np.where(score.tabular, nan_as_inf(columns["bic"]), np.inf).argmin())
+    return ruled_out(score, likeliest, columns, n)
+
+
+def check_family_known(score: CvScore, chosen: int, columns: Mapping[str, Array], n: float) -> None:
+    """Refuse to choose a family where its dispersion may only be standing in for an interaction."""
+    if score.dispersed[chosen] and _rejected(score, columns, n)[chosen]:
+        raise ArgumentError(
+            "family='auto' can't choose here. Each row is one cell of a table, and the largest "
+            "candidate leaves too few cells to tell an interaction from overdispersion. For counts "
+            "of independent people or events, give family='poisson', or 'binomial' for trials. For "
+            "plots, batches or measurements, leave out the highest interaction."
+        )
+
+
 def table_finding(
     score: CvScore, chosen: int, columns: Mapping[str, Array], n: float
 ) -> Finding | None:
     """Say so if the counts reject the least `cv`, or the choice has a parameter for most cells."""
-    likeliest = int(np.where(score.tabular, nan_as_inf(columns["bic"]), np.inf).argmin())
-    rejected = ruled_out(score, likeliest, columns, n)[nan_as_inf(columns["cv"]).argmin()]
-    if not (rejected or (score.tabular[chosen] and 2 * columns["k"][chosen] >= n)):
+    rejected = _rejected(score, columns, n)
+    misleads = rejected[nan_as_inf(columns["cv"]).argmin()]
+    if not (misleads or (score.tabular[chosen] and 2 * columns["k"][chosen] >= n)):
         return None
     message = (
-        "Each row is one cell of a table, so the held-out errors are those of predicting a missing "
-        "cell. Don't quote them for new counts in these cells."
+        "Each row is one cell of a table, so cv and the other held-out figures are for a missing "
+        "cell, and not for new counts in these cells."
     )
-    if not rejected:
-        return Finding("contingency_table", "warning", None, message)
-    message += (
-        " They favour a model that the counts plainly reject, unless those are overdispersed, "
-        "which one count a cell can't tell from an interaction. For independent people or events, "
-        "give the Poisson or the binomial alone. For plots or batches, give the negative binomial "
-        "or the beta-binomial too."
-    )
-    return Finding("contingency_table", "serious", None, message)
+    if misleads:
+        message += (
+            " They favour a model that the counts plainly reject, unless those are overdispersed, "
+            "which one count a cell can't tell from an interaction. For independent people or "
+            "events, give the Poisson or the binomial alone. For plots or batches, give the "
+            "negative binomial or the beta-binomial too."
+        )
+    return Finding("contingency_table", "serious" if rejected[chosen] else "warning", None, message)

@@ -187,6 +187,9 @@ class CvScore:
         hidden = np.nan_to_num(hidden, posinf=np.inf) + (score - bounded)
         units = np.fmin(units, self.units(np.fmin(capped, bounded), columns, n))
         score = forms.charged(bounded, hidden, units)
+        # Under any link, a saturated table's fit is the same; only its missing cells differ.
+        if (whole := self.tabular & (columns["df"] >= n) & np.isfinite(score)).any():
+            bounded[whole] = score[whole] = score[whole].min()
         extra = n * (score - bounded) / units + self.choice * (columns["df"] - self.intercepts)
         if self.may_run_away:
             # A density can be sound where its mean is absurd, so no likelihood shows this.

@@ -43,6 +43,7 @@ from selreport.report.ranking import (
 from selreport.report.result_views import error_figures, response_text, spells
 from selreport.report.wording import family_name
 from selreport.results.estimate import Estimate, estimate_of
+from selreport.results.new_counts import quotes_new_counts
 from selreport.results.results import Results
 from selreport.results.setting import setting_of
 from selreport.results.uncertainty import close_rivals
@@ -253,7 +254,7 @@ def _runner_up(results: Results, close: Array | None) -> Iterator[Text]:
                 f"model's {percent(weight[chosen])}"
             )
         yield "."
-    if (paired := paired_difference(results, other, chosen)) is None:
+    if quotes_new_counts(results) or (paired := paired_difference(results, other, chosen)) is None:
         return
     difference, error = paired
     if max(abs(difference), error) <= 1e-9 * abs(column(results, "cv")[chosen]):
@@ -326,12 +327,18 @@ def _expected(results: Results, validation: Validation | str) -> Text:
     else:
         error, interval, null = error_figures(validation)
         where = "For a missing cell" if _on_table(results) else "On new rows like these"
+        where = "For new counts in these cells" if quotes_new_counts(results) else where
         figure = f"{where}, expect a mean {loss} of {error} (95% interval {interval})"
         if "squared error" in loss and not results.plan.loss.own:
             figure += f", whose square root is {significant(math.sqrt(validation.cv))}"
         figure += f". With no predictors it would be {null}"
     source = "This is from nested cross-validation, which pays for having made a choice."
-    if len(results.table) == 1:
+    if quotes_new_counts(results):
+        source = (
+            "This is the training error plus its optimism on redrawn tables. It allows for no more "
+            "overdispersion than the residuals show."
+        )
+    elif len(results.table) == 1:
         source = "This is from cross-validation."
     elif results.overridden:
         source = (

@@ -7,9 +7,9 @@ from selreport.procedures.group_path import GroupPath
 from selreport.report.document import Fact, fill
 from selreport.report.ranking import nested
 from selreport.report.result_views import loss_text
+from selreport.results.new_counts import needs_all_cells, quotes_new_counts
 from selreport.results.results import Results
 from selreport.results.setting import setting_of
-from selreport.results.stability import needs_all_cells
 
 _LOSSES = {
     "nll": "It is minus the log probability or density of a row, so it can tell families apart.",
@@ -71,11 +71,17 @@ def methods(results: Results) -> Iterator[Fact]:
         )
     if not results.overridden and not isinstance(validation := nested(results), str):
         samples = "redrawn tables" if needs_all_cells(results) else "random halves of the rows"
+        error = (
+            "the training error, plus how much more each winner loses on other tables than on its "
+            "own. Its interval comes from the spread of those gaps"
+            if quotes_new_counts(results)
+            else "each winner's mean loss on the rows that played no part in fitting or choosing "
+            "it. Its interval comes from the spread, skewness and tail of those losses among "
+            "independent rows or groups"
+        )
         yield Fact(
             "Validation",
-            f"{validation.description} The expected error is each winner's mean loss on the rows "
-            "that played no part in fitting or choosing it. Its interval comes from the spread, "
-            "skewness and tail of those losses among independent rows or groups. Stability is "
+            f"{validation.description} The expected error is {error}. Stability is "
             f"the chance that two {samples} both favour the chosen model.",
         )
     if plan.resamples is not None:

@@ -40,6 +40,7 @@ from selreport.report.validated import Validated
 from selreport.results.diagnostics.fit_checks import gap_in_total
 from selreport.results.diagnostics.ranking import ranking_folds
 from selreport.results.estimate import estimate_of
+from selreport.results.new_counts import quotes_new_counts
 from selreport.results.performance.drift import drifts
 from selreport.results.performance.measures import measures
 from selreport.results.performance.predicted import Predicted, benchmark_named, on_new_rows
@@ -101,7 +102,8 @@ def performance(validated: Validated, exhibit: Exhibit) -> Iterator[Block]:
 
 def verdicts_on_predictions(validated: Validated) -> Iterator[Paragraph]:
     """Say in the decision how the chosen model did, held out and on any test set."""
-    if (held := validated.held) is not None and (text := _in_brief(held)):
+    held = None if quotes_new_counts(validated.results) else validated.held
+    if held is not None and (text := _in_brief(held)):
         text += " These rows helped to choose it." * (len(validated.results.table) > 1)
         yield Paragraph((strong("On held-out rows."), text))
     if (test := validated.test) is not None:

@@ -290,7 +290,7 @@ def _winners(
             else:
                 sums = np.where(fitted[:, i, None], np.vstack([s.sums[i] for s in scores]), np.nan)
                 columns |= _resampled_columns(nest, this.inner[i], some.start + i, sums, columns)
-            chosen[i], fell_back[i] = _pick(results, columns)
+            chosen[i], fell_back[i] = pick_or_fall_back(results, columns)
 
     for position, won, members in plan.by_procedure(chosen):
         fitted = plan.procedures[position].attach(scores[position].fits, this.train)
@@ -312,7 +312,8 @@ def _resampled_columns(
     return bootstrap_columns(sums.sum(axis=1), inner, columns["train_err"], columns["no_info_err"])
 
 
-def _pick(results: Results, columns: dict[str, Array]) -> tuple[int, bool]:
+def pick_or_fall_back(results: Results, columns: dict[str, Array]) -> tuple[int, bool]:
+    """Return the rule's pick from other columns, or a criterion's, and whether it is that."""
     for rule in (results.rule, *FALLBACKS):
         if (position := results.contest.pick(rule, columns)) is not None:
             return position, rule != results.rule

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from selreport.assessment.contingency import table_finding
+from selreport.assessment.contingency import check_family_known, table_finding
 from selreport.assessment.decisive import decisive_rows, wild_predictions
 from selreport.assessment.default_splits import FOLDS, default_folds, default_resamples
 from selreport.assessment.losses import Loss, choose_loss
@@ -18,7 +18,7 @@ from selreport.assessment.rules import (
     Contest,
     one_family,
 )
-from selreport.assessment.run import assess
+from selreport.assessment.run import Assessment, assess
 from selreport.assessment.setup_findings import NO_BOOTSTRAP, general_findings
 from selreport.assessment.table import build_table, candidate_names
 from selreport.assessment.workers import Workers
@@ -91,13 +91,7 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
     contest = Contest.of(plan, comparable=common.mismatch is None)
     picks = {r: at for r in RULES if (at := contest.pick(r, assessment.columns)) is not None}
     rule, replaced = _usable_rule(rule, options.rule is None, picks, findings)
-    findings += [*replaced, *decisive_rows(plan, contest, assessment, rule, picks[rule], sample)]
-    on_table = plan.folds and table_finding(
-        plan.cv_score, picks[rule], assessment.columns, sample.n
-    )
-    findings += (
-        [on_table] if on_table else wild_predictions(plan, assessment, rule, picks[rule], sample)
-    )
+    findings += [*replaced, *_about_the_choice(plan, contest, assessment, rule, picks, common)]
     results = Results(
         table=build_table(plan, assessment, sample.n, contest.comparable),
         picks={name: names[position] for name, position in picks.items()},
@@ -116,6 +110,27 @@ def run(candidates: Candidates, data: Data, options: Options, workers: Workers) 
         workers=workers,
     )
     return with_benchmarks(results, benchmarks)
+
+
+def _about_the_choice(
+    plan: Plan,
+    contest: Contest,
+    assessment: Assessment,
+    rule: str,
+    picks: Mapping[str, int],
+    common: CommonScale,
+) -> list[Finding]:
+    """Return what single rows did to the choice, or else that the rows are a table's cells."""
+    chosen, sample = picks[rule], common.sample
+    if plan.folds is not None:
+        if common.auto_note and rule == "cv_score":
+            check_family_known(plan.cv_score, chosen, assessment.columns, sample.n)
+        if on_table := table_finding(plan.cv_score, chosen, assessment.columns, sample.n):
+            return [on_table]
+    return [
+        *decisive_rows(plan, contest, assessment, rule, chosen, sample),
+        *wild_predictions(plan, assessment, rule, chosen, sample),
+    ]
 
 
 def _models(

@@ -2,28 +2,22 @@
 
 A half's mean loss differs from the whole sample's as much as the whole sample's does from the
 truth. So each half shifts every candidate's score by that difference, and the rule picks again.
-Half of a contingency table's cells say nothing of its interactions, so its counts are redrawn.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from selreport.arrays import Array, pieces, row_pieces, same
 from selreport.assessment.rules import CV_RULES, LIKELIHOOD_RULES, score_column
-from selreport.assessment.run import assess
-from selreport.assessment.workers import Workers
-from selreport.families.support import fractional
 from selreport.procedures.regression import Regression
 from selreport.results.codings import TermPlaces, common_terms
+from selreport.results.new_counts import needs_all_cells, redrawn
 from selreport.results.results import Results
 from selreport.results.uncertainty import spreads
 
 _PAIRS = 250  # of halves, which leaves a share within two points of its limit
 _REFITTED_PAIRS = 25  # where a search or a path must run again on each half
-_OVERDISPERSED = 5.0  # a Pearson dispersion that few cells don't give by chance
-_RESIDUAL = 0.5  # the share of the residuals that redrawn tables keep, as the rest is noise
-_REDRAWN_CELLS, _REDRAWS = 1000, (10, 40)  # over all tables, as each is a whole comparison
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,51 +112,13 @@ def on_halves(results: Results) -> Repeats:
     return Repeats(winners, terms)
 
 
-def needs_all_cells(results: Results) -> bool:
-    """Say whether the candidates share a table of counts, and half of it can't fit some of them."""
-    plan, first = results.plan, results.plan.procedures[0].model
-    rows, name = first.rows, first.family.distribution.name
-    large = plan.each(lambda each: 2 * each.model.design.shape[1] > first.design.n)
-    return bool(
-        (plan.cv_score.tabular & large).any()
-        and plan.cv_score.by_likelihood
-        and not _OVERDISPERSED < results.pearson[results.position(results.choice)] < np.inf
-        and results.common_scale.sample.n == first.design.n
-        and (rows.weights is None or not fractional(rows.weights).any())
-        and all(
-            each.model.family.distribution.name == name and each.model.same_response(first)
-            for each in plan.procedures
-        )
-    )
-
-
 def _on_new_counts(results: Results) -> Repeats:
-    """Compare the candidates again on tables drawn between the observed and the chosen one."""
-    plan, first = results.plan, results.plan.procedures[0].model
-    random, size = np.random.default_rng(results.seed), first.rows.weights
-    procedure, member = results.locate(results.choice)
-    y = procedure.full[[member]].in_sample().mean[0]
-    y = y + _RESIDUAL * (first.rows.y - y)
-    size = np.ones(len(y)) if size is None else size
-    count = int(np.clip(_REDRAWN_CELLS / len(y), *_REDRAWS))
-    labels, places = all_terms(results)
-    repeats = Repeats(np.zeros(count, np.intp), np.zeros((count, len(labels)), bool))
-    for draw in range(count):
-        if first.family.distribution.has_trials:
-            new = random.binomial(np.rint(size).astype(np.int64), y) / size
-        else:
-            new = random.poisson(y * size) / size
-        again = tuple(
-            x.on(replace(x.model, rows=replace(x.model.rows, y=new, observed=new)))
-            for x in plan.procedures
-        )
-        resamples = plan.resamples if results.rule == "boot_632plus" else None
-        other = replace(plan, procedures=again, resamples=resamples)
-        won = results.contest.pick(results.rule, assess(other, Workers(1, False)).columns) or 0
-        (procedure, member), place = other.locate(won), places[plan.locate(won)[0]]
-        repeats.winners[draw] = won
-        repeats.terms[draw, place.at] = place.given(procedure.full[[member]].terms_used())[0]
-    return repeats
+    draws, (labels, places) = redrawn(results), all_terms(results)
+    terms = np.zeros((len(draws.fits), len(labels)), dtype=bool)
+    for own, won, fit in zip(terms, draws.winners.tolist(), draws.fits, strict=True):
+        place = places[results.plan.locate(won)[0]]
+        own[place.at] = place.given(fit.terms_used())[0]
+    return Repeats(draws.winners, terms)
 
 
 def _first_to_enter(paths: Array, sizes: Array, seed: int) -> Array:

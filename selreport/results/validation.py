@@ -13,6 +13,7 @@ from selreport.errors import ArgumentError, LimitError, whole_number
 from selreport.findings import counted
 from selreport.procedures.additive import null_regression
 from selreport.results.choice import Winners, choose, has_contest, inner_scheme, nested_choice
+from selreport.results.new_counts import error_for_new_counts, quotes_new_counts, redrawn
 from selreport.results.optimism import optimism_table
 from selreport.results.results import Results
 from selreport.results.setting import Setting, setting_of
@@ -40,7 +41,8 @@ class Validation(Viewable):
     ----------
     cv : float
         The mean held-out loss of the candidates that were chosen without the rows they are
-        scored on: the loss to expect from the chosen model.
+        scored on: the loss to expect from the chosen model. On a contingency table it may be the
+        loss for new counts in the same cells, from the parametric bootstrap.
     interval : tuple of float
         A 95% interval for the chosen model's loss on new rows.
     cv_se : float
@@ -212,6 +214,8 @@ def _validate(results: Results, bootstrap: int) -> Validation:
     if results.overridden:
         what = "The candidate chosen by judgement was fitted"
     where = ", and ".join(tally.describe() for tally in tallies.values())
+    if quotes_new_counts(results):
+        where += f", and on each of {len(redrawn(results).tables)} tables of new counts"
     kept = fresh if resamples is None else tallies["resamples"].repeats
     terms = pd.Index(all_terms(results)[0], name="term")
     return Validation(
@@ -279,6 +283,10 @@ def _nested_cv(results: Results) -> tuple[_Tally, _Errors]:
         for winners in nested_choice(results, outer):
             tally.add(winners)
         losses, capped = _of_winners(results, outer, tally.repeats.winners)
+    ranked = results.table["cv_score"][close_rivals(results)].sort_values(kind="stable")
+    rivals = tuple(ranked.index)
+    if quotes_new_counts(results):
+        return tally, _Errors(*error_for_new_counts(results), rivals)
     wild = results.row_losses[chosen] - results.capped_losses[chosen]
     # A rival's wild prediction for some row says nothing of the model that was chosen.
     if tamed := results.rule == "cv_score" and bool((losses > capped + wild).any()):
@@ -291,11 +299,8 @@ def _nested_cv(results: Results) -> tuple[_Tally, _Errors]:
     else:
         cv = float(losses.sum() / folds.times_tested.sum())
         cv_se = float(spreads(results)[-1].standard_error(losses)) if np.isfinite(cv) else cv
-    ranked = results.table["cv_score"][close_rivals(results)].sort_values(kind="stable")
     null_cv = _null_cv(results, folds, chosen)
-    return tally, _Errors(
-        cv, interval(results, cv, losses, capped), cv_se, null_cv, tuple(ranked.index)
-    )
+    return tally, _Errors(cv, interval(results, cv, losses, capped), cv_se, null_cv, rivals)
 
 
 def _of_winners(results: Results, outer: Splits, winners: Array) -> Array:

@@ -352,9 +352,40 @@ def test_the_counts_of_a_contingency_table_judge_its_interaction(left, family):
         assert comparison.best.name == comparison.picks["bic"] or not extra
         assert comparison.table.loc[comparison.best.name, "delta_bic"] < 6
         (found,) = (x for x in comparison.findings if x.code == "contingency_table")
-        assert found.severity == ("serious" if extra else "warning")
+        assert ("plainly reject" in found.message) == bool(extra)
     assert not comparison.validate().rivals
-    assert "For a missing cell, expect" in comparison.to_markdown()
+
+
+def hair_and_eyes():
+    return dataset("datasets", "HairEyeColor").groupby(["Hair", "Eye"], as_index=False).Freq.sum()
+
+
+def test_a_tables_error_is_that_of_new_counts():
+    data = hair_and_eyes()
+    comparison = sr.compare(sr.subsets("Freq ~ Hair * Eye"), data, family="poisson", bootstrap=0)
+    validation, y = comparison.validate(), data["Freq"].to_numpy()
+    # A count and its prediction each add 1 to the deviance, whatever the mean.
+    assert validation.cv == pytest.approx(2, abs=0.3)
+    assert validation.interval[0] < 2 < validation.interval[1] < 3.5
+    assert validation.null_cv == pytest.approx(np.mean(2 * y * np.log(y / y.mean())) + 2 / 16, 0.02)
+    assert "For new counts in these cells, expect" in comparison.to_markdown()
+    by_cells = sr.compare("Freq ~ Hair * Eye", data, family="poisson", rule="cv_min", bootstrap=0)
+    assert "For a missing cell, expect" in by_cells.to_markdown()
+
+
+def test_auto_does_not_guess_between_an_interaction_and_overdispersion():
+    with pytest.raises(sr.ArgumentError, match="family='poisson'"):
+        sr.compare(sr.subsets("Freq ~ Hair * Eye"), hair_and_eyes(), family="auto", bootstrap=0)
+    assert sr.compare("Freq ~ Hair + Eye", hair_and_eyes(), family="auto", bootstrap=0).best
+
+
+def test_saturated_fits_tie_under_every_link():
+    data = pd.DataFrame({"a": [*"ppqq"], "b": [*"xyxy"], "s": [10, 60, 60, 10]})
+    links = ["binomial(cloglog)", "binomial(probit)", "binomial"]
+    for left in "s, 100 - s", "100 - s, s":
+        comparison = sr.compare(f"cbind({left}) ~ a * b", data, family=links, bootstrap=0)
+        assert comparison.best.family == "binomial(logit)"
+        assert np.ptp(comparison.table["cv_score"].to_numpy()) == 0
 
 
 def test_a_label_for_each_row_makes_no_table():
