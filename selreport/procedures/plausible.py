@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from selreport.arrays import Array
+from selreport.families.joint import Joint
 from selreport.families.parse import LIMITS
 from selreport.families.truncated import Truncated
 from selreport.families.zeros import WithZeros
@@ -29,6 +30,7 @@ _TIE = 0.01  # in deviance, by which a separated fit may stop short of one neste
 _MOST_ROWS = 5000  # enough to measure such shares
 _WIDEST = 200  # columns, beyond which a fit is too dear to make twice
 _CROWDED = "has too many parameters for so few rows"
+_PEAKED = "has a likelihood with too many peaks on so few rows"
 
 
 def implausible(offers: Sequence[Sequence[Model]], sole: bool, sets: bool) -> list[dict[str, str]]:
@@ -87,6 +89,13 @@ def _crowded(models: Sequence[Model]) -> dict[str, str]:
     }
 
 
+def _many_peaks(model: Model) -> bool:
+    """Say whether a fit could pass through half of the rows, in any of many ways."""
+    joint = model.family.distribution
+    one_peak = joint.one_peak if isinstance(joint, Joint) else model.family.is_concave
+    return not one_peak and 2 * model.design.fixed > model.counts.sum(dtype=float)
+
+
 def _judged(models: Sequence[Model], fit: Fitter, complete: bool, sole: bool) -> dict[str, str]:
     """Map the families to drop to the reason, given one formula's model under each.
 
@@ -94,7 +103,7 @@ def _judged(models: Sequence[Model], fit: Fitter, complete: bool, sole: bool) ->
     and `sole` that it is the only one.
     A quasi family stays only if no other does, and otherwise goes without a reason.
     """
-    dropped = _crowded(models)
+    dropped = _crowded(models) | {x.family.label: _PEAKED for x in models if _many_peaks(x)}
     quasi = [model.family.label for model in models if model.likelihood.is_quasi]
     judged = [x for x in models if x.family.label not in (*dropped, *quasi)]
     if judged:

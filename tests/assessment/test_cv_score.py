@@ -428,3 +428,12 @@ def test_single_trials_make_no_table():
     candidates = ["y ~ 1", "y ~ a", "y ~ b", "y ~ (a + b + c + d)^2"]
     comparison = sr.compare(candidates, data, family="binomial", bootstrap=0)
     assert comparison.validate().stability < 0.9
+
+
+def test_auto_leaves_out_the_families_with_many_peaks_on_a_small_table():
+    data = dataset("datasets", "UCBAdmissions")
+    comparison = sr.compare(
+        sr.subsets("Freq ~ Admit*Gender*Dept"), data, family="auto", bootstrap=0
+    )
+    assert not comparison.table["family"].str.contains("inverse_gaussian|student_t").any()
+    assert comparison.best.name.endswith("Admit:Dept + Gender:Dept [poisson(log)]")
