@@ -111,14 +111,16 @@ def ramps(
     assert isinstance(joint, ZeroInflated)
     density = next(joint.base.expand(np.zeros(1), problem.predictors(plain)[:-1], None))
     surprise = on_training(-density, (counts > 0) & zero)
-    gains = counts * (np.logaddexp(0, surprise) * zero - np.log(2))  # of an even chance of a zero
+    gains = np.full(counts.shape, -np.log(2))  # of an even chance of a zero
+    gains[:, zero] += np.logaddexp(0, surprise[:, zero])
+    gains *= counts
     x = _axes(problem, layout, counts, inverse, counts * surprise)
     dimensions = x.any(axis=2).sum(axis=1)
     for d in set(dimensions.tolist()) - {0}:
         i = np.flatnonzero(dimensions == d)
-        survey = _survey(x[i, :d], gains[i])
+        survey = _survey(own := x[i, :d], gains[i])
         for ramp, allowed in (_GENTLE, most[i]), (_STEEP, most[i] * (most[i] > 1)):
-            found = _half_spaces(x[i, :d], survey, ramp.edges)
+            found = _half_spaces(own, survey, ramp.edges)
             for k, (gain, beyond) in enumerate(islice(found, allowed.max())):
                 hopeful = ramp.factor * gain + ramp.slack > lead[i]
                 hopeful |= ramp is _GENTLE and not brief
@@ -134,13 +136,15 @@ def _survey(x: Array, gains: Array) -> dict[float, Array]:
     normals, edges = _directions(x.shape[1]), sorted({*_GENTLE.edges, *_STEEP.edges})
     normals, last = normals[: len(normals) // 2] / _BIN, round(edges[-1] / _BIN)
     normals, x, bins = normals.astype(np.float32), x.astype(np.float32), 2 * last + 1
-    sums = np.empty((len(x), len(normals), bins))
-    for j in pieces(len(x), TILE / len(normals) / x.shape[2]):
-        along = x[j].swapaxes(1, 2) @ normals.T
-        place = along.clip(-last, last, out=along).astype(np.intp)  # rounded toward zero
-        place += np.arange(last, sums[j].size, bins).reshape(-1, 1, len(normals))
-        weights = gains[j].repeat(len(normals))
-        sums[j] = np.bincount(place.ravel(), weights, sums[j].size).reshape(sums[j].shape)
+    sums, n = np.zeros((len(x), len(normals), bins)), x.shape[2]
+    for j in pieces(len(x), TILE / len(normals) / n):
+        middles = np.arange(last, (own := sums[j]).size, bins).reshape(-1, 1, len(normals))
+        for rows in pieces(n, 4 * TILE / len(normals)):
+            along = x[j, :, rows].swapaxes(1, 2) @ normals.T
+            place = along.clip(-last, last, out=along).astype(np.intp)  # rounded toward zero
+            place += middles
+            weights = gains[j, rows].repeat(len(normals))
+            own += np.bincount(place.ravel(), weights, own.size).reshape(own.shape)
     # Single precision, so that half-spaces with the same rows tie.
     beyond = np.hstack([sums[..., ::-1], sums]).cumsum(axis=2).astype(np.float32)
     return {edge: beyond[..., last - round(edge / _BIN)] for edge in edges}
