@@ -15,7 +15,6 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.separation import diverging_columns, diverging_directions, moved_by
 from selreport.procedures.takeuchi import WHOLE, group_outer
-from selreport.solver.binding import on_edge
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2")
 _MOVED = 1e-10  # a share of a coefficient's variance that is more than rounding error
@@ -191,7 +190,7 @@ def edge_terms(fit: FittedRegression) -> tuple[Array, Array] | tuple[None, None]
     if isinstance(fit, FittedJoint) or not fit.at_edge()[0]:
         return None, None
     fitted, rows = fit.in_sample(), fit.model.rows
-    family, binds = fitted.family, on_edge(fit.problem, fitted.eta)
+    family, binds = fitted.family, fit.binding_rows()
     expected = np.broadcast_to(family.information(fitted.eta, fitted.shape, None), binds.shape)
     usual = np.full(binds.shape, np.median(expected[~binds]) if not binds.all() else 1)
     if (expected < _UNBOUNDED * usual).all():

@@ -167,10 +167,14 @@ class FittedRegression(Fitted):
         family, y, found = self.model.family, self.model.rows.y, np.zeros(len(self), dtype=bool)
         if not family.unbounded and np.isin(y, family.distribution.mean_range).any():
             for some in self.batches():
-                eta = self[some].in_sample().eta
-                step = _NEAR_EDGE * np.abs(eta).mean(axis=1, keepdims=True)
-                found[some] = ~(family.valid(eta - step) & family.valid(eta + step)).all(axis=1)
+                found[some] = self[some].binding_rows().any(axis=1)
         return found & self.converged
+
+    def binding_rows(self) -> Array:
+        """Mark the (R, n) means that are on an edge, or as near it as any solver leaves them."""
+        family, eta = self.model.family, self.in_sample().eta
+        step = _NEAR_EDGE * np.abs(eta).mean(axis=1, keepdims=True)
+        return np.asarray(~(family.valid(eta - step) & family.valid(eta + step)))
 
     def runaway_rows(self) -> Array:
         """Count the rows that each fit has given up on, by a mean far beyond every response."""

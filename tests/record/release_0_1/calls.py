@@ -34,6 +34,7 @@ def table(n=48, seed=0):
             "dose": pd.cut(x + noise, [-9, 0, 9], labels=["Low", "high"]),
             "pain": pd.cut(x, [-9, -0.5, 0.5, 9], labels=["None", "mild", "severe"]),
             "rating": np.rint(x + noise).clip(-2, 2),
+            "copies": 1 + 3 * (x > 0),
         }
     )
 
@@ -74,6 +75,8 @@ def calls(data):
         "order_kept": (["y ~ pain", "y ~ z + as.numeric(pain)"], {}, {}),
         "negative": ([sr.Candidate("I(rating + 2) ~ x", "poisson"), "rating ~ x"], mse, {}),
         "dot": ("y ~ .", {}, {"var_weights": pl.Series("w", data["w"].to_numpy())}),
+        "copies": (["y ~ ns(x, 3)", "y ~ scale(x)"], {"freq_weights": "copies"}, {}),
+        "saturated": (["copies ~ 1", "copies ~ factor(z)"], {"family": "poisson"}, {}),
         "refused": ("y ~ C(g, contr.treatment('b'))", {}, {}),
     }
 

@@ -30,6 +30,7 @@ CHANGED = {
     "event_cloglog": ("table.loglik", "capitals first"),
     "order": ("chosen.coefficients", "capitals first"),
     "scores": ("table.loglik", "capitals first"),
+    "copies": ("table.loglik", "frequency weight"),
     "negative": ("table.aic", "negative"),
 }
 
@@ -47,7 +48,7 @@ def rerun(tmp_path_factory):
     return rerun
 
 
-@pytest.mark.parametrize("name", UNCHANGED)
+@pytest.mark.parametrize("name", [*UNCHANGED, "saturated"])
 def test_a_call_that_no_change_reaches_has_the_same_numbers(rerun, name):
     outcome = rerun.as_written(name)
     assert outcome.differences == ()
