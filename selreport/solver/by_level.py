@@ -4,15 +4,16 @@ Leaving out a row moves its own level far and all else little, so no one series 
 eta_j = a_level + u_j'b, with u centred within the levels and whitened, which makes the Hessian
 diagonal. Under a force f on row i, with b at its best, the log-likelihood gains
 
-    P(a) + f (a + R(a)) + f^2 (k - Q(a)) / 2 + f^3 T / 6,
+    P(a) + f (a + R(a)) + f^2 (k - Q(a)) / 2 + f^3 T / 6 + f^4 U / 4,
 
 where a is the move of the row's level and k = |u_i|^2. With sums over that level's rows of the
 changes in their scores s and curvatures w, and m = sum(s_j u_j):
 
     P = the integral of sum(s_j) + |m|^2 / 2,    R = u_i'm,    Q = sum(w_j (u_i'u_j)^2).
 
-T is the third derivative of the whole log-likelihood along u_i. So b is expanded in a series, while
-a is not: P, R and Q are interpolated between a few moves that all of a level's rows share.
+T is the third derivative of the whole log-likelihood along u_i, and U the part of the next term
+that T gives away. So b is expanded in a series, while a is not: P, R and Q are interpolated between
+a few moves that all of a level's rows share.
 Only T needs the other levels' rows, and not even T where the plain series has been made.
 """
 
@@ -27,7 +28,7 @@ from numpy.polynomial import chebyshev, polynomial
 from scipy import sparse
 
 from selreport.arrays import Array, Rows, part, pieces
-from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, pairs_of, triangle
+from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix, pairs_of, triangle
 from selreport.solver.problem import Problem
 from selreport.solver.series_terms import dense_cost, series_terms
 
@@ -45,6 +46,7 @@ _MARGIN = 1.6  # times Newton's step, which falls short of the true move
 
 _SPARE_PROBES = 4  # random directions beyond those needed, so that they are well conditioned
 _SAME_VARIANCE = 1e-6  # relative: rounding, where the levels are in the fit's span
+_LEAST_MULTIPLE = -1.5  # down to which `share` bounds the error in U on both sides
 _MOST_STEPS, _LAST_STEP = 10, 1e-8
 
 # Products of single precision, in the time that it takes:
@@ -67,6 +69,7 @@ class Fit(NamedTuple):
     force: Array
     scale: Array
     second: Array
+    third: Array
     bend: Array
 
 
@@ -76,6 +79,30 @@ class Others(NamedTuple):
     inverse: Array  # (r, r): H^-1
     rank: int
     second: Array | None  # (n,): the second coefficient of the plain series
+
+
+class _Spread(NamedTuple):
+    """Sums over all rows of k u u', which by Cauchy-Schwarz bound those of (u_i'u_j)^4 / k_i.
+
+    With s2 and s3 the score's second and third derivatives, their weights are s2^2 / w, what a
+    multiple of that leaves of s3, and the bound on the higher derivatives.
+    """
+
+    sums: Array  # (3, q, q)
+    multiple: float
+
+    @classmethod
+    def of(cls, matrix: Matrix, fit: Fit, k: Array, root: Array) -> "_Spread":
+        squared, weights = np.fmin(fit.second**2 / np.abs(fit.curvature), fit.bend), fit.counts * k
+        multiple = np.nan_to_num(fit.third @ weights / (squared @ weights))
+        multiple = float(np.clip(multiple, _LEAST_MULTIPLE, 0))
+        bends = np.array([squared, np.abs(fit.third - multiple * squared), fit.bend])
+        return cls(root @ matrix.gram(bends * weights) @ root.T, multiple)
+
+    @property
+    def share(self) -> float:
+        """U over T^2 / k, which is at most both |T[u, u]|^2 and the sum for s2^2 / w."""
+        return 1 / 2 + self.multiple / 6
 
 
 class _Sums(NamedTuple):
@@ -137,8 +164,7 @@ def solve_by_level(
     if not levels.are_free():
         return result
     solved = rows[levels.wanted]
-    bends = np.array([fit.bend, np.fmin(fit.second**2 / np.abs(fit.curvature), fit.bend)])
-    spread = root @ problem.matrix.gram(bends * (fit.counts * k)) @ root.T
+    spread = _Spread.of(problem.matrix, fit, k, root)
     if others.second is not None:
         result[:, solved] = levels.solve(spread, 2 * others.second[solved], with_level=True)
     else:
@@ -216,11 +242,9 @@ class _Levels:
         farthest = _FARTHEST if problem.unitless and problem.family.unbounded else _TO_EDGE
         return scale * np.clip(_MARGIN * newton / scale, _NEAREST, farthest)
 
-    def solve(self, spread: Array, third: Array, with_level: bool) -> Array:
+    def solve(self, spread: _Spread, third: Array, with_level: bool) -> Array:
         """Return the (3, m) results of `solve_by_level`.
 
-        `spread` has two sums over all rows of k u u': times the bound on the higher derivatives,
-        and times the square of the third over the second.
         `third` is T, or `with_level` the same along the whole of Newton's step.
         """
         fit, sums, nodes, wanted = self.fit, self._sums(), len(_NODES), self.wanted
@@ -229,6 +253,7 @@ class _Levels:
         gains = np.pad(0.5 * m**2 @ _TO_POWERS.T, ((0, 0), (0, 1)))
         gains += self.reach[:, None] * scores @ (_INTEGRAL @ _TO_POWERS).T
         force, place, move, gain, spare = found = np.empty((5, len(wanted)))
+        least = np.empty(len(wanted))  # T^2 / k
         for tile, runs in _tiles(level, 4 * TILE / 32):
             own, r = u[:, tile], np.empty((nodes + 1, tile.stop - tile.start))
             for each, run in runs:
@@ -238,7 +263,8 @@ class _Levels:
                 a, cubed = 1 / self.information[level[tile]], sums.scores[level[tile], -1]
                 t = t - a * (3 * q[-1] + a * (3 * r[-1] + a * cubed))
             p, r, q = gains.T.take(level[tile], 1), _TO_POWERS @ r[:-1], _TO_POWERS @ q[:-1]
-            found[:, tile] = self._balance(wanted[tile], p, r, q, t)
+            least[tile] = t**2 / k[tile].clip(np.finfo(float).tiny)
+            found[:, tile] = self._balance(wanted[tile], p, r, q, t, spread.share * least[tile])
 
         # What the gain leaves out, by Cauchy-Schwarz: m in the terms of Q and T, Q's second-order
         # effect, and the change in T. All are of order f^4 or f^5, and the move is their slope.
@@ -247,15 +273,17 @@ class _Levels:
         stiffening = sums.stiffening[level] * place
         by_force, by_m = f * self.unit * np.sqrt(bent * place), m * np.sqrt(stiffening)
         widest = np.sqrt(sums.widest)[level] / fit.scale[wanted]
-        quartic, twist = (np.abs(k * _dots(each @ u, u)) for each in spread)
-        twist, steepest = np.sqrt(twist), np.sqrt(np.linalg.norm(spread[1]))  # |T[u, u]| and |T|
+        rough, squares = self._rough(u, -1), self._rough(spread.sums, -2)
+        most, rest, higher = (np.abs(_dots(x @ rough, rough)) * (k * self.unit**4) for x in squares)
+        twist, steepest = np.sqrt(most), np.sqrt(np.linalg.norm(spread.sums[0]))  # |T[u, u]|, |T|
         missed = by_m * (by_force + by_m / 2)
         missed += (by_force + by_m) ** 2 * (stiffening / 2 + (f * length + m) * widest / 6)
         missed += m * (f**2 * twist + steepest * m * (f * length + m)) / 2
         error = 5 * missed / f.clip(np.finfo(float).tiny)
-        # The next term in b alone is bounded as in `Expansion`.
-        error += f**3 * quartic / 3
-        # So is the interpolation's, by the last two Chebyshev terms, as one may vanish by symmetry.
+        # In b alone there is what U lacks, and then the later terms, bounded as in `Expansion`.
+        error += f**3 * (spread.share * np.abs(most - least) + rest / 6)
+        error += f**4 * higher * np.sqrt(higher / k.clip(np.finfo(float).tiny)) / 2
+        # The interpolation's is bounded by two Chebyshev terms, as one may vanish by symmetry.
         last = np.abs(scores @ _TO_POWERS[-2:].T).sum(axis=1) / 2 ** (nodes - 2)
         error += (last / self.information)[level]
         return np.array([move, force * move - gain, error / spare])
@@ -286,7 +314,7 @@ class _Levels:
         widest = np.add.reduceat(shares * self.k, self.starts) / (stiffening + np.finfo(float).tiny)
         return _Sums(scores, pulls, squares.result(), stiffening, widest)
 
-    def _balance(self, tile: Array, p: Array, r: Array, q: Array, third: Array) -> Array:
+    def _balance(self, tile: Array, p: Array, r: Array, q: Array, third: Array, fourth: Array) -> Array:
         """Find a and f by Newton's method, f being minus the row's score where it ends.
 
         `p`, `r` and `q` have the coefficients of each row's polynomials in a column. Returns f, a
@@ -304,7 +332,7 @@ class _Levels:
                 np.multiply(powers[j - 1], place, out=powers[j])
             dp, ddp, r, dr, q, dq = np.einsum("cij,ij->cj", curves, powers[:-1])
             level_move = place * reach + r
-            move = level_move + force * (k - q + force * third / 2)
+            move = level_move + force * (k - q + force * (third / 2 + force * fourth))
             score, curvature = self._derivatives(tile, move[None])
             give = -(reach**2) / ddp
             drift = give * (force + (dp + force * (dr - force * dq / 2)) / reach)
@@ -316,7 +344,8 @@ class _Levels:
                 break
             force, place = force + more, place + step / reach
         gain = _dots(p, powers)
-        gain += force * (level_move + force * ((k - q) / 2 + force * third / 6))
+        later = force * (third / 6 + force * fourth / 4)
+        gain += force * (level_move + force * ((k - q) / 2 + later))
         spare *= np.minimum(1 / (give * information), 1)
         spare[unsettled | ~(give > 0) | ~(spare > 0)] = np.nan
         return np.array([force, place, move, gain, spare])

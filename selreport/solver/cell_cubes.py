@@ -42,7 +42,7 @@ def cubes(matrix: SparseMatrix, inverse: Array, weights: Array) -> Array:
     result = by_cell.cubes().take(matrix.cell)
     for j, square in enumerate(matrix.gram(dense * weights)):
         # The products with a dense column of row j, and the others with one of row i.
-        squares = np.array([inverse @ (square * places) @ inverse, by_cell.slice(j) * places])
+        squares = np.array([inverse @ (square * places) @ inverse, by_cell.slices([j])[0] * places])
         theirs, ours = matrix.quadratic(squares)
         result += matrix.predictor(inverse[[j]])[0] * theirs + dense[j] * ours
     return result
@@ -55,10 +55,10 @@ class _Cells:
         self.cells, self.split, self.turn, self.weights = matrix.cells, matrix.split, turn, weights
         self.alone = SparseMatrix(np.empty((0, len(weights))), self.cells, np.arange(len(weights)))
 
-    def slice(self, column: int) -> Array:
-        """Return the (r, r) entries that have some column of the design as their first index."""
-        weights = self.weights * (self.cells @ self.turn[:, column])
-        return self.turn.T @ self.alone.gram(weights[None])[0] @ self.turn
+    def slices(self, columns: list[int]) -> Array:
+        """Return the (B, r, r) entries whose first index is each of some columns of the design."""
+        weights = self.weights * (self.cells @ self.turn[:, columns]).T
+        return self.turn.T @ self.alone.gram(weights) @ self.turn
 
     def cubes(self) -> Array:
         """Return the tensor at each cell, three times."""
@@ -77,28 +77,34 @@ class _Cells:
     def _distinct(self, columns: Array, values: Array) -> Array:
         """Return each cell's sum over its triples of different columns."""
         total, q = np.zeros(columns.shape[1]), self.split
-        leads = values[2:] != 0  # the entries that two others follow
-        for first in np.unique(columns[:-2][leads]).tolist():
-            square = self.slice(q + first)[q:, q:]
-            for j, here in enumerate((columns[:-2] == first) & leads):
-                if len(i := np.flatnonzero(here)):
-                    a, b = np.array(list(combinations(range(j + 1, len(columns)), 2))).T
-                    at, own = columns.take(i, 1), values.take(i, 1)
-                    total[i] += own[j] * (square[at[a], at[b]] * own[a] * own[b]).sum(axis=0)
+        leads = np.where(values[2:] != 0, columns[:-2], -1)  # the entries that two others follow
+        firsts = np.setdiff1d(leads, [-1])
+        for some in pieces(len(firsts), 4 * TILE / len(self.turn) ** 2):
+            squares, own = self.slices((q + firsts[some]).tolist())[:, q:, q:], firsts[some]
+            for j, lead in enumerate(leads):
+                i = np.flatnonzero((own[0] <= lead) & (lead <= own[-1]))
+                a, b = np.array(list(combinations(range(j + 1, len(columns)), 2))).T
+                at, x = columns.take(i, 1), values.take(i, 1)
+                entries = squares[np.searchsorted(own, lead[i]), at[a], at[b]]
+                total[i] += x[j] * (entries * x[a] * x[b]).sum(axis=0)
         return total
 
 
 def _entries(cells: Any) -> tuple[Array, Array]:
     """Return the (m, c) columns and values of the cells' entries, and zeros to fill up.
 
-    The commonest columns come first, so that few columns lead a triple.
+    They are in the order, by commonness or by position, in which fewer columns lead a triple.
     """
-    cells = sparse.coo_array(cells)
+    cells = sparse.csr_array(cells, copy=True)
     cells.eliminate_zeros()
-    order = np.lexsort((-np.bincount(cells.col)[cells.col], cells.row))
-    cell = cells.row[order]
-    place = np.arange(len(cell)) - np.searchsorted(cell, cell)
-    values = np.zeros((place.max(initial=0) + 1, cells.shape[0]))
+    cells.sort_indices()
+    lengths, order = np.diff(cells.indptr), np.arange(cells.nnz)
+    cell = np.arange(len(lengths)).repeat(lengths)
+    place = order - cells.indptr[cell]
+    if (leads := place < lengths[cell] - 2).any():
+        commonest = np.lexsort((-np.bincount(cells.indices)[cells.indices], cell))
+        order = min(order, commonest, key=lambda x: len(np.unique(cells.indices[x[leads]])))
+    values = np.zeros((lengths.max(initial=1), len(lengths)))
     columns = np.zeros(values.shape, np.intp)
-    columns[place, cell], values[place, cell] = cells.col[order], cells.data[order]
+    columns[place, cell], values[place, cell] = cells.indices[order], cells.data[order]
     return columns, values

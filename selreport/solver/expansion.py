@@ -334,7 +334,7 @@ class Expansion:
         problem, codes = self.problem, self.problem.factors[factor]
         given = self.counts, self.eta, *self._derivatives, self.variance, self.force, self._scale
         found = np.empty((3, *cells.shape))
-        by_row = np.broadcast_arrays(*given, self._bends[0], self._bend)
+        by_row = np.broadcast_arrays(*given, *self._bends, self._bend)
         for i, fit in enumerate(map(Fit, *by_row)):
             second = self._second_order[0][i] if has_series else None
             others = Others(self._inverse[i], int(self._ranks[i]), second)
