@@ -13,8 +13,8 @@ changes in their scores s and curvatures w, and m = sum(s_j u_j):
 
 T is the third derivative of the whole log-likelihood along u_i, and U the part of the next term
 that T gives away. So b is expanded in a series, while a is not: P, R and Q are interpolated between
-a few moves that all of a level's rows share.
-Only T needs the other levels' rows, and not even T where the plain series has been made.
+a few moves that all of a level's rows share. Only T needs the other levels' rows, and it follows
+from the plain series where that has been made.
 """
 
 from collections.abc import Iterator
@@ -164,15 +164,17 @@ def solve_by_level(
     if not levels.are_free():
         return result
     solved = rows[levels.wanted]
-    spread = _Spread.of(problem.matrix, fit, k, root)
     if others.second is not None:
+        spread = _Spread.of(problem.matrix, fit, k, root)
         result[:, solved] = levels.solve(spread, 2 * others.second[solved], with_level=True)
-    else:
-        every = rows if len(rows) == np.count_nonzero(counted) else np.flatnonzero(counted)
-        u = u if every is rows else problem.matrix.predictor(root, every)
-        third = np.zeros(len(codes))
-        third[every] = _cubes(u, (fit.second * fit.counts)[every])
-        result[:, solved] = levels.solve(spread, third[solved], with_level=False)
+        return result
+    if len(rows) < np.count_nonzero(counted):
+        rows = np.flatnonzero(counted)
+        u, own = problem.matrix.predictor(root, rows), Fit(*(each[rows] for each in fit))
+    third = np.zeros(len(codes))
+    third[rows] = _cubes(u, own.second * own.counts)
+    spread = _Spread.of(DenseMatrix(u), own, k[rows], np.eye(len(u)))
+    result[:, solved] = levels.solve(spread, third[solved], with_level=False)
     return result
 
 
@@ -253,7 +255,9 @@ class _Levels:
         gains = np.pad(0.5 * m**2 @ _TO_POWERS.T, ((0, 0), (0, 1)))
         gains += self.reach[:, None] * scores @ (_INTEGRAL @ _TO_POWERS).T
         force, place, move, gain, spare = found = np.empty((5, len(wanted)))
-        least = np.empty(len(wanted))  # T^2 / k
+        rough, squares = self._rough(u, -1), self._rough(spread.sums, -2)
+        most, rest, higher = (np.abs(_dots(x @ rough, rough)) * (k * self.unit**4) for x in squares)
+        least = np.empty(len(wanted))  # T^2 / k, which is all rounding where k is near zero
         for tile, runs in _tiles(level, 4 * TILE / 32):
             own, r = u[:, tile], np.empty((nodes + 1, tile.stop - tile.start))
             for each, run in runs:
@@ -263,7 +267,7 @@ class _Levels:
                 a, cubed = 1 / self.information[level[tile]], sums.scores[level[tile], -1]
                 t = t - a * (3 * q[-1] + a * (3 * r[-1] + a * cubed))
             p, r, q = gains.T.take(level[tile], 1), _TO_POWERS @ r[:-1], _TO_POWERS @ q[:-1]
-            least[tile] = t**2 / k[tile].clip(np.finfo(float).tiny)
+            least[tile] = np.fmin(t**2 / k[tile], 2 * most[tile])
             found[:, tile] = self._balance(wanted[tile], p, r, q, t, spread.share * least[tile])
 
         # What the gain leaves out, by Cauchy-Schwarz: m in the terms of Q and T, Q's second-order
@@ -273,8 +277,6 @@ class _Levels:
         stiffening = sums.stiffening[level] * place
         by_force, by_m = f * self.unit * np.sqrt(bent * place), m * np.sqrt(stiffening)
         widest = np.sqrt(sums.widest)[level] / fit.scale[wanted]
-        rough, squares = self._rough(u, -1), self._rough(spread.sums, -2)
-        most, rest, higher = (np.abs(_dots(x @ rough, rough)) * (k * self.unit**4) for x in squares)
         twist, steepest = np.sqrt(most), np.sqrt(np.linalg.norm(spread.sums[0]))  # |T[u, u]|, |T|
         missed = by_m * (by_force + by_m / 2)
         missed += (by_force + by_m) ** 2 * (stiffening / 2 + (f * length + m) * widest / 6)
@@ -314,7 +316,9 @@ class _Levels:
         widest = np.add.reduceat(shares * self.k, self.starts) / (stiffening + np.finfo(float).tiny)
         return _Sums(scores, pulls, squares.result(), stiffening, widest)
 
-    def _balance(self, tile: Array, p: Array, r: Array, q: Array, third: Array, fourth: Array) -> Array:
+    def _balance(
+        self, tile: Array, p: Array, r: Array, q: Array, third: Array, fourth: Array
+    ) -> Array:
         """Find a and f by Newton's method, f being minus the row's score where it ends.
 
         `p`, `r` and `q` have the coefficients of each row's polynomials in a column. Returns f, a

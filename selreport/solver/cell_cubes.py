@@ -1,7 +1,7 @@
 """Each row's sum of weights_j (z_i' W z_j)^3 over all rows j, for a design stored by its cells.
 
 That is a tensor of r^3 entries, turned by W along each axis, at z_i three times. A cell has few
-entries, so only a few slices of the turned tensor are ever read, and only those are made.
+entries, so only a few slices of the turned tensor are ever read, and a wide design makes no others.
 """
 
 from itertools import combinations
@@ -14,6 +14,8 @@ from scipy import sparse
 from selreport.arrays import Array, pieces
 from selreport.solver.matrix import TILE
 from selreport.solver.sparse import SparseMatrix
+
+_WHOLE_UP_TO = 64  # columns, whose whole tensor is quicker than its slices
 
 # Products of single precision, in the time that it takes:
 _PER_DENSE_COLUMN = 1500  # for each row, to pass over the rows
@@ -32,8 +34,17 @@ def cubes_cost(matrix: SparseMatrix) -> float:
     return _PER_DENSE_COLUMN * (matrix.split + 2) + shared / matrix.n
 
 
+def turned(tensor: Array, square: Array) -> Array:
+    """Multiply each axis of an (r, r, r) tensor by a symmetric matrix."""
+    for _ in range(3):  # each turn takes the first axis to the last
+        tensor = (tensor.reshape(len(square), -1).T @ square).reshape(tensor.shape)
+    return tensor
+
+
 def cubes(matrix: SparseMatrix, inverse: Array, weights: Array) -> Array:
     """Return the (n,) sums, for a symmetric (r, r) W and (n,) weights."""
+    if matrix.width <= _WHOLE_UP_TO:
+        return matrix.cubic(turned(matrix.cubic_gram(weights), inverse))
     q, dense = matrix.split, matrix.dense.columns
     is_dense = 1 * (np.arange(matrix.width) < q)
     # Of the three places in a product, only those of dense columns are taken as the first.

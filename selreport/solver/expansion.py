@@ -4,7 +4,8 @@ Leaving out a copy of row i pushes the fit along H^-1 z_i, with a force that is 
 score. The response to that force is a power series whose first term is Newton's step, and whose
 next two come from `series_terms.py`. A row for which the series falls short is solved by
 further steps with the full fit's Hessian. Whatever remains is handed back for a true refit.
-Beside large factors, `by_level.py` takes the place of the series, in all rows or in some.
+Beside large factors, `by_level.py` takes the place of the series, in all rows or in some,
+and `near_rows.py` that of the steps.
 """
 
 from collections.abc import Iterator
@@ -19,8 +20,10 @@ from selreport.solver.by_level import Fit, Others, by_level_cost, solve_by_level
 from selreport.solver.costs import batch_size, shapes_at_once
 from selreport.solver.inverse import invert
 from selreport.solver.iteration import WarmSteps, iterate
+from selreport.solver.near_rows import solve_by_near_rows
 from selreport.solver.problem import NO_FITS, Problem, Status, times
 from selreport.solver.series_terms import series_terms, terms_cost
+from selreport.solver.sparse import SparseMatrix
 
 _SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
 _BY_LEVEL_ERROR = 5e-7  # on the sum of several such bounds, beside a large factor
@@ -41,6 +44,8 @@ _PRODUCTS_PER_CELL = 60  # of a tensor, in the time that a step spends on one ro
 _BY_LEVEL = 0  # in place of the order of a series
 _BY_SERIES = -1  # in place of the position of a factor
 _HEADROOM = 4  # the series keeps the rows that are this far within what is allowed
+_NEAR_HEADROOM = 1.3  # and the levels those that are this far, as the near rows are dearer
+_FEWEST_NEAR = 8  # cells of a fit, whose steps take as long as finding their near rows
 
 
 class _ByLevel(NamedTuple):
@@ -50,6 +55,12 @@ class _ByLevel(NamedTuple):
     loss: Array
     error: Array
     factor: Array
+
+
+def _better(first: _ByLevel, second: _ByLevel) -> _ByLevel:
+    """Return each cell's answer with the smaller bound."""
+    better = first.error < nan_as_inf(second.error)
+    return _ByLevel(*(np.where(better, *x) for x in zip(first, second, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,18 +216,21 @@ class Expansion:
         return np.maximum(bend, np.abs(third))
 
     @cached_property
-    def _ratio(self) -> Array:
-        """A bound on the ratio of successive terms in each row's series.
+    def _spread(self) -> Array:
+        """The sum over j of K_ij^2 K_jj times the bound on row j's higher derivatives.
 
         Row j's eta moves by force * K_ij, where K = Z H^-1 Z', and K_ij^2 <= K_ii K_jj. So the sum
-        over j of a derivative times K_ij^4 is bounded by a quadratic form in z_i.
+        over j of a derivative times K_ij^4 is bounded by K_ii times this quadratic form in z_i.
         """
-        problem, matrix = self.problem, self.problem.matrix
-        if problem.family.is_least_squares:
+        matrix, bend = self.problem.matrix, self._bend * self.variance * self.counts
+        return matrix.quadratic(self._inverse @ matrix.gram(bend) @ self._inverse)
+
+    @cached_property
+    def _ratio(self) -> Array:
+        """A bound on the ratio of successive terms in each row's series."""
+        if self.problem.family.is_least_squares:
             return 0 * self.force
-        bend = self._bend * self.variance * self.counts
-        spread = matrix.quadratic(self._inverse @ matrix.gram(bend) @ self._inverse)
-        ratio = np.abs(self.force) * np.sqrt(np.abs(spread)) / self._spare
+        ratio = np.abs(self.force) * np.sqrt(np.abs(self._spread)) / self._spare
         ratio[self._nears_edge] = _SERIES_RADIUS
         return ratio
 
@@ -277,17 +291,15 @@ class Expansion:
         codes = self.problem.factors
         if not (factors := sorted(range(len(codes)), key=lambda i: -int(codes[i].max()))):
             return None
-        without, every = (
-            min(cost for cost, _ in self._orders.values()),
-            np.ones_like(self.eta, bool),
-        )
+        without = min(cost for cost, _ in self._orders.values())
+        every = np.ones(self.eta.shape, dtype=bool)
         by_largest = self._by_level_cost(factors[0], every, has_series=False)
         if self._beats(min(by_largest, without), factors):
-            return self._improved(self._by_series(), factors, has_series=True)
+            return self._by_near_rows(self._improved(self._by_series(), factors, has_series=True))
         if by_largest >= without:
             return None
         found = self._solve_by_level(factors[0], every, has_series=False)
-        return self._improved(found, factors[1:], has_series=False)
+        return self._improved(found, factors[1:], has_series=False) if factors[1:] else found
 
     def _beats(self, cost: float, factors: list[int]) -> bool:
         """Say whether the series, with levels for the cells that it leaves, is under some cost."""
@@ -311,9 +323,21 @@ class Expansion:
         for i, own in self._shares(factors, wanted):
             if self._by_level_cost(i, own, has_series) < self._steps_cost(own & short):
                 found = self._solve_by_level(i, own, has_series)
-                better = found.error < nan_as_inf(best.error)
-                best = _ByLevel(*(np.where(better, *x) for x in zip(found, best, strict=True)))
+                best = _better(found, best)
         return best
+
+    def _by_near_rows(self, best: _ByLevel) -> _ByLevel:
+        """Solve the cells that are still in doubt from the rows that share their small levels."""
+        hopeful = np.isfinite(self.force) & ~self._nears_edge
+        short = (self._left_by(best) & hopeful).sum() / len(hopeful)
+        if short < _FEWEST_NEAR or not isinstance(self.problem.matrix, SparseMatrix):
+            return best
+        wanted = self.matters(_NEAR_HEADROOM * best.error) & hopeful
+        found = np.empty((3, *wanted.shape))
+        for i, given in enumerate(self._fits(has_series=True)):
+            found[:, i] = solve_by_near_rows(self.problem, *given, self._spread[i], wanted[i])
+        move, loss, error = found
+        return _better(_ByLevel(move, loss, error, best.factor), best)
 
     def _shares(self, factors: list[int], cells: Array) -> Iterator[tuple[int, Array]]:
         """Give each of some cells to the factor in which its level has the least information."""
@@ -331,16 +355,18 @@ class Expansion:
         return by_level_cost(codes, cells.sum(axis=0) > 0, self._rank, has_series)
 
     def _solve_by_level(self, factor: int, cells: Array, has_series: bool) -> _ByLevel:
-        problem, codes = self.problem, self.problem.factors[factor]
-        given = self.counts, self.eta, *self._derivatives, self.variance, self.force, self._scale
-        found = np.empty((3, *cells.shape))
-        by_row = np.broadcast_arrays(*given, *self._bends, self._bend)
-        for i, fit in enumerate(map(Fit, *by_row)):
-            second = self._second_order[0][i] if has_series else None
-            others = Others(self._inverse[i], int(self._ranks[i]), second)
-            found[:, i] = solve_by_level(problem, fit, self.shape[[i]], others, codes, cells[i])
+        codes, found = self.problem.factors[factor], np.empty((3, *cells.shape))
+        for i, given in enumerate(self._fits(has_series)):
+            found[:, i] = solve_by_level(self.problem, *given, codes, cells[i])
         move, loss, error = np.where(self.counts > 0, found, 0)
         return _ByLevel(move, loss, error, np.broadcast_to(factor, move.shape))
+
+    def _fits(self, has_series: bool) -> Iterator[tuple[Fit, Array, Others]]:
+        """Yield each fit's arrays, its shape, and what is known of its coefficients."""
+        given = self.counts, self.eta, *self._derivatives, self.variance, self.force, self._scale
+        for i, fit in enumerate(map(Fit, *np.broadcast_arrays(*given, *self._bends, self._bend))):
+            second = self._second_order[0][i] if has_series else None
+            yield fit, self.shape[[i]], Others(self._inverse[i], int(self._ranks[i]), second)
 
     def _left_by(self, found: _ByLevel) -> Array:
         """Return the cells for which an answer by level is not known to be enough."""

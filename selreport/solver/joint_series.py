@@ -14,6 +14,7 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, nan_as_inf, part, pieces
 from selreport.families.joint import Expansion
+from selreport.solver.cell_cubes import turned
 from selreport.solver.joint_matrix import JointMatrix
 from selreport.solver.joint_problem import Curvature, JointProblem
 from selreport.solver.joint_tensors import Block, Tensors
@@ -128,9 +129,7 @@ class JointSeries:
         """Return T along the columns of W."""
         unit = np.sqrt(self.inverse.diagonal()).clip(1e-100)  # for the range of single precision
         cube, turn = unit[:, None, None] * np.outer(unit, unit), self.inverse / np.outer(unit, unit)
-        tensor, turn = (self.third * cube).astype(self.dtype), turn.astype(self.dtype)
-        for _ in range(3):  # each turn takes the first axis to the last
-            tensor = (tensor.reshape(len(turn), -1).T @ turn).reshape(cube.shape)
+        tensor = turned((self.third * cube).astype(self.dtype), turn.astype(self.dtype))
         return np.multiply(cube, tensor, out=cube)
 
     def _curvature(self, rows: slice, eta: list[Array], which: int, step: float) -> Curvature:

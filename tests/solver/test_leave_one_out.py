@@ -11,8 +11,7 @@ from support import FAMILIES, simulated
 
 import selreport as sr
 from selreport.families import parse_family
-from selreport.solver import expansion, leave_one_out, storage
-from selreport.solver.cell_cubes import cubes
+from selreport.solver import cell_cubes, expansion, leave_one_out, storage
 from selreport.solver.sparse import SparseMatrix
 
 FORMULA = "y ~ x + z + g"
@@ -206,6 +205,25 @@ def test_each_row_is_solved_by_the_factor_that_suits_it(family):
     np.testing.assert_allclose(quick.predictive.eta[0, rows], exact.diagonal(), 0, 1e-6)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma"])
+def test_rows_in_two_small_levels_equal_refits_with_few_passes_over_the_rows(family):
+    n, rng = 8000, np.random.RandomState(0)
+    data = overdispersed(family, n, 5).assign(f=np.resize([1, 1, 2], n))
+    data = data.assign(site=rng.randint(70, size=n), kind=rng.randint(60, size=n))
+    formula, options = "y ~ x + factor(site) + factor(kind)", {"freq_weights": "f", "cv": 2}
+    comparison = sr.compare(formula, data, family=family, **options, **SETTINGS)
+    procedure = comparison.results.plan.procedures[0]
+    assert procedure.leave_one_out_refits() < 15
+    with np.errstate(all="ignore"):
+        (quick,) = procedure.leave_one_out()
+        fitted = procedure.full.predict(np.arange(n)).eta
+        rows = np.r_[:10, np.abs(quick.predictive.eta - fitted)[0].argsort()[-300::10]]
+        refitted = procedure.fit(data["f"].to_numpy() - 1.0 * (np.arange(n) == rows[:, None]))
+        ours, exact = ([x.eta, x.log_density()] for x in (quick.predictive, refitted.predict(rows)))
+    assert quick.holds.all()
+    np.testing.assert_allclose(np.array(ours)[:, 0, rows], np.diagonal(exact, 0, 1, 2), 0, 1e-6)
+
+
 @pytest.mark.parametrize(
     ("family", "loss", "levels"),
     [("binomial", "deviance", 12), ("poisson", "mse", 25), ("negbin", "nll", 12)],
@@ -242,6 +260,7 @@ def test_sparse_tensors_equal_dense_ones(monkeypatch):
 def test_cubes_by_cells_equal_the_sum_over_all_pairs_of_rows(terms, monkeypatch):
     monkeypatch.setattr(storage, "_SPARSE_FROM", 0)
     monkeypatch.setattr(storage, "_SAFE_GAIN", 0.01)
+    monkeypatch.setattr(cell_cubes, "_WHOLE_UP_TO", 0)
     data, rng = uneven_levels("poisson", 400, 20), np.random.RandomState(0)
     data = data.assign(kind=rng.choice(list("abcde"), 400), half=rng.choice(list("ab"), 400))
     comparison = sr.compare(f"y ~ z + {terms}", data, family="poisson", cv=None, bootstrap=0)
@@ -249,7 +268,7 @@ def test_cubes_by_cells_equal_the_sum_over_all_pairs_of_rows(terms, monkeypatch)
     z, weights = matrix.predictor(np.eye(matrix.width)), rng.randn(400)
     inverse = np.linalg.inv(z @ z.T)
     expected = weights @ (z.T @ inverse @ z) ** 3
-    np.testing.assert_allclose(cubes(matrix, inverse, weights), expected, 1e-7, 1e-12)
+    np.testing.assert_allclose(cell_cubes.cubes(matrix, inverse, weights), expected, 1e-7, 1e-12)
 
 
 @pytest.mark.parametrize("family", ["binomial(probit)", "poisson", "gamma(identity)"])
