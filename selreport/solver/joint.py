@@ -15,7 +15,7 @@ from selreport.solver.constant_spread import constant_spread
 from selreport.solver.joint_climbs import Climbs, Ends, at_once
 from selreport.solver.joint_levels import is_firm
 from selreport.solver.joint_problem import JointProblem
-from selreport.solver.joint_ramps import Uninflated, inflation_test, ramps
+from selreport.solver.joint_ramps import Uninflated, inflation_test, is_cut, ramps
 from selreport.solver.joint_steps import LONGEST, JointBatch, frame_of
 from selreport.solver.problem import Status, times
 from selreport.solver.small import is_small, solve_small
@@ -161,7 +161,7 @@ def _solve_cold(
         i, starts = i[sound], []
         most = np.where(brief & (rows[i] > _MANY), _BRIEF, effort)
         given = weights[i], plain[sound], inverse[i, at, at], lead[sound], most, brief
-        for some, zero in ramps(problem, layout, *given):
+        for some, zero in ramps(problem, layout, *given, is_cut(problem, theta[i], counts[i])):
             near = start[j := i[some]]
             near[:, at] = times(inverse[j, at, at], own.project(on_training(zero, weights[j])))
             starts.append((j, near))

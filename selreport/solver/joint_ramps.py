@@ -33,6 +33,19 @@ class _Ramp(NamedTuple):
     slack: float  # and the log-likelihood by which it may besides
 
 
+class _Rim(NamedTuple):
+    """A ramp that crosses even odds at one of the outermost positive counts."""
+
+    passed: int  # those that lie beyond it: with none its climb runs to a cut, and else can't
+    slope: float
+    most: int  # of such ramps
+    slack: float  # the log-likelihood by which the surprise beyond it may trail the best peak's
+
+
+_RIMS = _Rim(0, 100, 4, 6), _Rim(2, 16, 4, 3)  # set against climbs from 100 more ramps
+_TURNS, _PARENTS, _OFFSPRING = (0.4, 0.2, 0.1, 0.05), 16, 8  # of the search for a cut's direction
+_SAME_RIM = 0.95  # the cosine between two rims, from which one will do
+_TIED, _FARTHEST = 1e-4, 100  # in standard deviations: only rounding, and behind every row
 _GENTLE = _Ramp(4, (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2), 2, 3)
 _STEEP = _Ramp(16, (1, 1.5, 2, 2.5, 3), 1, 2)  # for a few far rows; its climb stays near its start
 _DIRECTIONS, _MOST = 48, 256  # to survey, for each dimension after the first, and in all
@@ -88,6 +101,7 @@ def ramps(
     lead: Array,
     most: Array,
     brief: bool,
+    at_cut: Array,
 ) -> Iterator[tuple[Array, Array]]:
     """Yield some fits, with (B, n) log odds across a half-space that is rich in unexplained zeros.
 
@@ -105,7 +119,9 @@ def ramps(
         those that promise far less than `lead`.
     brief : bool
         Whether to leave out such gentle ones too. The forecast overlooks what a factor's
-        levels can gain, which matters on few rows.
+        levels can gain, which matters on few rows. There, rims stand in for the steep ones.
+    at_cut : (B,) array of bool
+        The fits whose best end so far is a cut, which alone seek a higher one.
     """
     joint, zero = problem.joint, problem.y == 0
     assert isinstance(joint, ZeroInflated)
@@ -119,13 +135,59 @@ def ramps(
     for d in set(dimensions.tolist()) - {0}:
         i = np.flatnonzero(dimensions == d)
         survey = _survey(own := x[i, :d], gains[i])
-        for ramp, allowed in (_GENTLE, most[i]), (_STEEP, most[i] * (most[i] > 1)):
+        for ramp, allowed in (_GENTLE, most[i]), (_STEEP, most[i] * (most[i] > 1) * brief):
             found = _half_spaces(own, survey, ramp.edges)
             for k, (gain, beyond) in enumerate(islice(found, allowed.max())):
                 hopeful = ramp.factor * gain + ramp.slack > lead[i]
                 hopeful |= ramp is _GENTLE and not brief
                 if len(j := np.flatnonzero(hopeful & (k < allowed))):
                     yield i[j], ramp.slope * beyond[j]
+        for rim in () if brief else _RIMS:
+            if len(j := i[at_cut[i] | (rim.passed > 0)]):
+                found = _rims(x[j, :d], counts[j], surprise[j], zero, rim.passed)
+                for gain, beyond in islice(found, rim.most):
+                    if (hopeful := gain + rim.slack > lead[j]).any():
+                        yield j[hopeful], rim.slope * beyond[hopeful]
+
+
+def _rims(
+    x: Array, counts: Array, surprise: Array, zero: Array, passed: int
+) -> Iterator[tuple[Array, Array]]:
+    """Do as `_half_spaces`, with each edge on the positive count that has `passed` beyond it.
+
+    A climb can't turn a cut to take in more zeros, so for cuts the best directions are varied.
+    """
+    (count, d, _), rng = x.shape, np.random.RandomState(0)
+    fit, gains = np.arange(count)[:, None], (counts * surprise)[:, zero]
+    x = x.astype(np.float32)
+    zeros, others = x[..., zero], x[..., ~zero]
+    held_out = np.where(counts[:, ~zero, None] > 0, 0, -np.inf).astype(np.float32)
+
+    def judge(normals: Array) -> Array:
+        """Return the (B, M, d) normals with two more columns: the edge, and the sum beyond it."""
+        found = np.empty((*normals.shape[:2], 2))
+        for j in pieces(count, TILE / normals.shape[1] / len(zero)):
+            ways = normals[j].astype(np.float32).swapaxes(1, 2)
+            along = others[j].swapaxes(1, 2) @ ways + held_out[j]
+            edge = along.max(axis=1, keepdims=True, initial=-_FARTHEST)
+            for _ in range(passed):
+                along[along >= edge - _TIED] = -np.inf
+                edge = along.max(axis=1, keepdims=True, initial=-_FARTHEST)
+            beyond = zeros[j].swapaxes(1, 2) @ ways > edge + _TIED
+            found[j, :, 0], found[j, :, 1] = edge[:, 0], (gains[j, None] @ beyond)[:, 0]
+        return np.dstack([normals, found.round(6)])  # so that rounding breaks no tie
+
+    seen = judge(np.tile(_directions(d), (count, 1, 1)))
+    for turn in _TURNS if d > 1 and not passed else ():
+        top = np.argsort(-seen[..., -1], kind="stable")[:, :_PARENTS]
+        drawn = seen[fit, top.repeat(_OFFSPRING, axis=1), :d]
+        drawn += turn * rng.randn(*drawn.shape[1:])
+        seen = np.hstack([judge(drawn / np.linalg.norm(drawn, axis=2, keepdims=True)), seen])
+    while True:
+        best = seen[fit[:, 0], seen[..., -1].argmax(axis=1)]
+        yield best[:, -1], (best[:, None, :d] @ x)[:, 0] - best[:, d, None]
+        seen[seen[..., -1] == best[:, -1:], -1] = -np.inf
+        seen[times(seen[..., :d], best[:, :d]) > _SAME_RIM, -1] = -np.inf
 
 
 def _survey(x: Array, gains: Array) -> dict[float, Array]:

@@ -1,5 +1,7 @@
 """A zero-inflated likelihood's highest peak, of the several that weak inflation leaves it."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,3 +106,34 @@ def test_a_close_second_peak_is_named_and_no_row_helps_to_choose_its_own():
     )
     assert "several_peaks" in {finding.code for finding in quick.findings}
     assert quick.table["cv"].iloc[0] == pytest.approx(slow.table["cv"].iloc[0], rel=1e-6)
+
+
+def poisson_loglik(x, y, zero=None):
+    """Return the height that SciPy reaches from a zero part, or without one."""
+    design = np.c_[np.ones(len(y)), x]
+
+    def misfit(beta):
+        p = expit(design @ beta[3:]) if zero else 0
+        return -np.log(
+            p * (y == 0) + (1 - p) * stats.poisson.pmf(y, np.exp(design @ beta[:3]))
+        ).sum()
+
+    return -optimize.minimize(misfit, [0.5, 0.3, 0, *(zero or [])]).fun
+
+
+def test_a_fit_that_runs_to_a_cut_ends_at_the_highest():
+    rng = np.random.RandomState(40)
+    x = rng.randn(80, 2)
+    y = rng.poisson(np.exp(0.4 * x[:, 0])) * (rng.rand(80) > 0.03)
+    angles = np.linspace(0, 2 * np.pi, 5000)
+    along = x @ [np.cos(angles), np.sin(angles)]
+    cuts = np.unique(along > along[y > 0].max(axis=0), axis=1).T
+    highest = max(poisson_loglik(x[~cut], y[~cut]) for cut in cuts)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    assert fit(data, "zi_poisson").best.llf == pytest.approx(highest, abs=1e-5)
+
+
+def test_a_peak_too_steep_for_a_fixed_edge_is_found():
+    data = pd.read_csv(Path(__file__).with_name("steep_inflation.csv"))
+    height = poisson_loglik(data[["x0", "x1"]], data["y"], [-85, -47, -18])
+    assert fit(data, "zi_poisson").best.llf == pytest.approx(height, abs=1e-5)
