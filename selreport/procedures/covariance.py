@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Array, dot, row_pieces
+from selreport.arrays import Array, dot, part, row_pieces
 from selreport.errors import ArgumentError, unknown
 from selreport.families.distribution import weigh
 from selreport.procedures.clusters import Clusters, clusters
@@ -15,6 +15,8 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.separation import diverging_columns, diverging_directions, moved_by
 from selreport.procedures.takeuchi import WHOLE, group_outer
+from selreport.solver.basis import axes_of
+from selreport.solver.stiff import is_stiff, stiff_inverse
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC3", "cluster", "CR2")
 _MOVED = 1e-10  # a share of a coefficient's variance that is more than rounding error
@@ -154,7 +156,7 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
     problem, counts = fit.problem, fit.counts
     family, n, directions = problem.family, counts.sum(), diverging_directions(fit)
     information, score = row_terms(fit)
-    bread = fit.inverse_information(information)[0]
+    bread = _bread(fit, information)
     to_beta, unknowable = coefficient_maps(fit)[0].T, moved_by(directions)
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
     if kind == "nonrobust":
@@ -178,6 +180,14 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         meat = group_outer(problem, groups, (score * counts)[0])[1]
     sandwich = bread @ meat @ bread * _correction(fit, kind, groups)
     return Covariance(sandwich, to_beta, unknowable, directions, df)
+
+
+def _bread(fit: FittedRegression, information: Array) -> Array:
+    """Return one fit's inverse information, even where one row's is 10^15 times the others'."""
+    if is_stiff(information, fit.counts > 0)[0] and not fit.separated[0] and fit.fits.complete[0]:
+        axes = part(axes_of(fit.span), 0)
+        return stiff_inverse(fit.problem.matrix, (fit.counts * information)[0], axes)
+    return np.asarray(fit.inverse_information(information)[0])
 
 
 def edge_terms(fit: FittedRegression) -> tuple[Array, Array] | tuple[None, None]:

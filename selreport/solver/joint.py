@@ -31,6 +31,7 @@ _NO_INFLATION = -50.0  # in log odds
 _CLOSE = 1.0  # the misfit by which the count alone may trail, and still be tried as the best end
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
 _FAR = 0.2  # leverage beyond twice the average, from which a row may hold a t's start to itself
+_FINITE_DF = 100  # of a t, which a climb toward the Gaussian passes long before it ends
 _OWN = 1 - 1e-12  # that of a row with a coefficient to itself, which pulls no other
 _FLOORS = 1, 3, 9, 27  # on a t's df, until one has a maximum: f does if under f / (1 + f) is exact
 
@@ -214,6 +215,9 @@ def _solve_cold(
         for i in doubtful[np.any(faint, axis=0), None]:
             alone = counts[i], shape[i], part(span, i), gram[i], effort
             theta[i], status[i], lost[i], lead[i] = _in_own_basis(problem, *alone)
+    if joint.has("shape"):  # only a t's df can diverge; a level of a vast scale merely looks flat
+        finite = theta[:, matrix.slices[-1].start] < np.log(_FINITE_DF)
+        status[finite & (status == Status.SEPARATED)] = Status.CONVERGED
     status[tied & (status == Status.CONVERGED)] = Status.SEPARATED
     theta[status == Status.FAILED] = np.nan
     return theta, status, lost, lead

@@ -158,6 +158,9 @@ def highest_peak(
     alone = (best.status == Status.CONVERGED) & stands_alone(
         problem, batch.counts, best.theta, batch.shape, batch.mean, batch.axes, batch.pinned
     )
+    doubtful = np.flatnonzero(~alone & (best.status == Status.CONVERGED))
+    if len(doubtful) and problem.factors and problem.offset is None:
+        alone[doubtful] = Restarts(problem, batch[doubtful], best.theta[doubtful]).at_cell_means()
     seen = search(
         problem, batch, best, ~alone, start, lambda i, at: Peaks(*explore(problem, batch[i], at))
     )

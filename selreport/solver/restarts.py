@@ -14,6 +14,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, dot, nan_as_inf, pieces, total
+from selreport.families.distribution import weigh
 from selreport.solver import costs
 from selreport.solver.batch import Batch, on_training
 from selreport.solver.inverse import invert
@@ -24,6 +25,7 @@ from selreport.solver.starts import design_rows, is_valid, own_eta, regress
 _AXES = 24  # at most, along which starts are drawn
 _WALLS = 8  # at most, that meet at a corner
 _DEPENDENT = 1e-7  # the share of its length below which a vector lies in the span of others
+_UNBIASED = 1e-5  # the relative error of a cell's mean in a fit that has converged
 _FREQUENCY = 7.3  # of the sines that scramble the rows; any large number would do
 
 # The ranges of the draws, set against an optimiser with thousands of starts:
@@ -51,6 +53,21 @@ class Restarts:
         self.leverage = problem.matrix.quadratic(self.inverse_gram)
         self.centred = self.own - (total(self.own, batch.counts) / batch.rows)[:, None]
         self.spread = np.minimum(*map(self._root_mean_square, (self.own - self.eta, self.centred)))
+
+    def at_cell_means(self) -> Array:
+        """Mark the fits that have a coefficient for each distinct row, and give it its own mean.
+
+        No fit can do better. Any function of eta then lies in the span of the columns.
+        """
+        problem, batch = self.problem, self.batch
+        eta = self.eta - (total(self.eta, batch.counts) / batch.rows)[:, None]
+        probe = np.cos(_FREQUENCY * eta / self._root_mean_square(eta))
+        misses = weigh(problem.y / problem.family.link.inverse(self.eta) - 1, problem.weights)
+        spanned, biases = (
+            problem.matrix.predictor(self._least_squares(x, ALL)) for x in (probe, misses)
+        )
+        free = self._root_mean_square(spanned - probe) < _DEPENDENT
+        return np.asarray(free & (self._root_mean_square(biases) < _UNBIASED))[:, 0]
 
     def by_rows(self, rows: int) -> Array:
         """Start from mu = y as R's glm does, and from moves of the most influential rows."""

@@ -96,3 +96,25 @@ def test_a_level_of_zeros_is_still_separated():
 def test_a_maximum_that_may_be_on_the_edge_is_refused(family):
     with pytest.raises(sr.ArgumentError, match="can't be given terms"):
         sr.compare("y ~ u | z", skewed(0), family=family, **QUICK)
+
+
+def test_a_tiny_mean_does_not_round_the_other_rows_out_of_the_standard_errors():
+    data = skewed(0)
+    fit = sr.compare("y ~ u + w", data, family="inverse_gaussian(identity)", **QUICK).best
+    mu = fit.fittedvalues.to_numpy()
+    rows = np.c_[np.ones(len(mu)), data[["u", "w"]]] * mu[:, None] ** -1.5
+    assert mu.max() > 1e5 * mu.min()
+    variances = fit.scale * (np.linalg.pinv(rows, 1e-15) ** 2).sum(axis=1)
+    np.testing.assert_allclose(fit.bse, np.sqrt(variances), rtol=1e-5)
+
+
+def test_a_level_of_a_vast_scale_is_not_separated():
+    rng, g = np.random.RandomState(0), np.arange(240) % 12
+    data = pd.DataFrame({"g": pd.Categorical(g), "x": rng.randn(240), "y": rng.standard_t(3, 240)})
+    plain, vast = (
+        sr.compare("y ~ g * x | g", data.assign(y=y), family="student_t", **QUICK)
+        for y in (data["y"], data["y"] * np.where(g == 1, 1e4, 1))
+    )
+    assert "separation" not in codes(vast)
+    assert vast.best.llf == pytest.approx(plain.best.llf - 20 * np.log(1e4), abs=1e-6)
+    assert vast.best.bse["x"] == pytest.approx(plain.best.bse["x"], rel=1e-4)

@@ -542,3 +542,11 @@ def test_copies_of_a_row_lead_to_the_corners_that_its_count_does():
     copied = replace(problem, matrix=DenseMatrix(axes[:, drawn]), y=problem.y[drawn])
     counted = starts(problem, np.arange(75), np.bincount(drawn))
     np.testing.assert_allclose(starts(copied, drawn, np.ones(len(drawn))), counted, atol=1e-4)
+
+
+def test_a_mean_for_each_cell_has_one_peak():
+    data = dataset("datasets", "UCBAdmissions")
+    comparison = sr.compare("Freq ~ Admit * Dept", data, family="inverse_gaussian", bootstrap=0)
+    assert "several_peaks" not in {finding.code for finding in comparison.findings}
+    means = data.groupby(["Admit", "Dept"])["Freq"].transform("mean")
+    np.testing.assert_allclose(comparison.best.fittedvalues, means, rtol=1e-8)
