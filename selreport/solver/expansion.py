@@ -5,7 +5,8 @@ score. The response to that force is a power series whose first term is Newton's
 next two come from `series_terms.py`. A row for which the series falls short is solved by
 further steps with the full fit's Hessian. Whatever remains is handed back for a true refit.
 Beside large factors, `by_level.py` takes the place of the series, in all rows or in some,
-and `near_rows.py` that of the steps.
+and `near_rows.py` that of the steps. On many rows, a sample of steps shows how cautious the bounds
+are, which can spare the rest.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from selreport.solver.inverse import invert
 from selreport.solver.iteration import WarmSteps, iterate
 from selreport.solver.near_rows import solve_by_near_rows
 from selreport.solver.problem import NO_FITS, Problem, Status, times
-from selreport.solver.series_terms import series_terms, terms_cost
+from selreport.solver.series_terms import pairs_cost, series_terms, terms_cost, third_terms
 from selreport.solver.sparse import SparseMatrix
 
 _SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
@@ -31,6 +32,10 @@ _STEPS_ERROR = 1e-8  # and on what further steps leave
 _MANY_ROWS = 10_000  # from which steps are dear, and are taken only where a mean loss needs them
 _MEAN_LOSS_ERROR = 4e-7  # relative, so that a difference of two is within a record's 1e-6
 _WORST_ERROR = 1e-4  # in any one row's eta
+_SAMPLE = 16  # rows of a fit
+_SAFETY = 2  # times the largest share of its bound that an error in the sample reaches
+_LEAST_SHARE = 0.1  # so that the few rows which a sample can miss do little harm
+_USUAL_SHARE = 0.3  # that it comes to for answers by level, as measured
 _ROUNDING_SHOWS = 1e-5  # the share of the information that is left without a row
 _CONDITION_LIMIT = 1e11  # beyond this, rounding shows in the leverages
 _DIFFERENCE = 1e-3  # the step of central differences, relative to the scale of eta
@@ -48,8 +53,8 @@ _NEAR_HEADROOM = 1.3  # and the levels those that are this far, as the near rows
 _FEWEST_NEAR = 8  # cells of a fit, whose steps take as long as finding their near rows
 
 
-class _ByLevel(NamedTuple):
-    """The (R, n) results of `solve_by_level`, and the position of the factor that gave each."""
+class _Answer(NamedTuple):
+    """(R, n) results like those of `solve_by_level`, and the position of the factor behind each."""
 
     move: Array
     loss: Array
@@ -57,10 +62,23 @@ class _ByLevel(NamedTuple):
     factor: Array
 
 
-def _better(first: _ByLevel, second: _ByLevel) -> _ByLevel:
+def _better(first: _Answer, second: _Answer) -> _Answer:
     """Return each cell's answer with the smaller bound."""
     better = first.error < nan_as_inf(second.error)
-    return _ByLevel(*(np.where(better, *x) for x in zip(first, second, strict=True)))
+    return _Answer(*(np.where(better, *x) for x in zip(first, second, strict=True)))
+
+
+def _per_fit(cells: Array) -> float:
+    return np.count_nonzero(cells) / len(cells)
+
+
+def _sample(sizes: Array) -> Array:
+    """Mark each fit's largest cell, and others at even steps of the running sum of ranked sizes."""
+    order, marked = np.argsort(-sizes, axis=1), np.empty(sizes.shape, dtype=bool)
+    sums = np.take_along_axis(sizes, order, 1).cumsum(axis=1)
+    steps = np.ceil(sums / sums[:, -1:] * _SAMPLE)
+    np.put_along_axis(marked, order, np.diff(steps, prepend=0) > 0, 1)
+    return marked
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,19 +130,15 @@ class Expansion:
         Only the cells of the (R, n) mask `wanted` get more than the series. The deviance is left at
         zero for a family with nothing to estimate from it.
         """
-        problem, (order, short) = self.problem, self._plan
-        by_level = self._by_level if order == _BY_LEVEL else None
-        move, loss = by_level[:2] if by_level else self._series(order)
-        eta, deviance = self._after(move, loss)
+        (found, short), by_level = self._planned(), self._plan[0] == _BY_LEVEL
+        if checked := self._checked(found, short & wanted, by_level):
+            found, short = checked, self._left_by(checked)
+        eta, deviance = self._after(found.move, found.loss)
         eta[short] = np.nan
-        guided = np.isfinite(move) if by_level else self._ratio < _SERIES_RADIUS
-        start = np.where(guided, move, self.force * self.variance)
-        fit, row = np.nonzero(short & wanted & np.isfinite(start))
-        matrix = problem.matrix
-        for piece in pieces(len(fit), batch_size(matrix.n, matrix.width)):
-            cells = fit[piece], row[piece]
-            eta[cells], deviance[cells] = self._steps(*cells, start[cells], by_level)
-        eta[~problem.family.valid(eta)] = np.nan
+        start = np.where(np.isnan(found.move), self.force * self.variance, found.move)
+        cells = short & wanted & np.isfinite(start)
+        eta[cells], deviance[cells] = self._stepped(cells, found._replace(move=start), by_level)
+        eta[~self.problem.family.valid(eta)] = np.nan
         return eta, deviance
 
     def by_one_step(self) -> Array:
@@ -152,6 +166,15 @@ class Expansion:
         hopeless = short & ~(self._ratio < 2 * _SERIES_RADIUS)
         share = np.where(hopeless, 1, _STEPS_PER_ROW / _STEPS_PER_REFIT)
         return (short * share).sum(axis=1)
+
+    def _planned(self) -> tuple[_Answer, Array]:
+        """Return the answer that the plan calls for, and the cells for which it falls short."""
+        (order, short), by_tensor = self._plan, terms_cost(self.problem.matrix, self._rank, 3)
+        if order == _BY_LEVEL and self._by_level:
+            return self._by_level, short
+        if order == 3 and self._pairs_cost < by_tensor:
+            return (found := self._by_pairs_of_rows()), self._left_by(found)
+        return self._by_series(order), short
 
     def _after(self, move: Array, loss: Array) -> tuple[Array, Array]:
         """Return eta and the training deviance, given the moves and the log-likelihood lost."""
@@ -275,18 +298,27 @@ class Expansion:
     def _orders(self) -> dict[int, tuple[float, Array]]:
         """For each order of series, its cost with steps for the cells it leaves, and those."""
         short = {order: self.matters(self._series_error(order)) for order in (1, 2, 3)}
-        return {
-            order: (terms_cost(self.problem.matrix, self._rank, order) + self._steps_cost(x), x)
-            for order, x in short.items()
-        }
+        costs = {order: terms_cost(self.problem.matrix, self._rank, order) for order in short}
+        if short[2].any():
+            costs[3] = min(costs[3], self._pairs_cost)
+        return {order: (costs[order] + self._steps_cost(x), x) for order, x in short.items()}
+
+    @cached_property
+    def _in_doubt(self) -> Array:
+        """The cells that a series of two terms leaves to some better method."""
+        return self.matters(_HEADROOM * self._series_error(2))
+
+    @property
+    def _pairs_cost(self) -> float:
+        return pairs_cost(self.problem.matrix, self._rank, _per_fit(self._in_doubt))
 
     def _steps_cost(self, cells: Array) -> float:
         """Return the products for each row and fit, in the time that steps take for some cells."""
         per_cell = _STEPS_PER_ROW * (_PRODUCTS_PER_CELL + 2 * self.theta.shape[1])
-        return float(per_cell * (cells & np.isfinite(self.force)).sum() / len(cells))
+        return per_cell * _per_fit(cells & np.isfinite(self.force))
 
     @cached_property
-    def _by_level(self) -> _ByLevel | None:
+    def _by_level(self) -> _Answer | None:
         """Each cell's best answer by the levels of the factors that repay it, if any does."""
         codes = self.problem.factors
         if not (factors := sorted(range(len(codes)), key=lambda i: -int(codes[i].max()))):
@@ -305,19 +337,35 @@ class Expansion:
         """Say whether the series, with levels for the cells that it leaves, is under some cost."""
         if (series := terms_cost(self.problem.matrix, self._rank, 2)) >= cost:
             return False
-        shares = self._shares(factors, self.matters(_HEADROOM * self._series_error(2)))
+        shares = self._shares(factors, self._in_doubt)
         costs = [
             min(self._by_level_cost(i, own, True), self._steps_cost(own & self._orders[2][1]))
             for i, own in shares
         ]
         return series + sum(costs) < cost
 
-    def _by_series(self) -> _ByLevel:
-        (move, loss), error = self._series(2), self._series_error(2)
-        move[np.isnan(error)] = np.nan
-        return _ByLevel(move, loss, error, np.broadcast_to(_BY_SERIES, move.shape))
+    def _by_series(self, order: int = 2) -> _Answer:
+        return self._answer(*self._series(order), self._series_error(order))
 
-    def _improved(self, best: _ByLevel, factors: list[int], has_series: bool) -> _ByLevel:
+    def _answer(self, move: Array, loss: Array, error: Array) -> _Answer:
+        move[np.isnan(error)] = np.nan
+        return _Answer(move, loss, error, np.broadcast_to(_BY_SERIES, move.shape))
+
+    def _by_pairs_of_rows(self) -> _Answer:
+        """Add the third term just to the cells in doubt, with a sharper bound on the fourth."""
+        matrix, error = self.problem.matrix, self._series_error(2)
+        cells = self._in_doubt & np.isfinite(error)
+        third, size = np.zeros((2, *cells.shape))
+        bends = np.array([*self._bends, self._bend]) * self.counts
+        for i in np.flatnonzero(cells.any(axis=1)):
+            given = self._inverse[[i]], self._rank, bends[:, i], self.variance[[i]]
+            rows = np.flatnonzero(cells[i])
+            third[i, rows], size[i, rows] = third_terms(matrix, *given, rows)
+        later = np.abs(self.force) ** 3 * size / self._spare * self._ratio / (1 - self._ratio)
+        moves = self._summed(self._second_order[0], third, 2)
+        return self._answer(*moves, np.where(cells, later, error))
+
+    def _improved(self, best: _Answer, factors: list[int], has_series: bool) -> _Answer:
         """Solve the cells that are in doubt by their smallest levels, where that repays it."""
         short, wanted = self._left_by(best), self.matters(_HEADROOM * best.error)
         for i, own in self._shares(factors, wanted):
@@ -326,18 +374,44 @@ class Expansion:
                 best = _better(found, best)
         return best
 
-    def _by_near_rows(self, best: _ByLevel) -> _ByLevel:
+    def _by_near_rows(self, best: _Answer) -> _Answer:
         """Solve the cells that are still in doubt from the rows that share their small levels."""
         hopeful = np.isfinite(self.force) & ~self._nears_edge
-        short = (self._left_by(best) & hopeful).sum() / len(hopeful)
-        if short < _FEWEST_NEAR or not isinstance(self.problem.matrix, SparseMatrix):
+        short = self._left_by(best) & hopeful
+        if _per_fit(short) < _FEWEST_NEAR or not isinstance(self.problem.matrix, SparseMatrix):
             return best
+        if _per_fit(self.matters(_USUAL_SHARE * best.error) & short) < _SAMPLE and (
+            checked := self._checked(best, short, by_level=True)
+        ):
+            if (self._left_by(checked) & short).sum(axis=1).max() <= _SAMPLE:
+                return checked
+            best = checked._replace(error=np.where(checked.error == 0, 0, best.error))
         wanted = self.matters(_NEAR_HEADROOM * best.error) & hopeful
         found = np.empty((3, *wanted.shape))
         for i, given in enumerate(self._fits(has_series=True)):
             found[:, i] = solve_by_near_rows(self.problem, *given, self._spread[i], wanted[i])
         move, loss, error = found
-        return _better(_ByLevel(move, loss, error, best.factor), best)
+        return _better(_Answer(move, loss, error, best.factor), best)
+
+    def _checked(self, found: _Answer, short: Array, by_level: bool) -> _Answer | None:
+        """Solve a sample of cells, and lower the others' bounds by what its true errors show.
+
+        Returns None if too few are `short` to gain by it.
+        """
+        if not (self.has_many_rows and (many := short.sum(axis=1, keepdims=True) > _SAMPLE).any()):
+            return None
+        move, loss, error = (x.copy() for x in found[:3])
+        alike = many & self.matters(_HEADROOM * error) & (error < _WORST_ERROR * self._scale)
+        alike &= ~self._nears_edge & np.isfinite(self.force)
+        sample = _sample(np.where(alike, error * self._sway, 0))
+        eta, deviance = self._stepped(sample, found, by_level)
+        move[sample] = eta - self.eta[sample]
+        loss[sample] += (deviance - self._after(move, loss)[1][sample]) / 2
+        reached = np.where(sample, nan_as_inf(np.abs(move - found.move) / error), 0)
+        share = np.clip(_SAFETY * reached.max(axis=1, keepdims=True), _LEAST_SHARE, 1)
+        error *= np.where(alike, share, 1)
+        error[sample] = 0 * eta  # or NaN, where the steps failed
+        return _Answer(move, loss, error, found.factor)
 
     def _shares(self, factors: list[int], cells: Array) -> Iterator[tuple[int, Array]]:
         """Give each of some cells to the factor in which its level has the least information."""
@@ -354,12 +428,12 @@ class Expansion:
         codes = self.problem.factors[factor]
         return by_level_cost(codes, cells.sum(axis=0) > 0, self._rank, has_series)
 
-    def _solve_by_level(self, factor: int, cells: Array, has_series: bool) -> _ByLevel:
+    def _solve_by_level(self, factor: int, cells: Array, has_series: bool) -> _Answer:
         codes, found = self.problem.factors[factor], np.empty((3, *cells.shape))
         for i, given in enumerate(self._fits(has_series)):
             found[:, i] = solve_by_level(self.problem, *given, codes, cells[i])
         move, loss, error = np.where(self.counts > 0, found, 0)
-        return _ByLevel(move, loss, error, np.broadcast_to(factor, move.shape))
+        return _Answer(move, loss, error, np.broadcast_to(factor, move.shape))
 
     def _fits(self, has_series: bool) -> Iterator[tuple[Fit, Array, Others]]:
         """Yield each fit's arrays, its shape, and what is known of its coefficients."""
@@ -368,8 +442,8 @@ class Expansion:
             second = self._second_order[0][i] if has_series else None
             yield fit, self.shape[[i]], Others(self._inverse[i], int(self._ranks[i]), second)
 
-    def _left_by(self, found: _ByLevel) -> Array:
-        """Return the cells for which an answer by level is not known to be enough."""
+    def _left_by(self, found: _Answer) -> Array:
+        """Return the cells for which an answer is not known to be enough."""
         harmless = np.where(found.factor == _BY_SERIES, _SERIES_ERROR, _BY_LEVEL_ERROR)
         return self._nears_edge | self.matters(found.error, harmless) & (self.counts > 0)
 
@@ -384,11 +458,14 @@ class Expansion:
 
     def _series(self, order: int) -> tuple[Array, Array]:
         """Return the move in each row's own eta, and the loss in all rows' log-likelihood."""
-        force, first = self.force, self.variance
         if order == 1:
-            return force * first, force**2 * first / 2
-        second, third = self._second_order if order == 2 else self._terms(order)
-        for _ in range(order - 1):  # Newton's method, as the force is minus the score where it ends
+            return self.force * self.variance, self.force**2 * self.variance / 2
+        return self._summed(*(self._second_order if order == 2 else self._terms(order)), order - 1)
+
+    def _summed(self, second: Array, third: Array, turns: int) -> tuple[Array, Array]:
+        """Return the same, given the series' coefficients."""
+        force, first = self.force, self.variance
+        for _ in range(turns):  # of Newton's method, as the force is minus the score where it ends
             move = force * (first + force * (second + force * third))
             slope = first + force * (2 * second + 3 * force * third)
             score, curvature = self._derivatives_at(self.eta + move)
@@ -396,8 +473,17 @@ class Expansion:
         move = force * (first + force * (second + force * third))
         return move, force**2 * (first / 2 + force * (2 / 3 * second + 3 / 4 * force * third))
 
+    def _stepped(self, cells: Array, guess: _Answer, by_level: bool) -> Array:
+        """Return what `_steps` does for a mask of cells, a batch at a time."""
+        (fit, row), matrix = np.nonzero(cells), self.problem.matrix
+        found = np.empty((2, len(fit)))
+        for piece in pieces(len(fit), batch_size(matrix.n, matrix.width)):
+            own = fit[piece], row[piece]
+            found[:, piece] = self._steps(*own, guess.move[own], guess if by_level else None)
+        return found
+
     def _steps(
-        self, fit: Array, row: Array, move: Array, by_level: _ByLevel | None
+        self, fit: Array, row: Array, move: Array, by_level: _Answer | None
     ) -> tuple[Array, Array]:
         """Solve some cells by steps with the full fit's Hessian, from a guess at their moves.
 

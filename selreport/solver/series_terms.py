@@ -2,7 +2,8 @@
 
 With u = H^-1/2 z, and T and Q the log-likelihood's third and fourth derivatives in those
 coordinates, the coefficients of force^2 and force^3 in the move of the row's own eta are
-T[u, u, u] / 2 and |T[u, u]|^2 / 2 + Q[u, u, u, u] / 6.
+T[u, u, u] / 2 and |T[u, u]|^2 / 2 + Q[u, u, u, u] / 6. Where only some rows need the last,
+it is quicker to sum it over their pairs with all rows.
 """
 
 from collections.abc import Sequence
@@ -16,9 +17,13 @@ from selreport.solver.dense_cubes import cubic, cubic_gram
 from selreport.solver.matrix import LEAST_ROWS, TILE, Matrix, pairs_of, triangle
 from selreport.solver.sparse import SparseMatrix
 
+_PAIRED_ROWS = 1024  # in a tile
+
 # Costs are in products of single precision for each row.
 _BANDS_FROM = 24  # columns, from which one fit at a time gains by the symmetry of its tensor
 _PRODUCTS_PER_PAIR = 30  # in the time that it takes to form a pair of columns
+_PER_PAIR_OF_ROWS = 15  # to take the powers of their product
+_PER_FIT, _PER_COLUMN = 5e6, 100  # and to set that up
 
 
 def terms_cost(matrix: Matrix, rank: int, order: int) -> float:
@@ -30,6 +35,12 @@ def dense_cost(rank: int, order: int) -> float:
     """Return the same for dense columns."""
     pairs = rank * (rank + 1) / 2
     return pairs * ((order > 1) * (rank + _PRODUCTS_PER_PAIR) + (order > 2) * pairs)
+
+
+def pairs_cost(matrix: Matrix, rank: int, rows: float) -> float:
+    """Return the same for a series of two terms, and the third for some rows alone."""
+    setting_up = rank * (rank + _PER_COLUMN) + _PER_FIT / matrix.n
+    return terms_cost(matrix, rank, 2) + setting_up + rows * (rank + _PER_PAIR_OF_ROWS)
 
 
 def _sparse_cost(matrix: Matrix, order: int) -> float:
@@ -59,6 +70,39 @@ def series_terms(
     return second, np.zeros(second.shape)
 
 
+def third_terms(
+    matrix: Matrix, inverse: Array, rank: int, bends: Array, variance: Array, rows: Array
+) -> tuple[Array, Array]:
+    """Return the third coefficient for some rows of one fit, from their products with every row.
+
+    Also returns a size, which times the ratio of successive terms bounds the fourth coefficient.
+    The (3, n) `bends` are those of `series_terms`, and a bound on all the higher derivatives.
+    """
+    (root,), unit = _roots(inverse, rank, variance)
+    bends = (bends * unit ** np.array([[3], [4], [4]])).astype(np.float32)
+    own = np.ascontiguousarray(matrix.predictor(root, rows).T, np.float32)
+    pulls, sums = np.zeros(own.shape), np.zeros((len(rows), 2))
+    for tile in pieces(matrix.n, _PAIRED_ROWS):
+        u = matrix.predictor(root, tile).astype(np.float32)
+        weighted = (u * bends[0, tile]).T
+        for some in pieces(len(rows), 4 * TILE / _PAIRED_ROWS):
+            powers = own[some] @ u
+            pulls[some] += np.square(powers, out=powers) @ weighted
+            sums[some] += np.square(powers, out=powers) @ bends[1:, tile].T
+    pull, (quartic, most) = np.einsum("ij,ij->i", pulls, pulls), sums.T
+    # With v = T[u, u], by Cauchy-Schwarz for T[u, v, v], Q[u, u, u, v] and the fifth derivative.
+    size = 5 / 8 * pull + 5 / 12 * np.sqrt(pull * most) + most / 24
+    return (pull / 2 + quartic / 6) * unit[0] ** 4, size * unit[0] ** 4
+
+
+def _roots(inverse: Array, rank: int, variance: Array) -> tuple[Array, Array]:
+    """Return the (R, rank, r) maps from z to u, and the (R, 1) usual lengths that are u's unit."""
+    unit = np.sqrt(variance.mean(axis=1, keepdims=True))
+    values, vectors = np.linalg.eigh(inverse)
+    roots = vectors * np.sqrt(np.abs(values) / unit**2)[:, None]
+    return roots.transpose(0, 2, 1)[:, -rank:], unit
+
+
 def _by_bands(matrix: Matrix, root: Array, bend: Array) -> Array:
     """Return T[u, u, u] for one fit."""
     tiles = list(row_pieces(matrix.n, len(root)))
@@ -76,9 +120,7 @@ def _from_dense(
 ) -> tuple[Array, Array]:
     """Work in single precision, which is enough for small corrections."""
     count, n = variance.shape
-    unit = np.sqrt(variance.mean(axis=1, keepdims=True))
-    values, vectors = np.linalg.eigh(inverse)
-    roots = (vectors * np.sqrt(np.abs(values) / unit**2)[:, None]).transpose(0, 2, 1)[:, -rank:]
+    roots, unit = _roots(inverse, rank, variance)
     bends = [
         (bend * unit**power).astype(np.float32)[:, None] for power, bend in enumerate(bends, 3)
     ]

@@ -243,6 +243,42 @@ def test_on_many_rows_the_table_is_within_a_records_tolerance(family, loss, leve
     assert 0 < np.abs(means / exact.cv_predictions(candidates[1]) - 1).max() < 1e-4
 
 
+def few_events(family, n, predictors, levels=0):
+    """Return skewed predictors, or an indicator in their place, and perhaps two factors."""
+    rng = np.random.RandomState(0)
+    x = np.exp(rng.randn(n, predictors) / 3) * (known := rng.rand(n, 1) > 0.03)
+    data = pd.DataFrame(x).add_prefix("x").assign(known=known[:, 0])
+    if levels:
+        data = data.assign(**{name: pd.Categorical(rng.randint(levels, size=n)) for name in "ab"})
+    mean = np.exp(np.minimum(x[:, 0], 2) / 2 - 3)
+    return data.assign(y=rng.poisson(mean) if family == "poisson" else 1 * (rng.rand(n) < mean))
+
+
+@pytest.mark.parametrize(
+    ("family", "predictors", "levels"),
+    [("binomial", 25, 0), ("poisson", 25, 0), ("binomial", 3, 25)],
+)
+def test_few_events_for_each_coefficient_need_few_steps(family, predictors, levels, monkeypatch):
+    n, stepped, steps = 10_000, [], expansion.Expansion._steps
+
+    def counted(self, fit, row, *others):
+        stepped.extend(row)
+        return steps(self, fit, row, *others)
+
+    monkeypatch.setattr(expansion.Expansion, "_steps", counted)
+    data = few_events(family, n, predictors, levels)
+    comparison = sr.compare("y ~ .", data, family=family, cv=None, bootstrap=0)
+    procedure, events = comparison.results.plan.procedures[0], np.flatnonzero(data["y"])
+    rows = events[::20]
+    with np.errstate(all="ignore"):
+        (quick,) = procedure.leave_one_out()
+        exact = procedure.fit(1.0 - (np.arange(n) == rows[:, None])).predict(rows).log_density()
+        ours = quick.predictive.log_density()[0]
+    assert quick.holds.all()
+    assert len(stepped) < 50
+    assert np.abs(ours[rows] - exact.diagonal()).mean() * len(events) < 4e-7 * -ours.sum()
+
+
 def test_sparse_tensors_equal_dense_ones(monkeypatch):
     monkeypatch.setattr(storage, "_SPARSE_FROM", 0)
     data, rng = uneven_levels("poisson", 400, 20), np.random.RandomState(0)
@@ -269,6 +305,12 @@ def test_cubes_by_cells_equal_the_sum_over_all_pairs_of_rows(terms, monkeypatch)
     inverse = np.linalg.inv(z @ z.T)
     expected = weights @ (z.T @ inverse @ z) ** 3
     np.testing.assert_allclose(cell_cubes.cubes(matrix, inverse, weights), expected, 1e-7, 1e-12)
+
+
+@pytest.mark.parametrize("family", ["binomial(probit)", "gamma(identity)", "negbin"])
+def test_third_terms_by_pairs_of_rows_equal_refits(family, monkeypatch):
+    monkeypatch.setattr(expansion, "pairs_cost", lambda *given: -np.inf)
+    assert_equals_refits(sr.subsets(FORMULA), overdispersed(family, 200, 0), family=family)
 
 
 @pytest.mark.parametrize("family", ["binomial(probit)", "poisson", "gamma(identity)"])
