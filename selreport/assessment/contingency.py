@@ -34,6 +34,8 @@ class Cells:
         names = variables_of(x for term in formula.terms for x in term.expressions)
         # A variable with more levels names or measures the rows.
         ways = [name for name in names if self._count(name) <= max(n / 2, _ONE_WAY)]
+        if len(ways) == 1 and not model.design.factors:  # a curve through a few doses
+            return False
         if not max(n, 2) <= math.prod(map(self._count, ways)) <= 2 * n:
             return False
         return len(np.unique([self.variables[name].values for name in ways], axis=1).T) == n

@@ -167,7 +167,8 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         return clustered(parts, to_beta, directions)
 
     if kind == "HC3":
-        leverage = fit.leverage(information)
+        # On an edge, the observed information can give one event nearly all the leverage.
+        leverage = np.fmin(fit.leverage(information), fit.hat_values(fit.in_sample()))
         whole = leverage > WHOLE
         score = np.where(whole, 0, score / (1 - leverage))
         if whole.any():  # such a row's term is 0 / 0, which spoils the coefficients it moves
@@ -194,8 +195,7 @@ def edge_terms(fit: FittedRegression) -> tuple[Array, Array] | tuple[None, None]
     """Return the rows' information and scores for one fit on an edge, unless the usual ones serve.
 
     The expected information grows without bound there, as if the nearest rows fixed a combination
-    of the coefficients. So the observed one is taken. A binding row gets the others' median, and
-    no score, as it has no residual.
+    of the coefficients. So the observed one is taken. A binding row has no residual, so no score.
     """
     if isinstance(fit, FittedJoint) or not fit.at_edge()[0]:
         return None, None
@@ -206,7 +206,24 @@ def edge_terms(fit: FittedRegression) -> tuple[Array, Array] | tuple[None, None]
     if (expected < _UNBOUNDED * usual).all():
         return None, None
     score, observed = family.derivatives(rows.y, fitted.eta, fitted.shape, rows.weights)
-    return np.where(binds, weigh(usual, rows.weights), observed.clip(0)), np.where(binds, 0, score)
+    if family.distribution.kind == "mixed":  # a Tweedie zero's score is infinite too
+        held = weigh(usual, rows.weights)
+    else:
+        held = _held_by_slope(fit, np.abs(score) * binds)
+    return np.where(binds, held, observed.clip(0)), np.where(binds, 0, score)
+
+
+def _held_by_slope(fit: FittedRegression, slopes: Array) -> Array:
+    """Return the information with which identical binding rows get their likelihood's interval.
+
+    That falls along a line, by their summed slope s. So its 95% limit is 1.92 / s away, as Wald's
+    is with an information of about s^2.
+    """
+    matrix = fit.problem.matrix
+    probe = matrix.predictor(np.cos(np.arange(matrix.width))[None])[0].astype(np.float32)
+    same = np.unique(probe, return_inverse=True)[1]
+    scale = fit.pearson(fit.in_sample()) if fit.model.family.distribution.pearson_scale else 1
+    return np.asarray(slopes * np.bincount(same, (slopes * fit.counts)[0])[same] / scale)
 
 
 def row_terms(fit: FittedRegression) -> tuple[Array, Array]:

@@ -165,10 +165,10 @@ class FittedRegression(Fitted):
     def at_edge(self) -> Array:
         """Return which fits have their maximum where a mean reaches the end of its range."""
         family, y, found = self.model.family, self.model.rows.y, np.zeros(len(self), dtype=bool)
-        if not family.unbounded and np.isin(y, family.distribution.mean_range).any():
+        if family.reaches_edge and np.isin(y, family.distribution.mean_range).any():
             for some in self.batches():
                 found[some] = self[some].binding_rows().any(axis=1)
-        return found & self.converged
+        return found & self.usable
 
     def binding_rows(self) -> Array:
         """Mark the (R, n) means that are on an edge, or as near it as any solver leaves them."""

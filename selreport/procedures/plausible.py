@@ -89,11 +89,15 @@ def _crowded(models: Sequence[Model]) -> dict[str, str]:
     }
 
 
-def _many_peaks(model: Model) -> bool:
-    """Say whether a fit could pass through half of the rows, in any of many ways."""
-    joint = model.family.distribution
-    one_peak = joint.one_peak if isinstance(joint, Joint) else model.family.is_concave
-    return not one_peak and 2 * model.design.fixed > model.counts.sum(dtype=float)
+def _many_peaks(model: Model, fit: Fitter) -> bool:
+    """Say whether so few rows leave a likelihood with a great many peaks in its refits."""
+    joint, rows = model.family.distribution, model.counts.sum(dtype=float)
+    if joint.one_peak if isinstance(joint, Joint) else model.family.is_concave:
+        return False
+    if rows < 2 * model.design.fixed:  # a fit could pass through half of them, in any of many ways
+        return True
+    few = not model.family.is_joint and rows < _PER_PARAMETER * model.design.fixed
+    return few and (one := fit(model)) is not None and bool(np.isfinite(one.lead[0]))
 
 
 def _judged(models: Sequence[Model], fit: Fitter, complete: bool, sole: bool) -> dict[str, str]:
@@ -103,7 +107,7 @@ def _judged(models: Sequence[Model], fit: Fitter, complete: bool, sole: bool) ->
     and `sole` that it is the only one.
     A quasi family stays only if no other does, and otherwise goes without a reason.
     """
-    dropped = _crowded(models) | {x.family.label: _PEAKED for x in models if _many_peaks(x)}
+    dropped = _crowded(models) | {x.family.label: _PEAKED for x in models if _many_peaks(x, fit)}
     quasi = [model.family.label for model in models if model.likelihood.is_quasi]
     judged = [x for x in models if x.family.label not in (*dropped, *quasi)]
     if judged:

@@ -7,7 +7,7 @@ takes the place of held-out rows: for the stability, and for the optimism of the
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import chdtrc, chdtri, stdtrit
 
 from selreport.arrays import Array
 from selreport.assessment.losses import Loss
@@ -21,6 +21,7 @@ from selreport.results.choice import pick_or_fall_back
 from selreport.results.results import Results
 
 _OVERDISPERSED = 5.0  # a Pearson dispersion that few cells don't give by chance
+_EVIDENT = 0.05  # the p-value of Pearson's test
 _RESIDUAL = 0.5  # the least share of the residuals that new tables keep, as the rest is noise
 _REDRAWN_CELLS, _REDRAWS = 1000, (10, 40)  # over all tables, as each is a whole comparison
 _EMPTY = 1e-6  # the variance of a count that a separated fit takes as certain
@@ -38,13 +39,15 @@ class Redrawn:
 def needs_all_cells(results: Results) -> bool:
     """Say whether the candidates share a table of counts, and half of it can't fit some of them."""
     plan, first = results.plan, results.plan.procedures[0].model
-    rows, name = first.rows, first.family.distribution.name
-    large = plan.each(lambda each: 2 * each.model.design.shape[1] > first.design.n)
+    trials = first.rows.weights if first.family.distribution.has_trials else None
+    large = plan.each(lambda x: not x.penalised and 2 * x.model.design.shape[1] > first.design.n)
+    name = first.family.distribution.name
     return bool(
         (plan.cv_score.tabular & large).any()
-        and plan.cv_score.by_likelihood
+        and plan.groups is None
+        and not (plan.folds and plan.folds.dependent)
         and results.common_scale.sample.n == first.design.n
-        and (rows.weights is None or not fractional(rows.weights).any())
+        and (trials is None or not fractional(trials).any())
         and all(
             each.model.family.distribution.name == name and each.model.same_response(first)
             for each in plan.procedures
@@ -62,11 +65,11 @@ def redrawn(results: Results) -> Redrawn:
     return results.derive("redrawn", lambda: _redrawn(results))
 
 
-def _new_tables(chosen: FittedRegression, dispersion: float, seed: int) -> Array:
+def _new_tables(chosen: FittedRegression, dispersion: float, count: int, seed: int) -> Array:
     """Draw (B, n) responses. A mild misfit is kept, and a gross one is drawn afresh each time."""
     rows, mean = chosen.model.rows, chosen.in_sample().mean[0]
     size = np.ones(len(mean)) if rows.weights is None else rows.weights
-    shape = int(np.clip(_REDRAWN_CELLS / len(mean), *_REDRAWS)), len(mean)
+    shape = count, len(mean)
     random = np.random.RandomState(np.random.PCG64(seed))  # whose streams never change
     has_trials, extra = chosen.model.family.distribution.has_trials, dispersion - 1
     if dispersion <= _OVERDISPERSED:
@@ -83,7 +86,10 @@ def _new_tables(chosen: FittedRegression, dispersion: float, seed: int) -> Array
 
 
 def _redrawn(results: Results) -> Redrawn:
-    plan, tables = results.plan, _new_tables(_chosen(results), _dispersion(results), results.seed)
+    plan, chosen = results.plan, _chosen(results)
+    count = int(np.clip(_REDRAWN_CELLS / chosen.model.design.n, *_REDRAWS))
+    count = _REDRAWS[0] if any(each.adaptive for each in plan.procedures) else count
+    tables = _new_tables(chosen, _dispersion(results), count, results.seed)
     resamples = plan.resamples if results.rule == "boot_632plus" else None
     winners, fits = [], []
     for y in tables:
@@ -113,6 +119,9 @@ def error_for_new_counts(results: Results) -> tuple[float, tuple[float, float], 
     low, high = trained + least, trained + least * dispersion + half
     # The optimism is skewed like a chi-square, so the lower end is as far by ratio as the upper.
     low = low * estimate / (estimate + half) if estimate > 0 else low - half
+    df = len(draws.tables[0]) - chosen.df[0]
+    if dispersion > 1 and chdtrc(df, dispersion * df) < _EVIDENT:
+        high *= df / chdtri(df, 0.95)  # as a few cells say little of how great it is
     interval = float(low), np.inf if chosen.separated[0] else float(high)
     null = null_regression(chosen.model)
     null_optimism = _optimism([_on(null, y).full for y in draws.tables], draws.tables, loss)

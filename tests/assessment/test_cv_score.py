@@ -437,3 +437,20 @@ def test_auto_leaves_out_the_families_with_many_peaks_on_a_small_table():
     )
     assert not comparison.table["family"].str.contains("inverse_gaussian|student_t").any()
     assert comparison.best.name.endswith("Admit:Dept + Gender:Dept [poisson(log)]")
+
+
+def test_a_curve_through_a_few_doses_is_no_table():
+    data = dataset("datasets", "BOD").assign(y=lambda rows: (100 * rows["demand"]).round())
+    curves = [f"y ~ poly(Time, {degree})" for degree in (1, 2, 3)]
+    assert sr.compare(curves, data, family="auto", bootstrap=0).best.family != "poisson(log)"
+    validation = sr.compare(curves, data, family="poisson", bootstrap=0).validate()
+    assert "new counts" not in validation.description
+
+
+def test_a_table_of_rates_has_the_error_of_its_counts():
+    counts, options = hair_and_eyes().assign(years=2.5), {"family": "poisson", "bootstrap": 0}
+    errors = [
+        sr.compare("Freq ~ Hair * Eye", rows, **{how: "years"}, **options).validate().cv
+        for how, rows in (("exposure", counts), ("var_weights", counts.eval("Freq = Freq / 2.5")))
+    ]
+    assert errors[0] == pytest.approx(errors[1], rel=1e-5)

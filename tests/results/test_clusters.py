@@ -206,7 +206,7 @@ def test_a_row_that_binds_on_an_edge_leaves_the_clustered_errors_finite():
     x, y, p = np.c_[np.ones(1000), data["x"]], data["y"].to_numpy(), fit.fittedvalues.to_numpy()
     assert p.max() > 1 - 1e-8
     odds, binds = p / (1 - p), p == p.max()
-    observed = np.where(binds, np.median(odds[~binds]), (1 - y) * odds / (1 - p))
+    observed = np.where(binds, 1, (1 - y) * odds / (1 - p))
     bread = np.linalg.inv(x.T * observed @ x)
     scores = (x * np.where(y, ~binds, -odds)[:, None]).reshape(50, 20, 2).sum(axis=1)
     expected = bread @ scores.T @ scores @ bread * 50 / 49

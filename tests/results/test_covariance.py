@@ -109,3 +109,26 @@ def test_rows_that_bind_on_an_edge_do_not_make_a_useless_term_significant(family
     assert len(pvalues) > 15 and np.mean(np.array(pvalues) < 0.05) < 0.15
     if term == "x":
         np.testing.assert_allclose(comparison.average().bse, comparison.best.bse)
+
+
+def test_a_level_without_events_leaves_the_errors_on_an_edge_as_they_are():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.rand(400), "t": rng.rand(400), "none": np.arange(400) < 15})
+    data["y"] = 1 * (rng.logistic(size=400) < 6 * data["x"] - 2) * ~data["none"]
+    both, one = (
+        sr.compare(formula, rows, family="binomial(log)", cv=None, bootstrap=0)
+        for formula, rows in (("y ~ x + t + none", data), ("y ~ x + t", data[15:]))
+    )
+    assert {"boundary", "separation"} <= {finding.code for finding in both.findings}
+    np.testing.assert_allclose(both.best.bse[["x", "t"]], one.best.bse[["x", "t"]], rtol=1e-4)
+
+
+def test_a_level_of_only_events_has_about_its_exact_interval():
+    data = pd.DataFrame({"all": [False, True], "events": [20, 10], "others": [980, 0]})
+    options = {"family": "binomial(log)", "cv": None, "bootstrap": 0}
+    single = pd.DataFrame({"all": np.arange(1010) >= 1000, "y": np.arange(1010) >= 980})
+    for formula, rows in ("cbind(events, others) ~ all", data), ("y ~ all", single):
+        fit = sr.compare(formula, rows, **options).best
+        # Ten events in ten are exp(-1.92) times as likely at the likelihood's lower limit.
+        assert fit.predict_interval(data)["lower"][1] == pytest.approx(np.exp(-0.192), abs=0.005)
+        assert fit.pvalues.iloc[1] < 1e-10
