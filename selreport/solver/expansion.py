@@ -23,7 +23,7 @@ from selreport.solver.inverse import invert
 from selreport.solver.iteration import WarmSteps, iterate
 from selreport.solver.near_rows import solve_by_near_rows
 from selreport.solver.problem import NO_FITS, Problem, Status, times
-from selreport.solver.series_terms import pairs_cost, series_terms, terms_cost, third_terms
+from selreport.solver.series_terms import pairs_cost, series_terms, terms_by_pairs, terms_cost
 from selreport.solver.sparse import SparseMatrix
 
 _SERIES_ERROR = 2e-7  # the bound on the first term left out, in eta; the term is mostly far smaller
@@ -49,7 +49,8 @@ _PRODUCTS_PER_CELL = 60  # of a tensor, in the time that a step spends on one ro
 _BY_LEVEL = 0  # in place of the order of a series
 _BY_SERIES = -1  # in place of the position of a factor
 _HEADROOM = 4  # the series keeps the rows that are this far within what is allowed
-_NEAR_HEADROOM = 1.3  # and the levels those that are this far, as the near rows are dearer
+_NEAR_HEADROOM = 1.3  # and the levels those that are this far, as what follows them is dearer
+_SHARPER = 4  # about how far the bound from pairs of rows is under the series' own
 _FEWEST_NEAR = 8  # cells of a fit, whose steps take as long as finding their near rows
 
 
@@ -60,6 +61,12 @@ class _Answer(NamedTuple):
     loss: Array
     error: Array
     factor: Array
+
+
+def _of_series(move: Array, loss: Array, error: Array) -> _Answer:
+    """Return an answer by a series, without a move where that is no guide."""
+    move[np.isnan(error)] = np.nan
+    return _Answer(move, loss, error, np.broadcast_to(_BY_SERIES, move.shape))
 
 
 def _better(first: _Answer, second: _Answer) -> _Answer:
@@ -169,11 +176,12 @@ class Expansion:
 
     def _planned(self) -> tuple[_Answer, Array]:
         """Return the answer that the plan calls for, and the cells for which it falls short."""
-        (order, short), by_tensor = self._plan, terms_cost(self.problem.matrix, self._rank, 3)
-        if order == _BY_LEVEL and self._by_level:
-            return self._by_level, short
-        if order == 3 and self._pairs_cost < by_tensor:
-            return (found := self._by_pairs_of_rows()), self._left_by(found)
+        order, short = self._plan
+        if order == _BY_LEVEL and (found := self._by_level):
+            cells = self._worth_pairs(found, short)
+            return self._with_pairs(found, cells) if cells.any() else (found, short)
+        if order == 3 and self._cost_by_pairs < terms_cost(self.problem.matrix, self._rank, 3):
+            return self._with_pairs(self._by_series(), self._in_doubt)
         return self._by_series(order), short
 
     def _after(self, move: Array, loss: Array) -> tuple[Array, Array]:
@@ -289,8 +297,11 @@ class Expansion:
         costs = {order: cost for order, (cost, _) in self._orders.items()}
         short = {order: cells for order, (_, cells) in self._orders.items()}
         if self._by_level is not None:  # whose own cost is spent
-            short[_BY_LEVEL] = self._left_by(self._by_level)
-            costs[_BY_LEVEL] = self._steps_cost(short[_BY_LEVEL])
+            left = short[_BY_LEVEL] = self._left_by(self._by_level)
+            costs[_BY_LEVEL] = self._steps_cost(left)
+            if self.has_many_rows:  # `_worth_pairs` may then do the third order's work
+                pairs = pairs_cost(self.problem.matrix.n, self._rank, _per_fit(left))
+                costs[_BY_LEVEL] = min(costs[_BY_LEVEL], pairs + self._steps_cost(left & short[3]))
         order = min(costs, key=costs.__getitem__)
         return order, short[order]
 
@@ -300,7 +311,7 @@ class Expansion:
         short = {order: self.matters(self._series_error(order)) for order in (1, 2, 3)}
         costs = {order: terms_cost(self.problem.matrix, self._rank, order) for order in short}
         if short[2].any():
-            costs[3] = min(costs[3], self._pairs_cost)
+            costs[3] = min(costs[3], self._cost_by_pairs)
         return {order: (costs[order] + self._steps_cost(x), x) for order, x in short.items()}
 
     @cached_property
@@ -309,8 +320,9 @@ class Expansion:
         return self.matters(_HEADROOM * self._series_error(2))
 
     @property
-    def _pairs_cost(self) -> float:
-        return pairs_cost(self.problem.matrix, self._rank, _per_fit(self._in_doubt))
+    def _cost_by_pairs(self) -> float:
+        matrix, rows = self.problem.matrix, _per_fit(self._in_doubt)
+        return terms_cost(matrix, self._rank, 2) + pairs_cost(matrix.n, self._rank, rows)
 
     def _steps_cost(self, cells: Array) -> float:
         """Return the products for each row and fit, in the time that steps take for some cells."""
@@ -345,25 +357,33 @@ class Expansion:
         return series + sum(costs) < cost
 
     def _by_series(self, order: int = 2) -> _Answer:
-        return self._answer(*self._series(order), self._series_error(order))
+        return _of_series(*self._series(order), self._series_error(order))
 
-    def _answer(self, move: Array, loss: Array, error: Array) -> _Answer:
-        move[np.isnan(error)] = np.nan
-        return _Answer(move, loss, error, np.broadcast_to(_BY_SERIES, move.shape))
-
-    def _by_pairs_of_rows(self) -> _Answer:
-        """Add the third term just to the cells in doubt, with a sharper bound on the fourth."""
-        matrix, error = self.problem.matrix, self._series_error(2)
-        cells = self._in_doubt & np.isfinite(error)
-        third, size = np.zeros((2, *cells.shape))
+    def _with_pairs(self, best: _Answer, cells: Array) -> tuple[_Answer, Array]:
+        """Try three terms for just some cells, with a sharper bound; return what is still short."""
+        cells, terms = cells & (self._ratio < _SERIES_RADIUS), np.zeros((3, *cells.shape))
         bends = np.array([*self._bends, self._bend]) * self.counts
         for i in np.flatnonzero(cells.any(axis=1)):
             given = self._inverse[[i]], self._rank, bends[:, i], self.variance[[i]]
             rows = np.flatnonzero(cells[i])
-            third[i, rows], size[i, rows] = third_terms(matrix, *given, rows)
-        later = np.abs(self.force) ** 3 * size / self._spare * self._ratio / (1 - self._ratio)
-        moves = self._summed(self._second_order[0], third, 2)
-        return self._answer(*moves, np.where(cells, later, error))
+            terms[:, i, rows] = terms_by_pairs(self.problem.matrix, *given, rows)
+        second, third, size = terms
+        error = np.abs(self.force) ** 3 * size / self._spare * self._ratio / (1 - self._ratio)
+        found = _of_series(*self._summed(second, third, 2), np.where(cells, error, np.nan))
+        return (best := _better(found, best)), self._left_by(best)
+
+    def _worth_pairs(self, found: _Answer, short: Array) -> Array:
+        """Return the cells in which three terms may beat an answer by level, if they repay it."""
+        if not (self.has_many_rows and short.any()):  # on fewer, they seldom come close enough
+            return np.zeros_like(short)
+        cells = self.matters(_NEAR_HEADROOM * found.error)
+        cells &= self._series_error(3) < _SHARPER * found.error
+        cost = pairs_cost(self.problem.matrix.n, self._rank, _per_fit(cells))
+        return cells & (cost < self._steps_cost(cells & self._likely(found, short)))
+
+    def _likely(self, found: _Answer, short: Array) -> Array:
+        """Return the cells by level that a sample would probably leave short."""
+        return short & self.matters(_USUAL_SHARE * found.error)
 
     def _improved(self, best: _Answer, factors: list[int], has_series: bool) -> _Answer:
         """Solve the cells that are in doubt by their smallest levels, where that repays it."""
@@ -380,11 +400,11 @@ class Expansion:
         short = self._left_by(best) & hopeful
         if _per_fit(short) < _FEWEST_NEAR or not isinstance(self.problem.matrix, SparseMatrix):
             return best
-        if _per_fit(self.matters(_USUAL_SHARE * best.error) & short) < _SAMPLE and (
-            checked := self._checked(best, short, by_level=True)
-        ):
-            if (self._left_by(checked) & short).sum(axis=1).max() <= _SAMPLE:
+        may_settle = self.has_many_rows and _per_fit(self._likely(best, short)) < _SAMPLE
+        if may_settle and (checked := self._checked(best, short, by_level=True)):
+            if (self._left_by(checked) & hopeful).sum(axis=1).max() <= _SAMPLE:
                 return checked
+            # A later sample must be measured against the bounds themselves.
             best = checked._replace(error=np.where(checked.error == 0, 0, best.error))
         wanted = self.matters(_NEAR_HEADROOM * best.error) & hopeful
         found = np.empty((3, *wanted.shape))
@@ -398,7 +418,9 @@ class Expansion:
 
         Returns None if too few are `short` to gain by it.
         """
-        if not (self.has_many_rows and (many := short.sum(axis=1, keepdims=True) > _SAMPLE).any()):
+        if not (self.has_many_rows and short.any()):
+            return None
+        if not (many := (short & ~self._nears_edge).sum(axis=1, keepdims=True) > _SAMPLE).any():
             return None
         move, loss, error = (x.copy() for x in found[:3])
         alike = many & self.matters(_HEADROOM * error) & (error < _WORST_ERROR * self._scale)

@@ -37,10 +37,9 @@ def dense_cost(rank: int, order: int) -> float:
     return pairs * ((order > 1) * (rank + _PRODUCTS_PER_PAIR) + (order > 2) * pairs)
 
 
-def pairs_cost(matrix: Matrix, rank: int, rows: float) -> float:
-    """Return the same for a series of two terms, and the third for some rows alone."""
-    setting_up = rank * (rank + _PER_COLUMN) + _PER_FIT / matrix.n
-    return terms_cost(matrix, rank, 2) + setting_up + rows * (rank + _PER_PAIR_OF_ROWS)
+def pairs_cost(n: int, rank: int, rows: float) -> float:
+    """Return the same for `terms_by_pairs`."""
+    return rows * (rank + _PER_PAIR_OF_ROWS) + rank * (rank + _PER_COLUMN) + _PER_FIT / n
 
 
 def _sparse_cost(matrix: Matrix, order: int) -> float:
@@ -70,16 +69,17 @@ def series_terms(
     return second, np.zeros(second.shape)
 
 
-def third_terms(
+def terms_by_pairs(
     matrix: Matrix, inverse: Array, rank: int, bends: Array, variance: Array, rows: Array
-) -> tuple[Array, Array]:
-    """Return the third coefficient for some rows of one fit, from their products with every row.
+) -> Array:
+    """Return both coefficients for some rows of one fit, from their products with every row.
 
     Also returns a size, which times the ratio of successive terms bounds the fourth coefficient.
     The (3, n) `bends` are those of `series_terms`, and a bound on all the higher derivatives.
     """
     (root,), unit = _roots(inverse, rank, variance)
-    bends = (bends * unit ** np.array([[3], [4], [4]])).astype(np.float32)
+    units = unit ** np.array([[3], [4], [4]])
+    bends = (bends * units).astype(np.float32)
     own = np.ascontiguousarray(matrix.predictor(root, rows).T, np.float32)
     pulls, sums = np.zeros(own.shape), np.zeros((len(rows), 2))
     for tile in pieces(matrix.n, _PAIRED_ROWS):
@@ -92,7 +92,8 @@ def third_terms(
     pull, (quartic, most) = np.einsum("ij,ij->i", pulls, pulls), sums.T
     # With v = T[u, u], by Cauchy-Schwarz for T[u, v, v], Q[u, u, u, v] and the fifth derivative.
     size = 5 / 8 * pull + 5 / 12 * np.sqrt(pull * most) + most / 24
-    return (pull / 2 + quartic / 6) * unit[0] ** 4, size * unit[0] ** 4
+    second = np.einsum("ij,ij->i", pulls, own) / 2
+    return np.array([second, pull / 2 + quartic / 6, size]) * units
 
 
 def _roots(inverse: Array, rank: int, variance: Array) -> tuple[Array, Array]:

@@ -256,7 +256,7 @@ def few_events(family, n, predictors, levels=0):
 
 @pytest.mark.parametrize(
     ("family", "predictors", "levels"),
-    [("binomial", 25, 0), ("poisson", 25, 0), ("binomial", 3, 25)],
+    [("binomial", 25, 0), ("poisson", 8, 16), ("binomial", 3, 25)],
 )
 def test_few_events_for_each_coefficient_need_few_steps(family, predictors, levels, monkeypatch):
     n, stepped, steps = 10_000, [], expansion.Expansion._steps
