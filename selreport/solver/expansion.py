@@ -50,7 +50,7 @@ _BY_LEVEL = 0  # in place of the order of a series
 _BY_SERIES = -1  # in place of the position of a factor
 _HEADROOM = 4  # the series keeps the rows that are this far within what is allowed
 _NEAR_HEADROOM = 1.3  # and the levels those that are this far, as what follows them is dearer
-_SHARPER = 4  # about how far the bound from pairs of rows is under the series' own
+_SHARPER = 4  # times: the bound from pairs of rows is at least about this far under the series'
 _FEWEST_NEAR = 8  # cells of a fit, whose steps take as long as finding their near rows
 
 
@@ -177,12 +177,14 @@ class Expansion:
     def _planned(self) -> tuple[_Answer, Array]:
         """Return the answer that the plan calls for, and the cells for which it falls short."""
         order, short = self._plan
-        if order == _BY_LEVEL and (found := self._by_level):
-            cells = self._worth_pairs(found, short)
-            return self._with_pairs(found, cells) if cells.any() else (found, short)
         if order == 3 and self._cost_by_pairs < terms_cost(self.problem.matrix, self._rank, 3):
             return self._with_pairs(self._by_series(), self._in_doubt)
-        return self._by_series(order), short
+        found = (self._by_level if order == _BY_LEVEL else None) or self._by_series(order)
+        # On few rows, where each must be within its own bound, the pairs seldom settle any more.
+        may_gain = order != 3 and self.has_many_rows and self._steps_cost(short) > 0
+        if may_gain and (cells := self._worth_pairs(found, short)).any():
+            return self._with_pairs(found, cells)
+        return found, short
 
     def _after(self, move: Array, loss: Array) -> tuple[Array, Array]:
         """Return eta and the training deviance, given the moves and the log-likelihood lost."""
@@ -373,16 +375,14 @@ class Expansion:
         return (best := _better(found, best)), self._left_by(best)
 
     def _worth_pairs(self, found: _Answer, short: Array) -> Array:
-        """Return the cells in which three terms may beat an answer by level, if they repay it."""
-        if not (self.has_many_rows and short.any()):  # on fewer, they seldom come close enough
-            return np.zeros_like(short)
-        cells = self.matters(_NEAR_HEADROOM * found.error)
-        cells &= self._series_error(3) < _SHARPER * found.error
+        """Return the cells in which three terms may beat an answer, if they repay it."""
+        hope = np.minimum(_SHARPER * found.error, _WORST_ERROR * self._scale)
+        cells = self.matters(_NEAR_HEADROOM * found.error) & (self._series_error(3) < hope)
         cost = pairs_cost(self.problem.matrix.n, self._rank, _per_fit(cells))
         return cells & (cost < self._steps_cost(cells & self._likely(found, short)))
 
     def _likely(self, found: _Answer, short: Array) -> Array:
-        """Return the cells by level that a sample would probably leave short."""
+        """Return the cells that a sample would probably leave short."""
         return short & self.matters(_USUAL_SHARE * found.error)
 
     def _improved(self, best: _Answer, factors: list[int], has_series: bool) -> _Answer:
