@@ -181,9 +181,10 @@ def _outclassed(models: Sequence[Model], fit: Fitter, complete: bool, sole: bool
         sure = complete and not (rounded and kinds[model][0] != "discrete")
         joint = model.family.is_joint
         judged = sure and not _is_beta(model) if joint else not model.family.is_concave
-        if not judged or (own := fit(model)) is None or not (joint or np.isfinite(own.lead[0])):
+        if not judged or (own := fit(model)) is None:
             continue
-        margin = _CLEARLY if sure else _HOPELESS
+        # With one peak in all rows, it may yet be quick, and is dropped only if it is hopeless.
+        margin = _CLEARLY if sure and (joint or np.isfinite(own.lead[0])) else _HOPELESS
         rivals = (fit(x) for x in models if x is not model and kinds[x] == kinds[model])
         for rival in filter(None, rivals):
             behind = misfits(own) - misfits(rival)

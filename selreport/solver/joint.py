@@ -12,6 +12,7 @@ from selreport.families.zero_inflated import ZeroInflated
 from selreport.solver.basis import Span, axes_of
 from selreport.solver.batch import on_training
 from selreport.solver.constant_spread import constant_spread
+from selreport.solver.far_rows import far_rows
 from selreport.solver.joint_climbs import Climbs, Ends, at_once
 from selreport.solver.joint_levels import is_firm
 from selreport.solver.joint_problem import JointProblem
@@ -30,9 +31,7 @@ _WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp
 _NO_INFLATION = -50.0  # in log odds
 _CLOSE = 1.0  # the misfit by which the count alone may trail, and still be tried as the best end
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
-_FAR = 0.2  # leverage beyond twice the average, from which a row may hold a t's start to itself
 _FINITE_DF = 100  # of a t, which a climb toward the Gaussian passes long before it ends
-_OWN = 1 - 1e-12  # that of a row with a coefficient to itself, which pulls no other
 _FLOORS = 1, 3, 9, 27  # on a t's df, until one has a maximum: f does if under f / (1 + f) is exact
 
 
@@ -171,12 +170,8 @@ def _solve_cold(
 
     def without_far_rows() -> Iterator[tuple[Array, Array]]:
         """Yield starts for the peak where a t takes a mistyped predictor's row for an outlier."""
-        at = matrix.slices[0]
-        leverage = on_training(matrix.parts[0].stored.quadratic(inverse[:, at, at]), weights)
-        average = leverage.sum(axis=1, keepdims=True) / (counts > 0).sum(axis=1, keepdims=True)
-        far = (leverage > _FAR + 2 * average) & (leverage < _OWN)
-        if len(i := np.flatnonzero(far.any(axis=1))):
-            near, ended, *_ = _solve_cold(problem, counts[i] * ~far[i], shape[i], part(span, i), 0)
+        for i, far in far_rows(matrix.parts[0].stored, weights):
+            near, ended, *_ = _solve_cold(problem, counts[i] * ~far, shape[i], part(span, i), 0)
             near[:, matrix.slices[-1]] = shape[i] + np.log(2)  # light tails would pull it back
             if (sound := ended < Status.NOT_CONVERGED).any():
                 yield i[sound], near[sound]

@@ -305,3 +305,14 @@ def test_runs_of_zeros_in_sorted_rows_change_no_refit(family, monkeypatch):
         for rows in (data, data.sort_values("y"))
     )
     np.testing.assert_allclose(ordered, shuffled, rtol=1e-7)
+
+
+@pytest.mark.parametrize("coded", [1, 6, 20])
+def test_a_t_takes_rows_that_share_a_missing_value_code_for_outliers(coded):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.randn(200)})
+    data["y"] = 2 * data["x"] + rng.randn(200) / 2
+    data.loc[: coded - 1, "x"] = 99
+    fit = sr.compare("y ~ x", data, family="student_t", cv=None, bootstrap=0).best
+    assert fit.llf > stats.cauchy.logpdf(data["y"], 2 * data["x"], 0.4).sum()
+    assert fit.params["x"] == pytest.approx(2, abs=0.15)
