@@ -18,7 +18,7 @@ from selreport.solver.joint_levels import is_firm
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_ramps import Uninflated, inflation_test, is_cut, ramps
 from selreport.solver.joint_steps import LONGEST, JointBatch, frame_of
-from selreport.solver.problem import Status, times
+from selreport.solver.problem import NO_FITS, Status, times
 from selreport.solver.small import is_small, solve_small
 from selreport.solver.undetermined import hold_faintly, least_norm, pin_where_needed
 from selreport.solver.warm import refine
@@ -28,6 +28,7 @@ _BRIEF, _THOROUGH = 1, 4  # the directions in which a search climbs from ramps
 _MODEST = 500  # rows in all, beyond which a brief search misses no peak by much if they are plenty
 _MANY = 2000  # rows, beyond which more directions would double the time of an uninflated fit
 _WEAK = 10.0  # the chi-square for each coefficient of the zero part that a ramp seldom reaches
+_RATIO_ERROR = 1e-3  # in eta, which leaves a likelihood ratio near enough to judge by
 _NO_INFLATION = -50.0  # in log odds
 _CLOSE = 1.0  # the misfit by which the count alone may trail, and still be tried as the best end
 _FOLDS = 1e-9  # the tolerance of a fold is below this, and that of a resample above
@@ -42,10 +43,10 @@ def solve_joint(
     count, matrix, one_peak = len(counts), problem.matrix, has_one_peak(problem)
     theta, solved = np.empty((count, matrix.width)), np.full(count, not matrix.width)
     # Where there may be several peaks, a start could choose among them by what it has seen.
-    # That can't show in a mean over hundreds of resamples of plenty of rows.
+    # Resamples of plenty of rows have only one, unless they are weakly inflated.
     resampled = tolerance > _FOLDS and (counts > 0).sum(axis=1).min() > PLENTY * matrix.width / 2
-    quick = one_peak or resampled
-    effort = 0 if quick else _BRIEF if tolerance > _FOLDS else _THOROUGH
+    quick = one_peak or (resampled and not _weakly_inflated(problem, counts, start, span))
+    effort = 0 if quick else _THOROUGH
     layout, no_floor = problem.by_level if span is None else None, np.zeros((1, 1))
     small = span is None and not layout and is_small(problem, count)
     whole_steps_to = tolerance if small and start is None and count == 1 else None
@@ -70,6 +71,33 @@ def solve_joint(
             theta[i], status[i], lost[i], lead[i] = _solve_cold(problem, *given)
         rest = rest[status[rest] == Status.FAILED]
     return theta, floor, status, rank - lost, lost == 0, lead
+
+
+def _has_ramps(problem: JointProblem) -> bool:
+    inflated = isinstance(problem.joint, ZeroInflated) and problem.matrix.parts[-1].stored
+    return bool(inflated) and not problem.is_start
+
+
+def _weakly_inflated(
+    problem: JointProblem, counts: Array, start: Array | None, span: Span | None
+) -> bool:
+    """Say whether the fit to all rows leaves a zero part room for other peaks in resamples."""
+    if start is None or not _has_ramps(problem):
+        return _has_ramps(problem)
+    axes, at = axes_of(span), problem.matrix.slices[-1]
+    start = start if axes is None else np.broadcast_to(start, (len(axes), start.shape[1]))
+    width = at.stop - at.start if axes is None else (axes[:, at] ** 2).sum(axis=(1, 2))
+    typical = counts.mean(axis=0, keepdims=True).repeat(len(start), axis=0)
+    weak = inflation_test(problem, start, typical, axes, None) < _WEAK * width
+    if weak.any():  # as in a cold fit, the likelihood ratio may show it to be strong after all
+        alone, none = Uninflated.of(problem), np.zeros((1, 1))
+        plain, solved = refine(alone, typical, start, none, axes, _RATIO_ERROR)
+        without, with_it = (
+            each.derivatives(theta, typical, none, NO_FITS, with_misfit=True).misfit
+            for each, theta in ((alone, plain), (problem, start))
+        )
+        weak &= ~(solved & (without - with_it > _WEAK * width))
+    return bool(weak.any())
 
 
 def has_one_peak(problem: JointProblem) -> bool:
@@ -182,12 +210,12 @@ def _solve_cold(
         width, zero_width = (shares[:, at].sum(axis=1).round() for at in (ALL, matrix.slices[-1]))
         frail = (rows < PLENTY * width) | (status != Status.CONVERGED)
         unsure = frail.copy()
-        has_ramps = isinstance(joint, ZeroInflated) and matrix.parts[-1].stored
-        has_ramps = has_ramps and not problem.is_start
+        has_ramps = _has_ramps(problem)
         if has_ramps and len(i := np.flatnonzero(~unsure)):
-            unsure[i] = inflation_test(problem, batch[i], theta[i]) < _WEAK * zero_width[i]
+            wald = inflation_test(problem, theta[i], weights[i], part(axes, i), pinned[i])
+            unsure[i] = wald < _WEAK * zero_width[i]
         others = joint.restarts(guess, problem.y, training)
-        brief = (rows > np.maximum(PLENTY * width, _MODEST)) | (effort == _BRIEF)
+        brief = rows > np.maximum(PLENTY * width, _MODEST)
         # A ramp finds nearly all that the family's own starts would.
         first = np.isinf(misfit) & brief if has_ramps else unsure
         further = starts_at(np.flatnonzero(first), others)

@@ -21,7 +21,6 @@ from selreport.solver.batch import on_training
 from selreport.solver.inverse import invert
 from selreport.solver.joint_layout import ByLevel
 from selreport.solver.joint_problem import JointProblem
-from selreport.solver.joint_steps import JointBatch
 from selreport.solver.matrix import TILE
 from selreport.solver.problem import times
 
@@ -76,13 +75,15 @@ class Uninflated(JointProblem):
         yield {**next(count), (last, last): np.ones(1)}
 
 
-def inflation_test(problem: JointProblem, batch: JointBatch, theta: Array) -> Array:
+def inflation_test(
+    problem: JointProblem, theta: Array, counts: Array, axes: Array | None, pinned: Array | None
+) -> Array:
     """Return Wald's chi-square for the mean inflation, and zero where there is none."""
     own, at = problem.matrix.parts[-1], problem.matrix.slices[-1]
-    hessian = problem.derivatives(theta, batch.counts, batch.shape, float32_hessian=True).hessian
-    extra = on_training(expit(own.predictor(theta[:, at])), batch.counts)
+    hessian = problem.derivatives(theta, counts, np.zeros((1, 1)), float32_hessian=True).hessian
+    extra = on_training(expit(own.predictor(theta[:, at])), counts)
     slope = own.project(extra) / extra.sum(axis=1, keepdims=True)
-    inverse = invert(hessian, batch.axes, pinned=batch.pinned)[0][:, at, at]
+    inverse = invert(hessian, axes, pinned=pinned)[0][:, at, at]
     return np.nan_to_num(1 / np.abs(dot(times(inverse, slope), slope)))
 
 

@@ -8,6 +8,7 @@ from scipy import stats
 from support import dataset
 
 import selreport as sr
+from selreport.assessment.workers import numerics
 from selreport.solver import joint_left_out
 
 VARYING = {"gaussian": "student_t", "gamma": "beta", "negbin": "negbin1", "beta": "beta"}
@@ -316,3 +317,15 @@ def test_a_t_takes_rows_that_share_a_missing_value_code_for_outliers(coded):
     fit = sr.compare("y ~ x", data, family="student_t", cv=None, bootstrap=0).best
     assert fit.llf > stats.cauchy.logpdf(data["y"], 2 * data["x"], 0.4).sum()
     assert fit.params["x"] == pytest.approx(2, abs=0.15)
+
+
+def test_a_weakly_inflated_resample_is_the_fit_to_its_rows():
+    data, formula = dataset("pscl", "bioChemists"), "art ~ fem + mar + kid5 + phd + ment"
+    options = {"family": "zi_negbin", "cv": None, "bootstrap": 0}
+    draws = np.random.RandomState(0).randint(len(data), size=(16, len(data)))
+    counts = np.array([np.bincount(rows, minlength=len(data)) for rows in draws])
+    procedure = sr.compare(formula, data, **options).results.plan.procedures[0]
+    with numerics():
+        refits = (procedure.fit(counts, averaged=True).in_sample().log_density() * counts).sum(1)
+    cold = [sr.compare(formula, data.iloc[rows], **options).best.llf for rows in draws]
+    np.testing.assert_allclose(refits, cold, atol=1e-3)
