@@ -81,8 +81,11 @@ def _new_tables(chosen: FittedRegression, dispersion: float, count: int, seed: i
     else:
         mean = random.gamma(mean * size / extra, extra / size, shape)
     if has_trials:
-        return np.asarray(random.binomial(np.rint(size).astype(np.int64), mean, shape) / size)
-    return np.asarray(random.poisson(mean * size, shape) / size)
+        return np.asarray(
+            random.binomial(np.rint(size).astype(np.int64), mean.round(8), shape) / size
+        )
+    # A draw jumps where its mean crosses a whole number, on which a saturated fit's lies.
+    return np.asarray(random.poisson((mean * size).round(6), shape) / size)
 
 
 def _redrawn(results: Results) -> Redrawn:
