@@ -290,7 +290,9 @@ def _rivals(results: Results, close: Array | None) -> Iterator[Text]:
     if len(on_path := np.setdiff1d(close, others)):
         alphas = column(results, "alpha")[[results.position(results.choice), *on_path]]
         names.append(f"the penalties from {trimmed(alphas.min(), 2)} to {trimmed(alphas.max(), 2)}")
-    if names:
+    if quotes_new_counts(results):
+        yield fill(" On redrawn tables, {} also won.", series(names)) if names else ""
+    elif names:
         yield fill(
             " These data can't tell it from {}: the held-out errors differ by under two standard "
             "errors.",

@@ -4,9 +4,11 @@ import numpy as np
 
 from selreport.arrays import Array, row_pieces
 from selreport.assessment.spread import Spread
+from selreport.results.new_counts import quotes_new_counts, redrawn
 from selreport.results.results import Results
 from selreport.splits.independent import Independent
 
+_RIVAL_SHARE = 0.05  # of the redrawn tables
 _FIT_VARIANCE = 8.0  # a parameter's optimism is twice a chi-square, whose variance is 2
 
 
@@ -59,11 +61,15 @@ def interval(
 def close_rivals(results: Results) -> Array:
     """Mark the candidates whose held-out losses are within two standard errors of the choice's.
 
-    The losses are capped, so that none is close only because one wild row makes it uncertain.
+    The losses are capped, so that none is close only because one wild row makes it uncertain. On a
+    contingency table they may be the candidates that win on new counts.
     """
 
     def find() -> Array:
         chosen, losses = results.position(results.choice), results.capped_losses
+        if quotes_new_counts(results):
+            wins = np.bincount(winners := redrawn(results).winners, minlength=len(losses))
+            return (wins >= _RIVAL_SHARE * len(winners)) & (np.arange(len(wins)) != chosen)
         close, total = np.zeros(len(losses), dtype=bool), spreads(results)[0].sizes.sum()
         for some in row_pieces(*losses.shape):
             gaps = losses[some] - losses[chosen]

@@ -373,6 +373,13 @@ def test_a_tables_error_is_that_of_new_counts():
     assert "For a missing cell, expect" in by_cells.to_markdown()
 
 
+def test_a_tables_rivals_are_the_other_models_that_new_counts_lead_to():
+    data, saturated = dataset("datasets", "UCBAdmissions"), "Freq ~ Admit * Gender * Dept"
+    candidates = ["Freq ~ 1", "Freq ~ Dept * (Admit + Gender)", saturated]
+    validation = sr.compare(candidates, data, family="poisson", bootstrap=0).validate()
+    assert validation.stability < 0.5 and validation.rivals == (saturated,)
+
+
 def test_auto_does_not_guess_between_an_interaction_and_overdispersion():
     with pytest.raises(sr.ArgumentError, match="family='poisson'"):
         sr.compare(sr.subsets("Freq ~ Hair * Eye"), hair_and_eyes(), family="auto", bootstrap=0)
