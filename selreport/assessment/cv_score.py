@@ -187,9 +187,14 @@ class CvScore:
         hidden = np.nan_to_num(hidden, posinf=np.inf) + (score - bounded)
         units = np.fmin(units, self.units(np.fmin(capped, bounded), columns, n))
         score = forms.charged(bounded, hidden, units)
-        # Under any link, a saturated table's fit is the same; only its missing cells differ.
-        if (whole := self.tabular & (columns["df"] >= n) & np.isfinite(score)).any():
-            bounded[whole] = score[whole] = score[whole].min()
+        # Under any link, a saturated table's fit is the same; only its missing cells differ. If
+        # those are impossible it goes last, where it still wins if it rejects all the others.
+        whole = self.tabular & (columns["df"] >= n) & ~np.isnan(score)
+        if whole.any() and (finite := np.isfinite(score)).any():
+            last = (score + units / n)[finite].max()
+            least = score[whole].min() if finite[whole].any() else last
+            bounded[whole] = score[whole] = least
+            units = np.where(whole & ~finite, units[finite].min(), units)
         extra = n * (score - bounded) / units + self.choice * (columns["df"] - self.intercepts)
         if self.may_run_away:
             # A density can be sound where its mean is absurd, so no likelihood shows this.

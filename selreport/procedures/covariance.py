@@ -1,7 +1,7 @@
 """The covariance of a fit's coefficients: model-based, or by the sandwich."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -155,16 +155,19 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         return _joint_covariance(fit, kind, groups)
     problem, counts = fit.problem, fit.counts
     family, n, directions = problem.family, counts.sum(), diverging_directions(fit)
-    information, score = row_terms(fit)
+    information, score, binds = row_terms(fit)
     bread = _bread(fit, information)
     to_beta, unknowable = coefficient_maps(fit)[0].T, moved_by(directions)
     df = n - fit.df[0] if family.distribution.pearson_scale else np.inf
     if kind == "nonrobust":
         return Covariance(scale * bread, to_beta, unknowable, directions, df)
+    unseen = 0.0
+    if binds is not None:
+        unseen = scale * bread @ problem.matrix.gram(information * binds * counts)[0] @ bread
     if kind == "CR2" and groups is not None:
         sums = (information * counts)[0], (score * counts)[0]
         parts = clusters(problem.matrix, bread, *sums, groups, scale)
-        return clustered(parts, to_beta, directions)
+        return clustered(replace(parts, sandwich=parts.sandwich + unseen), to_beta, directions)
 
     if kind == "HC3":
         # On an edge, the observed information can give one event nearly all the leverage.
@@ -179,7 +182,7 @@ def covariance(fit: FittedRegression, kind: str, scale: float, groups: Array | N
         meat = problem.matrix.gram(score**2 * counts)[0]
     else:
         meat = group_outer(problem, groups, (score * counts)[0])[1]
-    sandwich = bread @ meat @ bread * _correction(fit, kind, groups)
+    sandwich = bread @ meat @ bread * _correction(fit, kind, groups) + unseen
     return Covariance(sandwich, to_beta, unknowable, directions, df)
 
 
@@ -226,13 +229,16 @@ def _held_by_slope(fit: FittedRegression, slopes: Array) -> Array:
     return np.asarray(slopes * np.bincount(same, (slopes * fit.counts)[0])[same] / scale)
 
 
-def row_terms(fit: FittedRegression) -> tuple[Array, Array]:
-    """Return the rows' information and scores, from which one fit's standard errors follow."""
+def row_terms(fit: FittedRegression) -> tuple[Array, Array, Array | None]:
+    """Return the rows' information and scores, and a mask of any that bind on an edge.
+
+    No residual shows the variance of those, so a sandwich takes it from their information.
+    """
     information, score = edge_terms(fit)
     if information is None or score is None:
         fitted = fit.in_sample()
-        return fitted.information(), fitted.score()
-    return information, score
+        return fitted.information(), fitted.score(), None
+    return information, score, fit.binding_rows()
 
 
 def _correction(fit: FittedRegression, kind: str, groups: Array | None) -> float:

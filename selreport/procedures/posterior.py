@@ -123,7 +123,7 @@ def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) ->
     directions = np.pad(own.directions, ((0, shrunk), (0, 0)))
     independent = np.r_[np.zeros(first), own.scale * alone[layout.place]] if alone.any() else None
 
-    rows, totals = _rows_and_scores(fit, groups)
+    rows, totals, binding = _rows_and_scores(fit, groups)
     unseen = strength.copy()  # the information whose variance no residual shows
     # The effects of a group's own levels may be alike, so their priors count as rows of the group.
     if len(places):
@@ -138,6 +138,7 @@ def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) ->
     if len(places):
         unseen += dense(parts.private.T @ parts.private)
         parts = replace(parts, private=parts.private[:0])
+    unseen += dense(rows[binding].T @ rows[binding])
     rest = own.scale * bread @ unseen @ bread
     if kind == "CR2":
         parts = replace(parts, sandwich=parts.sandwich + rest)
@@ -171,8 +172,8 @@ def _eliminated(inverse: Inverse, nested: Array) -> tuple[Array, Any, Array]:
     return kept, to_theta, np.r_[np.zeros(head), inverse.tail[0]] * gone
 
 
-def _rows_and_scores(fit: FittedAdditive, groups: Array) -> tuple[Any, Any]:
-    """Return the `rows` and the `scores` for `decomposed`."""
+def _rows_and_scores(fit: FittedAdditive, groups: Array) -> tuple[Any, Any, Array]:
+    """Return the `rows` and the `scores` for `decomposed`, and which rows bind on an edge."""
     matrix, counts, each_row = fit.penalised.matrix, fit.counts[0], np.arange(len(groups))
 
     def sums(labels: Array, values: Any) -> Any:
@@ -183,10 +184,12 @@ def _rows_and_scores(fit: FittedAdditive, groups: Array) -> tuple[Any, Any]:
     if isinstance(fit, FittedJoint):
         # As in `FittedJoint.clusters`, the rows' scores stand in for their information.
         roots = scores = np.vstack(np.broadcast_arrays(*next(fit.problem.slopes(fit.fits.theta))))
+        binds = None
     else:
-        information, scores = row_terms(fit)
+        information, scores, binds = row_terms(fit)
         roots = np.sqrt(information)
-    return sums(each_row, roots * np.sqrt(counts)), sums(groups, scores * counts)
+    binding = each_row[:0] if binds is None else each_row[binds[0]]
+    return sums(each_row, roots * np.sqrt(counts)), sums(groups, scores * counts), binding
 
 
 def _inverse_of_scores(rows: Any, penalty: Array, bread: Array) -> Array:

@@ -461,3 +461,13 @@ def test_a_table_of_rates_has_the_error_of_its_counts():
         for how, rows in (("exposure", counts), ("var_weights", counts.eval("Freq = Freq / 2.5")))
     ]
     assert errors[0] == pytest.approx(errors[1], rel=1e-5)
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+def test_a_saturated_table_wins_though_its_missing_cells_are_out_of_range(link):
+    data = pd.DataFrame({"a": [*"ppqq"], "b": [*"xyxy"], "s": [800, 200, 300, 700]})
+    candidates = [f"cbind(s, 1000 - s) ~ {terms}" for terms in ("a", "a + b", "a * b")]
+    comparison = sr.compare(candidates, data, family=f"binomial({link})", bootstrap=0)
+    assert comparison.best.name == candidates[-1]
+    low, high = comparison.validate().interval
+    assert 1 < low < 2 < high < 6

@@ -329,3 +329,16 @@ def test_a_weakly_inflated_resample_is_the_fit_to_its_rows():
         refits = (procedure.fit(counts, averaged=True).in_sample().log_density() * counts).sum(1)
     cold = [sr.compare(formula, data.iloc[rows], **options).best.llf for rows in draws]
     np.testing.assert_allclose(refits, cold, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_far_values_in_a_second_column_do_not_put_a_t_below_the_smaller_model(seed):
+    rng = np.random.RandomState(seed)
+    data = pd.DataFrame(rng.randn(200, 2), columns=["x", "z"])
+    data["y"] = 2 * data["x"] + data["z"] / 5 + rng.randn(200)
+    data.loc[:3, "x"] = data.loc[4:7, "z"] = 999
+    smaller, larger = (
+        sr.compare(formula, data, family="student_t", cv=None, bootstrap=0).best.llf
+        for formula in ("y ~ x", "y ~ x + z")
+    )
+    assert larger >= smaller

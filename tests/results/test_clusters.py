@@ -209,7 +209,7 @@ def test_a_row_that_binds_on_an_edge_leaves_the_clustered_errors_finite():
     observed = np.where(binds, 1, (1 - y) * odds / (1 - p))
     bread = np.linalg.inv(x.T * observed @ x)
     scores = (x * np.where(y, ~binds, -odds)[:, None]).reshape(50, 20, 2).sum(axis=1)
-    expected = bread @ scores.T @ scores @ bread * 50 / 49
+    expected = bread @ (scores.T @ scores * 50 / 49 + x[binds].T @ x[binds]) @ bread
     assert_allclose(fit.cov_params("cluster"), expected, rtol=1e-5)
     assert (fit.bse > np.sqrt(expected.diagonal()) * 0.95).all()
 
@@ -222,4 +222,17 @@ def test_a_level_that_binds_in_many_groups_leaves_the_error_of_the_other_levels_
     means = data["y"].groupby(g).mean()[:10]
     expected = means.sem() / (means.mean() if "log" in family else 1)
     variances = compare("y ~ all", data, family=family).best.cov_params("cluster")
-    assert_allclose(np.diag(variances), expected**2 * (9 / 10) * (20 / 19), rtol=1e-4)
+    assert_allclose(
+        np.diag(variances), expected**2 * (9 / 10) * (20 / 19) + np.r_[0, 200.0**-2], rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("term", ["b", "s(x, k=4)"])
+def test_groups_do_not_make_a_mean_on_the_edge_certain(term):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"g": np.arange(200) // 5, "x": rng.rand(200), "b": rng.rand(200) < 0.5})
+    data["a"] = rng.rand(200) < 0.5
+    data["y"] = data["a"] * (rng.rand(200) < 0.4) * 1
+    fit = compare(f"y ~ a + {term}", data, family="binomial(identity)").best
+    independent = fit.cov_params("nonrobust" if term == "b" else "bayesian")
+    assert fit.bse["Intercept"] > 0.9 * independent.iloc[0, 0] ** 0.5
