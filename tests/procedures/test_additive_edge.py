@@ -127,3 +127,17 @@ def test_binding_rows_neither_shrink_a_variance_nor_stop_its_fit(family):
         assert "not_converged" not in codes(comparison)
         ratios.append(comparison.best.random_effects["sd"].iloc[0] / sd)
     assert 0.75 < np.median(ratios) < 1.25
+
+
+@pytest.mark.parametrize("term", ["s(x)", "(1 | id)"])
+def test_a_level_of_events_and_one_of_none_leave_the_others_their_errors(term):
+    rng, g = np.random.RandomState(0), np.repeat([*"abcd"], 40)
+    data = pd.DataFrame({"g": g, "x": np.resize(np.linspace(0, 1, 20), 160)})
+    data["y"] = np.r_[np.repeat([0, 1], 20), np.ones(40), rng.rand(40) < 0.4, np.zeros(40)]
+    data["id"] = np.arange(160) % 20
+    comparison = sr.compare(f"y ~ g + {term}", data, family="binomial(log)", cv=None, bootstrap=0)
+    found = {finding.code for finding in comparison.findings}
+    assert {"boundary", "separation"} <= found and "not_converged" not in found
+    # The log of a risk of one half in 40 rows has the variance 1 / 40.
+    assert comparison.best.bse["Intercept"] == pytest.approx(40**-0.5, rel=0.05)
+    assert np.isnan(comparison.best.bse["g[T.d]"])

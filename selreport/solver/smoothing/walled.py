@@ -24,6 +24,7 @@ from selreport.solver.smoothing.penalised import PenalisedProblem
 STIFFNESSES = 4.0, 1e3, 1e6, 1e10
 _MARGINS = 1e3  # of `edge.py`'s, so that the last wall stops a push of a thousand rows
 _OUTWEIGHS = 20  # Tweedie zeros, whose pull toward the edge grows with their information
+_VANISHED, _HELD = 1e-8, 0.1  # a separated row's information, and what it gets, over a typical one
 _DAMPING = 1e-14  # of the information's diagonal: more than the rounding that a wall leaves there
 
 
@@ -44,6 +45,9 @@ class Walled(PenalisedProblem):
             curvature = family.information(*given[1:]) * np.where(beyond, _OUTWEIGHS, 1)
         typical = family.information(family.link.link(training_mean(problem, counts)), shape, None)
         curvature += weigh((beyond != 0) * (self.stiffness * typical), problem.weights)
+        if self.stiffness > STIFFNESSES[1]:  # beside which a separated level's would be rounded off
+            vanished = family.information(at, shape, None) < _VANISHED * typical
+            curvature += weigh(vanished * (_HELD * typical), problem.weights)
         push = curvature * beyond
         misfit = total(family.misfit(*given) + (push - 2 * score) * beyond, counts)
         misfit[self._outside(at + beyond, counts * self._keeps_off)] = np.inf
