@@ -43,7 +43,7 @@ def solve_joint(
     count, matrix, one_peak = len(counts), problem.matrix, has_one_peak(problem)
     theta, solved = np.empty((count, matrix.width)), np.full(count, not matrix.width)
     # Where there may be several peaks, a start could choose among them by what it has seen.
-    # Resamples of plenty of rows have only one, unless they are weakly inflated.
+    # Resamples of plenty of rows seldom have a rival peak, unless they are weakly inflated.
     resampled = tolerance > _FOLDS and (counts > 0).sum(axis=1).min() > PLENTY * matrix.width / 2
     quick = one_peak or (resampled and not _weakly_inflated(problem, counts, start, span))
     effort = 0 if quick else _THOROUGH
