@@ -229,7 +229,9 @@ class CvScore:
         believed = believed | (k <= n - _SPARE_CELLS)[by] & self.dispersed[other]
         dispersion = np.where(self.tabular[by] & believed, 1, self._overdispersion(columns)[by])
         gain, charge = (deviance[other] - deviance[by]) / dispersion, self._bic_charge(k, n)
-        lead = gain - extra - charge[by] + charge[other]
+        # On a table, a rival without some of its variables is charged at the same rate.
+        rival = np.where(self.tabular[by], k[other] * max(np.log(n), 2), charge[other])
+        lead = gain - extra - charge[by] + rival
         return np.asarray((k[by] > k[other]) & (lead > BEYOND_BIC))
 
     def _demote_rejected(

@@ -471,3 +471,12 @@ def test_a_saturated_table_wins_though_its_missing_cells_are_out_of_range(link):
     assert comparison.best.name == candidates[-1]
     low, high = comparison.validate().interval
     assert 1 < low < 2 < high < 6
+
+
+@pytest.mark.parametrize(
+    ("counts", "link"), [([40, 41, 80, 79], "log"), ([44, 39, 73, 82], "identity")]
+)
+def test_a_table_keeps_no_variable_that_adds_nothing(counts, link):
+    data = pd.DataFrame({"a": [*"ppqq"], "b": [*"xyxy"], "y": counts})
+    comparison = sr.compare(sr.subsets("y ~ a * b"), data, family=f"poisson({link})", bootstrap=0)
+    assert comparison.best.name == "y ~ a"
