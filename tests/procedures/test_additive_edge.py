@@ -141,3 +141,13 @@ def test_a_level_of_events_and_one_of_none_leave_the_others_their_errors(term):
     # The log of a risk of one half in 40 rows has the variance 1 / 40.
     assert comparison.best.bse["Intercept"] == pytest.approx(40**-0.5, rel=0.05)
     assert np.isnan(comparison.best.bse["g[T.d]"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_level_without_events_leaves_the_df_of_a_smooth_on_the_edge_in_range(seed):
+    rng = np.random.RandomState(seed)
+    data = pd.DataFrame({"x": rng.rand(240), "g": np.resize([*"aaaabbbbc"], 240)})
+    data["y"] = 1 * (rng.rand(240) < np.exp(1.9 * data["x"] - 1.5)) * (data["g"] != "c")
+    fit = sr.compare("y ~ g + s(x)", data, family="binomial(log)", cv=None, bootstrap=0).best
+    # A smooth is at least its line, and at most its nine columns.
+    assert 1 - 1e-3 < fit.df - 3 < 9

@@ -25,6 +25,7 @@ STIFFNESSES = 4.0, 1e3, 1e6, 1e10
 _MARGINS = 1e3  # of `edge.py`'s, so that the last wall stops a push of a thousand rows
 _OUTWEIGHS = 20  # Tweedie zeros, whose pull toward the edge grows with their information
 _VANISHED, _HELD = 1e-8, 0.1  # a separated row's information, and what it gets, over a typical one
+_COUNTED = 1e-3  # and what it has in the df, whose trace would otherwise be rounding error
 _DAMPING = 1e-14  # of the information's diagonal: more than the rounding that a wall leaves there
 
 
@@ -53,6 +54,15 @@ class Walled(PenalisedProblem):
         misfit[self._outside(at + beyond, counts * self._keeps_off)] = np.inf
         gradient = self.matrix.project(on_training(score - push, counts))
         return misfit, gradient, on_training(curvature, counts)
+
+    def expected_weights(self, theta: Array, counts: Array, shape: Array) -> Array | None:
+        """Return the rows' weights in the df, with enough for a separated level to be counted."""
+        if (weights := super().expected_weights(theta, counts, shape)) is None:
+            return None
+        problem, family = self.problem, self.problem.family
+        typical = family.information(family.link.link(training_mean(problem, counts)), shape, None)
+        usual = weigh(counts * typical, problem.weights)
+        return np.where(weights < _VANISHED * usual, _COUNTED * usual, weights)
 
     def gram(self, weights: Array) -> Gram:
         """Return the information."""
