@@ -114,10 +114,11 @@ def _failure(fits: FittedRegression, member: int) -> str:
         )
     if model.family.is_joint:
         varies = getattr(model.formula, "dispersion", None) is not None
+        far = "look for far values in the dispersion's variables" * varies
         return (
             "Its likelihood has no maximum, or none was found: the dispersion falls to zero "
             "where rows are fitted exactly."
-        ) + either("give dispersion='~ 1'" * varies, fewer_terms(model))
+        ) + either(far, "give dispersion='~ 1'" * varies, fewer_terms(model))
     return (
         f"No coefficients were found at which {model.family.label} gives every row a valid mean."
         + either(default_link(model))

@@ -51,6 +51,8 @@ class Fits(PerFit):
         The design columns that each fit uses, if not all.
     lead : (R,) array
         The deviance by which the next peak that was found falls short; by default infinite.
+    searched : (R,) array of bool
+        True where a fit of several linear predictors had reason to seek other peaks.
     """
 
     theta: Array
@@ -61,10 +63,12 @@ class Fits(PerFit):
     complete: Array
     masks: Array | None = None
     lead: Array = field(default_factory=lambda: np.empty(0), kw_only=True)
+    searched: Array = field(default_factory=lambda: np.empty(0), kw_only=True)
 
     def __post_init__(self) -> None:
-        if not len(self.lead):
-            object.__setattr__(self, "lead", np.full(len(self), np.inf))
+        for name, default in ("lead", np.inf), ("searched", False):
+            if not len(getattr(self, name)):
+                object.__setattr__(self, name, np.full(len(self), default))
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -103,11 +107,7 @@ def solve(
         The root mean square error allowed in eta.
     """
     if isinstance(problem, JointProblem):  # whose dispersion and shape are in theta
-        near = start.theta if start and (start.status == Status.CONVERGED).any() else None
-        theta, floor, status, df, complete, lead = solve_joint(
-            problem, counts, near, span, tolerance
-        )
-        return Fits(theta, np.ones((len(theta), 1)), floor, status, df, complete, lead=lead)
+        return _solve_joint(problem, counts, start, span, tolerance)
     distribution = problem.family.distribution
     # Where there may be several peaks, a start could choose among them by what it has seen.
     if start is not None and not (problem.family.is_concave and _is_a_guide(problem, start)):
@@ -238,6 +238,21 @@ def steps_shape(problem: Problem) -> bool:
     """Say whether there is a free shape to which cheap steps can bring the refits nearer."""
     distribution = problem.family.distribution
     return distribution.steps_shape and "shape" in distribution.free and problem.unitless
+
+
+def _solve_joint(
+    problem: JointProblem, counts: Array, start: Fits | None, span: Span | None, tolerance: float
+) -> Fits:
+    near = start.theta if start and (start.status == Status.CONVERGED).any() else None
+    # Among several peaks, a start could choose by what it has seen. So only a resample has one,
+    # and only if the fit that gives it had no reason to seek another peak.
+    search = np.full(len(counts), not problem.has_one_peak)
+    if start is not None and tolerance > TIGHT:
+        search &= start.searched
+    found, floor = solve_joint(problem, counts, near, span, search, tolerance)
+    rank = problem.matrix.width if span is None else span.live.sum(axis=1)
+    fits = found.theta, np.ones(floor.shape), floor, found.status, rank - found.lost
+    return Fits(*fits, found.lost == 0, lead=found.lead, searched=found.searched)
 
 
 def _is_a_guide(problem: Problem, start: Fits) -> bool:

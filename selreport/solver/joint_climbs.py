@@ -1,7 +1,7 @@
 """Climbs of a likelihood with several linear predictors, and the highest end of each fit's."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,6 +32,8 @@ _NEAR_TOP = 0.25  # its Newton decrement
 _FORECAST = 0.25  # the relative error in that, as a forecast of the gain to the end
 _MERGED = 0.05  # the squared standard errors by which its step misses the end
 _CELLS, _FEWEST = 2**18, 12  # fits times rows, and fits, to start at once: a start has many passes
+
+Starts: TypeAlias = list[tuple[Array, Array]]  # some fits, and a theta for each
 
 
 class Ends(NamedTuple):
@@ -68,8 +70,9 @@ class Climbs:
         self._record(fits, self.best)
         return self.best
 
-    def again(self, fits: Array, starts: Array, from_ramps: bool = False) -> Ends:
+    def again(self, further: Starts, from_ramps: bool = False) -> Ends:
         """Climb from more starts, of which a fit may have several, and keep what ends higher."""
+        fits, starts = map(np.concatenate, zip(*further, strict=True))
         way = self._from_ramps if from_ramps else self._whole
         found = [way(fits[some], starts[some]) for some in at_once(self.problem, len(fits))]
         ends = Ends(*map(np.concatenate, zip(*found, strict=True)))

@@ -15,8 +15,8 @@ from selreport.solver.costs import batch_size
 from selreport.solver.glm import Fits
 from selreport.solver.inverse import within
 from selreport.solver.iteration import WarmSteps, iterate
-from selreport.solver.joint import PLENTY, has_one_peak
 from selreport.solver.joint_narrow import solve_narrow
+from selreport.solver.joint_peaks import PLENTY
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_series import JointSeries, inverses, repays
 from selreport.solver.problem import NO_FITS, Status, times
@@ -51,9 +51,7 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
     holds = np.zeros((1, n), dtype=bool)
     if not fit.df[0]:  # nothing was estimated
         return eta, ~holds
-    alone = has_one_peak(problem) or (
-        counts.sum() > PLENTY * fit.df[0] and fit.lead[0] > _SAFE_LEAD
-    )
+    alone = problem.has_one_peak or (counts.sum() > PLENTY * fit.df[0] and fit.lead[0] > _SAFE_LEAD)
     alone &= not problem.on_floor(theta, fit.shape)[0]  # where the score is not zero
     alone &= fit.status[0] == Status.CONVERGED and fit.complete[0]
     if not alone or fit.df[0] > _widest(n):
@@ -81,7 +79,7 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
 def _with_steps(series: JointSeries, floor: Array) -> tuple[Array, Array]:
     """Return the (K, n) moves, and the errors forecast for the log densities."""
     (move, error, length), matrix = series.solve(), series.problem.matrix
-    near = (error < _GUIDE) & (has_one_peak(series.problem) | (length < _SAME_PEAK**2))
+    near = (error < _GUIDE) & (series.problem.has_one_peak | (length < _SAME_PEAK**2))
     short = np.flatnonzero(near & (error >= _TOLERANCE))
     if not is_dear(matrix.n, series.root.shape[1]):
         # Its cost is forecast as that of the true refits, and of one more for each coefficient.

@@ -38,6 +38,13 @@ class JointProblem(Problem):
         assert isinstance(self.family.distribution, Joint)
         return self.family.distribution
 
+    @property
+    def has_one_peak(self) -> bool:
+        """Whether a climb from any start ends at the same maximum."""
+        parts = zip(self.joint.parts, self.matrix.parts, strict=True)
+        varies = any(each.role == "dispersion" and own.stored for each, own in parts)
+        return self.joint.one_peak and not varies
+
     @cached_property
     def by_level(self) -> ByLevel | None:
         """The designs by the levels of their largest factor, where that makes a climb quicker."""

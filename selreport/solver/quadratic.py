@@ -17,7 +17,7 @@ from selreport.solver.edge import is_well_inside, slacks
 from selreport.solver.glm import Fits, steps_shape, with_nuisance
 from selreport.solver.inverse import invert, or_nan, solve
 from selreport.solver.iteration import Steps, iterate
-from selreport.solver.joint import PLENTY, has_one_peak
+from selreport.solver.joint_peaks import PLENTY
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.matrix import DenseMatrix
 from selreport.solver.problem import NO_FITS, Problem, Status, times
@@ -35,7 +35,7 @@ _SLOWEST = 0.3  # a decrement's ratio to the last; the next ratio is taken to be
 
 def is_concave(problem: Problem) -> bool:
     """Say whether the likelihood has one peak, whatever the data."""
-    return has_one_peak(problem) if isinstance(problem, JointProblem) else problem.family.is_concave
+    return problem.has_one_peak if isinstance(problem, JointProblem) else problem.family.is_concave
 
 
 def has_one_maximum(problem: Problem, counts: Array, width: int | None = None) -> bool:
@@ -75,7 +75,7 @@ class Quadratic:
         self.problem, self.counts, self.fits, self.optional = problem, counts, fits, optional
         family, self.is_joint = problem.family, isinstance(problem, JointProblem)
         concave = is_concave(problem)
-        alone = (fits.status == Status.CONVERGED) & np.isinf(fits.lead)
+        alone = (fits.status == Status.CONVERGED) & np.isinf(fits.lead) & ~fits.searched
         self.sound = fits.usable if concave else alone
         self.trust = 1 if concave else _INDEFINITE
         # A joint fit with a level at infinity needs a cold start, which `joint_levels.py` makes

@@ -16,9 +16,9 @@ def refits(monkeypatch, formula, data, family):
     found = []
 
     def solve(problem, counts, *rest):
-        theta, floor, status, _, _, lead = result = joint.solve_joint(problem, counts, *rest)
-        misfit = problem.derivatives(theta, counts, floor, with_misfit=True).misfit
-        found.append([misfit, status, lead])
+        fits, floor = result = joint.solve_joint(problem, counts, *rest)
+        misfit = problem.derivatives(fits.theta, counts, floor, with_misfit=True).misfit
+        found.append([misfit, fits.status, fits.lead])
         return result
 
     monkeypatch.setattr(glm, "solve_joint", solve)

@@ -17,7 +17,7 @@ from selreport.procedures.searches.scope import Scope
 from selreport.solver import costs
 from selreport.solver.additions import add_each
 from selreport.solver.edge import held_at_zero
-from selreport.solver.glm import AVERAGED, TIGHT, Fits, solve, solve_all, with_nuisance
+from selreport.solver.glm import TIGHT, Fits, solve, solve_all, with_nuisance
 from selreport.solver.inverse import invert
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.problem import Problem
@@ -252,9 +252,8 @@ class Scorer:
             return None
         known = _fits_to_all_rows(self.scope)
         if (key := terms.tobytes()) not in known:
-            counts, rough = self.scope.counts[None], TIGHT if is_concave(problem) else AVERAGED
-            fits = solve_all(problem, counts, None, tolerance=rough)  # which seeks no other peak
-            known[key] = with_nuisance(problem, fits, counts)
+            counts = self.scope.counts[None]
+            known[key] = with_nuisance(problem, solve_all(problem, counts, None), counts)
         return known[key]
 
     def _framed(self, chosen: Array) -> Iterator[tuple[Array, Array, Scope, Quadratic, Array]]:

@@ -1,0 +1,103 @@
+"""Likelihoods with several linear predictors reach their highest peak, in every refit."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+
+import selreport as sr
+from selreport.assessment.workers import numerics
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def fit(formula, data, family):
+    return sr.compare(formula, data, family=family, cv=None, bootstrap=0)
+
+
+def highest(log_density, starts):
+    """Return the best end of scipy's climbs."""
+    return max(-optimize.minimize(lambda t: -log_density(t).sum(), each).fun for each in starts)
+
+
+@pytest.mark.parametrize("n", [80, 600])
+@pytest.mark.parametrize("code", [99, -999])
+def test_a_changing_spread_gives_up_rows_that_share_a_missing_value_code(n, code):
+    rng = np.random.RandomState(n)
+    x = rng.randn(n)
+    y = 2 * x + rng.randn(n)
+    x[:3] = code
+    best = fit("y ~ x | x", pd.DataFrame({"x": x, "y": y}), "gaussian").best
+
+    def log_density(t):
+        return stats.norm.logpdf(y, t[0] + t[1] * x, np.exp(t[2] + t[3] * x / code))
+
+    assert best.llf == pytest.approx(highest(log_density, [[0, 2, 0, 5]]), abs=1e-3)
+
+
+@pytest.mark.parametrize(("counts", "slope"), [([0, 0, 0], 0.5), ([0, 5, 0], 0)])
+def test_zero_inflation_has_a_peak_for_each_part_that_ignores_coded_rows(counts, slope):
+    rng = np.random.RandomState(1)
+    x = rng.randn(300)
+    y = rng.poisson(np.exp(1 + slope * x)) * (rng.rand(300) > special.expit(-1 - x))
+    x[:3], y[:3] = 30, counts
+    best = fit("y ~ x", pd.DataFrame({"x": x, "y": y}), "zi_poisson").best
+
+    def log_density(t):
+        odds, count = t[2] + t[3] * x, stats.poisson.logpmf(y, np.exp(t[0] + t[1] * x))
+        return np.where(y == 0, np.logaddexp(odds, count), count) - np.logaddexp(0, odds)
+
+    starts = [[1, b, -1, c] for b, c in product([0, slope], [0.1, -1])]
+    assert best.llf == pytest.approx(highest(log_density, starts), abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_t_chooses_which_of_four_columns_far_values_to_pass_through(seed):
+    rng = np.random.RandomState(seed)
+    x, slopes = rng.randn(150, 4), np.array([0.2, 0.3, 1, 1])
+    y = x @ slopes + rng.standard_t(4, 150)
+    x[np.arange(8), np.arange(8) // 2] = 99
+    data = pd.DataFrame(x, columns=list("abcd")).assign(y=y)
+
+    def log_density(t):
+        return stats.t.logpdf(y, 1 + np.exp(t[6]), t[4] + x @ t[:4], np.exp(t[5]))
+
+    corners = [[*slopes * kept, 0, 0, 0] for kept in product([0, 1], [0, 1], [1], [1])]
+    assert fit("y ~ a + b + c + d", data, "student_t").best.llf > (
+        highest(log_density, corners) - 1e-3
+    )
+
+
+def coded(rng, x):
+    y = x / 3 + rng.standard_t(4, len(x))
+    x[:2] = 99
+    return y
+
+
+def two_lines(rng, x):
+    return x + rng.standard_t(10, len(x)) + (rng.rand(len(x)) < 0.3) * (6 - 2 * x)
+
+
+def faintly_inflated(rng, x):
+    return rng.poisson(1.2, len(x)) * (rng.rand(len(x)) > special.expit(x / 2 - 0.5))
+
+
+@pytest.mark.parametrize(
+    ("family", "response", "seed"),
+    [("student_t", coded, 0), ("student_t", two_lines, 3), ("zi_poisson", faintly_inflated, 0)],
+)
+def test_resamples_are_the_fits_to_their_rows_whatever_their_batch(family, response, seed):
+    rng = np.random.RandomState(seed)
+    x = rng.randn(200)
+    data = pd.DataFrame({"y": response(rng, x), "x": x})
+    draws = rng.randint(200, size=(24, 200))
+    counts = np.array([np.bincount(rows, minlength=200) for rows in draws])
+    procedure = fit("y ~ x", data, family).results.plan.procedures[0]
+    cold = [fit("y ~ x", data.iloc[rows], family).best.llf for rows in draws]
+    for batches in [counts], np.split(counts, 12):
+        with numerics():
+            each = [procedure.fit(b, averaged=True).in_sample().log_density() for b in batches]
+        refits = (np.vstack(each) * counts).sum(axis=1, where=counts > 0)
+        np.testing.assert_allclose(refits, cold, atol=1e-3)
