@@ -187,21 +187,19 @@ class CvScore:
         hidden = np.nan_to_num(hidden, posinf=np.inf) + (score - bounded)
         units = np.fmin(units, self.units(np.fmin(capped, bounded), columns, n))
         score = forms.charged(bounded, hidden, units)
-        # Under any link, a saturated table's fit is the same; only its missing cells differ. If
-        # those are impossible it goes last, where it still wins if it rejects all the others.
+        # Under any link, a saturated table's fit is the same; only its missing cells differ.
         whole = self.tabular & (columns["df"] >= n) & ~np.isnan(score)
-        if whole.any() and (finite := np.isfinite(score)).any():
-            last = (score + units / n)[finite].max()
-            least = score[whole].min() if finite[whole].any() else last
-            bounded[whole] = score[whole] = least
-            units = np.where(whole & ~finite, units[finite].min(), units)
-        extra = n * (score - bounded) / units + self.choice * (columns["df"] - self.intercepts)
+        if whole.any():
+            score[whole], units[whole] = score[whole].min(), units[whole].min()
+        extra = np.where(whole, 0, n * (score - bounded) / units)
+        extra += self.choice * (columns["df"] - self.intercepts)
         if self.may_run_away:
             # A density can be sound where its mean is absurd, so no likelihood shows this.
             stand_in = forms.stand_ins(score)
             score = np.where(score <= stand_in, stand_in + units / n, score)
             has_bic = has_bic & np.isnan(stand_in)
-        return self._demote_rejected(score, np.where(has_bic, extra, np.inf), columns, n, units / n)
+        extra = np.where(has_bic, extra, np.inf)
+        return self._demote_rejected(score, extra, columns, n, units / n, whole)
 
     def units(self, capped: Array, columns: Mapping[str, Array], n: float) -> Array:
         """Return each candidate's unit, which dependence among the rows inflates."""
@@ -228,25 +226,34 @@ class CvScore:
         believed = (k >= n)[by] & ~self.dispersed.any()
         believed = believed | (k <= n - _SPARE_CELLS)[by] & self.dispersed[other]
         dispersion = np.where(self.tabular[by] & believed, 1, self._overdispersion(columns)[by])
-        gain, charge = (deviance[other] - deviance[by]) / dispersion, self._bic_charge(k, n)
+        gain, rate = (deviance[other] - deviance[by]) / dispersion, self._bic_rate(k, n)
         # On a table, a rival without some of its variables is charged at the same rate.
-        rival = np.where(self.tabular[by], k[other] * max(np.log(n), 2), charge[other])
-        lead = gain - extra - charge[by] + rival
+        rival = k[other] * np.where(self.tabular[by], rate[by], rate[other])
+        lead = gain - extra - (k * rate)[by] + rival
         return np.asarray((k[by] > k[other]) & (lead > BEYOND_BIC))
 
     def _demote_rejected(
-        self, score: Array, extra: Array, columns: Mapping[str, Array], n: float, step: Array
+        self,
+        score: Array,
+        extra: Array,
+        columns: Mapping[str, Array],
+        n: float,
+        step: Array,
+        whole: Array,
     ) -> Array:
         """Put any leaders that a larger candidate plainly beats in BIC a `step` behind the next.
 
         The larger first pays `extra` points for extrapolating or choosing; without end if its BIC
-        means nothing.
+        means nothing. A saturated table, marked in `whole`, can have no finite score, as a missing
+        cell may be impossible. It still leads, by a step, if all that have one are beaten.
         """
         order = np.argsort(score)[: np.count_nonzero(np.isfinite(score))]
         for place, i in enumerate(order.tolist()):
             if not self.rejects(ALL, i, columns, n, extra).any():
                 score[order[:place]] = score[i] + step[i]
-                break
+                return score
+        if len(order):
+            score[whole] = score[order[0]] - step[order[0]]
         return score
 
     def _overdispersion(self, columns: Mapping[str, Array]) -> Array:
@@ -254,17 +261,18 @@ class CvScore:
 
     def _bound(self, columns: Mapping[str, Array], n: float) -> Array:
         """Return the training error with a charge that no honest optimism reaches."""
-        fitted, charge = columns["train_err"], (self._bic_charge(columns["k"], n) + BEYOND_BIC) / n
+        fitted, k = columns["train_err"], columns["k"]
+        charge = (k * self._bic_rate(k, n) + BEYOND_BIC) / n
         if self.unit.kind == "nll":
             return fitted + charge * self._overdispersion(columns) / 2
         unit = np.maximum(self.unit(fitted), columns["pearson"])
         # With an estimated dispersion, the likelihood is in the log of the mean deviance.
         return fitted + unit * (np.expm1(charge) if self.unit.kind == "deviance" else charge)
 
-    def _bic_charge(self, k: Array, n: float) -> Array:
-        """Return BIC's charge for k parameters, or AICc's where few rows make that greater."""
+    def _bic_rate(self, k: Array, n: float) -> Array:
+        """Return BIC's charge for each of k parameters, or AICc's where that is greater."""
         small_sample = np.where(self.tabular, 2, 2 * n / np.maximum(n - k - 1, 0))
-        return k * np.maximum(np.log(n), small_sample)
+        return np.maximum(np.log(n), small_sample)
 
 
 def intercepts(model: Model) -> int:

@@ -1,15 +1,14 @@
 """Efron's degrees of freedom of a whole procedure, by simulation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from selreport.arrays import Array
 from selreport.errors import FitError, LimitError, whole_number
 from selreport.families.distribution import weigh
-from selreport.families.likelihood import Distributions, Likelihood
-from selreport.procedures.model import Model
+from selreport.families.likelihood import Distributions
 from selreport.procedures.regression import Regression
 from selreport.solver.bordered import Bordered
 from selreport.solver.glm import Fits
@@ -50,7 +49,7 @@ def covariance_df(
     fits: list[Fits | None] = []
     theta_sum, y_sum = np.zeros((2, procedure.model.design.n))
     for y in simulation.responses():
-        fit = procedure.on(_with_response(procedure.model, y)).full.fits
+        fit = procedure.with_response(y).full.fits
         theta = simulation.canonical(fit, y)
         fits.append(fit if np.isfinite(theta).all() else None)
         if fits[-1] is not None:
@@ -100,8 +99,8 @@ class _Simulation:
         """Return a refit's canonical parameters, bounded where it has no finite maximum."""
         if not fits.usable[0]:
             return np.full(len(y), np.nan)
-        model = _with_response(self.procedure.model, y)
-        mu = self.procedure.on(model).fitted(fits, model.counts[None]).predict().own_mean
+        model = (procedure := self.procedure.with_response(y)).model
+        mu = procedure.fitted(fits, model.counts[None]).predict().own_mean
         distribution = model.family.distribution
         if distribution.mean_range[1] == 1:
             mu = mu.clip(_NEAR_END, 1 - _NEAR_END)
@@ -128,12 +127,6 @@ class _Simulation:
             inverses.append(invert(gram, ridge=_COLLINEAR)[0][0])
         inverses = [inverse for inverse in inverses if np.isfinite(inverse).all()]
         return inverses, np.array([np.sum(inverse * gram[0]) for inverse in inverses])
-
-
-def _with_response(model: Model, y: Array) -> Model:
-    """Return the model with a response drawn on its own scale."""
-    rows = replace(model.rows, y=y, observed=y)
-    return replace(model, rows=rows, likelihood=Likelihood(model.family))
 
 
 def _copy_by_copy(procedure: Regression, truth: Distributions) -> tuple[Regression, Distributions]:

@@ -156,6 +156,11 @@ class Regression(Procedure):
         other.model, other._full = model, None
         return other
 
+    def with_response(self, y: Array) -> Self:
+        """Return the same procedure for a response that was drawn on the family's own scale."""
+        rows = replace(self.model.rows, y=y, observed=y)
+        return self.on(replace(self.model, rows=rows, likelihood=Likelihood(self.model.family)))
+
     def merged(self, block: Block) -> "tuple[Regression, Block] | None":
         """Return the procedure and some splits on the distinct rows alone, if that is quicker."""
         if not self.mergeable or (found := self._on_distinct_rows()) is None:

@@ -16,7 +16,6 @@ from selreport.assessment.workers import Workers
 from selreport.families.support import fractional
 from selreport.procedures.additive import null_regression
 from selreport.procedures.fitted import FittedRegression
-from selreport.procedures.regression import Regression
 from selreport.results.choice import pick_or_fall_back
 from selreport.results.results import Results
 
@@ -38,6 +37,10 @@ class Redrawn:
 
 def needs_all_cells(results: Results) -> bool:
     """Say whether the candidates share a table of counts, and half of it can't fit some of them."""
+    return results.derive("needs all cells", lambda: _needs_all_cells(results))
+
+
+def _needs_all_cells(results: Results) -> bool:
     plan, first = results.plan, results.plan.procedures[0].model
     trials = first.rows.weights if first.family.distribution.has_trials else None
     large = plan.each(lambda x: not x.penalised and 2 * x.model.design.shape[1] > first.design.n)
@@ -96,7 +99,7 @@ def _redrawn(results: Results) -> Redrawn:
     resamples = plan.resamples if results.rule == "boot_632plus" else None
     winners, fits = [], []
     for y in tables:
-        again = tuple(_on(each, y) for each in plan.procedures)
+        again = tuple(each.with_response(y) for each in plan.procedures)
         other = replace(plan, procedures=again, resamples=resamples)
         winners.append(pick_or_fall_back(results, assess(other, Workers(1, False)).columns)[0])
         procedure, member = other.locate(winners[-1])
@@ -112,7 +115,7 @@ def error_for_new_counts(results: Results) -> tuple[float, tuple[float, float], 
     draws, loss, chosen = redrawn(results), results.plan.loss, _chosen(results)
     fits, (procedure, member) = draws.fits, results.locate(results.choice)
     if results.overridden:
-        fits = [_on(procedure, y).full[[member]] for y in draws.tables]
+        fits = [procedure.with_response(y).full[[member]] for y in draws.tables]
     optimism, trained = _optimism(fits, draws.tables, loss), _training_error(chosen, loss)
     estimate, error = trained + optimism.mean(), optimism.std(ddof=1)
     half = stdtrit(len(fits) - 1, 0.975) * error * np.sqrt(1 + 1 / len(fits))
@@ -127,8 +130,8 @@ def error_for_new_counts(results: Results) -> tuple[float, tuple[float, float], 
         high *= df / chdtri(df, 0.95)  # as a few cells say little of how great it is
     interval = float(low), np.inf if chosen.separated[0] else float(high)
     null = null_regression(chosen.model)
-    null_optimism = _optimism([_on(null, y).full for y in draws.tables], draws.tables, loss)
-    null_error = _training_error(null.full, loss) + null_optimism.mean()
+    nulls = [null.with_response(y).full for y in draws.tables]
+    null_error = _training_error(null.full, loss) + _optimism(nulls, draws.tables, loss).mean()
     return float(estimate), interval, float(error), float(null_error)
 
 
@@ -147,11 +150,6 @@ def _optimism(fits: list[FittedRegression], tables: Array, loss: Loss) -> Array:
 
 def _training_error(fit: FittedRegression, loss: Loss) -> float:
     return float(loss(fit.in_sample()).mean())
-
-
-def _on(procedure: Regression, y: Array) -> Regression:
-    model = procedure.model
-    return procedure.on(replace(model, rows=replace(model.rows, y=y, observed=y)))
 
 
 def _chosen(results: Results) -> FittedRegression:

@@ -471,6 +471,10 @@ def test_a_saturated_table_wins_though_its_missing_cells_are_out_of_range(link):
     assert comparison.best.name == candidates[-1]
     low, high = comparison.validate().interval
     assert 1 < low < 2 < high < 6
+    data["rare"] = -5 if link == "log" else 0.01
+    hopeless = "cbind(s, 1000 - s) ~ 0 + offset(rare)"
+    more = sr.compare([*candidates, hopeless], data, family=f"binomial({link})", bootstrap=0)
+    pd.testing.assert_series_equal(more.table["cv_score"][candidates], comparison.table["cv_score"])
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ class Walled(PenalisedProblem):
         score, curvature = family.derivatives(*given)
         if not family.is_concave:
             curvature = family.information(*given[1:]) * np.where(beyond, _OUTWEIGHS, 1)
-        typical = family.information(family.link.link(training_mean(problem, counts)), shape, None)
+        typical = self._typical(counts, shape)
         curvature += weigh((beyond != 0) * (self.stiffness * typical), problem.weights)
         if self.stiffness > STIFFNESSES[1]:  # beside which a separated level's would be rounded off
             vanished = family.information(at, shape, None) < _VANISHED * typical
@@ -59,9 +59,7 @@ class Walled(PenalisedProblem):
         """Return the rows' weights in the df, with enough for a separated level to be counted."""
         if (weights := super().expected_weights(theta, counts, shape)) is None:
             return None
-        problem, family = self.problem, self.problem.family
-        typical = family.information(family.link.link(training_mean(problem, counts)), shape, None)
-        usual = weigh(counts * typical, problem.weights)
+        usual = weigh(counts * self._typical(counts, shape), self.problem.weights)
         return np.where(weights < _VANISHED * usual, _COUNTED * usual, weights)
 
     def gram(self, weights: Array) -> Gram:
@@ -95,6 +93,11 @@ class Walled(PenalisedProblem):
         """Return the misfit with the binding rows on the edge itself, by which peaks compare."""
         problem, (eta, counts) = self.problem, self.inside(theta, counts, shape)
         return total(problem.family.misfit(problem.y, eta, shape, problem.weights), counts)
+
+    def _typical(self, counts: Array, shape: Array) -> Array:
+        """Return the information of a row at the mean response."""
+        family, mean = self.problem.family, training_mean(self.problem, counts)
+        return family.information(family.link.link(mean), shape, None)
 
     def _outside(self, eta: Array, counts: Array) -> Array:
         return np.asarray((~self.problem.family.valid(eta) & (counts > 0)).any(axis=1))
