@@ -4,6 +4,8 @@ A fit can pass through such rows, which flattens a slope, or give them up: to a 
 vast dispersion or to zero inflation. Each choice of rows to give up may have a peak of its own.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from selreport.arrays import Array, nan_as_inf, total
@@ -11,8 +13,9 @@ from selreport.solver.far_rows import FarRows
 from selreport.solver.joint_climbs import Climbs, Starts
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_starts import TrainingSets
-from selreport.solver.problem import times
+from selreport.solver.problem import Status, times
 
+_CHEAP = 4.0  # the misfit that far rows may cost a fit, which giving them up would not save
 _RISES = 4.0, 8.0, 16.0  # in a log dispersion or the log odds of a zero, to excuse a row
 _MISSED = 1.0  # scales, from which a t has given a row up
 _ROUNDS, _PASSES = 3, 8  # of passing through such rows one at a time, and the rows to try in each
@@ -20,26 +23,48 @@ _ROUNDS, _PASSES = 3, 8  # of passing through such rows one at a time, and the r
 
 def climb_past_far_rows(climbs: Climbs, sets: TrainingSets) -> Array:
     """Climb from starts that give up some far rows, and mark the fits that have any."""
-    problem, starts = sets.problem, []
-    far, remote = np.zeros((2, *sets.counts.shape), dtype=bool)
-    for matrix in dict.fromkeys(filter(None, (own.stored for own in problem.matrix.parts))):
-        found = FarRows(matrix, sets.weights)
-        far, remote = far | found.far, remote | found.remote
-        for i, aside in found.sets:
-            guess = _excused(problem, sets.without(i, aside).rough, aside)
-            starts.append((i, sets.nearest_of(i, guess)))
-    fits = np.flatnonzero(remote.any(axis=1))
-    if len(fits) and any(own.stored for own in problem.matrix.parts[1:]):
-        starts.append((fits, _through_with_mean_alone(climbs, sets, far, fits)))
-    if starts:
-        climbs.again(starts)
+    problem = sets.problem
+    # A plain family's rows pull on its mean without fail, unless their dispersion excuses them.
+    parts = problem.matrix.parts[problem.plain is not None :]
+    found = FarRows(dict.fromkeys(own.stored for own in parts if own.stored), sets.weights)
+    if not len(fits := np.flatnonzero(has_far := found.far.any(axis=1))):
+        return np.asarray(has_far)
+    theta, costly = _without(climbs, sets, fits, found.far[fits])
+    if costly.any():
+        climbs.again(list(_giving_up(sets, found, fits[costly], theta[costly])))
     for _ in range(_ROUNDS if problem.joint.has("shape") else 0):
-        if not (len(fits) and (starts := _through_each(climbs, sets, remote, fits))):
+        if not (len(fits) and (starts := _through_each(climbs, sets, found.remote, fits))):
             break
         before = climbs.best.misfit[fits]
         climbs.again(starts)
         fits = fits[climbs.best.misfit[fits] < before]
-    return np.asarray(far.any(axis=1))
+    return np.asarray(has_far)
+
+
+def _without(climbs: Climbs, sets: TrainingSets, fits: Array, far: Array) -> tuple[Array, Array]:
+    """Return the other rows' maximum, and mark the fits to which the far rows are costly.
+
+    No peak can do much better than that maximum with the far rows fitted as well as the rest.
+    """
+    rest, best = sets.without(fits, far), climbs.best
+    finite = (best.status[fits] == Status.CONVERGED)[:, None]
+    start = np.where(finite, best.theta[fits], rest.nearest(rest.rough))
+    theta, _, misfit = Climbs(sets.problem, climbs.layout, rest.batch(start, False)).begin(start)
+    cost = best.misfit[fits] - misfit * sets.rows[fits] / rest.rows
+    return theta, ~(cost < _CHEAP)
+
+
+def _giving_up(
+    sets: TrainingSets, found: FarRows, fits: Array, rest: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield starts that give up all the far rows, all but in the mean, and each set of them."""
+    through, at = rest.copy(), sets.problem.matrix.slices[0]
+    through[:, at] = sets.nearest(sets.rough, fits)[:, at]
+    yield from ((fits, rest), (fits, through))
+    for some, rows in found.sets:
+        if (wanted := np.isin(some, fits)).any():
+            i, aside = some[wanted], rows[wanted]
+            yield i, sets.nearest_of(i, _excused(sets.problem, sets.without(i, aside).rough, aside))
 
 
 def _excused(problem: JointProblem, eta: list[Array], aside: Array) -> list[Array]:
@@ -52,15 +77,6 @@ def _excused(problem: JointProblem, eta: list[Array], aside: Array) -> list[Arra
             best = np.argmin([nan_as_inf(each) for each in losses], axis=0)
             eta[j] = eta[j] + aside * np.take((0.0, *_RISES), best)
     return eta
-
-
-def _through_with_mean_alone(climbs: Climbs, sets: TrainingSets, far: Array, fits: Array) -> Array:
-    """Return starts whose mean passes through the far rows, while the other parts ignore them."""
-    rest, at = sets.without(fits, far[fits]), sets.problem.matrix.slices[0]
-    start = rest.nearest(rest.rough)
-    theta = Climbs(sets.problem, climbs.layout, rest.batch(start, False)).begin(start).theta
-    theta[:, at] = sets.nearest(sets.rough, fits)[:, at]
-    return theta
 
 
 def _through_each(climbs: Climbs, sets: TrainingSets, far: Array, fits: Array) -> Starts:

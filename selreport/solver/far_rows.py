@@ -1,6 +1,6 @@
 """The rows whose predictors lie so far out that a least-squares start passes through them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _UNSEEN = 1e-13  # the relative information in a direction that only the suspect
 
 
 class FarRows:
-    """The far rows of (B, n) training sets.
+    """The far rows of (B, n) training sets, in any of some matrices.
 
     Attributes
     ----------
@@ -31,22 +31,27 @@ class FarRows:
         Ways to set them aside: some of the training sets, and a mask for each.
     """
 
-    def __init__(self, matrix: Matrix, counts: Array) -> None:
+    def __init__(self, matrices: Iterable[Matrix], counts: Array) -> None:
         self.far, self.remote = np.zeros((2, *counts.shape), dtype=bool)
         self.sets: list[tuple[Array, Array]] = []
-        fits = np.arange(len(counts))
+        for matrix in matrices:
+            self.far |= self._peel(matrix, counts)
+
+    def _peel(self, matrix: Matrix, counts: Array) -> Array:
+        """Return one matrix's far rows, and note the remote ones and the sets."""
+        fits, far = np.arange(len(counts)), np.zeros(counts.shape, dtype=bool)
         for layer in range(_LAYERS):
-            inverse = _inverse(matrix, rest := counts[fits] * ~self.far[fits])
+            inverse = _inverse(matrix, rest := counts[fits] * ~far[fits])
             leverage = matrix.quadratic(inverse)
             if layer == 1:
-                self.remote[fits] = remote = self.far[fits] & (leverage * counts[fits] > _REMOTE)
+                self.remote[fits] |= (remote := far[fits] & (leverage * counts[fits] > _REMOTE))
                 direction = _directions(matrix, inverse, leverage, remote)
-                self.sets += ((fits[i], aside) for i, aside in _subsets(direction, self.far[fits]))
-            far = _outermost(matrix, rest, leverage)
-            self.far[fits] |= far
-            if not len(fits := fits[far.any(axis=1)]):
-                return
-            self.sets.append((fits, self.far[fits]))
+                self.sets += ((fits[i], aside) for i, aside in _subsets(direction, far[fits]))
+            far[fits] |= (outer := _outermost(matrix, rest, leverage))
+            if not len(fits := fits[outer.any(axis=1)]):
+                break
+            self.sets.append((fits, far[fits]))
+        return far
 
 
 def _directions(matrix: Matrix, inverse: Array, leverage: Array, rows: Array) -> Array:

@@ -244,10 +244,10 @@ def _solve_joint(
     problem: JointProblem, counts: Array, start: Fits | None, span: Span | None, tolerance: float
 ) -> Fits:
     near = start.theta if start and (start.status == Status.CONVERGED).any() else None
-    # Among several peaks, a start could choose by what it has seen. So only a resample has one,
-    # and only if the fit that gives it had no reason to seek another peak.
-    search = np.full(len(counts), not problem.has_one_peak)
-    if start is not None and tolerance > TIGHT:
+    # Among several peaks, a start could choose by what it has seen. So it is used only if its fit
+    # had no reason to seek another, and where peaks are common, only for a resample.
+    search = np.full(len(counts), not problem.joint.is_concave)
+    if start is not None and (tolerance > TIGHT or problem.has_one_peak):
         search &= start.searched
     found, floor = solve_joint(problem, counts, near, span, search, tolerance)
     rank = problem.matrix.width if span is None else span.live.sum(axis=1)

@@ -59,7 +59,9 @@ def solve_cold(
         theta, solved = solve_small(problem, sets.weights, start, floor, whole_steps_to)
         if solved[0]:
             return Solution.at(theta)
-    climbs = Climbs(problem, layout, sets.batch(start, framed=search and not layout))
+    climbs = Climbs(
+        problem, layout, sets.batch(start, framed=search and not (layout or problem.has_one_peak))
+    )
     theta, status, _ = climbs.begin(start)
     searched = seek_peaks(climbs, sets, guess) if search else np.zeros(len(counts), dtype=bool)
     found = Solution(theta, status, sets.pinned.sum(axis=1), climbs.lead(), searched)

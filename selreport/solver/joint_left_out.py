@@ -51,7 +51,7 @@ def leave_one_out(problem: JointProblem, counts: Array, fit: Fits) -> tuple[list
     holds = np.zeros((1, n), dtype=bool)
     if not fit.df[0]:  # nothing was estimated
         return eta, ~holds
-    alone = problem.has_one_peak or (counts.sum() > PLENTY * fit.df[0] and fit.lead[0] > _SAFE_LEAD)
+    alone = fit.lead[0] > _SAFE_LEAD and (problem.has_one_peak or counts.sum() > PLENTY * fit.df[0])
     alone &= not problem.on_floor(theta, fit.shape)[0]  # where the score is not zero
     alone &= fit.status[0] == Status.CONVERGED and fit.complete[0]
     if not alone or fit.df[0] > _widest(n):

@@ -25,7 +25,10 @@ _CLOSE = 1.0  # the misfit by which the count alone may trail, and still be trie
 
 def seek_peaks(climbs: Climbs, sets: TrainingSets, guess: list[Array]) -> Array:
     """Climb again where the climb from `guess` may not have ended highest; mark those fits."""
-    return _Search(climbs, sets, guess).run()
+    searched = not sets.problem.has_one_peak and _Search(climbs, sets, guess).run()
+    # Wherever there is a dispersion, a row's pull can weaken as its mean moves away.
+    has_far = climb_past_far_rows(climbs, sets) & (not sets.problem.has_one_peak)
+    return np.asarray(searched | has_far | np.isfinite(climbs.lead()))
 
 
 class _Search:
@@ -60,10 +63,9 @@ class _Search:
         for brief in (True, False) if has_ramps else ():
             if len(i := np.flatnonzero(unsure & (self.brief == brief))):
                 self._from_ramps(i, brief)
-        self.searched |= climb_past_far_rows(self.climbs, sets)
         if is_t:
             self.searched |= self._is_lopsided()
-        return self.searched | np.isfinite(self.climbs.lead())
+        return self.searched
 
     def _is_lopsided(self) -> Array:
         """Mark the t fits whose outliers lie on one side, or on a side that the terms foretell."""

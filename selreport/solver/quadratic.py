@@ -74,7 +74,7 @@ class Quadratic:
     def __init__(self, problem: Problem, counts: Array, fits: Fits, optional: Array) -> None:
         self.problem, self.counts, self.fits, self.optional = problem, counts, fits, optional
         family, self.is_joint = problem.family, isinstance(problem, JointProblem)
-        concave = is_concave(problem)
+        concave = is_concave(problem) and not fits.searched.any()
         alone = (fits.status == Status.CONVERGED) & np.isinf(fits.lead) & ~fits.searched
         self.sound = fits.usable if concave else alone
         self.trust = 1 if concave else _INDEFINITE

@@ -70,6 +70,20 @@ def test_a_t_chooses_which_of_four_columns_far_values_to_pass_through(seed):
     )
 
 
+def test_a_beta_can_give_up_a_coded_row():
+    rng = np.random.RandomState(0)
+    x = rng.randn(250)
+    mean = special.expit(0.3 * x)
+    y, x[:2] = rng.beta(100 * mean, 100 * (1 - mean)), 99
+    best = fit("y ~ x", pd.DataFrame({"x": x, "y": y}), "beta").best
+
+    def log_density(t):
+        eta, precision = t[0] + t[1] * x, np.exp(t[2])
+        return stats.beta.logpdf(y, *special.expit([eta, -eta]) * precision)
+
+    assert best.llf == pytest.approx(highest(log_density, [[0, 0, 3], [0, 0.3, 4.5]]), abs=1e-3)
+
+
 def coded(rng, x):
     y = x / 3 + rng.standard_t(4, len(x))
     x[:2] = 99
