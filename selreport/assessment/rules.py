@@ -116,7 +116,8 @@ class Contest:
         if column in self.rounding:
             slack += self.accuracy * abs(least)
             near |= (score <= least + slack) & (columns["k"] == columns["k"][score.argmin()])
-        among = np.flatnonzero(near)
+        if len(among := np.flatnonzero(near)) == 1:
+            return int(among[0])
         # Along a path, the simplest is the most penalised, which comes first.
         among = among[np.unique(self.paths[among], return_index=True)[1]]
         k = columns["k"][among]

@@ -2,6 +2,7 @@
 
 # ruff: noqa: D102 (the methods are documented on Joint)
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -14,41 +15,47 @@ from selreport.families.joint import Eta, Expansion, Part, Training, logistic
 from selreport.families.truncated import TruncatedNegbin, TruncatedPoisson
 from selreport.families.zeros import WithZeros
 
+_MOSTLY = 0.8  # the share of rows from which picking them out costs more than it saves
+
 
 class Hurdle(WithZeros):
     """P(0) = p, and any other y has the density (1 - p) f(y)."""
 
     stand_in: ClassVar[float] = 1.0  # a response that `base` can take, in the rows that it ignores
 
-    @property
+    @cached_property
     def parts(self) -> tuple[Part, ...]:
         *others, own = super().parts
         return *(part._replace(blind_to=(*part.blind_to, self.point)) for part in others), own
 
-    def _with_zeros(self, y: Array, zero: Array, eta: Eta, weights: Weights) -> Expansion:
-        (p, rest, beyond), last = logistic(eta[-1]), len(eta) - 1
+    def _with_zeros(self, y: Array, eta: Eta, weights: Weights, density: bool) -> Expansion:
+        (p, rest, beyond), last, zero = logistic(eta[-1]), len(eta) - 1, y == self.point
         if zero.all():
             nothing = np.zeros(np.broadcast(y, *eta).shape)
-            yield nothing + eta[-1] + (np.log(rest) - beyond)
+            if density:
+                yield nothing + eta[-1] + (np.log(rest) - beyond)
             yield [*[nothing] * last, nothing + rest]
             yield {(last, last): p * rest}
             return
         # The size is worked out only where it counts, as most responses may be zero.
         wanted = np.asarray(~zero.reshape(-1, y.shape[-1]).all(axis=0))
         some, back, zero = np.flatnonzero(wanted), wanted.cumsum() - 1, zero * 1.0
+        pays = len(some) < _MOSTLY * len(wanted)
 
         def at(values: Array, rows: Array) -> Array:
-            return values.take(rows, axis=-1) if min(values.shape[-1], len(wanted)) > 1 else values
+            return values.take(rows, axis=-1) if pays and values.shape[-1] > 1 else values
 
         own, certain = [at(each, some) for each in eta[:-1]], at(zero, some)
         given = np.where(certain, self.stand_in, at(y, some))
-        size = self.base.expand(given, own, None if weights is None else at(weights, some))
+        expand = self.base.expand if density else self.base.derivatives
+        size = expand(given, own, None if weights is None else at(weights, some))
 
         def if_positive(values: Array) -> Array:
             product = at(values, back) * (1 - zero)
             return product if np.isfinite(product.sum()) else np.where(zero, 0, at(values, back))
 
-        yield if_positive(next(size)) + zero * eta[-1] + (np.log(rest) - beyond)
+        if density:
+            yield if_positive(next(size)) + zero * eta[-1] + (np.log(rest) - beyond)
         yield [*map(if_positive, next(size)), zero - p]
         yield {**{pair: if_positive(c) for pair, c in next(size).items()}, (last, last): p * rest}
 

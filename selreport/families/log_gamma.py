@@ -9,12 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.families.special import LOG_2PI, STIRLING, log1p
+from selreport.families.special import LOG_2PI, STIRLING_TERMS, horner, log1p
 
 _SHIFT = 6  # from which six terms of Stirling's series are good to 1e-12
-_SERIES = STIRLING[:6]
-_ODD = np.arange(1, 12, 2)
-_VALUE, _SLOPE, _BEND = (x.tolist() for x in _SERIES * [_ODD**0, -_ODD, _ODD * (_ODD + 1)])
+_VALUE, _SLOPE, _BEND = (terms[:6] for terms in STIRLING_TERMS)
 _PRODUCT, _PRODUCT_SLOPE = [0.0, 24, 10, 1], [24.0, 20, 3]  # in powers of u = x (x + 5)
 
 
@@ -74,9 +72,9 @@ def _sum_below(terms: Array, k: Array) -> Array:
 def _remainder(x: Array) -> Array:
     """Return log Gamma(x) less Stirling's formula at x + 6."""
     inverse = 1 / (x + _SHIFT)
-    value = _horner(_VALUE, inverse * inverse)
+    value = horner(_VALUE, inverse * inverse)
     value *= inverse
-    value -= np.log(_horner(_PRODUCT, x * (x + 5)))
+    value -= np.log(horner(_PRODUCT, x * (x + 5)))
     return value
 
 
@@ -85,26 +83,16 @@ def _remainder_slopes(x: Array, inverse: Array) -> Iterator[Array]:
     slope = x + 5
     u, square = x * slope, inverse * inverse
     slope += x
-    reciprocal, first = 1 / _horner(_PRODUCT, u), _horner(_PRODUCT_SLOPE, u)
+    reciprocal, first = 1 / horner(_PRODUCT, u), horner(_PRODUCT_SLOPE, u)
     first *= reciprocal
-    value = _horner(_SLOPE, square)
+    value = horner(_SLOPE, square)
     value *= inverse
     value -= 0.5
     value *= inverse
     value -= slope * first
     yield value
-    value = _horner(_BEND, square)
+    value = horner(_BEND, square)
     value *= inverse
     value += 0.5
     value *= square
     yield value + slope * slope * (first * first - (6 * u + 20) * reciprocal) - 2 * first
-
-
-def _horner(coefficients: list[float], x: Array) -> Array:
-    first, *middle, last = coefficients
-    value = x + middle.pop() if last == 1 else last * x + middle.pop()
-    for coefficient in (*reversed(middle), first):
-        value *= x
-        if coefficient:
-            value += coefficient
-    return value

@@ -14,9 +14,12 @@ STIRLING = np.array(
     [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400]
 )
 _ODD = np.arange(1, 2 * len(STIRLING), 2)
+STIRLING_TERMS = (STIRLING * [_ODD**0, -_ODD, _ODD * (_ODD + 1)]).tolist()  # with two derivatives
+_VALUE, _SLOPE, _BEND = STIRLING_TERMS
 _SERIES_FROM = 10
 _RECURRENCE_FROM = 200  # values, from which the trigamma's recurrence is quicker than scipy
 _FAST_LOG_FROM = 2000  # values, from which `log1p` repays its calls
+_PLAIN_EXP_FROM = 0.01  # |x|, from which exp(x) - 1 keeps 14 digits
 _FRACTION_DEPTH = 60  # terms of a continued fraction, for the tails of `log_gamma_tail`
 
 
@@ -27,7 +30,7 @@ def stirling_error(x: Array) -> Array:
     if len(s := x[small]):
         error[small] = special.gammaln(s + 1) - (s + 0.5) * np.log(s) + s - LOG_2PI / 2
     if len(s := x[~small]):
-        error[~small] = np.polyval(STIRLING[::-1], 1 / s**2) / s
+        error[~small] = horner(_VALUE, 1 / s**2) / s
     return error
 
 
@@ -39,9 +42,8 @@ def stirling_slopes(x: Array) -> tuple[Array, Array]:
         second[small] = _trigamma(s) - 1 / s - 0.5 / s**2
     if len(s := x[~small]):
         inverse_square = 1 / s**2
-        first[~small] = -np.polyval((STIRLING * _ODD)[::-1], inverse_square) * inverse_square
-        series = np.polyval((STIRLING * _ODD * (_ODD + 1))[::-1], inverse_square)
-        second[~small] = series * inverse_square / s
+        first[~small] = horner(_SLOPE, inverse_square) * inverse_square
+        second[~small] = horner(_BEND, inverse_square) * inverse_square / s
     return first, second
 
 
@@ -67,6 +69,22 @@ def log1p(x: Array) -> Array:
     np.log(value, out=value)
     value -= rounding
     return np.log1p(x) if np.isnan(value.max()) else value  # x may be -1 or infinite
+
+
+def expm1(x: Array) -> Array:
+    """Return exp(x) - 1 for x up to 0, which away from 0 needs no slow routine of its own."""
+    return np.exp(x) - 1 if x.max(initial=-1) < -_PLAIN_EXP_FROM else np.expm1(x)
+
+
+def horner(coefficients: list[float], x: Array) -> Array:
+    """Evaluate a polynomial, from its constant term up, with no temporary arrays."""
+    first, *middle, last = coefficients
+    value = x + middle.pop() if last == 1 else last * x + middle.pop()
+    for coefficient in (*reversed(middle), first):
+        value *= x
+        if coefficient:
+            value += coefficient
+    return value
 
 
 def x_minus_log1p(x: Array) -> Array:

@@ -11,7 +11,7 @@ from selreport.families.counts import Counts, Negbin2, PoissonCounts
 from selreport.families.distribution import Kind, Weights
 from selreport.families.joint import Eta, Expansion, Joint, Part, Training
 from selreport.families.poisson import check_counts
-from selreport.families.special import log1mexp
+from selreport.families.special import expm1, log1mexp
 from selreport.families.support import refuse
 
 _LEAST_ETA = -200.0  # where a count of 1 is certain, whatever alpha, and nothing underflows
@@ -42,7 +42,7 @@ class Truncated(Joint):
     def _expand(self, y: Array, eta: Eta, density: bool) -> Expansion:
         held = np.maximum(eta[0], _LEAST_ETA)  # below, the density goes on straight
         count, zero = self.base.with_zero(y, [held, *eta[1:]], density)
-        chance = -np.expm1(next(zero))  # of a positive count
+        chance = -expm1(next(zero))  # of a positive count
         if density:
             yield next(count) - np.log(chance) + (y - 1) * (eta[0] - held)
         odds, slopes = (1 - chance) / chance, next(zero)

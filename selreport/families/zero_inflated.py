@@ -23,8 +23,8 @@ class ZeroInflated(WithZeros):
     base: ClassVar[Counts]
     one_peak = False
 
-    def _with_zeros(self, y: Array, zero: Array, eta: Eta, weights: Weights) -> Expansion:
-        last, zero = len(eta) - 1, zero * 1.0
+    def _with_zeros(self, y: Array, eta: Eta, weights: Weights, density: bool) -> Expansion:
+        last, zero = len(eta) - 1, (y == 0) * 1.0
         count = self.base.expand(y, eta[:-1], None) if y.any() else self.base.expand_zero(eta[:-1])
         own, (p, rest, beyond) = next(count), logistic(eta[-1])
         log_odds = eta[-1] - own
@@ -33,7 +33,8 @@ class ZeroInflated(WithZeros):
             log_odds = np.minimum(log_odds, _SURE)
         odds = np.exp(log_odds) * zero
         total = 1 + odds
-        yield own + (np.log(total * rest) - beyond)
+        if density:
+            yield own + (np.log(total * rest) - beyond)
         counted, slopes = 1 / total, next(count)  # the chance that the count gave this y
         extra, scores = odds * counted, [counted * slope for slope in slopes]
         yield [*scores, extra - p]

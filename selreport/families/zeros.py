@@ -43,28 +43,26 @@ class WithZeros(Joint):
         return f"The zero part is the log odds of {which}. {super().reading}".strip()
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        if (zero := y == self.point).any():
-            yield from self._with_zeros(y, zero, eta, weights)
-            return
-        own, (p, rest, beyond) = self.base.expand(y, eta[:-1], weights), logistic(eta[-1])
-        yield next(own) + (np.log(rest) - beyond)
-        yield from self._without_zeros(y, own, p, rest)
+        way = self._with_zeros if self.point in y else self._without_zeros
+        return way(y, eta, weights, density=True)
 
     def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        if (y == self.point).any():
-            return super().derivatives(y, eta, weights)
-        own = self.base.derivatives(y, eta[:-1], weights)
-        return self._without_zeros(y, own, *logistic(eta[-1])[:2])
+        way = self._with_zeros if self.point in y else self._without_zeros
+        return way(y, eta, weights, density=False)
 
-    def _without_zeros(self, y: Array, own: Expansion, p: Array, rest: Array) -> Expansion:
-        """Add the zero part's derivatives to those of `base`."""
+    def _without_zeros(self, y: Array, eta: Eta, weights: Weights, density: bool) -> Expansion:
+        """Add the zero part's terms to those of `base`."""
+        own = (self.base.expand if density else self.base.derivatives)(y, eta[:-1], weights)
+        p, rest, beyond = logistic(eta[-1])
+        if density:
+            yield next(own) + (np.log(rest) - beyond)
         last = len(scores := next(own))
         yield [*scores, np.zeros(y.shape) - p]
         yield {**next(own), (last, last): p * rest}
 
     @abstractmethod
-    def _with_zeros(self, y: Array, zero: Array, eta: Eta, weights: Weights) -> Expansion:
-        """Do as `expand` does, where the rows marked `zero` are at the point."""
+    def _with_zeros(self, y: Array, eta: Eta, weights: Weights, density: bool) -> Expansion:
+        """Do as `expand`, or else `derivatives`, where some rows are at the point."""
 
     def check(self, y: Array, weights: Weights, column: str) -> None:
         if self.kind == "discrete":

@@ -440,4 +440,5 @@ def _scored_alike(model: Model, common: CommonScale, importance: Array | None) -
         tail_at_zero=common.tail_at_zero and has_density and 0 not in _atoms(model),
         tail_at_one=common.tail_at_one and has_density and 1 not in _atoms(model),
     )
-    return replace(model, likelihood=likelihood, rows=replace(model.rows, importance=importance))
+    rows = replace(model.rows, importance=importance)
+    return model.with_same_fit(likelihood=likelihood, rows=rows)

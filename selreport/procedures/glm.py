@@ -18,6 +18,7 @@ from selreport.solver.glm import TIGHT, Fits, solve_all
 from selreport.solver.joint_left_out import is_dear, leave_one_out
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.leave_one_out import LeaveOneOut, fits_at_once
+from selreport.solver.storage import distinct_rows
 
 _SAMPLED_MEMBERS = 16  # from which the cost of leave-one-out is judged
 _KEPT = 16  # numbers cached for each row and member, from that forecast to leave-one-out itself
@@ -105,9 +106,13 @@ class MaximumLikelihood(Regression):
         return LeaveOneOut(self.problem, self.model.counts[None] * 1.0, self.full.fits)
 
     def _refit(self, counts: Array, member: Array, split: Array) -> FittedRegression:
-        start = self.full.fits if self.size == 1 else self.full.fits[member]
-        fits = solve_all(self.problem, counts, start, split, part(self.masks, member), TIGHT)
-        return replace(self.fitted(fits, counts), member=member, split=split)
+        # Leaving out either of two identical rows gives the same fit.
+        row = (counts < self.model.counts).argmax(axis=1)[split]
+        alike = [*(x[..., row] for x in self.model.by_row), member * 1.0]
+        i, back = distinct_rows(alike, len(row) - 1) or (ALL, ALL)
+        start = self.full.fits if self.size == 1 else self.full.fits[member[i]]
+        fits = solve_all(self.problem, counts, start, split[i], part(self.masks, member[i]), TIGHT)
+        return replace(self.fitted(fits[back], counts), member=member, split=split)
 
 
 class Glm(MaximumLikelihood):

@@ -1,9 +1,10 @@
 """One formula and family on the shared rows."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -118,6 +119,11 @@ class Model:
         """The plain fit to all rows, which the screen of families shares with the comparison."""
         return solve_all(self.problem, self.counts[None], None)
 
+    @property
+    def by_row(self) -> list[Array]:
+        """The (n,) and (k, n) arrays that tell the rows apart."""
+        return [*self.design.data.values(), *(x for x in vars(self.rows).values() if x is not None)]
+
     def predictors(self) -> "dict[str, Model]":
         """Return each linear predictor, by its name, as a least-squares model of its own."""
         if not isinstance(joint := self.family.distribution, Joint):
@@ -151,7 +157,16 @@ class Model:
     def with_terms(self, terms: Iterable[Term]) -> "Model":
         """Return the same model with other terms."""
         formula = self.formula.with_terms(terms)
-        return replace(self, formula=formula, design=self.design_of(formula))
+        design = self.design_of(formula)
+        if design.names == self.design.names and formula.terms == self.formula.terms:
+            return self.with_same_fit(formula=formula, design=design)
+        return replace(self, formula=formula, design=design)
+
+    def with_same_fit(self, **changes: Any) -> Self:
+        """Return a copy with changes that fitting does not see, which keeps any `maximum`."""
+        other = copy(self)
+        vars(other).update(changes)
+        return other
 
     def take(self, rows: Array, counts: Array) -> Self:
         """Return the same model on some of its rows, which may repeat, with new counts."""

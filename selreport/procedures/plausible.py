@@ -14,6 +14,7 @@ from selreport.families.zeros import WithZeros
 from selreport.procedures.additive import null_regression, regression_of
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
+from selreport.solver.storage import distinct_rows
 
 Fitter: TypeAlias = Callable[[Model], FittedRegression | None]
 
@@ -30,6 +31,7 @@ _TIE = 0.01  # in deviance, by which a separated fit may stop short of one neste
 _MOST_ROWS = 5000  # enough to measure such shares
 _WIDEST = 200  # columns, beyond which a fit is too dear to make twice
 _CROWDED = "has too many parameters for so few rows"
+_NO_BETTER = "does no better than {} by AIC"
 _PEAKED = "has a likelihood with too many peaks on so few rows"
 
 
@@ -143,6 +145,21 @@ def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
 
     named = {x.family.distribution.name: x for x in reversed(models) if not x.family.log_response}
     dropped, sway = {}, _SWAY * (models[0].counts.sum(dtype=float) <= _FEW_ROWS)
+
+    def is_no_better(ratio: float, fewer: float) -> bool:
+        return bool((np.sqrt(np.maximum(ratio, 0)) + sway) ** 2 + 2 * fewer <= 0)
+
+    def cannot_gain(base: str) -> bool:
+        """Bound an inflated fit by its hurdle's positive counts, and the best fit to the zeros."""
+        if not {base, name := f"hurdle_{base}"} <= named.keys() or not (one := fit(named[name])):
+            return False
+        least = misfit_and_k(named[name])[0] - _deviance_of_zeros(one), _k(one, per_separation=0)
+        return is_no_better(*(misfit_and_k(named[base]) - least))
+
+    bases = [name.removeprefix("zi_") for name in named if name.startswith("zi_")]
+    # This spares them their search for peaks. A penalised hurdle is no maximum, and so no bound.
+    if not models[0].formula.penalised and all(map(cannot_gain, bases)):
+        dropped = {named[f"zi_{x}"].family.label: _NO_BETTER.format(named[x].family) for x in bases}
     for name, model in named.items():  # the hurdles come first, and are the quicker to fit
         if not model.family.is_joint or model.family.label in dropped:
             continue
@@ -150,15 +167,26 @@ def _needless(models: Sequence[Model], fit: Fitter) -> dict[str, str]:
             if simpler.family.label in dropped:
                 continue
             ratio, fewer = misfit_and_k(simpler) - misfit_and_k(model)
-            gain, at_best = ratio + 2 * fewer, (np.sqrt(np.maximum(ratio, 0)) + sway) ** 2
-            if at_best + 2 * fewer <= 0:
-                dropped[model.family.label] = f"does no better than {simpler.family} by AIC"
-            elif gain > _HOPELESS and simpler.family.is_joint:
+            if is_no_better(ratio, fewer):
+                dropped[model.family.label] = _NO_BETTER.format(simpler.family)
+            elif (gain := ratio + 2 * fewer) > _HOPELESS and simpler.family.is_joint:
                 dropped[simpler.family.label] = f"trails {model.family} by {gain:,.0f} in AIC"
                 # Their positive counts have one distribution, which is what has failed.
                 if name == "hurdle_negbin" and (twin := named.get("zi_poisson")):
                     dropped[twin.family.label] = f"has too little spread, like {simpler.family}"
     return dropped
+
+
+def _deviance_of_zeros(hurdle: FittedRegression) -> float:
+    """Return the misfit by which a zero part trails the shares of zeros among like rows."""
+    model, zero = hurdle.model, hurdle.model.rows.y == 0
+    offset = np.zeros(len(zero)) if model.rows.offset is None else model.rows.offset
+    found = distinct_rows([*model.design.data.values(), offset], np.inf)
+    assert found is not None
+    kind, chance = found[1], hurdle.in_sample().parts()["zero"][0]
+    share = (np.bincount(kind, model.counts * zero) / np.bincount(kind, model.counts))[kind]
+    best, fitted = np.where(zero, [share, chance], [1 - share, 1 - chance])
+    return float(2 * np.log(best / fitted) @ model.counts)
 
 
 def _outclassed(models: Sequence[Model], fit: Fitter, complete: bool, sole: bool) -> dict[str, str]:

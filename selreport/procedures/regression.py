@@ -178,7 +178,6 @@ class Regression(Procedure):
     @recent(lambda procedure: procedure.model.design.n)
     def _on_distinct_rows(self) -> "tuple[Regression, Merged] | None":
         model = self.model
-        per_row = [values for values in vars(model.rows).values() if values is not None]
-        if (rows := merge([*model.design.data.values(), *per_row], model.family.is_joint)) is None:
+        if (rows := merge(model.by_row, model.family.is_joint)) is None:
             return None
         return self.on(model.take(rows.examples, np.bincount(rows.distinct, model.counts))), rows

@@ -105,24 +105,24 @@ class JointProblem(Problem):
         (count, n), width = counts.shape, self.matrix.width
         fits, dtype = np.arange(count), np.float32 if float32_hessian else self.matrix.dtype
         misfit, gradient = np.empty(count), np.empty((count, width))
-        hessian = np.zeros((len(fits[curved]), width, width))
+        hessian = np.zeros((len(chosen := fits[curved]), width, width))
         size = max(_BYTES_OF_ROW, _FEWEST_BYTES / n) / self.matrix.dtype.itemsize
         size = min(size, _MEMORY / n / len(self.matrix.parts) ** 2)
-        plain = np.ones(count, dtype=bool)
-        plain[curved] = False
-        for group, wanted in (fits[curved], True), (fits[plain], False):
+        plain = np.delete(fits, chosen) if 0 < len(chosen) < count else fits[len(chosen) :]
+        for group, wanted in (chosen, True), (plain, False):
             for piece in pieces(len(group), size):
-                some, squares = group[piece], hessian[piece] if wanted else None
+                some = piece if len(group) == count else group[piece]  # a slice copies nothing
+                squares = hessian[piece] if wanted else None
                 at = theta if len(theta) == 1 else theta[some]
                 given = at, counts[some], squares, dtype, with_misfit
                 misfit[some], gradient[some] = self._sums(*given, np.multiply)
                 whole = misfit[some].sum() + gradient[some].sum() + hessian[piece].sum()
                 if not np.isfinite(whole):  # a held-out row may hold anything
                     misfit[some], gradient[some] = self._sums(*given, on_training)
-                    lost = some[~np.isfinite(misfit[some] + gradient[some].sum(axis=1))]
+                    lost = group[piece][~np.isfinite(misfit[some] + gradient[some].sum(axis=1))]
                     misfit[lost], gradient[lost] = np.inf, np.nan
         if len(held := self.hold(free, counts, shape, gradient)):
-            among, j = np.isin(fits[curved], held), self._shape_at
+            among, j = np.isin(chosen, held), self._shape_at
             hessian[among, j] = hessian[among, :, j] = 0
             hessian[among, j, j] = counts[curved][among].sum(axis=1)
         return Derivatives(misfit, gradient, hessian)

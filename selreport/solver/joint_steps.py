@@ -6,7 +6,7 @@ import numpy as np
 
 from selreport.arrays import Array, dot, part
 from selreport.solver.batch import Batch, PerFit
-from selreport.solver.inverse import invert, solve_definite, within
+from selreport.solver.inverse import solve_definite, within
 from selreport.solver.newton import DECREMENT
 from selreport.solver.problem import times
 
@@ -114,9 +114,9 @@ class Strides(PerFit):
         i, ridge = i[repeats], (gram * (_FLATTER * decrement[i] / move)[:, None, None])[repeats]
         needed = np.log(decrement[i] / DECREMENT) - 1  # as plain steps must settle the rest
         self.multiple[i] = np.minimum(_STRIDE * multiple[i], needed).clip(1, _LONGEST_STRIDE)
-        inverse = invert(hessian[i] + ridge, part(batch.axes, i), pinned=batch.pinned[i])[0]
-        step = step.copy()
-        step[i] += (self.multiple[i, None] - 1) * times(inverse, times(ridge, step[i]))
+        given = hessian[i] + ridge, times(ridge, step[i]), part(batch.axes, i), 0, batch.pinned[i]
+        flat, step = solve_definite(*given), step.copy()
+        step[i] += (self.multiple[i, None] - 1) * np.where(np.isnan(flat), 0, flat)
         return step
 
 

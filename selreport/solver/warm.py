@@ -23,6 +23,7 @@ _SHORT = 1e-3  # below which a step may grow by rounding alone
 _LINEAR = 2  # times the last such ratio, under an old Hessian
 _QUADRATIC, _MOST_QUADRATIC = 3, 30  # times the last step, under a new one
 _STALE = 0.4  # from which a new Hessian costs less than the steps that it saves
+_STALE_IF_CHEAP, _NARROW = 0.1, 16  # on so few columns it adds little to a pass in double precision
 
 _FLOAT32_ABOVE = 3e-6  # steps longer than this lose nothing by single precision
 _ROUNDING = 2e-8  # of a row's eta and score in single precision, relative to 1 + |eta|
@@ -91,12 +92,14 @@ class _Refits(WarmSteps):
             self.size = problem.norm(step) / self.unit
         # Each fit gets a Hessian of its own at least once, to show that its answer is unique.
         self.rate, self.inverse = np.ones(count), np.empty((count, width, width))
+        cheap = width <= _NARROW and problem.float32 is problem
+        self.limit = _STALE_IF_CHEAP if cheap else _STALE
         self.noise = np.empty(count)  # the error that single precision leaves
 
     def aim(self, turn: int) -> tuple[Array, float]:
         """Find the steps, and return the error in eta that they should leave."""
         problem, count, exact = self.problem, len(self.theta), self._needs_double(turn)
-        here, stale = problem if exact else problem.float32, np.flatnonzero(self.rate > _STALE)
+        here, stale = problem if exact else problem.float32, np.flatnonzero(self.rate > self.limit)
         self.theta = self.theta.astype(here.matrix.dtype, copy=False)
         curved = ALL if len(stale) == count else stale
         _, gradient, hessian = here.derivatives(

@@ -208,6 +208,12 @@ def test_leave_one_out_equals_refits_and_needs_few(family, bar, monkeypatch):
         assert quick.results.plan.procedures[0].leave_one_out_refits() < 130
 
 
+def test_identical_rows_may_share_their_leave_one_out_refit():
+    data, models = dataset("datasets", "InsectSprays"), sr.subsets("count ~ spray")
+    shared, each = (fit(models, data, "hurdle_poisson", cv=cv) for cv in ("loo", np.arange(72)))
+    np.testing.assert_allclose(shared.table["cv"], each.table["cv"], 1e-6)
+
+
 def test_leave_one_out_of_a_wide_fit_needs_few_refits_but_is_not_the_default():
     rng = np.random.RandomState(0)
     data = pd.DataFrame(rng.randn(1000, 27)).add_prefix("x").assign(y=rng.randint(3, size=1000))
