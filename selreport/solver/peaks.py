@@ -2,7 +2,7 @@
 
 In such a likelihood a row's pull weakens once its mean is far from its response, as in robust
 regression, and each peak fits some rows and gives up on others. The search climbs from rounds of
-further starts, and the more peaks it finds, the longer it goes on.
+further starts, and the more peaks it finds near the top, the longer it goes on.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from selreport.solver.batch import Batch, PerFit, has_own_eta, on_training
 from selreport.solver.edge import is_steep
 from selreport.solver.inverse import invert, is_definite
 from selreport.solver.landings import landings
+from selreport.solver.level_profile import AXES
 from selreport.solver.problem import Problem, Status
 from selreport.solver.restarts import Restarts
 from selreport.solver.starts import by_level, own_eta
@@ -42,7 +43,8 @@ _ROUNDS = (12, 4), (12, 16), *[(16, 16)] * 4, *[(32, 16)] * 6
 _ROUNDS_PER_PEAK = 2
 _BOTH_KINDS = 4  # rounds, after which only starts beside a factor's levels find higher peaks
 _LANDINGS, _BASES = 12, 10  # rounds that bring a zero to the edge, and the peaks that they leave
-_KEPT = 24  # peaks of each fit, from which to draw starts
+_RIVAL = 2  # a peak earns starts if it trails by less than this times what a steep one could gain
+_KEPT = AXES  # peaks of each fit, from which to draw starts
 
 # In scaled deviance:
 _HOPELESS = 80  # the loss on abandoned rows from which a start is not climbed,
@@ -161,9 +163,8 @@ def highest_peak(
     doubtful = np.flatnonzero(~alone & (best.status == Status.CONVERGED))
     if len(doubtful) and problem.factors and problem.offset is None:
         alone[doubtful] = Restarts(problem, batch[doubtful], best.theta[doubtful]).at_cell_means()
-    seen = search(
-        problem, batch, best, ~alone, start, lambda i, at: Peaks(*explore(problem, batch[i], at))
-    )
+    given = problem, batch, best, ~alone, start
+    seen = search(*given, lambda i, at: Peaks(*explore(problem, batch[i], at)), penalised=False)
     if is_steep(problem):
         _land_zeros(problem, batch, best, seen, start, climb)
     lead = seen.misfit - best.misfit[:, None]
@@ -212,18 +213,22 @@ def search(
     start: Array,
     explore: Callable[[Array, Array], Peaks],
     rounds: int | None = None,
+    penalised: bool = True,
 ) -> "Seen":
     """Climb from rounds of starts, and raise the `doubtful` fits of `best` in place.
 
     `start` is a valid point for each fit. `explore` is given the positions of some fits and a point
-    for each; the misfits that it returns may include a penalty.
+    for each; the misfits that it returns include a penalty if `penalised`.
+
+    Many rounds are needed only for steep peaks, whose basins are narrow. So a fit whose misfit is
+    under their `floor` ends with the first round, unless that finds a higher peak.
     """
     distinct = resolution(problem, batch, best.misfit)
     perfect = np.abs(best.misfit) < distinct
     todo = np.flatnonzero(doubtful & ~perfect & (best.status != Status.FAILED))
     seen, n, done = Seen(best), problem.matrix.n, 0
     tried = np.full((len(start), sum(count for count, _ in _ROUNDS)), np.nan)
-    unsettled = np.ones(len(start), dtype=bool)
+    unsettled, floor = np.ones(len(start), dtype=bool), np.full(len(start), -np.inf)
     for turn, (count, draws) in enumerate(_ROUNDS[:rounds]):
         if not len(todo):
             break
@@ -233,9 +238,12 @@ def search(
         ):
             around = Restarts(problem, batch[some], best.theta[some])
             known = turn, seen.theta[some], seen.count[some].clip(1)
+            if not (turn or penalised):
+                floor[some] = np.where(seen.count[some], best.misfit[some] - around.room(), -np.inf)
+            both = (best.misfit > floor)[some] & (turn < _BOTH_KINDS)
             levelled = around.beside_levels(count // 2, *known)
             points = np.full((len(some), count, start.shape[1]), np.nan)
-            if (i := (turn < _BOTH_KINDS) | np.isnan(levelled[..., 0]).all(axis=1)).any():
+            if (i := both | np.isnan(levelled[..., 0]).all(axis=1)).any():
                 new = _best_new(*around.drawn(count * draws, *known), tried[some, :done], count)
                 points[i], tried[some[i], done : done + count] = (each[i] for each in new)
             if unsettled[some].any():
@@ -257,9 +265,12 @@ def search(
             seen.add(found, fits, distinct)
         done += count
         unsettled = best.misfit < before if turn else seen.count > 1
-        peaks, climbed = seen.count[todo], np.bincount(owners, minlength=len(start))[todo]
+        floor[best.misfit < np.minimum(before, floor)] = -np.inf
+        reach = best.misfit + _RIVAL * (best.misfit - floor)
+        peaks = (seen.misfit < reach[:, None]).sum(axis=1)[todo]
+        climbed = np.bincount(owners, minlength=len(start))[todo]
         unexplored = (2 * climbed > offered) & (turn < _ROUNDS_PER_PEAK * peaks.clip(1))
-        todo = todo[(done < _enough(peaks)) | unexplored]
+        todo = todo[((done < _enough(peaks)) | unexplored) & (best.misfit > floor)[todo]]
     return seen
 
 

@@ -18,11 +18,10 @@ from selreport.families.distribution import weigh
 from selreport.solver import costs
 from selreport.solver.batch import Batch, on_training
 from selreport.solver.inverse import invert
-from selreport.solver.level_profile import LevelProfile
+from selreport.solver.level_profile import AXES, LevelProfile, take_least
 from selreport.solver.problem import Problem, times
 from selreport.solver.starts import design_rows, is_valid, own_eta, regress
 
-_AXES = 24  # at most, along which starts are drawn
 _WALLS = 8  # at most, that meet at a corner
 _DEPENDENT = 1e-7  # the share of its length below which a vector lies in the span of others
 _UNBIASED = 1e-5  # the relative error of a cell's mean in a fit that has converged
@@ -108,31 +107,20 @@ class Restarts:
         return points, nan_as_inf(misfit), corner
 
     def beside_levels(self, count: int, turn: int, peaks: Array, known: Array) -> Array:
-        """Return `count` starts in which a factor's levels fit themselves, if the link is the log.
-
-        It is the largest factor among a fit's terms. Starts that can't be made are NaN.
-        """
-        problem, batch, family = self.problem, self.batch, self.problem.family
-        if not (family.link.name == "log" and family.cheap_side and problem.factors):
-            return peaks[:, :0]
+        """Return `count` starts in which a factor's levels fit themselves, or else NaN."""
         points = np.full((len(peaks), count, peaks.shape[2]), np.nan)
-        todo = np.ones(len(peaks), dtype=bool)
-        for codes in sorted(problem.factors, key=np.max, reverse=True):
-            probe = np.cos(_FREQUENCY * codes)
-            fitted = problem.matrix.predictor(self._least_squares(probe, ALL))
-            among_terms = self._root_mean_square(fitted - probe)[:, 0] < _DEPENDENT
-            for i in np.flatnonzero(todo & among_terms).tolist():
-                given = batch.counts[i], batch.shape[i], self.own[i], self.spread[i, 0]
-                profile = LevelProfile(problem, codes, *given)
-                seen = problem.matrix.predictor(peaks[i, : known[i]])
-                best = profile.starts(seen, self._axes[1][i], count, turn)
-                if not len(best):
-                    continue
-                eta = np.zeros((len(best), problem.matrix.n))
-                eta[:, profile.trained] = best
+        for i, profile in self._profiles if self.problem.factors else ():
+            seen = self.problem.matrix.predictor(peaks[i, : known[i]])
+            if len(profile.sizes) > 1 and len(eta := profile.starts(seen, count, turn)):
                 points[i, : len(eta)] = self._least_squares(eta, slice(i, i + 1))
-            todo &= ~among_terms
         return points
+
+    def room(self) -> Array:
+        """Return the most deviance that a steep peak could save; infinite where that is unknown."""
+        least = np.full(len(self.eta), -np.inf)
+        for i, profile in self._profiles:
+            least[i] = profile.least_at_corners()
+        return total(self.deviance, self.batch.counts) - least
 
     def worth_climbing(self, points: Array, safe: Array, hopeless: Array) -> tuple[Array, Array]:
         """Return the fit behind each start that loses less than `hopeless`, and it, made valid."""
@@ -213,6 +201,20 @@ class Restarts:
         return walls, family.cheap_side * side[..., None]
 
     @cached_property
+    def _profiles(self) -> list[tuple[int, LevelProfile]]:
+        """Under the log link, fits' profiles over their largest factor, or else their intercept."""
+        problem, family, found = self.problem, self.problem.family, dict[int, LevelProfile]()
+        factors = *sorted(problem.factors, key=np.max, reverse=True), np.zeros(len(problem.y), int)
+        for codes in factors if family.link.name == "log" and family.cheap_side else ():
+            probe = np.cos(_FREQUENCY * codes)
+            fitted = problem.matrix.predictor(self._least_squares(probe, ALL))
+            among_terms = self._root_mean_square(fitted - probe)[:, 0] < _DEPENDENT
+            for i in set(np.flatnonzero(among_terms).tolist()) - found.keys():
+                given = self.batch.counts[i], self.own[i], self.spread[i, 0], self._axes[1][i]
+                found[i] = LevelProfile(problem, codes, *given)
+        return list(found.items())
+
+    @cached_property
     def _scrambled(self) -> Array:
         """A (B, n) number for each row, made of its response and its leverage."""
         standard = np.nan_to_num(self.centred / self._root_mean_square(self.centred))
@@ -225,16 +227,17 @@ class Restarts:
         They are (B, q, r) and (B, q, n). Those beyond a fit's rank are zero.
         """
         batch, matrix = self.batch, self.problem.matrix
-        metric, axes = batch.gram / batch.rows[:, None, None], list[Array]()
-        for k in range(min(matrix.width, _AXES)):
+        metric = batch.gram / batch.rows[:, None, None]
+        axes = np.zeros((len(metric), min(matrix.width, AXES), matrix.width))
+        for k in range(axes.shape[1]):
             axis = self._least_squares(np.cos(k * _FREQUENCY * self._scrambled), ALL)
             least = _DEPENDENT**2 * dot(axis, times(metric, axis))
-            for other in axes * 2:  # Gram-Schmidt needs a second pass to be exact
-                axis = axis - dot(axis, times(metric, other))[:, None] * other
+            for _ in range(2):  # Gram-Schmidt needs a second pass to be exact
+                axis = axis - times(axes.swapaxes(1, 2), times(axes, times(metric, axis)))
             squared = dot(axis, times(metric, axis))
-            axes.append(axis * np.where(squared > least, squared**-0.5, 0)[:, None])
-        rows = [np.where(batch.counts > 0, matrix.predictor(axis), 0) for axis in axes]
-        return np.stack(axes, axis=1), np.stack(rows, axis=1)
+            axes[:, k] = axis * np.where(squared > least, squared**-0.5, 0)[:, None]
+        rows = matrix.predictor(axes.reshape(-1, matrix.width)).reshape(*axes.shape[:2], -1)
+        return axes, np.where(batch.counts[:, None] > 0, rows, 0)
 
     def _normal(self, turn: int, step: int, size: int) -> Array:
         """Draw a coordinate for each axis, the same however many axes there are."""
@@ -258,10 +261,7 @@ class Restarts:
     def _top(self, values: Array, count: int) -> Array:
         """Return the training rows with the largest values, as `count` (B, 1) arrays."""
         values = np.where((self.batch.counts > 0) & ~np.isnan(values), -values, np.inf)
-        order = np.empty((len(values), min(count, values.shape[1])), dtype=np.intp)
-        for column in order.T:  # for so few, quicker than a sort
-            column[:] = values.argmin(axis=1)
-            values[np.arange(len(values)), column] = np.inf
+        order = take_least(values, min(count, values.shape[1]))
         trained = np.take_along_axis(self.batch.counts, order, 1) > 0
         return np.where(trained, order, order[:, :1]).T[..., None]
 
@@ -293,7 +293,7 @@ def _draws(rng: np.random.RandomState, size: int) -> list[Array]:
 
 @cache
 def _normal_draws(turn: int, step: int, size: int) -> Array:
-    return np.random.RandomState([turn, step]).standard_normal((size, _AXES))
+    return np.random.RandomState([turn, step]).standard_normal((size, AXES))
 
 
 def _unit_remainder(vectors: Array, others: list[Array]) -> Array:

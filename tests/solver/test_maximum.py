@@ -536,12 +536,44 @@ def test_copies_of_a_row_lead_to_the_corners_that_its_count_does():
     axes, codes = problem.matrix.predictor(np.eye(30)), problem.factors[0]
 
     def starts(problem, rows, counts):
-        profile = LevelProfile(problem, codes[rows], counts, np.zeros(1), np.log(problem.y), 1.0)
-        return profile.starts(axes[:2, rows], axes[:, rows], 8, 1)[:, :75]
+        profile = LevelProfile(problem, codes[rows], counts, np.log(problem.y), 1.0, axes[:, rows])
+        least = profile.least_at_corners()
+        return np.r_[least, profile.starts(axes[:2, rows], 8, 1)[:, :75].ravel()]
 
     copied = replace(problem, matrix=DenseMatrix(axes[:, drawn]), y=problem.y[drawn])
     counted = starts(problem, np.arange(75), np.bincount(drawn))
     np.testing.assert_allclose(starts(copied, drawn, np.ones(len(drawn))), counted, atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["inverse_gaussian", "gaussian(log)"])
+def test_no_steep_line_beats_the_floor_of_the_corners(family, monkeypatch):
+    data, floors, least = skewed_beside_levels(14), [], LevelProfile.least_at_corners
+    data = pd.concat([data, data.assign(y=1.5 * data["y"])])  # two rows in each cell
+    monkeypatch.setattr(
+        LevelProfile, "least_at_corners", lambda self: floors.append(least(self)) or floors[-1]
+    )
+    sr.compare("y ~ x + z + g + offset(count / 4)", data, family=family, **QUICK)
+    y, member = data["y"].to_numpy(), pd.get_dummies(data["g"]).to_numpy(float)
+    worth, sign = (1 / y, -1) if family == "inverse_gaussian" else (y**2, 1)
+    slopes = 1e3 * np.random.RandomState(0).randn(500, 2)
+    log_u = sign * (
+        slopes @ data[["x", "z"]].T.to_numpy() + data["count"].to_numpy() / 4 - np.log(y)
+    )
+    u = np.exp(log_u - pd.DataFrame(log_u.T).groupby(data["g"].to_numpy()).transform("max").T)
+    gain = ((u * worth @ member) ** 2 / (u**2 * worth @ member)).sum(axis=1).max()
+    assert 0 < floors[0] < worth.sum() - gain
+
+
+def test_a_fit_that_no_steep_peak_can_beat_is_searched_for_one_round(monkeypatch):
+    data, turns, starts = dataset("carData", "Ornstein"), [], LevelProfile.starts
+    monkeypatch.setattr(LevelProfile, "starts", lambda *x: turns.append(x[-1]) or starts(*x))
+    formula, options = "assets ~ interlocks + nation + sector", {"family": "inverse_gaussian"}
+    drawn = data.iloc[np.random.RandomState(0).randint(248, size=248)]
+    quick = sr.compare(formula, drawn, **options, **QUICK).best
+    assert turns == [0]
+    monkeypatch.setattr(LevelProfile, "least_at_corners", lambda _: -np.inf)
+    assert quick.llf == pytest.approx(sr.compare(formula, drawn, **options, **QUICK).best.llf, 1e-9)
+    assert max(turns) > 0
 
 
 def test_a_mean_for_each_cell_has_one_peak():
