@@ -26,7 +26,7 @@ _GIVEN_UP, _NIL = 4, 40  # the logs of the factors by which a row is missed, and
 # Set against far longer searches. Sizes are in root mean square residuals of eta.
 _FRESH, _STEEPEST = (2, 300), 1500  # the size of a new slope, and of any
 _STRETCH, _TURN = (0.6, 2.5), (0.03, 1)  # the factor on a parent's slopes, and their change
-_DRAWS, _PARENTS = 192, 48  # in a generation, which has at most a draw for each parent and slope
+_DRAWS, _PARENTS = 384, 48  # at most, in a generation; each parent gets a draw for each slope
 _MANY_PEAKS = 8  # from which most rounds breed afresh, for as many generations as there are peaks
 _EVERY, _GENERATIONS = 3, 3  # one round in so many still varies the peaks, for so long
 _MOST_PLACES, _FRESH_PLACES = 4, 6  # of those 48, for one parent's draws, and kept for fresh ones
@@ -44,10 +44,8 @@ class LevelProfile:
         self, problem: Problem, codes: Array, counts: Array, own: Array, spread: float, axes: Array
     ) -> None:
         self.trained, self.side = counts > 0, problem.family.cheap_side
-        rows, target = (
-            np.flatnonzero(counts),
-            own - (0 if problem.offset is None else problem.offset),
-        )
+        target = own - (0 if problem.offset is None else problem.offset)
+        rows = np.flatnonzero(counts)
         # Copies are merged, so that they fill no more of a corner than a count does.
         keys = np.array([target, problem.y, axes.sum(axis=0).round(_DIGITS), codes])[:, rows]
         order = np.lexsort(keys)
@@ -59,19 +57,15 @@ class LevelProfile:
         self.level = new_level.cumsum() - 1
         self.sizes, self.spread = np.bincount(self.level), spread
         weights = counts * (1 if problem.weights is None else problem.weights)
-        self.share, weights = (np.bincount(self.copies, x[rows]) for x in (counts, weights))
-        self.share /= self.share.sum()
-        self.target, own = target[self.rows], own[self.rows]
+        counts, weights = (np.bincount(self.copies, x[rows]) for x in (counts, weights))
+        self.share, self.target, own = counts / counts.sum(), target[self.rows], own[self.rows]
         self.worth = weights * np.exp(-own if self.side > 0 else 2 * own)
         self.y = problem.y[self.rows] / np.exp(own)  # 1, unless no mean gives that response
         self.axes = self._centred(axes[:, self.rows])
         self.marks = np.rint(2**30 * np.cos(np.arange(len(own))))
 
     def least_at_corners(self) -> float:
-        """Return the deviance if the cells that can gain the most made a corner.
-
-        That bounds the steep peaks, but for those at which more cells lie in line by chance.
-        """
+        """Return the least deviance at a steep peak, unless more cells lie in line by chance."""
         slopes = (np.linalg.eigvalsh(self.axes * self.share @ self.axes.T) > _CONSTANT).sum()
         if slopes >= AXES - 1:  # the axes may have left some out
             return -np.inf
@@ -165,7 +159,7 @@ class LevelProfile:
     def _levelled(self, eta: Array) -> tuple[Array, Array, Array]:
         """Return the slack, and each level's best factor on u and the deviance that it saves."""
         slack = self._slack(eta)
-        u = np.exp(-slack.astype(np.float32).clip(0, _NIL))  # several times quicker than in double
+        u = np.exp(-np.minimum(slack, _NIL))
         observed, squares = self._sum(u * (self.worth * self.y)), self._sum(u * u * self.worth)
         ratio = np.maximum(observed / squares, _LEAST_RATIO)
         return slack, ratio, squares * ratio**2
