@@ -57,9 +57,9 @@ class LevelProfile:
         self.level = new_level.cumsum() - 1
         self.sizes, self.spread = np.bincount(self.level), spread
         weights = counts * (1 if problem.weights is None else problem.weights)
-        counts, weights = (np.bincount(self.copies, x[rows]) for x in (counts, weights))
+        counts, weight = (np.bincount(self.copies, x[rows]) for x in (counts, weights))
         self.share, self.target, own = counts / counts.sum(), target[self.rows], own[self.rows]
-        self.worth = weights * np.exp(-own if self.side > 0 else 2 * own)
+        self.worth = weight * np.exp(-own if self.side > 0 else 2 * own)
         self.y = problem.y[self.rows] / np.exp(own)  # 1, unless no mean gives that response
         self.axes = self._centred(axes[:, self.rows])
         self.marks = np.rint(2**30 * np.cos(np.arange(len(own))))
