@@ -112,7 +112,7 @@ class Model:
         parts = [source and stored[source[1]] for source in encoding.sources]
         basis, matrix = side_by_side(joint.parts, parts, rows.y)
         given = basis, matrix, self.family, rows.y, rows.offset, rows.weights
-        return JointProblem(*given, factors=self._codes, is_start=self.formula.penalised)
+        return JointProblem(*given, factors=self._codes)
 
     @cached_property
     def maximum(self) -> Fits:

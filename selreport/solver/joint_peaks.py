@@ -46,8 +46,8 @@ class _Search:
 
     def run(self) -> Array:
         problem, sets, best = self.problem, self.sets, self.climbs.best
-        inflated = isinstance(problem.joint, ZeroInflated) and problem.matrix.parts[-1].stored
-        has_ramps, unsure = inflated and not problem.is_start, self.frail.copy()
+        has_ramps = isinstance(problem.joint, ZeroInflated) and problem.matrix.parts[-1].stored
+        unsure = self.frail.copy()
         if has_ramps and len(i := np.flatnonzero(~unsure)):
             given = best.theta[i], sets.weights[i], part(sets.axes, i), sets.pinned[i]
             unsure[i] = inflation_test(problem, *given) < _WEAK * self.zero_width[i]

@@ -1,7 +1,7 @@
 """A likelihood with several linear predictors, as Newton's method sees it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -30,7 +30,6 @@ class JointProblem(Problem):
     """Each predictor is its part of Z theta, and the offset is added to the first."""
 
     matrix: Any  # a JointMatrix
-    is_start: bool = field(default=False, kw_only=True)  # for smooths, so no ramps are needed
 
     @cached_property
     def joint(self) -> Joint:

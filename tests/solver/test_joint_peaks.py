@@ -84,6 +84,17 @@ def test_a_beta_can_give_up_a_coded_row():
     assert best.llf == pytest.approx(highest(log_density, [[0, 0, 3], [0, 0.3, 4.5]]), abs=1e-3)
 
 
+@pytest.mark.parametrize("term", ["s(w, k=5)", "w + (1 | g)"])
+def test_a_penalised_term_loses_no_peak_of_weak_inflation(term):
+    rng = np.random.default_rng(26)
+    n = rng.choice([100, 250, 500])
+    data = pd.DataFrame(rng.normal(size=(n, 3)), columns=list("xzw"))
+    data["g"] = rng.integers(0, 12, n)
+    data["y"] = rng.poisson(np.exp(0.3 + 0.4 * data["x"])) * (rng.random(n) > 0.05)
+    line, larger = (fit(f"y ~ x + {w} | x + z", data, "zi_poisson").best.llf for w in ("w", term))
+    assert larger > line - 1e-3
+
+
 def coded(rng, x):
     y = x / 3 + rng.standard_t(4, len(x))
     x[:2] = 99
