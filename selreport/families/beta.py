@@ -2,7 +2,8 @@
 
 # ruff: noqa: D102 (the methods are documented on Joint)
 
-from typing import ClassVar
+from functools import cached_property
+from typing import ClassVar, cast
 
 import numpy as np
 from scipy.special import betainc
@@ -19,9 +20,12 @@ from selreport.families.joint import (
     Training,
     positive,
 )
+from selreport.families.links import TailLink
 from selreport.families.log_gamma import log_gamma, polygamma
 from selreport.families.special import log_probability
 from selreport.families.support import refuse
+
+_ENDS = 1e-30, 1 - 1e-11  # of the mean, within which mu and 1 - mu keep enough digits
 
 
 class Beta(Joint):
@@ -61,12 +65,43 @@ class Beta(Joint):
         refuse((y == 0) | (y == 1), y, f"{problem} an exact 0 or 1", remedy)
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        (a, b), total = self.shapes(eta, weights), weigh(positive(-eta[1]), weights)
-        log_beta = log_gamma(a) + log_gamma(b) - log_gamma(total)
-        yield (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - log_beta
-        yield from self.derivatives(y, eta, weights)
+        if not self._is_beyond(eta[0]):
+            yield self._density(y, eta, weights)
+            yield from self._slopes(y, eta, weights)
+            return
+        # Beyond the ends, the density is a whole power of the smaller of mu and 1 - mu.
+        held = [eta[0].clip(*self._ends), *eta[1:]]
+        (score, spread), curvature = self._slopes(y, held, weights)
+        (start, rate, _), (here, slope, bend) = self._log_tail(held[0]), self._log_tail(eta[0])
+        power = np.where(eta[0] == held[0], 0, np.rint(score / rate))
+        beyond = power != 0
+        yield self._density(y, held, weights) + np.where(beyond, power * (here - start), 0)
+        yield [np.where(beyond, power * slope, score), spread]
+        yield {**curvature, (0, 0): np.where(beyond, power * bend, curvature[0, 0])}
 
     def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        return (super().derivatives if self._is_beyond(eta[0]) else self._slopes)(y, eta, weights)
+
+    def _is_beyond(self, eta: Array) -> bool:
+        return bool(((eta < self._ends[0]) | (eta > self._ends[1])).any())
+
+    @cached_property
+    def _ends(self) -> Array:
+        return self.link.link(np.array(_ENDS))
+
+    def _log_tail(self, eta: Array) -> Array:
+        """Return log mu for a negative eta, or else log(1 - mu), its slope, and minus its bend."""
+        link = cast(TailLink, self.link)
+        fall, bend = link.log_complement_slopes(eta)
+        lower = link.log_mean(eta), *link.log_mean_slopes(eta)
+        return np.where(eta < 0, lower, (link.log_complement(eta), -fall, bend))
+
+    def _density(self, y: Array, eta: Eta, weights: Weights) -> Array:
+        (a, b), total = self.shapes(eta, weights), weigh(positive(-eta[1]), weights)
+        log_beta = log_gamma(a) + log_gamma(b) - log_gamma(total)
+        return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - log_beta
+
+    def _slopes(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         curve, total = self.link.expand(eta[0]), weigh(positive(-eta[1]), weights)
         a, b = self.shapes(eta, weights, next(curve))
         of_a, of_b, of_total = polygamma(a), polygamma(b), polygamma(total)
@@ -102,4 +137,4 @@ class Beta(Joint):
 
 def inside(mu: Array) -> Array:
     """Hold a mean short of where rounding makes it 0 or 1."""
-    return mu.clip(1e-30, 1 - 1e-16)
+    return mu.clip(_ENDS[0], 1 - 1e-16)

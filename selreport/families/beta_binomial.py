@@ -35,16 +35,15 @@ class BetaBinomial(Beta):
             )
         Binomial().check(y, weights, column)
 
-    def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+    def _density(self, y: Array, eta: Eta, weights: Weights) -> Array:
         assert weights is not None
         n, mu, phi = np.rint(weights), self.mean(eta), positive(eta[1])
         k, rest = np.rint(y * n), 1 - mu
         choose = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
         rising = log_rising(phi / mu, k) + log_rising(phi / rest, n - k) - log_rising(phi, n)
-        yield choose + k * np.log(mu) + (n - k) * np.log(rest) + rising
-        yield from self.derivatives(y, eta, weights)
+        return choose + k * np.log(mu) + (n - k) * np.log(rest) + rising
 
-    def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+    def _slopes(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         assert weights is not None
         curve = self.link.expand(eta[0])
         n, mu, phi = np.rint(weights), inside(next(curve)), positive(eta[1])

@@ -121,9 +121,9 @@ class Binomial(Distribution):
         return rng.binomial(trials, mu) / trials
 
     def kernel(self, link: Link) -> Kernel:
-        if isinstance(link, TailLink):
-            return _FromTails(self, link)
-        return {"logit": _Logistic, "log": _LogBinomial}.get(link.name, Kernel)(self, link)
+        if own := {"logit": _Logistic, "log": _LogBinomial}.get(link.name):
+            return own(self, link)
+        return _FromTails(self, link) if isinstance(link, TailLink) else Kernel(self, link)
 
 
 class QuasiBinomial(Binomial):

@@ -132,32 +132,6 @@ class _Sqrt(Link):
         return np.full_like(eta, 2)
 
 
-class _Logit(Link):
-    name, statsmodels_name, image = "logit", "Logit", (0.0, 1.0)
-    symmetric = True
-
-    def link(self, mu: Array) -> Array:
-        return special.logit(mu)
-
-    def inverse(self, eta: Array) -> Array:
-        odds = finite_exp(np.asarray(eta * 1.0))  # several times quicker than scipy's expit
-        return odds / (1 + odds)
-
-    def slope(self, eta: Array) -> Array:
-        odds = np.exp(-np.abs(eta))
-        return odds / (1 + odds) ** 2
-
-    def bend(self, eta: Array) -> Array:
-        return -self.slope(eta) * np.tanh(eta / 2)
-
-    def expand(self, eta: Array) -> Iterator[Array]:
-        odds = finite_exp(eta)
-        total = 1 + odds
-        yield (mu := odds / total)
-        yield (slope := mu / total)
-        yield slope * (1 - 2 * mu)
-
-
 class TailLink(Link):
     """A link for probabilities that works with log mu and log(1 - mu), never with 1 - mu.
 
@@ -182,6 +156,37 @@ class TailLink(Link):
     def log_complement_slopes(self, eta: Array) -> tuple[Array, Array]:
         """Return minus the first and minus the second derivative of log(1 - mu)."""
         return self.log_mean_slopes(-eta)
+
+
+class _Logit(TailLink):
+    name, statsmodels_name = "logit", "Logit"
+
+    def link(self, mu: Array) -> Array:
+        return special.logit(mu)
+
+    def inverse(self, eta: Array) -> Array:
+        odds = finite_exp(np.asarray(eta * 1.0))  # several times quicker than scipy's expit
+        return odds / (1 + odds)
+
+    def slope(self, eta: Array) -> Array:
+        odds = np.exp(-np.abs(eta))
+        return odds / (1 + odds) ** 2
+
+    def bend(self, eta: Array) -> Array:
+        return -self.slope(eta) * np.tanh(eta / 2)
+
+    def expand(self, eta: Array) -> Iterator[Array]:
+        odds = finite_exp(eta)
+        total = 1 + odds
+        yield (mu := odds / total)
+        yield (slope := mu / total)
+        yield slope * (1 - 2 * mu)
+
+    def log_mean(self, eta: Array) -> Array:
+        return special.log_expit(eta)
+
+    def log_mean_slopes(self, eta: Array) -> tuple[Array, Array]:
+        return self.inverse(-eta), self.slope(eta)
 
 
 class _Probit(TailLink):

@@ -5,6 +5,8 @@ import pytest
 from scipy import integrate, special, stats
 
 from selreport.families import parse_family
+from selreport.families.beta import Beta
+from selreport.families.beta_binomial import BetaBinomial
 from selreport.families.categorical import Categorical
 from selreport.families.hurdle_beta import HurdleBeta
 from selreport.families.joint import Joint
@@ -126,6 +128,36 @@ def test_a_truncated_count_keeps_its_density_where_the_mean_underflows(name, alp
     density, scores, _ = parse_family(name).distribution.expand(np.array([1.0, 2]), eta, None)
     assert density[0] == pytest.approx([0, np.log((1 + alpha) / 2) - 1000], abs=1e-10)
     assert scores[0][0] == pytest.approx([0, 1], abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("link", "cdf", "etas"),
+    [
+        ("logit", stats.logistic, [-200, -30, 20, 30, 200]),
+        ("probit", stats.norm, [-15, 6, 9, 15]),
+        ("cloglog", stats.gumbel_l, [-200, 3, 4, 5]),
+    ],
+)
+def test_a_beta_keeps_its_density_where_the_mean_rounds_to_an_end(link, cdf, etas):
+    eta, y, trials = np.array(etas, float), np.array([[0.0], [0.3], [1]]), np.array([10.0])
+
+    def of_beta(eta):
+        return stats.beta.logpdf(y[1:2], 5 * cdf.cdf(eta), 5 * cdf.sf(eta))
+
+    def of_counts(eta):
+        a, b, k = 5 * cdf.cdf(eta), 5 * cdf.sf(eta), 10 * y
+        return (
+            np.log(special.comb(10, k)) + special.betaln(a + k, b + (10 - k)) - special.betaln(a, b)
+        )
+
+    cases = (Beta, y[1:2], None, of_beta), (BetaBinomial, y, trials, of_counts)
+    for family, response, weights, exact in cases:
+        given = response, [eta[None], np.full((1, 1), np.log(0.2))], weights
+        density, (score, _), curvature = family(LINKS[link]).expand(*given)
+        down, here, up = (exact(eta + step) for step in (-1e-3, 0, 1e-3))
+        np.testing.assert_allclose(density, here, atol=1e-4)
+        np.testing.assert_allclose(score, (up - down) / 2e-3, 1e-5, 1e-5)
+        np.testing.assert_allclose(curvature[0, 0], (2 * here - up - down) / 1e-6, 1e-4, 1e-4)
 
 
 def test_log_gamma_matches_scipy():
