@@ -19,6 +19,8 @@ from selreport.families.joint import (
     Part,
     Training,
     positive,
+    straight_beyond,
+    too_dispersed,
 )
 from selreport.families.links import TailLink
 from selreport.families.log_gamma import log_gamma, polygamma
@@ -65,6 +67,9 @@ class Beta(Joint):
         refuse((y == 0) | (y == 1), y, f"{problem} an exact 0 or 1", remedy)
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        return straight_beyond(self._expand(y, eta, weights), 1, too_dispersed(eta))
+
+    def _expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         if not self._is_beyond(eta[0]):
             yield self._density(y, eta, weights)
             yield from self._slopes(y, eta, weights)

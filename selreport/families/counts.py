@@ -20,6 +20,8 @@ from selreport.families.joint import (
     Part,
     Training,
     positive,
+    straight_beyond,
+    too_dispersed,
 )
 from selreport.families.log_gamma import log_rising, rising_slopes
 from selreport.families.negbin import NegativeBinomial
@@ -27,6 +29,7 @@ from selreport.families.poisson import check_counts
 from selreport.families.special import log1p
 
 _PLAIN_LOG_FROM = 0.01  # x, from which log(1 + x) keeps 14 digits
+_MOST_ETA = 200.0  # beyond, a mean would overflow in products, though its row may be an extra zero
 _VANISHED = 5e-3  # the share of the variance that is beyond the Poisson's
 
 
@@ -97,7 +100,7 @@ class PoissonCounts(Counts):
         return np.zeros((1, 1))
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        mu = np.exp(eta[0])
+        mu = np.exp(np.minimum(eta[0], _MOST_ETA))
         yield y * eta[0] - mu - gammaln(y + 1)
         yield [y - mu]
         yield {(0, 0): mu}
@@ -112,7 +115,7 @@ class Negbin2(Counts):
         return positive(eta[1])
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
-        return _Mixture(eta).expand(y)
+        return straight_beyond(_Mixture(eta).expand(y), 1, too_dispersed(eta))
 
     def derivatives(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
         return _Mixture(eta).derivatives(y)
@@ -129,11 +132,13 @@ class _Mixture:
     """The terms of `Negbin2` that are the same for any count, and hold all its exp and log."""
 
     def __init__(self, eta: Eta) -> None:
-        self.eta, self.mu, self.alpha = eta[0], np.exp(eta[0]), positive(eta[1])
+        held = np.minimum(eta[0], _MOST_ETA)
+        self.eta, self.mu, self.alpha = eta[0], np.exp(held), positive(eta[1])
         self.excess = self.alpha * self.mu
         self.ratio = 1 + self.excess
         is_large = self.excess.min(initial=1) > _PLAIN_LOG_FROM
         self.log_ratio = np.log(self.ratio) if is_large else log1p(self.excess)
+        self.log_ratio += eta[0] - held
         self.log_zero = self.log_ratio * (-1 / self.alpha)
 
     def expand(self, y: Array) -> Expansion:
@@ -167,6 +172,11 @@ class Negbin1(Counts):
         return self._parameters(eta)[2]
 
     def expand(self, y: Array, eta: Eta, weights: Weights) -> Expansion:
+        held = np.maximum(eta[0], np.log(positive(eta[1]) / POSITIVE_RANGE[1]))  # as `by_row` is
+        expansion = straight_beyond(self._expand(y, [held, eta[1]]), 0, eta[0] - held)
+        return straight_beyond(expansion, 1, too_dispersed(eta))
+
+    def _expand(self, y: Array, eta: Eta) -> Expansion:
         mu, alpha, by_row = self._parameters(eta)
         log_ratio, rising = log1p(alpha), log_rising(by_row, y)
         yield rising + y * (eta[0] - log_ratio) - mu * (log_ratio / alpha) - gammaln(y + 1)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -62,7 +63,7 @@ class Training(NamedTuple):
     def among(self, rows: Array) -> "Training":
         """Return the same, with averages over some rows alone."""
         share = self.average(rows) + 1e-300
-        return self._replace(average=lambda values: self.average(values * rows) / share)
+        return self._replace(average=lambda values: self.average(np.where(rows, values, 0)) / share)
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,22 @@ def logistic(x: Array) -> tuple[Array, Array, Array | float]:
     complement = 1 / (1 + odds)
     odds *= complement
     return odds, complement, 0.0 if capped is x else x - capped
+
+
+def straight_beyond(expansion: Expansion, j: int, excess: Array) -> Expansion:
+    """Extend a log density along its slope, by the `excess` of predictor j over where it is held.
+
+    Were it flat there, a fit could give up a row with far predictors at a fraction of the cost.
+    """
+    if not excess.any():
+        return expansion
+    density, scores = next(expansion), next(expansion)
+    return chain([density + np.where(excess, scores[j] * excess, 0), scores], expansion)
+
+
+def too_dispersed(eta: Eta) -> Array:
+    """Return the excess of a log dispersion over the most that `positive` allows."""
+    return np.maximum(eta[1] - _LOG_RANGE[1], 0)
 
 
 def positive(log_value: Array) -> Array:

@@ -35,6 +35,8 @@ from selreport.families.tweedie_series import (
     log_series,
 )
 
+_VAST = 1e150  # a mean, or its inverse, short of where a far predictor makes it infinite
+
 
 @dataclass(frozen=True)
 class Tweedie(Distribution):
@@ -136,6 +138,7 @@ class Tweedie(Distribution):
 
 def _log_tail(q: Array, mu: Array, dispersion: Array, power: Array, upper: bool) -> Array:
     """Sum gamma tails over the number of amounts, on whichever side of q is the rarer."""
+    mu = mu.clip(1 / _VAST, _VAST)
     a, s = gamma_shape(power), log_rate(np.log(mu), power, np.log(dispersion))
     rate = np.exp(s)
     x = q * rate * a / mu

@@ -160,6 +160,25 @@ def test_a_beta_keeps_its_density_where_the_mean_rounds_to_an_end(link, cdf, eta
         np.testing.assert_allclose(curvature[0, 0], (2 * here - up - down) / 1e-6, 1e-4, 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "y", "part", "way", "fall"),
+    [
+        ("beta", 0.3, 1, 1, 1),
+        ("beta_binomial", 0.3, 1, 1, 1),
+        ("negbin1", 3, 0, -1, 1),
+        ("negbin1", 3, 1, 1, 1),
+        ("negbin", 3, 0, 1, 2),
+        ("negbin", 3, 1, 1, 1),
+    ],
+)
+def test_a_row_that_is_given_up_goes_on_losing_far_out(name, y, part, way, fall):
+    joint, eta = with_dispersion(parse_family(name)).distribution, np.zeros((2, 1, 3))
+    eta[1], eta[part] = np.log(0.5), way * np.array([60, 260, 1060])
+    trials = np.full(1, 10.0) if name == "beta_binomial" else None
+    density = next(joint.expand(np.full(1, y * 1.0), list(eta), trials))[0]
+    np.testing.assert_allclose(np.diff(density), [-200 * fall, -800 * fall], 1e-6)
+
+
 def test_log_gamma_matches_scipy():
     x = np.geomspace(1e-8, 1e12, 300)
     wanted = special.gammaln(x), special.digamma(x), special.polygamma(1, x)

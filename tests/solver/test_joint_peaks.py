@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from joint_data import joint_data
 from scipy import optimize, special, stats
 
 import selreport as sr
@@ -68,6 +69,24 @@ def test_a_t_chooses_which_of_four_columns_far_values_to_pass_through(seed):
     assert fit("y ~ a + b + c + d", data, "student_t").best.llf > (
         highest(log_density, corners) - 1e-3
     )
+
+
+@pytest.mark.parametrize("family", ["zi_poisson", "zi_negbin", "hurdle_poisson", "hurdle_negbin"])
+def test_a_zero_whose_mean_would_overflow_leaves_the_count_alone(family):
+    data = joint_data(family)
+    row = data["y"].idxmin()
+    clean = fit("y ~ x | 1", data.drop(row), family).best
+    data.loc[row, "x"] = 99_999
+    coded = fit("y ~ x | 1", data, family)
+    assert coded.best.params.iloc[1] == pytest.approx(clean.params.iloc[1], abs=2e-3)
+    assert any("code for a missing value" in finding.message for finding in coded.findings)
+
+
+def test_a_tweedie_zero_whose_mean_underflows_has_a_residual():
+    data = joint_data("hurdle_gamma")
+    data.loc[data["y"].idxmin(), "x"] = -99_999
+    residuals = fit("y ~ x", data, "tweedie(power=1.5)").diagnostics().quantile_residuals
+    assert np.isfinite(residuals).all()
 
 
 def test_a_beta_can_give_up_a_coded_row():

@@ -55,6 +55,8 @@ _FOR_ZEROS = {
 }
 _BIN_SIZE, _FEWEST_BINS = 10, 3  # of the calibration test; the size is in rows, events or groups
 _PERCENT = 100.0
+_ABSURD = 1000  # times the observed total, which takes a few wild rows
+_FAR_MORE = f"over {_ABSURD:,} times the observed total"
 _ABSORBED = 0.2  # df a row, beyond which shrunken effects reshape the residuals of a true model
 _WIDEST = 1000  # columns, beyond which the cubic cost of collinearity would show
 _MOST_ROWS = 50_000  # enough to measure Kolmogorov's distance to 0.005
@@ -153,6 +155,8 @@ def gap_in_total(
     observed: Array, expected: Array, counts: Array, groups: Array | None
 ) -> str | None:
     """Word how far the expected total is from the observed one, if it is clearly off."""
+    if counts @ expected > _ABSURD * (counts @ observed) > 0:
+        return _FAR_MORE
     ratio, low, high = ratio_interval(
         observed, expected, counts, None if groups is None else Groups(groups), TOTAL_LEVEL
     )
@@ -177,7 +181,9 @@ def _total_off(fit: Estimate, tried: Tried) -> str | None:
     remedy = either(
         keeps_total and f"{keeps_total}, whose fit keeps the total", "look for a missing term"
     )
-    if not model.formula.intercept:
+    if gap == _FAR_MORE:
+        remedy = " Look for a mistyped predictor, or a code for a missing value."
+    elif not model.formula.intercept:
         remedy = " Give it an intercept."
     elif model.scale is not None:
         remedy = (
