@@ -75,10 +75,11 @@ def test_a_t_chooses_which_of_four_columns_far_values_to_pass_through(seed):
 def test_a_zero_whose_mean_would_overflow_leaves_the_count_alone(family):
     data = joint_data(family)
     row = data["y"].idxmin()
-    clean = fit("y ~ x | 1", data.drop(row), family).best
+    data.loc[row, "x"] = 99  # where the count's own zero is already impossible
+    nearer = fit("y ~ x | 1", data, family).best
     data.loc[row, "x"] = 99_999
     coded = fit("y ~ x | 1", data, family)
-    assert coded.best.params.iloc[1] == pytest.approx(clean.params.iloc[1], abs=2e-3)
+    np.testing.assert_allclose(coded.best.params, nearer.params, atol=1e-6)
     assert any("code for a missing value" in finding.message for finding in coded.findings)
 
 
