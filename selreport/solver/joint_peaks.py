@@ -81,27 +81,29 @@ class _Search:
     def _starts(self, fits: Array, guesses: list[list[Array]]) -> Starts:
         return [(fits, self.sets.nearest(each, fits)) for each in guesses if len(fits)]
 
-    def _without_inflation(self, i: Array, others: list[list[Array]]) -> tuple[Array, Array]:
-        """Climb from no inflation and any `others`; return the former's theta and misfit."""
+    def _without_inflation(self, i: Array) -> tuple[Array, Array]:
+        """Climb from no inflation, and return theta and the misfit."""
         climbs, found = self.climbs, np.full(len(i), np.inf)
         plain = self.sets.nearest([*self.guess[:-1], np.full((1, 1), _NO_INFLATION)], i)
-        if not (others or climbs.layout):
+        if not climbs.layout:
             alone = Climbs(Uninflated.of(self.problem), None, climbs.batch[i])
             near, _, found = alone.begin(plain)
             plain = np.where(np.isfinite(found)[:, None], near, plain)
         if len(j := np.flatnonzero(np.isinf(found) | (found < climbs.best.misfit[i] + _CLOSE))):
-            ends = climbs.again([*self._starts(i, others), (i[j], plain[j])])
-            plain[j], found[j] = ends.theta[-len(j) :], ends.misfit[-len(j) :]
+            plain[j], _, found[j] = climbs.again([(i[j], plain[j])])
         return plain, found
 
     def _from_ramps(self, i: Array, brief: bool) -> None:
         problem, sets, best = self.problem, self.sets, self.climbs.best
         own, at = problem.matrix.parts[-1], problem.matrix.slices[-1]
-        plain, plain_misfit = self._without_inflation(i, [] if brief else self.others)
-        lead = (plain_misfit - best.misfit[i]) / 2
+        plain, plain_misfit = self._without_inflation(i)
         # Wald's test can call weak what the likelihood ratio shows to be strong.
-        hopeful = (self.frail[i] & (not brief)) | (2 * lead < _WEAK * self.zero_width[i])
-        self.searched[i] |= 2 * lead < _MARGIN * _WEAK * self.zero_width[i]
+        strength = (plain_misfit - best.misfit[i]) / self.zero_width[i]
+        hopeful = (self.frail[i] & (not brief)) | (strength < _WEAK)
+        self.searched[i] |= strength < _MARGIN * _WEAK
+        if not brief and hopeful.any():
+            self.climbs.again(self._starts(i[hopeful], self.others))
+        lead = (plain_misfit - best.misfit[i]) / 2
         if not (sound := np.isfinite(lead) & hopeful).any():
             return
         i, starts = i[sound], []
