@@ -12,6 +12,7 @@ from selreport.arrays import Array
 from selreport.errors import ArgumentError
 from selreport.families.distribution import Distribution, Weights
 from selreport.families.links import LINKS, Link
+from selreport.families.special import log_difference
 
 Eta: TypeAlias = Sequence[Array]  # each (B, m), or (B, 1) where it has only an intercept
 Expansion: TypeAlias = Iterator[Any]
@@ -116,6 +117,14 @@ class Joint(Distribution):
     @abstractmethod
     def tail(self, q: Array, eta: Eta, weights: Weights, upper: bool) -> Array:
         """Return log P(Y > q) if `upper`, else log P(Y <= q)."""
+
+    def between(self, low: Array, high: Array, eta: Eta, weights: Weights) -> Array:
+        """Return log P(low < Y <= high), from the smaller pair of tails, which don't cancel."""
+        (over_low, over_high), (under_low, under_high) = (
+            [self.tail(q, eta, weights, upper) for q in (low, high)] for upper in (True, False)
+        )
+        pairs = (over_low, over_high), (under_high, under_low)
+        return log_difference(*np.where(over_low < under_high, *pairs))
 
     @abstractmethod
     def draw(self, rng: np.random.RandomState, eta: Eta, weights: Weights) -> Array:

@@ -15,7 +15,6 @@ from selreport.families.hurdle import HurdleLogNormal
 from selreport.families.joint import Eta, Joint
 from selreport.families.likelihood import Distributions, Likelihood
 from selreport.families.predictive import Observations
-from selreport.families.special import log_difference
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +118,5 @@ class JointDistributions(Distributions):
         return self.joint.moments(self.predictors, self.rows.weights)
 
     def _log_probability(self, first: Array, last: Array) -> Array:
-        low, high = self.likelihood.interval(first, last)
-        # The two tails on the interval's side of the mean are the small ones, which don't cancel.
-        above = low >= self.own_mean
-        inner = np.where(above, self.log_tail(low, True), self.log_tail(high, False))
-        outer = np.where(above, self.log_tail(high, True), self.log_tail(low, False))
-        return log_difference(inner, outer)
+        ends = self.likelihood.interval(first, last)
+        return self.joint.between(*ends, self.predictors, self.rows.weights)

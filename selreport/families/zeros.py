@@ -80,6 +80,13 @@ class WithZeros(Joint):
             rest = np.where(holds_point, np.logaddexp(log_expit(eta[-1]), rest).clip(max=0), rest)
         return np.where(q < 0, 0 if upper else -np.inf, rest)
 
+    def between(self, low: Array, high: Array, eta: Eta, weights: Weights) -> Array:
+        # The point's chance is in both lower tails, where it would swamp a narrow interval's.
+        ends = np.maximum(low, 0), np.maximum(high, 0)
+        rest = log_expit(-eta[-1]) + self.base.between(*ends, eta[:-1], weights)
+        holds_point = (low < self.point) & (self.point <= high)
+        return np.where(holds_point, np.logaddexp(log_expit(eta[-1]), rest).clip(max=0), rest)
+
     def draw(self, rng: np.random.RandomState, eta: Eta, weights: Weights) -> Array:
         drawn = self.base.draw(rng, eta[:-1], weights)
         return np.where(rng.random_sample(drawn.shape) < expit(eta[-1]), self.point, drawn)

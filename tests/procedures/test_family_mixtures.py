@@ -43,6 +43,19 @@ def test_interval_scores_hold_far_in_the_tail():
     assert found == pytest.approx((lower + np.log(-np.expm1(upper - lower))).sum(), rel=1e-9)
 
 
+@pytest.mark.parametrize("family", ["hurdle_lognormal", "hurdle_gamma"])
+def test_the_chance_of_a_zero_does_not_swamp_an_unlikely_amount(family):
+    amounts = np.r_[np.rint(np.random.RandomState(0).lognormal(7, 0.2, 400)), 1]
+    y = np.r_[np.zeros(200), amounts]
+    found = compare("y ~ 1", {"y": y}, family=[family, "negbin"]).table.loglik.iloc[0]
+    kind = stats.gamma if family == "hurdle_gamma" else stats.lognorm
+    law, share = kind(*kind.fit(amounts, floc=0)), 200 / len(y)
+    chances = law.cdf(amounts + 0.5) - law.cdf(amounts - 0.5)
+    assert chances[-1] < 1e-20
+    zeros = 200 * np.log(share + (1 - share) * law.cdf(0.5))
+    assert found == pytest.approx(zeros + np.log((1 - share) * chances).sum(), rel=1e-7)
+
+
 def test_a_tweedie_is_not_set_against_the_probabilities_of_counts():
     data = small()
     options = {"family": ["tweedie(power=1.5)", "poisson"], "cv": 4}
