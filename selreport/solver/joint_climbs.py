@@ -108,7 +108,8 @@ class Climbs:
 
     def _whole(self, fits: Array, start: Array) -> Ends:
         ends = self._cautious(fits, start, MOST_STEPS if self.layout else _CAUTIOUS_STEPS)
-        for reach in _BOLDER:
+        # With one peak, the course doesn't matter; a cut in a skewed predictor is far to go.
+        for reach in _BOLDER[-1:] if self.problem.has_one_peak else _BOLDER:
             if len(i := np.flatnonzero(ends.status == Status.NOT_CONVERGED)):
                 bolder = replace(self.batch[fits[i]], longest=np.full((len(i), 1), reach))
                 ends.put(i, _climb(self.problem, bolder, ends.theta[i], MOST_STEPS))
