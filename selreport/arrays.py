@@ -83,3 +83,12 @@ def same(first: Array | None, second: Array | None) -> bool:
     if first is None or second is None:
         return first is second
     return first is second or np.array_equal(first, second)
+
+
+def take_least(values: Array, count: int) -> Array:
+    """Return the places of each row's least `values`, which are overwritten."""
+    order = np.empty((len(values), count), dtype=np.intp)
+    for column in order.T:  # for so few, quicker than a partition
+        column[:] = values.argmin(axis=1)
+        values[np.arange(len(values)), column] = np.inf
+    return order

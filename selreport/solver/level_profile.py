@@ -11,7 +11,7 @@ trimmed squares concentrates its starts. The likeliest corners are then the pare
 
 import numpy as np
 
-from selreport.arrays import Array, nan_as_inf, pieces
+from selreport.arrays import Array, nan_as_inf, pieces, take_least
 from selreport.solver import costs
 from selreport.solver.inverse import solve
 from selreport.solver.problem import Problem
@@ -176,15 +176,6 @@ class LevelProfile:
 
     def _sum(self, values: Array) -> Array:
         return np.add.reduceat(values, self.first, 1)
-
-
-def take_least(values: Array, count: int) -> Array:
-    """Return the places of each row's least `values`, which are overwritten."""
-    order = np.empty((len(values), count), dtype=np.intp)
-    for column in order.T:  # for so few, quicker than a partition
-        column[:] = values.argmin(axis=1)
-        values[np.arange(len(values)), column] = np.inf
-    return order
 
 
 def _size(slopes: Array) -> Array:

@@ -13,12 +13,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from selreport.arrays import ALL, Array, Rows, dot, nan_as_inf, pieces, total
+from selreport.arrays import ALL, Array, Rows, dot, nan_as_inf, pieces, take_least, total
 from selreport.families.distribution import weigh
 from selreport.solver import costs
 from selreport.solver.batch import Batch, on_training
 from selreport.solver.inverse import invert
-from selreport.solver.level_profile import AXES, LevelProfile, take_least
+from selreport.solver.level_profile import AXES, LevelProfile
 from selreport.solver.problem import Problem, times
 from selreport.solver.starts import design_rows, is_valid, own_eta, regress
 
