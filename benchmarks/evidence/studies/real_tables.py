@@ -23,6 +23,7 @@ from studies.monte_carlo import Estimate, replicate
 SIZES = (100, 300)
 ROWS_TO_RANK, ROWS_TO_COVER = 90, 600  # test rows: paired losses need fewer than a loss itself
 PLAIN_SIGNAL = 10  # in BIC, over the empty model: "very strong" on the usual scale
+HIGH, LOW = 0.6, 0.1  # stated stabilities
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,13 @@ def certainty(results):
     return runs, pd.DataFrame(cells, columns=["width", "stated", "true"])
 
 
+def stated_and_true(runs, among):
+    """Word some runs' mean stability, and how often their cells' other runs make the same pick."""
+    same, cell = (runs.groupby(by)["run"].transform("size") for by in (["cell", "pick"], "cell"))
+    true = (same - 1) / (cell - 1)
+    return f"{runs['stated'][among].mean():.0%} against a true {true[among].mean():.0%}"
+
+
 def section(results):
     groups = [rows for _, rows in results.groupby("group", sort=False)]
     size, seed, empty = (by_rule(results, column) for column in ("k", "seed", "empty"))
@@ -163,6 +171,9 @@ def section(results):
         time; for one table and set of candidates, the two differ by
         {100 * (cells["stated"] - cells["true"]).abs().mean():.0f} points on average. Samples of a
         small table share rows, so they agree somewhat more than fresh data would.
+        One sample's figure is rough, and an extreme one is partly luck: those over {HIGH:.0%}
+        average {stated_and_true(runs, runs["stated"] > HIGH)}, and those under {LOW:.0%}
+        average {stated_and_true(runs, runs["stated"] < LOW)}.
     """
     header = ["Rule", "Regret", "Ratio, first list", "Ratio, second list", "Mean `k`"]
     table = page.table([*header, "Seed changes the pick", "Empty"], rows)
