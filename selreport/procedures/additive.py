@@ -26,6 +26,7 @@ from selreport.solver.smoothing.fit import PenalisedFits, solve_penalised
 from selreport.solver.smoothing.joint import PenalisedJoint, Predictors, stack
 from selreport.solver.smoothing.moments import Moments, moments
 from selreport.solver.smoothing.penalised import PenalisedProblem
+from selreport.solver.smoothing.starts import second_starts
 from selreport.solver.smoothing.walled import Walled
 
 
@@ -264,7 +265,8 @@ class Additive(Regression):
             start = solve_all(null.problem, seen, None, None, free, tolerance)
             used = masks[:, [penalty.columns[0] for penalty in design.penalties]]
         held = np.where(used, self.held, np.inf)
-        fits = solve_penalised(penalised, counts, start, held, distinct, tolerance=tolerance)
+        second = second_starts(null.problem, seen, start)
+        fits = solve_penalised(penalised, counts, start, second, held, distinct, tolerance)
         lost = self.model.saturated(start.df, self.model.observations(counts))
         return replace(fits, masks=masks, status=np.where(lost, Status.FAILED, fits.status))
 

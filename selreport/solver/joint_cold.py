@@ -64,10 +64,9 @@ def solve_cold(
     )
     theta, status, _ = climbs.begin(start)
     searched = seek_peaks(climbs, sets, guess) if search else np.zeros(len(counts), dtype=bool)
+    theta = sets.at_least_norm(theta, span)
     found = Solution(theta, status, sets.pinned.sum(axis=1), climbs.lead(), searched)
     if len(singular := sets.singular):
-        given = sets.null, counts[singular], sets.gram[singular], part(span, singular)
-        theta[singular] = least_norm(problem, theta[singular], *given)
         along = enumerate(matrix.predictors(sets.null.sum(axis=2)))
         faint = [hold_faintly(each, counts[singular] * matrix.metric[j, j]) for j, each in along]
         for i in singular[np.any(faint, axis=0), None]:

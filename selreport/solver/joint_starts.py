@@ -6,11 +6,12 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, part, total
 from selreport.families.joint import Training
+from selreport.solver.basis import Span
 from selreport.solver.batch import on_training
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_steps import LONGEST, JointBatch, frame_of
 from selreport.solver.problem import times
-from selreport.solver.undetermined import pin_where_needed
+from selreport.solver.undetermined import least_norm, pin_where_needed
 
 
 class TrainingSets:
@@ -50,6 +51,13 @@ class TrainingSets:
         first, *rest = eta
         moments = self.problem.matrix.regress([first - self._offset, *rest], self.weights[some])
         return times(self.inverse[some], moments)
+
+    def at_least_norm(self, theta: Array, span: Span | None) -> Array:
+        """Settle, in place, what the `singular` fits' rows leave undetermined."""
+        if len(i := self.singular):
+            given = self.null, self.counts[i], self.gram[i], part(span, i)
+            theta[i] = least_norm(self.problem, theta[i], *given)
+        return theta
 
     def batch(self, start: Array, framed: bool) -> JointBatch:
         """Return what climbs from near `start` need to know of each fit."""

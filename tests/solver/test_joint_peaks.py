@@ -115,6 +115,27 @@ def test_a_penalised_term_loses_no_peak_of_weak_inflation(term):
     assert larger > line - 1e-3
 
 
+def with_large_effects(family, seed):
+    """Return data whose groups differ so much that a fit without them loses a whole part."""
+    rng, n = np.random.RandomState(seed), 600
+    data = pd.DataFrame({"x": rng.normal(size=n), "g": rng.randint(20, size=n)})
+    eta = 1 + 0.4 * data["x"] + rng.normal(size=20)[data["g"]]
+    if family == "student_t":
+        return data.assign(y=4 * eta + 0.5 * rng.standard_t(3, n))
+    return data.assign(y=rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n)) * (rng.rand(n) > 0.3))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("family", ["zi_negbin", "student_t"])
+def test_a_part_that_vanishes_without_the_random_effects_comes_back(family, seed):
+    data = with_large_effects(family, seed)
+    found = fit("y ~ x + (1 | g)", data, family)
+    assert not {"separation", "boundary"} & {each.code for each in found.findings}
+    if family == "zi_negbin":
+        assert found.best.predict(data, part="zero").mean() == pytest.approx(0.3, abs=0.1)
+        assert found.best.llf > fit("y ~ x + (1 | g) | 1", data, family).best.llf - 0.5
+
+
 def coded(rng, x):
     y = x / 3 + rng.standard_t(4, len(x))
     x[:2] = 99

@@ -3,14 +3,15 @@
 Each pass over the rows makes a quadratic model of the log-likelihood, `reml` moves the variances
 on that model, and theta takes its Newton step. Where neither moves, the Laplace criterion is
 stationary. It may have several minima, so every fit starts from its own training rows alone: from
-the ordinary fit of the unpenalised columns, which also says whether the maximum is finite.
+the ordinary fit of the unpenalised columns, which also says whether the maximum is finite, and
+where that may mislead, from a second start too.
 """
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from selreport.arrays import Array, Rows, dot, in_memory, part, pieces
+from selreport.arrays import Array, Rows, dot, in_memory, nan_as_inf, part, pieces
 from selreport.solver.batch import PerFit
 from selreport.solver.costs import batch_size
 from selreport.solver.glm import TIGHT, Fits
@@ -34,6 +35,7 @@ _INSIDE = 1e-6  # far less than a row past the edge adds at the stiffest wall
 _INEXACT = 1e-2  # the share of a pass's decrement that REML may leave to the next pass
 _HOVERING = 10.0  # the decrement, overstated at a kink, within which such a fit may stop
 _NEARLY_SETTLED = 1e-4  # enough for a fit that can go no further, as at the edge of the domain
+_TIED = 0.02  # the misfit by which two climbs to one peak may differ
 _FLAT = 1e-4  # the anchor's share of the information, in a direction that diverges
 _EMPTIED = 1e-4  # the share of a block's first information that is left once it separates its rows
 _DAMPED = 1.2  # a dispersion's curvature is a small difference, whose exact steps can swing
@@ -83,6 +85,7 @@ def solve_penalised(
     penalised: PenalisedProblem,
     counts: Array,
     start: Fits,
+    second: Array,
     held: Array,
     distinct: Array | None = None,
     tolerance: float = TIGHT,
@@ -95,6 +98,8 @@ def solve_penalised(
     counts : (B, n) array
     start : Fits
         The B fits of the unpenalised columns, with the masks of any that they leave out.
+    second : (B, q) array
+        Other values of those columns to start from as well, or NaN.
     held : (B, J) array
         Each block's smoothing parameter, on the scale of the deviance: NaN to estimate it, or
         infinity to leave the block out.
@@ -117,9 +122,15 @@ def solve_penalised(
         own = counts[i].astype(float)
         seen = own if distinct is None else distinct[i].astype(float)
         growth = own.sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
-        s = begin(penalised, seen, start[i], held[i] / growth)
-        unit, origin = s.model.unit, s.origin
-        found = chosen = _on_highest(first, s, _choose(first, s, enough), enough, True)
+        starts, owner = _both(start[i], second[i])
+        s = begin(penalised, seen[owner], starts, (held[i] / growth)[owner])
+        chosen = _on_highest(first, s, _choose(first, s, enough), enough, True)
+        # Separation and failure carry over, but a start need not have converged.
+        inherited = starts.status * (starts.status != Status.NOT_CONVERGED)
+        if len(owner) > len(seen):
+            best = _better(penalised, s, chosen, owner)
+            s, chosen, inherited = s[best], chosen[best], inherited[best]
+        found, unit, origin = chosen, s.model.unit, s.origin
         if distinct is not None:
             s = replace(s, t=chosen.t, shape=chosen.shape)
             s = with_copies(penalised, s, chosen.theta, own, growth)
@@ -127,8 +138,6 @@ def solve_penalised(
             found, origin = _settle(penalised, s, enough, choosing=False, stuck=lost), s.origin
             found = _on_highest(penalised, s, found, enough, choosing=False)
         shrunk = found.edf[:, penalised.layout.place].sum(axis=1)
-        # Separation and failure carry over, but a start need not have converged.
-        inherited = start.status[i] * (start.status[i] != Status.NOT_CONVERGED)
         batches.append(
             PenalisedFits(
                 origin + found.theta,
@@ -146,6 +155,25 @@ def solve_penalised(
             )
         )
     return PenalisedFits.join(batches)
+
+
+def _both(start: Fits, second: Array) -> tuple[Fits, Array]:
+    """Return every fit's first start and then the second ones, and the fit that each is for."""
+    twice = np.isfinite(second).any(axis=1)
+    start = replace(start, status=start.status * ~twice)  # only their own ends can show separation
+    other = replace(start[twice], theta=second[twice])
+    return Fits.join([start, other]), np.r_[np.arange(len(start)), np.flatnonzero(twice)]
+
+
+def _better(penalised: PenalisedProblem, s: State, found: _Outcome, owner: Array) -> Array:
+    """Return each fit's better end, by Laplace's criterion."""
+    score = penalised.marginal_misfit(s.origin, found.theta, s.counts, found.shape, found.strength)
+    score = np.where(found.status < Status.NOT_CONVERGED, nan_as_inf(score), np.inf)
+    best = np.arange(owner.max() + 1)
+    second = np.arange(len(best), len(owner))
+    wins = second[score[second] < score[owner[second]] - _TIED]
+    best[owner[wins]] = wins
+    return best
 
 
 def _choose(penalised: PenalisedProblem, s: State, enough: float) -> _Outcome:

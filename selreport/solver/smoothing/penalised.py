@@ -74,6 +74,15 @@ class PenalisedProblem:
         """Return the information."""
         return (self.matrix.float32 if self.float32 else self.matrix).gram(weights)
 
+    def marginal_misfit(
+        self, origin: Array, theta: Array, counts: Array, shape: Array, strength: Array
+    ) -> Array:
+        """Return the misfit with the penalised coordinates integrated out, at a scale of 1."""
+        misfit, _, weights = self.sum_rows(origin + theta, counts, shape)
+        shrunk = self.blocks.any(axis=0)
+        log_det = self.gram(weights).inverse(np.where(shrunk, strength, CERTAIN)).log_det
+        return misfit + log_det + (strength * theta**2 - np.log(strength))[:, shrunk].sum(axis=1)
+
     def with_laplace(
         self, gram: Gram, theta: Array, counts: Array, shape: Array, strength: Array, times: float
     ) -> Gram:

@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from selreport.arrays import Array, dot
+from selreport.solver.basis import axes_of
 from selreport.solver.glm import Fits
-from selreport.solver.problem import Status
+from selreport.solver.joint_problem import JointProblem
+from selreport.solver.joint_starts import TrainingSets
+from selreport.solver.problem import Problem, Status
 from selreport.solver.smoothing import reml
 from selreport.solver.smoothing.nuisance import measure_scale
 from selreport.solver.smoothing.penalised import PenalisedProblem
@@ -15,6 +18,22 @@ from selreport.solver.smoothing.state import Move, State
 _ANCHOR = 1e-9  # of the mean information: holds what the rows leave free or send to infinity
 _UNSHRUNK = 20.0  # in t beyond the start, where a typical column is shrunk by 2e-9
 _FIRST_REACH = 8.0  # the longest first move in t
+
+
+def second_starts(free: Problem, counts: Array, start: Fits) -> Array:
+    """Return the family's first guess where the unpenalised fits may mislead, and else NaN.
+
+    Variation that the penalised terms would explain can hide zero inflation or heavy tails, or send
+    a dispersion to infinity. A part that has vanished has no slope by which to come back.
+    """
+    theta = np.full(start.theta.shape, np.nan)
+    if isinstance(free, JointProblem) and not free.joint.is_concave:
+        doubtful = start.searched | (start.status != Status.CONVERGED)
+        if len(i := np.flatnonzero(doubtful & (start.status != Status.FAILED))):
+            span = None if start.masks is None else free.basis.span(start.masks[i])
+            sets = TrainingSets(free, counts[i], start.shape[i], axes_of(span))
+            theta[i] = sets.at_least_norm(sets.nearest(sets.rough), span)
+    return theta
 
 
 def begin(penalised: PenalisedProblem, counts: Array, start: Fits, held: Array) -> State:
