@@ -13,9 +13,10 @@ from selreport.solver.far_rows import FarRows
 from selreport.solver.joint_climbs import Climbs, Starts
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_starts import TrainingSets
-from selreport.solver.problem import Status, times
+from selreport.solver.problem import NO_FITS, Status, times
 
 _CHEAP = 4.0  # the misfit that far rows may cost a fit, which giving them up would not save
+_TIED = 1e-3  # the misfit by which a climb may stop short of its peak
 _RISES = 4.0, 8.0, 16.0  # in a log dispersion or the log odds of a zero, to excuse a row
 _MISSED = 1.0  # scales, from which a t has given a row up
 _ROUNDS, _PASSES = 3, 8  # of passing through such rows one at a time, and the rows to try in each
@@ -32,6 +33,8 @@ def climb_past_far_rows(climbs: Climbs, sets: TrainingSets) -> Array:
     theta, costly = _without(climbs, sets, fits, found.far[fits])
     if costly.any():
         climbs.again(list(_giving_up(sets, found, fits[costly], theta[costly])))
+    if (spread := problem.varying_spread) is not None:
+        _beat_constant_spread(climbs, sets, fits, problem.matrix.slices[spread])
     for _ in range(_ROUNDS if problem.joint.has("shape") else 0):
         if not (len(fits) and (starts := _through_each(climbs, sets, found.remote, fits))):
             break
@@ -44,14 +47,17 @@ def climb_past_far_rows(climbs: Climbs, sets: TrainingSets) -> Array:
 def _without(climbs: Climbs, sets: TrainingSets, fits: Array, far: Array) -> tuple[Array, Array]:
     """Return the other rows' maximum, and mark the fits to which the far rows are costly.
 
-    No peak can do much better than that maximum with the far rows fitted as well as the rest.
+    No peak can do much better than that maximum with the far rows fitted as well as the rest, or
+    as well as they are now.
     """
     rest, best = sets.without(fits, far), climbs.best
     finite = (best.status[fits] == Status.CONVERGED)[:, None]
     start = np.where(finite, best.theta[fits], rest.nearest(rest.rough))
     theta, _, misfit = Climbs(sets.problem, climbs.layout, rest.batch(start, False)).begin(start)
+    given = best.theta[fits], rest.counts, rest.floor
+    pull = sets.problem.derivatives(*given, NO_FITS, with_misfit=True).misfit - misfit
     cost = best.misfit[fits] - misfit * sets.rows[fits] / rest.rows
-    return theta, ~(cost < _CHEAP)
+    return theta, ~(np.maximum(cost, pull) < _CHEAP)
 
 
 def _giving_up(
@@ -77,6 +83,23 @@ def _excused(problem: JointProblem, eta: list[Array], aside: Array) -> list[Arra
             best = np.argmin([nan_as_inf(each) for each in losses], axis=0)
             eta[j] = eta[j] + aside * np.take((0.0, *_RISES), best)
     return eta
+
+
+def _beat_constant_spread(climbs: Climbs, sets: TrainingSets, fits: Array, at: slice) -> None:
+    """Climb from the maximum with one dispersion where that is higher, and fail if it stays so.
+
+    That climb is then degenerate, and a peak below a nested model's is no estimate.
+    """
+    problem, best, width = sets.problem, climbs.best, sets.problem.matrix.width
+    axes = np.tile(np.eye(width), (len(fits), 1, 1)) if sets.axes is None else sets.axes[fits]
+    axes[:, at.start + 1 : at.stop] = 0
+    nested = TrainingSets(problem, sets.counts[fits], sets.floor[fits], axes)
+    start = nested.nearest(nested.rough)
+    theta, _, misfit = Climbs(problem, None, nested.batch(start, False)).begin(start)
+    if (below := misfit < best.misfit[fits] - _TIED).any():
+        climbs.again([(fits[below], theta[below])])
+        lost = fits[misfit < best.misfit[fits] - _TIED]
+        best.status[lost], best.misfit[lost] = Status.FAILED, np.inf
 
 
 def _through_each(climbs: Climbs, sets: TrainingSets, far: Array, fits: Array) -> Starts:

@@ -40,9 +40,13 @@ class JointProblem(Problem):
     @property
     def has_one_peak(self) -> bool:
         """Whether a climb from any start ends at the same maximum."""
-        parts = zip(self.joint.parts, self.matrix.parts, strict=True)
-        varies = any(each.role == "dispersion" and own.stored for each, own in parts)
-        return self.joint.one_peak and not varies
+        return self.joint.one_peak and self.varying_spread is None
+
+    @property
+    def varying_spread(self) -> int | None:
+        """The dispersion's predictor, if it has terms."""
+        parts = enumerate(zip(self.joint.parts, self.matrix.parts, strict=True))
+        return next((j for j, (x, own) in parts if x.role == "dispersion" and own.stored), None)
 
     @cached_property
     def by_level(self) -> ByLevel | None:

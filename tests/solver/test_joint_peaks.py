@@ -4,9 +4,11 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 from joint_data import joint_data
 from scipy import optimize, special, stats
+from support import dataset
 
 import selreport as sr
 from selreport.assessment.workers import numerics
@@ -36,6 +38,15 @@ def test_a_changing_spread_gives_up_rows_that_share_a_missing_value_code(n, code
         return stats.norm.logpdf(y, t[0] + t[1] * x, np.exp(t[2] + t[3] * x / code))
 
     assert best.llf == pytest.approx(highest(log_density, [[0, 2, 0, 5]]), abs=1e-3)
+
+
+def test_a_changing_spread_fails_rather_than_end_below_a_constant_one():
+    data = dataset("MASS", "birthwt")
+    data.loc[12, "lwt"] = 99999
+    found = fit(["bwt ~ lwt + age", "bwt ~ lwt + age | lwt"], data, "gaussian")
+    (failed,) = (each for each in found.findings if each.code == "failed")
+    assert failed.candidate == found.table.index[1]
+    assert "far values" in failed.message
 
 
 @pytest.mark.parametrize(("counts", "slope"), [([0, 0, 0], 0.5), ([0, 5, 0], 0)])
@@ -113,6 +124,19 @@ def test_a_penalised_term_loses_no_peak_of_weak_inflation(term):
     data["y"] = rng.poisson(np.exp(0.3 + 0.4 * data["x"])) * (rng.random(n) > 0.05)
     line, larger = (fit(f"y ~ x + {w} | x + z", data, "zi_poisson").best.llf for w in ("w", term))
     assert larger > line - 1e-3
+
+
+def test_a_t_gives_up_far_rows_that_it_fits_closely_at_the_others_cost():
+    data = dataset("MASS", "mcycle").sample(133, replace=True, random_state=162)
+    x, y = np.asarray(patsy.dmatrix("bs(times, df=10)", data)), data["accel"].to_numpy()
+
+    def log_density(t):
+        return stats.t.logpdf(y, 1 + np.exp(t[-1]), x @ t[:-2], np.exp(t[-2]))
+
+    inner = [data["times"] < last for last in (45, 50, 55, 60)]
+    starts = [[*np.linalg.lstsq(x[i], y[i], rcond=None)[0], 2.5, 0] for i in inner]
+    best = fit("accel ~ bs(times, df=10)", data, "student_t").best
+    assert best.llf > highest(log_density, starts) - 1e-3
 
 
 def with_large_effects(family, seed):

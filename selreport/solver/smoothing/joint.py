@@ -137,9 +137,7 @@ class PenalisedJoint(PenalisedProblem):
     @property
     def _varying_spread(self) -> int | None:
         """The dispersion's predictor, if it has terms and the matrix has a tail."""
-        parts = zip(self.problem.joint.parts, self.problem.matrix.parts, strict=True)
-        varying = [each.role == "dispersion" and own.stored is not None for each, own in parts]
-        return varying.index(True) if any(varying) and self.matrix.levels else None
+        return self.problem.varying_spread if self.matrix.levels else None
 
     def _weights(self, eta: list[Array], counts: Array) -> Array:
         """Return the (B, blocks, n) weights of the tall design at some predictors."""
