@@ -24,6 +24,7 @@ BEYOND_BIC = 6.0  # a lead in BIC that no held-out rows overturn: "strong" to Ka
 _MOST_FOR_WILDNESS = 10.0  # so that it settles close calls, and no others
 _CERTAIN = -1.0  # a log-likelihood that leaves next to no doubt about any response
 _CROWDED = 5  # rows for each parameter
+_ABSURD = 25.0  # units a row: more than a separated refit loses on a binary row that it gets wrong
 _SPARE_CELLS = 5  # residual df, on which a table that is overdispersed seldom fits by chance
 _MOST_CAPPED = 0.1  # of the rows; a model that needs more is overfitted, and not unlucky
 _FEWEST_CAPPED = 2
@@ -172,7 +173,8 @@ class CvScore:
         threads = self.may_thread & (columns["loglik"] > _CERTAIN)
         capped = np.where(threads, columns["cv"], capped)
         # Nor does BIC mean much for a separated fit with too few rows to be refitted.
-        crowded = (n < _CROWDED * columns["k"]) & np.isinf(columns["cv"])
+        optimism = (columns["cv"] - columns["train_err"]) / self.unit(columns["train_err"])
+        crowded = (n < _CROWDED * columns["k"]) & (optimism > _ABSURD)
         separates = threads | (crowded & forms.separated() if crowded.any() else crowded)
         units = self.units(capped, columns, n)
         hidden = columns["cv"] - capped

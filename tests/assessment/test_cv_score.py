@@ -158,7 +158,7 @@ def test_a_crowded_model_that_separates_its_zeros_gets_no_ceiling():
     candidates = sr.nested("terrtotal ~ year + ddfat + suicides + nkill")
     comparison = sr.compare(candidates, dataset("stevedata", "DST"), family="auto", bootstrap=0)
     table = comparison.table
-    assert table["cv"][table["bic"].idxmin()] == np.inf
+    assert table["cv"][table["bic"].idxmin()] > 5 * table["cv"].min()
     assert table["cv"][comparison.best.name] < 1.2 * table["cv"].min()
 
 
