@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from selreport.arrays import ALL, Array, Rows, part
 from selreport.families.likelihood import Distributions
+from selreport.families.zero_inflated import ZeroInflated
 from selreport.procedures.cache import recent
 from selreport.procedures.equation import Equation, RandomEffect, mode_keeps_total
 from selreport.procedures.fitted import FittedRegression
@@ -313,7 +314,9 @@ def penalised_problem(model: Model) -> PenalisedProblem:
         block[layout.place[penalty.columns - len(free.basis.scale)]] = 1
     if isinstance(free, JointProblem):
         problem = replace(free, matrix=Predictors(free.matrix, matrix))
-        return PenalisedJoint(problem, matrix, layout, blocks, pairs)
+        own = enumerate(design.penalties if isinstance(free.joint, ZeroInflated) else ())
+        inflated = tuple(j for j, x in own if x.random and x.by is None and not x.predictor)
+        return PenalisedJoint(problem, matrix, layout, blocks, pairs, inflated)
     kind = Walled if model.family.reaches_edge else PenalisedProblem
     return kind(replace(free, matrix=cast(Any, matrix)), matrix, layout, blocks)
 

@@ -160,6 +160,27 @@ def test_a_part_that_vanishes_without_the_random_effects_comes_back(family, seed
         assert found.best.llf > fit("y ~ x + (1 | g) | 1", data, family).best.llf - 0.5
 
 
+def test_states_without_a_case_have_a_low_rate_and_not_six_extra_zeros():
+    data = dataset("dslabs", "us_contagious_diseases")
+    data = data.query("disease == 'Smallpox' and 1936 <= year <= 1941").eval("t = year - 1938")
+    best = fit("count ~ t + (1 | state) | 1", data, "zi_poisson").best
+    found = [*best.params.iloc[[0, 2]], best.random_effects["sd"].iloc[0]]
+    assert found == pytest.approx([2.76, -4.10, 3.60], abs=0.03)  # by quadrature over each state
+    assert best.predict(data[data["state"] == "Maine"]).max() < 1
+
+
+@pytest.mark.parametrize("family", ["zi_poisson", "zi_negbin"])
+def test_every_refit_puts_sites_without_the_species_low(family):
+    rng, site = np.random.RandomState(0), np.arange(400) // 10
+    rate = np.exp(3 + rng.normal(size=40))[site] * rng.gamma(20, 1 / 20, 400)
+    data = pd.DataFrame({"site": site, "y": rng.poisson(rate) * (rng.rand(400) > 0.2) * (site > 2)})
+    found = sr.compare("y ~ (1 | site)", data, family=family, cv=None, bootstrap=0)
+    counts = np.array([rng.rand(400) > 0.1 for _ in range(4)] + [rng.poisson(1, 400) + (site < 3)])
+    with numerics():
+        refits = found.results.plan.procedures[0].fit(counts.astype(int))
+        assert refits.predict().mean[:, site < 3].max() < 1
+
+
 def coded(rng, x):
     y = x / 3 + rng.standard_t(4, len(x))
     x[:2] = 99

@@ -18,7 +18,9 @@ from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.iteration import iterate
 from selreport.solver.problem import Status
 from selreport.solver.smoothing import reml
+from selreport.solver.smoothing.empty_levels import lowered
 from selreport.solver.smoothing.highest import higher_peaks
+from selreport.solver.smoothing.joint import PenalisedJoint
 from selreport.solver.smoothing.nuisance import measure_scale, update_shape
 from selreport.solver.smoothing.penalised import PenalisedProblem
 from selreport.solver.smoothing.starts import begin, moved_to, with_copies
@@ -27,6 +29,7 @@ from selreport.solver.smoothing.steps import Descent, keep_definite, laplace_ter
 from selreport.solver.smoothing.walled import STIFFNESSES, Walled
 
 _MOST_PASSES = 200
+_LOWERINGS = 3  # of levels with only zeros: all together, and then those that gain alone
 _EXACT_PASSES = 2  # of least squares, after which no more rounding can be won back
 # Decrements, which are squared distances in standard errors:
 _SETTLED = 1e-11
@@ -166,14 +169,18 @@ def _both(start: Fits, second: Array) -> tuple[Fits, Array]:
 
 
 def _better(penalised: PenalisedProblem, s: State, found: _Outcome, owner: Array) -> Array:
-    """Return each fit's better end, by Laplace's criterion."""
-    score = penalised.marginal_misfit(s.origin, found.theta, s.counts, found.shape, found.strength)
-    score = np.where(found.status < Status.NOT_CONVERGED, nan_as_inf(score), np.inf)
-    best = np.arange(owner.max() + 1)
+    """Return each fit's better end."""
+    score, best = _score(penalised, s, found), np.arange(owner.max() + 1)
     second = np.arange(len(best), len(owner))
     wins = second[score[second] < score[owner[second]] - _TIED]
     best[owner[wins]] = wins
     return best
+
+
+def _score(penalised: PenalisedProblem, s: State, found: _Outcome) -> Array:
+    """Return Laplace's criterion, by which to compare the ends of different climbs."""
+    score = penalised.marginal_misfit(s.origin, found.theta, s.counts, found.shape, found.strength)
+    return np.where(found.status < Status.NOT_CONVERGED, nan_as_inf(score), np.inf)
 
 
 def _choose(penalised: PenalisedProblem, s: State, enough: float) -> _Outcome:
@@ -199,7 +206,9 @@ def _on_highest(
     The variances are chosen again from a higher peak. If that too ends on a lower one, the first
     variances are held.
     """
-    if penalised.may_be_indefinite or penalised.problem.family.is_concave:
+    if isinstance(penalised, PenalisedJoint):
+        return _with_empty_levels_low(penalised, s, found, enough, choosing)
+    if penalised.problem.family.is_concave:
         return found
     moved, start = _higher(penalised, s, found)
     if choosing and len(moved):
@@ -212,6 +221,29 @@ def _on_highest(
         start.highest = start.model.highest = 0 * start.highest
         held = _settle(penalised, start, enough, choosing)
         found[moved] = replace(held, estimation_df=found.estimation_df[moved])
+    return found
+
+
+def _with_empty_levels_low(
+    penalised: PenalisedJoint, s: State, found: _Outcome, enough: float, choosing: bool
+) -> _Outcome:
+    """Fit again from the lower peaks of levels that have only zeros, and keep what is better."""
+    for j in penalised.inflated:
+        todo = np.flatnonzero(found.status < Status.NOT_CONVERGED)
+        for turn in range(_LOWERINGS):
+            was = found[todo]
+            here = replace(s[todo], t=was.t)
+            i, start = lowered(penalised, j, here, was.theta, was.strength, together=not turn)
+            if start is None:
+                break
+            if choosing:  # away from a peak, REML's working model may throw the variance back
+                near = _settle(penalised, start, _SETTLED_AVERAGED, choosing=False)
+                start = moved_to(penalised, start, near.theta, near.strength)
+            again = _settle(penalised, start, enough, choosing)
+            gains = _score(penalised, start, again) < _score(penalised, start, was[i]) - _TIED
+            found[todo[i[gains]]] = again[gains]
+            if not len(todo := todo[i[gains | (not turn)]]):
+                break
     return found
 
 

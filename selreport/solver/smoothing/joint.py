@@ -55,10 +55,14 @@ class Predictors:
 
 @dataclass(frozen=True)
 class PenalisedJoint(PenalisedProblem):
-    """Its rows' weights are those of the tall design, in which `pairs` follow the predictors."""
+    """Its rows' weights are those of the tall design, in which `pairs` follow the predictors.
+
+    `inflated` has the blocks that are random intercepts of a zero-inflated count.
+    """
 
     problem: JointProblem
     pairs: tuple[tuple[int, int], ...]
+    inflated: tuple[int, ...]
 
     may_be_indefinite = True
 
