@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, partial
+from operator import methodcaller
 from typing import TypeAlias
 
 import numpy as np
@@ -197,6 +198,11 @@ def _undefined_loss(rerun: Rerun) -> Array:
     return np.isnan(old) & np.isinf(new)
 
 
+def _refits_now_converge(column: str, rerun: Rerun) -> Array:
+    old, new = rerun.numbers(column)
+    return np.isinf(old) & np.isfinite(new) & rerun.found("not_converged")
+
+
 def _search_of_few_rows(procedure: Regression) -> bool:
     """Say whether a search could have as many columns as a resample has distinct, weighted rows."""
     model = procedure.model
@@ -247,8 +253,9 @@ def _separated(rerun: Rerun) -> Array:
     return family & rerun.found("separation")
 
 
-def _separated_levels(rerun: Rerun) -> Array:
-    return rerun.each(lambda x: bool(x.model.design.factors)) & rerun.found("separation")
+def _flat_path(rerun: Rerun) -> Array:
+    """Mark the members of paths whose bootstrap error moved by next to nothing."""
+    return rerun.each(lambda x: x.penalised) & np.isclose(*rerun.numbers("boot_loo"), 1e-4, 0)
 
 
 def _aliased_beside_factors(rerun: Rerun) -> Array:
@@ -363,6 +370,9 @@ def _changes_of_0_2() -> Iterator[Change]:
     reason = "QAIC takes the least dispersion of several links, and none of several variances"
     yield change(_several_dispersions, "table.qaic table.qaicc", reason)
     yield change(_undefined_loss, f"table.train_err {_BOOTSTRAP}", "a loss of NaN is infinite")
+    reason = "some refits converge that did not"
+    yield change(partial(_refits_now_converge, "cv"), f"{_CV} validation.*", reason)
+    yield change(partial(_refits_now_converge, "boot_loo"), _BOOTSTRAP, reason)
     yield from new_fits(_each(_search_of_few_rows), "a search counts frequency weights as rows")
     reason = "a continuous family beside a Tweedie scores a zero by its lower tail"
     yield change(_each(lambda x: x.likelihood.tail_at_zero), _CRITERIA, reason)
@@ -386,11 +396,14 @@ def _changes_of_0_2() -> Iterator[Change]:
     )
     reason = "a tiny response doesn't stop an inverse Gaussian fit early"
     yield change(_each(_tiny_response), f"{_FIT} {_CV} validation.frequencies", reason)
+    separation = methodcaller("found", "separation")
     reason = "a separated fit stops at another point of its ridge"
-    yield change(_separated, "table.cp", reason)
+    yield change(separation, f"table.cp {no_information}", reason)
     yield from new_fits(_separated, reason)
-    reason = "a level without events goes to the bound in a refit, and is in no average of levels"
-    yield change(_separated_levels, f"{_CV} {_BOOTSTRAP} validation.frequencies", reason)
+    reason = "rows without events go to the bound in a refit, and are in no average of levels"
+    yield change(separation, f"{_CV} {_BOOTSTRAP} validation.frequencies", reason)
+    reason = "a path's resamples stop at a slightly other point where a coefficient is nearly free"
+    yield change(_flat_path, _BOOTSTRAP, reason)
     reason = "a refit without a far row keeps the directions that the others hold faintly"
     yield change(_wilder_refits, f"{_CV} {_BOOTSTRAP} validation.*", reason)
     reason = "a large design drops the last of some aliased columns, as a small one does"

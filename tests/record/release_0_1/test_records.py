@@ -32,6 +32,8 @@ CHANGED = {
     "scores": ("table.loglik", "capitals first"),
     "copies": ("table.loglik", "frequency weight"),
     "negative": ("table.aic", "negative"),
+    "dummy": ("table.boot_loo", "without events"),
+    "failed": ("table.boot_loo", "converge"),
 }
 
 
@@ -101,6 +103,13 @@ def test_a_change_excuses_only_the_rows_that_it_reaches(rerun, name, column):
     record = copy.deepcopy(RECORDS[name])
     record["table"]["rows"][0][record["table"]["columns"].index(column)] *= 1.01
     assert [each.subject for each in rerun(name, record).differences] == [f"table.{column}"]
+
+
+def test_a_pick_may_move_between_scores_that_differ_in_their_last_digits(rerun):
+    record = copy.deepcopy(RECORDS["near_tie"])
+    for name in rerun.as_written("near_tie").comparison.table.index:
+        record["picks"]["boot_632plus"] = name
+        assert rerun("near_tie", record).ok
 
 
 def test_changed_data_is_a_difference_whatever_else_changed(rerun):
