@@ -314,9 +314,11 @@ def penalised_problem(model: Model) -> PenalisedProblem:
         block[layout.place[penalty.columns - len(free.basis.scale)]] = 1
     if isinstance(free, JointProblem):
         problem = replace(free, matrix=Predictors(free.matrix, matrix))
-        own = enumerate(design.penalties if isinstance(free.joint, ZeroInflated) else ())
-        inflated = tuple(j for j, x in own if x.random and x.by is None and not x.predictor)
-        return PenalisedJoint(problem, matrix, layout, blocks, pairs, inflated)
+        inflated = isinstance(free.joint, ZeroInflated)
+        own = {j: x for j, x in enumerate(design.penalties) if inflated and not x.predictor}
+        intercepts = tuple(j for j, x in own.items() if x.random and x.by is None)
+        curves = tuple(j for j, x in own.items() if not x.random)
+        return PenalisedJoint(problem, matrix, layout, blocks, pairs, intercepts, curves)
     kind = Walled if model.family.reaches_edge else PenalisedProblem
     return kind(replace(free, matrix=cast(Any, matrix)), matrix, layout, blocks)
 

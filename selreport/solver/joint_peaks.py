@@ -8,7 +8,7 @@ from selreport.families.zero_inflated import ZeroInflated
 from selreport.solver.batch import on_training
 from selreport.solver.far_peaks import climb_past_far_rows
 from selreport.solver.joint_climbs import Climbs, Starts
-from selreport.solver.joint_ramps import Uninflated, inflation_test, is_cut, ramps
+from selreport.solver.joint_ramps import Uninflated, are_bunched, inflation_test, is_cut, ramps
 from selreport.solver.joint_starts import TrainingSets
 from selreport.solver.problem import Status, times
 
@@ -65,18 +65,36 @@ class _Search:
                 self._from_ramps(i, brief)
         if is_t:
             self.searched |= self._is_lopsided()
+        elif isinstance(problem.joint, ZeroInflated):
+            self._from_absences()
         return self.searched
 
     def _is_lopsided(self) -> Array:
         """Mark the t fits whose outliers lie on one side, or on a side that the terms foretell."""
-        training = self.sets.training
         centre, spread, df = self.problem.predictors(self.climbs.best.theta)
         residual = self.problem.y - centre
         squares = weigh(residual**2, self.problem.weights)
         side = np.sign(residual) * squares / (squares + np.exp(spread + df))
-        explained = training.average(self.sets.regress(side) ** 2) / training.average(side**2)
         chance = self.problem.matrix.parts[0].width / self.sets.rows
-        return np.asarray(explained[:, 0] > chance + _LOPSIDED)
+        return np.asarray(self._explained(side) > chance + _LOPSIDED)
+
+    def _from_absences(self) -> None:
+        """Let the count fall to nothing where only its own terms foretell the extra zeros."""
+        count, *_, zero = self.problem.matrix.parts
+        if count.stored is None or count.stored is zero.stored:
+            return
+        score = next(self.problem.slopes(self.climbs.best.theta))[-1]
+        chi_square = self._explained(score) * self.sets.rows
+        if len(i := np.flatnonzero(are_bunched(chi_square, count.width))):
+            start, at = self.sets.nearest(self.guess, i), self.problem.matrix.slices[0]
+            start[:, at] = self._without_inflation(i)[0][:, at]
+            self.climbs.again([(i, start)])
+            self.searched[i] = True
+
+    def _explained(self, values: Array) -> Array:
+        """Return the R^2 of some (B, n) values on the mean's columns, about zero."""
+        average = self.sets.training.average
+        return np.asarray(average(self.sets.regress(values) ** 2) / average(values**2))[:, 0]
 
     def _starts(self, fits: Array, guesses: list[list[Array]]) -> Starts:
         return [(fits, self.sets.nearest(each, fits)) for each in guesses if len(fits)]

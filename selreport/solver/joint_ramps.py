@@ -50,6 +50,7 @@ _STEEP = _Ramp(16, (1, 1.5, 2, 2.5, 3), 1, 2)  # for a few far rows; its climb s
 _DIRECTIONS, _MOST = 48, 256  # to survey, for each dimension after the first, and in all
 _BIN = 0.25  # standard deviations, of which every edge is a multiple
 _ALIKE = 0.5  # the cosine between two ramps, from which one will do
+_BUNCHED = 3.0  # standard deviations of a chi-square
 _SURE = 5.0  # log odds that leave under 1% of doubt
 _CONSTANT = 1e-5  # the variance of a whitened direction that is only rounding
 
@@ -73,6 +74,11 @@ class Uninflated(JointProblem):
         yield next(count)
         yield [*next(count), np.zeros(1)]
         yield {**next(count), (last, last): np.ones(1)}
+
+
+def are_bunched(chi_square: Array, df: Array | int) -> Array:
+    """Say whether the extra zeros lie together along the count's columns, from a score test."""
+    return np.asarray(chi_square > df + _BUNCHED * np.sqrt(2 * df))
 
 
 def inflation_test(

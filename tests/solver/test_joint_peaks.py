@@ -181,6 +181,18 @@ def test_every_refit_puts_sites_without_the_species_low(family):
         assert refits.predict().mean[:, site < 3].max() < 1
 
 
+@pytest.mark.parametrize(("term", "limit"), [("ns(x, 12)", 0.9), ("s(x, k=20)", 0.7)])
+@pytest.mark.parametrize("family", ["zi_poisson", "zi_negbin"])
+def test_a_count_falls_beyond_the_limit_of_a_range(family, term, limit):
+    rng = np.random.RandomState(3)
+    x, spread = rng.rand(500), rng.gamma(5, 0.2, 500) if family == "zi_negbin" else 1
+    y = rng.poisson(np.exp(3 + 0.5 * np.sin(4 * x)) * spread) * (rng.rand(500) > 0.2) * (x < limit)
+    data = pd.DataFrame({"x": x, "y": y})
+    best = fit(f"y ~ {term} | 1", data, family).best
+    assert np.median(best.predict(data[x > limit])) < 0.5
+    assert best.predict(data, part="zero").mean() == pytest.approx(0.2, abs=0.06)
+
+
 def coded(rng, x):
     y = x / 3 + rng.standard_t(4, len(x))
     x[:2] = 99

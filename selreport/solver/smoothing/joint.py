@@ -57,12 +57,14 @@ class Predictors:
 class PenalisedJoint(PenalisedProblem):
     """Its rows' weights are those of the tall design, in which `pairs` follow the predictors.
 
-    `inflated` has the blocks that are random intercepts of a zero-inflated count.
+    `intercepts` and `curves` have the random intercepts' and the smooths' blocks in a zero-inflated
+    count.
     """
 
     problem: JointProblem
     pairs: tuple[tuple[int, int], ...]
-    inflated: tuple[int, ...]
+    intercepts: tuple[int, ...]
+    curves: tuple[int, ...]
 
     may_be_indefinite = True
 

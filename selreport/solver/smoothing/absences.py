@@ -1,7 +1,7 @@
-"""The second peak of a random intercept whose level has only zeros, under zero inflation.
+"""The second peak of a zero-inflated count where a level, or a stretch of a curve, has only zeros.
 
-Near 0, inflation explains every zero; far below, the count does. A climb from 0 stays on the first.
-Moving some levels down raises the variance and lowers the inflation, which may move others.
+On one peak inflation explains every such zero; on the other the count's mean is far down, and does.
+A climb from the unpenalised fit stays on the first.
 """
 
 from dataclasses import replace
@@ -9,13 +9,32 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, wrightomega
 
-from selreport.arrays import Array
+from selreport.arrays import Array, dot, total
 from selreport.solver.batch import on_training
+from selreport.solver.joint_ramps import are_bunched
 from selreport.solver.smoothing.joint import PenalisedJoint
+from selreport.solver.smoothing.penalised import CERTAIN
 from selreport.solver.smoothing.starts import moved_to
 from selreport.solver.smoothing.state import State
 
+_RIDGE = 1e-6  # of a column's information, as the columns may be dependent
+_FORETOLD = 0.5  # the share of a zero's surprise that its neighbours show, in a bare stretch
 _SIFTS = 3  # of the levels that would gain if all the others that do went down with them
+
+
+def bare_stretches(penalised: PenalisedJoint, s: State, theta: Array) -> tuple[Array, Array]:
+    """Mark the fits whose extra zeros lie together along the count's curves, and those zeros."""
+    problem, weights = penalised.problem, np.zeros(s.weights.shape)
+    score = next(problem.slopes(s.origin + theta))[-1]
+    weights[:, : s.counts.shape[1]] = s.counts
+    gram, curved = penalised.gram(weights), penalised.blocks[list(penalised.curves)].sum(axis=0) > 0
+    curved[problem.matrix.slices[0]] = True
+    ridge = np.where(curved, _RIDGE * gram.diagonal + 1 / CERTAIN, CERTAIN)
+    slope = problem.matrix.project([on_training(score, s.counts)])
+    step = gram.inverse(ridge).times(slope[..., None])[..., 0]
+    chi_square = dot(slope, step) * s.counts.sum(axis=1) / total(score**2, s.counts)
+    bare = (problem.y == 0) & (problem.matrix.predictors(step)[0] > _FORETOLD * score)
+    return are_bunched(chi_square, np.sum(curved & (gram.diagonal > 0), axis=1)), bare
 
 
 def lowered(
@@ -24,7 +43,7 @@ def lowered(
     """Return the fits in which some levels of block j may do better far down, and starts there.
 
     A level is judged at the fit's own variance and inflation, or at those that the levels would
-    bring about `together`.
+    bring about `together`: moving some down raises the one and lowers the other.
     """
     problem, at = penalised.problem, penalised.blocks[j] > 0
 
