@@ -96,6 +96,16 @@ def check_same_model(result: Any, request: Request, frame: pd.DataFrame, rows: A
         )
 
 
+def check_independent(result: Any) -> None:
+    """Refuse a result whose covariance allows for dependence, which no groups do here."""
+    if (kind := getattr(result, "cov_type", "")).lower().startswith(("cluster", "hac")):
+        raise ArgumentError(
+            f"The statsmodels result for {result.model.formula!r:.200} has cov_type={kind!r}, so "
+            "its rows depend on each other, but folds and tests here would take them as "
+            "independent. Give compare() its clusters, or long blocks of time, as groups=."
+        )
+
+
 def _check_readable(model: Any) -> None:
     """Refuse anything but a GLM that still has its formula and its data."""
     kind = type(model).__name__

@@ -422,7 +422,8 @@ def _changes_of_0_2() -> Iterator[Change]:
     yield from new_fits(_other_level_order, reason)
 
     reason = "knots, means and the like count a row as often as its frequency weight"
-    yield change(_each(_learns_from_copies), "chosen.estimates chosen.errors", reason)
+    alone = f"table.candidate table.alpha {_REFERENCE}"  # for a path's member that stays empty
+    yield change(_each(_learns_from_copies), f"chosen.estimates chosen.errors {alone}", reason)
     yield from new_fits(_each(_learns_from_copies), reason)
 
     for pattern, what in (

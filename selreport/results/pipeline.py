@@ -27,7 +27,7 @@ from selreport.errors import ArgumentError, FitError
 from selreport.findings import Finding, by_severity
 from selreport.procedures.candidates import Candidate, Entry, entries
 from selreport.procedures.common_scale import CommonScale, on_common_scale
-from selreport.procedures.from_statsmodels import check_same_model
+from selreport.procedures.from_statsmodels import check_independent, check_same_model
 from selreport.procedures.model import Model
 from selreport.procedures.plausible import implausible
 from selreport.procedures.regression import Regression
@@ -144,6 +144,8 @@ def _models(
     for entry, asked in zip(listed, requests, strict=True):
         if entry.result is not None:
             check_same_model(entry.result, asked, frame, common.sample.rows)
+            if options.per_row.get("groups") is None:
+                check_independent(entry.result)
     return common, models
 
 

@@ -253,3 +253,15 @@ def test_a_pearson_scale_makes_a_quasi_family(data):
         sr.compare(model.fit(scale=2.0), data)
     with pytest.raises(sr.SelreportError, match="has a scale of 4"):
         sr.compare(smf.glm("y ~ x", data).fit(scale=4.0), data)
+
+
+@pytest.mark.parametrize("make", [smf.ols, smf.poisson])
+@pytest.mark.parametrize("kind", ["cluster", "HAC"])
+def test_a_result_that_allows_for_dependence_needs_groups(make, kind):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"k": rng.poisson(3, 60), "x": rng.randn(60), "site": np.arange(60) // 5})
+    keywords = {"groups": data["site"]} if kind == "cluster" else {"maxlags": 2}
+    result = make("k ~ x", data).fit(cov_type=kind, cov_kwds=keywords)
+    with pytest.raises(sr.ArgumentError, match="groups="):
+        refit(result, data)
+    assert refit(result, data, groups="site").best.cov_type == "CR2"

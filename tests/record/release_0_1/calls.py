@@ -78,6 +78,7 @@ def calls(data):
         "negative": ([sr.Candidate("I(rating + 2) ~ x", "poisson"), "rating ~ x"], mse, {}),
         "dot": ("y ~ .", {}, {"var_weights": pl.Series("w", data["w"].to_numpy())}),
         "copies": (["y ~ ns(x, 3)", "y ~ scale(x)"], {"freq_weights": "copies"}, {}),
+        "copies_path": (sr.lasso("y ~ ns(x, 3)"), {"freq_weights": "copies"}, {}),
         "saturated": (["copies ~ 1", "copies ~ factor(z)"], {"family": "poisson"}, {}),
         "failed": (sr.subsets("mpg ~ hp + qsec + C(carb)"), {"bootstrap": 200}, {}),
         "dummy": (

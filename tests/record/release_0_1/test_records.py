@@ -31,6 +31,7 @@ CHANGED = {
     "order": ("chosen.coefficients", "capitals first"),
     "scores": ("table.loglik", "capitals first"),
     "copies": ("table.loglik", "frequency weight"),
+    "copies_path": ("table.alpha", "frequency weight"),
     "negative": ("table.aic", "negative"),
     "dummy": ("table.boot_loo", "without events"),
     "failed": ("table.boot_loo", "converge"),
