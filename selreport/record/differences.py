@@ -248,10 +248,11 @@ class _Check(Rerun):
         """Say whether two picks are one row, or rows that the rule can't tell apart."""
         rows = [self.names.index(recorded), self.new_cells["candidate"].index(rerun)]
         # Only a one-standard-error rule goes by k before the last digits of the score.
+        columns = [score_column(rule), "k"] if rule.startswith("cv_1se") else [score_column(rule)]
         return rows[0] == rows[1] or all(
             abs(np.subtract(*self.results.table[column].to_numpy()[rows].clip(-HUGE, HUGE)))
             <= self.allowed[column][rows].min()
-            for column in (score_column(rule), *["k"] * rule.startswith("cv_1se"))
+            for column in columns
         )
 
     def _by_release(self, subject: str, message: str) -> Difference:

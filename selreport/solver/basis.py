@@ -105,6 +105,11 @@ def axes_of(span: Span | None) -> Array | None:
     return None if span is None else span.axes
 
 
+def own_axes(axes: Array | None, count: int, width: int) -> Array:
+    """Return a copy of some fits' axes that can be narrowed, with the whole space for None."""
+    return np.tile(np.eye(width), (count, 1, 1)) if axes is None else axes.copy()
+
+
 def standardise(columns: Array, intercept: bool) -> tuple[Array, Array]:
     """Centre (given an intercept) and scale (p, n) columns in place; a constant becomes zero.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from selreport.arrays import Array, part
 from selreport.families.ordinal import Ordinal
-from selreport.solver.basis import Span, axes_of
+from selreport.solver.basis import Span, axes_of, own_axes
 from selreport.solver.batch import PerFit
 from selreport.solver.constant_spread import constant_spread
 from selreport.solver.joint_climbs import Climbs
@@ -109,6 +109,6 @@ def _tie_thresholds(
         return axes, np.zeros(count, dtype=bool)
     last = len(joint.values) - 1
     member = np.c_[np.zeros(count), present.cumsum(axis=1)][..., None] == np.arange(last)
-    axes = np.tile(np.eye(width), (count, 1, 1)) if axes is None else axes.copy()
+    axes = own_axes(axes, count, width)
     axes[:, :last, :last] = member / np.sqrt(member.sum(axis=1, keepdims=True).clip(1))
     return axes, ~present.all(axis=1)

@@ -17,7 +17,7 @@ from selreport.arrays import Array, part, pieces, total
 from selreport.families import Nuisance
 from selreport.families.distribution import weigh
 from selreport.families.tweedie_fit import POWER_RANGE
-from selreport.solver.basis import axes_of
+from selreport.solver.basis import axes_of, own_axes
 from selreport.solver.batch import has_own_eta, training_mean
 from selreport.solver.binding import binding, on_edge
 from selreport.solver.expansion import Expansion
@@ -125,7 +125,7 @@ class LeaveOneOut:
         alone = np.zeros((len(fits), matrix.n), dtype=bool)
         if len(some := np.flatnonzero(fits.status == Status.SEPARATED)):
             counts = counts.repeat(len(fits), axis=0)
-            axes = np.tile(np.eye(matrix.width), (len(fits), 1, 1)) if axes is None else axes
+            axes = own_axes(axes, len(fits), matrix.width)
             given = problem.y, problem.eta(theta[some]), fits.shape[some], problem.weights
             vanished = problem.family.deviance(*given) < _VANISHED * fits.dispersion[some]
             vanished &= ~has_own_eta(problem)
@@ -154,7 +154,7 @@ class LeaveOneOut:
         if not (held.any() and width):
             return at, alone
         counts, leeway = at.counts * np.ones((count, 1)), np.full(alone.shape, np.inf)
-        axes = np.tile(np.eye(width), (count, 1, 1)) if at.axes is None else at.axes.copy()
+        axes = own_axes(at.axes, count, width)
         for i in np.flatnonzero(held).tolist():
             if found := binding(problem, self.counts, at.theta[[i]], at.shape[[i]], axes[i]):
                 counts[i, found.rows], alone[i, found.rows] = 0, True

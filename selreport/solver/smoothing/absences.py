@@ -56,9 +56,10 @@ def lowered(
     eta, effect = problem.predictors(s.origin + theta), theta[:, at]
     density, extra = next(problem.joint.expand(problem.y, eta, None)), expit(eta[-1])
     misfit, inflated = -2 * by_level(density), by_level(extra).sum(axis=1, keepdims=True)
-    stranded = empty & (by_level(np.exp(eta[0])) > rows)
+    mean = np.exp(eta[0])
+    stranded = empty & (by_level(mean) > rows)
     # Far down, a level's misfit is twice its expected total, whose log is this plus its effect.
-    depth = log_total = np.log(by_level(np.exp(eta[0]) * (1 - extra))) - effect
+    depth = log_total = np.log(by_level(mean * (1 - extra))) - effect
     estimated = (s.highest[:, [j]] > 0) / (rows > 0).sum(axis=1, keepdims=True)
     down = stranded & together
     for _ in range(_SIFTS if together else 1):

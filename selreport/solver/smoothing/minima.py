@@ -101,21 +101,29 @@ def _past_absences(
     if choosing and penalised.curves:
         bunched, bare = bare_stretches(penalised, s, found.theta)
         for rise in _SUPPLE if len(i := ended[bunched[ended]]) else ():
-            # The count alone, on the rows that it is to explain, falls where they are zeros.
-            plain = replace(penalised, problem=Uninflated.of(penalised.problem))
-            supple = replace(s[i], t=s.t[i] + rise * (s.highest[i] > 0))
-            own = replace(supple, counts=supple.counts * (bare[i] | (penalised.problem.y > 0)))
-            near = _near_peak(plain, moved_to(plain, own, found.theta[i], found.strength[i]))
-            again(i, moved_to(penalised, supple, *near))
+            again(i, _fallen(penalised, s[i], found[i], bare[i], rise))
     for j in penalised.intercepts:
         todo = ended
         for turn in range(_LOWERINGS):
-            was = found[todo]
-            here = replace(s[todo], t=was.t)
-            i, low = lowered(penalised, j, here, was.theta, was.strength, together=not turn)
-            if low is None or not len(todo := todo[i[again(todo[i], low) | (not turn)]]):
+            was, together = found[todo], turn == 0
+            i, low = lowered(
+                penalised, j, replace(s[todo], t=was.t), was.theta, was.strength, together
+            )
+            if low is None:
+                break
+            gains = again(todo[i], low)
+            if not len(todo := todo[i[gains | together]]):
                 break
     return found
+
+
+def _fallen(penalised: PenalisedJoint, s: State, found: Outcome, bare: Array, rise: float) -> State:
+    """Return starts from the count alone, fitted to the positive counts and the `bare` zeros."""
+    plain = replace(penalised, problem=Uninflated.of(penalised.problem))
+    supple = replace(s, t=s.t + rise * (s.highest > 0))
+    own = replace(supple, counts=s.counts * (bare | (penalised.problem.y > 0)))
+    near = _near_peak(plain, moved_to(plain, own, found.theta, found.strength))
+    return moved_to(penalised, supple, *near)
 
 
 def _near_peak(penalised: PenalisedProblem, s: State) -> tuple[Array, Array]:
