@@ -21,7 +21,7 @@ from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.procedure import Tally
 from selreport.procedures.regression import Regression
 from selreport.procedures.safeguards import BOUND
-from selreport.procedures.separation import diverging_columns
+from selreport.procedures.separation import diverging_columns, remote_values
 from selreport.procedures.unknown_rows import INVOLVED
 
 _CLOSE_PEAK = 10  # in scaled deviance, as a model so far behind in AIC has next to no support
@@ -50,7 +50,9 @@ def fit_findings(
         )
         yield Finding("not_converged", "serious", names[m], message)
     for m in np.flatnonzero(fitted & fits.separated).tolist():
-        if isinstance(fit := fits[[m]], FittedJoint):
+        if message := _remote(fit := fits[[m]]):
+            yield Finding("separation", "serious", names[m], message)
+        elif isinstance(fit, FittedJoint):
             yield from _at_infinity(fit, names[m])
         else:
             yield Finding("separation", "serious", names[m], _separation(fit))
@@ -142,6 +144,16 @@ def _several_peaks(
         yield Finding(
             "several_peaks", "warning" if lead < _CLOSE_PEAK else "note", names[m], message
         )
+
+
+def _remote(fit: FittedRegression) -> str:
+    count, values = remote_values(fit)
+    return bool(count) * (
+        f"In {counted(count, 'row')}, the value of {listed(values)} lies so far beyond the others "
+        "that the response is predicted perfectly, and rounding leaves some coefficients without "
+        "standard errors. If that is a typing error or a code for a missing value, replace it with "
+        "NaN. Otherwise take the variable's log."
+    )
 
 
 def _separation(fit: FittedRegression) -> str:

@@ -112,7 +112,7 @@ class Model:
         parts = [source and stored[source[1]] for source in encoding.sources]
         basis, matrix = side_by_side(joint.parts, parts, rows.y)
         given = basis, matrix, self.family, rows.y, rows.offset, rows.weights
-        return JointProblem(*given, factors=self._codes)
+        return JointProblem(*given, **self._values)
 
     @cached_property
     def maximum(self) -> Fits:
@@ -142,12 +142,15 @@ class Model:
 
     def problem_on(self, basis: Basis, matrix: Matrix) -> Problem:
         """Return the problem of this response, with the design in some storage."""
-        rows, codes = self.rows, self._codes
-        return Problem(basis, matrix, self.family, rows.y, rows.offset, rows.weights, factors=codes)
+        given = self.family, self.rows.y, self.rows.offset, self.rows.weights
+        return Problem(basis, matrix, *given, **self._values)
 
     @property
-    def _codes(self) -> tuple[Array, ...]:
-        return tuple(factor.codes for factor in self.design.factors)
+    def _values(self) -> dict[str, Any]:
+        return {
+            "factors": tuple(factor.codes for factor in self.design.factors),
+            "numbers": tuple(x for x in self.design.data.values() if x.ndim == 2),
+        }
 
     def design_of(self, formula: Formula) -> Design:
         """Return another formula's design on these rows."""

@@ -7,6 +7,8 @@ from selreport.arrays import Array
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.solver.basis import axes_of
+from selreport.solver.problem import is_remote
+from selreport.solver.remote_rows import flattening_rows
 from selreport.solver.undetermined import pin_undetermined
 
 _NO_INFORMATION = 1e-5  # a row with less, in the units of eta, is fitted perfectly
@@ -18,6 +20,19 @@ _EIGENVECTOR_ERROR = 1e-4  # larger, as that direction is only nearly flat
 def diverging_columns(fitted: FittedRegression) -> Array:
     """Mark the columns of one fit that the rows not fitted perfectly leave undetermined."""
     return moved_by(diverging_directions(fitted))
+
+
+def remote_values(fitted: FittedRegression) -> tuple[int, list[str]]:
+    """Count the rows whose remote values make one fit look separated, and name those values."""
+    if fitted.procedure.penalised:
+        return 0, []
+    free = fitted.unpenalised
+    rows = flattening_rows(free.problem, free.fits.theta, free.counts, free.fits.shape, free.span)
+    if not rows.any():
+        return 0, []
+    data = free.model.design.data.items()
+    names = [name for name, x in data if x.ndim == 2 and (is_remote(x) & rows).any()]
+    return int(free.counts[0, rows].sum()), names
 
 
 def moved_by(directions: Array) -> Array:

@@ -15,6 +15,7 @@ from selreport.arrays import Array, pieces
 from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix
 
 ALIASED = 1e-10  # the share of a column that the earlier ones must leave unexplained
+FAINT = 1e-11  # of a direction's length: rows that hold less hold only rounding, of under 1e-13
 _WELL_APART = 1e-2  # the same share, to trust a Gram matrix, which squares the conditioning
 _ROUNDING = 100 * np.finfo(float).eps
 
@@ -105,9 +106,39 @@ def axes_of(span: Span | None) -> Array | None:
     return None if span is None else span.axes
 
 
-def own_axes(axes: Array | None, count: int, width: int) -> Array:
+def editable_axes(axes: Array | None, count: int, width: int) -> Array:
     """Return a copy of some fits' axes that can be narrowed, with the whole space for None."""
     return np.tile(np.eye(width), (count, 1, 1)) if axes is None else axes.copy()
+
+
+def live_axes(span: Span | None, width: int) -> Array:
+    """Return one fit's (r, q) axes, without the zero ones."""
+    return np.eye(width) if span is None else span.axes[0][:, span.live[0]]
+
+
+def on_own_rows(
+    columns: Array, counts: Array, reach: Array | None = None
+) -> tuple[DenseMatrix, Array, Array]:
+    """Mix (q, n) columns so that they are orthonormal on one fit's training rows.
+
+    A row with a finite `reach` has no say in that, and is then shortened to that length.
+
+    Returns
+    -------
+    matrix : DenseMatrix
+    whiten : (k, q) array
+        The mixtures.
+    null : (q, q - k) array
+        Those of which the rows hold only rounding.
+    """
+    counts = counts if reach is None else counts * np.isinf(reach)
+    weighted = columns * np.sqrt(counts / max(counts.sum(), 1))
+    turn, sizes, _ = np.linalg.svd(weighted, full_matrices=False)
+    known = sizes > FAINT * sizes.max(initial=0)
+    columns = (whiten := (turn[:, known] / sizes[known]).T) @ columns
+    if reach is not None:
+        columns /= np.maximum(np.linalg.norm(columns, axis=0) / reach, 1)
+    return DenseMatrix(columns), whiten, turn[:, ~known]
 
 
 def standardise(columns: Array, intercept: bool) -> tuple[Array, Array]:

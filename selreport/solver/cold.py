@@ -4,20 +4,20 @@ The starts, the steps and the stopping rule are all unchanged by a change of bas
 in a held-out row. So the result is too, even where no finite or no unique maximum exists.
 """
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from selreport.arrays import Array, part
-from selreport.solver.basis import Span, axes_of
+from selreport.solver.basis import Span, axes_of, live_axes
 from selreport.solver.batch import Batch
 from selreport.solver.edge import climb_inside
-from selreport.solver.matrix import DenseMatrix
 from selreport.solver.newton import climb
 from selreport.solver.peaks import highest_peak
 from selreport.solver.problem import Problem
+from selreport.solver.remote_rows import past_remote_rows
 from selreport.solver.starts import cautious_start, made_feasible
-from selreport.solver.undetermined import hold_faintly, least_norm, own_axes, pin_where_needed
+from selreport.solver.undetermined import hold_faintly, least_norm, pin_where_needed
 
 
 def solve_cold(
@@ -52,6 +52,7 @@ def solve_cold(
             theta[i], status[i], rank[i], lead[i] = _in_own_basis(
                 problem, counts[i], shape[i], part(span, i), gram[i]
             )
+    past_remote_rows(problem, counts, shape, span, (theta, status), partial(solve_cold, span=None))
     return theta, status, rank, lead
 
 
@@ -70,12 +71,9 @@ def _in_own_basis(
     problem: Problem, counts: Array, shape: Array, span: Span | None, gram: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Solve one fit on columns that are orthogonal over its own training rows."""
-    axes = np.eye(problem.matrix.width) if span is None else span.axes[0][:, span.live[0]]
-    columns = problem.matrix.predictor(np.ascontiguousarray(axes.T))
-    whiten, null = own_axes(columns, counts)
-    own = replace(problem, matrix=DenseMatrix(whiten @ columns))
+    own, back, null = problem.on_own_rows(counts, live_axes(span, problem.matrix.width))
     theta, status, rank, lead = solve_cold(own, counts, shape, None)
-    theta = theta @ whiten @ axes.T
+    theta = theta @ back
     if null.size:
-        theta = least_norm(problem, theta, (axes @ null)[None], counts, gram, span)
+        theta = least_norm(problem, theta, null[None], counts, gram, span)
     return theta, status, rank, lead

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from selreport.arrays import Array, nan_as_inf, part, total
-from selreport.solver.basis import own_axes
+from selreport.solver.basis import editable_axes
 from selreport.solver.far_rows import FarRows
 from selreport.solver.joint_climbs import Climbs, Starts
 from selreport.solver.joint_problem import JointProblem
@@ -92,7 +92,7 @@ def _beat_constant_spread(climbs: Climbs, sets: TrainingSets, fits: Array, at: s
     That climb is then degenerate, and a peak below a nested model's is no estimate.
     """
     problem, best = sets.problem, climbs.best
-    axes = own_axes(part(sets.axes, fits), len(fits), problem.matrix.width)
+    axes = editable_axes(part(sets.axes, fits), len(fits), problem.matrix.width)
     axes[:, at.start + 1 : at.stop] = 0
     nested = TrainingSets(problem, sets.counts[fits], sets.floor[fits], axes)
     start = nested.nearest(nested.rough)

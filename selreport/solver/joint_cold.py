@@ -1,13 +1,13 @@
 """The safe path for several linear predictors: climbs from the training rows alone."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from selreport.arrays import Array, part
 from selreport.families.ordinal import Ordinal
-from selreport.solver.basis import Span, axes_of, own_axes
+from selreport.solver.basis import Span, axes_of, editable_axes, live_axes
 from selreport.solver.batch import PerFit
 from selreport.solver.constant_spread import constant_spread
 from selreport.solver.joint_climbs import Climbs
@@ -15,6 +15,7 @@ from selreport.solver.joint_peaks import seek_peaks
 from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_starts import TrainingSets
 from selreport.solver.problem import Status
+from selreport.solver.remote_rows import past_remote_rows
 from selreport.solver.small import solve_small
 from selreport.solver.undetermined import hold_faintly, least_norm
 
@@ -73,6 +74,11 @@ def solve_cold(
             found[i] = _in_own_basis(
                 problem, counts[i], floor[i], part(span, i), sets.gram[i], search
             )
+
+    def again(own: Any, counts: Array, floor: Array) -> tuple[Array, Array]:
+        return (end := solve_cold(own, counts, floor, None, search)).theta, end.status
+
+    past_remote_rows(problem, counts, floor, span, (theta, status), again)
     if problem.joint.has("shape"):  # only a t's df can diverge; a vast scale merely looks flat
         finite = theta[:, matrix.slices[-1].start] < np.log(_FINITE_DF)
         status[finite & (status == Status.SEPARATED)] = Status.CONVERGED
@@ -85,9 +91,8 @@ def _in_own_basis(
     problem: JointProblem, counts: Array, floor: Array, span: Span | None, gram: Array, search: bool
 ) -> Solution:
     """Solve one fit on columns that are orthogonal over its own training rows."""
-    axes = np.eye(problem.matrix.width) if span is None else span.axes[0][:, span.live[0]]
-    matrix, back, null = problem.matrix.on_own_rows(counts, axes)
-    found = solve_cold(replace(problem, matrix=matrix, factors=()), counts, floor, None, search)
+    own, back, null = problem.on_own_rows(counts, live_axes(span, problem.matrix.width))
+    found = solve_cold(own, counts, floor, None, search)
     theta = found.theta @ back
     if null.size:
         theta = least_norm(problem, theta, null[None], counts, gram, span)
@@ -109,6 +114,6 @@ def _tie_thresholds(
         return axes, np.zeros(count, dtype=bool)
     last = len(joint.values) - 1
     member = np.c_[np.zeros(count), present.cumsum(axis=1)][..., None] == np.arange(last)
-    axes = own_axes(axes, count, width)
+    axes = editable_axes(axes, count, width)
     axes[:, :last, :last] = member / np.sqrt(member.sum(axis=1, keepdims=True).clip(1))
     return axes, ~present.all(axis=1)

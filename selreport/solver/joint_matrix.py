@@ -13,12 +13,11 @@ from scipy.sparse import csr_array, hstack
 
 from selreport.arrays import ALL, Array, Rows, in_memory, pieces, same
 from selreport.families.joint import Part
-from selreport.solver.basis import ALIASED, Basis
+from selreport.solver.basis import ALIASED, Basis, on_own_rows
 from selreport.solver.batch import on_training
 from selreport.solver.inverse import diagonal_block
 from selreport.solver.matrix import LEAST_ROWS, TILE, DenseMatrix, Matrix, pairs_of, triangle
 from selreport.solver.sparse import SparseMatrix
-from selreport.solver.undetermined import own_axes
 
 Pair: TypeAlias = tuple[int, int]  # of predictors, j <= k
 
@@ -260,30 +259,24 @@ class JointMatrix:
             sums[at.start, at.stop] = csr_array(found)[:, part.first :]
         return hstack([sums[at] for at in sorted(sums)], format="csr")
 
-    def on_own_rows(self, counts: Array, axes: Array) -> tuple["JointMatrix", Array, Array]:
-        """Return the span of (r, q) axes, in columns that are orthogonal over one fit's rows.
-
-        Returns
-        -------
-        matrix : JointMatrix
-        back : (k, r) array
-            Takes its coefficients to theta.
-        null : (r, q - k) array
-            The directions that those rows leave undetermined.
-        """
+    def on_own_rows(
+        self, counts: Array, axes: Array, reach: Array | None
+    ) -> tuple["JointMatrix", Array, Array]:
+        """Do the work of `Problem.on_own_rows`, a predictor at a time."""
         parts, slices = list(self.parts), list(self.slices)
         back, null = np.empty((0, self.width)), np.empty((self.width, 0))
         for j in np.argsort([at.start for at in self.slices]):
             part, at = self.parts[j], self.slices[j]
             own = axes.T[np.linalg.norm(axes[at], axis=0) > 0.5]  # each axis is in one part
-            weights = counts * self.metric[j, j]
+            weights, limits = counts * self.metric[j, j], None if reach is None else reach[j]
             if part.stored is not None or not (len(own) and weights.any()):
                 columns = part.predictor(own[:, at]) + np.zeros(self.n)
                 if part.first:  # the thresholds, which come before, take up the columns' means
-                    own[:, : at.start] = means = columns @ counts.T / counts.sum()
+                    near = counts if limits is None else counts * np.isinf(limits)
+                    own[:, : at.start] = means = columns @ near.T / near.sum()
                     columns -= means
-                whiten, lost = own_axes(columns, weights)
-                parts[j], null = Columns(DenseMatrix(whiten @ columns)), np.c_[null, own.T @ lost]
+                matrix, whiten, lost = on_own_rows(columns, weights, limits)
+                parts[j], null = Columns(matrix), np.c_[null, own.T @ lost]
                 own = whiten @ own
             slices[j], back = slice(len(back), len(back) + len(own)), np.vstack([back, own])
         return replace(self, parts=tuple(parts), slices=tuple(slices)), back, null

@@ -79,6 +79,17 @@ class JointProblem(Problem):
             for j, own in enumerate(matrix.parts)
         ]
 
+    def _own_matrix(
+        self, counts: Array, axes: Array, reach: Array | None
+    ) -> tuple[Any, Array, Array]:
+        return self.matrix.on_own_rows(counts, axes, reach)
+
+    def curvatures(self, theta: Array, shape: Array, rows: Array) -> Array:
+        """Return those of `Problem`."""
+        *_, found = self.slopes(self.floored(theta, shape), rows)
+        none = np.zeros((len(theta), len(rows)))
+        return np.array([none + found.get((j, j), 0) for j in range(len(self.matrix.parts))])
+
     def expand(self, theta: Array, rows: Rows = ALL) -> Expansion:
         """Yield the rows' log densities, scores and curvatures."""
         return self.joint.expand(

@@ -17,7 +17,7 @@ from selreport.arrays import Array, part, pieces, total
 from selreport.families import Nuisance
 from selreport.families.distribution import weigh
 from selreport.families.tweedie_fit import POWER_RANGE
-from selreport.solver.basis import axes_of, own_axes
+from selreport.solver.basis import axes_of, editable_axes
 from selreport.solver.batch import has_own_eta, training_mean
 from selreport.solver.binding import binding, on_edge
 from selreport.solver.expansion import Expansion
@@ -25,6 +25,7 @@ from selreport.solver.glm import TIGHT, Fits
 from selreport.solver.inverse import within
 from selreport.solver.peaks import stands_alone
 from selreport.solver.problem import Problem, Status, times
+from selreport.solver.remote_rows import flattening_rows
 from selreport.solver.warm import refine
 
 _CELLS = 2**17  # fits times rows to work on at once, as some tens of such arrays are alive
@@ -120,12 +121,12 @@ class LeaveOneOut:
         another row lies the same way along the diverging directions, as in a level with no events.
         """
         problem, fits, matrix = self.problem, self.fits, self.problem.matrix
-        axes = None if fits.masks is None else axes_of(problem.basis.span(fits.masks))
+        axes = axes_of(span := None if fits.masks is None else problem.basis.span(fits.masks))
         counts, theta = self.counts, np.where(fits.usable[:, None], fits.theta, 0)
         alone = np.zeros((len(fits), matrix.n), dtype=bool)
         if len(some := np.flatnonzero(fits.status == Status.SEPARATED)):
             counts = counts.repeat(len(fits), axis=0)
-            axes = own_axes(axes, len(fits), matrix.width)
+            axes = editable_axes(axes, len(fits), matrix.width)
             given = problem.y, problem.eta(theta[some]), fits.shape[some], problem.weights
             vanished = problem.family.deviance(*given) < _VANISHED * fits.dispersion[some]
             vanished &= ~has_own_eta(problem)
@@ -135,9 +136,11 @@ class LeaveOneOut:
             mixture = np.random.RandomState(0).uniform(1, 2, null.shape[1])
             place = matrix.predictor(times(rotated, null * mixture))
             place = np.round(place / np.abs(place).max(axis=1, keepdims=True), 7)
-            for fit, own in zip(some, place, strict=True):
+            for fit, own in zip(some.tolist(), place, strict=True):
                 kind = np.unique(own, return_inverse=True)[1]
                 alone[fit] = (own != 0) & (np.bincount(kind, self.counts[0])[kind] < 2)
+                at = theta[[fit]], self.counts, fits.shape[[fit]], part(span, np.array([fit]))
+                alone[fit] |= flattening_rows(problem, *at).any()  # as nothing diverges there
             counts[some] *= place == 0
             alone[some[~counts[some].any(axis=1) | ~null.any(axis=1)]] = True
             live = np.abs(rotated).max(axis=1) > _NULL
@@ -154,7 +157,7 @@ class LeaveOneOut:
         if not (held.any() and width):
             return at, alone
         counts, leeway = at.counts * np.ones((count, 1)), np.full(alone.shape, np.inf)
-        axes = own_axes(at.axes, count, width)
+        axes = editable_axes(at.axes, count, width)
         for i in np.flatnonzero(held).tolist():
             if found := binding(problem, self.counts, at.theta[[i]], at.shape[[i]], axes[i]):
                 counts[i, found.rows], alone[i, found.rows] = 0, True

@@ -9,13 +9,14 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows, part, total
 from selreport.families import Family
-from selreport.solver.basis import Basis
+from selreport.solver.basis import Basis, on_own_rows
 from selreport.solver.levels import RareLevels
 from selreport.solver.matrix import Matrix
 
 NO_FITS = slice(0)
 
 _SAME_PEAK = 1e-4  # in eta: far above the solver's error
+_REMOTE = 100  # times a predictor's typical distance from its median
 
 
 class Status:
@@ -44,7 +45,8 @@ class Problem:
 
     Newton's steps know the likelihood only through these methods. The safe and the warm ones pass
     `shape` along unread, with a row for each fit or one for all, so a subclass may keep in it
-    whatever differs among fits. `factors` holds the (n,) codes of any categorical predictors.
+    whatever differs among fits. `factors` holds the (n,) codes of any categorical predictors, and
+    `numbers` the (k, n) values of the others.
     """
 
     basis: Basis
@@ -54,6 +56,7 @@ class Problem:
     offset: Array | None
     weights: Array | None
     factors: tuple[Array, ...] = field(default=(), kw_only=True)
+    numbers: tuple[Array, ...] = field(default=(), kw_only=True)
 
     def eta(self, theta: Array, rows: Rows = ALL) -> Array:
         """Return the linear predictor: (B, r) to (B, rows)."""
@@ -77,6 +80,37 @@ class Problem:
     def designs(self, counts: Array) -> list[tuple[Any, slice, Array, int | None]]:
         """Return each predictor's matrix, place in theta, informative counts and any intercept."""
         return [(self.matrix, ALL, counts, 0 if self.basis.intercept else None)]
+
+    def on_own_rows(
+        self, counts: Array, axes: Array, reach: Array | None = None
+    ) -> tuple[Self, Array, Array]:
+        """Return the problem in the span of (r, q) axes, made orthogonal over one fit's rows.
+
+        `reach` has a row for each predictor, as `basis.on_own_rows` takes it.
+
+        Returns
+        -------
+        problem : Problem
+        back : (k, r) array
+            Takes its coefficients to theta.
+        null : (r, q - k) array
+            The directions that those rows leave undetermined.
+        """
+        matrix, back, null = self._own_matrix(counts, axes, reach)
+        numbers = self.numbers if reach is None else ()
+        return replace(self, matrix=matrix, factors=(), numbers=numbers), back, null
+
+    def _own_matrix(
+        self, counts: Array, axes: Array, reach: Array | None
+    ) -> tuple[Any, Array, Array]:
+        columns = self.matrix.predictor(np.ascontiguousarray(axes.T))
+        matrix, whiten, null = on_own_rows(columns, counts, part(reach, 0))
+        return matrix, whiten @ axes.T, axes @ null
+
+    def curvatures(self, theta: Array, shape: Array, rows: Array) -> Array:
+        """Return some rows' (K, B, rows) curvatures, in each linear predictor."""
+        given = self.y[rows], self.eta(theta, rows), shape, part(self.weights, rows)
+        return np.array([self.family.derivatives(*given)[1]])
 
     def derivatives(
         self,
@@ -214,6 +248,12 @@ class Problem:
             ends = ends[0], np.inf
         return RareLevels.among(self.matrix, self.factors, self.y, ends)
 
+    @cached_property
+    def remote_rows(self) -> Array:
+        """The rows with a remote value, where a fit can be certain of a response."""
+        certain = self.unitless and self.family.distribution.likelihood.kind != "continuous"
+        return np.flatnonzero(np.any([is_remote(x) for x in self.numbers if certain], axis=0))
+
     @property
     def has_fixed_curvature(self) -> bool:
         """Whether every row's curvature is its weight."""
@@ -233,6 +273,15 @@ class Problem:
     def unitless(self) -> bool:
         """Whether eta is free of the response's units."""
         return self.family.link.name not in ("identity", "inverse", "inverse_squared", "sqrt")
+
+
+def is_remote(numbers: Array) -> Array:
+    """Mark the rows that lie far beyond the others in any of some (k, n) columns."""
+    remote = np.zeros(numbers.shape[1], dtype=bool)
+    for values in numbers:
+        if (distance := np.abs(values - np.median(values))).any():
+            remote |= distance > _REMOTE * np.median(distance[distance > 0])
+    return remote
 
 
 def times(squares: Array, vectors: Array) -> Array:

@@ -4,12 +4,11 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from selreport.arrays import Array, part
-from selreport.solver.basis import Span
+from selreport.solver.basis import FAINT, Span
 from selreport.solver.inverse import SINGULAR, invert, within
 from selreport.solver.problem import Problem, times
 
 _EMPTY = 1e-12  # the share of a direction's sum of squares that training rows must hold
-_FAINT = 1e-11  # and of its length, below which they hold only rounding; that is under 1e-13
 
 
 def pin_where_needed(gram: Array, axes: Array | None) -> tuple[Array, Array, Array, Array]:
@@ -63,22 +62,7 @@ def hold_faintly(along: Array, counts: Array) -> Array:
     spread = along.max(1, where=trained, initial=-np.inf) - along.min(
         1, where=trained, initial=np.inf
     )
-    return np.asarray(spread > _FAINT)
-
-
-def own_axes(columns: Array, counts: Array) -> tuple[Array, Array]:
-    """Return the mixtures of (q, n) columns that are orthonormal on one fit's training rows.
-
-    Returns
-    -------
-    whiten : (k, q) array
-    null : (q, q - k) array
-        The mixtures of which those rows hold only rounding.
-    """
-    weighted = columns * np.sqrt(counts / max(counts.sum(), 1))
-    turn, sizes, _ = np.linalg.svd(weighted, full_matrices=False)
-    known = sizes > _FAINT * sizes.max(initial=0)
-    return (turn[:, known] / sizes[known]).T, turn[:, ~known]
+    return np.asarray(spread > FAINT)
 
 
 def least_norm(
