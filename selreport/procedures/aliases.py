@@ -1,5 +1,6 @@
 """Which new rows a fit with aliased columns determines: those in the row space of its design."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +9,13 @@ import pandas as pd
 
 from selreport.arrays import Array, row_pieces
 from selreport.errors import DataError
+from selreport.families.joint import Joint
 from selreport.families.ordinal import Ordinal
+from selreport.families.zero_inflated import ZeroInflated
 from selreport.findings import counted, listed
 from selreport.formulas import Design
 from selreport.procedures.cache import recent
+from selreport.procedures.equation import Equation
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.model import Model
@@ -21,6 +25,7 @@ from selreport.solver.basis import Basis, Span, dense_basis
 
 _DEPARTURE = 1e-7  # from a relation, in standard deviations of its column; R's tolerance for rank
 _ROUNDING = 1e-12  # of a sum, relative to the size of its terms
+_CERTAIN = 1e-4  # minus the log of a probability that a diverging fit takes to 1
 _MARGIN = 10  # times the most by which a training row departs, as a column may be nearly aliased
 
 
@@ -40,7 +45,7 @@ class Aliases:
     slack : (d,) array
         How far from zero a row may be.
     of_parts : Aliases or None
-        The relations for a hurdle's amounts, where its zero part makes the mean known without them.
+        The relations for a part alone, where certain zeros make the mean known without them.
     """
 
     formula: str
@@ -49,10 +54,17 @@ class Aliases:
     slack: Array
     of_parts: "Aliases | None" = None
 
-    def for_part(self, part: str | None, unknown: str) -> "Aliases":
+    def for_part(self, equation: Equation, part: str | None, unknown: str) -> "Aliases":
         """Return the relations that a prediction of some part needs, under `unknown=`."""
-        # The coefficients already give an unknown amount its average.
-        return self if part in (None, "zero") or unknown == "average" else self.of_parts or self
+        joint = equation.likelihood.family.distribution
+        names = [x.name for x in joint.parts] if isinstance(joint, Joint) else []
+        # The coefficients already give a hurdle's unknown amount its average.
+        own = self if part is None or unknown == "average" else self.of_parts or self
+        if part not in names or part == "amount":  # a log-normal's depends on the dispersion too
+            return own
+        columns = np.r_[equation.predictors[names.index(part)].at]
+        involved = own.relations[columns[columns < len(own.relations)]].any(axis=0)
+        return replace(own, relations=own.relations * involved)
 
     def undetermined(self, rows: NewRows) -> Array:
         """Mark the complete rows about which the training rows say nothing."""
@@ -103,28 +115,49 @@ def aliases(fit: FittedRegression) -> Aliases:
     model, columns = fit.model, np.arange(fit.model.design.shape[1])
     lost = np.flatnonzero(aliased_columns(fit))
     found = _among(model, columns, fit.problem.basis, fit.span, lost)
-    if not (isinstance(fit, FittedJoint) and fit.has_blind_spots[0]):
+    if not isinstance(fit, FittedJoint):
         return found
-    certain = fit.certain_rows()
-    of_parts = _with_blind_parts(fit, found, np.zeros_like(certain)) if certain.any() else None
-    return replace(_with_blind_parts(fit, found, certain), of_parts=of_parts)
+    if isinstance(fit.joint, ZeroInflated) and (either := _of_either_part(fit, found)).any():
+        return replace(found, of_parts=_with_parts(fit, found, [~either] * len(fit.columns)))
+    if not fit.has_blind_spots[0]:
+        return found
+    certain, seen = (
+        fit.certain_rows(),
+        [~np.isin(model.rows.y, x.blind_to) for x in fit.joint.parts],
+    )
+    of_parts = _with_parts(fit, found, seen) if certain.any() else None
+    return replace(_with_parts(fit, found, [certain | x for x in seen]), of_parts=of_parts)
 
 
-def _with_blind_parts(fit: FittedJoint, known: Aliases, certain: Array) -> Aliases:
-    """Add the relations among the rows from which a hurdle's parts learn, and the `certain`."""
-    model, masks, found = fit.model, fit.fits.masks, [known]
-    for j, (each, at) in enumerate(zip(fit.joint.parts, fit.columns, strict=True)):
-        columns = np.r_[at] if masks is None else np.r_[at][masks[0, at]]
-        rows = certain | ~np.isin(model.rows.y, each.blind_to)
-        if len(columns) and rows.any() and not rows.all():
-            seen = model.design.take(np.flatnonzero(rows))
-            basis = dense_basis(seen.dense(columns).T, j in fit.problem.matrix.intercepts)[0]
-            new = [model.design.names[c] not in known.names for c in columns]
-            lost = np.setdiff1d(np.flatnonzero(new), basis.kept)
-            found.append(_among(model, columns, basis, None, lost, seen))
+def _of_either_part(fit: FittedJoint, known: Aliases) -> Array:
+    """Mark the zeros that the count or the inflation could each make certain, at no other cost."""
+    either, design = np.zeros(fit.model.design.n, dtype=bool), fit.model.design
+    certain = fit.in_sample().own_log_density()[0] > -_CERTAIN if fit.separated[0] else either
+    if certain.any() and not certain.all():
+        zeros = design.take(np.flatnonzero(certain)).matrix()
+        each = (_in_part(fit, known, j, ~certain) for j in (0, len(fit.columns) - 1))
+        either[certain] = np.all([x.broken(zeros).any(axis=1) for x in each], axis=0)
+    return either
+
+
+def _with_parts(fit: FittedJoint, known: Aliases, rows: Sequence[Array]) -> Aliases:
+    """Add each part's relations among the rows from which it learns."""
+    found = [known, *(_in_part(fit, known, j, own) for j, own in enumerate(rows))]
     names = [name for each in found for name in each.names]
     relations, slack = np.hstack([x.relations for x in found]), np.hstack([x.slack for x in found])
     return Aliases(known.formula, names, relations, slack)
+
+
+def _in_part(fit: FittedJoint, known: Aliases, j: int, rows: Array) -> Aliases:
+    """Return the relations, beyond those known, that one part's columns have in some rows."""
+    model, masks, at = fit.model, fit.fits.masks, fit.columns[j]
+    columns = np.r_[at] if masks is None else np.r_[at][masks[0, at]]
+    if not len(columns) or rows.all() or not rows.any():
+        return Aliases(known.formula, [], known.relations[:, :0], known.slack[:0])
+    seen = model.design.take(np.flatnonzero(rows))
+    basis = dense_basis(seen.dense(columns).T, j in fit.problem.matrix.intercepts)[0]
+    new = [model.design.names[c] not in known.names for c in columns]
+    return _among(model, columns, basis, None, np.setdiff1d(np.flatnonzero(new), basis.kept), seen)
 
 
 @recent(lambda path: path.model.design.n)

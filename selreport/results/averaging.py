@@ -145,7 +145,7 @@ class Average(Viewable):
             for each in weighted:
                 own = own_arguments(each.model, given)
                 rows = rows_to_predict(each.model, frame, own, checked=unknown == "error")
-                for alike in each.by_aliases(unknown == "average"):
+                for alike in each.by_aliases(unknown == "average" or part is not None):
                     pieces = [rows] if frame is None else _known(alike, rows, index, unknown, part)
                     means += self._weighted_sum(alike, pieces, part, means.shape)
         return labelled(means, index, shared, part or self._common_scale.response)
@@ -191,7 +191,8 @@ def _known(
     alike: Settled, rows: NewRows, index: pd.Index, unknown: str, part: str | None
 ) -> Iterator[NewRows]:
     """Yield the rows that get a prediction from candidates with the same aliases."""
-    relations = aliases(first := alike.fitted[[0]]).for_part(part, unknown)
+    first = alike.fitted[[0]]
+    relations = aliases(first).for_part(first.equation, part, unknown)
     means = partial(averages, first, relations)
     return (some for some, _ in settle_unknown(rows, index, unknown, relations, means))
 

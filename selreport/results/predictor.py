@@ -141,7 +141,7 @@ class Predictor:
             yield data.rows, True
             return
         likelihood, checked = self.equation.likelihood, unknown == "error"
-        aliases = self.aliases().for_part(part, unknown)
+        aliases = self.aliases().for_part(self.equation, part, unknown)
         title = f"{self.formula!r} under {likelihood.family.label}"
         weighted = mean_needs_weights(likelihood)
         rows = encode(self.encoding, self.sources, title, data, given, weighted, checked)

@@ -54,9 +54,9 @@ class Settled:
         for i in np.flatnonzero(self.fitted.has_aliases):
             aliases(self.fitted[[i]]).check(rows, index)
 
-    def by_aliases(self, averaged: bool) -> Iterator["Settled"]:
-        """Yield groups that determine the same new rows, and if `averaged`, average alike."""
-        aliased = self.fitted.has_aliases | (averaged & self.fitted.separated)
+    def by_aliases(self, by_separation: bool) -> Iterator["Settled"]:
+        """Yield groups that determine the same new rows, which may turn on separation too."""
+        aliased = self.fitted.has_aliases | (by_separation & self.fitted.separated)
         groups = np.flatnonzero(~aliased), *np.flatnonzero(aliased)[:, None]
         return (self[some] for some in groups if len(some))
 

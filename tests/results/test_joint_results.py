@@ -372,3 +372,30 @@ def test_auto_charges_a_zero_part_in_full_only_under_a_single_formula():
     assert "hurdle_negbin(log)" in set(
         compare([formula, "Days ~ Eth"], data, "auto").table["family"]
     )
+
+
+@pytest.mark.parametrize(
+    ("family", "formula", "unknown"),
+    [
+        ("zi_poisson", "y ~ x + g", {"count", "zero"}),
+        ("zi_negbin", "y ~ x + relevel(factor(g), 'c')", {"count", "zero"}),
+        ("zi_poisson", "y ~ x + g | 1", set()),
+        ("zi_poisson", "y ~ x | g", set()),
+        ("hurdle_poisson", "y ~ x + g | 1", {"count", None}),
+    ],
+)
+def test_a_level_of_zeros_has_a_value_only_in_the_parts_that_it_determines(
+    family, formula, unknown, tmp_path
+):
+    rng = np.random.RandomState(1)
+    data = pd.DataFrame({"x": rng.normal(size=400), "g": rng.choice(list("abcd"), 400)})
+    data["y"] = (
+        rng.poisson(np.exp(1 + 0.3 * data["x"])) * (rng.rand(400) < 0.7) * (data["g"] != "c")
+    )
+    comparison = sr.compare(formula, data, family=family, cv=None, bootstrap=0)
+    comparison.best.save(tmp_path / "model.json")
+    new = pd.DataFrame({"x": 0.0, "g": list("abcd")})
+    for model in comparison.best, sr.load(tmp_path / "model.json"), comparison.average():
+        for part in None, "count", "zero":
+            missing = model.predict(new, part=part, unknown="nan").isna()
+            assert missing.tolist() == [False, False, part in unknown, False]
