@@ -1,7 +1,8 @@
 """Which model fresh data would lead to, judged from random halves of the rows.
 
 A half's mean loss differs from the whole sample's as much as the whole sample's does from the
-truth. So each half shifts every candidate's score by that difference, and the rule picks again.
+truth. So each half shifts every candidate's score by that difference, and by a draw of its luck in
+fitting, and the rule picks again.
 """
 
 from dataclasses import dataclass
@@ -12,11 +13,13 @@ from selreport.arrays import Array, pieces, row_pieces, same
 from selreport.assessment.rules import CV_RULES, LIKELIHOOD_RULES, score_column
 from selreport.procedures.regression import Regression
 from selreport.results.codings import TermPlaces, common_terms
+from selreport.results.luck import luck_of
 from selreport.results.new_counts import needs_all_cells, redrawn
 from selreport.results.results import Results
-from selreport.results.uncertainty import spreads
+from selreport.results.uncertainty import chi_square_point, spreads
 
 _PAIRS = 250  # of halves, which leaves a share within two points of its limit
+_POWER = 1.7  # from the evidence; at 2 it would be the chance that two samples both choose it
 _REFITTED_PAIRS = 25  # where a search or a path must run again on each half
 
 
@@ -60,12 +63,12 @@ def stability(results: Results, repeats: Repeats) -> float:
     """Return the chance that fresh data lead to the chosen model, with the same terms.
 
     The share of samples that choose it is too high, as they come from the rows that chose it,
-    partly by luck. Its square, the chance that two samples both do, is close to the truth on real
-    tables.
+    partly by luck. A power of it is close to the truth on real tables.
     """
     procedure, own = results.locate(results.choice)[0], chosen_terms(results)
     alike = results.plan.each(lambda other: _of_a_kind(other, procedure))
-    chance = float(np.mean(alike[repeats.winners] & (repeats.terms == own).all(axis=1)) ** 2)
+    chance = float(np.mean(alike[repeats.winners] & (repeats.terms == own).all(axis=1)))
+    chance **= 2 if needs_all_cells(results) else _POWER  # new tables are refitted, luck and all
     contested = len(results.table) > 1 or procedure.searches
     if results.plan.folds is None or not contested or needs_all_cells(results):
         return chance
@@ -145,8 +148,10 @@ def _winners(results: Results, dealt: Array, inside: Array) -> Array:
     if rule in (*LIKELIHOOD_RULES, "qaic", "qaicc"):
         scale = np.nan_to_num(results.common_scale.sample.n / results.units, posinf=0)
     whole, winners = sums.sum(axis=1) / sizes.sum(), []
+    luck, rng = luck_of(results), np.random.default_rng([results.seed, 1])
     for some in row_pieces(len(inside), len(sums)):
         shifts = np.nan_to_num(inside[some] @ sums.T / (inside[some] @ sizes)[:, None] - whole)
+        shifts -= luck.draw(rng, len(shifts)) * chi_square_point(results)
         scores = columns[name] + scale * shifts
         winners += [results.contest.pick(rule, columns | {name: score}) for score in scores]
     return np.array(winners, dtype=np.intp)

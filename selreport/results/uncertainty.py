@@ -4,6 +4,7 @@ import numpy as np
 
 from selreport.arrays import Array, row_pieces
 from selreport.assessment.spread import Spread
+from selreport.results.luck import luck_of
 from selreport.results.new_counts import quotes_new_counts, redrawn
 from selreport.results.results import Results
 from selreport.splits.independent import Independent
@@ -31,6 +32,12 @@ def _spreads(results: Results) -> list[Spread]:
     return [Spread.of(units, folds.times_tested, importance) for units in ways]
 
 
+def chi_square_point(results: Results) -> float:
+    """Return the change in the chosen model's mean loss that is worth one point of chi-square."""
+    unit = np.nan_to_num(results.units[results.position(results.choice)], posinf=0)
+    return float(unit / results.common_scale.sample.n)
+
+
 def interval(
     results: Results, estimate: float, losses: Array, capped: Array
 ) -> tuple[float, float]:
@@ -38,12 +45,10 @@ def interval(
 
     Where one of those is infinite, so is the upper end, and the lower comes from the `capped` ones.
     """
-    chosen, n = results.position(results.choice), results.common_scale.sample.n
-    ways = spreads(results)
+    chosen, ways = results.position(results.choice), spreads(results)
     if not (finite := np.isfinite(estimate) and np.isfinite(losses).all()):
         losses, estimate = capped, capped.sum() / ways[0].sizes.sum()
-    unit = np.nan_to_num(results.units[chosen], posinf=0)
-    fit_error = np.sqrt(_FIT_VARIANCE * results.table["k"].iloc[chosen]) * unit / n
+    fit_error = np.sqrt(_FIT_VARIANCE * results.table["k"].iloc[chosen]) * chi_square_point(results)
     below, above = np.max([way.margins(losses, fit_error) for way in ways], axis=0)
     loss, likelihood = results.plan.loss, results.plan.procedures[0].likelihood
     of_chances = likelihood.by_interval or likelihood.family.distribution.kind == "discrete"
@@ -71,11 +76,14 @@ def close_rivals(results: Results) -> Array:
             wins = np.bincount(winners := redrawn(results).winners, minlength=len(losses))
             return (wins >= _RIVAL_SHARE * len(winners)) & (np.arange(len(wins)) != chosen)
         close, total = np.zeros(len(losses), dtype=bool), spreads(results)[0].sizes.sum()
+        of_fits = np.sqrt(luck_of(results).variance_against(chosen)) * chi_square_point(results)
         for some in row_pieces(*losses.shape):
             gaps = losses[some] - losses[chosen]
             error = np.max([way.standard_error(gaps) for way in spreads(results)], axis=0)
             slack = results.contest.accuracy * abs(losses[chosen].sum()) / total
-            close[some] = np.abs(gaps.sum(axis=1)) / total <= 2 * error + slack
+            close[some] = (
+                np.abs(gaps.sum(axis=1)) / total <= 2 * np.hypot(error, of_fits[some]) + slack
+            )
         close[chosen] = False
         return close & ~results.ruled_out
 

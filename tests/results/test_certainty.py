@@ -282,7 +282,7 @@ def test_the_terms_of_other_parts_count(family, part):
     data = pd.concat([half, half.rename(columns={"a": "b", "b": "a"})], ignore_index=True)
     comparison = sr.compare(["y ~ x | a", "y ~ x | b"], data, family=family, bootstrap=0)
     validation, expected = comparison.validate(), {"x": 1, f"{part}: a": 0.5, f"{part}: b": 0.5}
-    assert validation.stability == pytest.approx(0.25, abs=0.02)
+    assert validation.stability == pytest.approx(0.5**1.7, abs=0.02)
     assert validation.term_frequencies.to_dict() == pytest.approx(expected, abs=0.02)
     assert comparison.average().importance.to_dict() == pytest.approx(expected)
 
