@@ -21,15 +21,15 @@ from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.procedure import Tally
 from selreport.procedures.regression import Regression
 from selreport.procedures.safeguards import BOUND
-from selreport.procedures.separation import diverging_columns, remote_values
+from selreport.procedures.separation import diverging_columns, harmless_columns, remote_values
 from selreport.procedures.unknown_rows import INVOLVED
 
 _CLOSE_PEAK = 10  # in scaled deviance, as a model so far behind in AIC has next to no support
 _NO_INFLATION = 1e-3  # a chance of an extra zero that no prediction would show
 _FEWER_TERMS = {
     "mean": "take terms out of the formula",
-    "zero": "give fewer terms in zero=, as with zero='~ 1'",
-    "dispersion": "give fewer terms in dispersion=, as with dispersion='~ 1'",
+    "zero": "give the zero part fewer terms, as in 'y ~ x | 1'",
+    "dispersion": "give the dispersion fewer terms",
 }
 
 
@@ -120,7 +120,7 @@ def _failure(fits: FittedRegression, member: int) -> str:
         return (
             "Its likelihood has no maximum, or none was found: the dispersion falls to zero "
             "where rows are fitted exactly."
-        ) + either(far, "give dispersion='~ 1'" * varies, fewer_terms(model))
+        ) + either(far, _FEWER_TERMS["dispersion"] * varies, fewer_terms(model))
     return (
         f"No coefficients were found at which {model.family.label} gives every row a valid mean."
         + either(default_link(model))
@@ -132,7 +132,9 @@ def _several_peaks(
 ) -> Iterator[Finding]:
     sound = "A gamma or Poisson with the log link, a log-normal and a logit have one peak each."
     if isinstance(fits.model.family.distribution, ZeroInflated):
-        sound = "A hurdle has one peak, and so as a rule has zero='~ 1'."
+        sound = (
+            "A hurdle has one peak, and so as a rule has a constant zero part, as in 'y ~ x | 1'."
+        )
     for m in np.flatnonzero(fitted & fits.converged & np.isfinite(leads := fits.lead)).tolist():
         lead = leads[m]
         message = (
@@ -195,10 +197,12 @@ def _separation(fit: FittedRegression) -> str:
 
 def _at_infinity(fit: FittedJoint, name: str) -> Iterator[Finding]:
     """Tell a part that has vanished, which is harmless, from coefficients that diverge."""
-    diverging, vanished = diverging_columns(fit), fit.vanished()
-    for j, meaning in vanished.items():
-        columns = np.r_[fit.columns[j]]
-        diverging[columns[columns < len(diverging)]] = False  # which has no penalised columns
+    diverging = diverging_columns(fit)
+    harmless = harmless_columns(fit)[: len(diverging)]
+    diverging &= ~harmless
+    if fit.is_log_series[0]:
+        yield Finding("boundary", "warning", name, _log_series(fit))
+    for meaning in fit.vanished().values():
         message = (
             f"{meaning}. So this is the fit without that part, charged for it all the same, and "
             "the part's coefficients mean nothing. The simpler family suffices."
@@ -208,7 +212,7 @@ def _at_infinity(fit: FittedJoint, name: str) -> Iterator[Finding]:
     parts = np.abs(aliases(fit).relations) * fit.unpenalised.problem.basis.scale[:, None]
     unknown = diverging & (parts > INVOLVED * parts.max(axis=0, initial=0)).any(axis=1)
     unknown &= not fit.fits.complete[0]
-    if (diverging & ~unknown).any() or not (vanished or unknown.any()):
+    if (diverging & ~unknown).any() or not (harmless.any() or unknown.any()):
         names = listed(fit.model.design.names[j] for j in np.flatnonzero(diverging))
         message = (
             f"The likelihood has no finite maximum in {names or 'some coefficients'}. The criteria "
@@ -216,6 +220,15 @@ def _at_infinity(fit: FittedJoint, name: str) -> Iterator[Finding]:
             + _diverging_parts(fit, diverging)
         )
         yield Finding("separation", "serious", name, message)
+
+
+def _log_series(fit: FittedJoint) -> str:
+    others = other_families(fit.model, ["negbin", "zi_negbin"] * fit.joint.has("zero"))
+    return (
+        "The dispersion alpha is infinite: the positive counts follow a logarithmic series, which "
+        "is the limit of the truncated negative binomial. The predictions, the criteria and the "
+        "slopes hold, but the intercepts of the count and the dispersion mean nothing."
+    ) + either(others and f"to have them, {others}")
 
 
 def _diverging_parts(fit: FittedJoint, diverging: Array) -> str:
@@ -233,7 +246,7 @@ def _diverging_parts(fit: FittedJoint, diverging: Array) -> str:
         return (
             f"There is little or no inflation: the zero part only makes {counted(certain, 'zero')} "
             "certain, as it can by chance, and inflates no other row. Use "
-            f"family={joint.base.name!r}, or give zero='~ 1'."
+            f"family={joint.base.name!r}, or give the zero part no terms, as in 'y ~ x | 1'."
         )
     if model.likelihood.levels:
         return "The terms rule out some level of the response in some rows." + either(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from selreport.errors import SelreportError
+from selreport.families.categorical import Categorical
 from selreport.families.joint import Joint
 from selreport.families.parse import parse_family, with_dispersion
 from selreport.procedures.glm import can_slice
@@ -59,7 +60,8 @@ def _takes(model: Model, name: str) -> bool:
     family, rows = parse_family(name), model.rows
     distribution = family.distribution
     try:
-        distribution.check(rows.y if model.scale is None else rows.observed, rows.weights, "")
+        if not isinstance(distribution, Categorical):  # which takes its levels from the response
+            distribution.check(rows.y if model.scale is None else rows.observed, rows.weights, "")
     except SelreportError:
         return False
     has_zero = isinstance(distribution, Joint) and distribution.has("zero")

@@ -55,9 +55,10 @@ class Truncated(Joint):
         }
 
     def moments(self, eta: Eta, weights: Weights) -> tuple[Array, Array]:
-        eta = [np.maximum(eta[0], _LEAST_ETA), *eta[1:]]  # no exposure would give 0 / 0
-        mu, variance = self.base.moments(eta, None)
-        mean = mu / -np.expm1(next(self.base.expand_zero(eta)))
+        held = [np.maximum(eta[0], _LEAST_ETA), *eta[1:]]
+        mu, variance = self.base.moments(held, None)
+        mean = mu / -np.expm1(next(self.base.expand_zero(held)))
+        mean = np.where(eta[0] == -np.inf, 0, mean)  # no exposure, no events
         return mean, mean * np.maximum(variance / mu + mu - mean, 0)
 
     def tail(self, q: Array, eta: Eta, weights: Weights, upper: bool) -> Array:

@@ -90,6 +90,11 @@ def entries(candidates: Any, name: str | None = None) -> Iterator[Entry]:
     if isinstance(candidates, str):
         yield Entry(Candidate(candidates), name)
     elif isinstance(candidates, Candidate):
+        if isinstance(candidates.formula, Candidate | list):
+            raise ArgumentError(
+                "A Candidate takes one formula, as text. Give a set or a search to compare() as it "
+                "is, with any further part after a bar, as in sr.stepwise('y ~ a + b | z')."
+            )
         yield Entry(candidates, name)
     elif isinstance(candidates, Mapping):
         for key, value in candidates.items():

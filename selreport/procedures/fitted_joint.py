@@ -11,9 +11,11 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows
 from selreport.families.categorical import Categorical
+from selreport.families.hurdle import Hurdle
 from selreport.families.joint import Joint
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
+from selreport.families.truncated import TruncatedNegbin
 from selreport.procedures.clusters import Clusters, decomposed
 from selreport.procedures.equation import Columns, Equation
 from selreport.procedures.fitted import FittedRegression
@@ -203,6 +205,7 @@ class FittedJoint(FittedRegression):
         for i in np.flatnonzero(self.separated).tolist():
             one = self[[i]]
             vanished = sum(one.problem.matrix.parts[j].width for j in one.vanished())
+            vanished += int(one.is_log_series[0])
             df[i] += vanished if vanished == one.flat_directions().shape[2] else np.nan
         return np.where(self.usable & ~determined, df, np.nan)
 
@@ -211,12 +214,20 @@ class FittedJoint(FittedRegression):
         limits = self._limits()
         return {j: meaning for j, whole, meaning in limits if whole[0] and self._flat_in(j)[0]}
 
+    @property
+    def is_log_series(self) -> Array:
+        """Which truncated negative binomials have an infinite alpha, and so a mean of 0."""
+        base = self.joint.base if isinstance(self.joint, Hurdle) else self.joint
+        if not isinstance(base, TruncatedNegbin):
+            return np.zeros(len(self), dtype=bool)
+        return self.separated & (self.shape[:, 0] > 1 / _VANISHING) & self.model.formula.intercept
+
     def only_vanished(self) -> Array:
-        limits = list(self._limits())
-        found = self.separated & np.any([whole for _, whole, _ in limits], axis=0)
+        limits, series = list(self._limits()), self.is_log_series
+        found = series | self.separated & np.any([whole for _, whole, _ in limits], axis=0)
         if len(some := np.flatnonzero(found)):
             fits, free = self[some], self[some].unpenalised
-            harmless = sum(whole[some] * fits._flat_in(j) for j, whole, _ in limits)
+            harmless = series[some] + sum(whole[some] * fits._flat_in(j) for j, whole, _ in limits)
             # A direction that the training rows leave undetermined is flat too.
             width = free.problem.matrix.width if free.span is None else free.span.live.sum(axis=1)
             found[some] = (~fits._curved).sum(axis=1) <= harmless + width - free.fits.df

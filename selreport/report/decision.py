@@ -314,7 +314,14 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
     yield f" The chance that fresh data of this size would {lead} to {same}"
     yield f" is about {_chance(share)}".replace("about <", "under ").replace("about >", "over ")
     among_several = share < 0.5 and not results.overridden
-    yield ", so take it as one good model among several." if among_several else "."
+    kind = "model" if _no_better(results, validation) else "good model"
+    yield f", so take it as one {kind} among several." if among_several else "."
+
+
+def _no_better(results: Results, validation: Validation) -> bool:
+    """Say whether a model with terms is expected to predict no better than one without."""
+    has_terms = bool(estimate_of(results, results.choice).kept_terms)
+    return has_terms and validation.cv >= validation.null_cv
 
 
 def _expected(results: Results, validation: Validation | str) -> Text:
@@ -334,6 +341,7 @@ def _expected(results: Results, validation: Validation | str) -> Text:
         if "squared error" in loss and not results.plan.loss.own:
             figure += f", whose square root is {significant(math.sqrt(validation.cv))}"
         figure += f". With no predictors it would be {null}"
+        figure += ", so don't count on the model to predict" * _no_better(results, validation)
     source = "This is from nested cross-validation, which pays for having made a choice."
     if quotes_new_counts(results):
         source = (

@@ -31,7 +31,7 @@ def levels_table(results: Results, effects: Effects, kind: str | None) -> Iterat
         if room > 0:
             parts.append(_levels(results, effects, factor, room, kind))
             room -= len(factor.levels)
-    table, ratio = pd.concat(parts), _ratio_name(fit)
+    table, ratio = pd.concat(parts), RATIO_NAMES.get(fit.link_name)
     with np.errstate(over="ignore"):
         found = table[["gap", "low", "high"]].to_numpy().T
         found = np.exp(found) if ratio else found
@@ -86,19 +86,16 @@ def _levels(
 
 
 def _factors(fit: Estimate) -> list[Factor]:
-    """Return the factors that a path has not dropped, with any that would fill the table last."""
+    """Return the factors that move the mean, with any that would fill the table last."""
     kept = set()
     for block, at in fit.model.design.encoding.placed_blocks():
         if not fit.penalised or fit.beta[at].any():
             kept |= {part.factor for part in block.parts}
+    family = fit.model.family
+    if family.distribution.link_gives_mean and not family.log_response:
+        kept -= fit.factors_of("dispersion") - fit.factors_of("mean")
     factors = (factor for factor in fit.model.design.factors if factor.name in kept)
     return sorted(factors, key=lambda factor: len(factor.levels) > MOST_LEVELS // 2)
-
-
-def _ratio_name(fit: Estimate) -> str | None:
-    if not fit.model.family.is_joint:
-        return fit.ratio_name
-    return RATIO_NAMES.get(fit.model.family.link.name)
 
 
 def _bound(value: float) -> str:

@@ -93,7 +93,7 @@ def _how_to_read(
     used = {x for subject in wanted for x in subject}  # without those that a penalty dropped
     used |= {x for offset in model.formula.offsets for x in offset.variables}
     text: list[Text] = ["Each figure gives the model's prediction as one variable changes"]
-    text += [", for one unit of exposure"] * (model.exposure is not None)
+    text += [", per unit of exposure at the median exposure"] * (model.exposure is not None)
     text += [", with no random effect"] * (model.design.fixed < len(model.design.names))
     held = [x for x in effects.variables if x in used]
     if len(held) > 1:

@@ -43,7 +43,7 @@ _PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"lognormal|inverse_gaussian|student_t|tweedie)\([\w=., ]*\)": lambda m: (
         f"the {family_name(m[0])} family"
     ),
-    r", as in sr\.Candidate\(.*\)(?=\.$)": " with terms of its own",
+    r", (?:as in sr\.Candidate\(|by ending the search).*(?=\.$)": " with terms of its own",
     r"the terms in keep,": "the unpenalised terms,",
     r"take the term out of keep": "penalise the term",
     r"the calibration table": "the plots of its predictions",
@@ -52,8 +52,7 @@ _PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"Take terms out of keep": "Penalise more of the terms",
     r"Write \(1 \| (.+?)\)( in a plain formula)? to shrink": r"Give \1 a random effect\2 to shrink",
     r"Write ns\(x, 4\) for": "Use a natural spline in place of",
-    r"ive fewer terms in (zero|dispersion)=, as with \w+='~ 1'": r"ive the \1 part fewer terms",
-    r"ive (zero|dispersion)='~ 1'": r"ive the \1 part no terms",
+    r", as in 'y ~ x \| 1'": "",
     r", as in \(1 \| g\)|, with evaluate\(\)| such as ns\(x, 3\)|, ns\(x, 3\),": "",
     r"(?:give|compare by) loss='mse'": "compare by squared error",
     r"Give groups= to resample whole groups, or bootstrap=200 if": "Name the groups to resample "

@@ -18,6 +18,7 @@ from selreport.formulas import Design
 from selreport.formulas.contrasts import Indicators
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.new_rows import NewRows
+from selreport.procedures.separation import harmless_columns
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.predictor import critical_value
 from selreport.results.results import Results
@@ -47,7 +48,7 @@ class Curve(NamedTuple):
 class Effects:
     """A fit, with the typical row from which its effects are measured.
 
-    That row has an exposure of 1, any offset and weight at their medians, and no random effect.
+    That row has any exposure, offset and weight at their medians, and no random effect.
     """
 
     fit: Estimate
@@ -65,7 +66,7 @@ class Effects:
         No variable has any effect there, so they have no say in what is typical.
         """
         model = self.fit.model
-        if not self.fit.diverging.any():
+        if not self._diverging.any():
             return np.zeros(model.design.n, dtype=bool)
         fitted = self.fit.fitted.in_sample()
         if model.likelihood.levels:
@@ -143,7 +144,7 @@ class Effects:
         known = np.flatnonzero(_defined(design))
         for some in row_pieces(len(known), len(encoding.names)):
             rows = self._rows(design.take(known[some]))
-            values = self._predicted(rows, alpha, kind)
+            values = self._predicted(rows, alpha, kind) / (1 if outcomes else self.exposure)
             found.values[..., known[some]] = np.where(
                 fit.aliases.undetermined(rows), np.nan, values
             )
@@ -183,12 +184,22 @@ class Effects:
             slopes = self._slopes(rows, predictive)
             if fit.model.family.is_joint:  # its mean is no difference of coefficients
                 linked, moved = fit.model.family.link.link(predictive.own_mean[0]), matrix
+                if fit.model.family.log_response:
+                    linked, slopes = np.log(predictive.mean[0]), self._mean_slopes(rows, predictive)
         gap, half = linked - linked[0], self._half_width(slopes - slopes[0], 0.05, kind)
         lost = fit.aliases.undetermined(rows)
-        lost = lost | lost[0] | moved[:, np.flatnonzero(fit.diverging)].any(axis=1)
+        lost = lost | lost[0] | moved[:, np.flatnonzero(self._diverging)].any(axis=1)
         values = np.where(lost, np.nan, [gap, gap - half, gap + half])
         uses = moved[:, np.flatnonzero(marked)].any(axis=1)
         return Curve(values[:, None, 1:], uses[1:] | uses[0])
+
+    @cached_property
+    def exposure(self) -> float:
+        """The median exposure. A hurdle's mean is not in proportion to it, so 1 would not do."""
+        model = self.fit.model
+        if model.exposure is None:
+            return 1.0
+        return float(quantile_ends(model.exposure, model.counts, [0.5]).mean())
 
     @cached_property
     def has_typical_row(self) -> bool:
@@ -237,8 +248,9 @@ class Effects:
         return Design(encoding, size, {**data, **new.data}, new.offset)
 
     def _rows(self, design: Design) -> NewRows:
-        offset, weight = self._per_row
-        offset = np.full(design.n, offset) + (0 if design.offset is None else design.offset)
+        given, weight = self._per_row
+        offset = np.full(design.n, given + np.log(self.exposure))
+        offset += 0 if design.offset is None else design.offset
         weights = None if weight is None else np.full(design.n, weight)
         return NewRows(np.ones(design.n, dtype=bool), design, offset, weights)
 
@@ -255,6 +267,11 @@ class Effects:
         return offset, weight
 
     @cached_property
+    def _diverging(self) -> Array:
+        """The mask of the coefficients that take some row's mean along as they diverge."""
+        return self.fit.diverging & ~harmless_columns(self.fit.fitted)[: len(self.fit.diverging)]
+
+    @cached_property
     def _fixed(self) -> Array:
         """The mask of the design's columns that are not those of a random effect."""
         design = self.fit.model.design
@@ -269,25 +286,41 @@ class Effects:
         slopes = self.fit.fitted.equation.slopes(rows, predictive)
         return np.asarray((slopes.toarray() if issparse(slopes) else slopes) * self._fixed)
 
-    def _half_width(self, slopes: Array, alpha: float, kind: str | None) -> Array:
+    def _mean_slopes(self, rows: NewRows, predictive: Distributions) -> Array:
+        """Do as `_slopes`, adding what the dispersion's coefficients do to a transformed mean."""
+        slopes = self._slopes(rows, predictive)
+        if isinstance(fitted := self.fit.fitted, FittedJoint):
+            at = fitted.columns[1]
+            slopes[:, at] = (rows.dense() * self._fixed)[:, at] * _pull_of_dispersion(predictive).T
+        return slopes
+
+    def _half_width(self, slopes: Array, alpha: float, kind: str | None, more: Any = 0) -> Array:
+        """Return it for each row of `slopes`, with `more` variance from other estimates."""
         if self.fit.penalised:  # there is no interval, but a bad alpha is still refused
             return critical_value(alpha, np.full(len(slopes), np.inf)) * np.nan
         covariance = self.fit.covariance(kind)
         quantile = critical_value(alpha, covariance.df_of_eta(slopes))
-        return quantile * np.sqrt(covariance.of_eta(slopes))
+        return quantile * np.sqrt(covariance.of_eta(slopes) + more)
 
     def _predicted(self, rows: NewRows, alpha: float, kind: str | None) -> Array:
         """Return the means, and the two ends of their intervals."""
         predictive, model = self._predictive(rows), self.fit.model
         if model.likelihood.levels:
             return self._chances(rows, predictive, alpha, kind)
-        ends = predictive.mean_within(self._half_width(self._slopes(rows, predictive), alpha, kind))
-        if (scale := model.scale) is not None and scale.is_affine:
-            ends = scale.back(ends[0]), scale.back(ends[1])
-        elif scale is not None:  # the dispersion, which the mean depends on, is taken as known
+        if (scale := model.scale) is None or scale.is_affine:
+            ends = predictive.mean_within(
+                self._half_width(self._slopes(rows, predictive), alpha, kind)
+            )
+            low, high = ends if scale is None else map(scale.back, ends)
+        else:
+            more = 0.0
+            if model.family.distribution.pearson_scale:  # Cox's interval, for a log-normal
+                more = _pull_of_dispersion(predictive)[0] ** 2 * 2 / self.fit.df_resid
+            ends = predictive.mean_within(
+                self._half_width(self._mean_slopes(rows, predictive), alpha, kind, more)
+            )
             low, high = (replace(predictive, eta=model.family.link.link(end)).mean for end in ends)
-            ends = low, high
-        return np.array([predictive.mean, np.minimum(*ends), np.maximum(*ends)])
+        return np.array([predictive.mean, np.minimum(low, high), np.maximum(low, high)])
 
     def _chances(
         self, rows: NewRows, predictive: Distributions, alpha: float, kind: str | None
@@ -308,6 +341,22 @@ class Effects:
             slopes[..., at] *= (log_odds(j, _STEP) - log_odds(j, -_STEP))[..., None] / (2 * _STEP)
         half = np.array([self._half_width(each, alpha, kind) for each in slopes])
         return np.array([chances, expit(centre - half), expit(centre + half)])
+
+
+def _pull_of_dispersion(predictive: Distributions) -> Array:
+    """Return the rise in eta that does to the mean what a unit of log dispersion does."""
+
+    def mean(of_eta: float, of_dispersion: float) -> Array:
+        moved = replace(predictive, eta=predictive.eta + of_eta)
+        if isinstance(moved, JointDistributions):
+            return replace(moved, further=(moved.further[0] + of_dispersion,)).mean
+        return replace(
+            moved, dispersion=lambda: predictive.dispersion() * np.exp(of_dispersion)
+        ).mean
+
+    step = _STEP * (np.abs(predictive.eta).max() or 1)
+    by_eta = (mean(step, 0) - mean(-step, 0)) / step
+    return np.nan_to_num((mean(0, _STEP) - mean(0, -_STEP)) / _STEP / by_eta, posinf=0, neginf=0)
 
 
 def _defined(design: Design) -> Array:

@@ -23,7 +23,7 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.procedures.posterior import KIND, Posterior, default_kind, posterior
 from selreport.procedures.regression import Regression
-from selreport.procedures.separation import diverging_columns
+from selreport.procedures.separation import diverging_columns, vanished_columns
 from selreport.procedures.unknown_rows import Averages, averages
 from selreport.results.pickling import own_sample, packed, unpacked
 from selreport.results.predictor import Predictor
@@ -113,9 +113,11 @@ class Estimate:
     @property
     def ratio_name(self) -> str | None:
         """What an exponentiated coefficient is, if it is anything."""
-        name = RATIO_NAMES.get(self.link_name)
-        if name and not self.model.family.distribution.link_gives_mean:
-            return "ratio"  # of a part's own mean or odds, and not of the overall mean
+        name, model = RATIO_NAMES.get(self.link_name), self.model
+        if name and (
+            not model.family.distribution.link_gives_mean or self.factors_of("dispersion")
+        ):
+            return "ratio"  # of a part's own mean, odds or dispersion, and not of the overall mean
         return name
 
     @cached_property
@@ -158,11 +160,21 @@ class Estimate:
             averages=lambda: self._averages,
         )
 
+    def factors_of(self, role: str) -> set[str]:
+        """Return the design's factors that enter the linear predictors with some role."""
+        encoding, parts = self.model.design.encoding, self.model.family.distribution.parts
+        inside = np.zeros(len(encoding.names), dtype=bool)
+        for part, at in zip(parts, encoding.columns, strict=False):
+            inside[at] = part.role == role
+        blocks = (block for block, at in encoding.placed_blocks() if inside[at].any())
+        return {part.factor for block in blocks for part in block.parts}
+
     def covariance(self, kind: str | None = None) -> Covariance:
         """Return the covariance of an unpenalised fit."""
         kind = self.cov_type if kind is None else str(kind)
         if kind not in self._covariances:
-            self._covariances[kind] = self._covariance(kind)
+            # A part that has vanished adds no error to a mean: the fit is the simpler family's.
+            self._covariances[kind] = self._covariance(kind).holding(vanished_columns(self.fitted))
         return self._covariances[kind]
 
     @property

@@ -169,7 +169,8 @@ class Fit(Coefficients, Viewable):
     ) -> pd.DataFrame:
         """Return the mean response along one variable, with the others at typical values.
 
-        Those are their medians or commonest levels. The exposure is 1, and a random effect 0.
+        Those are their medians or commonest levels, and 0 for a random effect. With an exposure,
+        the mean is a rate: that at the median exposure, divided by it.
 
         Parameters
         ----------

@@ -278,7 +278,7 @@ def test_no_remedy_in_a_report_is_python():
     python = re.compile(r"\w=|\bsr\.|\w\(|[a-z]_[a-z]")
     messages = [x.message for comparison in comparisons for x in comparison.findings]
     assert sum(bool(python.search(message)) for message in messages) > 6
-    for code in "sr.Candidate", "terms in zero=", "give zero='~ 1'":
+    for code in "sr.Candidate", "fewer terms, as in 'y ~ x | 1'", "no terms, as in 'y ~ x | 1'":
         assert any(code in message for message in messages)
     assert not [message for message in map(in_words, messages) if python.search(message)]
     text = report(comparisons[0]).text
@@ -314,3 +314,12 @@ def test_the_decision_gives_the_held_out_measures():
     text = report(rates()).text
     assert is_rounding(*quoted("On held-out rows. The observed total is #", text), found["ratio"])
     assert is_rounding(*quoted("The Gini index is #", text), found["gini"])
+
+
+def test_a_model_that_predicts_no_better_than_none_is_not_called_good():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(rng.normal(size=(60, 4)), columns=[*"yabc"])
+    noise = report(sr.compare(["y ~ a", "y ~ b", "y ~ c"], data, bootstrap=0)).text
+    assert "don't count on the model to predict" in noise and "good model" not in noise
+    signal = report(sr.compare(["y ~ a", "y ~ b"], data.eval("y = y + 2 * a"), bootstrap=0)).text
+    assert "don't count on" not in signal

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
-from scipy.stats import norm
+from scipy.stats import norm, t
 
 import selreport as sr
 
@@ -38,7 +38,7 @@ def compared(candidates, data=None, **options):
 
 
 def at(table):
-    return pd.DataFrame({"x": table["value"], "z": rows()["z"].median(), "g": "b", "e": 1.0})
+    return pd.DataFrame({"x": table["value"], "z": rows()["z"].median(), "g": "b"})
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,8 @@ def at(table):
 def test_an_effect_is_the_prediction_for_a_typical_row(formula, options):
     fit = compared(formula, **options).best
     table = fit.effects("x", alpha=0.2)
-    expected = fit.predict_interval(at(table), alpha=0.2)
+    exposure = rows()["e"].median() if "exposure" in options else 1.0
+    expected = fit.predict_interval(at(table).assign(e=exposure), alpha=0.2) / exposure
     assert table[list(expected)].to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-7)
     assert table["value"].iloc[[0, -1]].tolist() == [rows()["x"].min(), rows()["x"].max()]
     assert ("exposure" in table) == ("exposure" in options)
@@ -83,11 +84,53 @@ def test_an_offset_stays_at_its_median_however_it_is_given():
     pd.testing.assert_frame_equal(given, written)
 
 
-def test_a_back_transformed_band_is_that_of_the_log_scaled_up():
-    fit, logs = compared("y ~ x + g", family="lognormal").best, compared("log(y) ~ x + g").best
+@pytest.mark.parametrize("family", ["hurdle_poisson", "truncated_negbin", "zi_poisson", "poisson"])
+def test_a_rate_changes_only_its_unit_with_that_of_the_exposure(family):
+    data = rows().query("k > 0") if family.startswith("truncated") else rows()
+    days, years = (
+        compared("k ~ x + g", data.assign(e=unit * data["e"]), family=family, exposure="e").best
+        for unit in (365, 1)
+    )
     ends = ["mean", "lower", "upper"]
-    expected = np.exp(logs.effects("x")[ends] + fit.dispersion / 2)
-    assert fit.effects("x")[ends].to_numpy() == pytest.approx(expected.to_numpy())
+    expected = years.effects("g")[ends].to_numpy()
+    assert 365 * days.effects("g")[ends].to_numpy() == pytest.approx(expected, rel=1e-5)
+    assert years.predict(data.head(3), exposure=0).tolist() == [0, 0, 0]
+
+
+def test_a_log_normal_mean_has_the_interval_of_cox():
+    fit, logs = compared("y ~ x + g", family="lognormal").best, compared("log(y) ~ x + g").best
+    of_log, found = logs.effects("x"), fit.effects("x")
+    quantile = t.ppf(0.975, fit.df_resid)
+    error = (of_log["upper"] - of_log["mean"]) / quantile
+    half = quantile * np.sqrt(error**2 + fit.dispersion**2 / (2 * fit.df_resid))
+    centre = of_log["mean"] + fit.dispersion / 2
+    expected = np.exp([centre, centre - half, centre + half]).T
+    assert found[["mean", "lower", "upper"]].to_numpy() == pytest.approx(expected)
+
+
+def test_a_log_normal_whose_spread_changes_has_ratios_of_means():
+    data = rows().assign(y=lambda x: x["y"] ** np.where(x["side"] == "east", 2, 1))
+    comparison = compared("y ~ side | side", data, family="lognormal")
+    logs = np.log(data["y"]).groupby(data["side"])
+    variance, n = logs.var(ddof=0), logs.size()
+    centre, error = logs.mean() + variance / 2, np.sqrt(variance / n + variance**2 / (2 * n))
+    found = comparison.best.effects("side")
+    assert np.log(found["mean"]).tolist() == pytest.approx(centre.tolist())
+    half = norm.ppf(0.975) * error
+    assert np.log(found["upper"] / found["mean"]).tolist() == pytest.approx(list(half), rel=1e-5)
+
+    text = comparison.to_markdown()
+    row = next(line for line in text.splitlines() if "side: west" in line)
+    ratio, lower = (float(cell) for cell in row.split("|")[3:5])
+    gap = centre["west"] - centre["east"]
+    assert ratio == pytest.approx(np.exp(gap), abs=1e-3)
+    assert lower == pytest.approx(np.exp(gap - np.hypot(*half)), abs=1e-3)
+    assert text.count("Mean ratio") == 1  # and not over the coefficients, which are of medians
+
+
+def test_a_factor_of_the_spread_alone_has_no_levels_to_compare():
+    text = compared("y ~ side | factor(w)", family="gamma").to_markdown()
+    assert "side: west" in text and "factor(w): 2" not in text
 
 
 def test_the_chance_of_the_lowest_category_has_the_interval_of_its_log_odds():

@@ -121,9 +121,10 @@ def test_no_exposure_gives_a_certain_zero(family):
 
 
 @pytest.mark.parametrize("family", ["hurdle_poisson", "hurdle_negbin"])
-def test_with_no_exposure_a_count_past_the_hurdle_is_one(family):
+def test_a_hurdle_predicts_one_event_past_it_at_a_tiny_exposure_and_none_at_none(family):
     data = joint_data(family).assign(e=1.0)
     fit, new = best("y ~ x", data, family=family, exposure="e"), data.head(3).assign(e=0.0)
-    found = fit.predict_interval(new)
+    assert not fit.predict_interval(new).to_numpy().any()
+    found = fit.predict_interval(new.assign(e=1e-12))
     assert_allclose(found["mean"], 1 - fit.predict(new, part="zero"))
     assert (found["lower"] < found["upper"]).all()

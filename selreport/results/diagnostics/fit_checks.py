@@ -25,6 +25,7 @@ from selreport.results.diagnostics import residuals
 from selreport.results.diagnostics.basis_size import small_bases
 from selreport.results.diagnostics.candidate import Diagnostics
 from selreport.results.diagnostics.ranking import BINS, equal_bins
+from selreport.results.diagnostics.rating_scale import rating_scale
 from selreport.results.diagnostics.spread import changing_spread
 from selreport.results.diagnostics.table_checks import Tried, advice, is_exact, sample_size
 from selreport.results.estimate import Estimate
@@ -80,7 +81,8 @@ def fit_findings(fit: Estimate, diagnostics: Diagnostics, tried: Tried) -> Itera
         return
     if message := _excess_zeros(fit, diagnostics.zeros, tried):
         yield Finding("excess_zeros", "warning", fit.name, message)
-    yield from changing_spread(fit)
+    yield from changing_spread(fit, tried)
+    yield from rating_scale(fit, tried)
     if message := _beyond_100(fit, tried):
         yield Finding("beyond_100", "warning", fit.name, message)
     if message := _poor_residuals(fit, tried):

@@ -6,10 +6,13 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from selreport.arrays import Array
+from selreport.assessment.remedies import takes_joint
 from selreport.findings import Finding
 from selreport.formulas.syntax import quote_name
 from selreport.results.diagnostics.ranking import equal_bins, mid_shares
+from selreport.results.diagnostics.table_checks import Tried
 from selreport.results.estimate import Estimate
+from selreport.results.variables import Variable
 
 SPREAD_RATIO = 2.0  # of the mean absolute residuals, in the widest class and the narrowest
 SPREAD_LEVEL = 0.001  # for all the variables together
@@ -18,7 +21,7 @@ _LEVEL_ROWS = 10  # from which a row has little say in its own random effect
 _MOST_ROWS, _MOST_VARIABLES = 5000, 30
 
 
-def changing_spread(fit: Estimate) -> Iterator[Finding]:
+def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     """Compare the sizes of the quantile residuals between classes of each variable, by their ranks.
 
     Ranks keep heavy tails from passing for a change of spread (Fligner and Killeen's idea).
@@ -57,13 +60,22 @@ def changing_spread(fit: Estimate) -> Iterator[Finding]:
     if name is not None:
         column, terms = sample.columns[name], quote_name(name)
         if column.kind == "number" and len(np.unique(column.values[rows])) > _CLASS_ROWS:
+            # Beyond its last knot, a spline in a long tail takes the spread to absurd values.
+            shift = Variable(column, model.counts, None, None, model.counts).log_shift
+            if shift is not None:
+                terms = f"log({terms} + {shift:.2g})" if shift else f"log({terms})"
             terms = f"ns({terms}, 4)"
+    remedy = f"model the spread, as in sr.Candidate(formula, dispersion={f'~ {terms:.120}'!r})"
+    if not takes_joint(tried.procedure):
+        kind = "path" if tried.procedure.penalised else "search"
+        remedy = f"put a plain formula in place of the {kind}, and {remedy}"
+    elif tried.procedure.searches:
+        remedy = f"model the spread, by ending the search's formula with {f'| {terms:.120}'!r}"
     spoilt = "likelihoods" if fit.cov_type == "CR2" else "standard errors and likelihoods"
     message = (
         f"The spread changes with {name or 'the fitted mean'}: the residuals are "
         f"{min(ratio, 999):,.1f} times as large in one part of its range as in another, so "
-        f"{spoilt} are off. If no term is missing from the mean, model the "
-        f"spread, as in sr.Candidate(formula, dispersion={f'~ {terms:.120}'!r})."
+        f"{spoilt} are off. If no term is missing from the mean, {remedy}."
     )
     yield Finding("changing_spread", "warning", fit.name, message)
 

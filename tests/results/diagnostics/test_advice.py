@@ -129,7 +129,7 @@ def test_the_part_that_diverges_is_named():
     ones = advice(data["y"].mask(data["g"] == "c", data["y"].clip(upper=1)))
     assert "the count part" in ones and "zero=" not in ones
     no_zeros = advice(data["y"].mask(data["g"] == "c", data["y"] + 1))
-    assert "the zero part" in no_zeros and "zero='~ 1'" in no_zeros and "count" not in no_zeros
+    assert "the zero part" in no_zeros and "'y ~ x | 1'" in no_zeros and "count" not in no_zeros
     binary = advice(data["y"].clip(upper=1))
     assert "count part" in binary and families_in(binary) == ["binomial"]
 
@@ -139,7 +139,7 @@ def test_a_zero_part_that_cuts_off_a_few_zeros_by_chance_is_no_inflation():
     advice = list(filter(None, (message(each, "separation") for each in found)))
     assert len(advice) > 2
     for each in advice:
-        assert "little or no inflation" in each and "zero='~ 1'" in each
+        assert "little or no inflation" in each and "'y ~ x | 1'" in each
         assert families_in(each) == ["poisson"]
 
 
@@ -148,3 +148,26 @@ def test_a_zero_part_that_cuts_off_unlikely_zeros_is_inflation():
     data.loc[data["x"] > 1.5, "y"] = 0
     advice = message(compare("y ~ x", data, family="zi_poisson"), "separation")
     assert "the zero part" in advice and "no inflation" not in advice
+
+
+def spreading():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"x": rng.normal(size=400), "z": rng.lognormal(0, 1.5, 400)})
+    return data.assign(y=data["x"] + data["z"] ** 0.4 * rng.normal(size=400))
+
+
+def test_the_advice_on_the_spread_helps_a_search_and_takes_the_log_of_a_long_tail():
+    plain = compare(sr.stepwise("y ~ x + z", keep="z"), spreading(), 5, loss="nll")
+    bar = re.search(r"formula with '(\| ns\(log\(z\), 4\))'", message(plain, "changing_spread"))[1]
+    better = compare(sr.stepwise(f"y ~ x + z {bar}", keep="z"), spreading(), 5, loss="nll")
+    assert better.table["cv"].iloc[0] < plain.table["cv"].iloc[0] - 0.1
+
+
+def test_a_path_is_told_that_only_a_plain_formula_can_model_the_spread():
+    advice = message(compare(sr.lasso("y ~ x + z", [0.01]), spreading()), "changing_spread")
+    assert "plain formula in place of the path" in advice
+
+
+def test_a_search_inside_a_candidate_is_told_where_its_parts_go():
+    with pytest.raises(sr.SelreportError, match="after a bar"):
+        compare(sr.Candidate(sr.stepwise("y ~ x + z"), dispersion="~ z"), spreading())

@@ -1,0 +1,43 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+from support import codes, message
+
+import selreport as sr
+
+
+def compare(data, family, formula="y ~ x"):
+    return sr.compare(formula, data, family=family, cv=None, bootstrap=0)
+
+
+def ratings(lowest=1):
+    rng = np.random.RandomState(0)
+    x = rng.normal(size=600)
+    steps = np.digitize(0.5 * x + rng.logistic(size=600), [-2.5, -1.5, -1.2, 0.3])
+    return pd.DataFrame({"x": x, "y": lowest + steps})
+
+
+@pytest.mark.parametrize(("family", "lowest"), [("auto", 1), ("poisson", 0), ("gaussian", -2)])
+def test_a_rating_is_sent_to_the_ordinal_family_which_fits_it_better(family, lowest):
+    first = compare(data := ratings(lowest), family)
+    assert "family='ordinal'" in message(first, "rating_scale")
+    second = compare(data, ["poisson", "ordinal"] if lowest >= 0 else "ordinal")
+    assert "ordinal" in second.best.family and "rating_scale" not in codes(second)
+    assert second.best.aic < first.best.aic - 20
+
+
+def test_the_shares_are_those_of_the_rounded_fit():
+    data = ratings()
+    fitted = np.polyval(np.polyfit(data["x"], data["y"], 1), data["x"])
+    top = np.diff(norm.cdf([[4.5], [5.5]], fitted, np.std(data["y"] - fitted)), axis=0).mean()
+    expected = f"{np.mean(data['y'] == 5):.0%} of the rows are 5, against {top:.0%}"
+    assert expected in message(compare(data, "gaussian"), "rating_scale")
+
+
+@pytest.mark.parametrize("mean", [0.3, 1, 3])
+def test_true_counts_are_left_alone(mean):
+    for seed in range(10):
+        rng = np.random.RandomState(seed)
+        data = pd.DataFrame({"x": rng.normal(size=150), "y": rng.poisson(mean, 150)})
+        assert "rating_scale" not in codes(compare(data, "poisson"))
