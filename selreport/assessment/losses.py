@@ -42,7 +42,7 @@ def zero_one(y: Array, mu: Array) -> Array:
     return np.where(mu > 0.5 + _TIE, 1 - y, y)
 
 
-def _of_levels(name: str, predictive: JointDistributions) -> Array:
+def loss_of_levels(name: str, predictive: JointDistributions) -> Array:
     """Return the Brier score or the misclassification of a categorical response."""
     p, joint = predictive.expected, predictive.joint
     assert isinstance(joint, Categorical)
@@ -129,7 +129,7 @@ class Loss:
         if self.function is None:
             return -predictive.log_density() if self.by_density else predictive.deviance()
         if isinstance(predictive, JointDistributions) and predictive.likelihood.levels:
-            return _of_levels(self.name, predictive)
+            return loss_of_levels(self.name, predictive)
         rows = predictive.rows
         losses = (self._flat if self.own else self.function)(rows.observed, predictive.mean)
         return losses if rows.importance is None else losses * rows.importance

@@ -10,6 +10,7 @@ from selreport.arrays import Array
 from selreport.assessment import criteria
 from selreport.assessment.plan import Plan
 from selreport.assessment.run import Assessment
+from selreport.procedures.parts import split_parts
 from selreport.procedures.regression import Regression
 
 _RANKED = ("aic", "aicc", "bic")
@@ -34,6 +35,8 @@ def candidate_names(named: Sequence[tuple[str | None, Sequence[Regression]]]) ->
                 text = label if name is None else name if alone else f"{name}: {label}"
                 # Each family has its own default grid, so a path is known by its formula.
                 stem = (name, procedure.model.formula.text) if procedure.penalised else text
+                if name is None and procedure.model.family.is_joint:
+                    stem = split_parts(text)[0]  # as the other families ignore some parts
                 rows.append((text, stem, family))
     families = defaultdict(set)
     if len({family for *_, family in rows}) > 1:

@@ -26,7 +26,7 @@ def read_parts(
     text: str, given: Mapping[str, Any], parse: Callable[[str], Formula]
 ) -> tuple[Formula, dict[str, Formula]]:
     """Parse a formula and its further parts: "zero", "dispersion", or a lone "bar"."""
-    first, *others = _split(text) if isinstance(text, str) else [text]
+    first, *others = split_parts(text) if isinstance(text, str) else [text]
     sides = {key: value for key, value in given.items() if value is not None}
     if len(others) > 2 or (len(others) == 2 and sides) or (others and "zero" in sides):
         raise FormulaError(
@@ -56,7 +56,7 @@ def read_parts(
     return formula, parts
 
 
-def _split(text: str) -> list[str]:
+def split_parts(text: str) -> list[str]:
     """Cut a formula at each bar on its right side that is outside brackets and quotes."""
     depth, on_right, cuts = 0, False, [-1]
     for token in _TOKENS.finditer(text):

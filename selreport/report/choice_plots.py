@@ -40,8 +40,11 @@ def error(results: Results) -> Chart:
     if not len(usable):
         raise NotApplicableError("It needs a finite error from cross-validation or the bootstrap.")
     usable = usable[np.argsort(score[usable], kind="stable")]
-    # The front is the best candidate of each size.
-    front = usable[np.unique(df[usable].round(6), return_index=True)[1]]
+    # The front is the best candidate of each size. Across families it would zigzag.
+    families = results.table["family"].to_numpy()
+    alike = usable[families[usable] == families[usable[0]]]
+    alike = alike if np.ptp(df[alike]) else usable
+    front = alike[np.unique(df[alike].round(6), return_index=True)[1]]
     front = front[_evenly(len(front), _POINTS)]
     rest = usable[~np.isin(usable, front)]
     rest = rest[_evenly(len(rest), _POINTS)]
@@ -85,7 +88,8 @@ def error(results: Results) -> Chart:
     if has_cv:
         caption += " The band reaches one standard error above the least CV error."
     if len(rest):
-        caption += " Lines join the best candidate of each size, and pale dots are others."
+        among = " in the leading family" * (len(alike) < len(usable))
+        caption += f" Lines join the best candidate of each size{among}, and pale dots are others."
     if score[usable[-1]] > ceiling or np.isinf(score).any():
         caption += " Some errors are off the top."
     return Chart("Error against model size", caption, draw, telling=len(usable) > 1)

@@ -23,6 +23,7 @@ _BASES = ("ns", "bs", "cr", "cc", "rcs", "poly")
 _METRICS = {
     "auc": "AUC",
     "brier": "Brier score",
+    "zero_one": "Misclassification rate",
     "calibration_slope": "Calibration slope",
     "rmse": "Root mean squared error",
     "r2": "R squared",

@@ -399,3 +399,22 @@ def test_a_level_of_zeros_has_a_value_only_in_the_parts_that_it_determines(
         for part in None, "count", "zero":
             missing = model.predict(new, part=part, unknown="nan").isna()
             assert missing.tolist() == [False, False, part in unknown, False]
+
+
+def test_a_name_has_its_family_though_the_others_ignore_its_zero_part():
+    comparison = compare("y ~ x | z", joint_data("zi_poisson"), ["poisson", "zi_poisson"])
+    assert list(comparison.table.index) == ["y ~ x [poisson(log)]", "y ~ x | z [zi_poisson(log)]"]
+
+
+def test_the_optimism_table_of_categories_has_their_own_measures():
+    data = joint_data("multinomial")
+    comparison = compare("y ~ x", data, "multinomial")
+    chances = comparison.best.predict(data)
+    events = data["y"].to_numpy()[:, None] == chances.columns.to_numpy()
+    expected = {
+        "brier": ((events - chances) ** 2).sum(axis=1).mean(),
+        "zero_one": (chances.idxmax(axis=1) != data["y"].astype(object)).mean(),
+    }
+    metrics = comparison.validate(bootstrap=50).metrics.drop("nll")
+    assert metrics["apparent"].to_dict() == pytest.approx(expected)
+    assert metrics.at["brier", "optimism"] < 0

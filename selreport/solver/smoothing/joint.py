@@ -309,7 +309,8 @@ class _Tall:
 def stack(design: Design, free: JointProblem, tail: Array) -> tuple[Layout, Bordered, Any]:
     """Store a design of several predictors; also return the pairs that have a curvature."""
     (n, p), first, matrix = design.shape, len(free.basis.scale), free.matrix
-    *_, curvature = free.expand(np.zeros((1, matrix.width)))  # as a zero has pairs of its own
+    with np.errstate(all="ignore"):  # only the pairs are wanted, of which a zero has its own
+        *_, curvature = free.expand(np.zeros((1, matrix.width)))
     pairs = tuple(key for key in curvature if key[0] != key[1])
     sums = [*((j,) for j in range(len(matrix.parts))), *pairs]
     part_of = np.zeros(p, int)
