@@ -57,7 +57,9 @@ def coefficient_tolerances(results: Results, fit: Fit, errors: Array) -> tuple[A
     estimate, error = _size(fit.params.to_numpy()), _size(errors)
     final = estimate_of(results, fit.name)
     relative = _SEPARATED if final.diverging.any() else 10 * RELATIVE
-    floor = RELATIVE * estimate.max(initial=0)
+    # Where every coefficient is zero, the intercept is the rounding error of a mean.
+    unit = final.model.rows.y.std() if final.model.family.link.name == "identity" else 1.0
+    floor = RELATIVE * max(estimate.max(initial=0), RELATIVE * unit)
     allowed = relative * (estimate + error) + np.where(final.penalised, floor, RELATIVE * floor)
     return np.where(final.diverging, np.inf, allowed), relative * error + RELATIVE * floor
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,3 +97,12 @@ def test_the_likelihood_of_a_perfect_fit_is_noise(save, bootstrap):
     frame = pd.DataFrame({"x": x, "y": 2 * x + 1})
     path = save(sr.compare(["y ~ 1", "y ~ x"], frame, bootstrap=bootstrap))
     assert sr.reproduce(path, frame.assign(x=x + 1e-14 * x**2)).differences == ()
+
+
+@pytest.mark.parametrize(("intercept", "same"), [(1e-16, True), (1e-6, False)])
+def test_an_empty_path_on_centred_data_may_round_its_intercept(save, intercept, same):
+    data = pd.DataFrame(np.random.RandomState(0).normal(size=(50, 2)), columns=["y", "x"])
+    data -= data.mean()
+    record = json.loads(sr.compare(sr.lasso("y ~ x", [10.0]), data, bootstrap=0).to_json())
+    record["chosen"]["coefficients"][0][1] += intercept
+    assert sr.reproduce(save(record), data).ok == same
