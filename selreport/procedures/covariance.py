@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -64,16 +64,6 @@ class Covariance:
         sizes = abs(design) @ np.abs(self.directions)
         return np.asarray((np.abs(design @ self.directions) > _CANCELS * sizes).any(axis=1))
 
-    def holding(self, held: Array) -> Self:
-        """Return it with the coefficients of a (p,) mask taken as known, wherever they diverge."""
-        held = held[: len(self.unknowable)]
-        if not held.any():
-            return self
-        directions = self.directions * ~held[:, None]
-        return replace(
-            self, to_beta=self.to_beta * ~held, directions=directions[:, directions.any(axis=0)]
-        )
-
     @cached_property
     def df_of_beta(self) -> Array:
         """The (p,) degrees of freedom of the coefficients' tests."""
@@ -96,8 +86,7 @@ class Covariance:
         half, variance = self.to_beta.T @ self.of_theta, np.empty(design.shape[0])
         for rows in row_pieces(len(variance), len(self.of_theta)):
             variance[rows] = dot(design[rows] @ half, design[rows] @ self.to_beta.T)
-        unknown = self.unknowable & ~self.diverging & self.to_beta.any(axis=0)
-        lacks = self.diverges(design) | (abs(design) @ unknown > 0)
+        lacks = self.diverges(design) | (abs(design) @ (self.unknowable & ~self.diverging) > 0)
         return np.where(lacks, np.nan, np.maximum(variance, 0) + self._independent_of(design))
 
     def _independent_of(self, design: Any) -> Array | float:

@@ -82,7 +82,8 @@ def methods(results: Results) -> Iterator[Fact]:
         yield Fact(
             "Validation",
             f"{validation.description} The expected error is {error}. Stability is "
-            f"the chance that two {samples} both favour the chosen model.",
+            f"from the share of {samples} that favour the chosen model, lowered because the same "
+            "data made the choice.",
         )
     if plan.resamples is not None:
         yield Fact(

@@ -5,90 +5,62 @@ the estimates too, and each parameter then gains a chi-square of its own. Where 
 zero, as for a smooth that is a line or a t that is a Gaussian, that is all the variation there is.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from selreport.arrays import Array
-from selreport.families.joint import Joint
-from selreport.procedures.regression import Regression
 from selreport.results.results import Results
 
-
-class _Kind(NamedTuple):
-    """Parameters that count as nested in each other, as a line is in a spline."""
-
-    name: Hashable
-    bounded: bool = False
-
-
-_SPREAD = _Kind("spread", bounded=True)
+_OF_MEAN, _OF_SPREAD, _OF_PENALTY = range(3)
+_INSIDE = 0.5  # the chance that a variance or a shape which is truly zero is estimated above it
 
 
 @dataclass(frozen=True, eq=False)
 class Luck:
-    """The distinct parameters of all the candidates.
+    """The candidates' parameters, taken as nested by their number, which overstates no difference.
 
     Attributes
     ----------
     shares : (candidates, J) array
         The degrees of freedom, from 0 to 1, that each candidate spends on each.
-    free : (J,) array
-        The chance that each is estimated inside its range: a half for a variance that may be zero.
+    kinds : (J,) array
+        Whether each is a coefficient, a dispersion or shape, or a penalty's variance.
     """
 
     shares: Array
-    free: Array
+    kinds: Array
 
-    def draw(self, rng: np.random.Generator, size: int) -> Array:
-        """Return the candidates' gains in `size` samples, in points of chi-square from the mean."""
-        shape = size, len(self.free)
-        gains = (rng.standard_normal(shape) ** 2 - 1) * (rng.random(shape) < self.free)
-        return np.asarray(gains @ self.shares.T)
+    def draw(self, rng: np.random.Generator, size: int, price: float) -> Array:
+        """Return the candidates' gains in `size` samples, in points of chi-square.
+
+        The scores hold the average gain already. But a penalty's variance is charged only as it is
+        used, and then at the rule's `price` for a parameter.
+        """
+        squares = rng.standard_normal((size, len(self.kinds))) ** 2
+        gains = np.where(self.kinds == _OF_PENALTY, (squares - price).clip(0), squares - 1)
+        return np.asarray((gains * (rng.random(gains.shape) < self._inside)) @ self.shares.T)
 
     def variance_against(self, candidate: int) -> Array:
-        """Return the variance of each candidate's gain less one candidate's."""
-        return np.asarray((self.shares - self.shares[candidate]) ** 2 @ (2 * self.free))
+        """Return the variance of each candidate's chi-squares less one candidate's."""
+        return np.asarray((self.shares - self.shares[candidate]) ** 2 @ (2 * self._inside))
+
+    @property
+    def _inside(self) -> Array:
+        return np.where(self.kinds == _OF_MEAN, 1, _INSIDE)
 
 
 def luck_of(results: Results) -> Luck:
     """Return the luck of a comparison's candidates."""
 
     def find() -> Luck:
-        df: dict[_Kind, Array] = defaultdict(lambda: np.zeros(len(results.table)))
+        numbers = np.zeros((3, len(results.table)))
         for procedure, members in results.plan:
-            for kind, own in _df_by_kind(procedure).items():
-                df[kind][members] = np.nan_to_num(own)
-        kinds = sorted(df, key=repr)  # so that the order of the candidates changes no draw
-        each = [(df[x][:, None] - np.arange(np.ceil(df[x].max()))).clip(0, 1) for x in kinds]
-        free = np.repeat([0.5 if x.bounded else 1 for x in kinds], [x.shape[1] for x in each])
-        shares = np.hstack(each)
-        differs = np.ptp(shares, axis=0) > 0
-        return Luck(shares[:, differs], free[differs])
+            model, free = procedure.model, procedure.full.unpenalised
+            numbers[_OF_MEAN, members] = np.nan_to_num(free.df)
+            numbers[_OF_SPREAD, members] = model.family.distribution.extra_parameters
+            numbers[_OF_PENALTY, members] = len(model.design.penalties)
+        each = [(x[:, None] - np.arange(np.floor(x.min()), x.max())).clip(0, 1) for x in numbers]
+        return Luck(np.hstack(each), np.repeat(np.arange(3), [x.shape[1] for x in each]))
 
     return results.derive("luck", find)
-
-
-def _df_by_kind(procedure: Regression) -> dict[_Kind, Array]:
-    """Add up each member's degrees of freedom by linear predictor and set of variables."""
-    model, fits = procedure.model, procedure.full
-    encoding, distribution = model.design.encoding, model.family.distribution
-    roles: list[str] = [x.role for x in distribution.parts] or ["mean"]
-    column_df, predictor = fits.column_df(), np.zeros(len(encoding.names), np.intp)
-    for j, at in enumerate(encoding.columns):
-        predictor[at] = j
-    found: dict[_Kind, Array] = defaultdict(lambda: np.zeros(len(fits)))
-    found[_SPREAD] += 0 if isinstance(distribution, Joint) else len(distribution.free)
-    for block, at in encoding.placed_blocks():
-        if at.stop > at.start:
-            names = sorted({x for part in block.parts for x in encoding.factors[part.factor].kinds})
-            role = roles[j := int(predictor[at.start])]
-            kind = _Kind((role, j - roles.index(role), *names))
-            is_spread = role in ("dispersion", "shape") and not names
-            found[_SPREAD if is_spread else kind] += column_df[:, at].sum(axis=1)
-    for penalty in encoding.penalties:
-        found[_Kind(penalty.label, bounded=True)] += 1
-    return found

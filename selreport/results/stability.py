@@ -20,6 +20,7 @@ from selreport.results.uncertainty import chi_square_point, spreads
 
 _PAIRS = 250  # of halves, which leaves a share within two points of its limit
 _POWER = 1.7  # from the evidence; at 2 it would be the chance that two samples both choose it
+_PRICE = 2.5  # in chi-square: about what the other rules ask of a parameter
 _REFITTED_PAIRS = 25  # where a search or a path must run again on each half
 
 
@@ -148,10 +149,11 @@ def _winners(results: Results, dealt: Array, inside: Array) -> Array:
     if rule in (*LIKELIHOOD_RULES, "qaic", "qaicc"):
         scale = np.nan_to_num(results.common_scale.sample.n / results.units, posinf=0)
     whole, winners = sums.sum(axis=1) / sizes.sum(), []
+    price = np.log(results.common_scale.sample.n) if rule == "bic" else _PRICE
     luck, rng = luck_of(results), np.random.default_rng([results.seed, 1])
     for some in row_pieces(len(inside), len(sums)):
         shifts = np.nan_to_num(inside[some] @ sums.T / (inside[some] @ sizes)[:, None] - whole)
-        shifts -= luck.draw(rng, len(shifts)) * chi_square_point(results)
+        shifts -= luck.draw(rng, len(shifts), price) * chi_square_point(results)
         scores = columns[name] + scale * shifts
         winners += [results.contest.pick(rule, columns | {name: score}) for score in scores]
     return np.array(winners, dtype=np.intp)

@@ -18,12 +18,12 @@ def rows(seed, n=200, df=np.inf):
     return data.assign(g=rng.choice(list("pqrs"), n), y=data["a"] + noise)
 
 
-def test_a_difference_in_fit_has_the_variance_of_a_chi_square_on_the_unshared_parameters():
+def test_a_difference_in_fit_has_the_variance_of_a_chi_square_on_the_further_parameters():
     formulas = ["y ~ a", "y ~ a + g", "y ~ b", "y ~ poly(a, 3)", "y ~ 1"]
     luck = luck_of(sr.compare(formulas, rows(0), **QUICK).results)
-    expected = 2 * np.array([0, 3, 2, 2, 1])
+    expected = 2 * np.array([0, 3, 0, 2, 1])
     assert luck.variance_against(0) == pytest.approx(expected)
-    gains = luck.draw(np.random.default_rng(0), 100_000)
+    gains = luck.draw(np.random.default_rng(0), 100_000, 2)
     assert (gains - gains[:, :1]).var(axis=0) == pytest.approx(expected, rel=0.05)
     assert gains.mean(axis=0) == pytest.approx(0, abs=0.03)
 
@@ -52,3 +52,17 @@ def test_a_t_that_is_a_gaussian_in_this_sample_is_no_certain_loser():
 def test_a_plain_winner_stays_all_but_certain():
     validation = sr.compare(["y ~ 1", "y ~ b", "y ~ a"], rows(2), **QUICK).validate()
     assert validation.stability > 0.98 and not validation.rivals
+
+
+def test_another_spelling_of_the_winner_takes_none_of_its_stability():
+    data = rows(3).assign(y=lambda x: x["y"] + 2 * x["a"] * (x["g"] == "p"))
+    formulas = ["y ~ g * a", "y ~ g / a", "y ~ 0 + g + g:a", "y ~ a"]
+    assert sr.compare(formulas, data, **QUICK).validate().stability > 0.98
+
+
+def test_a_line_that_bic_always_prefers_to_its_smooth_is_stable():
+    comparisons = [
+        sr.compare(["y ~ a", "y ~ s(a)"], rows(seed, 600), rule="bic", **QUICK) for seed in range(9)
+    ]
+    assert {x.best.name for x in comparisons} == {"y ~ a"}
+    assert np.median([x.validate().stability for x in comparisons]) > 0.9
