@@ -236,7 +236,7 @@ def _deviance_objection(models: Sequence[Model]) -> str | None:
     for model in models:
         key = model.family.distribution.variance_key
         if not model.family.distribution.has_deviance:
-            return f"{model.family.label} has no deviance"
+            return f"{model.family.label} has no deviance with its parts fitted jointly"
         if key is None:
             return f"{model.family.label} estimates its variance function"
         if key != first.family.distribution.variance_key:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from selreport.errors import SelreportError
 from selreport.families.categorical import Categorical
+from selreport.families.family import Family
 from selreport.families.joint import Joint
 from selreport.families.parse import parse_family, with_dispersion
 from selreport.procedures.glm import can_slice
@@ -56,6 +57,14 @@ def takes_joint(procedure: Regression) -> bool:
     return not procedure.penalised
 
 
+def takes_dispersion(family: Family) -> bool:
+    """Say whether a family's dispersion can be given terms."""
+    try:
+        return with_dispersion(family) is not None
+    except SelreportError:
+        return False
+
+
 def _takes(model: Model, name: str) -> bool:
     family, rows = parse_family(name), model.rows
     distribution = family.distribution
@@ -72,6 +81,6 @@ def _takes(model: Model, name: str) -> bool:
             or (distribution.has_trials if are_trials else distribution.takes_weights),
             model.exposure is None or family.link.name == "log" or family.log_response,
             getattr(model.formula, "zero", None) is None or has_zero,
-            getattr(model.formula, "dispersion", None) is None or with_dispersion(family),
+            getattr(model.formula, "dispersion", None) is None or takes_dispersion(family),
         ]
     )

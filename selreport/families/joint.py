@@ -160,6 +160,11 @@ class Joint(Distribution):
         """Whether the log density is concave in the predictors. A dispersion spoils that."""
         return self.one_peak and not self.has("dispersion")
 
+    @property
+    def is_truncated(self) -> bool:
+        """Whether its counts are given to be positive, so that a mean can fall as alpha rises."""
+        return False
+
     def has(self, role: str) -> bool:
         """Say whether some predictor has this role."""
         return any(part.role == role for part in self.parts)

@@ -28,6 +28,10 @@ class Truncated(Joint):
     def parts(self) -> tuple[Part, ...]:
         return self.base.parts
 
+    @property
+    def is_truncated(self) -> bool:
+        return True
+
     def check(self, y: Array, weights: Weights, column: str) -> None:
         check_counts(self, y, weights, column)
         problem = f"The {self.name} family needs counts from 1 up, but {column!r} has others"

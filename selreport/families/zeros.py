@@ -38,6 +38,10 @@ class WithZeros(Joint):
         return first, *others, Part("one" if self.point else "zero", "zero")
 
     @property
+    def is_truncated(self) -> bool:
+        return self.base.is_truncated
+
+    @property
     def reading(self) -> str:
         which = "a zero" if self.parts[0].blind_to else "an extra zero"
         return f"The zero part is the log odds of {which}. {super().reading}".strip()

@@ -214,9 +214,13 @@ class FittedJointAdditive(FittedAdditive, FittedJoint):
         """That of the information on the unpenalised columns, the others being integrated out."""
         free = self.penalised.layout.free
         unit = self.problem.unit(self.fits.theta, self.counts)[:, free, None]
-        covariance = self.posterior().head[:, free, free] / unit / unit.transpose(0, 2, 1)
+        # A ridge of 1 keeps the eigenvectors, which a flat direction's rounding would swamp.
+        strength = self.fits.strength.copy()
+        strength[:, free] += unit[..., 0] ** -2
+        inverse = self.gram().inverse(strength, self.penalised.excluded(self.fits.masks))
+        covariance = inverse.head[:, free, free] / unit / unit.transpose(0, 2, 1)
         values, vectors = np.linalg.eigh(np.nan_to_num(covariance))
-        return 1 / values, unit * vectors
+        return 1 / values - 1, unit * vectors
 
 
 class Additive(Regression):

@@ -11,11 +11,9 @@ import numpy as np
 
 from selreport.arrays import ALL, Array, Rows
 from selreport.families.categorical import Categorical
-from selreport.families.hurdle import Hurdle
 from selreport.families.joint import Joint
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
-from selreport.families.truncated import TruncatedNegbin
 from selreport.procedures.clusters import Clusters, decomposed
 from selreport.procedures.equation import Columns, Equation
 from selreport.procedures.fitted import FittedRegression
@@ -217,10 +215,8 @@ class FittedJoint(FittedRegression):
     @property
     def is_log_series(self) -> Array:
         """Which truncated negative binomials have an infinite alpha, and so a mean of 0."""
-        base = self.joint.base if isinstance(self.joint, Hurdle) else self.joint
-        if not isinstance(base, TruncatedNegbin):
-            return np.zeros(len(self), dtype=bool)
-        return self.separated & (self.shape[:, 0] > 1 / _VANISHING) & self.model.formula.intercept
+        possible = self.joint.is_truncated and self.model.formula.intercept
+        return np.asarray(self.separated & possible & (self.shape[:, 0] > 1 / _VANISHING))
 
     def only_vanished(self) -> Array:
         limits, series = list(self._limits()), self.is_log_series

@@ -22,20 +22,14 @@ def diverging_columns(fitted: FittedRegression) -> Array:
     return moved_by(diverging_directions(fitted))
 
 
-def vanished_columns(fitted: FittedRegression) -> Array:
-    """Mark the columns of those parts of one fit that have vanished in all rows."""
+def harmless_columns(fitted: FittedRegression) -> Array:
+    """Mark the columns of one fit that run to a limit which is a sound family in its own right."""
     marked = np.zeros(fitted.model.design.shape[1], dtype=bool)
     if isinstance(fitted, FittedJoint) and fitted.separated[0]:
         for j in fitted.vanished():
             marked[fitted.columns[j]] = True
-    return marked
-
-
-def harmless_columns(fitted: FittedRegression) -> Array:
-    """Mark the columns of one fit that run to a limit which is a sound family in its own right."""
-    marked = vanished_columns(fitted)
-    if isinstance(fitted, FittedJoint) and fitted.is_log_series[0]:
-        marked[[np.r_[at][0] for at in fitted.columns[:2]]] = True  # the intercepts
+        if fitted.is_log_series[0]:
+            marked[[np.r_[at][0] for at in fitted.columns[:2]]] = True  # the intercepts
     return marked
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from selreport.families.hurdle import HurdleLogNormal
+from selreport.families.joint import Joint
 from selreport.families.multinomial import Multinomial
 from selreport.formulas.design import Factor
 from selreport.record.privacy import is_personal, lone_rows, withheld
@@ -91,9 +93,10 @@ def _factors(fit: Estimate) -> list[Factor]:
     for block, at in fit.model.design.encoding.placed_blocks():
         if not fit.penalised or fit.beta[at].any():
             kept |= {part.factor for part in block.parts}
-    family = fit.model.family
-    if family.distribution.link_gives_mean and not family.log_response:
-        kept -= fit.factors_of("dispersion") - fit.factors_of("mean")
+    family, distribution = fit.model.family, fit.model.family.distribution
+    is_truncated = isinstance(distribution, Joint) and distribution.is_truncated
+    if not (is_truncated or family.log_response or isinstance(distribution, HurdleLogNormal)):
+        kept -= fit.factors_of("dispersion") - fit.factors_of("mean") - fit.factors_of("zero")
     factors = (factor for factor in fit.model.design.factors if factor.name in kept)
     return sorted(factors, key=lambda factor: len(factor.levels) > MOST_LEVELS // 2)
 

@@ -18,7 +18,6 @@ from selreport.formulas import Design
 from selreport.formulas.contrasts import Indicators
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.new_rows import NewRows
-from selreport.procedures.separation import harmless_columns
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.predictor import critical_value
 from selreport.results.results import Results
@@ -66,7 +65,7 @@ class Effects:
         No variable has any effect there, so they have no say in what is typical.
         """
         model = self.fit.model
-        if not self._diverging.any():
+        if not self.fit.diverging.any():
             return np.zeros(model.design.n, dtype=bool)
         fitted = self.fit.fitted.in_sample()
         if model.likelihood.levels:
@@ -188,7 +187,11 @@ class Effects:
                     linked, slopes = np.log(predictive.mean[0]), self._mean_slopes(rows, predictive)
         gap, half = linked - linked[0], self._half_width(slopes - slopes[0], 0.05, kind)
         lost = fit.aliases.undetermined(rows)
-        lost = lost | lost[0] | moved[:, np.flatnonzero(self._diverging)].any(axis=1)
+        if fit.model.family.is_joint and not fit.model.likelihood.levels:
+            lost = lost | fit.covariance(kind).diverges(slopes)
+        else:
+            lost = lost | moved[:, np.flatnonzero(fit.diverging)].any(axis=1)
+        lost |= lost[0]
         values = np.where(lost, np.nan, [gap, gap - half, gap + half])
         uses = moved[:, np.flatnonzero(marked)].any(axis=1)
         return Curve(values[:, None, 1:], uses[1:] | uses[0])
@@ -265,11 +268,6 @@ class Effects:
         if model.scale is not None and model.rows.weights is not None:
             weight = quantile_ends(model.rows.weights, model.counts, [0.5]).mean()
         return offset, weight
-
-    @cached_property
-    def _diverging(self) -> Array:
-        """The mask of the coefficients that take some row's mean along as they diverge."""
-        return self.fit.diverging & ~harmless_columns(self.fit.fitted)[: len(self.fit.diverging)]
 
     @cached_property
     def _fixed(self) -> Array:

@@ -23,7 +23,7 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.procedures.posterior import KIND, Posterior, default_kind, posterior
 from selreport.procedures.regression import Regression
-from selreport.procedures.separation import diverging_columns, vanished_columns
+from selreport.procedures.separation import diverging_columns
 from selreport.procedures.unknown_rows import Averages, averages
 from selreport.results.pickling import own_sample, packed, unpacked
 from selreport.results.predictor import Predictor
@@ -173,8 +173,7 @@ class Estimate:
         """Return the covariance of an unpenalised fit."""
         kind = self.cov_type if kind is None else str(kind)
         if kind not in self._covariances:
-            # A part that has vanished adds no error to a mean: the fit is the simpler family's.
-            self._covariances[kind] = self._covariance(kind).holding(vanished_columns(self.fitted))
+            self._covariances[kind] = self._covariance(kind)
         return self._covariances[kind]
 
     @property

@@ -97,8 +97,8 @@ class Predictor:
         if equation.likelihood.scale is not None:
             raise ArgumentError(
                 f"The mean of {self.name!r} is back-transformed, so it has no Wald interval on the "
-                "link's scale. Use a link instead, as family='gamma' does, or compare the "
-                "transformed response alone for intervals on its own scale."
+                "link's scale. Use a link instead, as family='gamma' does, or Fit.effects, whose "
+                "intervals allow for the way back."
             )
         self.require_mean()
         values = np.full((3, len(index)), np.nan)

@@ -128,9 +128,17 @@ def test_a_log_normal_whose_spread_changes_has_ratios_of_means():
     assert text.count("Mean ratio") == 1  # and not over the coefficients, which are of medians
 
 
-def test_a_factor_of_the_spread_alone_has_no_levels_to_compare():
-    text = compared("y ~ side | factor(w)", family="gamma").to_markdown()
-    assert "side: west" in text and "factor(w): 2" not in text
+@pytest.mark.parametrize(
+    ("formula", "family", "moves_mean"),
+    [
+        ("y ~ side | factor(w)", "gamma", False),
+        ("k ~ side | 1 | factor(w)", "zi_negbin", False),
+        ("k ~ side | 1 | factor(w)", "hurdle_lognormal", True),
+    ],
+)
+def test_a_factor_of_the_spread_has_levels_only_if_it_moves_the_mean(formula, family, moves_mean):
+    text = compared(formula, family=family).to_markdown()
+    assert "side: west" in text and ("factor(w): 2" in text) == moves_mean
 
 
 def test_the_chance_of_the_lowest_category_has_the_interval_of_its_log_odds():

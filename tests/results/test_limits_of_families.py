@@ -52,3 +52,40 @@ def test_an_infinite_alpha_is_the_logarithmic_series_and_no_separation():
     assert comparison.table["loglik"].iloc[0] == pytest.approx(400 * np.log(0.5) - series.fun)
     assert "logarithmic series" in message(comparison, "boundary")
     assert "separation" not in codes(comparison) and np.isfinite(comparison.table["tic"]).all()
+
+
+def test_a_level_without_extra_zeros_has_the_interval_of_a_poisson_mean():
+    rng, f = np.random.default_rng(0), np.repeat(["a", "b"], 200)
+    data = pd.DataFrame({"f": f, "y": rng.poisson(3, 400) * (rng.random(400) > 0.3 * (f == "b"))})
+    comparison, means = compare("y ~ f", data, "zi_poisson"), data.groupby("f")["y"].mean()
+    assert "separation" in codes(comparison)
+    half = stats.norm.ppf(0.975) / np.sqrt(200 * means["a"])
+    found = comparison.best.effects("f").loc[0, ["lower", "upper"]].tolist()
+    assert found == pytest.approx(means["a"] * np.exp([-half, half]))
+    row = next(line for line in comparison.to_markdown().splitlines() if "f: b" in line)
+    assert f"{means['b'] / means['a']:.3f}" in row
+
+
+def test_a_random_effect_gives_no_errors_to_a_truncated_counts_ridge():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=400), "f": rng.choice(list("abc"), 400)})
+    data = data.assign(g=rng.integers(0, 40, 400), y=np.floor(rng.logseries(0.85, 400) ** 1.15))
+    mixed, plain = (
+        compare(f"y ~ x + f{effect} | f", data, "truncated_negbin") for effect in (" + (1 | g)", "")
+    )
+    assert plain.best.bse.notna().sum() == 1 and "separation" in codes(mixed)
+    assert mixed.best.bse.isna().tolist() == plain.best.bse.isna().tolist()
+
+
+def test_a_diverging_zero_part_beside_a_random_effect_leaves_the_count_its_errors():
+    separated = 0
+    for seed in range(30):
+        rng, g = np.random.RandomState(seed), np.arange(600) % 30
+        f, h = rng.choice(list("abcde"), 600), g < 15
+        mean = np.exp(1 - 1.2 * h + 0.5 * rng.normal(size=30)[g])
+        y = rng.poisson(mean) * (rng.rand(600) > 0.4 * h * (f != "b"))
+        data = pd.DataFrame({"f": f, "h": h, "g": g, "y": y})
+        errors = compare("y ~ f + h + (1 | g) | f + h", data, "zi_poisson").best.bse
+        separated += errors.isna().any()
+        assert errors.filter(like="count").notna().all()
+    assert separated > 10

@@ -35,7 +35,12 @@ def rating_scale(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     rounded = replace(model.likelihood, by_interval=kind == "continuous")
     cdf = replace(fit.predictive[some], likelihood=rounded).cdf
     # As in the table, a zero at the bottom of the scale takes the whole lower tail.
-    chances = (cdf(v) - (0 if v == values[0] == 0 else cdf(v - 1)) for v in values)
+    step = float(np.diff(values).min()) if kind == "continuous" else 1.0
+    tops = values + (step - 1) / 2  # to which `cdf` adds the last half
+    chances = (
+        cdf(x) - (0 if v == values[0] == 0 else cdf(x - step))
+        for v, x in zip(values, tops, strict=True)
+    )
     expected = np.array([counts @ x[0] for x in chances]).clip(1e-300)
     gain, groups = 2 * observed @ np.log(observed / expected), fit.common_scale.sample.groups
     if groups is not None:  # at worst, the rows of a group are copies of each other

@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from selreport.arrays import Array
-from selreport.assessment.remedies import takes_joint
+from selreport.assessment.remedies import takes_dispersion, takes_joint
 from selreport.findings import Finding
 from selreport.formulas.syntax import quote_name
 from selreport.results.diagnostics.ranking import equal_bins, mid_shares
 from selreport.results.diagnostics.table_checks import Tried
 from selreport.results.estimate import Estimate
-from selreport.results.variables import Variable
+from selreport.results.variables import variables_of_model
 
 SPREAD_RATIO = 2.0  # of the mean absolute residuals, in the widest class and the narrowest
 SPREAD_LEVEL = 0.001  # for all the variables together
@@ -59,14 +59,18 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     terms = " + ".join(x.label for x in model.formula.terms if not x.penalised) or "x"
     if name is not None:
         column, terms = sample.columns[name], quote_name(name)
-        if column.kind == "number" and len(np.unique(column.values[rows])) > _CLASS_ROWS:
+        variable = variables_of_model(model, sample.columns, model.counts)[name]
+        if variable.factor is not None:
+            terms = model.design.encoding.factors[variable.factor].expression.label
+        elif column.kind == "number" and len(np.unique(column.values[rows])) > _CLASS_ROWS:
             # Beyond its last knot, a spline in a long tail takes the spread to absurd values.
-            shift = Variable(column, model.counts, None, None, model.counts).log_shift
-            if shift is not None:
+            if (shift := variable.log_shift) is not None:
                 terms = f"log({terms} + {shift:.2g})" if shift else f"log({terms})"
             terms = f"ns({terms}, 4)"
     remedy = f"model the spread, as in sr.Candidate(formula, dispersion={f'~ {terms:.120}'!r})"
-    if not takes_joint(tried.procedure):
+    if not takes_dispersion(model.family):
+        remedy = f"use the default link, and {remedy}"
+    elif not takes_joint(tried.procedure):
         kind = "path" if tried.procedure.penalised else "search"
         remedy = f"put a plain formula in place of the {kind}, and {remedy}"
     elif tried.procedure.searches:

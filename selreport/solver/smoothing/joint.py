@@ -108,7 +108,8 @@ class PenalisedJoint(PenalisedProblem):
         zero. The likelihood alone is then flat or convex in that direction. With G_a the slope of H
         in one coefficient, the curvature is tr(V d2H) - tr(V G_a V G_b).
         """
-        if (j := self._varying_spread) is None:
+        # Without the mean's share of it, a truncated count's flat ridge would seem curved.
+        if (j := self._varying_spread) is None or self.problem.joint.is_truncated:
             return gram
         matrix, own, n = self.matrix, self.problem.matrix.parts[j].stored, counts.shape[1]
         eta = self.problem.predictors(self.problem.floored(theta, shape))

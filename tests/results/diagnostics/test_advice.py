@@ -171,3 +171,16 @@ def test_a_path_is_told_that_only_a_plain_formula_can_model_the_spread():
 def test_a_search_inside_a_candidate_is_told_where_its_parts_go():
     with pytest.raises(sr.SelreportError, match="after a bar"):
         compare(sr.Candidate(sr.stepwise("y ~ x + z"), dispersion="~ z"), spreading())
+
+
+def test_the_spread_is_given_a_number_as_the_factor_that_the_mean_has():
+    data = spreading().assign(k=lambda x: np.digitize(x["z"], [0.3, 3]) * 2 % 3)
+    advice = message(compare("y ~ x + factor(k)", data), "changing_spread")
+    assert "dispersion='~ factor(k)'" in advice
+
+
+@pytest.mark.parametrize("family", ["gaussian(sqrt)", "gaussian(log)"])
+def test_a_link_that_refuses_terms_for_the_spread_is_told_so(family):
+    data = spreading().eval("y = y + 100")
+    advice = message(compare("y ~ x + z", data, family=family), "changing_spread")
+    assert advice and ("default link" in advice) != runs("y ~ x | z", data, family=family)

@@ -41,3 +41,11 @@ def test_true_counts_are_left_alone(mean):
         rng = np.random.RandomState(seed)
         data = pd.DataFrame({"x": rng.normal(size=150), "y": rng.poisson(mean, 150)})
         assert "rating_scale" not in codes(compare(data, "poisson"))
+
+
+def test_the_size_of_the_steps_changes_no_share():
+    ones, tens = (
+        message(compare(ratings(), "gaussian", f"I({unit} * y) ~ x"), "rating_scale")
+        for unit in (1, 10)
+    )
+    assert ones and tens == ones.replace("are 5,", "are 50,")
