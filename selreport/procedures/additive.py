@@ -16,6 +16,7 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.glm import Glm
 from selreport.procedures.model import Model
+from selreport.procedures.parts import mean_formula
 from selreport.procedures.regression import Regression
 from selreport.solver import costs
 from selreport.solver.basis import Span
@@ -39,10 +40,13 @@ class FittedAdditive(FittedRegression):
     ----------
     centred : bool
         Whether `fits` has been moved from the posterior's mode to its mean.
+    typical : bool
+        Whether predictions are at the coefficients as they are, with no averaging.
     """
 
     fits: PenalisedFits
     centred: bool = False
+    typical: bool = False
 
     @property
     def penalised(self) -> PenalisedProblem:
@@ -101,9 +105,17 @@ class FittedAdditive(FittedRegression):
 
     def predict(self, rows: Rows = ALL) -> Any:
         """Predict some of the shared rows, averaging over the random effects."""
+        if self.typical:
+            return super().predict(rows)
         given = super(FittedAdditive, self._predicting).predict(rows)
         centre = lambda: super(FittedAdditive, self._centre).predict(rows)  # noqa: E731
         return self.equation.over_effects(given, centre, self.model.design, rows)
+
+    def without_effects(self, places: Array) -> "FittedAdditive":
+        """Return fits that predict a typical group, with the effects at these places at zero."""
+        theta = self.fits.theta.copy()
+        theta[:, places] = 0
+        return replace(self, fits=replace(self.fits, theta=theta), typical=True)
 
     def apparent(self, in_sample: Distributions) -> Distributions:
         """Return the predictions for the training rows, as new rows like them would get."""
@@ -286,9 +298,9 @@ def regression_of(model: Model) -> Regression:
 
 
 def null_regression(model: Model) -> Regression:
-    """Return the model's family with only an intercept and any offset."""
-    with_intercept = replace(model, formula=replace(model.formula, intercept=True))
-    return regression_of(with_intercept.with_terms([]))
+    """Return the model's family with only an intercept in each part, and any offset."""
+    formula = replace(mean_formula(model.formula), intercept=True)
+    return regression_of(replace(model, formula=formula).with_terms([]))
 
 
 def distinct_observations(counts: Array, copies: Array) -> Array | None:

@@ -1,6 +1,7 @@
 """Which of the families that family="auto" offers are not worth refitting."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
@@ -11,7 +12,7 @@ from selreport.families.joint import Joint
 from selreport.families.parse import LIMITS
 from selreport.families.truncated import Truncated
 from selreport.families.zeros import WithZeros
-from selreport.procedures.additive import null_regression, regression_of
+from selreport.procedures.additive import regression_of
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.model import Model
 from selreport.solver.storage import distinct_rows
@@ -61,10 +62,15 @@ def implausible(offers: Sequence[Sequence[Model]], sole: bool, sets: bool) -> li
     ]
     for models, dropped in zip(offers, verdicts, strict=True):
         if sets and (crowded := {family for family, why in dropped.items() if why == _CROWDED}):
-            empty = [null_regression(model).model for model in models]
+            empty = [_emptied(model) for model in models]
             for family in crowded - _judged(empty, fit, False, False).keys():
                 del dropped[family]
     return verdicts
+
+
+def _emptied(model: Model) -> Model:
+    """Return the smallest member of a set, which keeps any parts that have their own terms."""
+    return replace(model, formula=replace(model.formula, intercept=True)).with_terms([])
 
 
 def _richness(models: Sequence[Model]) -> tuple[int, int, str]:

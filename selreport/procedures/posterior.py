@@ -52,6 +52,10 @@ class Posterior(Covariance):
         """Return the variance x'Vx for each row x of an (n, p) matrix, dense or sparse."""
         return self.of_all_columns().of_eta(design)
 
+    def diverges(self, design: Any) -> Array:
+        """Mark the rows that move along a diverging direction, which no penalised column is in."""
+        return super().diverges(design[:, : len(self.directions)])
+
     def of_all_columns(self) -> Covariance:
         """Return the covariance of all the coefficients, the penalised ones too."""
         head, slope, tail = (
@@ -108,13 +112,13 @@ def posterior(fit: FittedAdditive, kind: str, scale: float, groups: Array | None
 
 def clustered_columns(fit: FittedAdditive, groups: Array) -> int:
     """Count the columns in the sandwich, which are all but those that it eliminates."""
-    matrix, places = fit.penalised.matrix, _nested_levels(fit, groups)[0]
+    matrix, places = fit.penalised.matrix, nested_levels(fit, groups)[0]
     return matrix.width - int(np.count_nonzero(places >= matrix.head.width))
 
 
 def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) -> Covariance:
     layout, strength = own.layout, fit.fits.strength[0]
-    places, owners = _nested_levels(fit, groups)
+    places, owners = nested_levels(fit, groups)
     kept, to_theta, alone = _eliminated(own.inverse, places)
     units = dense(identity(len(strength), format="csc")[:, kept])
     bread = own.inverse.times(units[None])[0, kept]
@@ -200,7 +204,7 @@ def _inverse_of_scores(rows: Any, penalty: Array, bread: Array) -> Array:
     return np.asarray(np.linalg.pinv(outer, NO_SCORE, hermitian=True) * scales)
 
 
-def _nested_levels(fit: FittedAdditive, groups: Array) -> tuple[Array, Array]:
+def nested_levels(fit: FittedAdditive, groups: Array) -> tuple[Array, Array]:
     """Return the places in theta of the random effects that lie in one group, and those groups."""
     design, layout, found = fit.model.design, fit.penalised.layout, [np.empty((2, 0), np.intp)]
     for penalty in (each for each in design.penalties if each.random):

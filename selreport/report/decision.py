@@ -8,6 +8,7 @@ import numpy as np
 from selreport.arrays import Array
 from selreport.assessment.rules import CV_RULES, RULES, score_column
 from selreport.findings import Finding, counted
+from selreport.procedures.parts import other_factors
 from selreport.report.document import (
     Block,
     Fact,
@@ -320,7 +321,8 @@ def _stability(results: Results, validation: Validation | str) -> Iterator[Text]
 
 def _no_better(results: Results, validation: Validation) -> bool:
     """Say whether a model with terms is expected to predict no better than one without."""
-    has_terms = bool(estimate_of(results, results.choice).kept_terms)
+    fit = estimate_of(results, results.choice)
+    has_terms = bool(fit.kept_terms or other_factors(fit.model.formula))
     return has_terms and validation.cv >= validation.null_cv
 
 

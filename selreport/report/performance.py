@@ -43,7 +43,12 @@ from selreport.results.estimate import estimate_of
 from selreport.results.new_counts import quotes_new_counts
 from selreport.results.performance.drift import drifts
 from selreport.results.performance.measures import measures
-from selreport.results.performance.predicted import Predicted, benchmark_named, on_new_rows
+from selreport.results.performance.predicted import (
+    Predicted,
+    benchmark_named,
+    on_new_rows,
+    ranked_within,
+)
 from selreport.results.performance.subgroups import Subgroups
 from selreport.results.setting import setting_of
 
@@ -263,6 +268,8 @@ def _subgroups(source: Unseen, parts: Subgroups) -> Table | Paragraph:
                 code(parts.name),
             )
         )
+    if source.test is None:
+        whole = ranked_within(source.results, source.results.choice, whole, parts.codes)
     found = [measures(whole[rows], whole) for rows in parts.members()]
     keys = ["n", *["observed", "expected"] * whole.has_means, *["ratio"] * _has_ratio(whole)]
     keys += [_LEADING[whole.kind]] if whole.kind in _LEADING else ["loss"]

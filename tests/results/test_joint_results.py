@@ -418,3 +418,29 @@ def test_the_optimism_table_of_categories_has_their_own_measures():
     metrics = comparison.validate(bootstrap=50).metrics.drop("nll")
     assert metrics["apparent"].to_dict() == pytest.approx(expected)
     assert metrics.at["brier", "optimism"] < 0
+
+
+@pytest.mark.parametrize("family", [x for x in JOINT if x != "multinomial"])
+@pytest.mark.parametrize("term", ["s(z, k=4)", "(1 | site)"])
+def test_a_report_has_a_factors_levels_beside_a_penalised_term(family, term):
+    data = joint_data(family).assign(site=lambda x: np.arange(len(x)) % 8)
+    text = sr.compare(
+        f"{left_side(family)} ~ g + {term}", data, family=family, cv=None, bootstrap=0
+    ).to_markdown()
+    assert text.count("`g: ") == data["g"].nunique()
+
+
+@pytest.mark.parametrize(
+    ("family", "part"), [("hurdle_negbin", "z"), ("zi_negbin", "1 | z"), ("beta", "z")]
+)
+def test_the_error_with_no_predictors_has_none_in_any_part(family, part):
+    data = joint_data(family)
+    full, empty = (
+        sr.compare(x, data, family=family, cv=5, bootstrap=0) for x in (f"y ~ x | {part}", "y ~ 1")
+    )
+    expected = empty.table["cv"].iloc[0]
+    assert full.validate().null_cv == pytest.approx(expected)
+    assert full.performance()["null_loss"].iloc[0] == pytest.approx(expected)
+    assert full.performance(data)["null_loss"].iloc[0] == pytest.approx(
+        empty.table["train_err"].iloc[0]
+    )

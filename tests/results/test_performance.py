@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.linear_model import PoissonRegressor
-from sklearn.metrics import r2_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 import selreport as sr
 
@@ -200,3 +200,27 @@ def test_each_copy_of_a_row_of_trials_is_a_group_of_its_own():
         for own, f in ((data, "f"), (data.loc[data.index.repeat(3)], None))
     )
     assert_allclose(weighted, repeated, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "measure", "chance"),
+    [
+        ("b ~ g", {"family": "binomial"}, "auc", 0.5),
+        ("b ~ g + (1 | site)", {"family": "binomial", "groups": "site"}, "auc", 0.5),
+        ("k ~ g", {"family": "poisson", "exposure": "e"}, "gini", 0),
+    ],
+)
+def test_a_model_that_is_constant_in_a_subgroup_ranks_it_by_chance(
+    formula, options, measure, chance
+):
+    data = rows().assign(site=np.arange(400) % 20)
+    found = sr.compare(formula, data, bootstrap=0, **options).performance(by="g")[measure]
+    assert found.tolist() == pytest.approx([chance] * 3, abs=1e-9)
+
+
+def test_a_subgroups_auc_is_that_of_the_one_number_that_orders_it():
+    data = rows()
+    comparison = sr.compare("b ~ g + x", data, family="binomial", bootstrap=0)
+    expected = {key: roc_auc_score(part["b"], part["x"]) for key, part in data.groupby("g")}
+    assert comparison.performance(by="g")["auc"].to_dict() == pytest.approx(expected)
+    assert f"| {expected['a']:.2f} |" in comparison.to_markdown(by="g")

@@ -5,12 +5,12 @@ training mean, so that even a constant would look worse than chance. Each is ran
 refit's predictions for a common set of rows instead, which takes none of the held-out responses.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,14 @@ from selreport.data.sample import Sample
 from selreport.errors import LimitError
 from selreport.families.distribution import weigh
 from selreport.families.predictive import Observations
+from selreport.procedures.additive import FittedAdditive
+from selreport.procedures.fitted import FittedRegression
+from selreport.procedures.posterior import nested_levels
 from selreport.results.diagnostics.residuals import some_rows
 from selreport.results.estimate import Estimate
 from selreport.results.results import Results
 from selreport.splits.folds import REUSABLE_FOLDS
-from selreport.splits.scheme import Splits
+from selreport.splits.scheme import Block, Splits
 
 BINS = 10
 _MOST_COMMON = 50_000  # rows to rank among; the ties that they leave move an AUC by under 1e-5
@@ -58,6 +61,16 @@ class Rates:
     rank: Array
     group: Array | None
     row: Array
+
+
+class _Fold(NamedTuple):
+    """A refit's test rows and common rows: which are which, their means, and what to rank by."""
+
+    rows: Array
+    common: Array
+    test: Array
+    means: Array
+    order: Array
 
 
 def exposure_of(
@@ -92,10 +105,8 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     model, counts = fit.model, fit.model.counts.astype(float)
     exposure = exposure_of(fit) if per_exposure else np.ones(len(counts))
     weight, cells = weigh(counts * exposure, model.rows.weights), []
-    common = np.zeros(len(counts), dtype=bool)
-    common[some_rows(counts, _MOST_COMMON)] = True
-    for known, test, means in _refit_means(fit, folds, common):
-        share = mid_shares(means / exposure[known], weight[known] * common[known])
+    for known, common, test, means, order in _refit_means(fit, folds):
+        share = mid_shares(order / exposure[known], weight[known] * common)
         tested = np.flatnonzero(test)
         cells.append((known[tested], test[tested], means[tested], share[tested]))
     if not any(len(row) for row, *_ in cells):
@@ -118,23 +129,57 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     )
 
 
-def _refit_means(fit: Estimate, folds: Splits, common: Array) -> Iterator[tuple[Array, ...]]:
-    """Yield, for each fold, its test rows and the `common` ones, their test copies and means.
+def ranks_within(fit: Estimate, folds: Splits, exposure: Array, strata: Array) -> Array:
+    """Return each row's held-out rank, from its refit's predictions for its own stratum alone.
 
-    Rows without a finite mean are left out, as are all those of a refit that failed.
+    Among all rows, a stratum's level moves up in just those folds that hold its low responses out.
     """
-    every = np.arange(len(common))
+    weight = weigh(fit.model.counts * exposure, fit.model.rows.weights)
+    shares, copies = np.zeros((2, len(strata)))
+    for known, _, test, _, order in _refit_means(fit, folds):
+        keys = [strata[known], ranks(order / exposure[known])]
+        tied = pd.Series(weight[known]).groupby(keys)
+        mass = tied.sum()
+        stratum = mass.groupby(level=0)
+        share = ((stratum.cumsum() - mass / 2) / stratum.transform("sum")).to_numpy()
+        shares[known] += test * share[tied.ngroup()]
+        copies[known] += test
+    return ranks(shares / copies.clip(1))
+
+
+def _refit_means(fit: Estimate, folds: Splits) -> Iterator[_Fold]:
+    """Yield each fold's predictions, without any that are not finite or whose refit failed."""
+    common = np.zeros(fit.model.design.n, dtype=bool)
+    common[some_rows(fit.model.counts, _MOST_COMMON)] = True
     for piece in pieces(len(folds), fit.procedure.batch):
-        block, found = folds.block(piece.start, piece.stop), defaultdict(list)
-        for part in predictions(fit.procedure.fit(block.train), (block.test > 0) | common):
-            means, rows = part.values(attrgetter("mean")), every[part.rows]
-            known = np.isfinite(means) & part.copies
-            for split, own, wanted in zip(part.split[:, 0].tolist(), means, known, strict=True):
-                found[split].append((rows[wanted], own[wanted]))
-        for split in sorted(found):
-            rows, means = map(np.concatenate, zip(*found[split], strict=True))
-            if len(rows):
-                yield rows, block.test[split, rows], means
+        block = folds.block(piece.start, piece.stop)
+        fitted, wanted = fit.procedure.fit(block.train), (block.test > 0) | common
+        alike = _as_new_groups(fitted, block, fit.common_scale.sample.groups)
+        means = _means(fitted, wanted)
+        orders = means if alike is fitted else _means(alike, wanted)
+        for test, own, order in zip(block.test, means, orders, strict=True):
+            if len(rows := np.flatnonzero(np.isfinite(own + order))):
+                yield _Fold(rows, common[rows], test[rows], own[rows], order[rows])
+
+
+def _means(fitted: FittedRegression, wanted: Array) -> Array:
+    """Return the refits' means where a (folds, n) mask wants them, and NaN elsewhere."""
+    means, every = np.full(wanted.shape, np.nan), np.arange(wanted.shape[1])
+    for part in predictions(fitted, wanted):
+        found = np.where(part.copies, part.values(attrgetter("mean")), np.nan)
+        means[part.split, every[part.rows]] = found
+    return means
+
+
+def _as_new_groups(
+    fitted: FittedRegression, block: Block, groups: Array | None
+) -> FittedRegression:
+    """Take away the training groups' own effects, which a held-out group's rows can't match."""
+    if groups is None or not isinstance(fitted, FittedAdditive):
+        return fitted
+    is_seen = np.isin(groups[block.test[0] > 0], groups[block.train[0] > 0]).any()
+    places = nested_levels(fitted, groups)[0]
+    return fitted if is_seen or not len(places) else fitted.without_effects(places)
 
 
 def ranks(values: Array) -> Array:

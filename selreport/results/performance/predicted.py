@@ -24,7 +24,13 @@ from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.outside import Refitted
 from selreport.procedures.safeguards import BOUND
 from selreport.results.diagnostics import diagnostics_of
-from selreport.results.diagnostics.ranking import Rates, exposure_of, ranking_folds, ranks
+from selreport.results.diagnostics.ranking import (
+    Rates,
+    exposure_of,
+    ranking_folds,
+    ranks,
+    ranks_within,
+)
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.evaluation import NewSample, fixed_means
 from selreport.results.results import Results
@@ -210,6 +216,18 @@ def _means_and_ranks(
     if ranking_folds(results) is folds:
         return rate * exposure, rank
     return held_out_means(fit.procedure, folds, n)[0], rank
+
+
+def ranked_within(results: Results, name: str, rows: Predicted, codes: Array) -> Predicted:
+    """Return a model's `held_out` rows, with ranks that hold within the subgroups of some codes."""
+    if rows.kind not in ("events", "rates") or not rows.has_means or benchmark_named(results, name):
+        return rows
+    size, folds = results.common_scale.sample.size, ranking_folds(results)
+    assert folds is not None
+    strata, exposure = np.full(size, -1), np.ones(size)
+    strata[rows.row], exposure[rows.row] = codes, rows.exposure
+    rank = ranks_within(estimate_of(results, name), folds, exposure, strata)
+    return replace(rows, rank=rank[rows.row])
 
 
 def on_new_rows(

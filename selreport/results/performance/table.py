@@ -9,7 +9,7 @@ from selreport.assessment.workers import numerics
 from selreport.errors import ArgumentError
 from selreport.results.evaluation import read_test
 from selreport.results.performance.measures import measures
-from selreport.results.performance.predicted import held_out, on_new_rows
+from selreport.results.performance.predicted import held_out, on_new_rows, ranked_within
 from selreport.results.performance.subgroups import check_size, column_of, subgroups
 from selreport.results.results import Results
 
@@ -37,6 +37,8 @@ def performance(
         else:
             parts = subgroups(column.take(rows.row), rows.counts)
             check_size(parts)
+            if test is None:
+                rows = ranked_within(results, name, rows, parts.codes)
             pairs = [
                 (x, at) for x, at in zip(parts.labels, parts.members(), strict=True) if len(at)
             ]
