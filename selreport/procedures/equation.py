@@ -16,7 +16,7 @@ from selreport.formulas import Design
 from selreport.procedures.new_rows import NewRows
 
 _STEP = 1e-5  # of a central difference in a predictor
-_VANISHED = 1e-5  # such a slope of a linked mean adds nothing to its error
+VANISHED = 1e-5  # such a slope of a linked mean adds nothing to its error
 
 
 class Columns(NamedTuple):
@@ -110,7 +110,7 @@ class Equation:
             # Where inflation or a dispersion has vanished, the mean is the simpler family's. A
             # hurdle with no zeros in a few rows is as unsure as any separated binomial.
             if j and not (joint.parts[j].role == "zero" and joint.parts[0].blind_to):
-                slope[np.abs(slope) < _VANISHED] = 0
+                slope[np.abs(slope) < VANISHED] = 0
             matrix[:, at] *= slope
         return matrix
 

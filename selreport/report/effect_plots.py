@@ -111,6 +111,8 @@ def effect(results: Results, name: str | None, variable: str, by: str | None = N
         raise NotApplicableError("The fit does not determine it, or it rests on a single row.")
     if np.isnan(found[0]).any():
         notes.append(" A gap is where the data don't determine the mean, or a single row does.")
+    if not fit.penalised and (np.isfinite(found[0]) & np.isnan(found[1])).any():
+        notes.append(" Where there is no interval, the data give no standard error.")
     if by is not None and effects.variables[by].has_levels and not as_rows:
         found = np.where(
             _within_range(place, len(values), effects.lines(by)[1], lines), found, np.nan

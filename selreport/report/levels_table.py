@@ -61,6 +61,8 @@ def levels_table(results: Results, effects: Effects, kind: str | None) -> Iterat
         notes.append("The other variables are at their median or commonest level.")
     if np.isnan(found[0]).any():
         notes.append("A level without a value is undetermined, diverges, or rests on a single row.")
+    if not fit.penalised and (np.isfinite(found[0]) & np.isnan(found[1]) & ~table["base"]).any():
+        notes.append("Where there is no interval, the data give no standard error.")
     if len(table) < (count := sum(len(factor.levels) for factor in factors)):
         notes.append(f"The first {len(table)} of {count:,} are shown.")
     yield Table(columns, "Levels of the factors", " ".join(notes), sortable=False)

@@ -16,6 +16,7 @@ from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
 from selreport.formulas import Design
 from selreport.formulas.contrasts import Indicators
+from selreport.procedures.equation import VANISHED
 from selreport.procedures.fitted_joint import FittedJoint
 from selreport.procedures.new_rows import NewRows
 from selreport.results.estimate import Estimate, estimate_of
@@ -188,7 +189,11 @@ class Effects:
         gap, half = linked - linked[0], self._half_width(slopes - slopes[0], 0.05, kind)
         lost = fit.aliases.undetermined(rows)
         if fit.model.family.is_joint and not fit.model.likelihood.levels:
-            lost = lost | fit.covariance(kind).diverges(slopes)
+            # A hurdle with no zeros in a level has a mean there, though no interval.
+            diverges = fit.covariance(kind).diverges
+            lost, unsure = lost | diverges(slopes * (np.abs(slopes) > VANISHED)), diverges(slopes)
+            # Nor have levels that differ only in a part that has vanished.
+            half[unsure | unsure[0] | (half == 0)] = np.nan
         else:
             lost = lost | moved[:, np.flatnonzero(fit.diverging)].any(axis=1)
         lost |= lost[0]
@@ -336,7 +341,8 @@ class Effects:
         chances, centre = predictive.expected[:, 0], log_odds(0, 0.0)
         slopes = np.tile(matrix * self._fixed, (len(chances), 1, 1))
         for j, at in enumerate(fitted.columns):
-            slopes[..., at] *= (log_odds(j, _STEP) - log_odds(j, -_STEP))[..., None] / (2 * _STEP)
+            slope = (log_odds(j, _STEP) - log_odds(j, -_STEP))[..., None] / (2 * _STEP)
+            slopes[..., at] *= slope * ~(np.abs(slope) < VANISHED)  # as in an empty category's
         half = np.array([self._half_width(each, alpha, kind) for each in slopes])
         return np.array([chances, expit(centre - half), expit(centre + half)])
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 from scipy.special import expit
-from support import codes, message
+from support import codes, dataset, message
 
 import selreport as sr
 
@@ -89,3 +89,40 @@ def test_a_diverging_zero_part_beside_a_random_effect_leaves_the_count_its_error
         separated += errors.isna().any()
         assert errors.filter(like="count").notna().all()
     assert separated > 10
+
+
+def levels_of(comparison):
+    rows = (x.split("|")[1:-1] for x in comparison.to_markdown().splitlines() if "`spray: " in x)
+    return {row[0].split("`")[1][-1]: [cell.strip() for cell in row[2:]] for row in rows}
+
+
+def test_a_hurdle_whose_base_has_no_zeros_has_ratios_without_intervals():
+    data = dataset("datasets", "InsectSprays")
+    found = levels_of(compare("count ~ spray", data, "hurdle_poisson"))
+    means = data.groupby("spray")["count"].mean()
+    for spray in "BCDEF":
+        assert float(found[spray][0]) == pytest.approx(means[spray] / means["A"], abs=1e-3)
+        assert found[spray][1:] == ["\\-", "\\-"]
+
+
+def test_levels_that_differ_only_in_a_vanished_part_have_no_interval():
+    found = levels_of(
+        compare("count ~ 1 | spray", dataset("datasets", "InsectSprays"), "zi_negbin")
+    )
+    assert found["B"] == ["1.000", "\\-", "\\-"]
+
+
+def test_an_empty_category_leaves_the_others_their_binomial_intervals():
+    counts = {"cold": [5, 16, 13, 2, 0], "warm": [0, 6, 13, 10, 7]}
+    data = pd.DataFrame(
+        [(x, "abcde"[j]) for x, row in counts.items() for j in np.repeat(range(5), row)],
+        columns=["x", "y"],
+    )
+    found = compare("y ~ x", data, "multinomial").best.effects("x")
+    k = np.array(
+        [counts[x]["abcde".index(y)] for x, y in zip(found["value"], found["level"], strict=True)]
+    )
+    assert found["lower"].isna().tolist() == (k == 0).tolist()
+    k = k[k > 0]
+    expected = expit(np.log(k / (36 - k)) - stats.norm.ppf(0.975) * np.sqrt(1 / k + 1 / (36 - k)))
+    assert found["lower"].dropna().tolist() == pytest.approx(list(expected), rel=1e-5)

@@ -58,15 +58,7 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     _, ratio, name = max(found, key=lambda each: each[0])
     terms = " + ".join(x.label for x in model.formula.terms if not x.penalised) or "x"
     if name is not None:
-        column, terms = sample.columns[name], quote_name(name)
-        variable = variables_of_model(model, sample.columns, model.counts)[name]
-        if variable.factor is not None:
-            terms = model.design.encoding.factors[variable.factor].expression.label
-        elif column.kind == "number" and len(np.unique(column.values[rows])) > _CLASS_ROWS:
-            # Beyond its last knot, a spline in a long tail takes the spread to absurd values.
-            if (shift := variable.log_shift) is not None:
-                terms = f"log({terms} + {shift:.2g})" if shift else f"log({terms})"
-            terms = f"ns({terms}, 4)"
+        terms = _term_for(fit, name, rows)
     remedy = f"model the spread, as in sr.Candidate(formula, dispersion={f'~ {terms:.120}'!r})"
     if not takes_dispersion(model.family):
         remedy = f"use the default link, and {remedy}"
@@ -82,6 +74,23 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
         f"{spoilt} are off. If no term is missing from the mean, {remedy}."
     )
     yield Finding("changing_spread", "warning", fit.name, message)
+
+
+def _term_for(fit: Estimate, name: str, rows: Array) -> str:
+    """Return a term in one variable that can follow its effect on the spread."""
+    model, term = fit.model, quote_name(name)
+    variable = variables_of_model(model, fit.common_scale.sample.columns, model.counts)[name]
+    column, recipes = variable.column, model.design.encoding.factors.values()
+    if variable.has_levels or any(x.grouping and name in x.kinds for x in recipes):
+        return term if column.kind in ("text", "bool") else f"factor({term})"
+    if column.kind == "date":
+        term = f"as.numeric({term})"
+    if len(np.unique(column.values[rows])) <= _CLASS_ROWS:
+        return term
+    # Beyond its last knot, a spline in a long tail takes the spread to absurd values.
+    if (shift := variable.log_shift) is not None:
+        term = f"log({term} + {shift:.2g})" if shift else f"log({term})"
+    return f"ns({term}, 4)"
 
 
 def _linear(fit: Estimate, rows: Array) -> Array:

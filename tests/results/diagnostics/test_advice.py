@@ -184,3 +184,19 @@ def test_a_link_that_refuses_terms_for_the_spread_is_told_so(family):
     data = spreading().eval("y = y + 100")
     advice = message(compare("y ~ x + z", data, family=family), "changing_spread")
     assert advice and ("default link" in advice) != runs("y ~ x | z", data, family=family)
+
+
+@pytest.mark.parametrize(
+    ("formula", "term"),
+    [("y ~ (1 | id)", "factor(id)"), ("y ~ as.numeric(day)", "ns(as.numeric(day), 4)")],
+)
+def test_the_advice_on_the_spread_can_be_followed_for_groups_and_dates(formula, term):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"id": rng.randint(12, size=400)})
+    data["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(data["id"], "D")
+    data["y"] = rng.normal(size=400) * np.where(data["id"] % 11 < 4, 5, 1)
+    plain = compare(formula, data)
+    assert f"dispersion='~ {term}'" in message(plain, "changing_spread")
+    assert (
+        compare(sr.Candidate(formula, dispersion=f"~ {term}"), data).best.aic < plain.best.aic - 100
+    )
