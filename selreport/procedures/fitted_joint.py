@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from selreport.arrays import ALL, Array, Rows
 from selreport.families.categorical import Categorical
@@ -26,7 +27,7 @@ from selreport.solver.joint_problem import JointProblem
 from selreport.solver.joint_steps import FLAT
 
 _VANISHING = 1e-4  # two parts that diverge together each stop near the root of a gain of 1e-8
-NO_SCORE = 1e-12  # the relative variance of a score that is only rounding error
+NO_INFORMATION = 1e-12  # a share that is only rounding error
 
 
 class FittedJoint(FittedRegression):
@@ -158,25 +159,33 @@ class FittedJoint(FittedRegression):
         each = [np.where(weights > 0, (score * weights)[0], 0) for score in next(expansion)]
         return self.problem.matrix.grouped(groups, each)
 
-    def clusters(self, groups: Array) -> Clusters:
-        """Decompose one fit by its groups, for CR2.
+    def information_roots(self) -> Array:
+        """Return the (parts, n) roots of one fit's working information, for leverages in CR2.
 
-        A group's observed information may be indefinite, so the outer products of its rows' scores
-        stand in for it. A row that fixes a coefficient has no score, and is given one.
+        A row's observed information may be indefinite, so the sizes of its diagonal stand in.
         """
-        matrix, counts = self.problem.matrix, self.counts[0]
-        scores = next(self.problem.slopes(self.fits.theta))
-        each = zip(scores, matrix.leverages(self.counts) * counts, strict=True)
-        units = self.problem.unit(self.fits.theta, self.counts)[0]
-        roots = [
-            np.where(hat > WHOLE, 1 / units[at.start], score)[0] * np.sqrt(counts)
-            for (score, hat), at in zip(each, matrix.slices, strict=True)
-        ]
-        rows, (values, vectors) = matrix.grouped(np.arange(matrix.n), roots), self._spectrum
+        *_, curvature = self.problem.slopes(self.fits.theta)
+        each = (np.abs(curvature.get((j, j), 0)) * self.counts for j in range(len(self.columns)))
+        return np.sqrt(np.vstack(list(each)))
+
+    def clusters(self, groups: Array) -> Clusters:
+        """Decompose one fit by its groups, for CR2, with each part of a row as a row of its own."""
+        matrix, roots = self.problem.matrix, self.information_roots()
+        each_row, part = np.arange(matrix.n), np.empty(matrix.width, np.intp)
+        for j, at in enumerate(matrix.slices):
+            part[at] = j
+        cells = matrix.grouped(each_row, list(roots)).tocoo()
+        where = part[cells.col] * matrix.n + cells.row, cells.col
+        rows = csr_array((cells.data, where), (roots.size, matrix.width))
+        values, vectors = self._spectrum
         whiten = vectors[0][:, self._curved[0]] / np.sqrt(values[self._curved])
-        inverse = np.linalg.pinv(whiten.T @ ((rows.T @ rows) @ whiten), NO_SCORE, hermitian=True)
-        breads = whiten @ inverse @ whiten.T, whiten @ whiten.T
-        return decomposed(rows, self.scores(groups, counts), groups, *breads, 1.0)
+        gram = whiten.T @ ((rows.T @ rows) @ whiten)
+        working = whiten @ np.linalg.pinv(gram, NO_INFORMATION, hermitian=True) @ whiten.T
+        # Exact zeros between the parts keep the groups' roots sparse.
+        sizes = np.sqrt(np.abs(working.diagonal()))
+        working[np.abs(working) < NO_INFORMATION * np.outer(sizes, sizes)] = 0
+        scores, owners = self.scores(groups, self.counts[0]), np.tile(groups, len(roots))
+        return decomposed(rows, scores, owners, working, whiten @ whiten.T, 1.0)
 
     def meat(self, groups: Array | None) -> Array:
         """Return the (R, r, r) sums of outer products of the rows' scores, or the groups'."""

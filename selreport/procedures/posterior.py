@@ -22,7 +22,7 @@ from selreport.procedures.covariance import (
     edge_terms,
     row_terms,
 )
-from selreport.procedures.fitted_joint import NO_SCORE, FittedJoint
+from selreport.procedures.fitted_joint import NO_INFORMATION, FittedJoint
 from selreport.procedures.separation import diverging_directions, moved_by
 from selreport.solver.bordered import Inverse, Layout
 
@@ -127,6 +127,7 @@ def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) ->
     directions = np.pad(own.directions, ((0, shrunk), (0, 0)))
     independent = np.r_[np.zeros(first), own.scale * alone[layout.place]] if alone.any() else None
 
+    groups = np.tile(groups, fit.penalised.matrix.n // len(groups))  # each part of a row is a row
     rows, totals, binding = _rows_and_scores(fit, groups)
     unseen = strength.copy()  # the information whose variance no residual shows
     # The effects of a group's own levels may be alike, so their priors count as rows of the group.
@@ -137,7 +138,7 @@ def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) ->
         totals, groups = (totals - csr_array(pulls, totals.shape))[:, kept], np.r_[groups, owners]
         unseen[places] = 0
     unseen = np.diag(unseen[kept])
-    working = _inverse_of_scores(rows, unseen, bread) if isinstance(fit, FittedJoint) else bread
+    working = _working_bread(rows, unseen, bread) if isinstance(fit, FittedJoint) else bread
     parts = decomposed(rows, totals, groups, working, bread, own.scale)
     if len(places):
         unseen += dense(parts.private.T @ parts.private)
@@ -178,30 +179,28 @@ def _eliminated(inverse: Inverse, nested: Array) -> tuple[Array, Any, Array]:
 
 def _rows_and_scores(fit: FittedAdditive, groups: Array) -> tuple[Any, Any, Array]:
     """Return the `rows` and the `scores` for `decomposed`, and which rows bind on an edge."""
-    matrix, counts, each_row = fit.penalised.matrix, fit.counts[0], np.arange(len(groups))
+    matrix, counts, binds = fit.penalised.matrix, fit.counts[0], None
+    each_row = np.arange(matrix.n)  # of the design, in which any parts are stacked
 
     def sums(labels: Array, values: Any) -> Any:
-        """Add up the design's rows, in which the parts are stacked, times (parts, n) values."""
-        where = np.tile(labels, len(values)), np.arange(values.size)
-        return matrix.grouped(csr_array((values.ravel(), where), (labels.max() + 1, matrix.n)))
+        return matrix.grouped(csr_array((values.ravel(), (labels, each_row))))
 
     if isinstance(fit, FittedJoint):
-        # As in `FittedJoint.clusters`, the rows' scores stand in for their information.
-        roots = scores = np.vstack(np.broadcast_arrays(*next(fit.problem.slopes(fit.fits.theta))))
-        binds = None
+        scores = np.vstack(np.broadcast_arrays(*next(fit.problem.slopes(fit.fits.theta))))
+        roots = fit.information_roots()
     else:
         information, scores, binds = row_terms(fit)
-        roots = np.sqrt(information)
+        roots = np.sqrt(information * counts)
     binding = each_row[:0] if binds is None else each_row[binds[0]]
-    return sums(each_row, roots * np.sqrt(counts)), sums(groups, scores * counts), binding
+    return sums(each_row, roots), sums(groups, scores * counts), binding
 
 
-def _inverse_of_scores(rows: Any, penalty: Array, bread: Array) -> Array:
+def _working_bread(rows: Any, penalty: Array, bread: Array) -> Array:
     """Invert the rows' outer products plus a penalty; the `bread` gives the coordinates' scales."""
     scales = np.sqrt(np.abs(bread.diagonal()))
     scales = np.outer(scales, scales)
     outer = (dense(rows.T @ rows) + penalty) * scales
-    return np.asarray(np.linalg.pinv(outer, NO_SCORE, hermitian=True) * scales)
+    return np.asarray(np.linalg.pinv(outer, NO_INFORMATION, hermitian=True) * scales)
 
 
 def nested_levels(fit: FittedAdditive, groups: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 from joint_data import JOINT, LEVELS, joint_data, left_side
 from scipy import stats
+from scipy.linalg import block_diag, sqrtm
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from support import dataset
 
@@ -219,7 +220,7 @@ def test_coefficients_are_averaged_part_by_part(family):
     assert (average.bse > 0).all()
 
 
-def test_cr2_takes_its_leverages_from_the_rows_scores():
+def test_cr2_takes_its_leverages_from_each_parts_curvature():
     data = joint_data("beta", 96).assign(site=np.arange(96) // 12)
     fit = compare("y ~ x", data, "beta", groups="site").best
 
@@ -227,15 +228,29 @@ def test_cr2_takes_its_leverages_from_the_rows_scores():
         mean, precision = stats.logistic.cdf(beta[0] + beta[1] * data["x"]), np.exp(-beta[2])
         return stats.beta.logpdf(data["y"], mean * precision, (1 - mean) * precision)
 
-    at = fit.params.to_numpy()
+    at, steps = fit.params.to_numpy(), 1e-4 * np.eye(3)[[0, 2]]
     scores = sm.tools.numdiff.approx_fprime(at, each_row, centered=True)
     bread = np.linalg.inv(-sm.tools.numdiff.approx_hess(at, lambda beta: each_row(beta).sum()))
-    sums = []
-    for own in np.split(scores, 8):
-        values, vectors = np.linalg.eigh(own @ np.linalg.solve(scores.T @ scores, own.T))
-        sums.append((vectors / np.sqrt(1 - values) @ vectors.T @ own).sum(axis=0))
+    mean, spread = (abs(each_row(at + h) - 2 * each_row(at) + each_row(at - h)) for h in steps)
+    rows = np.c_[np.ones(96), data["x"]] * np.sqrt(mean)[:, None]
+    blocks = [
+        block_diag(own.T @ own, other.sum())
+        for own, other in zip(np.split(rows, 8), np.split(spread, 8), strict=True)
+    ]
+    sums = [
+        np.linalg.solve(sqrtm(np.eye(3) - block @ np.linalg.inv(sum(blocks))), own.sum(axis=0))
+        for block, own in zip(blocks, np.split(scores, 8), strict=True)
+    ]
     np.testing.assert_allclose(fit.cov_params(), bread @ np.transpose(sums) @ sums @ bread, 1e-4)
     assert fit.wald_df().between(2, 8).all()
+
+
+def test_a_hurdles_zero_part_has_the_clustered_errors_of_a_logistic_regression():
+    data = joint_data("hurdle_poisson").assign(site=np.sqrt(np.arange(300)).astype(int))
+    hurdle = compare("y ~ x + g", data, "hurdle_poisson", groups="site").best
+    alone = compare("I(y == 0) ~ x + g", data, "binomial", groups="site").best
+    np.testing.assert_allclose(hurdle.bse.filter(like="zero"), alone.bse, 1e-5)
+    np.testing.assert_allclose(hurdle.wald_df().filter(like="zero"), alone.wald_df(), 1e-5)
 
 
 @pytest.mark.parametrize(
