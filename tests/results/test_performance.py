@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.linear_model import PoissonRegressor
@@ -224,3 +225,16 @@ def test_a_subgroups_auc_is_that_of_the_one_number_that_orders_it():
     expected = {key: roc_auc_score(part["b"], part["x"]) for key, part in data.groupby("g")}
     assert comparison.performance(by="g")["auc"].to_dict() == pytest.approx(expected)
     assert f"| {expected['a']:.2f} |" in comparison.to_markdown(by="g")
+
+
+def test_a_subgroups_slope_takes_no_account_of_its_level_in_each_fold():
+    data = rows()
+    folds = [(np.flatnonzero(data.id % 5 != k), np.flatnonzero(data.id % 5 == k)) for k in range(5)]
+    comparison = sr.compare("b ~ g + x", data, family="binomial", cv=folds, bootstrap=0)
+    centred, gap = data.x - data.groupby("g").x.transform("mean"), np.empty(400)
+    for train, test in folds:
+        slope = smf.logit("b ~ g + x", data.iloc[train]).fit(disp=0).params["x"]
+        gap[test] = slope * centred.iloc[test]
+    parts = data.assign(gap=gap).groupby("g")
+    expected = [smf.logit("b ~ gap", part).fit(disp=0).params["gap"] for _, part in parts]
+    assert_allclose(comparison.performance(by="g")["calibration_slope"], expected, 1e-5)

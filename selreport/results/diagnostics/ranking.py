@@ -5,7 +5,7 @@ training mean, so that even a constant would look worse than chance. Each is ran
 refit's predictions for a common set of rows instead, which takes none of the held-out responses.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -129,22 +129,31 @@ def rates(fit: Estimate, folds: Splits, per_exposure: bool) -> Rates | None:
     )
 
 
-def ranks_within(fit: Estimate, folds: Splits, exposure: Array, strata: Array) -> Array:
-    """Return each row's held-out rank, from its refit's predictions for its own stratum alone.
+def within_strata(
+    fit: Estimate, folds: Splits, exposure: Array, strata: Array, scale: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """Set each held-out prediction against its refit's predictions for its own stratum alone.
 
     Among all rows, a stratum's level moves up in just those folds that hold its low responses out.
+
+    Returns
+    -------
+    ranks, gaps : ndarray
+        Each row's rank, and its distance on a `scale` from the average. Strata count from 0.
     """
     weight = weigh(fit.model.counts * exposure, fit.model.rows.weights)
-    shares, copies = np.zeros((2, len(strata)))
-    for known, _, test, _, order in _refit_means(fit, folds):
-        keys = [strata[known], ranks(order / exposure[known])]
-        tied = pd.Series(weight[known]).groupby(keys)
+    shares, gaps, copies = np.zeros((3, len(strata)))
+    for known, _, test, means, order in _refit_means(fit, folds):
+        own, among = strata[known], weight[known]
+        level = np.bincount(own, among * scale(order)) / np.bincount(own, among)
+        gaps[known] += test * (scale(means) - level[own])
+        tied = pd.Series(among).groupby([own, ranks(order / exposure[known])])
         mass = tied.sum()
         stratum = mass.groupby(level=0)
         share = ((stratum.cumsum() - mass / 2) / stratum.transform("sum")).to_numpy()
         shares[known] += test * share[tied.ngroup()]
         copies[known] += test
-    return ranks(shares / copies.clip(1))
+    return ranks(shares / copies.clip(1)), gaps / copies.clip(1)
 
 
 def _refit_means(fit: Estimate, folds: Splits) -> Iterator[_Fold]:

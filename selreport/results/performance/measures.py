@@ -3,15 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, stdtrit
 
 from selreport.arrays import Array
 from selreport.assessment.losses import brier
 from selreport.assessment.metrics import auc_interval, ratio_interval, variance_of_sum
 from selreport.procedures.calibration import calibration_line
-from selreport.procedures.safeguards import BOUND
 from selreport.results.diagnostics.ranking import gini, lift, lorenz_curve
-from selreport.results.performance.predicted import Predicted
+from selreport.results.performance.predicted import Predicted, log_odds
 
 _TOTALS = ("observed", "expected", "ratio", "ratio_lower", "ratio_upper")
 _SLOPE = ("calibration_slope", "calibration_slope_lower", "calibration_slope_upper")
@@ -60,20 +59,20 @@ def _of_events(rows: Predicted) -> dict[str, float]:
     found = dict(zip(COLUMNS["events"][:3], area, strict=True))
     found["brier"] = float(np.average(brier(y, p), weights=counts))
     if 0 < counts @ y < counts.sum():
-        log_odds = logit(np.where((p > 0) & (p < 1), p, p.clip(BOUND, 1 - BOUND)))
-        found["calibration_intercept"] = calibration_line(y, None, counts, log_odds)[0]
+        found["calibration_intercept"] = calibration_line(y, None, counts, log_odds(p))[0]
+        varying = log_odds(p) if rows.gap is None else rows.gap
         # A constant model has no slope: its predictions differ only from one fold to another.
-        if np.ptp(rows.rank) and np.ptp(log_odds) > _SAME_LOG_ODDS:
-            found |= zip(_SLOPE, _slope(rows, log_odds), strict=True)
+        if np.ptp(rows.rank) and np.ptp(varying) > _SAME_LOG_ODDS:
+            found |= zip(_SLOPE, _slope(rows, varying), strict=True)
     return found
 
 
-def _slope(rows: Predicted, log_odds: Array) -> tuple[float, float, float]:
-    """Return the calibration slope, with a 95% interval from its sandwich variance."""
-    intercept, slope = calibration_line(rows.observed, log_odds, rows.counts)
-    p = expit(intercept + slope * log_odds)
+def _slope(rows: Predicted, x: Array) -> tuple[float, float, float]:
+    """Return the calibration slope in some log odds, with a 95% interval from a sandwich."""
+    intercept, slope = calibration_line(rows.observed, x, rows.counts)
+    p = expit(intercept + slope * x)
     information = rows.counts * p * (1 - p)
-    centred = log_odds - information @ log_odds / information.sum()
+    centred = x - information @ x / information.sum()
     influence = centred * (rows.observed - p) / (information @ centred**2)
     variance, df = variance_of_sum(influence, rows.counts, rows.clusters)
     margin = stdtrit(df, 0.975) * np.sqrt(variance)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, logit
 
 from selreport.arrays import Array, nan_as_inf, part
 from selreport.assessment.benchmarks import Benchmark, row_sums
@@ -29,7 +29,7 @@ from selreport.results.diagnostics.ranking import (
     exposure_of,
     ranking_folds,
     ranks,
-    ranks_within,
+    within_strata,
 )
 from selreport.results.estimate import Estimate, estimate_of
 from selreport.results.evaluation import NewSample, fixed_means
@@ -65,6 +65,8 @@ class Predicted:
         A mean loss is the sum of `loss` over the sum of `size`.
     copies : ndarray or None
         Of each row's group, where a group is the trials of a row with a frequency weight.
+    gap : ndarray or None
+        The prediction, in log odds for events, less its own refit's average in the row's subgroup.
     """
 
     kind: Kind
@@ -81,6 +83,7 @@ class Predicted:
     null_loss: Array
     size: Array
     copies: Array | None = None
+    gap: Array | None = None
 
     def __getitem__(self, rows: Array) -> "Predicted":
         return replace(
@@ -219,15 +222,21 @@ def _means_and_ranks(
 
 
 def ranked_within(results: Results, name: str, rows: Predicted, codes: Array) -> Predicted:
-    """Return a model's `held_out` rows, with ranks that hold within the subgroups of some codes."""
+    """Return a model's `held_out` rows, comparable within the subgroups of some codes."""
     if rows.kind not in ("events", "rates") or not rows.has_means or benchmark_named(results, name):
         return rows
     size, folds = results.common_scale.sample.size, ranking_folds(results)
     assert folds is not None
-    strata, exposure = np.full(size, -1), np.ones(size)
-    strata[rows.row], exposure[rows.row] = codes, rows.exposure
-    rank = ranks_within(estimate_of(results, name), folds, exposure, strata)
-    return replace(rows, rank=rank[rows.row])
+    strata, exposure = np.zeros(size, np.intp), np.ones(size)
+    strata[rows.row], exposure[rows.row] = codes - codes.min() + 1, rows.exposure
+    scale = log_odds if rows.kind == "events" else np.asarray
+    rank, gap = within_strata(estimate_of(results, name), folds, exposure, strata, scale)
+    return replace(rows, rank=rank[rows.row], gap=gap[rows.row])
+
+
+def log_odds(p: Array) -> Array:
+    """Return the log odds, which are finite even at a chance of 0 or 1."""
+    return np.asarray(logit(np.where((p > 0) & (p < 1), p, p.clip(BOUND, 1 - BOUND))))
 
 
 def on_new_rows(
