@@ -30,6 +30,8 @@ class Likelihood:
     tail_at_zero, tail_at_one : bool
         Whether it scores a zero by its whole lower tail, or a 1 by its whole upper tail, beside a
         family that gives that response a probability.
+    step : float
+        The distance between the values to which it rounds, as 10 for ratings of 10, 20 and 30.
     """
 
     family: Family
@@ -37,6 +39,7 @@ class Likelihood:
     by_interval: bool = False
     tail_at_zero: bool = False
     tail_at_one: bool = False
+    step: float = 1.0
 
     @property
     def is_quasi(self) -> bool:
@@ -63,6 +66,11 @@ class Likelihood:
         return not family.is_joint and scale.has_mean(family)
 
     @property
+    def mean_needs_spread(self) -> bool:
+        """Whether the mean is transformed back, like a log-normal's, and so rests on the errors."""
+        return self.scale is not None and not self.scale.is_affine
+
+    @property
     def levels(self) -> tuple[Any, ...]:
         """The levels of a categorical response, in order; none for any other."""
         distribution = self.family.distribution
@@ -70,7 +78,7 @@ class Likelihood:
 
     def interval(self, first: Array, last: Array) -> tuple[Array, Array]:
         """Return the values, on the family's scale, that count as `first` to `last`."""
-        half = 0.5 * self.by_interval
+        half = self.step / 2 * self.by_interval
         top = np.where(last >= 1, np.inf, last) if self.tail_at_one else last + half
         ends = np.where(first <= 0, -np.inf, first - half), top
         return ends if self.scale is None else self.scale.interval(*ends)
@@ -252,7 +260,8 @@ class Distributions(Predictive):
     def cdf(self, count: float) -> Array:
         """Return each row's probability of a count no greater than this."""
         if self.likelihood.by_interval:
-            return np.exp(self._log_probability(np.zeros(1), np.array([float(count)])))
+            last = count - (count - np.rint(self.rows.observed[:1])) % self.likelihood.step
+            return np.exp(self._log_probability(np.zeros(1), last))
         weights = self.rows.weights
         rate = np.full(self.eta.shape, count) / (1 if weights is None else weights)
         return np.exp(self.log_tail(rate, upper=False))

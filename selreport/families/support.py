@@ -1,5 +1,7 @@
 """Checks that a response lies in a distribution's support."""
 
+import math
+
 import numpy as np
 
 from selreport.arrays import Array
@@ -33,6 +35,11 @@ def check_scale(values: Array | None, what: str, limit: float) -> None:
 def fractional(values: Array) -> Array:
     """Return where `values` are not whole numbers, beyond the rounding of a stored rate."""
     return np.abs(values - np.rint(values)) > np.minimum(_RELATIVE * np.abs(values), _ABSOLUTE)
+
+
+def step_of(values: Array) -> float:
+    """Return the widest even spacing on which some whole numbers all lie."""
+    return float(max(math.gcd(*map(int, np.diff(np.unique(np.rint(values))))), 1))
 
 
 def check_not_negative(needs: str, y: Array, column: str) -> None:

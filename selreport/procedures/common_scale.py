@@ -21,7 +21,13 @@ from selreport.families.likelihood import Likelihood
 from selreport.families.ordinal import Ordinal
 from selreport.families.predictive import Observations
 from selreport.families.scale import Scale, log_scale
-from selreport.families.support import LARGEST_RESPONSE, LARGEST_WEIGHT, check_scale, fractional
+from selreport.families.support import (
+    LARGEST_RESPONSE,
+    LARGEST_WEIGHT,
+    check_scale,
+    fractional,
+    step_of,
+)
 from selreport.findings import counted, listed
 from selreport.formulas import Coder, Formula, Response
 from selreport.formulas.values import alphabetical
@@ -81,6 +87,8 @@ class CommonScale:
         Whether left sides differ, so that `response` is the column that they transform.
     by_interval : bool
         Whether continuous families are scored by the probability of rounding to the count.
+    step : float
+        The distance between the values to which they round.
     tail_at_zero, tail_at_one : bool
         Whether they score that response by a whole tail, as some family gives it a probability.
     mismatch : str or None
@@ -97,6 +105,7 @@ class CommonScale:
     event: str | None
     transformed: bool
     by_interval: bool = False
+    step: float = 1.0
     tail_at_zero: bool = False
     tail_at_one: bool = False
     mismatch: str | None = None
@@ -395,7 +404,9 @@ def _common_likelihood(models: Sequence[Model], common: CommonScale) -> CommonSc
     roundable = all(isinstance(x.family.distribution, Hurdle) and discrete for x in mixed)
     # Rounding gives 0 the whole lower tail, so it can't serve a rating from -2 to 2.
     if roundable and unweighted and observed.min() >= 0 and not fractional(observed).any():
-        return replace(common, by_interval=True)
+        # Categories waste no probability between a rating's values, so neither must their rivals.
+        rated = any(model.likelihood.levels for model in discrete)
+        return replace(common, by_interval=True, step=step_of(observed) if rated else 1.0)
     # A continuous family can match a point mass by a tail, if it is at an end of the responses.
     at_ends = all(
         atom == (observed.max() if atom else observed.min())
@@ -437,6 +448,7 @@ def _scored_alike(model: Model, common: CommonScale, importance: Array | None) -
     likelihood = replace(
         model.likelihood,
         by_interval=common.by_interval and has_density,
+        step=common.step,
         tail_at_zero=common.tail_at_zero and has_density and 0 not in _atoms(model),
         tail_at_one=common.tail_at_one and has_density and 1 not in _atoms(model),
     )

@@ -38,7 +38,8 @@ def methods(results: Results) -> Iterator[Fact]:
             "Jacobian, and its prediction is the mean after transforming back."
         )
     if common_scale.by_interval:
-        fitting += " A continuous family is scored by its probability of rounding to each count."
+        to = "each count" if common_scale.step == 1 else f"each step of {common_scale.step:,.0f}"
+        fitting += f" A continuous family is scored by its probability of rounding to {to}."
     if common_scale.tail_at_zero:
         fitting += " A continuous family scores a zero by its probability of zero or less."
     if common_scale.tail_at_one:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from selreport.families.support import step_of
 from selreport.findings import Finding
 from selreport.results.diagnostics.residuals import some_rows
 from selreport.results.diagnostics.table_checks import Tried, advice
@@ -32,15 +33,11 @@ def rating_scale(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     few = 2 < len(values) <= min(MOST_STEPS, n / _STEP_ROWS)
     if not (few and observed[-1] >= TOP_SHARE * n and (values == np.rint(values)).all()):
         return
-    rounded = replace(model.likelihood, by_interval=kind == "continuous")
+    step = step_of(values) if kind == "continuous" else 1.0
+    rounded = replace(model.likelihood, by_interval=kind == "continuous", step=step)
     cdf = replace(fit.predictive[some], likelihood=rounded).cdf
     # As in the table, a zero at the bottom of the scale takes the whole lower tail.
-    step = float(np.diff(values).min()) if kind == "continuous" else 1.0
-    tops = values + (step - 1) / 2  # to which `cdf` adds the last half
-    chances = (
-        cdf(x) - (0 if v == values[0] == 0 else cdf(x - step))
-        for v, x in zip(values, tops, strict=True)
-    )
+    chances = (cdf(x) - (0 if x == values[0] == 0 else cdf(x - step)) for x in values)
     expected = np.array([counts @ x[0] for x in chances]).clip(1e-300)
     gain, groups = 2 * observed @ np.log(observed / expected), fit.common_scale.sample.groups
     if groups is not None:  # at worst, the rows of a group are copies of each other

@@ -49,3 +49,14 @@ def test_the_size_of_the_steps_changes_no_share():
         for unit in (1, 10)
     )
     assert ones and tens == ones.replace("are 5,", "are 50,")
+
+
+@pytest.mark.parametrize(("lowest", "step"), [(10, 10), (5, 10), (3, 2)])
+def test_the_size_of_a_ratings_step_changes_no_comparison_with_the_ordinal(lowest, step):
+    data, families = ratings(), ["gaussian", "student_t", "ordinal"]
+    wide = data.assign(y=lowest + step * (data["y"] - 1))
+    ones, steps = (sr.compare("y ~ x", x, family=families, bootstrap=0) for x in (data, wide))
+    np.testing.assert_allclose(steps.table[["aic", "cv"]], ones.table[["aic", "cv"]], 1e-5)
+    assert f"rounding to each step of {step}." in steps.to_markdown()
+    expected = [x.diagnostics(x.table.index[0]).rootogram["expected"] for x in (ones, steps)]
+    assert expected[1][expected[1].index > lowest].sum() == pytest.approx(expected[0][2:].sum())
