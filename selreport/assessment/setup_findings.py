@@ -46,7 +46,7 @@ def general_findings(common: CommonScale, plan: Plan) -> Iterator[Finding]:
             f"from these rows, so {outcome}. Give sigma2= if the variance is known."
         )
         yield Finding("cp_reference", "note", None, message)
-    for position in plan.spared:
+    for position in (x for x in plan.spared if plan.procedures[x].full.usable.any()):
         message = (
             "It trails by over 10 in both AIC and BIC, and leaving out each row would be slow or "
             "would not test it. So its held-out errors come from ten folds, which makes them "

@@ -109,8 +109,13 @@ class Equation:
             slope = change.T / (2 * _STEP)
             # Where inflation or a dispersion has vanished, the mean is the simpler family's. A
             # hurdle with no zeros in a few rows is as unsure as any separated binomial.
-            if j and not (joint.parts[j].role == "zero" and joint.parts[0].blind_to):
+            is_zero = joint.parts[j].role == "zero"
+            is_hurdle = is_zero and bool(joint.parts[0].blind_to)
+            if j and not is_hurdle:
                 slope[np.abs(slope) < VANISHED] = 0
+            if is_zero:  # a chance that rounds to 0 or 1 must not hide that it diverges
+                rounded = (is_hurdle | (up[0] == 0)) & np.isfinite(predictive.predictors[0])
+                slope[rounded.T & (slope == 0)] = np.finfo(float).eps
             matrix[:, at] *= slope
         return matrix
 

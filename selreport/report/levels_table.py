@@ -13,7 +13,7 @@ from selreport.record.privacy import is_personal, lone_rows, withheld
 from selreport.report.document import Cell, Column, Table, code
 from selreport.report.document.numbers import fixed, number_column, significant, to_within
 from selreport.results.effects import Effects
-from selreport.results.estimate import RATIO_NAMES, Estimate
+from selreport.results.estimate import Estimate
 from selreport.results.results import Results
 
 MOST_LEVELS = 100
@@ -33,7 +33,7 @@ def levels_table(results: Results, effects: Effects, kind: str | None) -> Iterat
         if room > 0:
             parts.append(_levels(results, effects, factor, room, kind))
             room -= len(factor.levels)
-    table, ratio = pd.concat(parts), RATIO_NAMES.get(fit.link_name)
+    table, ratio = pd.concat(parts), fit.ratio_of_levels
     with np.errstate(over="ignore"):
         found = table[["gap", "low", "high"]].to_numpy().T
         found = np.exp(found) if ratio else found

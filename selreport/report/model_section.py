@@ -146,10 +146,11 @@ def _terms_table(fit: Estimate, kind: str | None, lone: Array) -> Iterator[Table
     # A term's test would give its withheld coefficient back.
     own, places = droppable_terms(fit.model), np.flatnonzero(lone)
     telling = np.array([own[label][1][places].any() for label in tests.index], dtype=bool)
-    if not len(tests := tests[~telling].dropna(subset="test")):
+    tests = tests[~telling]
+    if not len(tested := tests.dropna(subset="test")):
         return
-    names = [str(test).split()[0] for test in tests["test"]]
-    by_f = tests["df_denom"].notna()
+    names = [str(test).split()[0] for test in tested["test"]]
+    by_f = tested["df_denom"].notna()
     statistic = "F" if by_f.all() else "Statistic" if by_f.any() else "Chi-square"
     columns = [
         name_column("Term", tests.index),
@@ -162,6 +163,11 @@ def _terms_table(fit: Estimate, kind: str | None, lone: Array) -> Iterator[Table
         f"Each term is tested against the model without it, by {method}. A term that is part of "
         "an interaction is not tested. The tests don't allow for the choice of this model."
     )
+    if len(tested) < len(tests):
+        caption += (
+            " A term without a p-value may still matter: it diverges, is determined by the others, "
+            "has too few groups, or needs the slow refit that drop1() makes."
+        )
     if telling.any():
         caption += " A term with a withheld coefficient has its test withheld too."
     yield Table(columns, "Tests of whole terms", caption)

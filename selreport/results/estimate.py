@@ -111,9 +111,16 @@ class Estimate:
         return "log" if family.log_response else family.link.name
 
     @property
+    def ratio_of_levels(self) -> str | None:
+        """What an exponentiated difference between two rows' linked means is, if it is anything."""
+        if self.model.family.log_response and not self.factors_of("dispersion"):
+            return "geometric mean ratio"  # also that of the means, but only if the spread is even
+        return RATIO_NAMES.get(self.link_name)
+
+    @property
     def ratio_name(self) -> str | None:
         """What an exponentiated coefficient is, if it is anything."""
-        name, model = RATIO_NAMES.get(self.link_name), self.model
+        name, model = self.ratio_of_levels, self.model
         if name and (
             not model.family.distribution.link_gives_mean or self.factors_of("dispersion")
         ):

@@ -126,3 +126,27 @@ def test_an_empty_category_leaves_the_others_their_binomial_intervals():
     k = k[k > 0]
     expected = expit(np.log(k / (36 - k)) - stats.norm.ppf(0.975) * np.sqrt(1 / k + 1 / (36 - k)))
     assert found["lower"].dropna().tolist() == pytest.approx(list(expected), rel=1e-5)
+
+
+def without_zeros_in_a_level():
+    rng = np.random.RandomState(1)
+    data = underdispersed().assign(site=np.arange(300) % 15)
+    present = (data["g"] == "c") | (rng.rand(300) < 0.6)
+    return data.assign(y=(1 + rng.poisson(np.exp(np.cos(data["site"])))) * present)
+
+
+@pytest.mark.parametrize("family", ["zi_poisson", "hurdle_poisson"])
+def test_a_mean_that_underflows_has_no_interval(family):
+    data = underdispersed().eval("y = (y + 1) * (x < 1)")
+    fit = compare("y ~ x | x", data, family).best
+    found = fit.predict_interval(pd.DataFrame({"x": [-300, 300]}))
+    assert found["mean"][1] == 0
+    assert found["upper"].isna().tolist() == [family == "hurdle_poisson", True]
+
+
+def test_a_term_that_has_no_test_keeps_its_row_in_the_report():
+    comparison = compare("y ~ g + x + (1 | site)", without_zeros_in_a_level(), "hurdle_poisson")
+    text = comparison.to_markdown().split("Tests of whole terms")[1]
+    row = next(line for line in text.splitlines() if line.startswith("| `g` "))
+    assert [cell.strip() for cell in row.split("|")[2:5]] == ["4", "\\-", "\\-"]
+    assert "A term without a p-value may still matter" in text

@@ -259,10 +259,12 @@ def _poor_residuals(fit: Estimate, tried: Tried) -> str | None:
         tried,
         "look at the quantile residuals",
     )
+    spoilt = "The means may be sound, but likelihoods and prediction intervals are not."
+    if model.likelihood.mean_needs_spread:
+        spoilt = "Its means rest on that shape, as do its likelihoods and prediction intervals."
     return (
         f"The responses don't have the shape of {model.family.label}: the share of rows below "
-        f"a fitted quantile is off by as much as {distance:.0%}. The means may be sound, but "
-        f"likelihoods and prediction intervals are not.{remedy}"
+        f"a fitted quantile is off by as much as {distance:.0%}. {spoilt}{remedy}"
     )
 
 

@@ -7,18 +7,19 @@ from scipy.special import chdtrc, ndtri
 
 from selreport.arrays import Array
 from selreport.assessment.remedies import takes_dispersion, takes_joint
-from selreport.findings import Finding
+from selreport.findings import Finding, listed
 from selreport.formulas.syntax import quote_name
 from selreport.results.diagnostics.ranking import equal_bins, mid_shares
 from selreport.results.diagnostics.table_checks import Tried
 from selreport.results.estimate import Estimate
-from selreport.results.variables import variables_of_model
+from selreport.results.variables import Variable, variables_of_model
 
 SPREAD_RATIO = 2.0  # of the mean absolute residuals, in the widest class and the narrowest
 SPREAD_LEVEL = 0.001  # for all the variables together
 _CLASSES, _CLASS_ROWS = 5, 10
 _LEVEL_ROWS = 10  # from which a row has little say in its own random effect
 _MOST_ROWS, _MOST_VARIABLES = 5000, 30
+_LONGEST_ADVICE = 120  # characters, of whole terms
 
 
 def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
@@ -56,18 +57,24 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     if not found:
         return
     _, ratio, name = max(found, key=lambda each: each[0])
-    terms = " + ".join(x.label for x in model.formula.terms if not x.penalised) or "x"
-    if name is not None:
-        terms = _term_for(fit, name, rows)
-    remedy = f"model the spread, as in sr.Candidate(formula, dispersion={f'~ {terms:.120}'!r})"
+    labels = [x.label for x in model.formula.terms if not x.penalised and name is None]
+    named = names[:_MOST_VARIABLES] if name is None else [name]
+    labels = labels or [_term_for(fit, x, rows) for x in named]
+    fitting = np.cumsum([len(x) + 3 for x in labels]) <= _LONGEST_ADVICE
+    terms = " + ".join(labels[: max(fitting.sum(), 1)])
+    remedy = f"model the spread, as in sr.Candidate(formula, dispersion={f'~ {terms}'!r})"
     if not takes_dispersion(model.family):
         remedy = f"use the default link, and {remedy}"
     elif not takes_joint(tried.procedure):
         kind = "path" if tried.procedure.penalised else "search"
         remedy = f"put a plain formula in place of the {kind}, and {remedy}"
     elif tried.procedure.searches:
-        remedy = f"model the spread, by ending the search's formula with {f'| {terms:.120}'!r}"
+        remedy = f"model the spread, by ending the search's formula with {f'| {terms}'!r}"
+    if rare := [x for x in named if _has_rare_levels(fit, x)]:
+        remedy = f"merge the levels of {listed(rare, 3)} that have one or two rows, and {remedy}"
     spoilt = "likelihoods" if fit.cov_type == "CR2" else "standard errors and likelihoods"
+    if model.likelihood.mean_needs_spread:
+        spoilt = f"the means, and the {spoilt},"
     message = (
         f"The spread changes with {name or 'the fitted mean'}: the residuals are "
         f"{min(ratio, 999):,.1f} times as large in one part of its range as in another, so "
@@ -76,10 +83,19 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     yield Finding("changing_spread", "warning", fit.name, message)
 
 
+def _variable(fit: Estimate, name: str) -> Variable:
+    return variables_of_model(fit.model, fit.common_scale.sample.columns, fit.model.counts)[name]
+
+
+def _has_rare_levels(fit: Estimate, name: str) -> bool:
+    """Say whether a level has no spread of its own once a row is left out."""
+    variable = _variable(fit, name)
+    return variable.has_levels and np.bincount(variable.grid[1], variable.counts).min() <= 2
+
+
 def _term_for(fit: Estimate, name: str, rows: Array) -> str:
     """Return a term in one variable that can follow its effect on the spread."""
-    model, term = fit.model, quote_name(name)
-    variable = variables_of_model(model, fit.common_scale.sample.columns, model.counts)[name]
+    model, term, variable = fit.model, quote_name(name), _variable(fit, name)
     column, recipes = variable.column, model.design.encoding.factors.values()
     if variable.has_levels or any(x.grouping and name in x.kinds for x in recipes):
         return term if column.kind in ("text", "bool") else f"factor({term})"

@@ -200,3 +200,40 @@ def test_the_advice_on_the_spread_can_be_followed_for_groups_and_dates(formula, 
     assert (
         compare(sr.Candidate(formula, dispersion=f"~ {term}"), data).best.aic < plain.best.aic - 100
     )
+
+
+def spreading_with_the_mean(names):
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame(rng.normal(size=(2000, len(names))), columns=names)
+    mean = data.sum(axis=1) / np.sqrt(len(names))
+    return data.assign(y=5 * mean + np.exp(0.5 * mean) * rng.normal(size=2000))
+
+
+@pytest.mark.parametrize("term", ["a_rather_long_name_{}", "s(a_rather_long_name_{}, k = 4)"])
+def test_the_advice_on_a_spread_that_follows_the_mean_names_whole_terms(term):
+    data = spreading_with_the_mean([f"a_rather_long_name_{j}" for j in range(10, 18)])
+    formula = "y ~ " + " + ".join(map(term.format, range(10, 18)))
+    advice = message(plain := compare(formula, data), "changing_spread")
+    side = re.search(r"with the fitted mean.*dispersion='(.*)'", advice)[1]
+    assert compare(sr.Candidate(formula, dispersion=side), data).best.aic < plain.best.aic - 100
+
+
+def test_the_advice_on_the_spread_knows_that_a_lone_row_has_none():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"g": [*"ab" * 100, "c"]})
+    data["y"] = rng.normal(size=201) * np.where(data["g"] == "a", 1, 5)
+    assert "merge the levels of g" in message(compare("y ~ g", data), "changing_spread")
+    assert "merge" not in message(compare("y ~ g", data[:200]), "changing_spread")
+    both = compare(["y ~ g", "y ~ g | g"], data, "auto")
+    assert {x.code for x in both.findings if x.candidate == "y ~ g | g"} == {"failed"}
+
+
+def test_a_log_normal_with_an_uneven_spread_claims_only_a_ratio_of_geometric_means():
+    rng = np.random.RandomState(0)
+    data = pd.DataFrame({"g": [*"ab"] * 1000})
+    logs = np.where(data["g"] == "a", 0.5, 1.5) * rng.normal(size=2000) - 0.3 * (data["g"] == "b")
+    comparison = compare("y ~ g", data.assign(y=np.exp(logs)), family="lognormal")
+    assert "so the means, and" in message(comparison, "changing_spread")
+    assert "Its means rest on that shape" in message(comparison, "poor_residuals")
+    text, ratio = comparison.to_markdown(), np.exp(logs.groupby(data["g"]).mean().diff()["b"])
+    assert "Geometric mean ratio" in text and "Mean ratio" not in text and f" {ratio:.3f} " in text
