@@ -1,6 +1,6 @@
 """From the arguments of `compare` to its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import pandas as pd
@@ -26,7 +26,7 @@ from selreport.data.columns import as_frame
 from selreport.errors import ArgumentError, FitError
 from selreport.findings import Finding, by_severity
 from selreport.procedures.candidates import Candidate, Entry, entries
-from selreport.procedures.common_scale import CommonScale, on_common_scale
+from selreport.procedures.common_scale import CommonScale, Request, on_common_scale
 from selreport.procedures.from_statsmodels import check_independent, check_same_model
 from selreport.procedures.model import Model
 from selreport.procedures.plausible import implausible
@@ -146,7 +146,21 @@ def _models(
             check_same_model(entry.result, asked, frame, common.sample.rows)
             if options.per_row.get("groups") is None:
                 check_independent(entry.result)
-    return common, models
+    return common, list(_without_echoes(listed, requests, models))
+
+
+def _without_echoes(
+    listed: Sequence[Entry], requests: Sequence[Request], models: Sequence[list[Model]]
+) -> Iterator[list[Model]]:
+    """Keep one copy of the model that formulas become where a family ignores their other parts."""
+    first: dict[tuple[str, str], list[str]] = {}
+    for entry, asked, group in zip(listed, requests, models, strict=True):
+        if type(entry.candidate) is not Candidate or entry.name or asked.own:
+            yield group
+            continue
+        parts = [side.text for side in asked.parts.values()]
+        origins = (first.setdefault((x.formula.text, x.family.label), parts) for x in group)
+        yield [x for x, origin in zip(group, origins, strict=True) if origin == parts] or group
 
 
 def _splits(

@@ -459,3 +459,13 @@ def test_the_error_with_no_predictors_has_none_in_any_part(family, part):
     assert full.performance(data)["null_loss"].iloc[0] == pytest.approx(
         empty.table["train_err"].iloc[0]
     )
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_formulas_that_differ_in_a_part_that_a_family_ignores_give_it_one_row(order, tmp_path):
+    data, formulas = joint_data("zi_poisson"), ["y ~ x", "y ~ x | z", "y ~ x | 1"]
+    comparison = compare(formulas[::order], data, ["poisson", "zi_poisson"])
+    expected = {"y ~ x [poisson(log)]", *(f"{x} [zi_poisson(log)]" for x in formulas)}
+    assert set(comparison.table.index) == expected
+    comparison.to_json(tmp_path / "record.json")
+    assert sr.reproduce(tmp_path / "record.json", data).ok
