@@ -124,3 +124,9 @@ def unseen_levels(
     eta[0] += 0 if model.rows.offset is None else model.rows.offset[row]
     masks = [(factor, absent[fit, factor.codes[row]]) for factor, _, absent in found]
     return UnseenLevels(design.n, fits[fit], row, eta, masks)
+
+
+def finite_logit(p: Array) -> Array:
+    """Return the log odds, with a chance of exactly 0 or 1 taken to `BOUND` inside."""
+    inside = np.where((p > 0) & (p < 1), p, p.clip(BOUND, 1 - BOUND))
+    return np.asarray(np.log(inside / (1 - inside)))

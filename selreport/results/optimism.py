@@ -15,7 +15,7 @@ from selreport.assessment.run import ProcedureTask
 from selreport.families.joint_predictive import JointDistributions
 from selreport.families.likelihood import Distributions
 from selreport.procedures.calibration import calibration_slopes
-from selreport.procedures.safeguards import BOUND
+from selreport.procedures.safeguards import finite_logit
 from selreport.results.choice import Winners
 from selreport.results.diagnostics.candidate import diagnostics_of
 from selreport.results.estimate import estimate_of
@@ -91,8 +91,7 @@ def _measures(
 
     y, mu = rows.observed, predictive.mean
     if names == _OF_EVENTS:
-        inside = np.where((mu > 0) & (mu < 1), mu, mu.clip(BOUND, 1 - BOUND))
-        log_odds = np.log(inside / (1 - inside))
+        log_odds = finite_logit(mu)
         for fit, ranked in enumerate(mu.round(_DIGITS)):
             measures[:, fit, 1] = aucs(y, ranked, weights[:, fit])
         measures[..., 2] = _means(brier(y, mu), weights)

@@ -9,8 +9,9 @@ from selreport.arrays import Array
 from selreport.assessment.losses import brier
 from selreport.assessment.metrics import auc_interval, ratio_interval, variance_of_sum
 from selreport.procedures.calibration import calibration_line
+from selreport.procedures.safeguards import finite_logit
 from selreport.results.diagnostics.ranking import gini, lift, lorenz_curve
-from selreport.results.performance.predicted import Predicted, log_odds
+from selreport.results.performance.predicted import Predicted
 
 _TOTALS = ("observed", "expected", "ratio", "ratio_lower", "ratio_upper")
 _SLOPE = ("calibration_slope", "calibration_slope_lower", "calibration_slope_upper")
@@ -59,8 +60,9 @@ def _of_events(rows: Predicted) -> dict[str, float]:
     found = dict(zip(COLUMNS["events"][:3], area, strict=True))
     found["brier"] = float(np.average(brier(y, p), weights=counts))
     if 0 < counts @ y < counts.sum():
-        found["calibration_intercept"] = calibration_line(y, None, counts, log_odds(p))[0]
-        varying = log_odds(p) if rows.gap is None else rows.gap
+        log_odds = finite_logit(p)
+        found["calibration_intercept"] = calibration_line(y, None, counts, log_odds)[0]
+        varying = log_odds if rows.gap is None else rows.gap
         # A constant model has no slope: its predictions differ only from one fold to another.
         if np.ptp(rows.rank) and np.ptp(varying) > _SAME_LOG_ODDS:
             found |= zip(_SLOPE, _slope(rows, varying), strict=True)

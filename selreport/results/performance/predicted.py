@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from scipy.special import chdtrc, logit
+from scipy.special import chdtrc
 
 from selreport.arrays import Array, nan_as_inf, part
 from selreport.assessment.benchmarks import Benchmark, row_sums
@@ -22,7 +22,7 @@ from selreport.families.predictive import Observations, Predictive
 from selreport.procedures.additive import null_regression
 from selreport.procedures.fitted import FittedRegression
 from selreport.procedures.outside import Refitted
-from selreport.procedures.safeguards import BOUND
+from selreport.procedures.safeguards import BOUND, finite_logit
 from selreport.results.diagnostics import diagnostics_of
 from selreport.results.diagnostics.ranking import (
     Rates,
@@ -229,14 +229,9 @@ def ranked_within(results: Results, name: str, rows: Predicted, codes: Array) ->
     assert folds is not None
     strata, exposure = np.zeros(size, np.intp), np.ones(size)
     strata[rows.row], exposure[rows.row] = codes - codes.min() + 1, rows.exposure
-    scale = log_odds if rows.kind == "events" else np.asarray
+    scale = finite_logit if rows.kind == "events" else np.asarray
     rank, gap = within_strata(estimate_of(results, name), folds, exposure, strata, scale)
     return replace(rows, rank=rank[rows.row], gap=gap[rows.row])
-
-
-def log_odds(p: Array) -> Array:
-    """Return the log odds, which are finite even at a chance of 0 or 1."""
-    return np.asarray(logit(np.where((p > 0) & (p < 1), p, p.clip(BOUND, 1 - BOUND))))
 
 
 def on_new_rows(
