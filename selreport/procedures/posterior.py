@@ -127,7 +127,8 @@ def _by_groups(fit: FittedAdditive, own: Posterior, groups: Array, kind: str) ->
     directions = np.pad(own.directions, ((0, shrunk), (0, 0)))
     independent = np.r_[np.zeros(first), own.scale * alone[layout.place]] if alone.any() else None
 
-    groups = np.tile(groups, fit.penalised.matrix.n // len(groups))  # each part of a row is a row
+    if isinstance(fit, FittedJoint):  # each part of a row is a row
+        groups = np.tile(groups, len(fit.columns))
     rows, totals, binding = _rows_and_scores(fit, groups)
     unseen = strength.copy()  # the information whose variance no residual shows
     # The effects of a group's own levels may be alike, so their priors count as rows of the group.
@@ -180,10 +181,11 @@ def _eliminated(inverse: Inverse, nested: Array) -> tuple[Array, Any, Array]:
 def _rows_and_scores(fit: FittedAdditive, groups: Array) -> tuple[Any, Any, Array]:
     """Return the `rows` and the `scores` for `decomposed`, and which rows bind on an edge."""
     matrix, counts, binds = fit.penalised.matrix, fit.counts[0], None
-    each_row = np.arange(matrix.n)  # of the design, in which any parts are stacked
+    each_row = np.arange(len(groups))  # at the top of the design, where any parts are stacked
 
     def sums(labels: Array, values: Any) -> Any:
-        return matrix.grouped(csr_array((values.ravel(), (labels, each_row))))
+        shape = labels.max() + 1, matrix.n
+        return matrix.grouped(csr_array((values.ravel(), (labels, each_row)), shape))
 
     if isinstance(fit, FittedJoint):
         scores = np.vstack(np.broadcast_arrays(*next(fit.problem.slopes(fit.fits.theta))))

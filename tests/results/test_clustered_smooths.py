@@ -21,7 +21,10 @@ def schools(seed, count=12, size=12):
     return data.assign(y=np.sin(2 * data["x"]) + noise)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "poisson", "hurdle_poisson"])
+@pytest.mark.parametrize(
+    "family",
+    ["gaussian", "poisson", "hurdle_poisson", "zi_poisson", "hurdle_negbin", "negbin1", "ordinal"],
+)
 def test_a_smooth_that_is_a_line_has_a_lines_errors(family):
     data = schools(0)
     data["y"] = np.random.RandomState(0).poisson(np.exp(data["t"] / 2 + data["g"] % 3 / 2))
