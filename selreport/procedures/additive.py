@@ -299,8 +299,7 @@ def regression_of(model: Model) -> Regression:
 
 def null_regression(model: Model) -> Regression:
     """Return the model's family with only an intercept in each part, and any offset."""
-    formula = replace(mean_formula(model.formula), intercept=True)
-    return regression_of(replace(model, formula=formula).with_terms([]))
+    return regression_of(replace(model, formula=mean_formula(model.formula)).emptied())
 
 
 def distinct_observations(counts: Array, copies: Array) -> Array | None:

@@ -165,6 +165,10 @@ class Model:
             return self.with_same_fit(formula=formula, design=design)
         return replace(self, formula=formula, design=design)
 
+    def emptied(self) -> "Model":
+        """Return it with only an intercept, but for any parts that have terms of their own."""
+        return replace(self, formula=replace(self.formula, intercept=True)).with_terms([])
+
     def with_same_fit(self, **changes: Any) -> Self:
         """Return a copy with changes that fitting does not see, which keeps any `maximum`."""
         other = copy(self)

@@ -11,7 +11,6 @@ from selreport.arrays import Array, part
 from selreport.data.columns import as_frame, find_columns
 from selreport.data.sample import read_rows
 from selreport.errors import ArgumentError, DataError
-from selreport.families.likelihood import Likelihood
 from selreport.families.predictive import Observations
 from selreport.findings import counted
 from selreport.formulas import Design
@@ -64,12 +63,7 @@ def rows_to_predict(
     if frame is None:
         everyone = np.ones(model.design.n, dtype=bool)
         return NewRows(everyone, model.design, model.rows.offset, model.rows.weights)
-    return new_rows(model, frame, given, mean_needs_weights(model.likelihood), checked)
-
-
-def mean_needs_weights(likelihood: Likelihood) -> bool:
-    """Tell whether the mean is back-transformed along a curve, and so depends on the variance."""
-    return likelihood.scale is not None and not likelihood.scale.is_affine
+    return new_rows(model, frame, given, model.likelihood.mean_needs_spread, checked)
 
 
 def new_rows(

@@ -1,7 +1,6 @@
 """Which of the families that family="auto" offers are not worth refitting."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
@@ -62,15 +61,10 @@ def implausible(offers: Sequence[Sequence[Model]], sole: bool, sets: bool) -> li
     ]
     for models, dropped in zip(offers, verdicts, strict=True):
         if sets and (crowded := {family for family, why in dropped.items() if why == _CROWDED}):
-            empty = [_emptied(model) for model in models]
+            empty = [model.emptied() for model in models]
             for family in crowded - _judged(empty, fit, False, False).keys():
                 del dropped[family]
     return verdicts
-
-
-def _emptied(model: Model) -> Model:
-    """Return the smallest member of a set, which keeps any parts that have their own terms."""
-    return replace(model, formula=replace(model.formula, intercept=True)).with_terms([])
 
 
 def _richness(models: Sequence[Model]) -> tuple[int, int, str]:

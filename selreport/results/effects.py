@@ -310,11 +310,11 @@ class Effects:
         predictive, model = self._predictive(rows), self.fit.model
         if model.likelihood.levels:
             return self._chances(rows, predictive, alpha, kind)
-        if (scale := model.scale) is None or scale.is_affine:
+        if not model.likelihood.mean_needs_spread:
             ends = predictive.mean_within(
                 self._half_width(self._slopes(rows, predictive), alpha, kind)
             )
-            low, high = ends if scale is None else map(scale.back, ends)
+            low, high = ends if model.scale is None else map(model.scale.back, ends)
         else:
             more = 0.0
             if model.family.distribution.pearson_scale:  # Cox's interval, for a log-normal

@@ -18,7 +18,7 @@ from selreport.formulas.design import Encoding
 from selreport.procedures.aliases import Aliases
 from selreport.procedures.covariance import Covariance
 from selreport.procedures.equation import Equation
-from selreport.procedures.new_rows import NewRows, encode, mean_needs_weights
+from selreport.procedures.new_rows import NewRows, encode
 from selreport.procedures.unknown_rows import Averages, settle_unknown
 
 _UNKNOWN = ("error", "nan", "average")
@@ -143,7 +143,7 @@ class Predictor:
         likelihood, checked = self.equation.likelihood, unknown == "error"
         aliases = self.aliases().for_part(self.equation, part, unknown)
         title = f"{self.formula!r} under {likelihood.family.label}"
-        weighted = mean_needs_weights(likelihood)
+        weighted = likelihood.mean_needs_spread
         rows = encode(self.encoding, self.sources, title, data, given, weighted, checked)
         yield from settle_unknown(rows, data.index, unknown, aliases, self.averages)
 

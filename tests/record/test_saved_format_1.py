@@ -24,7 +24,7 @@ Z = np.array([0, -1.6448536269514722, 1.6448536269514722])
 def test_a_stored_model_predicts_what_its_fit_did(name):
     found = answers(sr.load(FOLDER / f"{name}.json", NAMESPACE), ROWS)
     if name in ("zi_negbin", "three_parts"):
-        # No ends are stored where the inflation has vanished. The last test checks their values.
+        # No ends are stored where the inflation has vanished. The last test checks zi_negbin's.
         found["interval"] = interval = np.array(found["interval"])
         mean, lower, upper = interval[VANISHED].T
         assert ((lower < mean) & (mean < upper)).all()

@@ -27,7 +27,13 @@ from selreport.results.diagnostics.candidate import Diagnostics
 from selreport.results.diagnostics.ranking import BINS, equal_bins
 from selreport.results.diagnostics.rating_scale import rating_scale
 from selreport.results.diagnostics.spread import changing_spread
-from selreport.results.diagnostics.table_checks import Tried, advice, is_exact, sample_size
+from selreport.results.diagnostics.table_checks import (
+    Tried,
+    advice,
+    independent_share,
+    is_exact,
+    sample_size,
+)
 from selreport.results.estimate import Estimate
 
 ZEROS_SE = 2.25  # standard deviations by which the zeros must exceed their expected number
@@ -311,8 +317,7 @@ def _poor_calibration(fit: Estimate, pearson: float) -> str | None:
     if not model.family.distribution.pearson_scale:
         dispersion = max(pearson, 1.0) if residuals.is_count(model) else 1.0
     statistic = (np.bincount(bins, score) ** 2 / np.bincount(bins, information)).sum() / dispersion
-    # At worst, the rows of a group are copies of each other.
-    independent = statistic * (1 if groups is None else (groups.max() + 1) / fit.nobs)
+    independent = statistic * independent_share(groups, fit.nobs)
     df = bins.max() + 1
     if not (chdtrc(df, independent) < CALIBRATION_LEVEL and statistic > CALIBRATION_SHARE * size):
         return None

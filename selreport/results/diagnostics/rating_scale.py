@@ -8,7 +8,7 @@ import numpy as np
 from selreport.families.support import step_of
 from selreport.findings import Finding
 from selreport.results.diagnostics.residuals import some_rows
-from selreport.results.diagnostics.table_checks import Tried, advice
+from selreport.results.diagnostics.table_checks import Tried, advice, independent_share
 from selreport.results.estimate import Estimate
 
 MOST_STEPS = 11  # as from 0 to 10
@@ -39,9 +39,8 @@ def rating_scale(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     # As in the table, a zero at the bottom of the scale takes the whole lower tail.
     chances = (cdf(x) - (0 if x == values[0] == 0 else cdf(x - step)) for x in values)
     expected = np.array([counts @ x[0] for x in chances]).clip(1e-300)
-    gain, groups = 2 * observed @ np.log(observed / expected), fit.common_scale.sample.groups
-    if groups is not None:  # at worst, the rows of a group are copies of each other
-        gain *= min((groups.max() + 1) / n, 1)
+    gain = 2 * observed @ np.log(observed / expected)
+    gain *= independent_share(fit.common_scale.sample.groups, n)
     if gain - 2 * len(values) > max(LEAST_GAIN, LEAST_SHARE * n):
         worst = np.abs(observed - expected).argmax()
         message = (

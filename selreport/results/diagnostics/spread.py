@@ -10,7 +10,7 @@ from selreport.assessment.remedies import takes_dispersion, takes_joint
 from selreport.findings import Finding, listed
 from selreport.formulas.syntax import quote_name
 from selreport.results.diagnostics.ranking import equal_bins, mid_shares
-from selreport.results.diagnostics.table_checks import Tried
+from selreport.results.diagnostics.table_checks import Tried, independent_share
 from selreport.results.estimate import Estimate
 from selreport.results.variables import Variable, variables_of_model
 
@@ -48,8 +48,7 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
                 np.bincount(classes, counts * x)[enough] / weight[enough] for x in (size, ranks)
             )
             statistic = 12 * weight[enough] @ (places - 0.5) ** 2  # Kruskal and Wallis's
-            if sample.groups is not None:  # at worst, the rows of a group are copies of each other
-                statistic *= min((sample.groups.max() + 1) / counts.sum(), 1)
+            statistic *= independent_share(sample.groups, counts.sum())
             chance = chdtrc(len(means) - 1, statistic) * (len(names[:_MOST_VARIABLES]) + 1)
             if chance < SPREAD_LEVEL and means.max() > SPREAD_RATIO * means.min():
                 # A variable is named before the fitted mean, as it makes for a better remedy.
@@ -59,7 +58,8 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     _, ratio, name = max(found, key=lambda each: each[0])
     labels = [x.label for x in model.formula.terms if not x.penalised and name is None]
     named = names[:_MOST_VARIABLES] if name is None else [name]
-    labels = labels or [_term_for(fit, x, rows) for x in named]
+    variables = variables_of_model(model, sample.columns, model.counts)
+    labels = labels or [_term_for(fit, x, variables[x], rows) for x in named]
     fitting = np.cumsum([len(x) + 3 for x in labels]) <= _LONGEST_ADVICE
     terms = " + ".join(labels[: max(fitting.sum(), 1)])
     remedy = f"model the spread, as in sr.Candidate(formula, dispersion={f'~ {terms}'!r})"
@@ -70,7 +70,7 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
         remedy = f"put a plain formula in place of the {kind}, and {remedy}"
     elif tried.procedure.searches:
         remedy = f"model the spread, by ending the search's formula with {f'| {terms}'!r}"
-    if rare := [x for x in named if _has_rare_levels(fit, x)]:
+    if rare := [x for x in named if _has_rare_levels(variables[x])]:
         remedy = f"merge the levels of {listed(rare, 3)} that have one or two rows, and {remedy}"
     spoilt = "likelihoods" if fit.cov_type == "CR2" else "standard errors and likelihoods"
     if model.likelihood.mean_needs_spread:
@@ -83,19 +83,14 @@ def changing_spread(fit: Estimate, tried: Tried) -> Iterator[Finding]:
     yield Finding("changing_spread", "warning", fit.name, message)
 
 
-def _variable(fit: Estimate, name: str) -> Variable:
-    return variables_of_model(fit.model, fit.common_scale.sample.columns, fit.model.counts)[name]
-
-
-def _has_rare_levels(fit: Estimate, name: str) -> bool:
+def _has_rare_levels(variable: Variable) -> bool:
     """Say whether a level has no spread of its own once a row is left out."""
-    variable = _variable(fit, name)
     return variable.has_levels and np.bincount(variable.grid[1], variable.counts).min() <= 2
 
 
-def _term_for(fit: Estimate, name: str, rows: Array) -> str:
+def _term_for(fit: Estimate, name: str, variable: Variable, rows: Array) -> str:
     """Return a term in one variable that can follow its effect on the spread."""
-    model, term, variable = fit.model, quote_name(name), _variable(fit, name)
+    model, term = fit.model, quote_name(name)
     column, recipes = variable.column, model.design.encoding.factors.values()
     if variable.has_levels or any(x.grouping and name in x.kinds for x in recipes):
         return term if column.kind in ("text", "bool") else f"factor({term})"

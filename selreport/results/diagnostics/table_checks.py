@@ -81,6 +81,11 @@ def sample_size(model: Model, groups: Array | None) -> float:
     return max(1.0, min(float(size) for size in sizes if size is not None))
 
 
+def independent_share(groups: Array | None, rows: float) -> float:
+    """Return the share of a statistic on some rows that holds if each group's rows are copies."""
+    return 1.0 if groups is None else min((groups.max() + 1) / rows, 1.0)
+
+
 def is_exact(model: Model, pearson: Array | float) -> Array:
     """Say, given their Pearson dispersions, which fits leave only rounding error to judge."""
     y, weights = model.rows.y, model.rows.weights
